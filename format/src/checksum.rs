@@ -1,0 +1,123 @@
+//! The CRC-32s that cover every byte of a data file.
+//!
+//! A file is a body and a tail. The tail starts with a table of the CRCs of the body's blocks and
+//! runs to the end of the file; the file's log entry holds its CRC.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::store::Source;
+use crate::{Error, Result};
+
+/// Small enough that reading one page checks little else.
+const BLOCK_BYTES: u32 = 8192;
+
+/// Where a file's checksums are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksums {
+    /// The length of a block. The last may be shorter.
+    pub block_bytes: u32,
+    /// The length of the body.
+    pub tail_offset: u64,
+    /// The CRC-32 of the tail.
+    pub tail_crc: u32,
+}
+
+/// Computes the table as the body is written.
+#[derive(Default)]
+pub(crate) struct BlockSummer {
+    table: Vec<u8>,
+    block: crc32fast::Hasher,
+    body_bytes: u64,
+}
+
+impl BlockSummer {
+    pub fn update(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let room = (u64::from(BLOCK_BYTES) - self.body_bytes % u64::from(BLOCK_BYTES)) as usize;
+            let (part, rest) = bytes.split_at(room.min(bytes.len()));
+            self.block.update(part);
+            self.body_bytes += part.len() as u64;
+            if part.len() == room {
+                self.table.extend(std::mem::take(&mut self.block).finalize().to_le_bytes());
+            }
+            bytes = rest;
+        }
+    }
+
+    pub fn table(&self) -> Vec<u8> {
+        let last =
+            (!self.body_bytes.is_multiple_of(BLOCK_BYTES.into())).then(|| self.block.clone().finalize());
+        self.table.iter().copied().chain(last.into_iter().flat_map(u32::to_le_bytes)).collect()
+    }
+
+    pub fn checksums(&self, tail: &[u8]) -> Checksums {
+        Checksums { block_bytes: BLOCK_BYTES, tail_offset: self.body_bytes, tail_crc: crc32fast::hash(tail) }
+    }
+}
+
+/// A source that checks the blocks of every read.
+pub(crate) struct VerifiedSource {
+    source: Arc<dyn Source>,
+    checksums: Checksums,
+    tail: Bytes,
+}
+
+impl VerifiedSource {
+    pub fn new(source: Arc<dyn Source>, size_bytes: u64, checksums: Checksums) -> Result<Self> {
+        if source.size_bytes() != size_bytes {
+            return Err(Error::corrupt(format!(
+                "it is truncated or replaced: it has {} bytes, not {size_bytes}",
+                source.size_bytes()
+            )));
+        }
+        let tail = source.read(checksums.tail_offset..size_bytes)?;
+        let has_table = checksums.block_bytes > 0
+            && checksums.tail_offset.div_ceil(checksums.block_bytes.into()) <= tail.len() as u64 / 4;
+        if !has_table || crc32fast::hash(&tail) != checksums.tail_crc {
+            return Err(Error::corrupt("checksum mismatch in the footer"));
+        }
+        Ok(Self { source, checksums, tail })
+    }
+
+    fn read_body(&self, range: Range<u64>) -> Result<Bytes> {
+        let block_bytes = u64::from(self.checksums.block_bytes);
+        let first = range.start / block_bytes;
+        let start = first * block_bytes;
+        let blocks = self
+            .source
+            .read(start..range.end.next_multiple_of(block_bytes).min(self.checksums.tail_offset))?;
+        let expected = &self.tail.as_chunks::<4>().0[first as usize..];
+        let is_damaged = |(block, crc): (&[u8], &[u8; 4])| crc32fast::hash(block) != u32::from_le_bytes(*crc);
+        if let Some(block) = blocks.chunks(block_bytes as usize).zip(expected).position(is_damaged) {
+            return Err(Error::corrupt(format!(
+                "checksum mismatch in the block at byte {}",
+                start + block as u64 * block_bytes
+            )));
+        }
+        blocks.read(range.start - start..range.end - start)
+    }
+}
+
+impl Source for VerifiedSource {
+    fn size_bytes(&self) -> u64 {
+        self.source.size_bytes()
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let tail_offset = self.checksums.tail_offset;
+        match range {
+            _ if range.is_empty() => Ok(Bytes::new()),
+            Range { start, end } if start >= tail_offset => {
+                self.tail.read(start - tail_offset..end - tail_offset)
+            }
+            Range { end, .. } if end <= tail_offset => self.read_body(range),
+            Range { start, end } => {
+                Ok([self.read_body(start..tail_offset)?, self.read(tail_offset..end)?].concat().into())
+            }
+        }
+    }
+}

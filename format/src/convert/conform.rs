@@ -1,0 +1,127 @@
+//! Brings incoming rows into the shape of a table, and holds them to its constraints.
+
+use arrow::array::*;
+use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
+
+use super::{convert, mismatch, value_text};
+use crate::calendar::DAY_MICROS;
+use crate::{Error, Field, Result, Schema, Type};
+
+/// Matches the columns of batches to a table's by name, and converts them.
+pub struct Conformer {
+    schema: Schema,
+    arrow: SchemaRef,
+}
+
+impl Conformer {
+    /// For a table with `schema`.
+    pub fn new(schema: &Schema) -> Self {
+        Self { schema: schema.clone(), arrow: schema.to_arrow() }
+    }
+
+    /// The rows of `batch` with the table's columns, in their Arrow forms.
+    pub fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let mut given: Vec<Option<&ArrayRef>> = vec![None; self.schema.fields().len()];
+        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            if given[self.schema.position(field.name())?].replace(column).is_some() {
+                return Err(Error::invalid(format!("column {} is given twice", field.name())));
+            }
+        }
+        let columns = self.schema.fields().iter().zip(self.arrow.fields()).zip(given).map(
+            |((field, arrow), column)| {
+                conform_column(field, arrow.data_type(), column, batch.num_rows())
+                    .map_err(|error| error.within(format!("column {}", field.name)))
+            },
+        );
+        Ok(RecordBatch::try_new(self.arrow.clone(), columns.collect::<Result<_>>()?)?)
+    }
+}
+
+fn conform_column(field: &Field, to: &DataType, column: Option<&ArrayRef>, rows: usize) -> Result<ArrayRef> {
+    let column = match column {
+        Some(column) => {
+            check_assignable(column.data_type(), to)?;
+            check_no_time_lost(column, to)?;
+            convert(column, to)?
+        }
+        None if field.default.is_some() => {
+            return Err(Error::invalid("it is missing, and only SQL computes its DEFAULT"));
+        }
+        None => new_null_array(to, rows),
+    };
+    if !field.nullable && column.null_count() > 0 {
+        return Err(Error::invalid("NULL in a NOT NULL column"));
+    }
+    check_values(&field.data_type, &column)?;
+    Ok(column)
+}
+
+/// Refuses a type that only an explicit cast may turn into `to`, such as a number for a date.
+pub fn check_assignable(from: &DataType, to: &DataType) -> Result<()> {
+    use DataType as A;
+    let is_moment = |data_type: &A| matches!(data_type, A::Date32 | A::Date64 | A::Timestamp(..));
+    let is_assignable = match from {
+        A::Dictionary(_, values) => return check_assignable(values, to),
+        A::RunEndEncoded(_, values) => return check_assignable(values.data_type(), to),
+        A::Null => true,
+        A::Duration(_) => to == &A::Int64,
+        A::Time32(_) | A::Time64(_) => matches!(to, A::Time64(_)),
+        _ if from.is_string() => !to.is_nested(),
+        _ if from.is_numeric() => to.is_numeric(),
+        _ if from.is_binary() => to.is_binary() || to.is_string(),
+        _ if from.is_nested() => to.is_nested(),
+        _ => from == to || (is_moment(from) && is_moment(to)),
+    };
+    if is_assignable { Ok(()) } else { Err(mismatch(from, to)) }
+}
+
+fn check_no_time_lost(column: &ArrayRef, to: &DataType) -> Result<()> {
+    use DataType::{Time64, Timestamp};
+    use TimeUnit::{Microsecond, Nanosecond};
+    if let (Timestamp(Nanosecond, _), Timestamp(Microsecond, _)) | (Time64(Nanosecond), Time64(Microsecond)) =
+        (column.data_type(), to)
+        && let Some(row) =
+            super::time::ticks(column)?.iter().position(|nanos| nanos.is_some_and(|n| n % 1000 != 0))
+    {
+        let (value, to) = (value_text(column, row), Type::describe(to));
+        return Err(Error::invalid(format!("{to} would lose the nanoseconds of {value}")));
+    }
+    Ok(())
+}
+
+/// Checks what Arrow's types do not: lengths of text, digits of decimals, times of day.
+fn check_values(data_type: &Type, column: &ArrayRef) -> Result<()> {
+    let misfit = match data_type {
+        Type::Varchar(limit) | Type::Char(limit) => {
+            let is_long = |text: &str| text.len() > *limit as usize && text.chars().count() > *limit as usize;
+            column.as_string_view().iter().position(|text| text.is_some_and(is_long))
+        }
+        Type::Decimal { precision, .. } => {
+            let limit = 10u128.pow(u32::from(*precision));
+            let values = column.as_primitive::<arrow::datatypes::Decimal128Type>().values();
+            (0..values.len()).find(|&row| values[row].unsigned_abs() >= limit && column.is_valid(row))
+        }
+        Type::Time => super::time::ticks(column)?
+            .iter()
+            .position(|time| time.is_some_and(|t| !(0..DAY_MICROS).contains(&t))),
+        Type::Array(element) => return check_values(&element.data_type, column.as_list::<i32>().values()),
+        Type::Map(..) | Type::Struct(_) => {
+            let parts = column.as_map_opt().map_or_else(|| column.as_struct(), MapArray::entries).flatten().1;
+            return data_type
+                .children()
+                .iter()
+                .zip(&parts)
+                .try_for_each(|(field, part)| check_values(&field.data_type, part));
+        }
+        _ => None,
+    };
+    match misfit {
+        Some(row) if data_type.is_text() => {
+            Err(Error::invalid(format!("{} is too long for {data_type}", value_text(column, row))))
+        }
+        Some(row) => {
+            Err(Error::invalid(format!("{} is out of range for {data_type}", value_text(column, row))))
+        }
+        None => Ok(()),
+    }
+}

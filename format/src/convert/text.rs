@@ -1,0 +1,97 @@
+//! Values as text, and text as values.
+
+use arrow::array::timezone::Tz;
+use arrow::array::*;
+use arrow::datatypes::*;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use uuid::Uuid;
+
+use super::{arrow_cast, shared, time};
+use crate::calendar::{date_text, timestamp_text};
+use crate::{Result, Type};
+
+/// The most characters of a value that a message shows.
+const SHOWN_CHARACTERS: usize = 80;
+
+/// The value in `row` as a message shows it.
+pub fn value_text(array: &ArrayRef, row: usize) -> String {
+    let value = array.slice(row, 1);
+    let text = to_text(&value).and_then(|text| arrow_cast(&text, &DataType::Utf8)).ok();
+    let Some(text) = text.filter(|text| text.is_valid(0)) else {
+        return arrow::util::display::array_value_to_string(&value, 0).unwrap_or_default();
+    };
+    let mut characters = text.as_string::<i32>().value(0).chars();
+    let shown: String = characters.by_ref().take(SHOWN_CHARACTERS).collect();
+    let rest = if characters.next().is_some() { "…" } else { "" };
+    if array.data_type().is_numeric() { shown } else { format!("'{shown}{rest}'") }
+}
+
+/// Some kind of string array.
+pub(super) fn to_text(array: &ArrayRef) -> Result<ArrayRef> {
+    let each_tick = |text: &dyn Fn(i64) -> String| -> Result<ArrayRef> {
+        Ok(shared(time::ticks(array)?.iter().map(|ticks| ticks.map(text)).collect::<StringViewArray>()))
+    };
+    match array.data_type() {
+        DataType::Date32 => each_tick(&date_text),
+        DataType::Timestamp(unit, None) => {
+            each_tick(&|ticks| timestamp_text(ticks, time::ticks_per_second(*unit)))
+        }
+        DataType::Timestamp(unit, Some(zone)) => {
+            let (zone, second): (Tz, i64) = (zone.parse()?, time::ticks_per_second(*unit));
+            each_tick(&|utc| {
+                let offset = time::offset_seconds(&zone, utc.div_euclid(second)) / 60;
+                let local = timestamp_text(utc.saturating_add(offset * 60 * second), second);
+                format!(
+                    "{local}{}{:02}:{:02}",
+                    if offset < 0 { '-' } else { '+' },
+                    offset.abs() / 60,
+                    offset.abs() % 60
+                )
+            })
+        }
+        DataType::FixedSizeBinary(16) => {
+            let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
+            Ok(shared(array.as_fixed_size_binary().iter().map(text).collect::<StringViewArray>()))
+        }
+        nested if nested.is_nested() => {
+            let array = super::convert(array, &with_text_leaves(nested))?;
+            let formatter = ArrayFormatter::try_new(&array, &FormatOptions::new().with_null("NULL"))?;
+            let text = |row| array.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
+            Ok(shared((0..array.len()).map(text).collect::<Result<StringViewArray, _>>()?))
+        }
+        text if text.is_string() => Ok(array.clone()),
+        _ => arrow_cast(array, &DataType::Utf8View),
+    }
+}
+
+/// `data_type`, with strings for the leaves that Arrow would spell differently.
+fn with_text_leaves(data_type: &DataType) -> DataType {
+    let child =
+        |field: &FieldRef| Field::new(field.name(), with_text_leaves(field.data_type()), field.is_nullable());
+    match data_type {
+        DataType::List(element) => DataType::List(child(element).into()),
+        DataType::Map(entries, sorted) => DataType::Map(child(entries).into(), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(child).collect()),
+        DataType::Timestamp(..) | DataType::FixedSizeBinary(16) => Type::String.to_arrow(),
+        other => other.clone(),
+    }
+}
+
+pub(super) fn from_text(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if to.is_binary() && to != &DataType::FixedSizeBinary(16) {
+        return arrow_cast(array, to);
+    }
+    let views = arrow_cast(array, &DataType::Utf8View)?;
+    let trimmed = || views.as_string_view().iter().map(|text| text.map(str::trim_ascii));
+    if to == &DataType::FixedSizeBinary(16) {
+        let parsed = trimmed().map(|text| Uuid::try_parse(text?).ok().map(Uuid::into_bytes));
+        return Ok(shared(FixedSizeBinaryArray::try_from_sparse_iter_with_size(parsed, 16)?));
+    }
+    // Arrow reads an empty string, a lone sign or a lone point as the decimal zero.
+    let is_value = |text: &&str| !to.is_decimal() || text.bytes().any(|byte| byte.is_ascii_digit());
+    let text = shared(trimmed().map(|text| text.filter(is_value)).collect::<LargeStringArray>());
+    match to {
+        DataType::Float32 => super::number::convert(&arrow_cast(&text, &DataType::Float64)?, to),
+        _ => arrow_cast(&text, to),
+    }
+}

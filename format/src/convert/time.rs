@@ -1,0 +1,74 @@
+//! Conversions between dates, times and timestamps. Coarser units round down.
+
+use arrow::array::timezone::Tz;
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use chrono::{DateTime, Offset, TimeZone};
+
+use super::{arrow_cast, relabel, shared};
+use crate::Result;
+
+pub(super) fn ticks_per_second(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    }
+}
+
+pub(super) fn ticks(array: &ArrayRef) -> Result<Int64Array> {
+    Ok(arrow_cast(array, &DataType::Int64)?.as_primitive().clone())
+}
+
+/// The seconds that `zone` is ahead of UTC at an instant.
+pub(super) fn offset_seconds(zone: &Tz, utc_seconds: i64) -> i64 {
+    let instant = DateTime::from_timestamp(utc_seconds, 0).unwrap_or_default();
+    zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc().into()
+}
+
+/// The units in a day, and the zone if the type is an instant.
+fn scale(data_type: &DataType) -> Option<(i64, Option<&str>)> {
+    match data_type {
+        DataType::Date32 => Some((1, None)),
+        DataType::Date64 => Some((86_400_000, None)),
+        DataType::Timestamp(unit, zone) => Some((86_400 * ticks_per_second(*unit), zone.as_deref())),
+        _ => None,
+    }
+}
+
+pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (Some((from_day, from_zone)), Some((to_day, to_zone))) = (scale(array.data_type()), scale(to)) else {
+        return arrow_cast(array, to);
+    };
+    let mut values = ticks(array)?;
+    if let (Some(zone), None) = (from_zone, to_zone) {
+        let (zone, second): (Tz, i64) = (zone.parse()?, from_day / 86_400);
+        values =
+            values.unary_opt(|utc| utc.checked_add(offset_seconds(&zone, utc.div_euclid(second)) * second));
+    }
+    if from_day > to_day {
+        values = values.unary(|value| value.div_euclid(from_day / to_day));
+    } else if from_day < to_day {
+        values = values.unary_opt(|value| value.checked_mul(to_day / from_day));
+    }
+    if let (None, Some(zone)) = (from_zone, to_zone) {
+        let (zone, second): (Tz, i64) = (zone.parse()?, to_day / 86_400);
+        values = values.unary_opt::<_, Int64Type>(|local| {
+            local.checked_sub(local_offset(&zone, local.div_euclid(second)) * second)
+        });
+    }
+    match to {
+        DataType::Date32 => relabel(&arrow_cast(&shared(values), &DataType::Int32)?, to),
+        _ => relabel(&values, to),
+    }
+}
+
+/// The offset at a wall-clock time. One that is skipped or repeated takes the earlier offset.
+fn local_offset(zone: &Tz, local_seconds: i64) -> i64 {
+    let local = DateTime::from_timestamp(local_seconds, 0).unwrap_or_default().naive_utc();
+    match zone.offset_from_local_datetime(&local).earliest() {
+        Some(offset) => offset.fix().local_minus_utc().into(),
+        None => offset_seconds(zone, local_seconds - 86_400),
+    }
+}

@@ -1,0 +1,39 @@
+//! What the log records of a data file.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Checksums, ColumnStats, FieldId, Id, PartitionValues, SpecId};
+
+/// The identity of a data file, wherever its bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId(pub Id);
+
+/// A Parquet file with rows of one partition and bucket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Its identity.
+    pub id: FileId,
+    /// Its place, relative to the lake.
+    pub path: String,
+    /// Its length.
+    pub size_bytes: u64,
+    /// The number of its rows.
+    pub rows: u64,
+    /// Where its checksums are.
+    pub checksums: Checksums,
+    /// The partitioning that it was written under.
+    pub spec: SpecId,
+    /// The partition values of all its rows.
+    pub partition: PartitionValues,
+    /// Statistics by column. Read them through [`column_stats`](Self::column_stats).
+    pub stats: BTreeMap<FieldId, ColumnStats>,
+}
+
+impl DataFile {
+    /// What is known of a column, with the file's row count filled in.
+    pub fn column_stats(&self, field: FieldId) -> Option<ColumnStats> {
+        self.stats.get(&field).map(|stats| ColumnStats { rows: self.rows, ..stats.clone() })
+    }
+}

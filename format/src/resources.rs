@@ -1,0 +1,90 @@
+//! What a piece of work may use: threads, memory, and time until it is cancelled.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::memory::MemoryBudget;
+use crate::{Error, ErrorKind, Result};
+
+/// Expressions are evaluated recursively. Untouched stack costs nothing.
+const WORKER_STACK_BYTES: usize = 32 << 20;
+
+/// The threads and the memory that work runs on.
+#[derive(Clone, Debug)]
+pub struct Resources {
+    /// Runs everything that is parallel.
+    pub pool: Arc<ThreadPool>,
+    /// Bounds what operators and writers hold on to.
+    pub memory: MemoryBudget,
+    /// Checked between batches.
+    pub cancellation: Cancellation,
+}
+
+impl Resources {
+    /// Starts a pool of `threads` workers; 0 means one for each core.
+    pub fn new_pool(threads: usize) -> Result<Arc<ThreadPool>> {
+        ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .stack_size(WORKER_STACK_BYTES)
+            .thread_name(|index| format!("lakebed-{index}"))
+            .build()
+            .map(Arc::new)
+            .map_err(|cause| Error::invalid(format!("cannot start {threads} threads: {cause}")))
+    }
+
+    /// A pool of `threads` workers (0: one for each core) and a budget of `memory_bytes`.
+    pub fn new(threads: usize, memory_bytes: usize) -> Result<Self> {
+        Ok(Self {
+            pool: Self::new_pool(threads)?,
+            memory: MemoryBudget::new(memory_bytes),
+            cancellation: Cancellation::default(),
+        })
+    }
+
+    /// The number of workers.
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+}
+
+/// A flag by which one thread stops the work of others. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Cancellation(Arc<AtomicBool>);
+
+impl Cancellation {
+    /// Makes the work fail with [`ErrorKind::Cancelled`] at its next batch.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    #[doc(hidden)]
+    pub fn reset(&self) {
+        self.0.store(false, Ordering::Relaxed);
+    }
+
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
+        }
+        Ok(())
+    }
+}
+
+/// Locks a mutex whose contents stay valid whatever happened to its last holder.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Turns a panic into an error of `kind`. Libraries that we call panic on some malformed input,
+/// and we live in someone else's process.
+pub fn contain_panic<T>(kind: ErrorKind, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        Err(Error::new(kind, format!("cannot go on: {}", text.unwrap_or("unknown cause"))))
+    })
+}

@@ -1,0 +1,227 @@
+//! A lake in a folder of a local file system.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use bytes::Bytes;
+
+use super::{Put, Source, Store, Upload, check_range};
+use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
+
+/// After this much of an upload the disk is set to work, so that the last sync has little to wait for.
+const WRITE_BEHIND_BYTES: usize = 8 << 20;
+
+/// A [`Store`] in a local folder. Its file system must have hard links.
+#[derive(Debug)]
+pub struct LocalStore {
+    root: PathBuf,
+    durable_folders: Mutex<HashSet<PathBuf>>,
+}
+
+impl LocalStore {
+    /// The store in `root`, which is created by the first write if it is missing.
+    pub fn new(root: impl AsRef<Path>) -> Result<Self> {
+        let root = root.as_ref();
+        let absolute = fs::canonicalize(root).or_else(|_| std::path::absolute(root));
+        let root = absolute.map_err(|cause| Error::io("find", root.display(), &cause))?;
+        if root.is_file() {
+            return Err(Error::invalid(format!("{} is a file, not a lake", root.display())));
+        }
+        Ok(Self { root, durable_folders: Mutex::default() })
+    }
+
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        if !Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(Error::corrupt(format!("the path {path} leads out of the lake")));
+        }
+        Ok(self.root.join(path))
+    }
+
+    /// Makes sure that `folder` exists and survives a crash, whoever created it.
+    fn make_folder(&self, folder: &Path) -> io::Result<()> {
+        let is_above_lake = !folder.starts_with(&self.root);
+        if (is_above_lake && folder.exists()) || lock(&self.durable_folders).contains(folder) {
+            return Ok(());
+        }
+        if let Some(parent) = folder.parent() {
+            self.make_folder(parent)?;
+            fs::create_dir_all(folder)?;
+            match sync_folder(parent) {
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {}
+                other => other?,
+            }
+        }
+        lock(&self.durable_folders).insert(folder.to_owned());
+        Ok(())
+    }
+
+    fn create_file(&self, path: &Path) -> io::Result<File> {
+        self.make_folder(path.parent().unwrap_or(&self.root))?;
+        File::create_new(path)
+    }
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    // Windows can open no folder, and journals its entries with the file.
+    if cfg!(windows) { Ok(()) } else { File::open(folder)?.sync_all() }
+}
+
+/// Treats "no such file" as an answer.
+fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Store for LocalStore {
+    fn location(&self) -> String {
+        self.root.display().to_string()
+    }
+
+    fn environment(&self) -> &dyn Environment {
+        &SystemEnvironment
+    }
+
+    fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        let path = self.resolve(path)?;
+        let contents =
+            if_exists(fs::read(&path)).map_err(|cause| Error::io("read", path.display(), &cause))?;
+        Ok(contents.map(Bytes::from))
+    }
+
+    #[expect(unsafe_code, reason = "the mapped reader")]
+    fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
+        let path = self.resolve(path)?;
+        // SAFETY: a lake's files are never changed once written, and deleting one leaves its mapping whole.
+        let mapped = File::open(&path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+        Ok(Arc::new(Bytes::from_owner(mapped.map_err(|cause| Error::io("read", path.display(), &cause))?)))
+    }
+
+    fn put_if_absent(&self, path: &str, contents: &[u8]) -> Result<Put> {
+        let path = self.resolve(path)?;
+        let draft = path.with_file_name(format!(".{}.draft", self.environment().new_id()));
+        let linked = self.create_file(&draft).and_then(|mut file| {
+            file.write_all(contents)?;
+            file.sync_data()?;
+            fs::hard_link(&draft, &path)
+        });
+        // A draft that stays behind is an orphan like any other.
+        let _ = fs::remove_file(&draft);
+        let outcome = match linked {
+            Ok(()) => Put::Created,
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.exists() => Put::Exists,
+            Err(cause) => return Err(Error::io("write", path.display(), &cause)),
+        };
+        sync_folder(path.parent().unwrap_or(&self.root)).map_err(|cause| {
+            Error::new(ErrorKind::OutcomeUnknown, format!("cannot sync {}: {cause}", path.display()))
+        })?;
+        Ok(outcome)
+    }
+
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
+        let path = self.resolve(path)?;
+        let file = self.create_file(&path).map_err(|cause| Error::io("create", path.display(), &cause))?;
+        Ok(Box::new(LocalUpload { path, file: Arc::new(file), unsynced_bytes: 0, syncing: None }))
+    }
+
+    fn sync_folder(&self, folder: &str) -> Result<()> {
+        let folder = self.resolve(folder)?;
+        sync_folder(&folder).map_err(|cause| Error::io("sync", folder.display(), &cause))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let folder = self.resolve(folder)?;
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+        let names = if_exists(fs::read_dir(&folder))
+            .and_then(|entries| entries.into_iter().flatten().map(name).collect());
+        names.map_err(|cause| Error::io("list", folder.display(), &cause))
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        let path = self.resolve(path)?;
+        if_exists(fs::remove_file(&path))
+            .map(drop)
+            .map_err(|cause| Error::io("delete", path.display(), &cause))
+    }
+}
+
+struct LocalUpload {
+    path: PathBuf,
+    file: Arc<File>,
+    unsynced_bytes: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl LocalUpload {
+    /// A failed sync is reported once, so the background one's result must not be lost.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |thread| {
+            thread.join().unwrap_or_else(|_| Err(io::Error::other("the sync was lost")))
+        })
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all(bytes)?;
+        self.unsynced_bytes += bytes.len();
+        if self.unsynced_bytes >= WRITE_BEHIND_BYTES
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            self.await_sync()?;
+            let file = self.file.clone();
+            self.syncing = Some(std::thread::Builder::new().spawn(move || file.sync_data())?);
+            self.unsynced_bytes = 0;
+        }
+        Ok(())
+    }
+}
+
+impl Upload for LocalUpload {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.append(bytes).map_err(|cause| Error::io("write", self.path.display(), &cause))
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.await_sync()
+            .and_then(|()| self.file.sync_data())
+            .map_err(|cause| Error::io("write", self.path.display(), &cause))
+    }
+}
+
+/// Opens a file that is no part of a lake. It is read, never mapped: its owner may truncate it.
+pub fn open_outside_file(path: &Path) -> Result<Arc<dyn Source>> {
+    let metadata = fs::metadata(path).map_err(|cause| Error::io("read", path.display(), &cause))?;
+    Ok(Arc::new(OutsideFile { path: path.to_owned(), size_bytes: metadata.len() }))
+}
+
+/// It holds no descriptor between reads, as a pattern may match more files than a process may open.
+struct OutsideFile {
+    path: PathBuf,
+    size_bytes: u64,
+}
+
+impl Source for OutsideFile {
+    fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        check_range(&range, self.size_bytes)?;
+        let length = range.end - range.start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        let read = File::open(&self.path).and_then(|mut file| {
+            file.seek(SeekFrom::Start(range.start))?;
+            file.take(length).read_to_end(&mut bytes)
+        });
+        check_range(
+            &range,
+            range.start + read.map_err(|cause| Error::io("read", self.path.display(), &cause))? as u64,
+        )?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,91 @@
+//! Where a lake's files are kept. Paths are relative, with `/` between their parts.
+
+mod local;
+mod memory;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use local::{LocalStore, open_outside_file};
+pub use memory::{Fault, MemoryStore, Operation};
+
+use crate::{Environment, Error, Result};
+
+/// The outcome of [`Store::put_if_absent`]. Either way, the file at the path is durable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Put {
+    /// The file is ours.
+    Created,
+    /// The path was taken.
+    Exists,
+}
+
+/// Immutable files, with one atomic operation. What is written is visible at once to all readers.
+pub trait Store: Send + Sync {
+    /// The lake's place, for messages.
+    fn location(&self) -> String;
+
+    /// The clock and the randomness that go with this store.
+    fn environment(&self) -> &dyn Environment;
+
+    /// A whole file, or none if there is no such file.
+    fn read(&self, path: &str) -> Result<Option<Bytes>>;
+
+    /// A file to read parts of.
+    fn open(&self, path: &str) -> Result<Arc<dyn Source>>;
+
+    /// Creates a whole file atomically and durably, unless the path is taken. After an error of
+    /// kind `OutcomeUnknown` the file may exist or yet appear; after any other it never will.
+    fn put_if_absent(&self, path: &str, contents: &[u8]) -> Result<Put>;
+
+    /// Starts a file under a name that nobody else uses.
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
+
+    /// Makes the finished uploads in `folder` durable.
+    fn sync_folder(&self, folder: &str) -> Result<()>;
+
+    /// The names of the files and folders right under `folder` (`""` for the top), in no order.
+    fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Removes a file, if it exists.
+    fn delete(&self, path: &str) -> Result<()>;
+}
+
+/// A file that is being written.
+pub trait Upload: Send {
+    /// Appends `bytes`.
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+    /// Ends the file. It is durable once its [folder is synced](Store::sync_folder).
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// A file that is being read.
+pub trait Source: Send + Sync {
+    /// Its length.
+    fn size_bytes(&self) -> u64;
+    /// Exactly the bytes in `range`.
+    fn read(&self, range: Range<u64>) -> Result<Bytes>;
+}
+
+impl Source for Bytes {
+    fn size_bytes(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        check_range(&range, self.size_bytes())?;
+        Ok(self.slice(range.start as usize..range.end as usize))
+    }
+}
+
+fn check_range(range: &Range<u64>, size_bytes: u64) -> Result<()> {
+    if range.start > range.end || range.end > size_bytes {
+        return Err(Error::corrupt(format!(
+            "it is truncated: bytes {range:?} are wanted, and it has {size_bytes}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Encodes one column of one row group, in the way that its values suit.
+//!
+//! A scan spends its time on codecs, so values are packed (a sorted dictionary, or deltas) and
+//! compressed only where that still saves much. Booleans, UUIDs, wide decimals and nested columns
+//! are left to the `parquet` crate.
+
+mod chunk;
+mod numbers;
+mod packing;
+mod strings;
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
+use parquet::basic::{Encoding, Type as PhysicalType};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::{ColumnStats, Datum, Field, Result, Sketch};
+
+/// The values of a flat column that are not NULL, and the encoding that was chosen for them.
+trait Values: Sync {
+    fn encoding(&self) -> Encoding;
+    /// The dictionary page, and the number of its entries.
+    fn dictionary(&self) -> Option<(Vec<u8>, usize)>;
+    fn write(&self, range: Range<usize>, page: &mut Vec<u8>);
+    fn stats(&self, range: Range<usize>) -> ColumnStats;
+    fn sketch(&self) -> Sketch;
+}
+
+pub(super) struct EncodedColumn {
+    pub stats: ColumnStats,
+    pub sketch: Option<Sketch>,
+    chunks: Chunks,
+}
+
+enum Chunks {
+    Ours(Bytes, Box<ColumnCloseResult>),
+    Library(Vec<ArrowColumnChunk>),
+}
+
+impl EncodedColumn {
+    pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Vec<u8>>) -> Result<()> {
+        match self.chunks {
+            Chunks::Ours(bytes, close) => group.append_column(&bytes, *close)?,
+            Chunks::Library(chunks) => {
+                chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(group))?
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn encode_column(
+    field: &Field,
+    pieces: &[&ArrayRef],
+    leaves: Vec<(ColumnDescPtr, ArrowColumnWriter)>,
+) -> Result<EncodedColumn> {
+    let leaf = &leaves[0].0;
+    match leaf.physical_type() {
+        _ if field.data_type.is_nested() => encode_with_library(field, pieces, leaves),
+        PhysicalType::INT32 | PhysicalType::INT64 | PhysicalType::FLOAT | PhysicalType::DOUBLE => {
+            chunk::encode(field, leaf, pieces, &numbers::Numbers::new(pieces, leaf.physical_type()))
+        }
+        PhysicalType::BYTE_ARRAY => chunk::encode(field, leaf, pieces, &strings::Strings::new(pieces)),
+        _ => encode_with_library(field, pieces, leaves),
+    }
+}
+
+fn encode_with_library(
+    field: &Field,
+    pieces: &[&ArrayRef],
+    mut leaves: Vec<(ColumnDescPtr, ArrowColumnWriter)>,
+) -> Result<EncodedColumn> {
+    let arrow = field.to_arrow();
+    let mut stats = ColumnStats::empty();
+    let mut sketch = (!field.data_type.is_nested()).then(Sketch::default);
+    for piece in pieces {
+        for ((_, writer), leaf) in leaves.iter_mut().zip(compute_leaves(&arrow, piece)?) {
+            writer.write(&leaf)?;
+        }
+        let Some(sketch) = &mut sketch else {
+            stats.merge(&ColumnStats {
+                nulls: Some(piece.null_count() as u64),
+                rows: piece.len() as u64,
+                ..ColumnStats::empty()
+            });
+            continue;
+        };
+        for value in (0..piece.len()).map(|row| Datum::from_array(piece, row)) {
+            value.iter().for_each(|value| sketch.insert_datum(value));
+            stats.merge(&ColumnStats::of_value(value.as_ref()));
+        }
+    }
+    let chunks = leaves.into_iter().map(|(_, writer)| writer.close()).collect::<Result<_, _>>()?;
+    Ok(EncodedColumn { stats, sketch, chunks: Chunks::Library(chunks) })
+}

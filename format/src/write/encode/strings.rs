@@ -1,0 +1,112 @@
+//! Text and bytes: a sorted dictionary where values repeat, else plain.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use hashbrown::HashTable;
+use parquet::basic::Encoding;
+
+use super::Values;
+use super::packing::write_codes;
+use crate::{BATCH_ROWS, ColumnStats, Datum, Sketch, hash_bytes};
+
+pub(super) struct Strings<'a> {
+    /// The dictionary if there are `codes`, else all values.
+    entries: Vec<&'a [u8]>,
+    codes: Option<Vec<u32>>,
+}
+
+impl<'a> Strings<'a> {
+    pub fn new(pieces: &[&'a ArrayRef]) -> Self {
+        let mut values: Vec<&[u8]> = Vec::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
+        for piece in pieces {
+            match piece.as_string_view_opt() {
+                Some(text) if text.null_count() == 0 => values.extend(text.bytes_iter()),
+                Some(text) => values.extend(text.iter().flatten().map(str::as_bytes)),
+                None => values.extend(piece.as_binary_view().iter().flatten()),
+            }
+        }
+        Self::with_dictionary(&values).unwrap_or(Self { entries: values, codes: None })
+    }
+
+    /// Gives up once values are seen to repeat less than three times on average.
+    fn with_dictionary(values: &[&'a [u8]]) -> Option<Self> {
+        let mut table = HashTable::<u32>::new();
+        let (mut entries, mut codes) = (Vec::<&[u8]>::new(), Vec::with_capacity(values.len()));
+        for page in values.chunks(BATCH_ROWS) {
+            codes.extend(page.iter().map(|&value| {
+                let hash = hash_bytes(value);
+                table.find(hash, |&code| entries[code as usize] == value).copied().unwrap_or_else(|| {
+                    entries.push(value);
+                    *table
+                        .insert_unique(hash, entries.len() as u32 - 1, |&code| {
+                            hash_bytes(entries[code as usize])
+                        })
+                        .get()
+                })
+            }));
+            let is_nearly_unique = entries.len() * 20 > codes.len() * 19;
+            (entries.len() * 3 <= values.len() && !is_nearly_unique).then_some(())?;
+        }
+        let mut order: Vec<u32> = (0..entries.len() as u32).collect();
+        order.sort_unstable_by_key(|&code| entries[code as usize]);
+        let mut ranks = vec![0; order.len()];
+        order.iter().zip(0..).for_each(|(&code, rank)| ranks[code as usize] = rank);
+        codes.iter_mut().for_each(|code| *code = ranks[*code as usize]);
+        (!entries.is_empty()).then(|| Self {
+            entries: order.iter().map(|&code| entries[code as usize]).collect(),
+            codes: Some(codes),
+        })
+    }
+}
+
+fn write_plain(values: &[&[u8]], page: &mut Vec<u8>) {
+    page.reserve(values.iter().map(|value| 4 + value.len()).sum());
+    for value in values {
+        page.extend_from_slice(&(value.len() as u32).to_le_bytes());
+        page.extend_from_slice(value);
+    }
+}
+
+impl Values for Strings<'_> {
+    fn encoding(&self) -> Encoding {
+        if self.codes.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN }
+    }
+
+    fn dictionary(&self) -> Option<(Vec<u8>, usize)> {
+        self.codes.as_ref()?;
+        let mut page = Vec::new();
+        write_plain(&self.entries, &mut page);
+        Some((page, self.entries.len()))
+    }
+
+    fn write(&self, range: Range<usize>, page: &mut Vec<u8>) {
+        match &self.codes {
+            Some(codes) => write_codes(&codes[range], self.entries.len(), page),
+            None => write_plain(&self.entries[range], page),
+        }
+    }
+
+    fn stats(&self, range: Range<usize>) -> ColumnStats {
+        let rows = range.len() as u64;
+        let entry = |code: &u32| &self.entries[*code as usize];
+        let (least, greatest) = match &self.codes {
+            Some(codes) => {
+                (codes[range.clone()].iter().min().map(entry), codes[range].iter().max().map(entry))
+            }
+            None => (self.entries[range.clone()].iter().min(), self.entries[range].iter().max()),
+        };
+        ColumnStats {
+            lower: least.map(Datum::bytes),
+            upper: greatest.map(Datum::bytes),
+            rows,
+            ..ColumnStats::empty()
+        }
+    }
+
+    fn sketch(&self) -> Sketch {
+        let mut sketch = Sketch::default();
+        self.entries.iter().for_each(|value| sketch.insert(hash_bytes(value)));
+        sketch
+    }
+}
