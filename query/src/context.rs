@@ -1,0 +1,87 @@
+//! What the operators of one execution share, and what they report.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use lakebed_format::Resources;
+use lakebed_format::spill::SpillFile;
+
+/// The resources of one execution.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub(crate) resources: Resources,
+    pub(crate) progress: Progress,
+    pub(crate) spill: SpillFile,
+    /// Those of the operator that holds this context.
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Context {
+    /// An execution on `resources`.
+    pub fn new(resources: Resources) -> Self {
+        Self {
+            resources,
+            progress: Progress::default(),
+            spill: SpillFile::default(),
+            metrics: Arc::default(),
+        }
+    }
+
+    /// Reports to `progress`.
+    pub fn with_progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// What one worker of one operator may hold before it spills: a plan has several operators
+    /// that hold rows at once, and turning rows into a run needs room too.
+    pub(crate) fn worker_share_bytes(&self) -> usize {
+        self.resources.memory.limit_bytes() / 4 / self.resources.threads()
+    }
+}
+
+/// How far the scans have come. Clones share it, and any thread may look.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<[AtomicU64; 2]>);
+
+impl Progress {
+    /// The rows that were read or ruled out, and the rows of all scans that have started.
+    pub fn rows(&self) -> (u64, u64) {
+        (self.0[0].load(Ordering::Relaxed), self.0[1].load(Ordering::Relaxed))
+    }
+
+    #[doc(hidden)]
+    pub fn reset(&self) {
+        self.0.iter().for_each(|count| count.store(0, Ordering::Relaxed));
+    }
+
+    pub(crate) fn add(&self, done: u64, expected: u64) {
+        self.0[0].fetch_add(done, Ordering::Relaxed);
+        self.0[1].fetch_add(expected, Ordering::Relaxed);
+    }
+}
+
+/// What one operator has done.
+#[derive(Debug, Default)]
+pub(crate) struct Metrics {
+    pub rows: AtomicU64,
+    /// Summed over threads, without the time of its inputs.
+    pub nanos: AtomicU64,
+    pub spilled_bytes: AtomicU64,
+}
+
+impl Metrics {
+    /// Charges the time of `work`, less what is charged to others meanwhile.
+    pub fn time<T>(&self, work: impl FnOnce() -> T) -> T {
+        thread_local!(static CHARGED_NANOS: Cell<u64> = const { Cell::new(0) });
+        let (charged, start) = (CHARGED_NANOS.get(), Instant::now());
+        let result = work();
+        let elapsed = start.elapsed().as_nanos() as u64;
+        self.nanos.fetch_add(
+            elapsed.saturating_sub(CHARGED_NANOS.replace(charged + elapsed) - charged),
+            Ordering::Relaxed,
+        );
+        result
+    }
+}

@@ -1,0 +1,227 @@
+//! Expressions over the columns of a batch. Operands come with the types that they need: finding
+//! common types is the planner's job.
+
+mod arithmetic;
+mod compare;
+mod logic;
+mod predicate;
+mod set;
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
+use lakebed_format::convert::{convert, convert_or_null};
+use lakebed_format::{Comparison, Datum, Result};
+
+pub use arithmetic::Arithmetic;
+pub(crate) use arithmetic::as_i64;
+pub(crate) use logic::{Conjuncts, narrow_mask};
+
+use crate::vector::{Batch, Vector, widen};
+
+/// A function that the executor does not know itself.
+pub trait ScalarFunction: Debug + Send + Sync {
+    /// One result for each of `rows` rows.
+    fn call(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef>;
+    /// The type of the results.
+    fn data_type(&self) -> DataType;
+    /// Whether the same arguments may give another result.
+    fn is_volatile(&self) -> bool;
+}
+
+/// An expression. It fails only for the rows that reach the failing part.
+#[derive(Clone, Debug)]
+pub enum Expr {
+    /// The input's column in this position.
+    Column(usize),
+    /// The one value of the array.
+    Literal(ArrayRef),
+    /// Exact arithmetic, with the result's type from [`Arithmetic::result_type`].
+    Arithmetic(Arithmetic, Box<[Expr; 2]>, DataType),
+    /// A comparison of two values of one type. Make it with [`Expr::compare`].
+    Compare(Comparison, Box<[Expr; 2]>),
+    /// An integer, an unscaled decimal or a count of time units lies within these bounds.
+    Between(Box<Expr>, i128, i128),
+    /// The value is in the set. Make it with [`Expr::is_in`].
+    In(Box<Expr>, Arc<set::Set>),
+    /// The text starts with this.
+    StartsWith(Box<Expr>, String),
+    /// SQL's AND. Make it with [`Expr::and`].
+    And(Vec<Expr>),
+    /// SQL's OR.
+    Or(Vec<Expr>),
+    /// SQL's NOT.
+    Not(Box<Expr>),
+    /// `IS NULL`.
+    IsNull(Box<Expr>),
+    /// The value beside the first true condition, or else the last expression.
+    Case(Vec<[Expr; 2]>, Box<Expr>),
+    /// A conversion that fails on a value which does not fit.
+    Cast(Box<Expr>, DataType),
+    /// A conversion that makes NULL of a value which does not fit.
+    TryCast(Box<Expr>, DataType),
+    /// A function of these arguments.
+    Call(Arc<dyn ScalarFunction>, Vec<Expr>),
+}
+
+impl Expr {
+    /// A comparison; with an integer-like literal, a range.
+    pub fn compare(comparison: Comparison, left: Self, right: Self) -> Self {
+        let integer = |side: &Self| match side {
+            Self::Literal(value) if value.data_type() != &DataType::Boolean => {
+                Datum::from_array(value, 0)?.as_int()
+            }
+            _ => None,
+        };
+        match (integer(&left), integer(&right)) {
+            (_, Some(value)) => Self::compare_integer(comparison, left, value),
+            (Some(value), _) => Self::compare_integer(comparison.mirrored(), right, value),
+            _ => Self::Compare(comparison, Box::new([left, right])),
+        }
+    }
+
+    fn compare_integer(comparison: Comparison, input: Self, value: i128) -> Self {
+        let input = Box::new(input);
+        match comparison {
+            Comparison::Equal => Self::Between(input, value, value),
+            Comparison::NotEqual => Self::Not(Box::new(Self::Between(input, value, value))),
+            Comparison::Less => Self::Between(input, i128::MIN, value.saturating_sub(1)),
+            Comparison::LessOrEqual => Self::Between(input, i128::MIN, value),
+            Comparison::Greater => Self::Between(input, value.saturating_add(1), i128::MAX),
+            Comparison::GreaterOrEqual => Self::Between(input, value, i128::MAX),
+        }
+    }
+
+    /// `input IN (values)`, for values of a flat type in its [Arrow form](lakebed_format::Type::to_arrow).
+    pub fn is_in(input: Self, values: impl IntoIterator<Item = Datum>) -> Self {
+        Self::In(Box::new(input), Arc::new(set::Set::new(values)))
+    }
+
+    /// A flat conjunction, in which the ranges of one column are one range.
+    pub fn and(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut flat: Vec<Self> = Vec::new();
+        for part in parts.into_iter().flat_map(Self::into_conjuncts) {
+            let merged = flat.iter_mut().any(|earlier| match (earlier, &part) {
+                (Self::Between(a, low, high), Self::Between(b, other_low, other_high))
+                    if a.as_column().is_some() && a.as_column() == b.as_column() =>
+                {
+                    (*low, *high) = ((*low).max(*other_low), (*high).min(*other_high));
+                    true
+                }
+                _ => false,
+            });
+            flat.extend((!merged).then_some(part));
+        }
+        <[Self; 1]>::try_from(flat).map_or_else(Self::And, |[only]| only)
+    }
+
+    pub(crate) fn into_conjuncts(self) -> Vec<Self> {
+        if let Self::And(parts) = self { parts } else { vec![self] }
+    }
+
+    pub(crate) fn as_column(&self) -> Option<usize> {
+        if let Self::Column(position) = self { Some(*position) } else { None }
+    }
+
+    fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::Column(_) | Self::Literal(_) => Vec::new(),
+            Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) => sides.iter().collect(),
+            Self::Between(input, ..) | Self::In(input, _) | Self::StartsWith(input, _) => vec![input],
+            Self::Not(input) | Self::IsNull(input) | Self::Cast(input, _) | Self::TryCast(input, _) => {
+                vec![input]
+            }
+            Self::And(parts) | Self::Or(parts) | Self::Call(_, parts) => parts.iter().collect(),
+            Self::Case(branches, otherwise) => branches.iter().flatten().chain([&**otherwise]).collect(),
+        }
+    }
+
+    /// The columns that it reads.
+    pub(crate) fn columns(&self) -> BTreeSet<usize> {
+        self.children().into_iter().flat_map(Self::columns).chain(self.as_column()).collect()
+    }
+
+    pub(crate) fn is_volatile(&self) -> bool {
+        matches!(self, Self::Call(function, _) if function.is_volatile())
+            || self.children().into_iter().any(Self::is_volatile)
+    }
+
+    /// The type of its values, given those of the input's columns.
+    pub fn data_type(&self, input: &[DataType]) -> DataType {
+        match self {
+            Self::Column(position) => input[*position].clone(),
+            Self::Literal(value) => value.data_type().clone(),
+            Self::Arithmetic(_, _, data_type) | Self::Cast(_, data_type) | Self::TryCast(_, data_type) => {
+                data_type.clone()
+            }
+            Self::Case(_, otherwise) => otherwise.data_type(input),
+            Self::Call(function, _) => function.data_type(),
+            _ => DataType::Boolean,
+        }
+    }
+
+    /// Its value for each row of `batch`.
+    pub fn evaluate(&self, batch: &Batch) -> Result<Vector> {
+        match self {
+            Self::Column(position) => Ok(batch.columns[*position].clone()),
+            Self::Literal(value) => Ok(Vector::Constant(value.clone(), batch.rows)),
+            Self::Arithmetic(operator, sides, data_type) => {
+                operator.apply(&sides[0].evaluate(batch)?, &sides[1].evaluate(batch)?, data_type)
+            }
+            Self::Compare(comparison, sides) => {
+                compare::compare(*comparison, &sides[0].evaluate(batch)?, &sides[1].evaluate(batch)?)
+            }
+            Self::Between(input, low, high) => {
+                input.evaluate(batch)?.map(|values| compare::between(values, *low, *high))
+            }
+            Self::In(input, set) => input.evaluate(batch)?.map(|values| set.contains(values)),
+            Self::StartsWith(input, prefix) => input.evaluate(batch)?.map(|text| starts_with(text, prefix)),
+            Self::And(parts) => logic::connect(parts, false, batch),
+            Self::Or(parts) => logic::connect(parts, true, batch),
+            Self::Not(input) => input.evaluate(batch)?.map(|truth| {
+                Ok(Arc::new(arrow::compute::not(convert(truth, &DataType::Boolean)?.as_boolean())?))
+            }),
+            Self::IsNull(input) => Ok(is_null(&input.evaluate(batch)?)),
+            Self::Case(branches, otherwise) => logic::case(branches, otherwise, batch),
+            Self::Cast(input, to) => input.evaluate(batch)?.map(|values| {
+                arithmetic::cast_narrow(values, to).map_or_else(|| convert(&widen(values.clone()), to), Ok)
+            }),
+            Self::TryCast(input, to) => {
+                input.evaluate(batch)?.map(|values| convert_or_null(&widen(values.clone()), to))
+            }
+            Self::Call(function, arguments) => call(&**function, arguments, batch),
+        }
+    }
+}
+
+/// Evaluates each of `expressions`.
+pub(crate) fn evaluate_all(expressions: &[Expr], batch: &Batch) -> Result<Batch> {
+    Ok(Batch {
+        columns: expressions.iter().map(|expression| expression.evaluate(batch)).collect::<Result<_>>()?,
+        rows: batch.rows,
+    })
+}
+
+fn is_null(input: &Vector) -> Vector {
+    let bits = input.nulls().map_or_else(|| BooleanBuffer::new_unset(input.rows()), |nulls| !nulls.inner());
+    Vector::Flat(Arc::new(BooleanArray::new(bits, None)))
+}
+
+fn starts_with(text: &ArrayRef, prefix: &str) -> Result<ArrayRef> {
+    let prefix = arrow::array::StringViewArray::new_scalar(prefix);
+    Ok(Arc::new(arrow::compute::starts_with(&convert(text, &DataType::Utf8View)?, &prefix)?))
+}
+
+fn call(function: &dyn ScalarFunction, arguments: &[Expr], batch: &Batch) -> Result<Vector> {
+    let arguments = evaluate_all(arguments, batch)?;
+    match &arguments.columns[..] {
+        [only] if !function.is_volatile() => {
+            only.map(|values| function.call(&[widen(values.clone())], values.len()))
+        }
+        _ => function.call(&arguments.arrays()?, batch.rows).map(Vector::Flat),
+    }
+}

@@ -1,0 +1,112 @@
+//! Holds each kernel to its scalar twin, and the twin to a plain model.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn both() -> [Isa; 2] {
+    [Isa::SCALAR, Isa::best()]
+}
+
+/// Mostly small, with the edges of 32 and 64 bits among them.
+fn integer() -> impl Strategy<Value = i64> + Clone {
+    let edges = vec![i64::MIN, i64::MAX, i32::MIN.into(), i32::MAX.into(), 1 << 31, -(1 << 31) - 1];
+    prop_oneof![200 => -100..100i64, 1 => any::<i64>(), 2 => proptest::sample::select(edges)]
+}
+
+fn mask_of(bits: impl Iterator<Item = bool>) -> Vec<u64> {
+    let bits: Vec<bool> = bits.collect();
+    bits.chunks(64).map(|bits| bits.iter().rev().fold(0, |word, &bit| word << 1 | u64::from(bit))).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn unpacking_reads_the_bits_in_order(packed in vec(any::<u8>(), 0..200), count in 0..120usize) {
+        let bit = |at: usize| u64::from(packed.get(at / 8).is_some_and(|byte| byte >> (at % 8) & 1 == 1));
+        let model = |width: usize, index: usize| (0..width).map(|at| bit(index * width + at) << at).sum::<u64>();
+        for (width, isa) in (0..=32).flat_map(|width| both().map(|isa| (width, isa))) {
+            let mut out = vec![7; count];
+            unpack(isa, &packed, width, &mut out);
+            prop_assert_eq!(out, (0..count).map(|index| model(width, index) as u32).collect::<Vec<_>>(), "width {}", width);
+        }
+        for width in 33..=64 {
+            prop_assert_eq!(unpack_one(&packed, width, count / 4), model(width, count / 4));
+        }
+    }
+
+    #[test]
+    fn ranges_and_bounds_agree(values in vec(integer(), 1..300), low in integer(), high in integer()) {
+        let narrow: Vec<i32> = values.iter().map(|&value| value as i32).collect();
+        for isa in both() {
+            prop_assert_eq!(between_64(isa, &values, low, high), mask_of(values.iter().map(|value| (low..=high).contains(value))));
+            let (low, high) = (low as i32, high as i32);
+            prop_assert_eq!(between_32(isa, &narrow, low, high), mask_of(narrow.iter().map(|value| (low..=high).contains(value))));
+            prop_assert_eq!(bounds_64(isa, &values), (*values.iter().min().unwrap(), *values.iter().max().unwrap()));
+            prop_assert_eq!(bounds_32(isa, &narrow), (*narrow.iter().min().unwrap(), *narrow.iter().max().unwrap()));
+        }
+    }
+
+    #[test]
+    fn selection_keeps_the_marked_values(values in vec(any::<u64>(), 0..400), share in 0..=100u64) {
+        let is_kept = |value: &u64| value % 100 < share;
+        let (mask, kept) = (mask_of(values.iter().map(is_kept)), values.iter().copied().filter(is_kept).collect::<Vec<_>>());
+        let narrow = |values: &[u64]| values.iter().map(|&value| value as u32).collect::<Vec<_>>();
+        for isa in both() {
+            prop_assert_eq!(&select_64(isa, &values, &mask), &kept);
+            prop_assert_eq!(select_32(isa, &narrow(&values), &mask), narrow(&kept));
+        }
+    }
+
+    #[test]
+    fn arithmetic_is_exact_or_refuses(pairs in vec((integer(), integer()), 0..70), constant in integer()) {
+        type Kernel = fn(Isa, Operand<'_>, Operand<'_>, usize) -> Option<Vec<i64>>;
+        type Model = fn(i64, i64) -> Option<i64>;
+        let (left, right): (Vec<i64>, Vec<i64>) = pairs.into_iter().unzip();
+        let constants = vec![constant; left.len()];
+        let sides = |values| [(Operand::Values(values), values), (Operand::Constant(constant), &constants[..])];
+        for (kernel, model) in [(add as Kernel, i64::checked_add as Model), (subtract, i64::checked_sub), (multiply, i64::checked_mul)] {
+            for ((a, a_values), (b, b_values)) in sides(&left).into_iter().flat_map(|a| sides(&right).map(|b| (a, b))) {
+                let expected: Option<Vec<i64>> = a_values.iter().zip(b_values).map(|(&a, &b)| model(a, b)).collect();
+                for isa in both() {
+                    prop_assert_eq!(&kernel(isa, a, b, left.len()), &expected);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn hashes_agree(pairs in vec(any::<(u64, u64)>(), 0..50)) {
+        let (seeds, words): (Vec<u64>, Vec<u64>) = pairs.iter().copied().unzip();
+        for isa in both() {
+            let mut hashes = seeds.clone();
+            hash_words(isa, &mut hashes, &words);
+            prop_assert_eq!(hashes, pairs.iter().map(|&(seed, word)| hash_word(seed, word)).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn sums_agree(values in vec(prop_oneof![integer(), any::<i64>()], 0..200)) {
+        let floats: Vec<f64> = values.iter().map(|&value| value as f64 / 3.0).collect();
+        let whole: Vec<f64> = values.iter().map(|&value| f64::from(value as i32)).collect();
+        prop_assert_eq!(sum_floats(Isa::best(), &floats).to_bits(), sum_floats(Isa::SCALAR, &floats).to_bits());
+        for isa in both() {
+            prop_assert_eq!(sum_integers(isa, &values), values.iter().map(|&value| i128::from(value)).sum::<i128>());
+            prop_assert_eq!(sum_floats(isa, &whole), whole.iter().sum::<f64>());
+        }
+    }
+}
+
+#[test]
+fn hashes_spread_keys_that_differ_in_few_bits() {
+    for (key_shift, hash_shift) in (0..=50).step_by(5).flat_map(|key| [0, 16, 32, 52].map(|hash| (key, hash)))
+    {
+        let slots: std::collections::HashSet<u64> =
+            (0..4096u64).map(|key| hash_word(0, key << key_shift) >> hash_shift & 4095).collect();
+        // A random function fills 63% of the slots.
+        assert!(slots.len() > 2200, "keys << {key_shift} fill {} slots at bit {hash_shift}", slots.len());
+    }
+}

@@ -1,0 +1,75 @@
+//! Unpacks values of a few bits each.
+
+use super::{Isa, dispatch};
+
+/// Fills `out` with values of `width` bits (at most 32), least significant bit first. Bits past
+/// the end of `packed` count as zeros.
+pub fn unpack(isa: Isa, packed: &[u8], width: usize, out: &mut [u32]) {
+    assert!(width <= 32);
+    let done = dispatch!(isa, avx2(packed, width, out), 0);
+    for (index, value) in out.iter_mut().enumerate().skip(done) {
+        *value = unpack_one(packed, width, index) as u32;
+    }
+}
+
+/// The value at `index`, of `width` bits (at most 64).
+#[inline]
+pub fn unpack_one(packed: &[u8], width: usize, index: usize) -> u64 {
+    let (rest, shift) = (packed.get(index * width / 8..).unwrap_or_default(), index * width % 8);
+    let bits = match rest.first_chunk::<8>() {
+        Some(word) if width <= 56 => u64::from_le_bytes(*word) >> shift,
+        _ => {
+            (rest.iter().take(9).rev().fold(0u128, |bits, &byte| bits << 8 | u128::from(byte)) >> shift)
+                as u64
+        }
+    };
+    bits & !u64::MAX.unbounded_shl(width as u32)
+}
+
+/// Returns how many values it unpacked: eight at a time, while whole loads fit.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn avx2(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
+    use super::lanes::*;
+    if width == 0 {
+        out.fill(0);
+        return out.len();
+    }
+    // Eight values span `width` bytes. Each half of the register is loaded from where its four
+    // start. A lane takes the four bytes from its value's first on, and past 25 bits a fifth.
+    let upper_half = width / 2;
+    let (mut low_bytes, mut fifth_bytes, mut shifts) = ([0u8; 32], [0x80u8; 32], [0u32; 8]);
+    for lane in 0..8 {
+        let first = lane * width / 8 - if lane < 4 { 0 } else { upper_half };
+        (0..4).for_each(|byte| low_bytes[4 * lane + byte] = (first + byte) as u8);
+        fifth_bytes[4 * lane] = (first + 4) as u8;
+        shifts[lane] = (lane * width % 8) as u32;
+    }
+    if width == 31 {
+        // The last value's fifth byte lies outside its half.
+        return 0;
+    }
+    let (low_bytes, fifth_bytes, shifts) = (load(&low_bytes), load(&fifth_bytes), load(&shifts));
+    let (fifth_shifts, mask) = (
+        _mm256_sub_epi32(_mm256_set1_epi32(32), shifts),
+        _mm256_set1_epi32((u32::MAX >> (32 - width)) as i32),
+    );
+    let loadable = packed.len().checked_sub(upper_half + 16).map_or(0, |spare| spare / width + 1);
+    let groups = loadable.min(out.len() / 8);
+    for (group, out) in out.as_chunks_mut::<8>().0[..groups].iter_mut().enumerate() {
+        // SAFETY: `group < loadable`, so 16 bytes from either address lie within `packed`.
+        let bytes = unsafe {
+            let start = packed.as_ptr().add(group * width);
+            _mm256_loadu2_m128i(start.add(upper_half).cast(), start.cast())
+        };
+        let mut values = _mm256_srlv_epi32(_mm256_shuffle_epi8(bytes, low_bytes), shifts);
+        if width > 25 {
+            values = _mm256_or_si256(
+                values,
+                _mm256_sllv_epi32(_mm256_shuffle_epi8(bytes, fifth_bytes), fifth_shifts),
+            );
+        }
+        store(out, _mm256_and_si256(values, mask));
+    }
+    groups * 8
+}

@@ -1,0 +1,100 @@
+//! Rows divided by the hash of their keys, in memory while they fit and on disk after that.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use lakebed_format::memory::Reservation;
+use lakebed_format::spill::Run;
+use lakebed_format::{Error, ErrorKind, Result};
+
+use crate::context::Context;
+use crate::hashing::hash_rows;
+use crate::pipeline::Morsel;
+use crate::vector::{Batch, Vector};
+
+const PARTITION_BITS: u32 = 5;
+/// Keys that this many divisions have not parted are equal.
+const MAX_DEPTH: u32 = 8;
+
+/// One worker's partitions.
+pub(crate) struct Partitions {
+    /// How often these rows were divided before. Each depth has its own hash.
+    depth: u32,
+    held: Vec<Vec<Batch>>,
+    held_bytes: usize,
+    spilled: Vec<Run>,
+    reservation: Reservation,
+    context: Context,
+}
+
+impl Partitions {
+    pub fn new(depth: u32, context: &Context) -> Self {
+        Self {
+            depth,
+            held: vec![Vec::new(); 1 << PARTITION_BITS],
+            held_bytes: 0,
+            spilled: vec![Run::new(&context.spill); 1 << PARTITION_BITS],
+            reservation: context.resources.memory.reserve("partitioning"),
+            context: context.clone(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.iter().all(Vec::is_empty) && self.spilled.iter().all(Run::is_empty)
+    }
+
+    /// Adds the rows of `batch`, whose keys are `keys`.
+    pub fn push(&mut self, batch: &Batch, keys: &Batch) -> Result<()> {
+        if self.depth > MAX_DEPTH {
+            return Err(Error::new(
+                ErrorKind::OutOfMemory,
+                "the rows of one key need more than the memory limit; raise memory_limit",
+            ));
+        }
+        let mut rows = vec![Vec::new(); self.held.len()];
+        for (row, hash) in (0..).zip(hash_rows(keys, u64::from(self.depth) + 1)?) {
+            rows[(hash >> (64 - PARTITION_BITS)) as usize].push(row);
+        }
+        for (held, rows) in self.held.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
+            let part = batch.take(&rows.into())?;
+            // The part must not keep the strings of the other parts alive.
+            let own = |column: &Vector| {
+                column.flat().map(|array| Vector::Flat(lakebed_format::memory::compact(&array)))
+            };
+            let part =
+                Batch { columns: part.columns.iter().map(own).collect::<Result<_>>()?, rows: part.rows };
+            self.held_bytes += part.size_bytes() + 256 * part.columns.len();
+            held.push(part);
+        }
+        if self.held_bytes > self.context.worker_share_bytes() / 2
+            || self.reservation.resize(self.held_bytes).is_err()
+        {
+            self.spill()?;
+        }
+        Ok(())
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        for (held, run) in self.held.iter_mut().zip(&mut self.spilled) {
+            let before = run.size_bytes();
+            Batch::coalesce(std::mem::take(held)).try_for_each(|batch| run.append(&batch?.to_arrow()?))?;
+            self.context.metrics.spilled_bytes.fetch_add(run.size_bytes() - before, Ordering::Relaxed);
+        }
+        self.held_bytes = 0;
+        self.reservation.resize(0)
+    }
+
+    /// The rows of each partition, from all `workers`.
+    pub fn combine(workers: Vec<Self>) -> Vec<Morsel> {
+        let mut partitions: Vec<Vec<Morsel>> = (0..1 << PARTITION_BITS).map(|_| Vec::new()).collect();
+        for worker in workers {
+            let reservation = Arc::new(worker.reservation);
+            for ((parts, held), run) in partitions.iter_mut().zip(worker.held).zip(worker.spilled) {
+                let reservation = reservation.clone();
+                parts.push(Box::new(Batch::coalesce(held).inspect(move |_| _ = &reservation)));
+                parts.push(Box::new(run.read().map(|batch| batch.map(Batch::from))));
+            }
+        }
+        partitions.into_iter().map(|parts| Box::new(parts.into_iter().flatten()) as Morsel).collect()
+    }
+}

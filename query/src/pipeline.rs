@@ -1,0 +1,117 @@
+//! Pipelines: morsels of a source with the operators that need no more than a batch at a time.
+//! Workers take morsels in turn, and push their batches into a state of their own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lakebed_format::Result;
+use rayon::prelude::*;
+
+use crate::context::Context;
+use crate::vector::Batch;
+
+/// The batches of one morsel, made as they are taken.
+pub(crate) type Morsel = Box<dyn Iterator<Item = Result<Batch>> + Send>;
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub morsels: usize,
+    open: Arc<dyn Fn(usize) -> Result<Morsel> + Send + Sync>,
+}
+
+impl Pipeline {
+    pub fn new(morsels: usize, open: impl Fn(usize) -> Result<Morsel> + Send + Sync + 'static) -> Self {
+        Self { morsels, open: Arc::new(open) }
+    }
+
+    /// One morsel for each of `parts`, which is handed over when the morsel is opened.
+    pub fn from_parts<T: Send + 'static>(
+        parts: Vec<T>,
+        open: impl Fn(T) -> Result<Morsel> + Send + Sync + 'static,
+    ) -> Self {
+        let parts: Vec<_> = parts.into_iter().map(|part| std::sync::Mutex::new(Some(part))).collect();
+        Self::new(parts.len(), move |morsel| {
+            let part = lakebed_format::lock(&parts[morsel]).take();
+            part.map_or_else(|| Ok(Box::new(std::iter::empty()) as Morsel), &open)
+        })
+    }
+
+    /// One morsel for each of `batches`.
+    pub fn from_batches(batches: Vec<Batch>) -> Self {
+        Self::from_parts(batches, |batch| Ok(Box::new(std::iter::once(Ok(batch)))))
+    }
+
+    /// The morsels of each of `pipelines`, one after the other.
+    pub fn chain(pipelines: Vec<Self>) -> Self {
+        let starts: Vec<usize> = pipelines
+            .iter()
+            .scan(0, |next, pipeline| Some(std::mem::replace(next, *next + pipeline.morsels)))
+            .collect();
+        Self::new(pipelines.iter().map(|pipeline| pipeline.morsels).sum(), move |morsel| {
+            let position = starts.partition_point(|&start| start <= morsel) - 1;
+            Ok(pipelines[position].open(morsel - starts[position]))
+        })
+    }
+
+    pub fn open(&self, morsel: usize) -> Morsel {
+        (self.open)(morsel).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+    }
+
+    /// Adds a step that makes one batch of each.
+    pub fn map(self, step: impl Fn(Batch) -> Result<Batch> + Send + Sync + 'static) -> Self {
+        let step = Arc::new(step);
+        Self::new(self.morsels, move |morsel| {
+            let step = step.clone();
+            Ok(Box::new(self.open(morsel).map(move |batch| step(batch?))))
+        })
+    }
+
+    /// Counts and times for the operator of `context`, drops empty batches, and heeds cancellation.
+    pub fn measured(self, context: Context) -> Self {
+        Self::new(self.morsels, move |morsel| {
+            let (metrics, cancellation) = (context.metrics.clone(), context.resources.cancellation.clone());
+            let mut batches = metrics.time(|| self.open(morsel));
+            let next = move || {
+                let batch = cancellation
+                    .check()
+                    .map_or_else(|error| Some(Err(error)), |()| metrics.time(|| batches.next()))?;
+                Some(batch.inspect(|batch| _ = metrics.rows.fetch_add(batch.rows as u64, Ordering::Relaxed)))
+            };
+            Ok(Box::new(std::iter::from_fn(next).filter(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })))))
+        })
+    }
+
+    /// Runs to the end, and returns the state of each worker. `push` is told the batch's morsel.
+    pub fn fold<S: Send>(
+        &self,
+        context: &Context,
+        new_state: impl Fn() -> Result<S> + Sync,
+        push: impl Fn(&mut S, usize, Batch) -> Result<()> + Sync,
+    ) -> Result<Vec<S>> {
+        let next = AtomicUsize::new(0);
+        let has_failed = std::sync::atomic::AtomicBool::new(false);
+        let work = || {
+            let mut state = new_state()?;
+            for morsel in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+                .take_while(|&morsel| morsel < self.morsels)
+            {
+                for batch in self.open(morsel) {
+                    if has_failed.load(Ordering::Relaxed) {
+                        return Ok(state);
+                    }
+                    context.metrics.time(|| push(&mut state, morsel, batch?))?;
+                }
+            }
+            Ok(state)
+        };
+        let worker = |_| work().inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
+        match context.resources.threads().min(self.morsels) {
+            // Handing over to a worker would only add its wake-up.
+            0 | 1 => Ok(vec![worker(0)?]),
+            workers => context
+                .resources
+                .pool
+                .install(|| (0..workers).into_par_iter().with_max_len(1).map(worker).collect()),
+        }
+    }
+}

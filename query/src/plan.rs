@@ -1,0 +1,94 @@
+//! Trees of operators. Each operator's module adds the method that makes it.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arrow::datatypes::DataType;
+use lakebed_format::Result;
+use lakebed_format::sort::Batches;
+
+use crate::context::{Context, Metrics};
+use crate::pipeline::Pipeline;
+use crate::stream;
+
+pub(crate) trait Operator: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// Runs whatever must end before the first row can come, and returns the rest.
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline>;
+
+    /// What it has to report beyond rows and time.
+    fn findings(&self) -> Option<String> {
+        None
+    }
+}
+
+/// An operator and its inputs.
+#[derive(Clone)]
+pub struct Plan {
+    operator: Arc<dyn Operator>,
+    inputs: Arc<[Plan]>,
+    types: Vec<DataType>,
+    detail: String,
+    metrics: Arc<Metrics>,
+}
+
+impl Plan {
+    pub(crate) fn new(operator: impl Operator + 'static, inputs: Vec<Self>, types: Vec<DataType>) -> Self {
+        Self {
+            operator: Arc::new(operator),
+            inputs: inputs.into(),
+            types,
+            detail: String::new(),
+            metrics: Arc::default(),
+        }
+    }
+
+    /// The types of its columns.
+    pub fn types(&self) -> &[DataType] {
+        &self.types
+    }
+
+    /// Says, for [`explain`](Self::explain), what the topmost operator does.
+    pub fn described(self, detail: String) -> Self {
+        Self { detail, ..self }
+    }
+
+    /// Runs the plan as far as its first rows. The others are computed as they are taken, a few
+    /// morsels ahead. Columns have no names.
+    pub fn execute(&self, context: &Context) -> Result<Batches<'static>> {
+        Ok(Box::new(stream::in_order(self.start(context)?, context, |batch| batch.to_arrow())))
+    }
+
+    pub(crate) fn start(&self, context: &Context) -> Result<Pipeline> {
+        let context = Context { metrics: self.metrics.clone(), ..context.clone() };
+        context.resources.cancellation.check()?;
+        Ok(self.operator.clone().start(&self.inputs, &context)?.measured(context))
+    }
+
+    /// One line for each operator; with `measured`, what it did too.
+    pub fn explain(&self, measured: bool) -> Vec<String> {
+        let mut line = self.operator.name().to_owned();
+        if !self.detail.is_empty() {
+            let _ = write!(line, ": {}", self.detail);
+        }
+        if measured {
+            let [rows, nanos, spilled] =
+                [&self.metrics.rows, &self.metrics.nanos, &self.metrics.spilled_bytes]
+                    .map(|count| count.load(Ordering::Relaxed));
+            let spilled = (spilled > 0).then(|| format!("spilled_bytes={spilled}"));
+            let extra: String = self
+                .operator
+                .findings()
+                .into_iter()
+                .chain(spilled)
+                .map(|finding| format!(", {finding}"))
+                .collect();
+            let _ = write!(line, " (rows={rows}, time={:.3} ms{extra})", nanos as f64 / 1e6);
+        }
+        let below =
+            self.inputs.iter().flat_map(|input| input.explain(measured)).map(|line| format!("  {line}"));
+        [line].into_iter().chain(below).collect()
+    }
+}

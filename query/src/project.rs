@@ -1,0 +1,55 @@
+//! The operators that look at one row at a time.
+
+use std::sync::Arc;
+
+use lakebed_format::Result;
+
+use crate::context::Context;
+use crate::expr::{Conjuncts, Expr, evaluate_all, narrow_mask};
+use crate::pipeline::Pipeline;
+use crate::plan::{Operator, Plan};
+use crate::vector::Mask;
+
+struct Project(Vec<Expr>);
+
+impl Operator for Project {
+    fn name(&self) -> &'static str {
+        "Project"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        Ok(inputs[0].start(context)?.map(move |batch| evaluate_all(&self.0, &batch)))
+    }
+}
+
+struct Filter(Conjuncts);
+
+impl Operator for Filter {
+    fn name(&self) -> &'static str {
+        "Filter"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        Ok(inputs[0].start(context)?.map(move |batch| {
+            batch.select(
+                &self.0.apply(Mask::all(batch.rows), |part, mask| {
+                    narrow_mask(&self.0.parts[part], &batch, mask)
+                })?,
+            )
+        }))
+    }
+}
+
+impl Plan {
+    /// One column for each of `expressions`.
+    pub fn project(self, expressions: Vec<Expr>) -> Self {
+        let types = expressions.iter().map(|expression| expression.data_type(self.types())).collect();
+        Self::new(Project(expressions), vec![self], types)
+    }
+
+    /// The rows for which `condition` is true.
+    pub fn filter(self, condition: Expr) -> Self {
+        let types = self.types().to_vec();
+        Self::new(Filter(Conjuncts::new(condition)), vec![self], types)
+    }
+}

@@ -1,0 +1,94 @@
+//! Reads ascending ranges of the rows of one column chunk: with our decoder where it knows the
+//! encodings, and with the `parquet` crate's Arrow reader elsewhere.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::new_null_array;
+use arrow::datatypes::DataType;
+use lakebed_format::convert::convert;
+use lakebed_format::read::{ParquetFile, StoredColumn};
+use lakebed_format::{BATCH_ROWS, Error, Result};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+use super::ScanColumn;
+use super::decode::ChunkDecoder;
+use crate::vector::Vector;
+
+/// The Arrow reader is started anew to jump further than this.
+const MAX_DISCARDED_ROWS: usize = 4 * BATCH_ROWS;
+
+pub(super) struct ColumnReader {
+    pages: Pages,
+    /// The rows that were decoded last, and the number of the first of them.
+    current: Vector,
+    start: usize,
+}
+
+enum Pages {
+    Ours(ChunkDecoder),
+    Library {
+        file: Arc<ParquetFile>,
+        group: usize,
+        column: StoredColumn,
+        data_type: DataType,
+        reader: Option<Box<ParquetRecordBatchReader>>,
+    },
+    Missing,
+}
+
+impl ColumnReader {
+    pub fn open(file: &Arc<ParquetFile>, group: usize, wanted: &ScanColumn) -> Result<Self> {
+        let nulls = |rows| Vector::Constant(new_null_array(&wanted.data_type, 1), rows);
+        let Some(column) = file.column(&wanted.field) else {
+            return Ok(Self { pages: Pages::Missing, current: nulls(file.group_rows(group)), start: 0 });
+        };
+        let pages =
+            match column.leaf.filter(|&leaf| ChunkDecoder::knows(file.chunk(group, leaf), &wanted.data_type))
+            {
+                Some(leaf) => Pages::Ours(ChunkDecoder::new(file, group, leaf, &wanted.data_type)?),
+                None => Pages::Library {
+                    file: file.clone(),
+                    group,
+                    column,
+                    data_type: wanted.data_type.clone(),
+                    reader: None,
+                },
+            };
+        Ok(Self { pages, current: nulls(0), start: 0 })
+    }
+
+    pub fn read(&mut self, mut rows: Range<usize>) -> Result<Vector> {
+        let mut parts = Vec::new();
+        while !rows.is_empty() {
+            let end = self.start + self.current.rows();
+            if rows.start >= end {
+                (self.start, self.current) = self
+                    .advance(end, rows.start)?
+                    .ok_or_else(|| Error::corrupt("it has fewer rows than the footer says"))?;
+                continue;
+            }
+            let length = rows.end.min(end) - rows.start;
+            parts.push(self.current.slice(rows.start - self.start, length));
+            rows.start += length;
+        }
+        Vector::concat(&parts)
+    }
+
+    /// Decodes some rows, from `next` or a later row up to `wanted`, and says which is their first.
+    fn advance(&mut self, mut next: usize, wanted: usize) -> Result<Option<(usize, Vector)>> {
+        match &mut self.pages {
+            Pages::Ours(decoder) => decoder.page_at(wanted),
+            Pages::Missing => Ok(None),
+            Pages::Library { file, group, column, data_type, reader } => {
+                if reader.is_none() || wanted - next > MAX_DISCARDED_ROWS {
+                    (*reader, next) = (Some(Box::new(file.arrow_reader(*group, *column, wanted)?)), wanted);
+                }
+                let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose()? else {
+                    return Ok(None);
+                };
+                Ok(Some((next, Vector::Flat(convert(batch.column(0), data_type)?))))
+            }
+        }
+    }
+}

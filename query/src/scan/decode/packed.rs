@@ -1,0 +1,125 @@
+//! The RLE/bit-packing hybrid, and DELTA_BINARY_PACKED.
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::NullBuffer;
+use lakebed_format::{Error, Result};
+
+use super::truncated;
+use crate::kernels::{self, Isa};
+
+fn varint(bytes: &mut &[u8]) -> Result<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first().ok_or_else(truncated)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(Error::corrupt("a number in a page is too long"))
+}
+
+fn zigzag(bytes: &mut &[u8]) -> Result<i64> {
+    varint(bytes).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+}
+
+/// Steps over `slots` packed values, and returns the bytes from their start on. The last run of a
+/// page may be cut short after the `needed` ones.
+fn packed_bytes<'a>(bytes: &mut &'a [u8], width: usize, slots: usize, needed: usize) -> Result<&'a [u8]> {
+    let start = *bytes;
+    *bytes = start.get(slots.saturating_mul(width) / 8..).unwrap_or_default();
+    if start.len() < (needed * width).div_ceil(8) { Err(truncated()) } else { Ok(start) }
+}
+
+enum Run<'a> {
+    Repeated(u32),
+    Packed(&'a [u8]),
+}
+
+/// The next run and its length, which is at most `wanted`.
+fn next_run<'a>(bytes: &mut &'a [u8], width: usize, wanted: usize) -> Result<(Run<'a>, usize)> {
+    let header = varint(bytes)?;
+    let length = (header >> 1) as usize;
+    if header & 1 == 0 {
+        let value = bytes.split_off(..width.div_ceil(8)).ok_or_else(truncated)?;
+        return Ok((
+            Run::Repeated(value.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte))),
+            length.min(wanted),
+        ));
+    }
+    let slots = length.saturating_mul(8);
+    Ok((Run::Packed(packed_bytes(bytes, width, slots, slots.min(wanted))?), slots.min(wanted)))
+}
+
+pub(super) fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec<u32>> {
+    if width > 32 {
+        return Err(Error::corrupt(format!("codes claim {width} bits")));
+    }
+    let (mut values, mut done) = (vec![0; count], 0);
+    while done < count {
+        let (run, length) = next_run(&mut bytes, width, count - done)?;
+        match run {
+            Run::Repeated(value) => values[done..done + length].fill(value),
+            Run::Packed(packed) => {
+                kernels::unpack(Isa::best(), packed, width, &mut values[done..done + length])
+            }
+        }
+        done += length;
+    }
+    Ok(values)
+}
+
+/// Definition levels of one bit; none if no row is NULL.
+pub(super) fn validity(mut bytes: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
+    let mut bits = BooleanBufferBuilder::new(0);
+    while bits.len() < rows {
+        match next_run(&mut bytes, 1, rows - bits.len())? {
+            (Run::Repeated(1), length) if length == rows => return Ok(None),
+            (Run::Repeated(level), length) => bits.append_n(length, level != 0),
+            (Run::Packed(packed), length) => bits.append_packed_range(0..length, packed),
+        }
+    }
+    Ok(Some(NullBuffer::new(bits.finish())).filter(|nulls| nulls.null_count() > 0))
+}
+
+/// Sums wrap, so those of a 32-bit column are right in their low half, which `narrow` takes.
+pub(super) fn deltas<T>(mut bytes: &[u8], count: usize, narrow: impl Fn(i64) -> T) -> Result<Vec<T>> {
+    let (block, miniblocks, total) =
+        (varint(&mut bytes)? as usize, varint(&mut bytes)? as usize, varint(&mut bytes)? as usize);
+    let slots = block.checked_div(miniblocks).unwrap_or(0);
+    if slots == 0 || slots % 8 != 0 || total < count {
+        return Err(Error::corrupt("the header of a delta page is malformed"));
+    }
+    let mut last = zigzag(&mut bytes)?;
+    let mut values = Vec::with_capacity(count);
+    values.push(narrow(last));
+    let mut offsets = vec![0; slots.min(count)];
+    while values.len() < count {
+        let least = zigzag(&mut bytes)?;
+        for &width in bytes.split_off(..miniblocks).ok_or_else(truncated)? {
+            let (width, length) = (usize::from(width), slots.min(count - values.len()));
+            if length == 0 {
+                break;
+            }
+            let packed = packed_bytes(&mut bytes, width, slots, length)?;
+            // A local copy stays in a register.
+            let mut sum = last;
+            let mut next = |offset: u64| {
+                sum = sum.wrapping_add(least.wrapping_add(offset as i64));
+                narrow(sum)
+            };
+            match width {
+                0..=32 => {
+                    kernels::unpack(Isa::best(), packed, width, &mut offsets[..length]);
+                    values.extend(offsets[..length].iter().map(|&offset| next(offset.into())));
+                }
+                33..=64 => {
+                    values.extend((0..length).map(|index| next(kernels::unpack_one(packed, width, index))))
+                }
+                _ => return Err(Error::corrupt(format!("deltas claim {width} bits"))),
+            }
+            last = sum;
+        }
+    }
+    Ok(values)
+}
