@@ -1,0 +1,136 @@
+//! An open lake.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lakebed_format::memory::MemoryBudget;
+use lakebed_format::read::FileCache;
+use lakebed_format::store::{LocalStore, Store};
+use lakebed_format::{Cancellation, Resources, Result};
+use lakebed_txlog::Log;
+use rayon::ThreadPool;
+
+use crate::{Name, Snapshot, Table, TableOptions, Transaction};
+
+/// How to open a lake.
+#[derive(Clone, Debug, Default)]
+pub struct LakeOptions {
+    must_exist: bool,
+    threads: usize,
+    pool: Option<Arc<ThreadPool>>,
+    memory_limit_bytes: Option<usize>,
+    user: Option<String>,
+}
+
+impl LakeOptions {
+    /// Whether to create a lake in a missing or empty folder. The default is to do so.
+    pub fn create(self, create: bool) -> Self {
+        Self { must_exist: !create, ..self }
+    }
+
+    /// The number of worker threads. The default is one for each core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Works on your pool, and starts no threads of its own.
+    pub fn thread_pool(self, pool: Arc<ThreadPool>) -> Self {
+        Self { pool: Some(pool), ..self }
+    }
+
+    /// Bounds the rows that writers and queries hold. The default is three fifths of the memory.
+    pub fn memory_limit_bytes(self, bytes: usize) -> Self {
+        Self { memory_limit_bytes: Some(bytes), ..self }
+    }
+
+    /// The name that commits record. The default is that of the operating system's user.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// Opens the lake in the folder `path`.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Lake> {
+        self.open_store(Arc::new(LocalStore::new(path)?))
+    }
+
+    #[doc(hidden)]
+    pub fn open_store(self, store: Arc<dyn Store>) -> Result<Lake> {
+        let resources = Resources {
+            pool: self.pool.map_or_else(|| Resources::new_pool(self.threads), Ok)?,
+            memory: MemoryBudget::new(
+                self.memory_limit_bytes.unwrap_or_else(MemoryBudget::default_limit_bytes),
+            ),
+            cancellation: Cancellation::default(),
+        };
+        let log =
+            if self.must_exist { Log::open(store.clone()) } else { Log::open_or_create(store.clone()) }?;
+        let user = self.user.or_else(|| {
+            ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
+        });
+        Ok(Lake { log: Arc::new(log), cache: Arc::new(FileCache::new(store)), resources, user })
+    }
+}
+
+/// A folder of tables with one log. Any number of processes may have it open; clones are cheap.
+#[derive(Clone)]
+pub struct Lake {
+    pub(crate) log: Arc<Log>,
+    pub(crate) cache: Arc<FileCache>,
+    pub(crate) resources: Resources,
+    pub(crate) user: Option<String>,
+}
+
+impl Lake {
+    /// Opens the lake in the folder `path`, after creating it if the folder is missing or empty.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(path)
+    }
+
+    /// The way to open a lake with other than the defaults.
+    pub fn options() -> LakeOptions {
+        LakeOptions::default()
+    }
+
+    /// The newest version.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(Snapshot { lake: self.clone(), log: self.log.latest()? })
+    }
+
+    /// A table at the newest version.
+    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
+        self.snapshot()?.table(name)
+    }
+
+    /// Starts a transaction at the newest version.
+    pub fn begin(&self) -> Result<Transaction> {
+        Ok(Transaction::new(self.snapshot()?))
+    }
+
+    /// Creates an empty table, in a transaction of its own.
+    pub fn create_table(&self, name: impl Into<Name>, options: TableOptions) -> Result<Table> {
+        let (name, mut transaction) = (name.into(), self.begin()?);
+        transaction.create_table(&name, options)?;
+        transaction.commit()?.table(name)
+    }
+
+    #[doc(hidden)]
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    #[doc(hidden)]
+    pub fn with_resources(&self, resources: Resources) -> Self {
+        Self { resources, ..self.clone() }
+    }
+
+    #[doc(hidden)]
+    pub fn store(&self) -> &Arc<dyn Store> {
+        self.log.store()
+    }
+}
+
+impl std::fmt::Debug for Lake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Lake").field(&self.store().location()).finish()
+    }
+}

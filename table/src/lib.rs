@@ -1,0 +1,69 @@
+//! Lakebed for engines: open a lake, create tables, append Arrow batches, and scan them fast.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use lakebed_table::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+//! use lakebed_table::{Lake, Schema, TableOptions, Transform, col};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! let batch = RecordBatch::try_from_iter([
+//!     ("id", Arc::new(Int64Array::from(vec![1, 2, 3])) as ArrayRef),
+//!     ("region", Arc::new(StringArray::from(vec!["eu", "us", "eu"]))),
+//! ])?;
+//! let lake = Lake::open(folder.path())?;
+//! let options = TableOptions::new(Schema::from_arrow(&batch.schema())?).partition_by("region", Transform::Identity);
+//! lake.create_table("orders", options)?.append([batch])?;
+//!
+//! let plan = lake.table("orders")?.scan().select(["id"]).filter(col("region").eq("eu")).plan()?;
+//! assert_eq!(plan.exact_filters(), [true]);
+//! let mut rows = 0;
+//! for split in plan.splits() {
+//!     for batch in plan.read_split(split)? {
+//!         rows += batch?.num_rows();
+//!     }
+//! }
+//! assert_eq!(rows, 2);
+//! # Ok::<(), lakebed_table::Error>(())
+//! ```
+//!
+//! Everything is synchronous, and every handle may be shared between threads.
+//!
+//! | module | job |
+//! |---|---|
+//! | `lake`, `name`, `snapshot` | opening a lake, and finding what is in it at a version |
+//! | `options`, `properties` | the shape and the settings of a table |
+//! | `transaction`, `writer` | changes, all or nothing |
+//! | `table`, `scan`, `prune` | reading |
+
+mod lake;
+mod name;
+mod options;
+mod properties;
+mod prune;
+mod scan;
+mod snapshot;
+mod table;
+mod transaction;
+mod writer;
+
+pub use arrow;
+pub use lake::{Lake, LakeOptions};
+pub use lakebed_format::{
+    Column, Error, ErrorKind, Field, FieldId, Filter, Literal, Result, Schema, Transform, Type, col,
+};
+pub use lakebed_txlog::{HistoryEntry, Totals, Version};
+pub use name::Name;
+pub use options::TableOptions;
+pub use scan::{Batches, ScanBuilder, ScanMetrics, ScanPlan, Split};
+pub use snapshot::Snapshot;
+pub use table::Table;
+pub use transaction::Transaction;
+pub use writer::{TableWriter, WrittenFiles};
+
+/// What `lakebed-sql` needs beyond the API. None of it is stable.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::name::INFORMATION_SCHEMA;
+    pub use crate::properties::{check_properties, parse_bytes};
+    pub use crate::prune::Pruned;
+}

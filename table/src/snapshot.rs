@@ -1,0 +1,99 @@
+//! A lake at one version.
+
+use std::sync::Arc;
+
+use lakebed_format::calendar::timestamp_text;
+use lakebed_format::{Error, Result};
+use lakebed_txlog::{Object, ObjectId, Version};
+
+use crate::{Lake, Name, Table};
+
+/// All tables of a lake at one version. Later commits do not change it.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) lake: Lake,
+    pub(crate) log: Arc<lakebed_txlog::Snapshot>,
+}
+
+impl Snapshot {
+    /// Its version.
+    pub fn version(&self) -> Version {
+        self.log.version()
+    }
+
+    /// When that was committed, in microseconds since 1970.
+    pub fn time_micros(&self) -> i64 {
+        self.log.time_micros()
+    }
+
+    /// The lake at an earlier version.
+    pub fn at_version(&self, version: Version) -> Result<Self> {
+        Ok(Self { lake: self.lake.clone(), log: Arc::new(self.log.at(version)?) })
+    }
+
+    /// The lake as it was at an instant, in microseconds since 1970.
+    pub fn at_time(&self, time_micros: i64) -> Result<Self> {
+        match self.log.version_at(time_micros)? {
+            Some(version) => self.at_version(version),
+            None => {
+                let [asked, created] = [time_micros, self.log.at(Version(0))?.time_micros()]
+                    .map(|micros| timestamp_text(micros, 1_000_000));
+                Err(Error::not_found(format!(
+                    "the lake did not exist at {asked} UTC; it was created at {created} UTC"
+                )))
+            }
+        }
+    }
+
+    /// A table.
+    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
+        Table::new(self, self.object(&name.into(), 3)?)
+    }
+
+    /// The full names of all tables.
+    pub fn table_names(&self) -> Vec<Name> {
+        let objects = self
+            .log
+            .children(None)
+            .flat_map(|catalog| self.log.children(Some(catalog.id)))
+            .flat_map(|schema| self.log.children(Some(schema.id)));
+        objects
+            .filter(|object| object.as_table().is_some())
+            .map(|table| self.log.path(table).into())
+            .collect()
+    }
+}
+
+#[doc(hidden)]
+impl Snapshot {
+    pub fn log(&self) -> &lakebed_txlog::Snapshot {
+        &self.log
+    }
+
+    /// The catalog (1 level), schema (2) or object in a schema (3) with this name.
+    pub fn object(&self, name: &Name, levels: usize) -> Result<&Arc<Object>> {
+        let path = name.completed(levels)?;
+        let missing = || {
+            Error::not_found(format!(
+                "{} {} does not exist",
+                ["catalog", "schema", "table"][levels - 1],
+                path.join(".")
+            ))
+        };
+        self.log.find(self.parent(&path)?, path[levels - 1]).ok_or_else(missing)
+    }
+
+    /// What holds the object at `path`.
+    pub(crate) fn parent(&self, path: &[&str]) -> Result<Option<ObjectId>> {
+        let above: Vec<String> = path[..path.len() - 1].iter().map(|&part| part.to_owned()).collect();
+        (!above.is_empty())
+            .then(|| self.object(&above.into(), path.len() - 1).map(|parent| parent.id))
+            .transpose()
+    }
+}
+
+impl std::fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Snapshot").field("lake", &self.lake).field("version", &self.version()).finish()
+    }
+}

@@ -1,0 +1,117 @@
+//! Checkpoints: a small root with the catalog, over one manifest for each table. Each holds the
+//! whole history, and shares the manifests and segments that did not change with the one before.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lakebed_format::Result;
+use lakebed_format::store::Store;
+use serde::{Deserialize, Serialize};
+
+use crate::contents::Contents;
+use crate::frame::{self, Content};
+use crate::record::{Features, Needs};
+use crate::segment::Shelf;
+use crate::snapshot::{Moment, ObjectEntry};
+use crate::{ObjectId, Snapshot, Version};
+
+const ROOTS: &str = "checkpoints";
+const PARTS: &str = "metadata";
+/// The one before the newest stays, for a reader that has just listed it.
+const KEPT_ROOTS: usize = 2;
+
+#[derive(Serialize, Deserialize)]
+struct Root {
+    version: Version,
+    time_micros: i64,
+    features: Features,
+    objects: Vec<Arc<ObjectEntry>>,
+    retired: Shelf<ObjectEntry>,
+    timeline: Shelf<Moment>,
+    manifests: BTreeMap<ObjectId, String>,
+}
+
+fn root_path(version: Version) -> String {
+    format!("{ROOTS}/{:020}.checkpoint", version.0)
+}
+
+/// The versions that have a checkpoint, newest first.
+pub(crate) fn list(store: &dyn Store) -> Result<Vec<Version>> {
+    let mut versions: Vec<_> = store
+        .list(ROOTS)?
+        .iter()
+        .filter_map(|name| name.strip_suffix(".checkpoint")?.parse().ok().map(Version))
+        .collect();
+    versions.sort_unstable_by(|a, b| b.cmp(a));
+    Ok(versions)
+}
+
+/// None if a newer checkpoint has just replaced it.
+pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Snapshot>> {
+    let parse = |body: bytes::Bytes| {
+        let root = frame::from_json::<Root>(&body)
+            .or_else(|error| frame::from_json::<Needs>(&body)?.features.check_readable().and(Err(error)))?;
+        root.features.check_readable()?;
+        if root.version == version {
+            Ok(root)
+        } else {
+            Err(lakebed_format::Error::corrupt(format!("it holds version {}", root.version)))
+        }
+    };
+    Ok(frame::read(&**store, &root_path(version), Content::Checkpoint, parse)?.map(|root| Snapshot {
+        store: store.clone(),
+        moment: Moment { version, time_micros: root.time_micros },
+        features: root.features,
+        catalog: Arc::new(root.objects.into_iter().collect()),
+        retired: root.retired,
+        timeline: root.timeline,
+        tables: root
+            .manifests
+            .into_iter()
+            .map(|(id, path)| (id, Arc::new(Contents::new(id, Some(path)))))
+            .collect(),
+        base: version,
+        files_since_base: 0,
+    }))
+}
+
+/// Stores `snapshot`, and returns it as built on the new checkpoint. The root comes last, so a
+/// checkpoint is whole or absent.
+pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
+    let store = &*snapshot.store;
+    let mut stored = Snapshot { base: snapshot.version(), files_since_base: 0, ..snapshot.clone() };
+    stored.retired.store_recent(store)?;
+    stored.timeline.store_recent(store)?;
+    let mut manifests = BTreeMap::new();
+    for (id, contents) in &mut stored.tables {
+        let path;
+        (*contents, path) = contents.stored(store)?;
+        manifests.insert(*id, path);
+    }
+    store.sync_folder(PARTS)?;
+    let root = Root {
+        version: stored.version(),
+        time_micros: stored.time_micros(),
+        features: stored.features.clone(),
+        objects: stored.catalog.by_id.values().cloned().collect(),
+        retired: stored.retired.clone(),
+        timeline: stored.timeline.clone(),
+        manifests,
+    };
+    if store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?
+        == lakebed_format::store::Put::Exists
+    {
+        // No root names our parts, so nothing may be built on them.
+        return Ok(snapshot.clone());
+    }
+    list(store)?.into_iter().skip(KEPT_ROOTS).try_for_each(|old| store.delete(&root_path(old)))?;
+    Ok(stored)
+}
+
+/// Writes a manifest or a segment, and returns its path.
+pub(crate) fn write_part(store: &dyn Store, extension: &str, frame: &[u8]) -> Result<String> {
+    let path = format!("{PARTS}/{}.{extension}", store.environment().new_id());
+    let mut upload = store.create(&path)?;
+    upload.write(frame)?;
+    upload.finish().map(|()| path)
+}

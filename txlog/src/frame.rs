@@ -1,0 +1,99 @@
+//! The frame around every file of the log: a header, a body, an attachment and a CRC-32.
+
+use bytes::Bytes;
+use lakebed_format::store::Store;
+use lakebed_format::{Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MAGIC: &[u8; 4] = b"LKBD";
+const FORMAT_VERSION: u16 = 1;
+const HEADER_BYTES: usize = 12;
+/// A shorter body fits a disk block as it is.
+const MIN_COMPRESSED_BYTES: usize = 4000;
+
+/// What a frame holds.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub(crate) enum Content {
+    Record = b'R',
+    Checkpoint = b'C',
+    Manifest = b'M',
+    Segment = b'S',
+}
+
+pub(crate) fn encode(content: Content, body: &[u8]) -> Result<Vec<u8>> {
+    let compressed =
+        (body.len() >= MIN_COMPRESSED_BYTES).then(|| zstd::bulk::compress(body, 1).ok()).flatten();
+    let stored = compressed.as_deref().unwrap_or(body);
+    let length =
+        u32::try_from(stored.len()).map_err(|_| Error::invalid("the transaction is too large; divide it"))?;
+    let kinds = [content as u8, compressed.is_some().into()];
+    let mut frame =
+        [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &kinds, &length.to_le_bytes(), stored].concat();
+    frame.extend(crc32fast::hash(&frame).to_le_bytes());
+    Ok(frame)
+}
+
+/// The body. Bytes between it and the CRC are the attachment, which only features refer to.
+pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<Bytes> {
+    let parts = frame
+        .split_last_chunk::<4>()
+        .and_then(|(covered, crc)| Some((covered, covered.first_chunk::<HEADER_BYTES>()?, crc)));
+    let Some((covered, header, crc)) = parts.filter(|_| frame.starts_with(MAGIC)) else {
+        return Err(Error::corrupt("it is truncated or no Lakebed file"));
+    };
+    if crc32fast::hash(covered) != u32::from_le_bytes(*crc) {
+        return Err(Error::corrupt("checksum mismatch"));
+    }
+    let [_, _, _, _, low, high, stored_content, codec, length @ ..] = *header;
+    let version = u16::from_le_bytes([low, high]);
+    if version != FORMAT_VERSION {
+        return Err(Error::unsupported(format!("format version {version}, of a newer Lakebed,")));
+    }
+    let end = HEADER_BYTES + u32::from_le_bytes(length) as usize;
+    match codec {
+        _ if stored_content != content as u8 || end > covered.len() => {
+            Err(Error::corrupt(format!("it is no {content:?} file")))
+        }
+        0 => Ok(frame.slice(HEADER_BYTES..end)),
+        1 => zstd::decode_all(&frame[HEADER_BYTES..end])
+            .map(Bytes::from)
+            .map_err(|cause| Error::corrupt(cause.to_string())),
+        _ => Err(Error::unsupported(format!("the codec {codec}"))),
+    }
+}
+
+pub(crate) fn encode_json(content: Content, value: &impl Serialize) -> Result<Vec<u8>> {
+    encode(content, &to_json(value)?.into_bytes())
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|cause| Error::invalid(cause.to_string()))
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(|cause| Error::corrupt(cause.to_string()))
+}
+
+/// Reads the file at `path`, if there is one, and hands its body to `parse`.
+pub(crate) fn read<T>(
+    store: &dyn Store,
+    path: &str,
+    content: Content,
+    parse: impl FnOnce(Bytes) -> Result<T>,
+) -> Result<Option<T>> {
+    let parsed = store.read(path)?.map(|frame| decode(content, &frame).and_then(parse)).transpose();
+    parsed.map_err(|error| error.within(format_args!("{}/{path}", store.location())))
+}
+
+/// Like [`read`], for a file that the log names.
+pub(crate) fn read_named<T>(
+    store: &dyn Store,
+    path: &str,
+    content: Content,
+    parse: impl FnOnce(Bytes) -> Result<T>,
+) -> Result<T> {
+    read(store, path, content, parse)?
+        .ok_or_else(|| Error::corrupt(format!("{}/{path} is missing", store.location())))
+}

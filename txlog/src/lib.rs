@@ -1,0 +1,38 @@
+//! Lakebed's transaction log: one sequence of versions for a whole lake. It serves the other
+//! Lakebed crates and is not a stable API; `spec/` fixes its bytes.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use lakebed_format::store::MemoryStore;
+//! use lakebed_txlog::{Action, Kind, Log, Object, Proposal, Version};
+//!
+//! let log = Log::open_or_create(Arc::new(MemoryStore::new(1)))?;
+//! let catalog = Object::new(log.new_id(), None, "sales", Kind::Catalog);
+//! let after = log.commit(Proposal::new(Version(0), "CREATE CATALOG", vec![Action::Create(catalog)]))?;
+//! assert!(after.find(None, "SALES").is_some());
+//! assert!(after.at(Version(0))?.find(None, "sales").is_none());
+//! # Ok::<(), lakebed_format::Error>(())
+//! ```
+//!
+//! | module | job |
+//! |---|---|
+//! | `frame`, `record`, `object` | what is stored |
+//! | `snapshot`, `apply`, `contents` | the lake at a version, and what an action does to it |
+//! | `segment`, `checkpoint` | history in a form that opens fast |
+//! | `log` | finding the newest version, and adding one |
+
+mod apply;
+mod checkpoint;
+mod contents;
+mod frame;
+mod log;
+mod object;
+mod record;
+mod segment;
+mod snapshot;
+
+pub use contents::{FileEntry, HistoryEntry, TableView, Totals};
+pub use log::{Log, Proposal};
+pub use object::{DEFAULT_NAME, Kind, Object, ObjectId, TableDefinition, ViewDefinition};
+pub use record::{Action, RemovedFile, RowId, Version};
+pub use snapshot::Snapshot;

@@ -1,0 +1,123 @@
+//! The entries of the catalog.
+
+use std::collections::BTreeMap;
+
+use lakebed_format::{Error, FieldId, Id, PartitionSpec, Result, Schema, SortField, SpecId};
+use serde::{Deserialize, Serialize};
+
+/// The name of a new lake's catalog, and of the first schema of every catalog.
+pub const DEFAULT_NAME: &str = "default";
+
+/// The identity of an object, which outlasts its names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId(pub Id);
+
+/// A catalog, a schema, or something in a schema.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    /// Its identity.
+    pub id: ObjectId,
+    /// What holds it; nothing holds a catalog.
+    pub parent: Option<ObjectId>,
+    /// Unique within the parent, letter case aside.
+    pub name: String,
+    /// The user who created it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// A description for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    /// Settings, and whatever else its users note.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+    /// What it is.
+    pub kind: Kind,
+}
+
+/// What an [`Object`] is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// It holds schemas.
+    Catalog,
+    /// It holds tables and views.
+    Schema,
+    /// It holds rows.
+    Table(TableDefinition),
+    /// A named query.
+    View(ViewDefinition),
+}
+
+/// The shape of a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableDefinition {
+    /// The columns.
+    pub schema: Schema,
+    /// The greatest field id that the table has ever had.
+    pub last_field_id: FieldId,
+    /// Every partitioning that a file may have. New files get the last.
+    pub specs: Vec<PartitionSpec>,
+    /// The order of the rows in new files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sort: Vec<SortField>,
+}
+
+/// A view's query.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ViewDefinition {
+    /// Its text.
+    pub sql: String,
+    /// The catalog and the schema in which its unqualified names are looked up.
+    pub context: [String; 2],
+    /// The names of its columns.
+    pub columns: Vec<String>,
+    /// Whether those are the query's own names, which it must then keep giving.
+    pub is_named_by_query: bool,
+}
+
+impl Object {
+    /// An object with no owner, comment or properties.
+    pub fn new(id: ObjectId, parent: Option<ObjectId>, name: &str, kind: Kind) -> Self {
+        Self {
+            id,
+            parent,
+            name: name.to_owned(),
+            owner: None,
+            comment: None,
+            properties: BTreeMap::new(),
+            kind,
+        }
+    }
+
+    /// Its definition, if it is a table.
+    pub fn as_table(&self) -> Option<&TableDefinition> {
+        if let Kind::Table(table) = &self.kind { Some(table) } else { None }
+    }
+}
+
+impl Kind {
+    /// The word for it.
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Catalog => "catalog",
+            Self::Schema => "schema",
+            Self::Table(_) => "table",
+            Self::View(_) => "view",
+        }
+    }
+}
+
+impl TableDefinition {
+    /// The partitioning of new files.
+    pub fn current_spec(&self) -> Result<&PartitionSpec> {
+        self.specs.last().ok_or_else(|| Error::corrupt("a table has no partition spec"))
+    }
+
+    /// The partitioning of a file.
+    pub fn spec(&self, id: SpecId) -> Result<&PartitionSpec> {
+        self.specs
+            .iter()
+            .find(|spec| spec.id == id)
+            .ok_or_else(|| Error::corrupt(format!("the table has no partition spec {}", id.0)))
+    }
+}

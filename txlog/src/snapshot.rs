@@ -1,0 +1,163 @@
+//! The lake at one version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lakebed_format::store::Store;
+use lakebed_format::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::contents::Contents;
+use crate::record::Features;
+use crate::segment::Shelf;
+use crate::{Object, ObjectId, TableView, Version};
+
+/// One state of an object, and the versions in which it held.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ObjectEntry {
+    pub added: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed: Option<Version>,
+    pub object: Arc<Object>,
+}
+
+/// When a version was committed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Moment {
+    pub version: Version,
+    pub time_micros: i64,
+}
+
+/// The objects of one version.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Catalog {
+    pub by_id: BTreeMap<ObjectId, Arc<ObjectEntry>>,
+    by_name: BTreeMap<(Option<ObjectId>, String), ObjectId>,
+}
+
+impl Catalog {
+    pub fn insert(&mut self, entry: Arc<ObjectEntry>) {
+        self.by_name.insert((entry.object.parent, entry.object.name.to_lowercase()), entry.object.id);
+        self.by_id.insert(entry.object.id, entry);
+    }
+
+    pub fn remove(&mut self, id: ObjectId) -> Option<Arc<ObjectEntry>> {
+        let entry = self.by_id.remove(&id)?;
+        self.by_name.remove(&(entry.object.parent, entry.object.name.to_lowercase()));
+        Some(entry)
+    }
+}
+
+impl FromIterator<Arc<ObjectEntry>> for Catalog {
+    fn from_iter<I: IntoIterator<Item = Arc<ObjectEntry>>>(entries: I) -> Self {
+        let mut catalog = Self::default();
+        entries.into_iter().for_each(|entry| catalog.insert(entry));
+        catalog
+    }
+}
+
+/// The lake at one version. It never changes, and it can go back to any earlier one.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) moment: Moment,
+    pub(crate) features: Features,
+    pub(crate) catalog: Arc<Catalog>,
+    /// Earlier states of objects, and dropped ones.
+    pub(crate) retired: Shelf<ObjectEntry>,
+    pub(crate) timeline: Shelf<Moment>,
+    /// Of dropped tables too.
+    pub(crate) tables: BTreeMap<ObjectId, Arc<Contents>>,
+    /// The version of the checkpoint that this was built on.
+    pub(crate) base: Version,
+    /// The files that transactions since then have added or removed.
+    pub(crate) files_since_base: usize,
+}
+
+impl Snapshot {
+    pub(crate) fn empty(store: Arc<dyn Store>) -> Self {
+        Self {
+            store,
+            moment: Moment::default(),
+            features: Features::default(),
+            catalog: Arc::default(),
+            retired: Shelf::default(),
+            timeline: Shelf::default(),
+            tables: BTreeMap::new(),
+            base: Version::default(),
+            files_since_base: 0,
+        }
+    }
+
+    /// Its version.
+    pub fn version(&self) -> Version {
+        self.moment.version
+    }
+
+    /// When that was committed, in microseconds since 1970.
+    pub fn time_micros(&self) -> i64 {
+        self.moment.time_micros
+    }
+
+    /// The object with this id.
+    pub fn object(&self, id: ObjectId) -> Option<&Arc<Object>> {
+        self.catalog.by_id.get(&id).map(|entry| &entry.object)
+    }
+
+    /// The object called `name`, in any letter case, within `parent` or among the catalogs.
+    pub fn find(&self, parent: Option<ObjectId>, name: &str) -> Option<&Arc<Object>> {
+        self.object(*self.catalog.by_name.get(&(parent, name.to_lowercase()))?)
+    }
+
+    /// The objects within `parent`, or the catalogs, by name.
+    pub fn children(&self, parent: Option<ObjectId>) -> impl Iterator<Item = &Arc<Object>> {
+        let names = self
+            .catalog
+            .by_name
+            .range((parent, String::new())..)
+            .take_while(move |((other, _), _)| *other == parent);
+        names.filter_map(|(_, id)| self.object(*id))
+    }
+
+    /// The names of an object's catalog and schema, as far as it has them, and its own.
+    pub fn path(&self, object: &Object) -> Vec<String> {
+        let mut path =
+            object.parent.and_then(|id| self.object(id)).map_or_else(Vec::new, |parent| self.path(parent));
+        path.push(object.name.clone());
+        path
+    }
+
+    /// The files and the history of a table.
+    pub fn table(&self, id: ObjectId) -> Result<TableView> {
+        let contents = self
+            .tables
+            .get(&id)
+            .ok_or_else(|| Error::corrupt(format!("the table {} has no manifest", id.0)))?;
+        Ok(TableView { store: self.store.clone(), contents: contents.clone(), version: self.version() })
+    }
+
+    /// The lake at an earlier version.
+    pub fn at(&self, version: Version) -> Result<Self> {
+        let moment = self
+            .timeline
+            .last_where(&*self.store, |moment| moment.version <= version)?
+            .filter(|_| version <= self.version());
+        let moment = moment.ok_or_else(|| {
+            Error::not_found(format!("there is no version {version}; the newest is {}", self.version()))
+        })?;
+        let retired = self.retired.read(&*self.store, |segment| {
+            segment.first_version <= version && version < segment.last_version
+        })?;
+        let held = |entry: &&Arc<ObjectEntry>| {
+            entry.added <= version && entry.removed.is_none_or(|removed| version < removed)
+        };
+        let catalog = retired.chain(self.catalog.by_id.values()).filter(held).cloned().collect();
+        Ok(Self { moment: *moment, catalog: Arc::new(catalog), ..self.clone() })
+    }
+
+    /// The newest version that was committed at or before an instant, if the lake is that old.
+    pub fn version_at(&self, time_micros: i64) -> Result<Option<Version>> {
+        let moment = self.timeline.last_where(&*self.store, |moment| moment.time_micros <= time_micros)?;
+        Ok(moment.map(|moment| moment.version.min(self.version())))
+    }
+}
