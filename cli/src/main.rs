@@ -1,0 +1,114 @@
+//! The `lakebed` command.
+//!
+//! | module | job |
+//! |---|---|
+//! | `runner` | runs statements, and reports on them |
+//! | `shell` | reads them from a person |
+//! | `output` | writes rows as a table, CSV or JSON |
+//! | `progress` | the bar for long statements |
+
+mod output;
+mod progress;
+mod runner;
+mod shell;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use lakebed_table::internal::parse_bytes;
+use lakebed_table::{Error, Lake, Result};
+
+use output::Format;
+use runner::Runner;
+
+/// Batches are allocated and freed at a high rate, by several threads.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// An embeddable lakehouse table format.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run SQL on a lake: from -c and -f, else from standard input, or in a shell on a terminal
+    Sql(SqlArguments),
+}
+
+#[derive(Args)]
+struct SqlArguments {
+    /// The lake's folder; created if it is missing or empty
+    lake: PathBuf,
+    /// Statements to run; may be repeated
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+    /// A file of statements to run, after those of -c
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// How to write result rows
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+    /// Print each statement's time on standard error
+    #[arg(long)]
+    timing: bool,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Memory for the rows that statements hold, such as 2GB [default: 60% of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = memory_size)]
+    memory_limit: Option<usize>,
+}
+
+fn memory_size(text: &str) -> Result<usize, &'static str> {
+    parse_bytes(text)
+        .filter(|&bytes| bytes >= lakebed_format::memory::MIN_LIMIT_BYTES)
+        .map(|bytes| bytes as usize)
+        .ok_or("expected a size of at least 4MB, such as 2GB")
+}
+
+fn sql(arguments: SqlArguments) -> Result<()> {
+    let file = arguments
+        .file
+        .map(|path| std::fs::read_to_string(&path).map_err(|cause| Error::io("read", path.display(), &cause)))
+        .transpose()?;
+    let options = Lake::options().threads(arguments.threads.map_or(0, usize::from));
+    let lake = arguments
+        .memory_limit
+        .into_iter()
+        .fold(options, lakebed_table::LakeOptions::memory_limit_bytes)
+        .open(&arguments.lake)?;
+    let mut runner = Runner::new(lake, arguments.format, arguments.timing);
+    match (&arguments.command[..], file) {
+        ([], None) if std::io::stdin().is_terminal() => shell::run(&mut runner),
+        ([], None) => runner.run_stream(std::io::stdin().lock()),
+        (commands, file) => {
+            commands.iter().chain(&file).try_for_each(|text| runner.run_stream(text.as_bytes()))
+        }
+    }
+}
+
+/// Writes a line for people. There is nobody to tell if that fails.
+fn say(line: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+fn main() -> ExitCode {
+    // The libraries turn a dependency's panic into an error, which is reported like any other.
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
+    let Command::Sql(arguments) = Arguments::parse().command;
+    match lakebed_format::contain_panic(lakebed_table::ErrorKind::Invalid, || sql(arguments)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            say(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Runs statements. Rows go to standard output, and everything else to standard error.
+
+use std::io::{BufRead, BufWriter};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use lakebed_sql::{Output, Script, Session};
+use lakebed_table::{Error, Lake, Result};
+
+use crate::output::{self, Format};
+use crate::progress::ProgressBar;
+use crate::say;
+
+/// What shells report for a process that Ctrl-C has ended.
+const INTERRUPTED_STATUS: i32 = 130;
+
+pub struct Runner {
+    session: Session,
+    format: Format,
+    timing: bool,
+    is_busy: Arc<AtomicBool>,
+}
+
+impl Runner {
+    pub fn new(lake: Lake, format: Format, timing: bool) -> Self {
+        let (session, is_busy) = (Session::new(lake), Arc::new(AtomicBool::new(false)));
+        let (monitor, was_busy) = (session.monitor(), is_busy.clone());
+        // The first Ctrl-C cancels the statement. A second, or one between statements, ends the
+        // process, as it does if no handler can be set; a commit is atomic either way.
+        let _ = ctrlc::set_handler(move || {
+            if was_busy.swap(false, Ordering::Relaxed) {
+                monitor.cancel()
+            } else {
+                std::process::exit(INTERRUPTED_STATUS)
+            }
+        });
+        Self { session, format, timing, is_busy }
+    }
+
+    /// Runs each statement as its `;` arrives, and stops at the first error.
+    pub fn run_stream(&mut self, mut input: impl BufRead) -> Result<()> {
+        let (mut script, mut bytes) = (Script::default(), Vec::new());
+        // A `;` is one byte, so no character is ever cut in two.
+        while input
+            .read_until(b';', &mut bytes)
+            .map_err(|cause| Error::io("read", "standard input", &cause))?
+            > 0
+        {
+            script
+                .push(std::str::from_utf8(&bytes).map_err(|_| Error::invalid("the SQL is not UTF-8 text"))?);
+            bytes.clear();
+            std::iter::from_fn(|| script.next_statement()).try_for_each(|statement| self.run(&statement))?;
+        }
+        script.finish().map_or(Ok(()), |statement| self.run(&statement))
+    }
+
+    pub fn run(&mut self, statement: &str) -> Result<()> {
+        let start = Instant::now();
+        self.is_busy.store(true, Ordering::Relaxed);
+        let outcome = self.execute(statement);
+        self.is_busy.store(false, Ordering::Relaxed);
+        let elapsed = start.elapsed();
+        outcome?.into_iter().for_each(say);
+        if self.timing {
+            say(format_args!("time: {:.3} ms", elapsed.as_secs_f64() * 1000.0));
+        }
+        Ok(())
+    }
+
+    /// Returns what there is to say.
+    fn execute(&mut self, statement: &str) -> Result<Option<String>> {
+        let mut bar = ProgressBar::start(self.session.monitor());
+        match self.session.execute(statement)? {
+            Output::Rows(batches) => {
+                let schema = batches.schema().clone();
+                let batches = batches.inspect(|_| bar.make_way_for_rows());
+                output::write(
+                    self.format,
+                    &schema,
+                    batches,
+                    &mut BufWriter::with_capacity(1 << 16, std::io::stdout().lock()),
+                )
+                .map(|()| None)
+            }
+            Output::Done { message, .. } => Ok(Some(message)),
+            _ => Ok(None),
+        }
+    }
+}

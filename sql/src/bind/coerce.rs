@@ -1,0 +1,190 @@
+//! Lakebed's rules for types, put in before and after DataFusion's.
+//!
+//! DataFusion would compare a double with `0.1` as decimals, and a timestamp with a string in
+//! nanoseconds, which cannot hold the year 9999. Its constant folding would truncate in casts and
+//! wrap in arithmetic.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_common::{DFSchema, Result, ScalarValue};
+use datafusion_expr::expr_rewriter::NamePreserver;
+use datafusion_expr::utils::merge_schema;
+use datafusion_expr::{Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, lit};
+use lakebed_query::Arithmetic;
+
+use crate::functions::{arithmetic, cast};
+
+/// Functions whose arguments all become one type.
+const UNIFYING_FUNCTIONS: [&str; 7] =
+    ["coalesce", "nvl", "nullif", "greatest", "least", "make_array", "ifnull"];
+
+/// Applies `rewrite` to every expression of the plan, innermost first, and keeps their names.
+fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Expr>,
+    node: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let rewrite_node = |plan: LogicalPlan| {
+        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+        let plan = plan.map_expressions(|expression| {
+            let name = names.save(&expression);
+            let rewritten = expression.transform_up(|inner| rewrite(inner, &schema).map(Transformed::yes))?;
+            Ok(rewritten.update_data(|expression| name.restore(expression)))
+        })?;
+        node(plan.data).map(Transformed::yes)
+    };
+    Ok(plan.transform_up_with_subqueries(rewrite_node)?.data)
+}
+
+/// Casts the operands that DataFusion would give the wrong common type.
+pub(super) fn unify_operands(plan: LogicalPlan) -> Result<LogicalPlan> {
+    rewrite_expressions(plan, unify_expression, |plan| match plan {
+        LogicalPlan::Union(union) => unify_union(union),
+        other => other.recompute_schema(),
+    })
+}
+
+/// The type that operands of these types are cast to, if DataFusion would not find it.
+fn common_type(types: &[DataType]) -> Option<DataType> {
+    let is_moment = |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+    let known = || types.iter().filter(|data_type| !data_type.is_null() && !data_type.is_string());
+    if known().any(DataType::is_floating) && known().all(DataType::is_numeric) {
+        return Some(if types.contains(&DataType::Float64) { DataType::Float64 } else { DataType::Float32 });
+    }
+    if known().all(is_moment) {
+        let timestamps = || {
+            types.iter().filter_map(|data_type| {
+                if let DataType::Timestamp(unit, zone) = data_type { Some((*unit, zone)) } else { None }
+            })
+        };
+        let unit = timestamps().map(|(unit, _)| unit).max()?.max(TimeUnit::Microsecond);
+        return Some(DataType::Timestamp(unit, timestamps().find_map(|(_, zone)| zone.clone())));
+    }
+    let first = known().next()?;
+    (matches!(first, DataType::Boolean | DataType::FixedSizeBinary(16))
+        && known().all(|other| other == first))
+    .then(|| first.clone())
+}
+
+fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) {
+    let operands: Vec<&mut Expr> = operands.into_iter().collect();
+    let Ok(types) = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()
+    else {
+        return;
+    };
+    let Some(common) = common_type(&types) else { return };
+    for (operand, _) in operands.into_iter().zip(types).filter(|(_, data_type)| *data_type != common) {
+        *operand = Expr::Cast(Cast::new(Box::new(std::mem::take(operand)), common.clone()));
+    }
+}
+
+fn unify_expression(mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
+    use Operator::*;
+    let is_exact = |operand: &Expr| {
+        operand.get_type(schema).is_ok_and(|data_type| data_type.is_integer() || data_type.is_decimal())
+    };
+    let is_number = |operand: &Expr| operand.get_type(schema).is_ok_and(|data_type| data_type.is_numeric());
+    match &mut expression {
+        Expr::Negative(operand) if is_exact(operand) => {
+            return Ok(arithmetic::call(Arithmetic::Multiply, std::mem::take(operand), lit(-1i8)));
+        }
+        Expr::BinaryExpr(binary) => {
+            let operator = match binary.op {
+                Plus => Some(Arithmetic::Add),
+                Minus => Some(Arithmetic::Subtract),
+                Multiply => Some(Arithmetic::Multiply),
+                Divide => Some(Arithmetic::Divide),
+                Modulo => Some(Arithmetic::Remainder),
+                _ => None,
+            };
+            if let Some(operator) = operator.filter(|_| is_number(&binary.left) && is_number(&binary.right)) {
+                return Ok(arithmetic::call(
+                    operator,
+                    std::mem::take(&mut binary.left),
+                    std::mem::take(&mut binary.right),
+                ));
+            }
+            if matches!(binary.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom) {
+                unify([&mut *binary.left, &mut *binary.right], schema);
+            }
+        }
+        Expr::Between(between) => unify([&mut *between.expr, &mut *between.low, &mut *between.high], schema),
+        Expr::InList(list) => unify([&mut *list.expr].into_iter().chain(&mut list.list), schema),
+        Expr::Case(case) => {
+            if let Some(operand) = &mut case.expr {
+                unify(
+                    [&mut **operand]
+                        .into_iter()
+                        .chain(case.when_then_expr.iter_mut().map(|(when, _)| &mut **when)),
+                    schema,
+                );
+            }
+            unify(
+                case.when_then_expr
+                    .iter_mut()
+                    .map(|(_, then)| &mut **then)
+                    .chain(case.else_expr.as_deref_mut()),
+                schema,
+            );
+        }
+        Expr::ScalarFunction(call) if UNIFYING_FUNCTIONS.contains(&call.name()) => {
+            unify(&mut call.args, schema)
+        }
+        // A number that only fits 64 bits unsigned is a decimal like the longer ones.
+        Expr::Literal(ScalarValue::UInt64(Some(value @ 0x8000_0000_0000_0000..)), _) => {
+            return Ok(lit(ScalarValue::Decimal128(Some((*value).into()), 20, 0)));
+        }
+        _ => {}
+    }
+    Ok(expression)
+}
+
+fn unify_union(union: Union) -> Result<LogicalPlan> {
+    let column_types = |position: usize| {
+        union
+            .inputs
+            .iter()
+            .map(|input| input.schema().field(position).data_type().clone())
+            .collect::<Vec<_>>()
+    };
+    let common: Vec<Option<DataType>> =
+        (0..union.schema.fields().len()).map(|position| common_type(&column_types(position))).collect();
+    let cast_input = |input: &Arc<LogicalPlan>| {
+        let is_right = |(field, common): (&Arc<arrow::datatypes::Field>, &Option<DataType>)| {
+            common.as_ref().is_none_or(|common| common == field.data_type())
+        };
+        if input.schema().fields().iter().zip(&common).all(is_right) {
+            return Ok(input.clone());
+        }
+        let column = |(column, common): (datafusion_common::Column, &Option<DataType>)| match common {
+            Some(common) => Expr::Cast(Cast::new(Box::new(Expr::Column(column.clone())), common.clone()))
+                .alias_qualified(column.relation, column.name),
+            None => Expr::Column(column),
+        };
+        LogicalPlanBuilder::from(input.clone())
+            .project(input.schema().columns().into_iter().zip(&common).map(column))?
+            .build()
+            .map(Arc::new)
+    };
+    Ok(LogicalPlan::Union(Union::try_new_with_loose_types(
+        union.inputs.iter().map(cast_input).collect::<Result<_>>()?,
+    )?))
+}
+
+/// Replaces each cast that could lose anything with a function, which the optimizer folds by
+/// Lakebed's rules and does not move.
+pub(super) fn guard_casts(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let guard = |expression: Expr, schema: &DFSchema| {
+        let (input, field, is_try) = match &expression {
+            Expr::Cast(cast) => (&cast.expr, &cast.field, false),
+            Expr::TryCast(cast) => (&cast.expr, &cast.field, true),
+            _ => return Ok(expression),
+        };
+        let (from, to) = (input.get_type(schema)?, field.data_type());
+        let is_arrows = cast::is_widening(&from, to) || matches!(to, DataType::Interval(_));
+        Ok(if is_arrows { expression } else { cast::call((**input).clone(), to.clone(), is_try) })
+    };
+    rewrite_expressions(plan, guard, Ok)
+}

@@ -1,0 +1,319 @@
+//! From a query to an optimized logical plan, by DataFusion's front end under Lakebed's rules.
+
+mod coerce;
+mod expressions;
+mod names;
+mod prepare;
+mod relation;
+
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion_common::config::ConfigOptions;
+use datafusion_common::{DFSchema, TableReference};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
+use datafusion_expr::{
+    AggregateUDF, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
+};
+use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext};
+use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use datafusion_sql::sqlparser::ast;
+use lakebed_format::convert::convert;
+use lakebed_format::{Error, Result, Type, lock};
+use lakebed_query::{Context, Plan};
+use lakebed_table::{Batches, Name, Snapshot};
+use lakebed_txlog::{Kind, Object, ViewDefinition};
+
+pub(crate) use names::{Names, visible_name};
+
+use crate::error::{IntoOurs, external};
+use crate::functions::FUNCTIONS;
+use crate::lower::Lowering;
+use crate::session::Session;
+
+const MAX_VIEW_DEPTH: usize = 32;
+
+/// What a statement's names and functions refer to.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub snapshot: Snapshot,
+    /// The catalog and schema of unqualified names.
+    pub place: [String; 2],
+    pub time_zone: Arc<str>,
+    pub now_micros: i64,
+    pub config: Arc<ConfigOptions>,
+    pub context: Context,
+    /// The views that are being expanded.
+    view_depth: usize,
+}
+
+/// A query that is ready to run.
+pub(crate) struct Query {
+    pub plan: Plan,
+    pub names: Vec<String>,
+}
+
+impl Scope {
+    pub fn new(session: &Session, snapshot: Snapshot) -> Result<Self> {
+        let mut config = ConfigOptions::default();
+        config.set("datafusion.execution.time_zone", &session.settings.time_zone).ours()?;
+        config.sql_parser.enable_subquery_sort_elimination = false;
+        config.optimizer.enable_leaf_expression_pushdown = false;
+        Ok(Self {
+            // A clock that went back must not hide what was just committed.
+            now_micros: session.lake().store().environment().now_micros().max(snapshot.time_micros()),
+            snapshot,
+            place: session.place.clone(),
+            time_zone: session.settings.time_zone.clone(),
+            config: Arc::new(config),
+            context: Context::new(session.settings.resources.clone())
+                .with_progress(session.monitor.progress.clone()),
+            view_depth: 0,
+        })
+    }
+
+    /// The full name of a catalog (1 level), a schema (2) or something in a schema (3).
+    pub fn name(&self, path: &[String], levels: usize) -> Name {
+        self.place[..levels.saturating_sub(path.len()).min(2)]
+            .iter()
+            .chain(path)
+            .cloned()
+            .collect::<Vec<_>>()
+            .into()
+    }
+
+    /// The Arrow type of a column in queries: instants bear the session's zone.
+    pub fn arrow_type(&self, column: &Type) -> DataType {
+        match column.to_arrow() {
+            DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(unit, Some(self.time_zone.clone())),
+            other => other,
+        }
+    }
+
+    pub fn query(&self, query: &ast::Query) -> Result<Query> {
+        let (logical, names) = self.bind(query)?;
+        Ok(Query { plan: Lowering::new(self).plan(&self.optimize(logical)?)?, names })
+    }
+
+    /// The columns of a table or a view.
+    pub fn columns_of(&self, object: &Object) -> Result<Vec<lakebed_format::Field>> {
+        match &object.kind {
+            Kind::View(view) => {
+                let (plan, _) = self.within_view(view)?.bind(&*crate::syntax::parse_query(&view.sql)?)?;
+                let plan = self.optimize(plan)?;
+                view.columns
+                    .iter()
+                    .zip(plan.schema().fields())
+                    .map(|(name, field)| stored_column(name, field.data_type()))
+                    .collect()
+            }
+            _ => Ok(object.as_table().map(|table| table.schema.fields().to_vec()).unwrap_or_default()),
+        }
+    }
+
+    fn within_view(&self, view: &ViewDefinition) -> Result<Self> {
+        if self.view_depth >= MAX_VIEW_DEPTH {
+            return Err(Error::invalid(format!(
+                "it refers to itself, or views nest more than {MAX_VIEW_DEPTH} deep"
+            )));
+        }
+        Ok(Self { place: view.context.clone(), view_depth: self.view_depth + 1, ..self.clone() })
+    }
+
+    /// The value of an expression that reads no column.
+    pub fn constant(&self, expression: &ast::Expr) -> Result<ArrayRef> {
+        let plan = Lowering::new(self).plan(&self.optimize(self.bind_expression(expression)?)?)?;
+        let batch = plan.execute(&self.context)?.next().transpose()?;
+        batch
+            .map(|batch| batch.column(0).clone())
+            .ok_or_else(|| Error::invalid(format!("{expression} has no value")))
+    }
+
+    /// An expression that reads no column, to be evaluated for each of many rows.
+    pub fn row_expression(&self, expression: &ast::Expr) -> Result<lakebed_query::Expr> {
+        match self.optimize(self.bind_expression(expression)?)? {
+            LogicalPlan::Projection(projection) => {
+                Lowering::new(self).expression(&projection.expr[0], projection.input.schema())
+            }
+            _ => Err(Error::unsupported(format!("{expression} as a default"))),
+        }
+    }
+
+    fn bind_expression(&self, expression: &ast::Expr) -> Result<LogicalPlan> {
+        let (binder, mut expression) = (Binder::new(self, Names::default()), expression.clone());
+        prepare::prepare(&mut expression, &mut lock(&binder.shared.names))?;
+        let bound = binder
+            .planner()
+            .sql_to_expr(expression, &DFSchema::empty(), &mut PlannerContext::new())
+            .ours()?;
+        LogicalPlanBuilder::empty(true).project([bound]).and_then(LogicalPlanBuilder::build).ours()
+    }
+
+    /// The plan as written, and the names of its columns.
+    pub fn bind(&self, query: &ast::Query) -> Result<(LogicalPlan, Vec<String>)> {
+        let mut names = Names::default();
+        loop {
+            let (binder, mut query) = (Binder::new(self, names), Box::new(query.clone()));
+            prepare::prepare(&mut query, &mut lock(&binder.shared.names))?;
+            let plan = binder.planner().sql_statement_to_plan(ast::Statement::Query(query)).ours();
+            names = std::mem::take(&mut lock(&binder.shared.names));
+            if !names.must_bind_again() {
+                let plan = plan?;
+                let columns =
+                    plan.schema().fields().iter().map(|field| names.spelling(field.name())).collect();
+                return Ok((plan, columns));
+            }
+        }
+    }
+
+    fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let plan = coerce::unify_operands(plan).ours()?;
+        let plan =
+            coerce::guard_casts(Analyzer::new().execute_and_check(plan, &self.config, |_, _| {}).ours()?)
+                .ours()?;
+        let now = chrono::DateTime::from_timestamp_micros(self.now_micros).unwrap_or_default();
+        let context = OptimizerContext::new_with_config_options(self.config.clone())
+            .with_query_execution_start_time(now);
+        Optimizer::new().optimize(plan, &context, |_, _| {}).ours()
+    }
+}
+
+/// The column of a table that holds a query's. In queries, sixteen fixed bytes are a UUID.
+pub(crate) fn stored_column(name: &str, data_type: &DataType) -> Result<lakebed_format::Field> {
+    match data_type {
+        DataType::FixedSizeBinary(16) => Ok(lakebed_format::Field::new(name, Type::Uuid)),
+        _ => lakebed_format::Field::from_arrow(&Field::new(name, data_type.clone(), true)),
+    }
+}
+
+impl Query {
+    pub fn execute(&self, context: &Context) -> Result<Batches> {
+        let field = |(name, data_type): (&String, &DataType)| match data_type {
+            DataType::FixedSizeBinary(16) => lakebed_format::Field::new(name, Type::Uuid).to_arrow(),
+            _ => Field::new(name, data_type.clone(), true),
+        };
+        let schema =
+            Arc::new(Schema::new(self.names.iter().zip(self.plan.types()).map(field).collect::<Vec<_>>()));
+        let named = schema.clone();
+        let name = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            let columns = columns
+                .iter()
+                .zip(named.fields())
+                .map(|(column, field)| convert(column, field.data_type()))
+                .collect::<Result<_>>()?;
+            Ok(RecordBatch::try_new_with_options(
+                named.clone(),
+                columns,
+                &RecordBatchOptions::new().with_row_count(Some(rows)),
+            )?)
+        };
+        Ok(Batches::new(schema, Box::new(self.plan.execute(context)?.map(name))))
+    }
+}
+
+/// What DataFusion's planner and its hooks share while they bind one query.
+struct Shared {
+    scope: Scope,
+    names: Mutex<Names>,
+}
+
+impl std::fmt::Debug for Shared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Lakebed")
+    }
+}
+
+struct Binder {
+    shared: Arc<Shared>,
+    expression_planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planners: [Arc<dyn RelationPlanner>; 1],
+}
+
+impl Binder {
+    fn new(scope: &Scope, names: Names) -> Self {
+        let shared = Arc::new(Shared { scope: scope.clone(), names: Mutex::new(names) });
+        let expression_planners = [shared.clone() as Arc<dyn ExprPlanner>]
+            .into_iter()
+            .chain(FUNCTIONS.planners.iter().cloned())
+            .collect();
+        Self { expression_planners, relation_planners: [shared.clone()], shared }
+    }
+
+    fn planner(&self) -> SqlToRel<'_, Self> {
+        let options = ParserOptions::new()
+            .with_parse_float_as_decimal(true)
+            .with_enable_ident_normalization(false)
+            .with_collect_spans(true);
+        SqlToRel::new_with_options(self, options)
+    }
+}
+
+impl ContextProvider for Binder {
+    /// The relation planner binds every table, so only the names of CTEs get here.
+    fn get_table_source(&self, name: TableReference) -> datafusion_common::Result<Arc<dyn TableSource>> {
+        Err(external(Error::not_found(format!("table {name} does not exist"))))
+    }
+
+    fn create_cte_work_table(
+        &self,
+        _: &str,
+        _: SchemaRef,
+    ) -> datafusion_common::Result<Arc<dyn TableSource>> {
+        Err(external(Error::unsupported("WITH RECURSIVE")))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.expression_planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &self.relation_planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(self.shared.clone())
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        let function = FUNCTIONS.scalar.get(name)?;
+        Some(function.inner().with_updated_config(self.options()).map_or_else(|| function.clone(), Arc::new))
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        FUNCTIONS.aggregate.get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        FUNCTIONS.window.get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &self.shared.scope.config
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        FUNCTIONS.scalar.keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        FUNCTIONS.aggregate.keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        FUNCTIONS.window.keys().cloned().collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! Readies a parsed query for DataFusion's planner: names its columns, puts names in lower case,
+//! and refuses the clauses that the planner would silently drop.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use datafusion_sql::sqlparser::ast::*;
+use lakebed_format::{Error, Result};
+
+use super::names::{Names, REPEAT_MARK};
+
+pub(super) fn prepare(tree: &mut impl VisitMut, names: &mut Names) -> Result<()> {
+    tree.visit(&mut Prepare(names)).break_value().map_or(Ok(()), Err)
+}
+
+struct Prepare<'a>(&'a mut Names);
+
+fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> ControlFlow<Error> {
+    match clauses.into_iter().find(|(is_present, _)| *is_present) {
+        Some((_, name)) => ControlFlow::Break(Error::unsupported(name)),
+        None => ControlFlow::Continue(()),
+    }
+}
+
+fn column_name(expression: &Expr) -> Option<&Ident> {
+    match expression {
+        Expr::Identifier(name) => Some(name),
+        Expr::CompoundIdentifier(parts) => parts.last(),
+        _ => None,
+    }
+}
+
+impl VisitorMut for Prepare<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        if let Some(fetch) = query.fetch.take_if(|fetch| !fetch.percent && !fetch.with_ties) {
+            let count = fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false)));
+            match query.limit_clause.get_or_insert(LimitClause::LimitOffset {
+                limit: None,
+                offset: None,
+                limit_by: Vec::new(),
+            }) {
+                LimitClause::LimitOffset { limit: limit @ None, .. } => *limit = Some(count),
+                _ => return refuse([(true, "FETCH beside LIMIT")]),
+            }
+        }
+        refuse([
+            (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),
+            (query.for_clause.is_some(), "FOR XML or FOR JSON"),
+            (query.fetch.is_some(), "FETCH … PERCENT or WITH TIES"),
+            (
+                !matches!(
+                    *query.body,
+                    SetExpr::Select(_)
+                        | SetExpr::Query(_)
+                        | SetExpr::SetOperation { .. }
+                        | SetExpr::Values(_)
+                ),
+                "a statement within a query",
+            ),
+        ])
+    }
+
+    /// An expression is named by its text. The planner wants names to differ, so repeats get a mark.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        let has_wildcard = select
+            .projection
+            .iter()
+            .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+        let mut taken = HashSet::new();
+        for (position, item) in select.projection.iter_mut().enumerate() {
+            let (mut name, is_column) = match &*item {
+                SelectItem::ExprWithAlias { alias, .. } => (alias.value.clone(), false),
+                SelectItem::UnnamedExpr(expression) => column_name(expression)
+                    .map_or_else(|| (expression.to_string(), false), |name| (name.value.clone(), true)),
+                _ => continue,
+            };
+            if !taken.insert(self.0.key(&name)) || (is_column && has_wildcard) {
+                name = format!("{name}{REPEAT_MARK}{position}");
+            } else if is_column {
+                continue;
+            }
+            if !is_column {
+                self.0.note(&name);
+            }
+            if let SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) = item {
+                *item = SelectItem::ExprWithAlias {
+                    expr: std::mem::replace(expr, Expr::value(Value::Null)),
+                    alias: Ident::with_quote('"', name),
+                };
+            }
+        }
+        refuse([
+            (select.into.is_some(), "SELECT INTO"),
+            (select.prewhere.is_some(), "PREWHERE"),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+            (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+        ])
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        if let TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. } = table
+        {
+            alias.columns.iter().for_each(|column| drop(self.0.note(&column.name.value)));
+        }
+        match table {
+            TableFactor::Table { sample, partitions, with_ordinality, .. } => refuse([
+                (sample.is_some(), "TABLESAMPLE"),
+                (!partitions.is_empty(), "PARTITION (…) after a table"),
+                (*with_ordinality, "WITH ORDINALITY"),
+            ]),
+            TableFactor::Derived { sample, .. } => refuse([(sample.is_some(), "TABLESAMPLE")]),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    /// A number with an exponent, or with more digits than a decimal holds, is a double.
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
+        if let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = expression
+            && (digits.contains(['e', 'E'])
+                || digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit).count() > 38)
+        {
+            let value = Value::SingleQuotedString(digits.replace('_', "")).with_empty_span();
+            *expression = Expr::TypedString(TypedString {
+                data_type: DataType::DoublePrecision,
+                value,
+                uses_odbc_syntax: false,
+            });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_ident(&mut self, name: &mut Ident) -> ControlFlow<Error> {
+        // The keys of a struct literal are in single quotes, and are no names to look up.
+        if name.quote_style != Some('\'') {
+            name.value = self.0.key(&name.value);
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,220 @@
+//! Binds what stands in FROM: tables at their versions, views, metadata and table functions.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion_common::TableReference;
+use datafusion_common::tree_node::TreeNodeRecursion;
+use datafusion_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion_sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor, TableVersion};
+use lakebed_format::convert::{check_assignable, convert, native_values};
+use lakebed_format::{Error, ErrorKind, Result, lock, same_name};
+use lakebed_table::{Name, Table, Version};
+use lakebed_txlog::{Kind, ViewDefinition};
+
+use super::Shared;
+use crate::error::{IntoOurs, external, too_deep};
+use crate::sources::{self, Arguments, Relation, Source};
+use crate::syntax::{BUCKET_HINT, parse_query};
+
+/// Views and CTEs that each use the one before twice double the plan at every step.
+const MAX_PLAN_NODES: usize = 20_000;
+
+impl RelationPlanner for Shared {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> datafusion_common::Result<RelationPlanning> {
+        let TableFactor::Table { name, alias, args, with_hints, version, .. } = &relation else {
+            return Ok(RelationPlanning::Original(Box::new(relation)));
+        };
+        let path: Vec<String> = name
+            .0
+            .iter()
+            .map(|part| part.as_ident().map_or_else(|| part.to_string(), |part| part.value.clone()))
+            .collect();
+        let is_plain = version.is_none() && with_hints.is_empty();
+        let only_tables = || Error::invalid(format!("{name} is no table, so it has no AS OF and no BUCKET"));
+        let cte = if let ([name], None) = (&path[..], args) {
+            context.get_cte(&TableReference::bare(name.as_str()))
+        } else {
+            None
+        };
+        let plan = match (cte, args) {
+            (Some(_), _) | (_, Some(_)) if !is_plain => Err(only_tables()),
+            (Some(cte), _) => Ok(cte.clone()),
+            (_, Some(arguments)) => self.table_function(&path.join("."), &arguments.args),
+            _ => self.named(&path, version.as_ref(), with_hints),
+        };
+        let plan = plan.and_then(check_size).map_err(external)?;
+        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone()))))
+    }
+}
+
+fn check_size(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut nodes = 0;
+    let count = |_: &LogicalPlan| {
+        nodes += 1;
+        Ok(if nodes > MAX_PLAN_NODES { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    if plan.apply_with_subqueries(count).ours()? == TreeNodeRecursion::Stop {
+        Err(too_deep())
+    } else {
+        Ok(plan)
+    }
+}
+
+impl Shared {
+    fn scan(&self, name: TableReference, relation: Relation) -> Result<LogicalPlan> {
+        let columns = relation.columns(&self.scope);
+        let keys = lock(&self.names).note_columns(columns.iter().map(|column| column.name().as_str()));
+        let source = Source::new(
+            relation,
+            columns.into_iter().zip(keys).map(|(column, key)| column.with_name(key)).collect(),
+        );
+        LogicalPlanBuilder::scan(name, Arc::new(source), None).and_then(LogicalPlanBuilder::build).ours()
+    }
+
+    fn table_function(&self, name: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+        let mut given = Arguments { function: name.to_owned(), ..Arguments::default() };
+        for argument in arguments {
+            match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::BinaryOp {
+                    left,
+                    op: ast::BinaryOperator::Eq,
+                    right,
+                })) if matches!(**left, ast::Expr::Identifier(_)) => {
+                    given.named.push((left.to_string().trim_matches('"').to_owned(), self.argument(right)?));
+                }
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
+                    given.positional.push(self.argument(value)?)
+                }
+                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
+                    given.named.push((name.value.clone(), self.argument(value)?))
+                }
+                other => return Err(Error::invalid(format!("{name} does not take {other}"))),
+            }
+        }
+        self.scan(TableReference::bare(name), sources::table_function(given)?)
+    }
+
+    fn argument(&self, value: &ast::Expr) -> Result<ArrayRef> {
+        match value {
+            ast::Expr::Identifier(name) if name.quote_style == Some('"') => {
+                Err(Error::invalid(format!("{name} is a name; write a string in single quotes")))
+            }
+            _ => self.scope.constant(value),
+        }
+    }
+
+    fn named(
+        &self,
+        path: &[String],
+        version: Option<&TableVersion>,
+        hints: &[ast::Expr],
+    ) -> Result<LogicalPlan> {
+        let name = self.scope.name(path, 3);
+        let [catalog, schema, last] = name.parts() else {
+            return Err(Error::invalid(format!("'{name}' is no name of a table")));
+        };
+        let reference = match path.len() {
+            1 => TableReference::bare(last.as_str()),
+            2 => TableReference::partial(schema.as_str(), last.as_str()),
+            _ => TableReference::full(catalog.as_str(), schema.as_str(), last.as_str()),
+        };
+        let check_plain = || match (version, hints) {
+            (None, []) => Ok(()),
+            _ => Err(Error::invalid(format!("{last} is no table, so it has no AS OF and no BUCKET"))),
+        };
+        if same_name(schema, sources::INFORMATION_SCHEMA) {
+            check_plain()?;
+            return self
+                .scan(reference, Relation::Rows(sources::information_schema(&self.scope, catalog, last)?));
+        }
+        if let Some((table, part)) = last.rsplit_once('$') {
+            let table = self.table(&[catalog, schema, table].into(), version)?;
+            return self.scan(reference, Relation::Rows(sources::metadata_table(&self.scope, &table, part)?));
+        }
+        if let Ok(Kind::View(view)) = self.scope.snapshot.object(&name, 3).map(|object| &object.kind) {
+            check_plain()?;
+            let plan = self.view(view).map_err(|error| {
+                if self.scope.view_depth == 0 { error.within(format!("view {last}")) } else { error }
+            })?;
+            return LogicalPlanBuilder::from(plan)
+                .alias(reference)
+                .and_then(LogicalPlanBuilder::build)
+                .ours();
+        }
+        self.scan(reference, Relation::Table { table: self.table(&name, version)?, buckets: buckets(hints)? })
+    }
+
+    fn table(&self, name: &Name, version: Option<&TableVersion>) -> Result<Table> {
+        let (snapshot, table) = (&self.scope.snapshot, self.scope.snapshot.table(name));
+        // A table that is gone can still be read at a version that had it.
+        let is_gone = table.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let number = |value: &ast::Expr, data_type: DataType| {
+            let value = self.scope.constant(value)?;
+            let value = check_assignable(value.data_type(), &data_type)
+                .and_then(|()| convert(&value, &data_type))
+                .map_err(|error| error.within("AS OF"))?;
+            if value.is_null(0) {
+                Err(Error::invalid("AS OF needs a value, not NULL"))
+            } else {
+                Ok(native_values::<i64>(&value)[0])
+            }
+        };
+        match version {
+            None => table,
+            Some(TableVersion::VersionAsOf(value)) => {
+                let version = Version(number(value, DataType::Int64)? as u64);
+                if is_gone { snapshot.at_version(version)?.table(name) } else { table?.at_version(version) }
+            }
+            Some(TableVersion::TimestampAsOf(value) | TableVersion::ForSystemTimeAsOf(value)) => {
+                let micros = number(
+                    value,
+                    DataType::Timestamp(TimeUnit::Microsecond, Some(self.scope.time_zone.clone())),
+                )?;
+                if is_gone { snapshot.at_time(micros)?.table(name) } else { table?.at_time(micros) }
+            }
+            Some(other) => Err(Error::unsupported(other.to_string().trim())),
+        }
+    }
+
+    fn view(&self, view: &ViewDefinition) -> Result<LogicalPlan> {
+        let (plan, names) = self.scope.within_view(view)?.bind(&*parse_query(&view.sql)?)?;
+        if names.len() != view.columns.len()
+            || (view.is_named_by_query
+                && !names.iter().zip(&view.columns).all(|(now, then)| same_name(now, then)))
+        {
+            return Err(Error::invalid(format!(
+                "its query now gives the columns {}; create it again",
+                names.join(", ")
+            )));
+        }
+        let keys = lock(&self.names).note_columns(view.columns.iter().map(String::as_str));
+        let columns = plan
+            .schema()
+            .columns()
+            .into_iter()
+            .zip(keys)
+            .map(|(column, key)| Expr::Column(column).alias(key));
+        LogicalPlanBuilder::from(plan).project(columns).and_then(LogicalPlanBuilder::build).ours()
+    }
+}
+
+fn buckets(hints: &[ast::Expr]) -> Result<Option<Vec<i64>>> {
+    match hints {
+        [] => Ok(None),
+        [ast::Expr::Identifier(hint), ast::Expr::Value(numbers)] if hint.value == BUCKET_HINT => {
+            let numbers = numbers.clone().into_string().unwrap_or_default();
+            let number = |text: &str| {
+                text.parse().map_err(|_| Error::invalid(format!("{text} is no number of a bucket")))
+            };
+            numbers.split_whitespace().map(number).collect::<Result<_>>().map(Some)
+        }
+        _ => Err(Error::unsupported("a table hint")),
+    }
+}

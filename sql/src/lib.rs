@@ -1,0 +1,36 @@
+//! SQL for Lakebed. DataFusion's front end parses, binds and simplifies queries; every plan runs
+//! on `lakebed-query`.
+//!
+//! ```
+//! use lakebed_sql::{Output, Session};
+//! use lakebed_table::Lake;
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! let mut session = Session::new(Lake::open(folder.path())?);
+//! session.execute("CREATE TABLE t AS SELECT * FROM range(1000)")?;
+//! let Output::Rows(mut batches) = session.execute("SELECT * FROM t WHERE id < 3")? else { panic!() };
+//! assert_eq!(batches.next().unwrap()?.num_rows(), 3);
+//! # Ok::<(), lakebed_table::Error>(())
+//! ```
+//!
+//! | module | job |
+//! |---|---|
+//! | `session`, `settings` | one user's place in a lake |
+//! | `syntax` | from text to statements |
+//! | `statements` | what each statement does |
+//! | `bind`, `functions` | from a query to a logical plan, with Lakebed's rules for names and numbers |
+//! | `lower` | from a logical plan to operators |
+//! | `sources` | what a query can read besides tables |
+
+mod bind;
+mod error;
+mod functions;
+mod lower;
+mod session;
+mod settings;
+mod sources;
+mod statements;
+mod syntax;
+
+pub use session::{Monitor, Output, Session};
+pub use syntax::Script;

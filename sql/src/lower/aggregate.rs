@@ -1,0 +1,101 @@
+//! Lowers GROUP BY. An average is a sum and a count, and what two aggregates share is computed once.
+
+use arrow::datatypes::DataType;
+use datafusion_common::DFSchema;
+use datafusion_expr::expr::AggregateFunction;
+use datafusion_expr::{Expr, ExprSchemable};
+use lakebed_format::{Error, Result};
+use lakebed_query::{self as query, Aggregate, Arithmetic, Function, Plan};
+
+use super::expression::cast_if_needed;
+use super::{Lowering, listed, project};
+use crate::error::IntoOurs;
+use crate::functions::totals::wide_sum_type;
+
+/// The aggregates that the executor computes, each with what it was made from.
+struct Parts<'a> {
+    lowering: &'a Lowering<'a>,
+    schema: &'a DFSchema,
+    first_column: usize,
+    made: Vec<((&'a str, Vec<&'a Expr>, bool, Option<&'a Expr>, DataType), Aggregate)>,
+}
+
+impl<'a> Parts<'a> {
+    /// The column in which the executor gives `name` over the arguments of `call`.
+    fn column(
+        &mut self,
+        name: &'a str,
+        call: &'a AggregateFunction,
+        data_type: DataType,
+    ) -> Result<query::Expr> {
+        let params = &call.params;
+        let is_never_null = |argument: &Expr| argument.as_literal().is_some_and(|value| !value.is_null());
+        let counts_rows = name == "count" && !params.distinct && params.args.iter().all(is_never_null);
+        let arguments = if counts_rows { &[] } else { &params.args[..] };
+        let native = match name {
+            "count" => Some(Function::Count),
+            "sum" => Some(Function::Sum),
+            "min" => Some(Function::Min),
+            "max" => Some(Function::Max),
+            _ => None,
+        };
+        let identity =
+            (name, arguments.iter().collect(), params.distinct, params.filter.as_deref(), data_type.clone());
+        if let Some(position) = self.made.iter().position(|(other, _)| native.is_some() && *other == identity)
+        {
+            return Ok(query::Expr::Column(self.first_column + position));
+        }
+        let (function, arguments) = match native {
+            Some(function) => (function, self.lowering.expressions(arguments, self.schema)?),
+            None => self.lowering.foreign_aggregate(call, self.schema)?,
+        };
+        let filter =
+            params.filter.as_ref().map(|filter| self.lowering.expression(filter, self.schema)).transpose()?;
+        let is_distinct = params.distinct && !arguments.is_empty();
+        self.made.push((identity, Aggregate { function, arguments, data_type, is_distinct, filter }));
+        Ok(query::Expr::Column(self.first_column + self.made.len() - 1))
+    }
+
+    fn result(&mut self, expression: &'a Expr) -> Result<query::Expr> {
+        let call = match expression {
+            Expr::Alias(alias) => return self.result(&alias.expr),
+            Expr::AggregateFunction(call) => call,
+            other => return Err(Error::unsupported(format!("{other} as an aggregate"))),
+        };
+        let data_type = expression.get_type(self.schema).ours()?;
+        if call.func.name() != "avg" {
+            return self.column(call.func.name(), call, data_type);
+        }
+        let sum_type = wide_sum_type(&call.params.args[0].get_type(self.schema).ours()?);
+        let sum = self.column("sum", call, sum_type.clone())?;
+        let sum = if data_type.is_decimal() { sum } else { cast_if_needed(sum, &sum_type, &data_type) };
+        Ok(query::Expr::Arithmetic(
+            Arithmetic::Divide,
+            Box::new([sum, self.column("count", call, DataType::Int64)?]),
+            data_type,
+        ))
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn aggregate(&self, node: &datafusion_expr::Aggregate) -> Result<Plan> {
+        if matches!(node.group_expr[..], [Expr::GroupingSet(_)]) {
+            return Err(Error::unsupported("GROUPING SETS, ROLLUP or CUBE"));
+        }
+        let schema = node.input.schema();
+        let keys = self.expressions(&node.group_expr, schema)?;
+        let mut parts = Parts { lowering: self, schema, first_column: keys.len(), made: Vec::new() };
+        let results =
+            node.aggr_expr.iter().map(|expression| parts.result(expression)).collect::<Result<Vec<_>>>()?;
+        let columns = (0..keys.len()).map(query::Expr::Column).chain(results).collect();
+        let by = if keys.is_empty() { String::new() } else { format!(" by {}", listed(&node.group_expr)) };
+        let plan = self
+            .plan(&node.input)?
+            .aggregate(keys, parts.made.into_iter().map(|(_, aggregate)| aggregate).collect());
+        Ok(project(
+            plan.described(format!("{}{by}", listed(&node.aggr_expr)).trim_start().to_owned()),
+            columns,
+            String::new,
+        ))
+    }
+}

@@ -1,0 +1,178 @@
+//! From an optimized logical plan to the executor's operators.
+
+mod aggregate;
+mod expression;
+mod foreign;
+mod pruning;
+mod scan;
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion_common::DFSchema;
+use datafusion_expr::{Expr, FetchType, LogicalPlan, SkipType, Sort, Values};
+use lakebed_format::convert::convert;
+use lakebed_format::sort::SortKey;
+use lakebed_format::{Error, Result};
+use lakebed_query::{self as query, Batch, Plan};
+
+use crate::bind::Scope;
+use crate::error::IntoOurs;
+
+pub(crate) struct Lowering<'a> {
+    scope: &'a Scope,
+}
+
+fn types_of(schema: &DFSchema) -> Vec<DataType> {
+    schema.fields().iter().map(|field| field.data_type().clone()).collect()
+}
+
+/// Expressions as EXPLAIN shows them.
+fn listed<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> String {
+    expressions
+        .into_iter()
+        .map(|expression| expression.clone().unalias_nested().data.schema_name().to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// Projects, unless that would change nothing.
+fn project(input: Plan, expressions: Vec<query::Expr>, detail: impl FnOnce() -> String) -> Plan {
+    let is_kept = |(position, expression): (usize, &query::Expr)| matches!(expression, query::Expr::Column(column) if *column == position);
+    if expressions.len() == input.types().len() && expressions.iter().enumerate().all(is_kept) {
+        input
+    } else {
+        input.project(expressions).described(detail())
+    }
+}
+
+/// Makes the columns of `plan` exactly of `types`, from which they may differ in nested names.
+fn with_types(plan: Plan, types: &[DataType]) -> Plan {
+    let column = |(position, (from, to)): (usize, (&DataType, &DataType))| {
+        expression::cast_if_needed(query::Expr::Column(position), from, to)
+    };
+    let columns = plan.types().iter().zip(types).enumerate().map(column).collect();
+    project(plan, columns, String::new)
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(scope: &'a Scope) -> Self {
+        Self { scope }
+    }
+
+    pub fn plan(&self, logical: &LogicalPlan) -> Result<Plan> {
+        let plan = match logical {
+            LogicalPlan::TableScan(scan) => self.scan(scan)?,
+            LogicalPlan::SubqueryAlias(alias) => self.plan(&alias.input)?,
+            LogicalPlan::Projection(node) => {
+                project(self.plan(&node.input)?, self.expressions(&node.expr, node.input.schema())?, || {
+                    listed(&node.expr)
+                })
+            }
+            LogicalPlan::Filter(node) => self
+                .plan(&node.input)?
+                .filter(self.expression(&node.predicate, node.input.schema())?)
+                .described(listed([&node.predicate])),
+            LogicalPlan::Aggregate(node) => self.aggregate(node)?,
+            LogicalPlan::Sort(node) => self.sort(node)?,
+            LogicalPlan::Limit(node) => match (node.get_skip_type().ours()?, node.get_fetch_type().ours()?) {
+                (SkipType::Literal(skip), FetchType::Literal(take)) => {
+                    self.plan(&node.input)?.limit(skip, take.unwrap_or(usize::MAX))
+                }
+                _ => return Err(Error::unsupported("a LIMIT or OFFSET that is no constant")),
+            },
+            LogicalPlan::Union(node) => {
+                let mut inputs = node
+                    .inputs
+                    .iter()
+                    .map(|input| Ok(with_types(self.plan(input)?, &types_of(&node.schema))))
+                    .collect::<Result<Vec<_>>>()?;
+                inputs.remove(0).union(inputs)
+            }
+            LogicalPlan::Values(node) => self.values(node)?,
+            LogicalPlan::EmptyRelation(node) => {
+                let rows = usize::from(node.produce_one_row);
+                rows_plan(
+                    types_of(&node.schema)
+                        .iter()
+                        .map(|data_type| arrow::array::new_null_array(data_type, rows))
+                        .collect(),
+                    rows,
+                )?
+            }
+            LogicalPlan::Join(_) | LogicalPlan::AsOfJoin(_) => {
+                return Err(Error::unsupported("a join or a subquery"));
+            }
+            LogicalPlan::Window(_) => return Err(Error::unsupported("a window function")),
+            LogicalPlan::Unnest(_) => return Err(Error::unsupported("UNNEST")),
+            other => return Err(Error::unsupported(other.display())),
+        };
+        Ok(with_types(plan, &types_of(logical.schema())))
+    }
+
+    fn sort(&self, node: &Sort) -> Result<Plan> {
+        let input = self.plan(&node.input)?;
+        let width = input.types().len();
+        let mut columns: Vec<query::Expr> = (0..width).map(query::Expr::Column).collect();
+        let mut keys = Vec::new();
+        for key in &node.expr {
+            let column = match self.expression(&key.expr, node.input.schema())? {
+                query::Expr::Column(column) => column,
+                computed => {
+                    columns.push(computed);
+                    columns.len() - 1
+                }
+            };
+            keys.push(SortKey {
+                column,
+                options: SortOptions { descending: !key.asc, nulls_first: key.nulls_first },
+            });
+        }
+        let detail = node
+            .expr
+            .iter()
+            .map(|key| format!("{}{}", listed([&key.expr]), if key.asc { "" } else { " DESC" }))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let sorted = project(input, columns, String::new).sort(keys, node.fetch).described(detail);
+        Ok(project(sorted, (0..width).map(query::Expr::Column).collect(), String::new))
+    }
+
+    fn values(&self, node: &Values) -> Result<Plan> {
+        let one_row = Batch { columns: Vec::new(), rows: 1 };
+        let column = |(position, data_type): (usize, DataType)| {
+            let cell = |row: &Vec<Expr>| {
+                convert(
+                    &self.expression(&row[position], &DFSchema::empty())?.evaluate(&one_row)?.array()?,
+                    &data_type,
+                )
+            };
+            let cells = node.values.iter().map(cell).collect::<Result<Vec<_>>>()?;
+            Ok(arrow::compute::concat(&cells.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+        };
+        rows_plan(
+            types_of(&node.schema).into_iter().enumerate().map(column).collect::<Result<_>>()?,
+            node.values.len(),
+        )
+    }
+}
+
+fn rows_plan(columns: Vec<arrow::array::ArrayRef>, rows: usize) -> Result<Plan> {
+    batch_of(columns, rows).map(Plan::values)
+}
+
+/// A batch whose columns are named by their positions.
+fn batch_of(columns: Vec<arrow::array::ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields: Vec<Field> = columns
+        .iter()
+        .enumerate()
+        .map(|(position, column)| Field::new(position.to_string(), column.data_type().clone(), true))
+        .collect();
+    Ok(RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields)),
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
+}

@@ -1,0 +1,100 @@
+//! One user's place in a lake.
+
+use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic};
+use lakebed_query::Progress;
+use lakebed_table::{Batches, Lake};
+use lakebed_txlog::DEFAULT_NAME;
+
+use crate::settings::Settings;
+use crate::{statements, syntax};
+
+/// Planning recurses over trees that the user shapes, so it gets a stack of its own, with this
+/// much for the deepest tree that is allowed. Only what it touches costs memory.
+const BASE_STACK_BYTES: usize = 256 << 20;
+/// Dropping a tree that was refused as too deep needs this much more for each byte of its text.
+const STACK_BYTES_PER_CHARACTER: usize = 128;
+const MAX_STACK_BYTES: usize = 2 << 30;
+
+/// Runs statements, and keeps the current catalog, the current schema and the settings.
+pub struct Session {
+    lake: Lake,
+    pub(crate) settings: Settings,
+    /// The current catalog and schema.
+    pub(crate) place: [String; 2],
+    pub(crate) monitor: Monitor,
+}
+
+/// The result of a statement.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Output {
+    /// A query's rows, computed as they are taken.
+    Rows(Batches),
+    /// The statement is done and durable.
+    #[non_exhaustive]
+    Done {
+        /// What it did, for people.
+        message: String,
+        /// The rows that it wrote.
+        rows: u64,
+    },
+}
+
+/// Watches and stops a session's statement from another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Monitor {
+    cancellation: Cancellation,
+    pub(crate) progress: Progress,
+}
+
+impl Monitor {
+    /// Makes the running statement fail with [`ErrorKind::Cancelled`], with nothing committed.
+    pub fn cancel(&self) {
+        self.cancellation.cancel();
+    }
+
+    /// The rows that the statement has scanned, and those that it is known to have to.
+    pub fn progress(&self) -> (u64, u64) {
+        self.progress.rows()
+    }
+}
+
+impl Session {
+    /// A session in `default.default`, with the lake's threads and memory limit.
+    pub fn new(lake: Lake) -> Self {
+        let monitor = Monitor::default();
+        let settings = Settings::new(Resources {
+            cancellation: monitor.cancellation.clone(),
+            ..lake.resources().clone()
+        });
+        Self { lake, settings, place: [DEFAULT_NAME; 2].map(str::to_owned), monitor }
+    }
+
+    /// A handle for other threads.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// Runs one statement. [`Script`](crate::Script) divides a text that has several.
+    pub fn execute(&mut self, sql: &str) -> Result<Output> {
+        self.monitor.cancellation.reset();
+        self.monitor.progress.reset();
+        let stack_bytes = BASE_STACK_BYTES
+            .saturating_add(sql.len().saturating_mul(STACK_BYTES_PER_CHARACTER))
+            .min(MAX_STACK_BYTES);
+        contain_panic(ErrorKind::Invalid, || {
+            stacker::grow(stack_bytes, || statements::run(self, syntax::parse(sql)?))
+        })
+    }
+
+    /// The lake, working with this session's resources.
+    pub(crate) fn lake(&self) -> Lake {
+        self.lake.with_resources(self.settings.resources.clone())
+    }
+}
+
+impl Output {
+    pub(crate) fn done(message: impl Into<String>) -> Self {
+        Self::Done { message: message.into(), rows: 0 }
+    }
+}

@@ -1,0 +1,70 @@
+//! What `SET` changes.
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use lakebed_format::memory::{MIN_LIMIT_BYTES, MemoryBudget};
+use lakebed_format::{Error, Resources, Result};
+use lakebed_table::internal::parse_bytes;
+
+const MAX_THREADS: usize = 1024;
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub resources: Resources,
+    pub time_zone: Arc<str>,
+    result_cache: bool,
+    materialized_view_rewrite: bool,
+}
+
+impl Settings {
+    pub fn new(resources: Resources) -> Self {
+        Self { resources, time_zone: "UTC".into(), result_cache: false, materialized_view_rewrite: false }
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let refuse = |allowed: &str| Error::invalid(format!("{name} must be {allowed}, not '{value}'"));
+        let switch = || match value.to_lowercase().as_str() {
+            "true" | "on" | "1" => Ok(true),
+            "false" | "off" | "0" => Ok(false),
+            _ => Err(refuse("true or false")),
+        };
+        match name.to_lowercase().as_str() {
+            "threads" => {
+                let threads = value.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
+                self.resources.pool =
+                    Resources::new_pool(threads.ok_or_else(|| refuse("a number from 1 to 1024"))?)?;
+            }
+            "memory_limit" => {
+                let bytes = parse_bytes(value).filter(|&bytes| bytes >= MIN_LIMIT_BYTES);
+                self.resources.memory = MemoryBudget::new(
+                    bytes.ok_or_else(|| refuse("a size of at least 4MB, such as '2GB'"))? as usize,
+                );
+            }
+            "timezone" | "time_zone" => {
+                let zone = if value.eq_ignore_ascii_case("utc") { "UTC" } else { value };
+                zone.parse::<Tz>().map_err(|_| refuse("a zone such as 'Europe/Berlin' or '+08:00'"))?;
+                self.time_zone = zone.into();
+            }
+            "result_cache" => self.result_cache = switch()?,
+            "materialized_view_rewrite" => self.materialized_view_rewrite = switch()?,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "there is no setting {name}; the settings are {}",
+                    self.all().map(|(name, _)| name).join(", ")
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn all(&self) -> [(&'static str, String); 5] {
+        [
+            ("materialized_view_rewrite", self.materialized_view_rewrite.to_string()),
+            ("memory_limit", self.resources.memory.limit_bytes().to_string()),
+            ("result_cache", self.result_cache.to_string()),
+            ("threads", self.resources.threads().to_string()),
+            ("timezone", self.time_zone.to_string()),
+        ]
+    }
+}

@@ -1,0 +1,196 @@
+//! What a query can read.
+
+mod csv;
+mod csv_records;
+mod information_schema;
+mod metadata;
+mod parquet;
+mod report;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion_common::tree_node::TreeNode;
+use datafusion_expr::{Expr, TableProviderFilterPushDown, TableSource};
+use lakebed_format::convert::{convert, native_values};
+use lakebed_format::{Error, Result};
+use lakebed_table::Table;
+
+pub(crate) use csv::{CsvFiles, CsvOptions};
+pub(crate) use information_schema::{INFORMATION_TABLES, information_schema};
+pub(crate) use lakebed_table::internal::INFORMATION_SCHEMA;
+pub(crate) use metadata::metadata_table;
+pub(crate) use parquet::ParquetFiles;
+pub(crate) use report::Report;
+
+use crate::bind::Scope;
+
+pub(crate) enum Relation {
+    Table { table: Table, buckets: Option<Vec<i64>> },
+    Parquet(ParquetFiles),
+    Csv(CsvFiles),
+    Range { first: i64, step: i64, count: u64 },
+    Rows(RecordBatch),
+}
+
+impl Relation {
+    pub fn columns(&self, scope: &Scope) -> Vec<Field> {
+        let fields = match self {
+            Self::Table { table, .. } => table.schema().fields(),
+            Self::Parquet(files) => files.schema.fields(),
+            Self::Csv(files) => &files.fields[..],
+            Self::Range { .. } => return vec![Field::new("id", DataType::Int64, false)],
+            Self::Rows(batch) => {
+                return batch.schema().fields().iter().map(|field| (**field).clone()).collect();
+            }
+        };
+        fields
+            .iter()
+            .map(|field| Field::new(&field.name, scope.arrow_type(&field.data_type), field.nullable))
+            .collect()
+    }
+}
+
+/// A relation as the planner sees it.
+pub(crate) struct Source {
+    pub relation: Relation,
+    schema: SchemaRef,
+}
+
+impl Source {
+    pub fn new(relation: Relation, columns: Vec<Field>) -> Self {
+        Self { relation, schema: Arc::new(Schema::new(columns)) }
+    }
+}
+
+impl TableSource for Source {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion_common::Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| {
+            let has_subquery = filter.exists(|part| {
+                Ok(matches!(
+                    part,
+                    Expr::Exists(_)
+                        | Expr::InSubquery(_)
+                        | Expr::ScalarSubquery(_)
+                        | Expr::OuterReferenceColumn(..)
+                ))
+            })?;
+            let is_exact =
+                !has_subquery && matches!(self.relation, Relation::Table { .. } | Relation::Parquet(_));
+            Ok(if is_exact {
+                TableProviderFilterPushDown::Exact
+            } else {
+                TableProviderFilterPushDown::Unsupported
+            })
+        };
+        filters.iter().map(support).collect()
+    }
+}
+
+/// The values in a call of a table function.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    pub function: String,
+    pub positional: Vec<ArrayRef>,
+    pub named: Vec<(String, ArrayRef)>,
+}
+
+fn texts(value: &ArrayRef) -> Result<Vec<String>> {
+    let values = convert(value.as_list_opt::<i32>().map_or(value, |list| list.values()), &DataType::Utf8)?;
+    values
+        .as_string::<i32>()
+        .iter()
+        .map(|text| text.map(str::to_owned).ok_or_else(|| Error::invalid("an argument is NULL")))
+        .collect()
+}
+
+pub(crate) fn table_function(arguments: Arguments) -> Result<Relation> {
+    let Arguments { function, positional, named } = arguments;
+    let options = named
+        .iter()
+        .map(|(name, value)| Ok((name.clone(), texts(value)?.concat())))
+        .collect::<Result<Vec<_>>>()?;
+    let paths = |patterns: &ArrayRef| {
+        Ok::<_, Error>(
+            texts(patterns)?.iter().map(|pattern| find_files(pattern)).collect::<Result<Vec<_>>>()?.concat(),
+        )
+    };
+    match (function.as_str(), &positional[..], &options[..]) {
+        ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
+        ("read_parquet", [patterns], []) => ParquetFiles::open(&paths(patterns)?).map(Relation::Parquet),
+        ("read_csv", [patterns], _) => {
+            CsvFiles::infer(paths(patterns)?, CsvOptions::parse(&options)?).map(Relation::Csv)
+        }
+        ("range" | "generate_series" | "read_parquet", _, [(name, _), ..]) => {
+            Err(Error::unsupported(format!("the option {name} of {function}")))
+        }
+        ("read_parquet" | "read_csv", ..) => {
+            Err(Error::invalid(format!("{function} takes a path or a pattern, such as 'data/*'")))
+        }
+        _ => Err(Error::unsupported(format!(
+            "the table function {function} (range, generate_series, read_parquet and read_csv are)"
+        ))),
+    }
+}
+
+fn range(bounds: &[ArrayRef], includes_end: bool) -> Result<Relation> {
+    let integer = |bound: &ArrayRef| {
+        let is_integer = (bound.data_type().is_numeric()
+            && convert(&convert(bound, &DataType::Int64)?, bound.data_type())? == bound.clone())
+            && bound.is_valid(0);
+        if is_integer {
+            Ok(native_values::<i64>(&convert(bound, &DataType::Int64)?)[0])
+        } else {
+            Err(Error::invalid("range takes whole numbers"))
+        }
+    };
+    let (first, end, step) = match bounds.iter().map(integer).collect::<Result<Vec<_>>>()?[..] {
+        [end] => (0, end, 1),
+        [first, end] => (first, end, 1),
+        [first, end, step] if step != 0 => (first, end, step),
+        _ => return Err(Error::invalid("range takes an end, or a start, an end and a step other than 0")),
+    };
+    let distance =
+        (i128::from(end) - i128::from(first)) * i128::from(step.signum()) + i128::from(includes_end);
+    let count = (distance.max(0) as u128).div_ceil(step.unsigned_abs().into());
+    Ok(Relation::Range {
+        first,
+        step,
+        count: count.try_into().map_err(|_| Error::invalid("the range is too long"))?,
+    })
+}
+
+/// The files that a path, a folder or a pattern names, in order. There is at least one.
+pub(crate) fn find_files(pattern: &str) -> Result<Vec<PathBuf>> {
+    let pattern = pattern.strip_prefix("file://").unwrap_or(pattern);
+    if let Some((scheme, _)) = pattern.split_once("://") {
+        return Err(Error::unsupported(format!("reading from {scheme}://")));
+    }
+    let path = PathBuf::from(pattern);
+    if path.is_file() {
+        return Ok(vec![path]);
+    }
+    let wide = if path.is_dir() {
+        format!("{}/**/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
+    } else {
+        pattern.to_owned()
+    };
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let matches = glob::glob_with(&wide, options)
+        .map_err(|cause| Error::invalid(format!("'{pattern}' is no pattern: {}", cause.msg)))?;
+    let mut files = matches
+        .map(|found| found.map_err(|cause| Error::io("list", cause.path().display(), cause.error())))
+        .collect::<Result<Vec<_>>>()?;
+    // Spark leaves `_SUCCESS` beside its files.
+    files.retain(|file| file.is_file() && !file.ends_with("_SUCCESS"));
+    if files.is_empty() { Err(Error::not_found(format!("no file matches '{pattern}'"))) } else { Ok(files) }
+}

@@ -1,0 +1,49 @@
+//! Small tables about the lake, built column by column.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
+};
+use lakebed_format::Result;
+
+/// One row for each of some items.
+pub(crate) struct Report<T> {
+    items: Vec<T>,
+    columns: Vec<(&'static str, ArrayRef, bool)>,
+}
+
+impl<T> Report<T> {
+    pub fn of(items: impl IntoIterator<Item = T>) -> Self {
+        Self { items: items.into_iter().collect(), columns: Vec::new() }
+    }
+
+    pub fn column<A: Array + 'static>(mut self, name: &'static str, values: impl FnOnce(&[T]) -> A) -> Self {
+        self.columns.push((name, Arc::new(values(&self.items)), true));
+        self
+    }
+
+    pub fn text<V: Into<Option<String>>>(self, name: &'static str, value: impl Fn(&T) -> V) -> Self {
+        self.column(name, |items| items.iter().map(|item| value(item).into()).collect::<StringViewArray>())
+    }
+
+    pub fn number<V: Into<Option<u64>>>(self, name: &'static str, value: impl Fn(&T) -> V) -> Self {
+        self.column(name, |items| {
+            items.iter().map(|item| value(item).into().map(|number| number as i64)).collect::<Int64Array>()
+        })
+    }
+
+    pub fn flag(self, name: &'static str, value: impl Fn(&T) -> bool) -> Self {
+        self.column(name, |items| items.iter().map(|item| Some(value(item))).collect::<BooleanArray>())
+    }
+
+    pub fn instant(self, name: &'static str, zone: &Arc<str>, micros: impl Fn(&T) -> i64) -> Self {
+        self.column(name, |items| {
+            TimestampMicrosecondArray::from_iter_values(items.iter().map(micros)).with_timezone(zone.clone())
+        })
+    }
+
+    pub fn finish(self) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter_with_nullable(self.columns)?)
+    }
+}

@@ -1,0 +1,190 @@
+//! CREATE.
+
+use lakebed_format::convert::Conformer;
+use lakebed_format::{Error, Field, Result, Schema, Transform, Type};
+use lakebed_table::{Table, TableOptions, Transaction};
+use lakebed_txlog::{Action, Kind, Object, ViewDefinition};
+
+use super::insert::{self, Loader};
+use crate::bind::{Scope, stored_column};
+use crate::session::Output;
+use crate::syntax::{Create, Definition, IfExists, ObjectKind, TableClauses};
+
+const DEFAULT_BUCKETS: u32 = 16;
+
+pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Create) -> Result<Output> {
+    let kind = match create.definition {
+        Definition::Catalog => ObjectKind::Catalog,
+        Definition::Schema => ObjectKind::Schema,
+        Definition::Table(_) => ObjectKind::Table,
+        Definition::View { .. } => ObjectKind::View,
+    };
+    let name = scope.name(&create.name, kind.levels());
+    let described = format!("{} {}", kind.noun(), create.name.join("."));
+    let existing = scope.snapshot.object(&name, kind.levels()).ok();
+    match (existing, create.if_exists) {
+        (Some(_), IfExists::Skip) => return Ok(Output::done(format!("{described} exists already"))),
+        (Some(_), IfExists::Replace) => {
+            transaction.push("", vec![Action::Drop(super::catalog::find(scope, kind, &create.name)?.id)])?
+        }
+        _ => {}
+    }
+    let object_kind = match &create.definition {
+        Definition::Table(clauses) => return create_table(scope, transaction, create, clauses),
+        Definition::Catalog if create.properties.iter().any(|(key, _)| key == "type") => {
+            return Err(Error::unsupported("an external catalog"));
+        }
+        Definition::Catalog => Kind::Catalog,
+        Definition::Schema => Kind::Schema,
+        Definition::View { columns, query, sql } => {
+            let names = scope.query(query)?.names;
+            if !columns.is_empty() && columns.len() != names.len() {
+                return Err(Error::invalid(format!(
+                    "{described} names {} columns, but its query gives {}",
+                    columns.len(),
+                    names.len()
+                )));
+            }
+            let view = ViewDefinition {
+                sql: sql.clone(),
+                context: scope.place.clone(),
+                is_named_by_query: columns.is_empty(),
+                columns: if columns.is_empty() { names } else { columns.clone() },
+            };
+            Schema::new(view.columns.iter().map(|name| Field::new(name, Type::Int)))
+                .map_err(|error| error.within(&described))?;
+            Kind::View(view)
+        }
+    };
+    let object = Object {
+        comment: create.comment.clone(),
+        properties: create.properties.iter().cloned().collect(),
+        ..transaction.new_object(&name, kind.levels(), object_kind)?
+    };
+    transaction.create_object(object)?;
+    if let (Definition::View { query, .. }, Some(_)) = (&create.definition, existing) {
+        // The query was bound beside the view that it replaces, and may now refer to itself.
+        let mut after = scope.clone();
+        after.snapshot = transaction.snapshot().clone();
+        after.bind(query)?;
+    }
+    Ok(Output::done(format!("{described} created")))
+}
+
+fn create_table(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    create: &Create,
+    clauses: &TableClauses,
+) -> Result<Output> {
+    let query = clauses.query.as_ref().map(|query| scope.query(query)).transpose()?;
+    let mut options = match (&clauses.like, &query) {
+        (Some(_), _) if !clauses.columns.is_empty() => {
+            return Err(Error::invalid("LIKE leaves no room for more columns"));
+        }
+        (Some(model), _) => like(&scope.snapshot.table(scope.name(model, 3))?, clauses)?,
+        (None, Some(query)) if clauses.columns.is_empty() => {
+            let columns = query
+                .names
+                .iter()
+                .zip(query.plan.types())
+                .map(|(name, data_type)| stored_column(name, data_type));
+            TableOptions::new(Schema::new(columns.collect::<Result<Vec<_>>>()?)?)
+        }
+        _ => TableOptions::new(Schema::new(clauses.columns.iter().cloned())?),
+    };
+    clauses.columns.iter().try_for_each(|column| check_default(scope, column))?;
+    options = with_layout(options, &clauses.partitions, &clauses.sort);
+    match (&clauses.cluster[..], clauses.buckets) {
+        ([], Some(_)) => return Err(Error::invalid("INTO n BUCKETS needs CLUSTERED BY (columns)")),
+        ([], None) => {}
+        (columns, buckets) => options = options.cluster_by(columns, buckets.unwrap_or(DEFAULT_BUCKETS)),
+    }
+    options = create.comment.iter().fold(options, TableOptions::comment);
+    options = create.properties.iter().fold(options, |options, (key, value)| options.property(key, value));
+    let table = transaction.create_table(scope.name(&create.name, 3), options)?;
+    let Some(query) = query else {
+        return Ok(Output::done(format!("table {} created", table.object().name)));
+    };
+    let mut loader = Loader::new(scope, &table)?;
+    loader.load(query.plan, &insert::targets(&table, &[])?)?;
+    transaction.set_operation("CREATE TABLE AS");
+    Ok(super::rows_written(
+        loader.finish(transaction)?,
+        &format!("inserted into the new table {}", table.object().name),
+    ))
+}
+
+fn with_layout(
+    options: TableOptions,
+    partitions: &[(String, Transform)],
+    sort: &[(String, bool)],
+) -> TableOptions {
+    let options = partitions
+        .iter()
+        .fold(options, |options, (column, transform)| options.partition_by(column, *transform));
+    sort.iter().fold(options, |options, (column, descending)| {
+        if *descending { options.sort_by_descending(column) } else { options.sort_by(column) }
+    })
+}
+
+/// The clauses that would create `table` again, its columns aside.
+pub(super) fn layout_of(table: &Table) -> Result<TableClauses> {
+    let (schema, spec) = (table.schema(), table.definition().current_spec()?);
+    let name = |id| schema.field_of(id).map(|field| field.name.clone());
+    Ok(TableClauses {
+        partitions: spec
+            .fields
+            .iter()
+            .map(|field| Ok((name(field.sources[0])?, field.transform)))
+            .collect::<Result<_>>()?,
+        cluster: spec
+            .buckets
+            .iter()
+            .flat_map(|field| &field.sources)
+            .map(|&id| name(id))
+            .collect::<Result<_>>()?,
+        buckets: spec.buckets.as_ref().and(spec.bucket_field()).map(|(_, count)| count),
+        sort: table
+            .definition()
+            .sort
+            .iter()
+            .map(|sort| Ok((name(sort.field)?, sort.descending)))
+            .collect::<Result<_>>()?,
+        ..TableClauses::default()
+    })
+}
+
+/// The options of `model`, but for the clauses that the statement has itself.
+fn like(model: &Table, own: &TableClauses) -> Result<TableOptions> {
+    let layout = layout_of(model)?;
+    let partitions = if own.partitions.is_empty() { &layout.partitions[..] } else { &[] };
+    let options = with_layout(
+        TableOptions::new(model.schema().clone()),
+        partitions,
+        if own.sort.is_empty() { &layout.sort } else { &[] },
+    );
+    let options = layout
+        .buckets
+        .into_iter()
+        .fold(options, |options, buckets| options.cluster_by(&layout.cluster, buckets));
+    let options = model.object().comment.iter().fold(options, TableOptions::comment);
+    Ok(model.properties().iter().fold(options, |options, (key, value)| options.property(key, value)))
+}
+
+/// Refuses now a default that every INSERT would fail on.
+fn check_default(scope: &Scope, column: &Field) -> Result<()> {
+    let check = || {
+        let value = insert::default_value(scope, column)?
+            .evaluate(&lakebed_query::Batch { columns: Vec::new(), rows: 1 })?
+            .array()?;
+        Conformer::new(&Schema::new([column.clone()])?)
+            .conform(&arrow::array::RecordBatch::try_from_iter([(&column.name, value)])?)
+            .map(drop)
+    };
+    if column.default.is_some() {
+        check().map_err(|error: Error| error.within(format!("the DEFAULT of {}", column.name)))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! DESC, and the statement that creates an object again.
+
+use arrow::array::RecordBatch;
+use lakebed_format::{Field, Result, Transform, quote_name};
+use lakebed_txlog::{Kind, Object};
+
+use super::catalog::find;
+use super::create::layout_of;
+use crate::bind::{Scope, stored_column};
+use crate::sources::Report;
+use crate::syntax::{ObjectKind, Path, parse_query};
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn joined(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<RecordBatch> {
+    let object = scope.snapshot.object(&scope.name(name, 3), 3);
+    let fields = match &object {
+        Ok(object) => scope.columns_of(object)?,
+        // What is no object may still be read: `t$files`, or a table of `information_schema`.
+        Err(_) => {
+            let path: Vec<String> =
+                name.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
+            let query = scope.query(&*parse_query(&format!("SELECT * FROM {}", path.join(".")))?)?;
+            query
+                .names
+                .iter()
+                .zip(query.plan.types())
+                .map(|(name, data_type)| stored_column(name, data_type))
+                .collect::<Result<_>>()?
+        }
+    };
+    let column = |field: Field| {
+        let nullable = if field.nullable { "YES" } else { "NO" };
+        [
+            Some(field.name),
+            Some(field.data_type.to_string()),
+            Some(nullable.to_owned()),
+            field.default,
+            field.comment,
+        ]
+    };
+    let facts =
+        object.ok().filter(|_| extended).map(|object| facts(scope, object)).transpose()?.unwrap_or_default();
+    let facts =
+        facts.into_iter().map(|(name, value)| [Some(format!("# {name}")), Some(value), None, None, None]);
+    let report = Report::of(fields.into_iter().map(column).chain(facts));
+    ["column_name", "data_type", "nullable", "default", "comment"]
+        .into_iter()
+        .enumerate()
+        .fold(report, |report, (position, name)| report.text(name, |row| row[position].clone()))
+        .finish()
+}
+
+/// What there is to say of an object beside its columns.
+pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, String)>> {
+    let path = scope.snapshot.log().path(object);
+    let mut facts = vec![("name", path.join(".")), ("type", object.kind.noun().to_owned())];
+    facts.extend(object.owner.clone().map(|owner| ("owner", owner)));
+    facts.extend(object.comment.clone().map(|comment| ("comment", comment)));
+    match &object.kind {
+        Kind::View(view) => facts.push(("query", view.sql.clone())),
+        Kind::Table(_) => {
+            let table = scope.snapshot.table(path)?;
+            let totals = table.totals()?;
+            facts.extend(layout_clauses(&table)?);
+            facts.extend(table.history()?.last().map(|entry| ("version", entry.version.to_string())));
+            facts.extend(
+                [("rows", totals.rows), ("files", totals.files), ("bytes", totals.bytes)]
+                    .map(|(name, count)| (name, count.to_string())),
+            );
+        }
+        _ => {}
+    }
+    let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
+    Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
+}
+
+/// Each clause of a table's layout: its keywords, and what follows them.
+fn layout_clauses(table: &lakebed_table::Table) -> Result<Vec<(&'static str, String)>> {
+    let layout = layout_of(table)?;
+    let partition = |(column, transform): &(String, Transform)| {
+        let column = quote_name(column);
+        match transform {
+            Transform::Year => format!("years({column})"),
+            Transform::Month => format!("months({column})"),
+            Transform::Day => format!("days({column})"),
+            Transform::Hour => format!("hours({column})"),
+            Transform::Bucket(count) => format!("bucket({count}, {column})"),
+            Transform::Truncate(width) => format!("truncate({column}, {width})"),
+            _ => column,
+        }
+    };
+    let lists = [
+        ("PARTITIONED BY", joined(layout.partitions.iter().map(partition))),
+        ("CLUSTERED BY", joined(layout.cluster.iter().map(|column| quote_name(column)))),
+        (
+            "SORTED BY",
+            joined(
+                layout
+                    .sort
+                    .iter()
+                    .map(|(column, descending)| quote_name(column) + if *descending { " DESC" } else { "" }),
+            ),
+        ),
+    ];
+    let clauses = lists
+        .into_iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(keywords, list)| (keywords, format!("({list})")));
+    Ok(clauses.chain(layout.buckets.map(|count| ("INTO", format!("{count} BUCKETS")))).collect())
+}
+
+pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> Result<String> {
+    // SHOW CREATE TABLE answers for a view too.
+    let object = find(scope, kind, name).or_else(|error| {
+        if kind == ObjectKind::Table {
+            find(scope, ObjectKind::View, name).map_err(|_| error)
+        } else {
+            Err(error)
+        }
+    })?;
+    let mut lines =
+        vec![format!("CREATE {} {}", object.kind.noun().to_uppercase(), quote_name(&object.name))];
+    match &object.kind {
+        Kind::Table(definition) => {
+            let column = |field: &Field| {
+                let not_null = (!field.nullable).then(|| " NOT NULL".to_owned());
+                let default = field.default.as_ref().map(|default| format!(" DEFAULT {default}"));
+                let comment = field.comment.as_ref().map(|comment| format!(" COMMENT {}", quoted(comment)));
+                format!(
+                    "  {} {}{}",
+                    quote_name(&field.name),
+                    field.data_type,
+                    [not_null, default, comment].into_iter().flatten().collect::<String>()
+                )
+            };
+            lines[0] += &format!(
+                " (\n{}\n)",
+                definition.schema.fields().iter().map(column).collect::<Vec<_>>().join(",\n")
+            );
+            lines.extend(
+                layout_clauses(&scope.snapshot.table(scope.name(name, 3))?)?
+                    .into_iter()
+                    .map(|(keywords, rest)| format!("{keywords} {rest}")),
+            );
+        }
+        Kind::View(view) if !view.is_named_by_query => {
+            lines[0] += &format!(" ({})", joined(view.columns.iter().map(|column| quote_name(column))))
+        }
+        _ => {}
+    }
+    lines.extend(object.comment.iter().map(|comment| format!("COMMENT {}", quoted(comment))));
+    if !object.properties.is_empty() {
+        lines.push(format!(
+            "PROPERTIES ({})",
+            joined(object.properties.iter().map(|(key, value)| format!(
+                "{} = {}",
+                quoted(key),
+                quoted(value)
+            )))
+        ));
+    }
+    if let Kind::View(view) = &object.kind {
+        lines.push(format!("AS {}", view.sql));
+    }
+    Ok(lines.join("\n"))
+}

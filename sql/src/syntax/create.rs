@@ -1,0 +1,195 @@
+//! The grammar of CREATE.
+
+use datafusion_sql::sqlparser::tokenizer::Token;
+use lakebed_format::{Error, Field, Result, Transform};
+
+use super::cursor::Cursor;
+use super::{Create, Definition, IfExists, ObjectKind, TableClauses, column_type};
+use crate::error::IntoOurs;
+
+const CONSTRAINTS: [&str; 6] = ["PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK", "REFERENCES", "CONSTRAINT"];
+
+impl Cursor<'_> {
+    pub fn create(&mut self) -> Result<Create> {
+        let (or_replace, kind) = (self.words("OR REPLACE"), self.kind("CREATE ")?);
+        let if_exists = match (or_replace, self.words("IF NOT EXISTS")) {
+            (true, true) => return Err(Error::invalid("OR REPLACE and IF NOT EXISTS exclude each other")),
+            (true, _) if kind.levels() < 3 => {
+                return Err(Error::unsupported(format!("CREATE OR REPLACE of a {}", kind.noun())));
+            }
+            (true, _) => IfExists::Replace,
+            (_, true) => IfExists::Skip,
+            _ => IfExists::Fail,
+        };
+        let mut create = Create {
+            name: self.path()?,
+            if_exists,
+            comment: None,
+            properties: Vec::new(),
+            definition: Definition::Schema,
+        };
+        let view_columns = (kind == ObjectKind::View && self.sees_symbol(0, Token::LParen))
+            .then(|| self.list(Self::name))
+            .transpose()?;
+        while kind != ObjectKind::Table && self.description(&mut create)? {}
+        create.definition = match kind {
+            ObjectKind::Catalog => Definition::Catalog,
+            ObjectKind::Schema => Definition::Schema,
+            ObjectKind::Table => Definition::Table(self.table(&mut create)?),
+            ObjectKind::View => {
+                self.require("AS")?;
+                let (query, sql) = self.with_text(Self::query)?;
+                Definition::View { columns: view_columns.unwrap_or_default(), query, sql }
+            }
+        };
+        Ok(create)
+    }
+
+    /// Parses a COMMENT or PROPERTIES clause, if one comes.
+    fn description(&mut self, create: &mut Create) -> Result<bool> {
+        if self.words("COMMENT") {
+            self.symbol(Token::Eq);
+            create.comment = Some(self.string()?);
+        } else if self.any(&["PROPERTIES", "TBLPROPERTIES", "WITH PROPERTIES", "WITH DBPROPERTIES"]).is_some()
+        {
+            create.properties.extend(self.properties()?);
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn table(&mut self, create: &mut Create) -> Result<TableClauses> {
+        let mut table = TableClauses::default();
+        if self.words("LIKE") {
+            table.like = Some(self.path()?);
+        } else if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
+            table.columns = self.list(Self::column)?;
+        }
+        let mut seen = Vec::new();
+        loop {
+            self.refuse(
+                "CREATE TABLE … ",
+                &["CLONE", "LOCATION", "PRIMARY KEY", "UNIQUE KEY", "DISTRIBUTED BY"],
+            )?;
+            let Some(clause) = self.any(&[
+                "PARTITIONED BY",
+                "PARTITION BY",
+                "CLUSTERED BY",
+                "CLUSTER BY",
+                "SORTED BY",
+                "INTO",
+                "ENGINE",
+                "USING",
+            ]) else {
+                if self.description(create)? {
+                    continue;
+                }
+                break;
+            };
+            if seen.contains(&&clause[..4]) {
+                return Err(Error::invalid(format!("{clause} appears twice")));
+            }
+            seen.push(&clause[..4]);
+            match clause {
+                "PARTITIONED BY" | "PARTITION BY" => {
+                    table.partitions = self.loose_list(|cursor| cursor.partition_field(&mut table.columns))?
+                }
+                "CLUSTERED BY" | "CLUSTER BY" => table.cluster = self.loose_list(Self::name)?,
+                "SORTED BY" => {
+                    table.sort = self.loose_list(|cursor| {
+                        Ok((cursor.name()?, cursor.any(&["ASC", "DESC"]) == Some("DESC")))
+                    })?
+                }
+                "INTO" => {
+                    table.buckets = Some(self.count()?);
+                    self.require("BUCKETS")?;
+                }
+                _ => {
+                    self.symbol(Token::Eq);
+                    return Err(Error::unsupported(format!("ENGINE = {}", self.setting()?)));
+                }
+            }
+        }
+        if self.words("AS") || self.sees_query() {
+            table.query = Some(self.query()?);
+        }
+        Ok(table)
+    }
+
+    /// A list whose brackets may be left out.
+    fn loose_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        if self.sees_symbol(0, Token::LParen) { self.list(item) } else { self.separated(Token::Comma, item) }
+    }
+
+    fn column(&mut self) -> Result<Field> {
+        self.refuse("", &CONSTRAINTS[..2])?;
+        if self.sees_symbol(1, Token::LParen) || self.sees("CONSTRAINT") {
+            self.refuse("", &CONSTRAINTS)?;
+        }
+        let name = self.name()?;
+        self.column_definition(name)
+    }
+
+    fn column_definition(&mut self, name: String) -> Result<Field> {
+        let data_type = column_type(&self.parser.parse_data_type().ours()?)
+            .map_err(|error| error.within(format!("column {name}")))?;
+        let mut field = Field::new(name, data_type);
+        loop {
+            self.refuse("", &CONSTRAINTS)?;
+            self.refuse("", &["GENERATED", "AUTO_INCREMENT", "IDENTITY", "COLLATE"])?;
+            match self.any(&["NOT NULL", "NULL", "DEFAULT", "COMMENT"]) {
+                Some("DEFAULT") if self.sees_string() => {
+                    field.default = Some(format!("'{}'", self.string()?.replace('\'', "''")))
+                }
+                // Stops short of `NOT NULL`, which would read as an operator.
+                Some("DEFAULT") => {
+                    field.default = Some(self.with_text(|cursor| cursor.parser.parse_subexpr(20).ours())?.1)
+                }
+                Some("COMMENT") => field.comment = Some(self.string()?),
+                Some(nullability) => field.nullable = nullability == "NULL",
+                None => return Ok(field),
+            }
+        }
+    }
+
+    /// As in Hive, a name with a type adds a column.
+    fn partition_field(&mut self, columns: &mut Vec<Field>) -> Result<(String, Transform)> {
+        let is_bracketed = matches!(self.parser.get_current_token().token, Token::LParen | Token::Comma);
+        let name = self.name()?;
+        if !self.sees_symbol(0, Token::LParen) {
+            let clauses =
+                ["CLUSTERED", "CLUSTER", "SORTED", "INTO", "COMMENT", "PROPERTIES", "TBLPROPERTIES", "AS"];
+            if is_bracketed
+                && matches!(self.parser.peek_token_ref().token, Token::Word(_))
+                && !clauses.iter().any(|word| self.sees(word))
+            {
+                columns.push(self.column_definition(name.clone())?);
+            }
+            return Ok((name, Transform::Identity));
+        }
+        self.in_brackets(|cursor| {
+            let with_count: fn(u32) -> Transform = match name.to_lowercase().as_str() {
+                "bucket" => Transform::Bucket,
+                "truncate" => Transform::Truncate,
+                "identity" => return Ok((cursor.name()?, Transform::Identity)),
+                "year" | "years" => return Ok((cursor.name()?, Transform::Year)),
+                "month" | "months" => return Ok((cursor.name()?, Transform::Month)),
+                "day" | "days" | "date" => return Ok((cursor.name()?, Transform::Day)),
+                "hour" | "hours" => return Ok((cursor.name()?, Transform::Hour)),
+                _ => {
+                    return Err(Error::unsupported(format!(
+                        "the partition transform {name} (years, months, days, hours, bucket and truncate are)"
+                    )));
+                }
+            };
+            let comma = |cursor: &mut Self| cursor.parser.expect_token(&Token::Comma).ours();
+            if matches!(cursor.parser.peek_token_ref().token, Token::Word(_)) {
+                let (column, _) = (cursor.name()?, comma(cursor)?);
+                return Ok((column, with_count(cursor.count()?)));
+            }
+            let (count, _) = (cursor.count()?, comma(cursor)?);
+            Ok((cursor.name()?, with_count(count)))
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! From text to statements. Queries and types go to `sqlparser`; the rest is parsed here.
+
+mod ast;
+mod create;
+mod cursor;
+mod dialect;
+mod script;
+mod shape;
+mod statement;
+mod tokens;
+mod types;
+
+use datafusion_sql::sqlparser::ast::{Expr, Query};
+use lakebed_format::Result;
+
+pub(crate) use ast::*;
+pub use script::Script;
+pub(crate) use tokens::BUCKET_HINT;
+pub(crate) use types::column_type;
+
+use crate::error::IntoOurs;
+use cursor::Cursor;
+
+pub(crate) fn parse(sql: &str) -> Result<Statement> {
+    Cursor::parse_all(sql, Cursor::statement)
+}
+
+/// Parses the stored text of a view.
+pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
+    Cursor::parse_all(sql, Cursor::query)
+}
+
+/// Parses the stored text of a default.
+pub(crate) fn parse_expression(sql: &str) -> Result<Expr> {
+    Cursor::parse_all(sql, |cursor| cursor.parser.parse_expr().ours())
+}

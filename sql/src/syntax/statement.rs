@@ -1,0 +1,273 @@
+//! The grammar of every statement but CREATE.
+
+use datafusion_sql::sqlparser::tokenizer::Token;
+use lakebed_format::{Error, Result};
+
+use super::cursor::Cursor;
+use super::{Change, ObjectKind, Show, Statement};
+
+/// Statements that users of other products expect, and that this release lacks.
+const UNSUPPORTED: [&str; 23] = [
+    "UPDATE",
+    "DELETE",
+    "MERGE",
+    "UPSERT",
+    "TRUNCATE",
+    "BEGIN",
+    "START TRANSACTION",
+    "COMMIT",
+    "ROLLBACK",
+    "OPTIMIZE",
+    "VACUUM",
+    "MAINTAIN",
+    "RESTORE",
+    "UNDROP",
+    "REFRESH",
+    "EXPORT",
+    "PUT",
+    "GET",
+    "LIST",
+    "REMOVE",
+    "GRANT",
+    "REVOKE",
+    "ANALYZE",
+];
+
+/// Kinds of object that this release lacks.
+pub(super) const UNSUPPORTED_KINDS: [&str; 15] = [
+    "TABLE STREAM",
+    "DYNAMIC TABLE",
+    "MATERIALIZED VIEW",
+    "EXTERNAL TABLE",
+    "EXTERNAL CATALOG",
+    "EXTERNAL VOLUME",
+    "BLOOMFILTER INDEX",
+    "INDEX",
+    "VOLUME",
+    "PIPE",
+    "TEMPORARY",
+    "TEMP",
+    "FUNCTION",
+    "USER",
+    "ROLE",
+];
+
+const PROPERTIES: [&str; 3] = ["PROPERTIES", "TBLPROPERTIES", "DBPROPERTIES"];
+
+impl Cursor<'_> {
+    pub fn statement(&mut self) -> Result<Statement> {
+        if self.sees_query() {
+            return self.query().map(Statement::Query);
+        }
+        self.refuse("", &UNSUPPORTED)?;
+        let words = [
+            "EXPLAIN", "CREATE", "DROP", "ALTER", "RENAME", "INSERT", "COPY", "USE", "SWITCH", "SET", "SHOW",
+            "DESCRIBE", "DESC",
+        ];
+        match self.any(&words) {
+            Some("EXPLAIN") => {
+                let analyze = self.words("ANALYZE");
+                if !self.sees_query() && !self.is_at_end() {
+                    return Err(Error::unsupported("EXPLAIN of anything but a query"));
+                }
+                Ok(Statement::Explain { analyze, query: self.query()? })
+            }
+            Some("CREATE") => self.create().map(Statement::Create),
+            Some("DROP") => self.drop_objects(),
+            Some("ALTER") => self.alter(),
+            Some("RENAME") => {
+                let (kind, name) = (self.kind("RENAME ")?, self.path()?);
+                self.require("TO")?;
+                Ok(Statement::Alter { kind, name, if_exists: false, change: Change::Rename(self.path()?) })
+            }
+            Some("INSERT") => self.insert(),
+            Some("COPY") => self.copy(),
+            Some("USE") => Ok(Statement::Use {
+                kind: self.before_name(&["CATALOG", "SCHEMA", "DATABASE"]).map(kind_of),
+                name: self.path()?,
+            }),
+            Some("SWITCH") => Ok(Statement::Use { kind: Some(ObjectKind::Catalog), name: self.path()? }),
+            Some("SET") => self.set(),
+            Some("SHOW") => self.show().map(Statement::Show),
+            Some(_) => self.describe().map(Statement::Show),
+            None => self.expected("a statement"),
+        }
+    }
+
+    pub fn kind(&mut self, verb: &str) -> Result<ObjectKind> {
+        // `TABLE stream` may be a table of that name.
+        let is_table_named_stream = self.sees("TABLE STREAM")
+            && (!matches!(self.parser.peek_nth_token_ref(2).token, Token::Word(_))
+                || self.sees("TABLE STREAM AS"));
+        self.refuse(verb, &UNSUPPORTED_KINDS[usize::from(is_table_named_stream)..])?;
+        self.any(&["CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW"])
+            .map(kind_of)
+            .map_or_else(|| self.expected("CATALOG, SCHEMA, TABLE or VIEW"), Ok)
+    }
+
+    fn drop_objects(&mut self) -> Result<Statement> {
+        let (kind, if_exists) = (self.kind("DROP ")?, self.words("IF EXISTS"));
+        let names = self.separated(Token::Comma, Self::path)?;
+        Ok(Statement::Drop {
+            kind,
+            names,
+            if_exists,
+            cascade: self.any(&["CASCADE", "RESTRICT"]) == Some("CASCADE"),
+        })
+    }
+
+    fn alter(&mut self) -> Result<Statement> {
+        let (kind, if_exists, name) = (self.kind("ALTER ")?, self.words("IF EXISTS"), self.path()?);
+        let lacking = [
+            "ADD COLUMNS",
+            "ADD COLUMN",
+            "DROP COLUMN",
+            "RENAME COLUMN",
+            "ALTER COLUMN",
+            "MODIFY COLUMN",
+            "ADD PARTITION FIELD",
+            "DROP PARTITION FIELD",
+            "SET PARTITIONED BY",
+            "DROP PARTITION",
+            "ADD PRIMARY KEY",
+            "CREATE TAG",
+            "DROP TAG",
+            "ADD",
+        ];
+        self.refuse("ALTER TABLE … ", &lacking)?;
+        let change = match self.any(&["RENAME TO", "RENAME", "SET COMMENT", "SET", "UNSET"]) {
+            Some("SET COMMENT") => Change::SetComment(self.string()?),
+            Some("SET") => {
+                self.any(&PROPERTIES);
+                Change::SetProperties(self.properties()?)
+            }
+            Some("UNSET") => {
+                self.any(&PROPERTIES);
+                Change::UnsetProperties {
+                    if_exists: self.words("IF EXISTS"),
+                    keys: self.list(|cursor| Ok(cursor.setting()?.to_lowercase()))?,
+                }
+            }
+            Some(_) => Change::Rename(self.path()?),
+            None => return self.expected("RENAME TO, SET PROPERTIES, UNSET PROPERTIES or SET COMMENT"),
+        };
+        Ok(Statement::Alter { kind, name, if_exists, change })
+    }
+
+    fn insert(&mut self) -> Result<Statement> {
+        self.refuse("INSERT ", &["OVERWRITE", "OR REPLACE", "OR IGNORE"])?;
+        self.require("INTO")?;
+        self.before_name(&["TABLE"]);
+        let table = self.path()?;
+        self.refuse("INSERT … ", &["PARTITION", "BY NAME", "DEFAULT VALUES"])?;
+        let columns = if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
+            self.list(Self::name)?
+        } else {
+            Vec::new()
+        };
+        let source = self.query()?;
+        self.refuse("INSERT … ", &["ON CONFLICT", "ON DUPLICATE KEY", "RETURNING"])?;
+        Ok(Statement::Insert { table, columns, source })
+    }
+
+    fn copy(&mut self) -> Result<Statement> {
+        self.words("INTO");
+        if matches!(self.parser.peek_token_ref().token, Token::SingleQuotedString(_) | Token::LParen)
+            || self.sees("USER VOLUME")
+        {
+            return Err(Error::unsupported("COPY to a file or a volume"));
+        }
+        let table = self.path()?;
+        self.refuse("COPY … ", &["TO"])?;
+        self.require("FROM")?;
+        self.refuse("COPY from a ", &["VOLUME", "USER VOLUME", "TABLE VOLUME"])?;
+        let pattern = self.string()?;
+        let format = self.words("USING").then(|| self.name()).transpose()?;
+        let options = self.words("OPTIONS").then(|| self.properties()).transpose()?.unwrap_or_default();
+        self.refuse("COPY … ", &["FILES", "SUBDIRECTORY", "REGEXP", "PURGE", "ON_ERROR"])?;
+        Ok(Statement::Copy { table, pattern, format, options })
+    }
+
+    fn set(&mut self) -> Result<Statement> {
+        if self.is_at_end() {
+            return Ok(Statement::Show(Show::Settings));
+        }
+        if let Some(word) = self.any(&["CATALOG", "SCHEMA", "DATABASE"]) {
+            self.symbol(Token::Eq);
+            let name = if self.sees_string() { vec![self.string()?] } else { self.path()? };
+            return Ok(Statement::Use { kind: Some(kind_of(word)), name });
+        }
+        let name = if self.words("TIME ZONE") { "timezone".to_owned() } else { self.path()?.join(".") };
+        let _ = self.symbol(Token::Eq) || self.words("TO");
+        Ok(Statement::Set { name, value: self.setting()? })
+    }
+
+    fn show(&mut self) -> Result<Show> {
+        let lacking = [
+            "TABLES HISTORY",
+            "TABLE STREAMS",
+            "DYNAMIC TABLES",
+            "DYNAMIC TABLE",
+            "MATERIALIZED VIEWS",
+            "INDEX",
+            "VOLUMES",
+            "PIPES",
+        ];
+        self.refuse("SHOW ", &lacking)?;
+        let words = [
+            "CATALOGS",
+            "SCHEMAS",
+            "DATABASES",
+            "TABLES",
+            "VIEWS",
+            "CREATE",
+            "PARTITIONS",
+            "COLUMNS",
+            "DATA TYPES",
+            "SETTINGS",
+            "PROPERTIES",
+            "TBLPROPERTIES",
+        ];
+        let Some(word) = self.any(&words) else { return self.expected(&words.join(", ")) };
+        let target = |cursor: &mut Self| {
+            cursor.before_name(&["IN", "FROM"]);
+            cursor.path()
+        };
+        Ok(match word {
+            "CREATE" => Show::Create(self.kind("SHOW CREATE ")?, self.path()?),
+            "PARTITIONS" => Show::Partitions(target(self)?),
+            "COLUMNS" => Show::Columns { name: target(self)?, extended: false },
+            "PROPERTIES" | "TBLPROPERTIES" => Show::Properties(target(self)?),
+            "DATA TYPES" => Show::DataTypes,
+            "SETTINGS" => Show::Settings,
+            plural => {
+                let within = self.any(&["IN", "FROM"]).map(|_| self.path()).transpose()?;
+                let like = (self.words("LIKE") || self.sees_string()).then(|| self.string()).transpose()?;
+                Show::Objects { kind: kind_of(plural.trim_end_matches('S')), within, like }
+            }
+        })
+    }
+
+    fn describe(&mut self) -> Result<Show> {
+        if self.before_name(&["HISTORY"]).is_some() {
+            self.before_name(&["TABLE"]);
+            return self.path().map(Show::History);
+        }
+        let kind = self.before_name(&["TABLE", "VIEW", "CATALOG", "SCHEMA", "DATABASE"]).map(kind_of);
+        let (extended, name) = (self.before_name(&["EXTENDED", "FORMATTED"]).is_some(), self.path()?);
+        let extended = self.words("EXTENDED") || extended;
+        Ok(match kind {
+            Some(kind @ (ObjectKind::Catalog | ObjectKind::Schema)) => Show::Container(kind, name),
+            _ => Show::Columns { name, extended },
+        })
+    }
+}
+
+fn kind_of(word: &str) -> ObjectKind {
+    match word {
+        "CATALOG" => ObjectKind::Catalog,
+        "SCHEMA" | "DATABASE" => ObjectKind::Schema,
+        "VIEW" => ObjectKind::View,
+        _ => ObjectKind::Table,
+    }
+}

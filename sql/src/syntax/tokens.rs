@@ -1,0 +1,106 @@
+//! What is done to a statement's tokens before they are parsed.
+
+use datafusion_sql::sqlparser::keywords::Keyword;
+use datafusion_sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
+use lakebed_format::{Error, Result};
+
+use super::dialect::LakebedDialect;
+use crate::error::{IntoOurs, too_deep};
+
+/// The name of the table hint in which `BUCKET(…)` reaches the binder.
+pub(crate) const BUCKET_HINT: &str = "bucket";
+
+/// The parser backtracks, so the depth of brackets is bounded before it starts.
+const MAX_BRACKET_DEPTH: usize = 100;
+/// Each of these makes the plan one level deeper.
+const MAX_JOINS_AND_SET_OPERATIONS: usize = 1000;
+
+/// The numbers of a `BUCKET(…)` clause, and where it stood.
+pub(super) type BucketClause = (Span, Vec<Token>);
+
+pub(super) fn is_word(token: &Token, word: &str) -> bool {
+    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
+}
+
+/// The tokens without white space and without the `BUCKET(…)` clauses, which the parser does not know.
+pub(super) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClause>)> {
+    let mut tokens = Tokenizer::new(&LakebedDialect, sql)
+        .tokenize_with_location()
+        .map_err(Into::<datafusion_sql::sqlparser::parser::ParserError>::into)
+        .ours()?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    check_depth(&tokens)?;
+    let (mut kept, mut clauses) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new());
+    let mut rest = tokens.into_iter();
+    while let Some(mut token) = rest.next() {
+        let ahead = rest.as_slice();
+        let follows = |words: &[&str]| {
+            words.len() <= ahead.len()
+                && words.iter().zip(ahead).all(|(word, token)| is_word(&token.token, word))
+        };
+        if is_word(&token.token, "bucket")
+            && let Some(length) = number_list_length(ahead)
+        {
+            clauses.push((
+                token.span,
+                rest.by_ref()
+                    .take(length)
+                    .map(|token| token.token)
+                    .filter(|token| matches!(token, Token::Number(..) | Token::Minus))
+                    .collect(),
+            ));
+            continue;
+        }
+        if is_word(&token.token, "for")
+            && (follows(&["version", "as", "of"]) || follows(&["timestamp", "as", "of"]))
+        {
+            continue;
+        }
+        if let (Token::SingleQuotedString(text), [.., version, _, of]) = (&token.token, &kept[..])
+            && is_word(&version.token, "version")
+            && is_word(&of.token, "of")
+        {
+            text.parse::<u64>().map_err(|_| Error::unsupported(format!("VERSION AS OF a tag ('{text}')")))?;
+            token.token = Token::Number(text.clone(), false);
+        }
+        kept.push(token);
+    }
+    Ok((kept, clauses))
+}
+
+/// The length of `(1, 2)` at the start of `tokens`.
+fn number_list_length(tokens: &[TokenWithSpan]) -> Option<usize> {
+    let inside = tokens
+        .get(1..)?
+        .iter()
+        .take_while(|token| matches!(token.token, Token::Number(..) | Token::Comma | Token::Minus))
+        .count();
+    (inside > 0 && tokens[0].token == Token::LParen && tokens.get(inside + 1)?.token == Token::RParen)
+        .then_some(inside + 2)
+}
+
+fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut depth, mut levels, mut array_suffixes) = (0usize, 0, 0);
+    for token in tokens {
+        match &token.token {
+            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
+            Token::Word(word) => {
+                levels += usize::from(matches!(
+                    word.keyword,
+                    Keyword::JOIN | Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT
+                ))
+            }
+            _ => {}
+        }
+        array_suffixes =
+            if matches!(token.token, Token::LBracket | Token::RBracket) { array_suffixes + 1 } else { 0 };
+        if depth > MAX_BRACKET_DEPTH
+            || array_suffixes > 2 * MAX_BRACKET_DEPTH
+            || levels > MAX_JOINS_AND_SET_OPERATIONS
+        {
+            return Err(too_deep());
+        }
+    }
+    Ok(())
+}
