@@ -1,0 +1,1 @@
+"""Runs Lakebed beside its peers, checks every answer, and reports ratios of times."""

@@ -1,0 +1,47 @@
+"""What the workloads share: data, workers and the report's tables."""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from .engines import Setup
+from .worker import Worker
+
+
+@dataclass(frozen=True)
+class Bench:
+    target: Path
+    scratch: Path
+    scale: float
+    threads: int
+    rounds: int
+
+    def data(self, scale: float) -> Path:
+        """The folder of the generator's zstd Parquet files, which are kept for the next run."""
+        folder = self.target / "bench" / f"tpch-{scale:g}"
+        if not folder.exists():
+            draft = self.folder()
+            generator = str(Path(sys.executable).with_name("tpchgen-cli"))
+            options = ["--scale-factor", f"{scale:g}", "--compression", "ZSTD(1)", "--output-dir", str(draft)]
+            subprocess.run([generator, "parquet", *options], check=True, capture_output=True)
+            draft.rename(folder)
+        return folder
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def worker(self, engine: str) -> Worker:
+        return Worker(engine, Setup(self.data(self.scale), self.folder(), self.threads, self.scale), self.target / "bench")
+
+    def query_text(self, number: int) -> str:
+        return subprocess.check_output([self.target / "debug" / "tpch-query", str(number), str(self.scale)], text=True)
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    """Prints Markdown."""
+    widths = [max(len(row[column]) for row in [header, *rows]) for column in range(len(header))]
+    print(f"\n### {title}\n")
+    for row in [header, ["-" * width for width in widths], *rows]:
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |", flush=True)

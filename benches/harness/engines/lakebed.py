@@ -1,0 +1,78 @@
+"""Lakebed, through `lakebed sql` with its defaults."""
+
+import csv
+import os
+import subprocess
+import threading
+from pathlib import Path
+from queue import Queue
+
+from . import TABLES, Engine, Rows, Setup
+
+
+class Shell:
+    """A running `lakebed sql`."""
+
+    def __init__(self, lake: Path, *options: str) -> None:
+        command = [os.environ["LAKEBED"], "sql", str(lake), "--format", "csv", "--timing", *options]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        self.lines: Queue[str] = Queue()
+        threading.Thread(target=self._drain, daemon=True).start()
+        self.run("SET result_cache = false")
+
+    def _drain(self) -> None:
+        for line in self.process.stdout or []:
+            self.lines.put(line)
+
+    def _send(self, sql: str) -> float:
+        assert self.process.stdin and self.process.stderr
+        self.process.stdin.write(sql + ";\n")
+        self.process.stdin.flush()
+        said = ""
+        for line in self.process.stderr:
+            if line.startswith("time: "):
+                return float(line.split()[1]) / 1000
+            said += line
+        raise RuntimeError(f"lakebed failed: {said}")
+
+    def run(self, sql: str) -> tuple[float, Rows]:
+        """The seconds from parsing to the last row or the durable commit, and the rows."""
+        seconds = self._send(sql)
+        self._send("SELECT 1 AS end_of_rows LIMIT 0")
+        rows = list(csv.reader(iter(self.lines.get, "end_of_rows\n")))[1:]
+        return seconds, [[value or None for value in row] or [None] for row in rows]
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class Adapter(Engine):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.shell = self._open(setup.scratch / "lake")
+
+    def _open(self, lake: Path) -> Shell:
+        return Shell(lake, "--threads", str(self.setup.threads))
+
+    def version(self) -> str:
+        return subprocess.check_output([os.environ["LAKEBED"], "--version"], text=True).split()[1]
+
+    def pid(self) -> int:
+        return self.shell.process.pid
+
+    def prepare_queries(self) -> None:
+        for table in TABLES:
+            self.shell.run(f"CREATE TABLE {table} AS SELECT * FROM read_parquet('{self.setup.data / table}.parquet')")
+        # The queries get a process that has loaded nothing.
+        self.shell.close()
+        self.shell = self._open(self.setup.scratch / "lake")
+
+    def query(self, number: int, sql: str) -> tuple[float, Rows]:
+        return self.shell.run(sql)
+
+    def timed_load(self, source: Path, folder: Path) -> float:
+        self.shell.close()
+        self.shell = self._open(folder)
+        return self.shell.run(f"CREATE TABLE t AS SELECT * FROM read_parquet('{source}')")[0]

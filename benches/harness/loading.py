@@ -1,0 +1,68 @@
+"""Loading lineitem from Parquet into a new table: time, size and memory."""
+
+import shutil
+from pathlib import Path
+
+import duckdb
+
+from .bench import Bench, print_table
+from .engines.lakebed import Shell
+from .worker import MEBIBYTE, memory_bytes
+
+ENGINES = ["lakebed", "ducklake", "deltars", "pyiceberg"]
+BUDGET_MEBIBYTES = 256
+LAYOUTS = [
+    "",
+    "PARTITIONED BY (months(l_shipdate)) CLUSTERED BY (l_orderkey) INTO 16 BUCKETS",
+    "PARTITIONED BY (years(l_shipdate)) SORTED BY (l_shipdate)",
+]
+
+
+def fingerprint(files: list[Path]) -> object:
+    """The count and a checksum of all rows, by a reader that is none of the writers."""
+    query = "SELECT count(*), sum(hash(rows)) FROM read_parquet(?, hive_partitioning = false) AS rows"
+    return duckdb.execute(query, [[str(file) for file in files]]).fetchall()
+
+
+def check(engine: str, folder: Path, expected: object) -> None:
+    if fingerprint(list(folder.rglob("*.parquet"))) != expected:
+        raise RuntimeError(f"the rows that {engine} wrote differ from the source")
+
+
+def size_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*.parquet"))
+
+
+def run(bench: Bench) -> None:
+    source = bench.data(bench.scale) / "lineitem.parquet"
+    expected = fingerprint([source])
+    best: dict[str, tuple[float, int, int]] = {}
+    for engine in ENGINES * bench.rounds:
+        folder = bench.folder()
+        with bench.worker(engine) as worker:
+            result = (worker.call("timed_load", source, folder), size_bytes(folder), worker.peak_bytes())
+            label = f"{engine} {worker.version}"
+        check(engine, folder, expected)
+        shutil.rmtree(folder)
+        best[label] = min(best.get(label, result), result)
+    table = [[label, f"{s:.2f}", f"{size / 1e6:.1f}", str(peak // MEBIBYTE)] for label, (s, size, peak) in best.items()]
+    ours, *peers = best.values()
+    table.append(["ratio to the best peer", *(f"{ours[i] / max(min(peer[i] for peer in peers), 1e-9):.2f}" for i in range(3))])
+    print_table(f"Loading lineitem, scale {bench.scale:g}", ["engine", "seconds", "MB of data files", "peak MiB"], table)
+
+
+def run_within_budget(bench: Bench) -> None:
+    table = []
+    for scale in [bench.scale, 10 * bench.scale]:
+        source = bench.data(scale) / "lineitem.parquet"
+        expected = fingerprint([source])
+        for layout in LAYOUTS:
+            folder = bench.folder()
+            shell = Shell(folder, "--threads", str(bench.threads), "--memory-limit", f"{BUDGET_MEBIBYTES}MB")
+            seconds, _ = shell.run(f"CREATE TABLE t {layout} AS SELECT * FROM read_parquet('{source}')")
+            peak = memory_bytes(shell.process.pid, "VmHWM")
+            shell.close()
+            check("lakebed", folder, expected)
+            table.append([layout or "plain", f"{scale:g}", f"{seconds:.1f}", f"{size_bytes(folder) / 1e6:.0f}", str(peak // MEBIBYTE)])
+            shutil.rmtree(folder)
+    print_table(f"Loading within {BUDGET_MEBIBYTES} MiB", ["table", "scale", "seconds", "MB of data files", "peak MiB"], table)
