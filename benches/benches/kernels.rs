@@ -18,7 +18,9 @@ fn compare<T>(criterion: &mut Criterion, name: &str, mut kernel: impl FnMut(Isa)
 }
 
 fn main() {
-    let criterion = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_millis(700));
+    let criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_millis(700));
     let criterion = &mut criterion.configure_from_args();
     let mut random = fastrand::Rng::with_seed(1);
     let [a, b] = [(); 2].map(|()| (0..ROWS).map(|_| random.i64(0..1_000_000)).collect::<Vec<_>>());

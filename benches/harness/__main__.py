@@ -11,7 +11,9 @@ from .bench import Bench
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run", description="Runs Lakebed beside its peers.")
-    parser.add_argument("--only", choices=["queries", "load", "memory"], action="append", help="a workload (default: all)")
+    parser.add_argument(
+        "--only", choices=["queries", "load", "memory"], action="append", help="a workload (default: all)"
+    )
     parser.add_argument("--queries", type=int, nargs="+", default=[1, 6], metavar="N", help="TPC-H queries")
     parser.add_argument("--scale", type=float, default=1, help="the TPC-H scale factor (default: 1)")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every engine (default: all cores)")

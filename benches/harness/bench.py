@@ -33,7 +33,9 @@ class Bench:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def worker(self, engine: str) -> Worker:
-        return Worker(engine, Setup(self.data(self.scale), self.folder(), self.threads, self.scale), self.target / "bench")
+        return Worker(
+            engine, Setup(self.data(self.scale), self.folder(), self.threads, self.scale), self.target / "bench"
+        )
 
     def query_text(self, number: int) -> str:
         return subprocess.check_output([self.target / "debug" / "tpch-query", str(number), str(self.scale)], text=True)

@@ -47,8 +47,12 @@ def run(bench: Bench) -> None:
         best[label] = min(best.get(label, result), result)
     table = [[label, f"{s:.2f}", f"{size / 1e6:.1f}", str(peak // MEBIBYTE)] for label, (s, size, peak) in best.items()]
     ours, *peers = best.values()
-    table.append(["ratio to the best peer", *(f"{ours[i] / max(min(peer[i] for peer in peers), 1e-9):.2f}" for i in range(3))])
-    print_table(f"Loading lineitem, scale {bench.scale:g}", ["engine", "seconds", "MB of data files", "peak MiB"], table)
+    table.append(
+        ["ratio to the best peer", *(f"{ours[i] / max(min(peer[i] for peer in peers), 1e-9):.2f}" for i in range(3))]
+    )
+    print_table(
+        f"Loading lineitem, scale {bench.scale:g}", ["engine", "seconds", "MB of data files", "peak MiB"], table
+    )
 
 
 def run_within_budget(bench: Bench) -> None:
@@ -63,6 +67,16 @@ def run_within_budget(bench: Bench) -> None:
             peak = memory_bytes(shell.process.pid, "VmHWM")
             shell.close()
             check("lakebed", folder, expected)
-            table.append([layout or "plain", f"{scale:g}", f"{seconds:.1f}", f"{size_bytes(folder) / 1e6:.0f}", str(peak // MEBIBYTE)])
+            table.append(
+                [
+                    layout or "plain",
+                    f"{scale:g}",
+                    f"{seconds:.1f}",
+                    f"{size_bytes(folder) / 1e6:.0f}",
+                    str(peak // MEBIBYTE),
+                ]
+            )
             shutil.rmtree(folder)
-    print_table(f"Loading within {BUDGET_MEBIBYTES} MiB", ["table", "scale", "seconds", "MB of data files", "peak MiB"], table)
+    print_table(
+        f"Loading within {BUDGET_MEBIBYTES} MiB", ["table", "scale", "seconds", "MB of data files", "peak MiB"], table
+    )

@@ -29,7 +29,9 @@ class Worker:
         threads = {key: str(setup.threads) for key in ["POLARS_MAX_THREADS", "OMP_NUM_THREADS", "TOKIO_WORKER_THREADS"]}
         command = [str(own) if own.exists() else sys.executable, "-m", "harness.worker", name]
         self.name = name
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads)
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads
+        )
         self.version = str(self._exchange(setup))
 
     def _exchange(self, message: object) -> Any:

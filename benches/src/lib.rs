@@ -31,7 +31,8 @@ const PARAMETERS: [(&str, Option<u32>); 22] = [
 pub fn tpch_query(number: usize, scale: f64) -> Option<String> {
     let (parameters, limit) = PARAMETERS.get(number.checked_sub(1)?)?;
     let parameters = parameters.replace("FRACTION", &format!("{:.10}", 0.0001 / scale));
-    let mut text = tpchgen::q_and_a::queries::query(number as i32)?.replace("day (3)", "day").replace(":s", "0");
+    let mut text =
+        tpchgen::q_and_a::queries::query(number as i32)?.replace("day (3)", "day").replace(":s", "0");
     // From the last on, as `:1` starts `:10`.
     for (position, value) in parameters.split('|').enumerate().collect::<Vec<_>>().into_iter().rev() {
         text = text.replace(&format!(":{}", position + 1), value);

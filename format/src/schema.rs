@@ -63,7 +63,10 @@ impl Field {
             && field.data_type() == &DataType::FixedSizeBinary(16);
         let data_type = if is_uuid { Ok(Type::Uuid) } else { Type::from_arrow(field.data_type()) };
         let data_type = data_type.map_err(|error| error.within(format!("column {}", field.name())))?;
-        Ok(Self { nullable: field.is_nullable(), ..Self::new(field.name(), data_type) })
+        Ok(Self {
+            nullable: field.is_nullable() || field.data_type().is_null(),
+            ..Self::new(field.name(), data_type)
+        })
     }
 
     fn to_arrow_with(&self, child: &dyn Fn(&Field) -> ArrowField) -> ArrowField {

@@ -68,7 +68,7 @@ fn common_type(types: &[DataType]) -> Option<DataType> {
     .then(|| first.clone())
 }
 
-fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) {
+pub(super) fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) {
     let operands: Vec<&mut Expr> = operands.into_iter().collect();
     let Ok(types) = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()
     else {

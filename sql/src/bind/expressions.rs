@@ -7,14 +7,14 @@ use datafusion_common::{Column, DFSchema, Result, ScalarValue, TableReference};
 use datafusion_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RawScalarExpr, TypePlanner,
 };
-use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
+use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit};
 use datafusion_sql::sqlparser::ast::{self, BinaryOperator};
 use lakebed_format::same_name;
 use lakebed_query::Arithmetic;
 
 use super::Shared;
 use crate::error::external;
-use crate::functions::{arithmetic, everyday};
+use crate::functions::{FUNCTIONS, arithmetic, everyday};
 use crate::syntax::column_type;
 
 /// The field of a struct that answers to `name`.
@@ -27,7 +27,11 @@ fn member<'a>(data_type: &'a DataType, name: &str) -> Option<&'a Arc<Field>> {
 }
 
 impl ExprPlanner for Shared {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_binary_op(
+        &self,
+        mut raw: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
         let operator = match raw.op {
             BinaryOperator::Plus => Arithmetic::Add,
             BinaryOperator::Minus => Arithmetic::Subtract,
@@ -35,6 +39,37 @@ impl ExprPlanner for Shared {
             BinaryOperator::Divide => Arithmetic::Divide,
             BinaryOperator::MyIntegerDivide | BinaryOperator::DuckIntegerDivide => Arithmetic::WholeDivide,
             BinaryOperator::Modulo => Arithmetic::Remainder,
+            BinaryOperator::Eq
+            | BinaryOperator::NotEq
+            | BinaryOperator::Lt
+            | BinaryOperator::LtEq
+            | BinaryOperator::Gt
+            | BinaryOperator::GtEq => {
+                // The planner refuses these comparisons with a string before our rules could mend them.
+                if [&raw.left, &raw.right].iter().any(|side| {
+                    matches!(side.get_type(schema), Ok(DataType::Boolean | DataType::FixedSizeBinary(16)))
+                }) {
+                    super::coerce::unify([&mut raw.left, &mut raw.right], schema);
+                }
+                return Ok(PlannerResult::Original(raw));
+            }
+            BinaryOperator::StringConcat => {
+                let is_spelled_out = |side: &Expr| {
+                    side.get_type(schema).is_ok_and(|t| {
+                        !t.is_string()
+                            && !t.is_nested()
+                            && !t.is_null()
+                            && (!t.is_binary() || t == DataType::FixedSizeBinary(16))
+                    })
+                };
+                let is_list =
+                    |side: &Expr| side.get_type(schema).is_ok_and(|data_type| data_type.is_nested());
+                let is_text = !is_list(&raw.left) && !is_list(&raw.right);
+                let [left, right] = [raw.left, raw.right].map(|side| {
+                    if is_text && is_spelled_out(&side) { cast(side, DataType::Utf8View) } else { side }
+                });
+                return Ok(PlannerResult::Original(RawBinaryExpr { op: raw.op, left, right }));
+            }
             _ => return Ok(PlannerResult::Original(raw)),
         };
         // Where a type is not known yet, the operator is replaced once it is.
@@ -67,6 +102,20 @@ impl ExprPlanner for Shared {
         mut raw: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        if let Ok(DataType::Map(entries, _)) = raw.expr.get_type(schema)
+            && let DataType::Struct(parts) = entries.data_type()
+        {
+            let key = match raw.field_access {
+                GetFieldAccess::NamedStructField { name } => lit(name),
+                GetFieldAccess::ListIndex { key } => *key,
+                GetFieldAccess::ListRange { .. } => return Ok(PlannerResult::Original(raw)),
+            };
+            let values =
+                FUNCTIONS.scalar["map_extract"].call(vec![raw.expr, cast(key, parts[0].data_type().clone())]);
+            return Ok(PlannerResult::Planned(
+                FUNCTIONS.scalar["array_element"].call(vec![values, lit(1i64)]),
+            ));
+        }
         if let GetFieldAccess::NamedStructField { name: ScalarValue::Utf8(Some(name)) } =
             &mut raw.field_access
             && let Some(field) =

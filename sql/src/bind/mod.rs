@@ -25,7 +25,7 @@ use lakebed_query::{Context, Plan};
 use lakebed_table::{Batches, Name, Snapshot};
 use lakebed_txlog::{Kind, Object, ViewDefinition};
 
-pub(crate) use names::{Names, visible_name};
+pub(crate) use names::{Names, REPEAT_MARK, visible_name};
 
 use crate::error::{IntoOurs, external};
 use crate::functions::FUNCTIONS;

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 /// Separates a name from the number that makes it unique in its select list.
-pub(super) const REPEAT_MARK: char = '\u{1}';
+pub(crate) const REPEAT_MARK: char = '\u{1}';
 
 /// The spellings of the names in one query.
 #[derive(Debug, Default)]

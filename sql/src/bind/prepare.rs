@@ -30,10 +30,32 @@ fn column_name(expression: &Expr) -> Option<&Ident> {
     }
 }
 
+/// Orders by the position of a selected expression: under DISTINCT, the planner misses one with an alias.
+fn order_by_position(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    let selected = select.projection.iter().map_while(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
+    });
+    for key in keys.iter_mut().filter(|key| {
+        select.distinct == Some(Distinct::Distinct)
+            && !matches!(key.expr, Expr::Identifier(_) | Expr::Value(_))
+    }) {
+        if let Some(position) = selected.clone().position(|expression| *expression == key.expr) {
+            key.expr = Expr::value(Value::Number((position + 1).to_string(), false));
+        }
+    }
+}
+
 impl VisitorMut for Prepare<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        order_by_position(query);
         if let Some(fetch) = query.fetch.take_if(|fetch| !fetch.percent && !fetch.with_ties) {
             let count = fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false)));
             match query.limit_clause.get_or_insert(LimitClause::LimitOffset {

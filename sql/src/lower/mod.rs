@@ -11,9 +11,10 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion_common::DFSchema;
+use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_common::{Column, DFSchema};
 use datafusion_expr::{Expr, FetchType, LogicalPlan, SkipType, Sort, Values};
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{convert, value_text};
 use lakebed_format::sort::SortKey;
 use lakebed_format::{Error, Result};
 use lakebed_query::{self as query, Batch, Plan};
@@ -31,11 +32,25 @@ fn types_of(schema: &DFSchema) -> Vec<DataType> {
 
 /// Expressions as EXPLAIN shows them.
 fn listed<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> String {
-    expressions
-        .into_iter()
-        .map(|expression| expression.clone().unalias_nested().data.schema_name().to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
+    let spell_out = |part: Expr| {
+        Ok(match part {
+            Expr::Alias(alias) => Transformed::yes(*alias.expr),
+            Expr::Literal(value, _) => {
+                let text =
+                    if value.is_null() { "NULL".to_owned() } else { value_text(&value.to_array()?, 0) };
+                Transformed::yes(Expr::Column(Column::new_unqualified(text)))
+            }
+            other => Transformed::no(other),
+        })
+    };
+    let text = |expression: &Expr| {
+        expression
+            .clone()
+            .transform_up(spell_out)
+            .map(|shown| shown.data.schema_name().to_string())
+            .unwrap_or_default()
+    };
+    expressions.into_iter().map(text).collect::<Vec<_>>().join(", ").replace(crate::bind::REPEAT_MARK, "#")
 }
 
 /// Projects, unless that would change nothing.

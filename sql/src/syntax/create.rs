@@ -143,9 +143,7 @@ impl Cursor<'_> {
                     field.default = Some(format!("'{}'", self.string()?.replace('\'', "''")))
                 }
                 // Stops short of `NOT NULL`, which would read as an operator.
-                Some("DEFAULT") => {
-                    field.default = Some(self.with_text(|cursor| cursor.parser.parse_subexpr(20).ours())?.1)
-                }
+                Some("DEFAULT") => field.default = Some(self.with_text(|cursor| cursor.expression(20))?.1),
                 Some("COMMENT") => field.comment = Some(self.string()?),
                 Some(nullability) => field.nullable = nullability == "NULL",
                 None => return Ok(field),

@@ -1,6 +1,6 @@
 //! The words, names, strings and lists that statements are made of.
 
-use datafusion_sql::sqlparser::ast::Query;
+use datafusion_sql::sqlparser::ast::{Expr, Query};
 use datafusion_sql::sqlparser::parser::Parser;
 use datafusion_sql::sqlparser::tokenizer::{Location, Token};
 use lakebed_format::{Error, Result};
@@ -188,6 +188,13 @@ impl<'a> Cursor<'a> {
         let mut query = self.parser.parse_query().ours()?;
         super::shape::finish(&mut query, &mut self.bucket_clauses)?;
         Ok(query)
+    }
+
+    /// An expression, up to the first operator of at most `precedence`.
+    pub fn expression(&mut self, precedence: u8) -> Result<Expr> {
+        let mut expression = self.parser.parse_subexpr(precedence).ours()?;
+        super::shape::finish(&mut expression, &mut Vec::new())?;
+        Ok(expression)
     }
 
     /// Runs `parse`, and also returns the text from its start to the next token.

@@ -18,7 +18,6 @@ pub use script::Script;
 pub(crate) use tokens::BUCKET_HINT;
 pub(crate) use types::column_type;
 
-use crate::error::IntoOurs;
 use cursor::Cursor;
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
@@ -32,5 +31,5 @@ pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
 
 /// Parses the stored text of a default.
 pub(crate) fn parse_expression(sql: &str) -> Result<Expr> {
-    Cursor::parse_all(sql, |cursor| cursor.parser.parse_expr().ours())
+    Cursor::parse_all(sql, |cursor| cursor.expression(0))
 }

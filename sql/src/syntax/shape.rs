@@ -2,9 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, Query, TableFactor, Value, VisitMut, VisitorMut,
-};
+use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, TableFactor, Value, VisitMut, VisitorMut};
 use datafusion_sql::sqlparser::tokenizer::{Location, Token};
 use lakebed_format::Result;
 
@@ -13,9 +11,11 @@ use crate::error::too_deep;
 
 /// Expressions are evaluated recursively, on the caller's stack too.
 const MAX_EXPRESSION_DEPTH: usize = 400;
+/// Each table in a FROM list makes the plan one level deeper.
+const MAX_TABLES: usize = 1001;
 
 /// Refuses a query that is too deep, and moves the `BUCKET(…)` clauses that are its own into it.
-pub(super) fn finish(query: &mut Query, clauses: &mut Vec<BucketClause>) -> Result<()> {
+pub(super) fn finish(query: &mut impl VisitMut, clauses: &mut Vec<BucketClause>) -> Result<()> {
     let mut shape = Shape { depth: 0, tables: Vec::new() };
     query.visit(&mut shape).continue_value().ok_or_else(too_deep)?;
     if !clauses.is_empty() {
@@ -51,7 +51,7 @@ impl VisitorMut for Shape {
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
         self.tables.extend(place_of(table));
-        ControlFlow::Continue(())
+        if self.tables.len() > MAX_TABLES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }
 

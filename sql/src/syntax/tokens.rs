@@ -80,7 +80,7 @@ fn number_list_length(tokens: &[TokenWithSpan]) -> Option<usize> {
 }
 
 fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut depth, mut levels, mut array_suffixes) = (0usize, 0, 0);
+    let (mut depth, mut levels, mut run, mut cases) = (0usize, 0, 0, 0);
     for token in tokens {
         match &token.token {
             Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
@@ -93,12 +93,15 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             _ => {}
         }
-        array_suffixes =
-            if matches!(token.token, Token::LBracket | Token::RBracket) { array_suffixes + 1 } else { 0 };
-        if depth > MAX_BRACKET_DEPTH
-            || array_suffixes > 2 * MAX_BRACKET_DEPTH
-            || levels > MAX_JOINS_AND_SET_OPERATIONS
-        {
+        // A run of these nests without brackets.
+        let nests = matches!(token.token, Token::LBracket | Token::RBracket) || is_word(&token.token, "not");
+        run = if nests { run + 1 } else { 0 };
+        cases = if is_word(&token.token, "end") {
+            cases.max(1) - 1
+        } else {
+            cases + usize::from(is_word(&token.token, "case"))
+        };
+        if depth.max(run).max(cases) > MAX_BRACKET_DEPTH || levels > MAX_JOINS_AND_SET_OPERATIONS {
             return Err(too_deep());
         }
     }

@@ -1,0 +1,76 @@
+"""Other readers on our data files, and our reader on other writers' files."""
+
+import csv
+import math
+import os
+from pathlib import Path
+
+import duckdb
+import polars
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sample import every_type
+
+PUBLIC = os.environ.get("LAKEBED_PUBLIC_FILES")
+PUBLIC_FILES = sorted(Path(PUBLIC, "parquet").glob("*.parquet")) if PUBLIC else []
+
+
+def load(lake, source, clauses=""):
+    lake.rows(f"CREATE TABLE t {clauses} AS SELECT * FROM read_parquet('{source}')")
+    return lake.files("t")
+
+
+@pytest.mark.parametrize(
+    "clauses", ["", "PARTITIONED BY (date_few) CLUSTERED BY (id) SORTED BY (int_random) INTO 2 BUCKETS"]
+)
+def test_other_readers_find_the_rows_that_were_loaded(lake, tmp_path, clauses):
+    source, expected = tmp_path / "source.parquet", every_type()
+    pq.write_table(expected, source)
+    files = load(lake, source, clauses)
+    found = pq.read_table(files).sort_by("id")
+    for name in expected.column_names:
+        assert found[name].to_pylist() == expected[name].to_pylist(), name
+    assert polars.read_parquet(files).sort("id").equals(polars.read_parquet(source))
+    for first, second in [(files, str(source)), (str(source), files)]:
+        assert duckdb.execute("FROM read_parquet(?) EXCEPT ALL FROM read_parquet(?)", [first, second]).fetchall() == []
+    group = pq.read_metadata(files[0]).row_group(0)
+    used = {encoding for column in range(group.num_columns) for encoding in group.column(column).encodings}
+    assert used == {"PLAIN", "RLE", "RLE_DICTIONARY", "DELTA_BINARY_PACKED"}
+
+
+def test_duckdb_prunes_rightly_by_our_statistics(lake):
+    lake.rows("CREATE TABLE t (x DOUBLE, s STRING); INSERT INTO t VALUES (1, repeat('x', 63) || 'éz'), ('NaN', 'a')")
+    for condition in ["x > 2", "x <> 1", "s = repeat('x', 63) || 'éz'"]:
+        assert duckdb.execute(
+            f"SELECT count(*) FROM read_parquet(?) WHERE {condition}", [lake.files("t")]
+        ).fetchone() == (1,)
+
+
+def test_names_that_differ_in_case_are_picked_by_their_spelling(lake, tmp_path):
+    pq.write_table(pa.table({"a": [1], "A": [2], "OrderId": [3]}), tmp_path / "f.parquet")
+    assert lake.rows(f"SELECT A, a, orderid FROM read_parquet('{tmp_path}/f.parquet')") == [
+        {"A": 2, "a": 1, "OrderId": 3}
+    ]
+
+
+def comparable(values):
+    return ["NaN" if isinstance(value, float) and math.isnan(value) else value for value in values]
+
+
+@pytest.mark.skipif(not PUBLIC, reason="LAKEBED_PUBLIC_FILES is not set")
+@pytest.mark.parametrize("source", PUBLIC_FILES or [None], ids=lambda path: path and path.stem)
+def test_public_files_load_with_their_values(lake, source):
+    found = pq.read_table(load(lake, source))
+    listed = source.with_name(f"{source.stem}_expect.csv")
+    if source.stem == "int96_from_spark":
+        micros = [1704141296123456, 1704070800000000, 253402225200000000, 1735599600000000, None, 9089380393200000000]
+        assert found.column(0).cast(pa.int64()).to_pylist() == micros
+    elif listed.exists():
+        rows = [["" if value is None else str(value) for value in row.values()] for row in found.to_pylist()]
+        assert rows == list(csv.reader(listed.read_text().splitlines()))[1:]
+    else:
+        expected = pq.read_table(source, coerce_int96_timestamp_unit="us")
+        assert found.column_names == expected.column_names
+        for ours, theirs in zip(found.columns, expected.columns, strict=True):
+            assert comparable(ours.to_pylist()) == comparable(theirs.to_pylist())

@@ -1,0 +1,152 @@
+//! Failing stores and damaged files.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lakebed_format::store::{Fault, MemoryStore, Operation, Store};
+use lakebed_table::{ErrorKind, Lake};
+
+use crate::fixture::Fixture;
+
+const INSERT: &str = "INSERT INTO t SELECT id, id % 2 FROM range(100)";
+
+/// A table whose next commit also writes a checkpoint.
+fn before_a_checkpoint() -> Fixture {
+    let mut fixture = Fixture::with(Lake::options().threads(1));
+    fixture.sql("CREATE TABLE t (id INT, p INT) PARTITIONED BY (p)");
+    (0..30).for_each(|step| drop(fixture.sql(&format!("ALTER TABLE t SET COMMENT '{step}'"))));
+    fixture
+}
+
+#[test]
+fn a_commit_is_whole_and_durable_or_absent_whatever_operation_fails() {
+    let mut outcomes = std::collections::BTreeSet::new();
+    for (fault, lasts) in [
+        (Fault::Fail, false),
+        (Fault::DiskFull, true),
+        (Fault::LostRequest, false),
+        (Fault::LostReply, false),
+        (Fault::LostReply, true),
+    ] {
+        for failing in 0.. {
+            let mut fixture = before_a_checkpoint();
+            let operations = Arc::new(AtomicUsize::new(0));
+            let counter = operations.clone();
+            fixture.store.inject(move |operation, _| {
+                let number = counter.fetch_add(1, Ordering::Relaxed);
+                (number == failing || (lasts && number > failing && operation != Operation::Delete))
+                    .then_some(fault)
+            });
+            let outcome = fixture.try_sql(INSERT).map(drop);
+            fixture.store.inject(|_, _| None);
+            let files = fixture.data_files().len();
+            fixture.store.crash();
+            let (mut reopened, context) =
+                (fixture.reopened(), format!("{fault:?} at operation {failing}: {outcome:?}"));
+            let rows = reopened.sql("SELECT count(id) FROM t").remove(0);
+            match &outcome {
+                Ok(()) => assert_eq!((rows.as_str(), files), ("100", 2), "{context}"),
+                Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
+                    assert_eq!((rows.as_str(), files, lasts), ("100", 2, true), "{context}")
+                }
+                Err(error) => {
+                    assert_eq!(
+                        (rows.as_str(), files, error.kind()),
+                        ("0", 0, ErrorKind::Storage),
+                        "{context}"
+                    );
+                    assert!(
+                        fault != Fault::DiskFull || error.to_string().contains("no space left on device"),
+                        "{context}"
+                    );
+                }
+            }
+            reopened.sql(INSERT);
+            assert_eq!(reopened.reopened().sql("SELECT count(*) FROM t VERSION AS OF 5"), ["0"], "{context}");
+            outcomes.insert(format!("{:?}", outcome.map_err(|error| error.kind())));
+            if operations.load(Ordering::Relaxed) <= failing {
+                break;
+            }
+        }
+    }
+    assert_eq!(outcomes.len(), 3, "{outcomes:?}");
+}
+
+#[test]
+fn a_flipped_bit_or_a_cut_anywhere_is_an_error_and_never_a_wrong_answer() {
+    let mut fixture = before_a_checkpoint();
+    fixture.sql(INSERT);
+    fixture.sql("INSERT INTO t SELECT id * id % 1000003, 5 FROM range(20000)");
+    let everything = |store: &MemoryStore| {
+        let mut fixture = Fixture::on(store.clone(), Lake::options().threads(1))?;
+        Ok::<_, lakebed_table::Error>([
+            fixture.try_sql("SELECT sum(id), sum(p) FROM t")?,
+            fixture.try_sql("DESC HISTORY t")?,
+            fixture.try_sql("SELECT * FROM t VERSION AS OF 5")?,
+        ])
+    };
+    let (store, mut random) = (&fixture.store, fastrand::Rng::with_seed(1));
+    everything(store).unwrap();
+    for path in
+        store.paths().into_iter().filter(|path| !path.starts_with("log/") || path.ends_with("33.commit"))
+    {
+        let intact = store.read(&path).unwrap().unwrap().to_vec();
+        for at in [0, intact.len() - 1].into_iter().chain((0..6).map(|_| random.usize(..intact.len()))) {
+            let mut flipped = intact.clone();
+            flipped[at] ^= 1 << (at % 8);
+            for damaged in [flipped, intact[..at].to_vec()] {
+                store.overwrite(&path, damaged);
+                let error = everything(store).expect_err(&path);
+                assert!(
+                    error.kind() == ErrorKind::Corrupt && error.to_string().contains(&path),
+                    "{path}, byte {at}: {error}"
+                );
+            }
+        }
+        store.overwrite(&path, intact);
+    }
+}
+
+#[test]
+fn a_missing_record_is_not_taken_for_the_end_of_the_log() {
+    let fixture = before_a_checkpoint();
+    fixture.store.delete("log/00000000000000000007.commit").unwrap();
+    let error = Fixture::on(fixture.store, Lake::options()).err().unwrap();
+    assert_eq!(
+        (error.kind(), error.to_string().as_str()),
+        (ErrorKind::Corrupt, "memory/log/00000000000000000007.commit is missing")
+    );
+}
+
+/// Writes version 1 as a newer release might.
+fn with_record(features: &str, actions: &str) -> lakebed_table::Result<Fixture> {
+    let store = Fixture::new().store;
+    let id = "0".repeat(32);
+    let body = format!(
+        r#"{{"transactions":[{{"id":"{id}","version":1,"time_micros":1,"operation":"X","features":{features},"actions":{actions},"more":1}}]}}"#
+    );
+    let mut frame =
+        [b"LKBD\x01\x00R\x00", &(body.len() as u32).to_le_bytes()[..], body.as_bytes(), b"an attachment"]
+            .concat();
+    frame.extend(crc32fast::hash(&frame).to_le_bytes());
+    store.overwrite("log/00000000000000000001.commit", frame);
+    Fixture::on(store, Lake::options())
+}
+
+#[test]
+fn an_unknown_feature_is_refused_by_name() {
+    let error = with_record(r#"{"reader":["warp"]}"#, r#"[{"warp":{}}]"#).err().unwrap();
+    assert!(
+        error.kind() == ErrorKind::Unsupported && error.to_string().contains("needs the feature warp"),
+        "{error}"
+    );
+    let mut readable = with_record(r#"{"writer":["weft"]}"#, "[]").unwrap();
+    assert_eq!(readable.sql("SHOW CATALOGS"), ["default"]);
+    assert!(
+        readable
+            .try_sql("CREATE SCHEMA s")
+            .unwrap_err()
+            .to_string()
+            .contains("writing this lake needs the feature weft")
+    );
+}

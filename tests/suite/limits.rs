@@ -1,0 +1,79 @@
+//! Absurd statements, tight memory and cancellation.
+
+use lakebed_format::store::Operation;
+use lakebed_table::{ErrorKind, Lake};
+
+use crate::fixture::Fixture;
+
+#[test]
+fn absurd_nesting_is_an_error() {
+    let (mut fixture, depth) = (Fixture::new(), 20_000);
+    let around = |before: &str, core: &str, after: &str| {
+        format!("{}{core}{}", before.repeat(depth), after.repeat(depth))
+    };
+    let doubling: String = (1..40)
+        .map(|level| format!(", t{level} AS (SELECT * FROM t{0} UNION ALL SELECT * FROM t{0})", level - 1))
+        .collect();
+    for sql in [
+        format!("SELECT {}", around("(", "1", ")")),
+        format!("SELECT {}", around("", "1", " + 1")),
+        format!("SELECT {}", around("NOT ", "true", "")),
+        format!("SELECT {}", around("- ", "1", "")),
+        format!("SELECT {}", around("", "1", "::INT")),
+        format!("SELECT {}", around("CASE WHEN true THEN ", "1", " END")),
+        format!("SELECT * FROM {}", around("(SELECT * FROM ", "range(1)", ")")),
+        around("SELECT 1 UNION ALL ", "SELECT 1", ""),
+        format!("SELECT 1 FROM {}", around("range(1), ", "range(1)", "")),
+        format!("CREATE TABLE t (c {})", around("ARRAY<", "INT", ">")),
+        format!("CREATE TABLE t (c {})", around("", "INT", "[]")),
+        format!("CREATE TABLE t (c INT DEFAULT {})", around("", "1", " + 1")),
+        format!("WITH t0 AS (SELECT 1 AS x){doubling} SELECT * FROM t39"),
+    ] {
+        let error = fixture.try_sql(&sql).unwrap_err();
+        assert!(
+            error.to_string().contains("nested too deeply"),
+            "{}: {}",
+            &sql[..40],
+            error.to_string().chars().take(200).collect::<String>()
+        );
+    }
+}
+
+#[test]
+fn long_but_reasonable_statements_run() {
+    let mut fixture = Fixture::new();
+    let alternatives: Vec<String> = (0..1000).map(|value| format!("id * 2 = {}", 3 * value)).collect();
+    assert_eq!(
+        fixture.sql(&format!("SELECT count(*) FROM range(100) WHERE {}", alternatives.join(" OR "))),
+        ["34"]
+    );
+    assert_eq!(fixture.sql(&format!("SELECT id{} FROM range(1)", " + 1".repeat(200))), ["200"]);
+}
+
+#[test]
+fn grouping_and_sorting_spill_and_give_the_same_rows() {
+    let (mut roomy, mut tight) =
+        (Fixture::new(), Fixture::with(Lake::options().threads(2).memory_limit_bytes(4 << 20)));
+    for sql in [
+        "SELECT sum(k * n), sum(d), min(m), count(*) FROM (SELECT id * 7919 % 50021 AS k, count(*) AS n, count(DISTINCT id % 3) AS d, max('v' || id) AS m FROM range(150000) GROUP BY 1)",
+        "SELECT id FROM range(150000) ORDER BY id * 7919 % 50021 DESC, id LIMIT 3 OFFSET 140000",
+    ] {
+        assert_eq!(tight.sql(sql), roomy.sql(sql));
+        assert!(tight.sql(&format!("EXPLAIN ANALYZE {sql}")).concat().contains("spilled_bytes"), "{sql}");
+    }
+}
+
+#[test]
+fn a_cancelled_statement_commits_nothing_and_the_session_goes_on() {
+    let mut fixture = Fixture::new();
+    let monitor = fixture.session.monitor();
+    fixture
+        .store
+        .inject(move |operation, _| (operation == Operation::Upload).then(|| monitor.cancel()).and(None));
+    assert_eq!(
+        fixture.try_sql("CREATE TABLE t AS SELECT * FROM range(1000000000000)").unwrap_err().kind(),
+        ErrorKind::Cancelled
+    );
+    assert_eq!((fixture.sql("SHOW TABLES"), fixture.data_files()), (vec![], vec![]));
+    assert_eq!(fixture.sql("SELECT * FROM range(1000000000000) LIMIT 1"), ["0"]);
+}
