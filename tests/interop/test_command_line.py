@@ -10,7 +10,8 @@ import signal
 import subprocess
 import time
 
-VALUES = """SELECT NULL AS "n", '' AS e, 'a,"b"' AS q, true AS b, 1.50 AS d, TIMESTAMP '2024-01-15 10:30:00' AS t, [1] AS l"""
+VALUES = """SELECT NULL AS "n", '' AS e, 'a,"b"' AS q, true AS b, 1.50 AS d,
+    TIMESTAMP '2024-01-15 10:30:00' AS t, [1] AS l"""
 
 
 def test_formats(lake):

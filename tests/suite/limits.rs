@@ -22,6 +22,7 @@ fn absurd_nesting_is_an_error() {
         format!("SELECT {}", around("", "1", "::INT")),
         format!("SELECT {}", around("CASE WHEN true THEN ", "1", " END")),
         format!("SELECT * FROM {}", around("(SELECT * FROM ", "range(1)", ")")),
+        format!("SELECT {}id > 0{} FROM range(2)", "(".repeat(24), " BETWEEN false AND true)".repeat(24)),
         around("SELECT 1 UNION ALL ", "SELECT 1", ""),
         format!("SELECT 1 FROM {}", around("range(1), ", "range(1)", "")),
         format!("CREATE TABLE t (c {})", around("ARRAY<", "INT", ">")),

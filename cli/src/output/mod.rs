@@ -48,6 +48,10 @@ fn emit(out: &mut impl Write, text: &str) -> Result<()> {
 }
 
 fn failed(cause: &io::Error) -> Error {
+    // The reader, such as `head`, has all that it wants.
+    if cause.kind() == io::ErrorKind::BrokenPipe {
+        std::process::exit(1);
+    }
     Error::io("write to", "standard output", cause)
 }
 

@@ -75,7 +75,8 @@ pub fn check_assignable(from: &DataType, to: &DataType) -> Result<()> {
     if is_assignable { Ok(()) } else { Err(mismatch(from, to)) }
 }
 
-fn check_no_time_lost(column: &ArrayRef, to: &DataType) -> Result<()> {
+/// Refuses nanoseconds that `to` has no room for.
+pub fn check_no_time_lost(column: &ArrayRef, to: &DataType) -> Result<()> {
     use DataType::{Time64, Timestamp};
     use TimeUnit::{Microsecond, Nanosecond};
     if let (Timestamp(Nanosecond, _), Timestamp(Microsecond, _)) | (Time64(Nanosecond), Time64(Microsecond)) =
@@ -116,6 +117,7 @@ fn check_values(data_type: &Type, column: &ArrayRef) -> Result<()> {
         _ => None,
     };
     match misfit {
+        Some(_) if data_type == &Type::Time => Err(Error::invalid("a TIME must lie within one day")),
         Some(row) if data_type.is_text() => {
             Err(Error::invalid(format!("{} is too long for {data_type}", value_text(column, row))))
         }

@@ -2,7 +2,9 @@
 
 use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use arrow::datatypes::{
+    DataType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+};
 use chrono::{DateTime, Offset, TimeZone};
 
 use super::{arrow_cast, relabel, shared};
@@ -38,6 +40,19 @@ fn scale(data_type: &DataType) -> Option<(i64, Option<&str>)> {
 }
 
 pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if let (DataType::Interval(_), DataType::Duration(unit)) = (array.data_type(), to) {
+        // As in other databases, a day is 24 hours here and a month 30 days.
+        let intervals = arrow_cast(array, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+        let length = |span: IntervalMonthDayNano| {
+            let nanos = (i128::from(span.months) * 30 + i128::from(span.days)) * 86_400_000_000_000
+                + i128::from(span.nanoseconds);
+            i64::try_from(nanos.div_euclid((1_000_000_000 / ticks_per_second(*unit)).into())).ok()
+        };
+        return relabel(
+            &intervals.as_primitive::<IntervalMonthDayNanoType>().unary_opt::<_, Int64Type>(length),
+            to,
+        );
+    }
     let (Some((from_day, from_zone)), Some((to_day, to_zone))) = (scale(array.data_type()), scale(to)) else {
         return arrow_cast(array, to);
     };

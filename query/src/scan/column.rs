@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{check_no_time_lost, convert};
 use lakebed_format::read::{ParquetFile, StoredColumn};
 use lakebed_format::{BATCH_ROWS, Error, Result};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
@@ -87,6 +87,7 @@ impl ColumnReader {
                 let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose()? else {
                     return Ok(None);
                 };
+                check_no_time_lost(batch.column(0), data_type)?;
                 Ok(Some((next, Vector::Flat(convert(batch.column(0), data_type)?))))
             }
         }

@@ -7,18 +7,23 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, Result, ScalarValue};
 use datafusion_expr::expr_rewriter::NamePreserver;
 use datafusion_expr::utils::merge_schema;
-use datafusion_expr::{Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, lit};
+use datafusion_expr::{
+    Case, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, lit, when,
+};
 use lakebed_query::Arithmetic;
 
+use crate::error::{external, too_deep};
 use crate::functions::{arithmetic, cast};
 
 /// Functions whose arguments all become one type.
 const UNIFYING_FUNCTIONS: [&str; 7] =
     ["coalesce", "nvl", "nullif", "greatest", "least", "make_array", "ifnull"];
+
+const MAX_COPIES: usize = 256;
 
 /// Applies `rewrite` to every expression of the plan, innermost first, and keeps their names.
 fn rewrite_expressions(
@@ -76,8 +81,54 @@ pub(super) fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema
     };
     let Some(common) = common_type(&types) else { return };
     for (operand, _) in operands.into_iter().zip(types).filter(|(_, data_type)| *data_type != common) {
-        *operand = Expr::Cast(Cast::new(Box::new(std::mem::take(operand)), common.clone()));
+        cast_in_place(operand, common.clone());
     }
+}
+
+/// Arrow compares intervals field by field, so they are compared as lengths of time.
+fn unify_compared<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) {
+    let mut operands: Vec<&mut Expr> = operands.into_iter().collect();
+    if operands
+        .iter()
+        .all(|operand| matches!(operand.get_type(schema), Ok(DataType::Interval(_) | DataType::Duration(_))))
+    {
+        operands
+            .iter_mut()
+            .for_each(|operand| cast_in_place(operand, DataType::Duration(TimeUnit::Microsecond)));
+    }
+    unify(operands, schema);
+}
+
+fn cast_in_place(operand: &mut Expr, to: DataType) {
+    *operand = Expr::Cast(Cast::new(Box::new(std::mem::take(operand)), to));
+}
+
+/// A date stays one only under an interval that is known to be whole days.
+pub(super) fn widen_shifted_date(sides: [&mut Expr; 2], schema: &DFSchema) {
+    let has_time = |side: &Expr| match side {
+        Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) => span.nanoseconds != 0,
+        other => matches!(other.get_type(schema), Ok(DataType::Interval(_) | DataType::Duration(_))),
+    };
+    if sides.iter().any(|side| has_time(side)) {
+        for date in sides.into_iter().filter(|side| matches!(side.get_type(schema), Ok(DataType::Date32))) {
+            cast_in_place(date, DataType::Timestamp(TimeUnit::Microsecond, None));
+        }
+    }
+}
+
+/// How often the optimizer copies the most copied part of `expression`: it spells out BETWEEN,
+/// COALESCE and the like with each operand twice.
+fn copies(expression: &Expr) -> usize {
+    let mut most = 1;
+    let _ = expression.apply_children(|child| {
+        most = copies(child).max(most);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    let doubles = match expression {
+        Expr::ScalarFunction(call) => ["coalesce", "nvl", "ifnull", "nullif"].contains(&call.name()),
+        other => matches!(other, Expr::Between(_) | Expr::InList(_) | Expr::Case(Case { expr: Some(_), .. })),
+    };
+    most.saturating_mul(if doubles { 2 } else { 1 })
 }
 
 fn unify_expression(mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -107,11 +158,15 @@ fn unify_expression(mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
                 ));
             }
             if matches!(binary.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom) {
-                unify([&mut *binary.left, &mut *binary.right], schema);
+                unify_compared([&mut *binary.left, &mut *binary.right], schema);
+            } else if matches!(binary.op, Plus | Minus) {
+                widen_shifted_date([&mut *binary.left, &mut *binary.right], schema);
             }
         }
-        Expr::Between(between) => unify([&mut *between.expr, &mut *between.low, &mut *between.high], schema),
-        Expr::InList(list) => unify([&mut *list.expr].into_iter().chain(&mut list.list), schema),
+        Expr::Between(between) => {
+            unify_compared([&mut *between.expr, &mut *between.low, &mut *between.high], schema)
+        }
+        Expr::InList(list) => unify_compared([&mut *list.expr].into_iter().chain(&mut list.list), schema),
         Expr::Case(case) => {
             if let Some(operand) = &mut case.expr {
                 unify(
@@ -129,14 +184,39 @@ fn unify_expression(mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
                 schema,
             );
         }
+        // DataFusion's would go through a double.
+        Expr::ScalarFunction(call)
+            if ["floor", "ceil", "trunc", "round"].contains(&call.name())
+                && matches!(&call.args[..], [value] if value.get_type(schema).is_ok_and(|data_type| data_type.is_integer())) =>
+        {
+            return Ok(call.args.remove(0));
+        }
         Expr::ScalarFunction(call) if UNIFYING_FUNCTIONS.contains(&call.name()) => {
-            unify(&mut call.args, schema)
+            if call.name() == "coalesce" {
+                let inner = |argument| match argument {
+                    Expr::ScalarFunction(inner) if inner.name() == "coalesce" => inner.args,
+                    other => vec![other],
+                };
+                call.args = std::mem::take(&mut call.args).into_iter().flat_map(inner).collect();
+            }
+            unify(&mut call.args, schema);
+            // DataFusion's tells -0.0 from 0.0.
+            if let ("nullif", [value, unwanted]) = (call.name(), &call.args[..])
+                && value.get_type(schema).is_ok_and(|data_type| data_type.is_floating())
+            {
+                return when(value.clone().eq(unwanted.clone()).is_not_true(), value.clone()).end();
+            }
         }
         // A number that only fits 64 bits unsigned is a decimal like the longer ones.
         Expr::Literal(ScalarValue::UInt64(Some(value @ 0x8000_0000_0000_0000..)), _) => {
             return Ok(lit(ScalarValue::Decimal128(Some((*value).into()), 20, 0)));
         }
         _ => {}
+    }
+    if matches!(expression, Expr::Between(_) | Expr::InList(_) | Expr::Case(_) | Expr::ScalarFunction(_))
+        && copies(&expression) > MAX_COPIES
+    {
+        return Err(external(too_deep()));
     }
     Ok(expression)
 }

@@ -10,13 +10,15 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion_common::alias::AliasGenerator;
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DFSchema, TableReference};
 use datafusion_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
+use datafusion_expr::registry::FunctionRegistry;
 use datafusion_expr::{
     AggregateUDF, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
 };
-use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext};
+use datafusion_optimizer::{Analyzer, Optimizer, OptimizerConfig};
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast;
 use lakebed_format::convert::convert;
@@ -46,6 +48,7 @@ pub(crate) struct Scope {
     pub context: Context,
     /// The views that are being expanded.
     view_depth: usize,
+    aliases: Arc<AliasGenerator>,
 }
 
 /// A query that is ready to run.
@@ -70,6 +73,7 @@ impl Scope {
             context: Context::new(session.settings.resources.clone())
                 .with_progress(session.monitor.progress.clone()),
             view_depth: 0,
+            aliases: Arc::default(),
         })
     }
 
@@ -85,10 +89,19 @@ impl Scope {
 
     /// The Arrow type of a column in queries: instants bear the session's zone.
     pub fn arrow_type(&self, column: &Type) -> DataType {
-        match column.to_arrow() {
-            DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(unit, Some(self.time_zone.clone())),
-            other => other,
+        fn in_zone(data_type: &DataType, zone: &Arc<str>) -> DataType {
+            let part = |field: &Arc<Field>| {
+                Arc::new((**field).clone().with_data_type(in_zone(field.data_type(), zone)))
+            };
+            match data_type {
+                DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(zone.clone())),
+                DataType::List(element) => DataType::List(part(element)),
+                DataType::Map(entries, sorted) => DataType::Map(part(entries), *sorted),
+                DataType::Struct(fields) => DataType::Struct(fields.iter().map(part).collect()),
+                other => other.clone(),
+            }
         }
+        in_zone(&column.to_arrow(), &self.time_zone)
     }
 
     pub fn query(&self, query: &ast::Query) -> Result<Query> {
@@ -172,10 +185,25 @@ impl Scope {
         let plan =
             coerce::guard_casts(Analyzer::new().execute_and_check(plan, &self.config, |_, _| {}).ours()?)
                 .ours()?;
-        let now = chrono::DateTime::from_timestamp_micros(self.now_micros).unwrap_or_default();
-        let context = OptimizerContext::new_with_config_options(self.config.clone())
-            .with_query_execution_start_time(now);
-        Optimizer::new().optimize(plan, &context, |_, _| {}).ours()
+        Optimizer::new().optimize(plan, self, |_, _| {}).ours()
+    }
+}
+
+impl OptimizerConfig for Scope {
+    fn query_execution_start_time(&self) -> Option<chrono::DateTime<chrono::Utc>> {
+        chrono::DateTime::from_timestamp_micros(self.now_micros)
+    }
+
+    fn alias_generator(&self) -> &Arc<AliasGenerator> {
+        &self.aliases
+    }
+
+    fn options(&self) -> Arc<ConfigOptions> {
+        self.config.clone()
+    }
+
+    fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
+        Some(&FUNCTIONS.for_optimizer)
     }
 }
 

@@ -86,6 +86,17 @@ impl VisitorMut for Prepare<'_> {
 
     /// An expression is named by its text. The planner wants names to differ, so repeats get a mark.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
+            let each = || keys.iter().map(|key| vec![key.clone()]).collect();
+            match std::mem::take(modifiers)[..] {
+                [] => {}
+                [GroupByWithModifier::Rollup] => *keys = vec![Expr::Rollup(each())],
+                [GroupByWithModifier::Cube] => *keys = vec![Expr::Cube(each())],
+                [ref modifier, ..] => {
+                    return ControlFlow::Break(Error::unsupported(format!("GROUP BY … {modifier}")));
+                }
+            }
+        }
         let has_wildcard = select
             .projection
             .iter()
@@ -140,6 +151,11 @@ impl VisitorMut for Prepare<'_> {
 
     /// A number with an exponent, or with more digits than a decimal holds, is a double.
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
+        refuse([(matches!(expression, Expr::Collate { .. }), "COLLATE")])?;
+        if let Expr::RLike { negated, expr, pattern, .. } = expression {
+            let op = if *negated { BinaryOperator::PGRegexNotMatch } else { BinaryOperator::PGRegexMatch };
+            *expression = Expr::BinaryOp { left: expr.clone(), op, right: pattern.clone() };
+        }
         if let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = expression
             && (digits.contains(['e', 'E'])
                 || digits.trim_start_matches('0').bytes().filter(u8::is_ascii_digit).count() > 38)

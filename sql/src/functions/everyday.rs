@@ -12,12 +12,15 @@ use datafusion_expr::{
 use lakebed_format::{Error, Type};
 use lakebed_query::Arithmetic;
 
+use super::date_pattern::to_strftime;
 use super::{FUNCTIONS, arithmetic};
 use crate::bind::Scope;
 use crate::error::external;
 
 /// Each name, and how it is called.
-const USAGES: [(&str, &str); 25] = [
+const USAGES: [(&str, &str); 27] = [
+    ("sign", "number"),
+    ("unix_timestamp", "[timestamp]"),
     ("now", ""),
     ("current_timestamp", ""),
     ("current_catalog", ""),
@@ -93,10 +96,15 @@ fn call(name: &str, arguments: Vec<Expr>) -> Expr {
 }
 
 pub(crate) fn expand(
-    raw: RawScalarExpr,
+    mut raw: RawScalarExpr,
     schema: &DFSchema,
     scope: &Scope,
 ) -> Result<PlannerResult<RawScalarExpr>> {
+    if let ("to_char", [_, Expr::Literal(ScalarValue::Utf8(Some(pattern)), _)]) =
+        (raw.func.name(), &mut raw.args[..])
+    {
+        *pattern = to_strftime(pattern).map_err(external)?;
+    }
     let Some(function) = raw.func.inner().downcast_ref::<Everyday>() else {
         return Ok(PlannerResult::Original(raw));
     };
@@ -153,6 +161,12 @@ pub(crate) fn expand(
                 [condition, then, otherwise].map(|part| Box::new(part.clone()));
             Expr::Case(datafusion_expr::Case::new(None, vec![(condition, then)], Some(otherwise)))
         }
+        ("sign", [number]) => call("signum", vec![number.clone()]),
+        ("unix_timestamp", []) => lit(scope.now_micros.div_euclid(1_000_000)),
+        ("unix_timestamp", [value]) => cast(
+            cast(value.clone(), DataType::Timestamp(TimeUnit::Second, Some(scope.time_zone.clone()))),
+            DataType::Int64,
+        ),
         ("mod", [dividend, divisor]) => {
             arithmetic::call(Arithmetic::Remainder, dividend.clone(), divisor.clone())
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod arithmetic;
 pub(crate) mod cast;
+mod date_pattern;
 pub(crate) mod everyday;
 pub(crate) mod totals;
 
@@ -11,6 +12,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::ArrayRef;
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::planner::ExprPlanner;
+use datafusion_expr::registry::{FunctionRegistry, MemoryFunctionRegistry};
 use datafusion_expr::{AggregateUDF, ColumnarValue, ScalarFunctionArgs, ScalarUDF, WindowUDF};
 
 use crate::error::external;
@@ -19,6 +21,8 @@ pub(crate) struct Functions {
     pub scalar: HashMap<String, Arc<ScalarUDF>>,
     pub aggregate: HashMap<String, Arc<AggregateUDF>>,
     pub window: HashMap<String, Arc<WindowUDF>>,
+    /// What the optimizer looks up to rewrite DISTINCT ON.
+    pub for_optimizer: MemoryFunctionRegistry,
     pub planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
@@ -49,6 +53,12 @@ pub(crate) static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| Functions {
         [datafusion_functions_aggregate::all_default_aggregate_functions(), totals::functions()].concat()
     ),
     window: by_name!(datafusion_functions_window::all_default_window_functions()),
+    for_optimizer: {
+        let mut registry = MemoryFunctionRegistry::new();
+        // It returns the function that this one replaces.
+        let _ = registry.register_udaf(datafusion_functions_aggregate::first_last::first_value_udaf());
+        registry
+    },
     planners: vec![
         Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
         Arc::new(datafusion_functions_nested::planner::NestedFunctionPlanner),

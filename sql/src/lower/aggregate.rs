@@ -12,12 +12,15 @@ use super::{Lowering, listed, project};
 use crate::error::IntoOurs;
 use crate::functions::totals::wide_sum_type;
 
+/// An aggregate's function, arguments, DISTINCT, filter and type.
+type Identity<'a> = (&'a str, Vec<&'a Expr>, bool, Option<&'a Expr>, DataType);
+
 /// The aggregates that the executor computes, each with what it was made from.
 struct Parts<'a> {
     lowering: &'a Lowering<'a>,
     schema: &'a DFSchema,
     first_column: usize,
-    made: Vec<((&'a str, Vec<&'a Expr>, bool, Option<&'a Expr>, DataType), Aggregate)>,
+    made: Vec<(Identity<'a>, Aggregate)>,
 }
 
 impl<'a> Parts<'a> {

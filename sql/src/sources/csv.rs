@@ -76,6 +76,14 @@ pub(crate) struct CsvFiles {
     is_inferred: bool,
 }
 
+/// Whether a double has all the digits of `text`, whose digits are `mantissa`.
+fn is_double(text: &str, mantissa: &str) -> bool {
+    let digits = |mantissa: &str| mantissa.replace(['.', '-'], "").trim_matches('0').to_owned();
+    text.parse::<f64>().is_ok_and(|value| {
+        value.is_finite() && (mantissa.len() <= 16 || digits(&value.to_string()) == digits(mantissa))
+    })
+}
+
 /// The narrowest type that holds `text` without changing it.
 fn type_of(text: &str) -> Type {
     let has_shape = |shape: &str| {
@@ -93,7 +101,7 @@ fn type_of(text: &str) -> Type {
         _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Type::Boolean,
         _ if is_number && text.parse::<i64>().is_ok() => Type::BigInt,
         _ if is_number
-            && text.parse::<f64>().is_ok_and(f64::is_finite)
+            && is_double(text, mantissa)
             && mantissa.len() < unsigned.len() + usize::from(mantissa.contains('.')) =>
         {
             Type::Double

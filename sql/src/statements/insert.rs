@@ -125,7 +125,7 @@ fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Resul
     }
     let has_nanos =
         matches!(from, DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond));
-    let needs_zone = matches!(to, DataType::Timestamp(_, Some(_))) && &*scope.time_zone != "UTC";
+    let needs_zone = to != field.data_type.to_arrow();
     Ok(if from != &to && (is_spelled_out || has_nanos || needs_zone) {
         Expr::Cast(Box::new(value), to)
     } else {

@@ -70,6 +70,7 @@ impl Dialect for LakebedDialect {
         supports_named_fn_args_with_assignment_operator,
         supports_nested_comments,
         supports_numeric_literal_underscores,
+        supports_order_by_all,
         supports_parens_around_table_factor,
         supports_select_wildcard_except,
         supports_select_wildcard_exclude,
