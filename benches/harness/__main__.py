@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument(
         "--only", choices=["queries", "load", "memory"], action="append", help="a workload (default: all)"
     )
-    parser.add_argument("--queries", type=int, nargs="+", default=[1, 6], metavar="N", help="TPC-H queries")
+    parser.add_argument("--queries", type=int, nargs="+", default=range(1, 23), metavar="N", help="TPC-H queries (default: all)")
     parser.add_argument("--scale", type=float, default=1, help="the TPC-H scale factor (default: 1)")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every engine (default: all cores)")
     parser.add_argument("--rounds", type=int, default=3, help="the best of so many counts (default: 3)")

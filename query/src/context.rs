@@ -8,6 +8,8 @@ use std::time::Instant;
 use lakebed_format::Resources;
 use lakebed_format::spill::SpillFile;
 
+use crate::key_filter::KeyFilters;
+
 /// The resources of one execution.
 #[derive(Clone, Debug)]
 pub struct Context {
@@ -16,6 +18,12 @@ pub struct Context {
     pub(crate) spill: SpillFile,
     /// Those of the operator that holds this context.
     pub(crate) metrics: Arc<Metrics>,
+    /// What the operator that holds this context may drop from its output.
+    pub(crate) key_filters: KeyFilters,
+    /// The one bucket that scans read, if not all.
+    pub(crate) bucket: Option<u32>,
+    /// Whether the other workers have work of their own, so that this stays on one.
+    pub(crate) is_serial: bool,
 }
 
 impl Context {
@@ -26,12 +34,29 @@ impl Context {
             progress: Progress::default(),
             spill: SpillFile::default(),
             metrics: Arc::default(),
+            key_filters: Vec::new(),
+            bucket: None,
+            is_serial: false,
         }
     }
 
     /// Reports to `progress`.
     pub fn with_progress(self, progress: Progress) -> Self {
         Self { progress, ..self }
+    }
+
+    /// The number of workers.
+    pub fn threads(&self) -> usize {
+        self.resources.threads()
+    }
+
+    pub(crate) fn serial(&self) -> Self {
+        Self { is_serial: true, ..self.clone() }
+    }
+
+    /// For a subplan whose result does not depend on the bucket.
+    pub(crate) fn whole(&self) -> Self {
+        Self { bucket: None, ..self.clone() }
     }
 
     /// What one worker of one operator may hold before it spills: a plan has several operators

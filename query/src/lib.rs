@@ -21,13 +21,20 @@
 //! | `vector`, `expr` | columns in flight, and expressions over them |
 //! | `plan`, `pipeline`, `stream`, `context` | what to run, and how workers share it out |
 //! | `scan`, `source` | where rows come from |
-//! | `project`, `aggregate`, `sort`, `limit` | the operators |
+//! | `project`, `expand`, `aggregate`, `join`, `window`, `sort`, `limit` | the operators |
+//! | `subplan`, `buckets`, `key_filter` | how operators spare each other work |
+//! | `partitions`, `buffer` | rows that may spill |
 
 mod aggregate;
+mod buckets;
+mod buffer;
 mod context;
+mod expand;
 mod expr;
 mod hashing;
+mod join;
 pub mod kernels;
+mod key_filter;
 mod limit;
 mod partitions;
 mod pipeline;
@@ -37,11 +44,16 @@ mod scan;
 mod sort;
 mod source;
 mod stream;
+mod subplan;
 mod vector;
+mod window;
 
 pub use aggregate::{Accumulator, Aggregate, AggregateFunction, Function, Groups};
 pub use context::{Context, Progress};
 pub use expr::{Arithmetic, Expr, ScalarFunction};
+pub use join::{Join, Keep};
 pub use plan::Plan;
 pub use scan::{Scan, ScanColumn, ScanMetrics, Split};
+pub use subplan::{Scalar, WorkTable};
 pub use vector::{Batch, Vector};
+pub use window::{Bound, ForeignWindowFunction, Layout, WindowCall, WindowFunction};

@@ -57,12 +57,10 @@ impl Partitions {
         }
         for (held, rows) in self.held.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
             let part = batch.take(&rows.into())?;
-            // The part must not keep the strings of the other parts alive.
-            let own = |column: &Vector| {
-                column.flat().map(|array| Vector::Flat(lakebed_format::memory::compact(&array)))
+            let part = Batch {
+                columns: part.columns.iter().map(Vector::owned).collect::<Result<_>>()?,
+                rows: part.rows,
             };
-            let part =
-                Batch { columns: part.columns.iter().map(own).collect::<Result<_>>()?, rows: part.rows };
             self.held_bytes += part.size_bytes() + 256 * part.columns.len();
             held.push(part);
         }
@@ -74,7 +72,7 @@ impl Partitions {
         Ok(())
     }
 
-    fn spill(&mut self) -> Result<()> {
+    pub fn spill(&mut self) -> Result<()> {
         for (held, run) in self.held.iter_mut().zip(&mut self.spilled) {
             let before = run.size_bytes();
             Batch::coalesce(std::mem::take(held)).try_for_each(|batch| run.append(&batch?.to_arrow()?))?;

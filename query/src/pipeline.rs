@@ -13,6 +13,11 @@ use crate::vector::Batch;
 /// The batches of one morsel, made as they are taken.
 pub(crate) type Morsel = Box<dyn Iterator<Item = Result<Batch>> + Send>;
 
+/// The morsel, or one that gives the error.
+pub(crate) fn or_error(morsel: Result<Morsel>) -> Morsel {
+    morsel.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+}
+
 #[derive(Clone)]
 pub(crate) struct Pipeline {
     pub morsels: usize,
@@ -54,7 +59,7 @@ impl Pipeline {
     }
 
     pub fn open(&self, morsel: usize) -> Morsel {
-        (self.open)(morsel).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        or_error((self.open)(morsel))
     }
 
     /// Adds a step that makes one batch of each.
@@ -64,6 +69,20 @@ impl Pipeline {
             let step = step.clone();
             Ok(Box::new(self.open(morsel).map(move |batch| step(batch?))))
         })
+    }
+
+    /// Adds a step that makes any number of batches of each.
+    pub fn flat_map(self, step: impl Fn(Batch) -> Result<Morsel> + Send + Sync + 'static) -> Self {
+        let step = Arc::new(step);
+        Self::new(self.morsels, move |morsel| {
+            let step = step.clone();
+            Ok(Box::new(self.open(morsel).flat_map(move |batch| or_error(batch.and_then(&*step)))))
+        })
+    }
+
+    /// All morsels, one after the other.
+    pub fn into_morsel(self) -> Morsel {
+        Box::new((0..self.morsels).flat_map(move |morsel| self.open(morsel)))
     }
 
     /// Counts and times for the operator of `context`, drops empty batches, and heeds cancellation.
@@ -105,7 +124,7 @@ impl Pipeline {
             Ok(state)
         };
         let worker = |_| work().inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
-        match context.resources.threads().min(self.morsels) {
+        match if context.is_serial { 1 } else { context.resources.threads().min(self.morsels) } {
             // Handing over to a worker would only add its wake-up.
             0 | 1 => Ok(vec![worker(0)?]),
             workers => context

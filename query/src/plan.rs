@@ -9,6 +9,7 @@ use lakebed_format::Result;
 use lakebed_format::sort::Batches;
 
 use crate::context::{Context, Metrics};
+use crate::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
 use crate::stream;
 
@@ -62,7 +63,12 @@ impl Plan {
     }
 
     pub(crate) fn start(&self, context: &Context) -> Result<Pipeline> {
-        let context = Context { metrics: self.metrics.clone(), ..context.clone() };
+        self.start_filtered(context, Vec::new())
+    }
+
+    /// Starts a plan that may leave out the rows which fail one of `key_filters`.
+    pub(crate) fn start_filtered(&self, context: &Context, key_filters: KeyFilters) -> Result<Pipeline> {
+        let context = Context { metrics: self.metrics.clone(), key_filters, ..context.clone() };
         context.resources.cancellation.check()?;
         Ok(self.operator.clone().start(&self.inputs, &context)?.measured(context))
     }

@@ -6,6 +6,7 @@ use lakebed_format::Result;
 
 use crate::context::Context;
 use crate::expr::{Conjuncts, Expr, evaluate_all, narrow_mask};
+use crate::key_filter::through;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::Mask;
@@ -18,7 +19,9 @@ impl Operator for Project {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        Ok(inputs[0].start(context)?.map(move |batch| evaluate_all(&self.0, &batch)))
+        Ok(inputs[0]
+            .start_filtered(context, through(&context.key_filters, &self.0))?
+            .map(move |batch| evaluate_all(&self.0, &batch)))
     }
 }
 
@@ -30,7 +33,7 @@ impl Operator for Filter {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        Ok(inputs[0].start(context)?.map(move |batch| {
+        Ok(inputs[0].start_filtered(context, context.key_filters.clone())?.map(move |batch| {
             batch.select(
                 &self.0.apply(Mask::all(batch.rows), |part, mask| {
                     narrow_mask(&self.0.parts[part], &batch, mask)

@@ -48,7 +48,12 @@ impl Operator for Union {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        Ok(Pipeline::chain(inputs.iter().map(|input| input.start(context)).collect::<Result<_>>()?))
+        Ok(Pipeline::chain(
+            inputs
+                .iter()
+                .map(|input| input.start_filtered(context, context.key_filters.clone()))
+                .collect::<Result<_>>()?,
+        ))
     }
 }
 

@@ -80,8 +80,9 @@ impl<T: Send + 'static> InOrder<T> {
 
     fn next_batch(&mut self) -> Option<Result<T>> {
         // A worker that waited for other workers could wait for itself.
-        let is_inline =
-            self.pipeline.morsels == 1 || self.context.resources.pool.current_thread_index().is_some();
+        let is_inline = self.pipeline.morsels == 1
+            || self.context.is_serial
+            || self.context.resources.pool.current_thread_index().is_some();
         loop {
             if let Some(batch) = self
                 .ready

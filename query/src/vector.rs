@@ -100,6 +100,20 @@ impl Vector {
         Ok(widen(self.flat()?))
     }
 
+    /// Stands in for a column that nothing reads.
+    pub(crate) fn unused(rows: usize) -> Self {
+        static NULL: std::sync::LazyLock<ArrayRef> = std::sync::LazyLock::new(|| Arc::new(NullArray::new(1)));
+        Self::Constant(NULL.clone(), rows)
+    }
+
+    /// The same values, in a form that keeps nothing else alive.
+    pub(crate) fn owned(&self) -> Result<Self> {
+        match self {
+            Self::Constant(..) => Ok(self.clone()),
+            _ => Ok(Self::Flat(lakebed_format::memory::compact(&self.flat()?))),
+        }
+    }
+
     /// The one array that its values are in.
     pub(crate) fn values(&self) -> &ArrayRef {
         let (Self::Flat(values) | Self::Constant(values, _) | Self::Coded(Coded { dictionary: values, .. })) =
@@ -187,6 +201,9 @@ impl Vector {
             .collect();
         if let [only] = parts {
             return Ok(only.clone());
+        }
+        if parts.iter().all(|part| part.values().data_type().is_null()) {
+            return Ok(Self::unused(parts.iter().map(Self::rows).sum()));
         }
         if coded.len() == parts.len()
             && coded.iter().all(|part| Arc::ptr_eq(&part.dictionary, &coded[0].dictionary))

@@ -19,10 +19,12 @@
 //! | `syntax` | from text to statements |
 //! | `statements` | what each statement does |
 //! | `bind`, `functions` | from a query to a logical plan, with Lakebed's rules for names and numbers |
+//! | `cost` | estimates, and the order of joins |
 //! | `lower` | from a logical plan to operators |
 //! | `sources` | what a query can read besides tables |
 
 mod bind;
+mod cost;
 mod error;
 mod functions;
 mod lower;

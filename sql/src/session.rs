@@ -2,7 +2,7 @@
 
 use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic};
 use lakebed_query::Progress;
-use lakebed_table::{Batches, Lake};
+use lakebed_table::{Batches, Lake, Literal};
 use lakebed_txlog::DEFAULT_NAME;
 
 use crate::settings::Settings;
@@ -22,6 +22,8 @@ pub struct Session {
     /// The current catalog and schema.
     pub(crate) place: [String; 2],
     pub(crate) monitor: Monitor,
+    /// Those of the running statement.
+    pub(crate) parameters: std::sync::Arc<[arrow::array::ArrayRef]>,
 }
 
 /// The result of a statement.
@@ -67,7 +69,13 @@ impl Session {
             cancellation: monitor.cancellation.clone(),
             ..lake.resources().clone()
         });
-        Self { lake, settings, place: [DEFAULT_NAME; 2].map(str::to_owned), monitor }
+        Self {
+            lake,
+            settings,
+            place: [DEFAULT_NAME; 2].map(str::to_owned),
+            monitor,
+            parameters: Default::default(),
+        }
     }
 
     /// A handle for other threads.
@@ -77,6 +85,16 @@ impl Session {
 
     /// Runs one statement. [`Script`](crate::Script) divides a text that has several.
     pub fn execute(&mut self, sql: &str) -> Result<Output> {
+        self.execute_with(sql, [0; 0])
+    }
+
+    /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on.
+    pub fn execute_with(
+        &mut self,
+        sql: &str,
+        parameters: impl IntoIterator<Item = impl Into<Literal>>,
+    ) -> Result<Output> {
+        self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
         self.monitor.cancellation.reset();
         self.monitor.progress.reset();
         let stack_bytes = BASE_STACK_BYTES

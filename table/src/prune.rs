@@ -83,12 +83,16 @@ impl Table {
 
     #[doc(hidden)]
     pub fn splits(&self, files: &[Arc<FileEntry>], row_groups: u64) -> Vec<lakebed_query::Split> {
-        files
-            .iter()
-            .flat_map(|entry| {
-                lakebed_query::Split::of_data_file(&self.snapshot.lake.cache, &entry.file, row_groups)
-            })
-            .collect()
+        let mut splits = Vec::new();
+        for file in files.iter().map(|entry| &entry.file) {
+            let bucket =
+                self.definition().spec(file.spec).ok().and_then(|spec| spec.bucket_of(&file.partition));
+            splits.extend(
+                lakebed_query::Split::of_data_file(&self.snapshot.lake.cache, file, row_groups)
+                    .map(|split| split.in_bucket(bucket)),
+            );
+        }
+        splits
     }
 
     fn check_buckets(&self, buckets: &[i64]) -> Result<()> {

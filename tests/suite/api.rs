@@ -176,3 +176,23 @@ fn a_lake_is_created_only_where_nothing_is_and_opens_wherever_it_is_moved() {
     assert!(Lake::open(folder.path()).unwrap_err().to_string().contains("is not a lake and not empty"));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2);
 }
+
+#[test]
+fn parameters_stand_where_literals_do() {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t (id INT, day DATE)");
+    fixture
+        .session
+        .execute_with(
+            "INSERT INTO t VALUES ($1, $2), ($1 + 1, NULL)",
+            [Literal::from(6), "2024-01-01".into()],
+        )
+        .unwrap();
+    let query = "SELECT id / $1 FROM t VERSION AS OF 2 WHERE day = $2 LIMIT $1";
+    let Ok(lakebed_sql::Output::Rows(batches)) =
+        fixture.session.execute_with(query, [Literal::from(4), "2024-01-01".into()])
+    else {
+        panic!()
+    };
+    assert_eq!(lines(batches).unwrap(), ["1.5"]);
+}

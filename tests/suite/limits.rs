@@ -52,11 +52,14 @@ fn long_but_reasonable_statements_run() {
 }
 
 #[test]
-fn grouping_and_sorting_spill_and_give_the_same_rows() {
+fn operators_spill_and_give_the_same_rows() {
     let (mut roomy, mut tight) =
         (Fixture::new(), Fixture::with(Lake::options().threads(2).memory_limit_bytes(4 << 20)));
     for sql in [
         "SELECT sum(k * n), sum(d), min(m), count(*) FROM (SELECT id * 7919 % 50021 AS k, count(*) AS n, count(DISTINCT id % 3) AS d, max('v' || id) AS m FROM range(150000) GROUP BY 1)",
+        "SELECT count(a.id), count(b.id), sum(a.id - b.id) FROM range(150000) a FULL JOIN range(100000) b ON a.id * 3 = b.id * 2",
+        "SELECT count(*) FROM range(150000) a WHERE nullif(a.id, 7) NOT IN (SELECT id * 2 FROM range(100000))",
+        "SELECT sum(n * id) FROM (SELECT id, rank() OVER (PARTITION BY id % 1000 ORDER BY id DESC) AS n FROM range(150000))",
         "SELECT id FROM range(150000) ORDER BY id * 7919 % 50021 DESC, id LIMIT 3 OFFSET 140000",
     ] {
         assert_eq!(tight.sql(sql), roomy.sql(sql));

@@ -142,6 +142,13 @@ impl Column {
 #[derive(Clone, Debug)]
 pub struct Literal(pub(super) ArrayRef);
 
+impl Literal {
+    #[doc(hidden)]
+    pub fn into_array(self) -> ArrayRef {
+        self.0
+    }
+}
+
 impl<T: Array + 'static> From<Scalar<T>> for Literal {
     fn from(scalar: Scalar<T>) -> Self {
         Self(make_array(scalar.into_inner().to_data()))

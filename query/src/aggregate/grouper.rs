@@ -11,7 +11,7 @@ use crate::vector::Batch;
 /// Enough rows for a slot to arrive from memory.
 const PREFETCH_ROWS: usize = 16;
 
-pub(super) struct Grouper {
+pub(crate) struct Grouper {
     packer: KeyPacker,
     /// Open addressing, at most half full. A slot has the high half of a key's hash above its
     /// group's number plus one, and those bits of the hash also choose the slot.

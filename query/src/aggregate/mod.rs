@@ -20,10 +20,12 @@ use lakebed_format::Result;
 
 use crate::context::Context;
 use crate::expr::Expr;
+use crate::key_filter::through;
 use crate::partitions::Partitions;
-use crate::pipeline::{Morsel, Pipeline};
+use crate::pipeline::{Morsel, Pipeline, or_error};
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Vector};
+pub(crate) use grouper::Grouper;
 use table::Table;
 
 /// Past this a table misses the cache so often that merging partitions is faster.
@@ -190,10 +192,7 @@ impl GroupBy {
                 )?;
             }
             let (this, context) = (self.clone(), context.clone());
-            let merge = move |part| {
-                this.merge(part, depth + 1, &context)
-                    .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
-            };
+            let merge = move |part| or_error(this.merge(part, depth + 1, &context));
             return Ok(Box::new(Partitions::combine(vec![parts]).into_iter().flat_map(merge)));
         }
         Ok(Box::new(table.finish()?.into_slices().map(Ok)))
@@ -212,7 +211,7 @@ impl Operator for GroupBy {
             Ok(Worker { table: Table::new(&self)?, partitions: Partitions::new(0, context), reservation })
         };
         let mut workers = inputs[0]
-            .start(context)?
+            .start_filtered(context, through(&context.key_filters, &self.keys))?
             .fold(context, new_worker, |worker, _, batch| self.push(worker, &batch, context))?;
         let groups: usize = workers.iter().map(|worker| worker.table.groups()).sum();
         if workers.iter().all(|worker| worker.partitions.is_empty())

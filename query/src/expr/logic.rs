@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and_kleene, or_kleene};
 use arrow::datatypes::DataType;
@@ -19,15 +19,14 @@ use crate::vector::{Batch, Mask, Vector, widen};
 impl Expr {
     /// Whether evaluating it for a row costs much more than copying the row.
     fn is_costly(&self) -> bool {
-        matches!(self, Self::Call(..) | Self::In(..) | Self::Case(..) | Self::Or(_))
+        matches!(self, Self::Call(..) | Self::Like(..) | Self::In(..) | Self::Case(..) | Self::Or(_))
             || self.children().into_iter().any(Self::is_costly)
     }
 
     /// The rows of `batch` that `mask` selects, with only the columns that the expression reads.
     fn selected_input(&self, batch: &Batch, mask: &Mask) -> Result<Batch> {
         let rows = mask.count();
-        let mut columns =
-            vec![Vector::Constant(new_null_array(&DataType::Null, 1), rows); batch.columns.len()];
+        let mut columns = vec![Vector::unused(rows); batch.columns.len()];
         for position in self.columns() {
             columns[position] = batch.columns[position].select(mask, rows)?;
         }
@@ -78,8 +77,8 @@ pub(crate) fn narrow_mask(condition: &Expr, batch: &Batch, mask: &mut Mask) -> R
 #[derive(Debug)]
 pub(crate) struct Conjuncts {
     pub parts: Vec<Expr>,
-    /// Rows that each part saw, and that it passed.
-    counts: Vec<[AtomicU64; 2]>,
+    /// Rows that each part saw, rows that it passed, and batches that it was not worth applying to.
+    counts: Vec<[AtomicU64; 3]>,
     is_costly: Vec<bool>,
 }
 
@@ -93,6 +92,15 @@ impl Conjuncts {
         }
     }
 
+    /// A join's filter that drops little is only sampled, in case later rows are different.
+    fn is_worth_applying(&self, part: usize) -> bool {
+        let [seen, passed, skipped] = &self.counts[part];
+        let drops_little = || passed.load(Ordering::Relaxed) * 4 > seen.load(Ordering::Relaxed) * 3;
+        !(matches!(self.parts[part], Expr::MayJoin(..))
+            && drops_little()
+            && skipped.fetch_add(1, Ordering::Relaxed) % 32 != 0)
+    }
+
     /// The mask of the rows that pass all parts. `narrow` applies the part in a given position.
     /// A part that fails waits for the others, which may drop the rows that it fails on.
     pub fn apply(
@@ -100,9 +108,10 @@ impl Conjuncts {
         mut mask: Mask,
         mut narrow: impl FnMut(usize, &mut Mask) -> Result<()>,
     ) -> Result<Mask> {
-        let mut waiting: Vec<usize> = (0..self.parts.len()).collect();
+        let mut waiting: Vec<usize> =
+            (0..self.parts.len()).filter(|&part| self.is_worth_applying(part)).collect();
         waiting.sort_by_cached_key(|&part| {
-            let [seen, passed] = self.counts[part].each_ref().map(|count| count.load(Ordering::Relaxed));
+            let [seen, passed, _] = self.counts[part].each_ref().map(|count| count.load(Ordering::Relaxed));
             (self.is_costly[part], passed * 16 / seen.max(1))
         });
         let mut count = mask.count();

@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod compare;
+mod like;
 mod logic;
 mod predicate;
 mod set;
@@ -21,6 +22,8 @@ pub use arithmetic::Arithmetic;
 pub(crate) use arithmetic::as_i64;
 pub(crate) use logic::{Conjuncts, narrow_mask};
 
+use crate::key_filter::KeyFilter;
+use crate::subplan::Scalar;
 use crate::vector::{Batch, Vector, widen};
 
 /// A function that the executor does not know itself.
@@ -48,8 +51,12 @@ pub enum Expr {
     Between(Box<Expr>, i128, i128),
     /// The value is in the set. Make it with [`Expr::is_in`].
     In(Box<Expr>, Arc<set::Set>),
-    /// The text starts with this.
-    StartsWith(Box<Expr>, String),
+    /// The text fits the pattern. Make it with [`Expr::like`].
+    Like(Box<Expr>, Arc<like::Pattern>),
+    /// The integer may be a key of a join. A filter need not apply this.
+    MayJoin(Box<Expr>, Arc<KeyFilter>),
+    /// The value of a scalar subquery.
+    Scalar(Arc<Scalar>),
     /// SQL's AND. Make it with [`Expr::and`].
     And(Vec<Expr>),
     /// SQL's OR.
@@ -101,6 +108,11 @@ impl Expr {
         Self::In(Box::new(input), Arc::new(set::Set::new(values)))
     }
 
+    /// `input LIKE pattern`, where the pattern is two or more `parts` with `%` between them.
+    pub fn like(input: Self, parts: &[&str]) -> Self {
+        Self::Like(Box::new(input), Arc::new(like::Pattern::new(parts)))
+    }
+
     /// A flat conjunction, in which the ranges of one column are one range.
     pub fn and(parts: impl IntoIterator<Item = Self>) -> Self {
         let mut flat: Vec<Self> = Vec::new();
@@ -129,9 +141,12 @@ impl Expr {
 
     fn children(&self) -> Vec<&Self> {
         match self {
-            Self::Column(_) | Self::Literal(_) => Vec::new(),
+            Self::Column(_) | Self::Literal(_) | Self::Scalar(_) => Vec::new(),
             Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) => sides.iter().collect(),
-            Self::Between(input, ..) | Self::In(input, _) | Self::StartsWith(input, _) => vec![input],
+            Self::Between(input, ..)
+            | Self::In(input, _)
+            | Self::Like(input, _)
+            | Self::MayJoin(input, _) => vec![input],
             Self::Not(input) | Self::IsNull(input) | Self::Cast(input, _) | Self::TryCast(input, _) => {
                 vec![input]
             }
@@ -158,6 +173,7 @@ impl Expr {
             Self::Arithmetic(_, _, data_type) | Self::Cast(_, data_type) | Self::TryCast(_, data_type) => {
                 data_type.clone()
             }
+            Self::Scalar(scalar) => scalar.data_type.clone(),
             Self::Case(_, otherwise) => otherwise.data_type(input),
             Self::Call(function, _) => function.data_type(),
             _ => DataType::Boolean,
@@ -179,7 +195,12 @@ impl Expr {
                 input.evaluate(batch)?.map(|values| compare::between(values, *low, *high))
             }
             Self::In(input, set) => input.evaluate(batch)?.map(|values| set.contains(values)),
-            Self::StartsWith(input, prefix) => input.evaluate(batch)?.map(|text| starts_with(text, prefix)),
+            Self::Like(input, pattern) => input.evaluate(batch)?.map(|text| pattern.matches(text)),
+            Self::MayJoin(input, filter) => input.evaluate(batch)?.map(|keys| filter.contains(keys)),
+            Self::Scalar(scalar) if batch.rows == 0 => {
+                Ok(Vector::Flat(arrow::array::new_empty_array(&scalar.data_type)))
+            }
+            Self::Scalar(scalar) => Ok(Vector::Constant(scalar.value()?, batch.rows)),
             Self::And(parts) => logic::connect(parts, false, batch),
             Self::Or(parts) => logic::connect(parts, true, batch),
             Self::Not(input) => input.evaluate(batch)?.map(|truth| {
@@ -209,11 +230,6 @@ pub(crate) fn evaluate_all(expressions: &[Expr], batch: &Batch) -> Result<Batch>
 fn is_null(input: &Vector) -> Vector {
     let bits = input.nulls().map_or_else(|| BooleanBuffer::new_unset(input.rows()), |nulls| !nulls.inner());
     Vector::Flat(Arc::new(BooleanArray::new(bits, None)))
-}
-
-fn starts_with(text: &ArrayRef, prefix: &str) -> Result<ArrayRef> {
-    let prefix = arrow::array::StringViewArray::new_scalar(prefix);
-    Ok(Arc::new(arrow::compute::starts_with(&convert(text, &DataType::Utf8View)?, &prefix)?))
 }
 
 fn call(function: &dyn ScalarFunction, arguments: &[Expr], batch: &Batch) -> Result<Vector> {

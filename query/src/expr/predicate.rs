@@ -32,8 +32,8 @@ impl Expr {
             }
             Condition::In(values) => Self::is_in(input, values.iter().cloned()),
             Condition::NotIn(values) => not(Self::is_in(input, values.iter().cloned())),
-            Condition::StartsWith(prefix) => Self::StartsWith(Box::new(input), text(prefix)),
-            Condition::NotStartsWith(prefix) => not(Self::StartsWith(Box::new(input), text(prefix))),
+            Condition::StartsWith(prefix) => Self::like(input, &[&text(prefix), ""]),
+            Condition::NotStartsWith(prefix) => not(Self::like(input, &[&text(prefix), ""])),
         })
     }
 }

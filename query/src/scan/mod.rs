@@ -12,10 +12,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::DataType;
 use lakebed_format::read::{FileCache, ParquetFile};
-use lakebed_format::{DataFile, Field, Predicate, ROW_GROUP_ROWS, Result};
+use lakebed_format::{Comparison, Condition, DataFile, Datum, Field, Predicate, ROW_GROUP_ROWS, Result};
 
 use crate::context::Context;
 use crate::expr::{Conjuncts, Expr};
+use crate::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::Batch;
@@ -25,6 +26,7 @@ use crate::vector::Batch;
 pub struct Split {
     file: SplitFile,
     rows: Range<u64>,
+    bucket: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -44,13 +46,18 @@ impl Split {
         let split = move |start: u64| Self {
             file: SplitFile::Lake(cache.clone(), file.clone()),
             rows: start..file.rows.min(start.saturating_add(step)),
+            bucket: None,
         };
         (0..file.rows).step_by(step as usize).map(split)
     }
 
     /// One split for each row group of an open file.
     pub fn of_open_file(file: &Arc<ParquetFile>) -> impl Iterator<Item = Self> {
-        let split = |group: &[u64]| Self { file: SplitFile::Open(file.clone()), rows: group[0]..group[1] };
+        let split = |group: &[u64]| Self {
+            file: SplitFile::Open(file.clone()),
+            rows: group[0]..group[1],
+            bucket: None,
+        };
         file.group_starts().windows(2).map(split).filter(|split| !split.rows.is_empty())
     }
 
@@ -59,9 +66,9 @@ impl Split {
         self.rows.end - self.rows.start
     }
 
-    /// The lake's file that it is a part of.
-    pub fn data_file(&self) -> Option<&DataFile> {
-        if let SplitFile::Lake(_, file) = &self.file { Some(file) } else { None }
+    /// Notes the bucket of its file.
+    pub fn in_bucket(self, bucket: Option<u32>) -> Self {
+        Self { bucket, ..self }
     }
 
     fn open(&self) -> Result<Arc<ParquetFile>> {
@@ -102,7 +109,7 @@ pub struct Scan {
     filter: Conjuncts,
     pruning: Predicate,
     pruning_fields: Vec<Field>,
-    metrics: ScanMetrics,
+    metrics: Arc<ScanMetrics>,
 }
 
 impl Scan {
@@ -122,7 +129,35 @@ impl Scan {
             filter: Conjuncts::new(filter),
             pruning,
             pruning_fields,
-            metrics: ScanMetrics::default(),
+            metrics: Arc::default(),
+        }
+    }
+
+    /// The same scan, which may also drop the rows that `key_filters` rule out.
+    fn narrowed(&self, key_filters: &KeyFilters) -> Self {
+        let (mut filter, mut pruning) = (self.filter.parts.clone(), vec![self.pruning.clone()]);
+        for (output, keys) in key_filters {
+            let column = self.outputs[*output];
+            let bound = |comparison, value: i64| {
+                Predicate::Test(
+                    self.columns[column].field.id,
+                    Condition::Compare(comparison, Datum::Int(value.into())),
+                )
+            };
+            filter.push(Expr::MayJoin(Box::new(Expr::Column(column)), keys.clone()));
+            pruning.extend([
+                bound(Comparison::GreaterOrEqual, keys.least),
+                bound(Comparison::LessOrEqual, keys.greatest),
+            ]);
+        }
+        Self {
+            metrics: self.metrics.clone(),
+            ..Self::new(
+                self.columns.clone(),
+                self.outputs.clone(),
+                Expr::and(filter),
+                Predicate::and(pruning),
+            )
         }
     }
 
@@ -152,22 +187,33 @@ impl Operator for ScanOperator {
 
     fn start(self: Arc<Self>, _: &[Plan], context: &Context) -> Result<Pipeline> {
         let progress = context.progress.clone();
-        progress.add(0, self.splits.iter().map(Split::rows).sum());
-        Ok(Pipeline::new(self.splits.len(), move |morsel| {
-            let split = &self.splits[morsel];
+        let splits: Vec<Split> = self
+            .splits
+            .iter()
+            .filter(|split| context.bucket.is_none() || split.bucket == context.bucket)
+            .cloned()
+            .collect();
+        let scan = if context.key_filters.is_empty() {
+            self.scan.clone()
+        } else {
+            Arc::new(self.scan.narrowed(&context.key_filters))
+        };
+        progress.add(0, splits.iter().map(Split::rows).sum());
+        Ok(Pipeline::new(splits.len(), move |morsel| {
+            let split = &splits[morsel];
             progress.add(split.rows(), 0);
-            if self.scan.outputs.is_empty() && self.scan.filter.parts.is_empty() {
+            if scan.outputs.is_empty() && scan.filter.parts.is_empty() {
                 // The log knows how many rows there are.
                 return Ok(Box::new(
                     Batch { columns: Vec::new(), rows: split.rows() as usize }.into_slices().map(Ok),
                 ));
             }
-            Ok(Box::new(self.scan.read(split)?))
+            Ok(Box::new(scan.read(split)?))
         }))
     }
 
     fn findings(&self) -> Option<String> {
-        let ScanMetrics { row_groups_read, row_groups_pruned, pages_pruned, rows_read } = &self.scan.metrics;
+        let ScanMetrics { row_groups_read, row_groups_pruned, pages_pruned, rows_read } = &*self.scan.metrics;
         let [groups, groups_pruned, pages, rows] =
             [row_groups_read, row_groups_pruned, pages_pruned, rows_read]
                 .map(|count| count.load(Ordering::Relaxed));

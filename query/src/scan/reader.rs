@@ -4,8 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::new_null_array;
-use arrow::datatypes::DataType;
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{BATCH_ROWS, ErrorKind, Result, contain_panic};
 
@@ -64,10 +62,7 @@ impl SplitReader {
         let Self { scan, file, group, readers, parts, .. } = self;
         let rows = window.len();
         scan.metrics.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
-        let mut batch = Batch {
-            columns: vec![Vector::Constant(new_null_array(&DataType::Null, 1), rows); scan.columns.len()],
-            rows,
-        };
+        let mut batch = Batch { columns: vec![Vector::unused(rows); scan.columns.len()], rows };
         let mut loaded: Vec<Option<Result<()>>> = vec![None; scan.columns.len()];
         let mut load = |batch: &mut Batch, column: usize| {
             let read = || {

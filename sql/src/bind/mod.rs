@@ -5,6 +5,7 @@ mod expressions;
 mod names;
 mod prepare;
 mod relation;
+mod rewrite;
 
 use std::sync::{Arc, Mutex};
 
@@ -46,6 +47,7 @@ pub(crate) struct Scope {
     pub now_micros: i64,
     pub config: Arc<ConfigOptions>,
     pub context: Context,
+    pub parameters: Arc<[ArrayRef]>,
     /// The views that are being expanded.
     view_depth: usize,
     aliases: Arc<AliasGenerator>,
@@ -72,6 +74,7 @@ impl Scope {
             config: Arc::new(config),
             context: Context::new(session.settings.resources.clone())
                 .with_progress(session.monitor.progress.clone()),
+            parameters: session.parameters.clone(),
             view_depth: 0,
             aliases: Arc::default(),
         })
@@ -106,7 +109,7 @@ impl Scope {
 
     pub fn query(&self, query: &ast::Query) -> Result<Query> {
         let (logical, names) = self.bind(query)?;
-        Ok(Query { plan: Lowering::new(self).plan(&self.optimize(logical)?)?, names })
+        Ok(Query { plan: Lowering::query(self, &self.optimize(logical)?)?, names })
     }
 
     /// The columns of a table or a view.
@@ -131,12 +134,17 @@ impl Scope {
                 "it refers to itself, or views nest more than {MAX_VIEW_DEPTH} deep"
             )));
         }
-        Ok(Self { place: view.context.clone(), view_depth: self.view_depth + 1, ..self.clone() })
+        Ok(Self {
+            parameters: Arc::default(),
+            place: view.context.clone(),
+            view_depth: self.view_depth + 1,
+            ..self.clone()
+        })
     }
 
     /// The value of an expression that reads no column.
     pub fn constant(&self, expression: &ast::Expr) -> Result<ArrayRef> {
-        let plan = Lowering::new(self).plan(&self.optimize(self.bind_expression(expression)?)?)?;
+        let plan = Lowering::query(self, &self.optimize(self.bind_expression(expression)?)?)?;
         let batch = plan.execute(&self.context)?.next().transpose()?;
         batch
             .map(|batch| batch.column(0).clone())
@@ -181,11 +189,27 @@ impl Scope {
     }
 
     fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let plan = coerce::unify_operands(plan).ours()?;
+        let plan = plan
+            .resolve_lambda_variables()
+            .and_then(|plan| rewrite::rewrite(plan.data))
+            .and_then(coerce::unify_operands)
+            .ours()?;
         let plan =
             coerce::guard_casts(Analyzer::new().execute_and_check(plan, &self.config, |_, _| {}).ours()?)
                 .ours()?;
-        Optimizer::new().optimize(plan, self, |_, _| {}).ours()
+        // Joins are ordered before projections come between them.
+        let rules = Optimizer::new().rules;
+        let named = |names: &[&str], wanted: bool| {
+            Optimizer::with_rules(
+                rules.iter().filter(|rule| names.contains(&rule.name()) == wanted).cloned().collect(),
+            )
+        };
+        let last = ["common_sub_expression_eliminate", "optimize_projections", "extract_equijoin_predicate"];
+        let plan = named(&last[..2], false)
+            .optimize(plan, self, |_, _| {})
+            .and_then(crate::cost::order_joins)
+            .ours()?;
+        named(&last, true).optimize(plan, self, |_, _| {}).ours()
     }
 }
 
@@ -286,10 +310,10 @@ impl ContextProvider for Binder {
 
     fn create_cte_work_table(
         &self,
-        _: &str,
-        _: SchemaRef,
+        name: &str,
+        schema: SchemaRef,
     ) -> datafusion_common::Result<Arc<dyn TableSource>> {
-        Err(external(Error::unsupported("WITH RECURSIVE")))
+        Ok(Arc::new(crate::sources::WorkSource { name: name.to_owned(), schema }))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
@@ -309,8 +333,8 @@ impl ContextProvider for Binder {
         Some(function.inner().with_updated_config(self.options()).map_or_else(|| function.clone(), Arc::new))
     }
 
-    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
-        None
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        FUNCTIONS.higher_order.get(name).cloned()
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
@@ -334,7 +358,7 @@ impl ContextProvider for Binder {
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
-        Vec::new()
+        FUNCTIONS.higher_order.keys().cloned().collect()
     }
 
     fn udaf_names(&self) -> Vec<String> {

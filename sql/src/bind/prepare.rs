@@ -8,6 +8,7 @@ use datafusion_sql::sqlparser::ast::*;
 use lakebed_format::{Error, Result};
 
 use super::names::{Names, REPEAT_MARK};
+use crate::functions::everyday::PARAMETER;
 
 pub(super) fn prepare(tree: &mut impl VisitMut, names: &mut Names) -> Result<()> {
     tree.visit(&mut Prepare(names)).break_value().map_or(Ok(()), Err)
@@ -152,6 +153,16 @@ impl VisitorMut for Prepare<'_> {
     /// A number with an exponent, or with more digits than a decimal holds, is a double.
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
         refuse([(matches!(expression, Expr::Collate { .. }), "COLLATE")])?;
+        // The value comes in while the query is bound, so that its type counts like a literal's.
+        if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expression {
+            let Some(number) = name.strip_prefix('$').filter(|number| number.parse::<u16>().is_ok()) else {
+                return ControlFlow::Break(Error::unsupported(format!(
+                    "the parameter {name} ($1, $2 and so on are)"
+                )));
+            };
+            *expression = crate::syntax::parse_expression(&format!("`{PARAMETER}`({number})"))
+                .map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+        }
         if let Expr::RLike { negated, expr, pattern, .. } = expression {
             let op = if *negated { BinaryOperator::PGRegexNotMatch } else { BinaryOperator::PGRegexMatch };
             *expression = Expr::BinaryOp { left: expr.clone(), op, right: pattern.clone() };

@@ -75,7 +75,11 @@ impl Shared {
             relation,
             columns.into_iter().zip(keys).map(|(column, key)| column.with_name(key)).collect(),
         );
-        LogicalPlanBuilder::scan(name, Arc::new(source), None).and_then(LogicalPlanBuilder::build).ours()
+        // The optimizer takes scans of one name for the same, so the name says all that picks the rows.
+        let identity = TableReference::bare(source.relation.identity(&name.to_string()));
+        LogicalPlanBuilder::scan(identity, Arc::new(source), None)
+            .and_then(|scan| scan.alias(name)?.build())
+            .ours()
     }
 
     fn table_function(&self, name: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {

@@ -13,12 +13,18 @@ use lakebed_format::{Error, Type};
 use lakebed_query::Arithmetic;
 
 use super::date_pattern::to_strftime;
-use super::{FUNCTIONS, arithmetic};
+use super::{FUNCTIONS, arithmetic, json};
 use crate::bind::Scope;
 use crate::error::external;
 
+/// What `$1` is rewritten to a call of.
+pub(crate) const PARAMETER: &str = "$";
+
 /// Each name, and how it is called.
-const USAGES: [(&str, &str); 27] = [
+const USAGES: [(&str, &str); 30] = [
+    ("get_json_object", "text, path"),
+    ("from_json", "text, 'type'"),
+    (PARAMETER, "number"),
     ("sign", "number"),
     ("unix_timestamp", "[timestamp]"),
     ("now", ""),
@@ -161,6 +167,21 @@ pub(crate) fn expand(
                 [condition, then, otherwise].map(|part| Box::new(part.clone()));
             Expr::Case(datafusion_expr::Case::new(None, vec![(condition, then)], Some(otherwise)))
         }
+        (PARAMETER, [Expr::Literal(ScalarValue::Int64(Some(number)), _)]) => {
+            let value = (*number as usize).checked_sub(1).and_then(|position| scope.parameters.get(position));
+            lit(ScalarValue::try_from_array(
+                value.ok_or_else(|| {
+                    external(Error::invalid(format!("the parameter ${number} has no value")))
+                })?,
+                0,
+            )?)
+        }
+        ("get_json_object", [text, path]) => json::call(text.clone(), path.clone(), DataType::Utf8View),
+        ("from_json", [text, Expr::Literal(ScalarValue::Utf8(Some(written)), _)]) => json::call(
+            text.clone(),
+            lit("$"),
+            scope.arrow_type(&crate::syntax::parse_type(written).map_err(external)?),
+        ),
         ("sign", [number]) => call("signum", vec![number.clone()]),
         ("unix_timestamp", []) => lit(scope.now_micros.div_euclid(1_000_000)),
         ("unix_timestamp", [value]) => cast(

@@ -4,6 +4,8 @@ pub(crate) mod arithmetic;
 pub(crate) mod cast;
 mod date_pattern;
 pub(crate) mod everyday;
+mod json;
+pub(crate) mod single_value;
 pub(crate) mod totals;
 
 use std::collections::HashMap;
@@ -20,6 +22,7 @@ use crate::error::external;
 pub(crate) struct Functions {
     pub scalar: HashMap<String, Arc<ScalarUDF>>,
     pub aggregate: HashMap<String, Arc<AggregateUDF>>,
+    pub higher_order: HashMap<String, Arc<datafusion_expr::HigherOrderUDF>>,
     pub window: HashMap<String, Arc<WindowUDF>>,
     /// What the optimizer looks up to rewrite DISTINCT ON.
     pub for_optimizer: MemoryFunctionRegistry,
@@ -52,6 +55,7 @@ pub(crate) static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| Functions {
     aggregate: by_name!(
         [datafusion_functions_aggregate::all_default_aggregate_functions(), totals::functions()].concat()
     ),
+    higher_order: by_name!(datafusion_functions_nested::all_default_higher_order_functions()),
     window: by_name!(datafusion_functions_window::all_default_window_functions()),
     for_optimizer: {
         let mut registry = MemoryFunctionRegistry::new();

@@ -82,19 +82,26 @@ impl<'a> Parts<'a> {
 
 impl Lowering<'_> {
     pub(super) fn aggregate(&self, node: &datafusion_expr::Aggregate) -> Result<Plan> {
-        if matches!(node.group_expr[..], [Expr::GroupingSet(_)]) {
-            return Err(Error::unsupported("GROUPING SETS, ROLLUP or CUBE"));
+        match &node.group_expr[..] {
+            [Expr::GroupingSet(sets)] => self.grouping_sets(node, sets),
+            keys => self.group(node, self.plan(&node.input)?, self.expressions(keys, node.input.schema())?),
         }
+    }
+
+    /// The aggregates of `node` over `input`, by `keys`.
+    pub(super) fn group(
+        &self,
+        node: &datafusion_expr::Aggregate,
+        input: Plan,
+        keys: Vec<query::Expr>,
+    ) -> Result<Plan> {
         let schema = node.input.schema();
-        let keys = self.expressions(&node.group_expr, schema)?;
         let mut parts = Parts { lowering: self, schema, first_column: keys.len(), made: Vec::new() };
         let results =
             node.aggr_expr.iter().map(|expression| parts.result(expression)).collect::<Result<Vec<_>>>()?;
         let columns = (0..keys.len()).map(query::Expr::Column).chain(results).collect();
         let by = if keys.is_empty() { String::new() } else { format!(" by {}", listed(&node.group_expr)) };
-        let plan = self
-            .plan(&node.input)?
-            .aggregate(keys, parts.made.into_iter().map(|(_, aggregate)| aggregate).collect());
+        let plan = input.aggregate(keys, parts.made.into_iter().map(|(_, aggregate)| aggregate).collect());
         Ok(project(
             plan.described(format!("{}{by}", listed(&node.aggr_expr)).trim_start().to_owned()),
             columns,

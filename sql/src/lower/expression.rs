@@ -29,6 +29,21 @@ pub(super) fn cast_if_needed(input: Lowered, from: &DataType, to: &DataType) -> 
     if from == to { input } else { Lowered::Cast(Box::new(input), to.clone()) }
 }
 
+/// The planner has made the types of compared values alike, but for NULL and names in nested types.
+pub(super) fn common_type(a: &DataType, b: &DataType) -> DataType {
+    datafusion_expr::binary::comparison_coercion(a, b).unwrap_or_else(|| a.clone())
+}
+
+/// The texts around the wildcards of a pattern that has `%` and no other special character.
+fn pattern_parts(like: &datafusion_expr::Like) -> Option<Vec<&str>> {
+    let pattern = like.pattern.as_literal()?.try_as_str()??;
+    (pattern.contains('%')
+        && !pattern.contains(['_', '\\'])
+        && !like.case_insensitive
+        && like.escape_char.is_none())
+    .then(|| pattern.split('%').collect())
+}
+
 fn not(inner: Lowered) -> Lowered {
     Lowered::Not(Box::new(inner))
 }
@@ -99,15 +114,20 @@ impl Lowering<'_> {
                     self.foreign(expression, schema)?
                 }
             }
+            Expr::Like(like) => match pattern_parts(like)
+                .map(|parts| boxed(&like.expr).map(|text| Lowered::like(*text, &parts)))
+                .transpose()?
+            {
+                Some(fits) if like.negated => not(fits),
+                Some(fits) => fits,
+                None => self.foreign(expression, schema)?,
+            },
+            Expr::ScalarSubquery(subquery) => self.scalar(subquery)?,
             Expr::Exists(_)
             | Expr::InSubquery(_)
-            | Expr::ScalarSubquery(_)
             | Expr::SetComparison(_)
             | Expr::OuterReferenceColumn(..) => {
-                return Err(Error::unsupported("a subquery in this place"));
-            }
-            Expr::Placeholder(parameter) => {
-                return Err(Error::invalid(format!("the parameter {} has no value", parameter.id)));
+                return Err(Error::unsupported("an EXISTS or IN subquery of this form, or in this place,"));
             }
             _ => self.foreign(expression, schema)?,
         })
@@ -120,10 +140,7 @@ impl Lowering<'_> {
         right: &Expr,
         schema: &DFSchema,
     ) -> Result<Lowered> {
-        // The planner has made the types alike, but for NULL and the names within nested types.
-        let types = [left.get_type(schema).ours()?, right.get_type(schema).ours()?];
-        let common = datafusion_expr::binary::comparison_coercion(&types[0], &types[1])
-            .unwrap_or_else(|| types[0].clone());
+        let common = common_type(&left.get_type(schema).ours()?, &right.get_type(schema).ours()?);
         Ok(Lowered::compare(
             comparison,
             self.typed(left, &common, schema)?,

@@ -182,13 +182,20 @@ impl Lowering<'_> {
     /// Has DataFusion compute the top of `expression`, from operands that the executor computes.
     pub(super) fn foreign(&self, expression: &Expr, schema: &DFSchema) -> Result<query::Expr> {
         let mut operands = Operands::default();
-        let call = expression
-            .clone()
-            .map_children(|operand| {
-                operands.add(self, &operand, schema).map(Transformed::yes).map_err(external)
-            })
-            .ours()?
-            .data;
+        let mut replace =
+            |operand: Expr| operands.add(self, &operand, schema).map(Transformed::yes).map_err(external);
+        let call = match expression {
+            // A lambda's body stays with its function, so only columns are passed in.
+            Expr::HigherOrderFunction(_) => expression.clone().transform_up(|part| {
+                if matches!(part, Expr::Column(_) | Expr::ScalarSubquery(_)) {
+                    replace(part)
+                } else {
+                    Ok(Transformed::no(part))
+                }
+            }),
+            _ => expression.clone().map_children(replace),
+        };
+        let call = call.ours()?.data;
         let function = ForeignScalar {
             expression: operands.physical(self, &call)?,
             data_type: expression.get_type(schema).ours()?,

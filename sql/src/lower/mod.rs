@@ -1,10 +1,16 @@
 //! From an optimized logical plan to the executor's operators.
 
 mod aggregate;
+mod buckets;
+mod expand;
 mod expression;
 mod foreign;
+mod foreign_window;
+mod join;
 mod pruning;
 mod scan;
+mod subplan;
+mod window;
 
 use std::sync::Arc;
 
@@ -24,6 +30,7 @@ use crate::error::IntoOurs;
 
 pub(crate) struct Lowering<'a> {
     scope: &'a Scope,
+    subplans: subplan::Subplans,
 }
 
 fn types_of(schema: &DFSchema) -> Vec<DataType> {
@@ -40,6 +47,7 @@ fn listed<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> String {
                     if value.is_null() { "NULL".to_owned() } else { value_text(&value.to_array()?, 0) };
                 Transformed::yes(Expr::Column(Column::new_unqualified(text)))
             }
+            Expr::Column(column) => Transformed::yes(Expr::Column(Column::new_unqualified(column.name))),
             other => Transformed::no(other),
         })
     };
@@ -74,18 +82,45 @@ fn with_types(plan: Plan, types: &[DataType]) -> Plan {
 
 impl<'a> Lowering<'a> {
     pub fn new(scope: &'a Scope) -> Self {
-        Self { scope }
+        Self { scope, subplans: Default::default() }
     }
 
-    pub fn plan(&self, logical: &LogicalPlan) -> Result<Plan> {
-        let plan = match logical {
+    pub fn query(scope: &'a Scope, root: &LogicalPlan) -> Result<Plan> {
+        Self { scope, subplans: subplan::Subplans::of(root) }.plan(root)
+    }
+
+    fn plan(&self, logical: &LogicalPlan) -> Result<Plan> {
+        self.read_by(logical, None)
+    }
+
+    /// `reader` is the projection that takes the rows, if one does.
+    fn read_by(&self, logical: &LogicalPlan, reader: Option<&[Expr]>) -> Result<Plan> {
+        if self.subplans.is_repeated(logical) { self.shared(logical) } else { self.unshared(logical, reader) }
+    }
+
+    fn unshared(&self, logical: &LogicalPlan, reader: Option<&[Expr]>) -> Result<Plan> {
+        let outer_scalars = self.subplans.scalars.take();
+        let mut plan = with_types(self.node(logical, reader)?, &types_of(logical.schema()));
+        // With fewer buckets than workers, some workers would be idle.
+        if matches!(logical, LogicalPlan::Join(_) | LogicalPlan::Aggregate(_))
+            && let Some(buckets) = buckets::Bucketing::of(logical, &|plan| self.subplans.is_repeated(plan))
+            && buckets.count as usize >= 2 * self.scope.context.threads()
+        {
+            plan = plan.by_bucket(buckets.count).described(format!("{} buckets", buckets.count));
+        }
+        let scalars = self.subplans.scalars.replace(outer_scalars);
+        Ok(if scalars.is_empty() { plan } else { plan.with_scalars(scalars) })
+    }
+
+    fn node(&self, logical: &LogicalPlan, reader: Option<&[Expr]>) -> Result<Plan> {
+        Ok(match logical {
             LogicalPlan::TableScan(scan) => self.scan(scan)?,
             LogicalPlan::SubqueryAlias(alias) => self.plan(&alias.input)?,
-            LogicalPlan::Projection(node) => {
-                project(self.plan(&node.input)?, self.expressions(&node.expr, node.input.schema())?, || {
-                    listed(&node.expr)
-                })
-            }
+            LogicalPlan::Projection(node) => project(
+                self.read_by(&node.input, Some(&node.expr))?,
+                self.expressions(&node.expr, node.input.schema())?,
+                || listed(&node.expr),
+            ),
             LogicalPlan::Filter(node) => self
                 .plan(&node.input)?
                 .filter(self.expression(&node.predicate, node.input.schema())?)
@@ -117,14 +152,16 @@ impl<'a> Lowering<'a> {
                     rows,
                 )?
             }
-            LogicalPlan::Join(_) | LogicalPlan::AsOfJoin(_) => {
-                return Err(Error::unsupported("a join or a subquery"));
-            }
-            LogicalPlan::Window(_) => return Err(Error::unsupported("a window function")),
-            LogicalPlan::Unnest(_) => return Err(Error::unsupported("UNNEST")),
+            LogicalPlan::Join(node) => self.join(node, reader)?,
+            LogicalPlan::Window(node) => self.window(node)?,
+            LogicalPlan::Unnest(node) => self.unnest(node)?,
+            LogicalPlan::RecursiveQuery(node) => self.recursion(node)?,
+            LogicalPlan::MaterializedCte(node) => self.materialized(node)?,
+            LogicalPlan::Subquery(node) if node.outer_ref_columns.is_empty() => self.plan(&node.subquery)?,
+            LogicalPlan::Subquery(_) => return Err(Error::unsupported("a LATERAL subquery of this form")),
+            LogicalPlan::AsOfJoin(_) => return Err(Error::unsupported("ASOF JOIN")),
             other => return Err(Error::unsupported(other.display())),
-        };
-        Ok(with_types(plan, &types_of(logical.schema())))
+        })
     }
 
     fn sort(&self, node: &Sort) -> Result<Plan> {

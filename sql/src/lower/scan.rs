@@ -11,10 +11,16 @@ use lakebed_query::{self as query, Plan, Scan, ScanColumn, Split};
 use super::pruning::Pruning;
 use super::{Lowering, listed, project};
 use crate::error::IntoOurs;
-use crate::sources::{Relation, Source};
+use crate::sources::{Relation, Source, WorkSource};
 
 impl Lowering<'_> {
     pub(super) fn scan(&self, node: &TableScan) -> Result<Plan> {
+        if let Some(work) = node.source.downcast_ref::<WorkSource>() {
+            let rows = self.work_table(work)?;
+            return Ok(node.projection.iter().fold(rows, |rows, kept| {
+                project(rows, kept.iter().copied().map(query::Expr::Column).collect(), String::new)
+            }));
+        }
         let source = node
             .source
             .downcast_ref::<Source>()

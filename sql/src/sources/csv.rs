@@ -195,6 +195,12 @@ impl CsvFiles {
         Ok(files)
     }
 
+    pub fn estimated_rows(&self) -> u64 {
+        let bytes: u64 =
+            self.paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+        bytes / (8 * self.fields.len() as u64)
+    }
+
     pub fn plan(&self, scope: &Scope) -> Plan {
         let types: Vec<DataType> =
             self.fields.iter().map(|field| scope.arrow_type(&field.data_type)).collect();

@@ -9,6 +9,7 @@ mod report;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -36,6 +37,22 @@ pub(crate) enum Relation {
 }
 
 impl Relation {
+    /// Text that is the same for two relations only if they have the same rows.
+    pub fn identity(&self, name: &str) -> String {
+        static UNNAMED: AtomicU64 = AtomicU64::new(1);
+        match self {
+            Self::Table { table, buckets } => format!(
+                "{}@{}{}",
+                table.name(),
+                table.version(),
+                buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect::<String>()
+            ),
+            Self::Range { first, step, count } => format!("range({count} from {first} by {step})"),
+            Self::Parquet(files) if files.files.len() == 1 => files.files[0].name().to_owned(),
+            _ => format!("{name}#{}", UNNAMED.fetch_add(1, Ordering::Relaxed)),
+        }
+    }
+
     pub fn columns(&self, scope: &Scope) -> Vec<Field> {
         let fields = match self {
             Self::Table { table, .. } => table.schema().fields(),
@@ -93,6 +110,18 @@ impl TableSource for Source {
             })
         };
         filters.iter().map(support).collect()
+    }
+}
+
+/// A recursive query's name within its own step.
+pub(crate) struct WorkSource {
+    pub name: String,
+    pub schema: SchemaRef,
+}
+
+impl TableSource for WorkSource {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
     }
 }
 

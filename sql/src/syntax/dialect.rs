@@ -64,6 +64,7 @@ impl Dialect for LakebedDialect {
         supports_filter_during_aggregation,
         supports_group_by_expr,
         supports_group_by_with_modifier,
+        supports_lambda_functions,
         supports_left_associative_joins_without_parens,
         supports_limit_comma,
         supports_map_literal_with_angle_brackets,

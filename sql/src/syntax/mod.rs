@@ -33,3 +33,13 @@ pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
 pub(crate) fn parse_expression(sql: &str) -> Result<Expr> {
     Cursor::parse_all(sql, |cursor| cursor.expression(0))
 }
+
+/// Parses a type, or the fields of a struct: `a INT, b STRING`.
+pub(crate) fn parse_type(text: &str) -> Result<lakebed_format::Type> {
+    let parse = |text: &str| {
+        Cursor::parse_all(text, |cursor| {
+            column_type(&crate::error::IntoOurs::ours(cursor.parser.parse_data_type())?)
+        })
+    };
+    parse(text).or_else(|error| parse(&format!("STRUCT<{text} >")).map_err(|_| error))
+}

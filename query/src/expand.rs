@@ -1,0 +1,117 @@
+//! The operators that make several rows of one.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, UInt32Array};
+use arrow::datatypes::DataType;
+use lakebed_format::{BATCH_ROWS, Result};
+
+use crate::context::Context;
+use crate::expr::{Expr, evaluate_all};
+use crate::pipeline::Pipeline;
+use crate::plan::{Operator, Plan};
+use crate::vector::{Batch, Vector};
+
+struct Expand(Vec<Vec<Expr>>);
+
+impl Operator for Expand {
+    fn name(&self) -> &'static str {
+        "Expand"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        Ok(inputs[0].start(context)?.flat_map(move |batch| {
+            let expand = self.clone();
+            Ok(Box::new((0..self.0.len()).map(move |projection| evaluate_all(&expand.0[projection], &batch))))
+        }))
+    }
+}
+
+struct Unnest {
+    lists: Vec<usize>,
+    /// Whether NULL, and whether an empty list, gives a row of NULL.
+    pads: [bool; 2],
+}
+
+impl Unnest {
+    fn unnest(self: Arc<Self>, batch: Batch) -> Result<impl Iterator<Item = Result<Batch>> + use<>> {
+        let lists = self
+            .lists
+            .iter()
+            .map(|&column| Ok(batch.columns[column].array()?.as_list::<i32>().clone()))
+            .collect::<Result<Vec<_>>>()?;
+        let rows_of = |list: &arrow::array::ListArray, row| {
+            if list.is_valid(row) {
+                list.value_length(row).max(self.pads[1].into())
+            } else {
+                self.pads[0].into()
+            }
+        };
+        let lengths: Vec<i32> = (0..batch.rows)
+            .map(|row| lists.iter().map(|list| rows_of(list, row)).max().unwrap_or(0))
+            .collect();
+        let mut places = (0u32..)
+            .zip(lengths)
+            .flat_map(|(row, length)| (0..length).map(move |place| (row, place)))
+            .peekable();
+        Ok(std::iter::from_fn(move || {
+            places.peek()?;
+            let places: Vec<(u32, i32)> = places.by_ref().take(BATCH_ROWS).collect();
+            let rows = places.iter().map(|&(row, _)| row).collect();
+            let column = |(position, column): (usize, &Vector)| {
+                let Some(list) =
+                    self.lists.iter().position(|&list| list == position).map(|list| &lists[list])
+                else {
+                    return column.take(&rows);
+                };
+                let element = |&(row, place): &(u32, i32)| {
+                    (list.is_valid(row as usize) && place < list.value_length(row as usize))
+                        .then(|| (list.offsets()[row as usize] + place) as u32)
+                };
+                Ok(Vector::Flat(arrow::compute::take(
+                    list.values(),
+                    &places.iter().map(element).collect::<UInt32Array>(),
+                    None,
+                )?))
+            };
+            Some(
+                batch
+                    .columns
+                    .iter()
+                    .enumerate()
+                    .map(column)
+                    .collect::<Result<_>>()
+                    .map(|columns| Batch { columns, rows: places.len() }),
+            )
+        }))
+    }
+}
+
+impl Operator for Unnest {
+    fn name(&self) -> &'static str {
+        "Unnest"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        Ok(inputs[0].start(context)?.flat_map(move |batch| Ok(Box::new(self.clone().unnest(batch)?))))
+    }
+}
+
+impl Plan {
+    /// Each row once for each of `projections`, which give columns of the same types.
+    pub fn expand(self, projections: Vec<Vec<Expr>>) -> Self {
+        let types = projections[0].iter().map(|expression| expression.data_type(self.types())).collect();
+        Self::new(Expand(projections), vec![self], types)
+    }
+
+    /// Replaces the `List` columns `lists` by their elements, side by side and padded with NULL.
+    /// `pads` says whether NULL, and whether an empty list, gives one row.
+    pub fn unnest(self, lists: Vec<usize>, pads: [bool; 2]) -> Self {
+        let element = |(position, data_type): (usize, &DataType)| match data_type {
+            DataType::List(element) if lists.contains(&position) => element.data_type().clone(),
+            other => other.clone(),
+        };
+        let types = self.types().iter().enumerate().map(element).collect();
+        Self::new(Unnest { lists, pads }, vec![self], types)
+    }
+}

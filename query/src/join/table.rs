@@ -1,0 +1,106 @@
+//! The build side of a join, in memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::buffer::ScalarBuffer;
+use lakebed_format::memory::Reservation;
+use lakebed_format::{Error, ErrorKind, Result};
+
+use super::index::{Index, NONE, integers, is_integer_like};
+use super::{Joiner, Keep};
+use crate::expr::evaluate_all;
+use crate::key_filter::KeyFilter;
+use crate::vector::{Batch, Coded, Vector};
+
+pub(super) struct BuildTable {
+    /// Each has one row more, which is NULL. Results refer to them as dictionaries, and so copy
+    /// no value until it is used.
+    columns: Vec<Option<ArrayRef>>,
+    pub rows: usize,
+    pub keys: Batch,
+    pub index: Index,
+    /// Of the whole side, where this is a part of it.
+    pub has_null_key: bool,
+    pub is_whole_side_empty: bool,
+    /// For each row, if the join keeps build rows by that.
+    matched: Vec<AtomicBool>,
+    _reservations: Vec<Reservation>,
+}
+
+impl BuildTable {
+    pub fn new(joiner: &Joiner, mut batches: Vec<Batch>, reservations: Vec<Reservation>) -> Result<Self> {
+        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        if rows >= NONE as usize {
+            return Err(Error::new(
+                ErrorKind::OutOfMemory,
+                "a join has too many rows on its smaller side; lower memory_limit, so that it is divided",
+            ));
+        }
+        let mut columns = Vec::new();
+        for (position, data_type) in joiner.build.types.iter().enumerate() {
+            let mut parts: Vec<Vector> = batches
+                .iter_mut()
+                .map(|batch| std::mem::replace(&mut batch.columns[position], Vector::unused(0)))
+                .collect();
+            let stored = parts.first().map_or(data_type, |part| part.values().data_type()).clone();
+            parts.push(Vector::Flat(new_null_array(&stored, 1)));
+            columns.push(joiner.build.is_held[position].then(|| Vector::concat(&parts)?.flat()).transpose()?);
+        }
+        let column = |column: &Option<ArrayRef>| {
+            column.as_ref().map_or(Vector::unused(rows), |array| Vector::Flat(array.slice(0, rows)))
+        };
+        let keys =
+            evaluate_all(&joiner.build.keys, &Batch { columns: columns.iter().map(column).collect(), rows })?;
+        Ok(Self {
+            index: Index::new(&keys, joiner.nulls_match)?,
+            has_null_key: keys.columns.iter().any(|key| key.nulls().is_some()),
+            matched: (0..if joiner.build.keep == Keep::Nothing { 0 } else { rows })
+                .map(|_| AtomicBool::new(false))
+                .collect(),
+            is_whole_side_empty: rows == 0,
+            columns,
+            rows,
+            keys,
+            _reservations: reservations,
+        })
+    }
+
+    /// The filter of the values of one key, if it is an integer.
+    pub fn key_filter(&self, key: usize) -> Result<Option<Arc<KeyFilter>>> {
+        let key = &self.keys.columns[key];
+        if !is_integer_like(key.values().data_type()) {
+            return Ok(None);
+        }
+        let values = integers(key)?;
+        let values = key
+            .nulls()
+            .map_or_else(|| values.clone(), |nulls| nulls.valid_indices().map(|row| values[row]).collect());
+        Ok(Some(Arc::new(KeyFilter::new(&values))))
+    }
+
+    /// The columns of `rows`, among which `self.rows` stands for none if `has_gaps`.
+    pub fn take(&self, rows: &ScalarBuffer<u32>, has_gaps: bool) -> Vec<Vector> {
+        let column = |column: &Option<ArrayRef>| match column {
+            Some(array) => Vector::Coded(Coded {
+                codes: rows.clone(),
+                dictionary: array.clone(),
+                has_nulls: has_gaps || array.logical_null_count() > 1,
+            }),
+            None => Vector::unused(rows.len()),
+        };
+        self.columns.iter().map(column).collect()
+    }
+
+    pub fn is_matched(&self, row: u32) -> bool {
+        self.matched[row as usize].load(Ordering::Relaxed)
+    }
+
+    /// Writes only once, so that workers can share the cache line.
+    pub fn set_matched(&self, row: u32) {
+        if !self.is_matched(row) {
+            self.matched[row as usize].store(true, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The window functions that the executor knows itself. Each takes time linear in the rows.
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, UInt32Array, make_comparator,
+};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
+use lakebed_format::convert::{convert, normalize_floats};
+use lakebed_format::{Error, Result, Type};
+
+use super::Layout;
+
+/// A window function that the executor does not know itself.
+pub trait ForeignWindowFunction: Debug + Send + Sync {
+    /// One value for each row of `layout`, given each row's frame.
+    fn evaluate(&self, arguments: &[ArrayRef], layout: &Layout, frames: &[Range<usize>]) -> Result<ArrayRef>;
+}
+
+/// What a window computes.
+#[derive(Clone, Debug)]
+pub enum WindowFunction {
+    /// `row_number()`.
+    RowNumber,
+    /// `rank()`.
+    Rank,
+    /// `dense_rank()`.
+    DenseRank,
+    /// The values in the frame that are not NULL.
+    Count,
+    /// Their sum.
+    Sum,
+    /// The least of them.
+    Min,
+    /// The greatest of them.
+    Max,
+    /// Another function.
+    Other(Arc<dyn ForeignWindowFunction>),
+}
+
+/// Combines the values in each of `frames`, which only move forward. The rows of the frame are a
+/// queue in two halves: the older half has the total from each row to its end, and the newer one total.
+fn slide<T: Copy>(
+    frames: &[Range<usize>],
+    value: impl Fn(usize) -> Option<T>,
+    combine: impl Fn(T, T) -> T,
+) -> impl Iterator<Item = Option<T>> {
+    let join = move |a: Option<T>, b: Option<T>| a.zip(b).map(|(a, b)| combine(a, b)).or(a).or(b);
+    let (mut older, mut middle, mut newer, mut end) = (Vec::<Option<T>>::new(), 0, None, 0);
+    frames.iter().map(move |frame| {
+        if frame.start > middle {
+            older.clear();
+            (middle, end, newer) = (frame.end, frame.end, None);
+            for row in frame.clone().rev() {
+                older.push(join(value(row), older.last().copied().flatten()));
+            }
+        }
+        older.truncate(middle - frame.start);
+        newer = (end..frame.end).map(&value).fold(newer, &join);
+        end = frame.end;
+        join(older.last().copied().flatten(), newer)
+    })
+}
+
+impl WindowFunction {
+    pub(super) fn evaluate(
+        &self,
+        arguments: &[ArrayRef],
+        layout: &Layout,
+        frames: impl FnOnce() -> Result<Vec<Range<usize>>>,
+        result: &DataType,
+    ) -> Result<ArrayRef> {
+        let ranks = |rank: fn(usize, usize, usize) -> usize| {
+            let mut ranks = Vec::with_capacity(layout.rows());
+            for (rows, peers) in layout.each_partition() {
+                for (place, run) in peers.iter().enumerate() {
+                    ranks.extend(
+                        run.clone()
+                            .map(|row| rank(row - rows.start, run.start - rows.start, place) as i64 + 1),
+                    );
+                }
+            }
+            Arc::new(Int64Array::from(ranks)) as ArrayRef
+        };
+        let nulls = arguments.first().and_then(|argument| argument.logical_nulls());
+        let valid = |row: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(row);
+        let values: ArrayRef = match self {
+            Self::RowNumber => ranks(|row, _, _| row),
+            Self::Rank => ranks(|_, first_peer, _| first_peer),
+            Self::DenseRank => ranks(|_, _, run| run),
+            Self::Count => Arc::new(Int64Array::from_iter_values(
+                slide(&frames()?, |row| valid(row).map(|_| 1), |a, b| a + b).map(Option::unwrap_or_default),
+            )),
+            Self::Sum if result.is_floating() => {
+                let values =
+                    convert(&arguments[0], &DataType::Float64)?.as_primitive::<Float64Type>().clone();
+                Arc::new(
+                    slide(&frames()?, |row| valid(row).map(|row| values.value(row)), |a, b| a + b)
+                        .collect::<Float64Array>(),
+                )
+            }
+            Self::Sum => {
+                let wide = if result.is_decimal() { result.clone() } else { DataType::Decimal128(38, 0) };
+                let values = convert(&arguments[0], &wide)?.as_primitive::<Decimal128Type>().clone();
+                let overflow = || {
+                    Error::invalid(format!(
+                        "overflow: the sum is out of range for {}",
+                        Type::describe(result)
+                    ))
+                };
+                let narrow = |sum: i256| {
+                    sum.to_i128().filter(|sum| sum.unsigned_abs() < 10u128.pow(38)).ok_or_else(overflow)
+                };
+                let frames = frames()?;
+                let sums = slide(
+                    &frames,
+                    |row| valid(row).map(|row| i256::from_i128(values.value(row))),
+                    i256::wrapping_add,
+                );
+                Arc::new(
+                    sums.map(|sum| sum.map(narrow).transpose())
+                        .collect::<Result<Decimal128Array>>()?
+                        .with_data_type(wide),
+                )
+            }
+            Self::Min | Self::Max => {
+                let (values, is_max) = (normalize_floats(&arguments[0]), matches!(self, Self::Max));
+                let compare = make_comparator(
+                    &values,
+                    &values,
+                    SortOptions { descending: is_max, nulls_first: is_max },
+                )?;
+                let best = slide(&frames()?, valid, |a, b| if compare(a, b).is_le() { a } else { b })
+                    .map(|row| Some(row? as u32))
+                    .collect::<UInt32Array>();
+                arrow::compute::take(&values, &best, None)?
+            }
+            Self::Other(function) => function.evaluate(arguments, layout, &frames()?)?,
+        };
+        convert(&values, result)
+    }
+}

@@ -1,0 +1,241 @@
+//! Window functions. The input is sorted, and cut into chunks of whole partitions, of which each
+//! worker takes one. A chunk keeps the columns that the functions read in memory; the rest may spill.
+
+mod frame;
+mod function;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use arrow::row::OwnedRow;
+use lakebed_format::Result;
+use lakebed_format::memory::Reservation;
+use lakebed_format::sort::{KeyEncoder, SortKey};
+use rayon::prelude::*;
+
+pub use frame::{Bound, Layout};
+pub use function::{ForeignWindowFunction, WindowFunction};
+
+use crate::buffer::Buffer;
+use crate::context::Context;
+use crate::pipeline::{Morsel, Pipeline};
+use crate::plan::{Operator, Plan};
+use crate::stream::{InOrder, in_order};
+use crate::vector::{Batch, Vector};
+
+/// A chunk ends with the first partition that ends after this many rows.
+const CHUNK_ROWS: usize = 1 << 14;
+/// For frames and results.
+const WORK_BYTES_PER_ROW: usize = 48;
+
+/// One column that a window adds.
+#[derive(Clone, Debug)]
+pub struct WindowCall {
+    /// The function.
+    pub function: WindowFunction,
+    /// The columns of its arguments.
+    pub arguments: Vec<usize>,
+    /// The start and the end of its frame.
+    pub frame: [Bound; 2],
+    /// The type of the result.
+    pub data_type: DataType,
+}
+
+struct Window {
+    partition: Vec<SortKey>,
+    order: Vec<SortKey>,
+    calls: Vec<WindowCall>,
+}
+
+/// Finds where a key changes, from one batch to the next.
+struct Changes {
+    encoder: Option<KeyEncoder>,
+    last: Option<OwnedRow>,
+}
+
+impl Changes {
+    fn new(keys: &[SortKey], types: &[DataType]) -> Result<Self> {
+        Ok(Self {
+            encoder: (!keys.is_empty())
+                .then(|| KeyEncoder::new(keys, |column| types[column].clone()))
+                .transpose()?,
+            last: None,
+        })
+    }
+
+    /// For each row, whether it differs from the one before.
+    fn of(&mut self, columns: &[ArrayRef], rows: usize) -> Result<Vec<bool>> {
+        let Some(encoder) = &self.encoder else { return Ok(vec![false; rows]) };
+        let keys = encoder.encode(columns)?;
+        let last = self.last.replace(keys.row(rows - 1).owned());
+        let before = last.iter().map(OwnedRow::row).chain(last.is_none().then(|| keys.row(0))).chain(&keys);
+        Ok(before.zip(&keys).map(|(before, key)| before != key).collect())
+    }
+}
+
+struct Chunk {
+    rows: Buffer,
+    /// The same rows, with only the columns that the functions read.
+    read: Vec<Batch>,
+    layout: Layout,
+    reservation: Reservation,
+}
+
+impl Chunk {
+    fn new(context: &Context) -> Self {
+        let reservation = context.resources.memory.reserve("one partition of a window");
+        Self {
+            rows: Buffer::new(context),
+            read: Vec::new(),
+            layout: Layout { partitions: Vec::new(), peers: Vec::new() },
+            reservation,
+        }
+    }
+
+    fn push(&mut self, batch: &Batch, changes: [&[bool]; 2], read: &BTreeSet<usize>) -> Result<()> {
+        for (row, (&is_partition, &is_peer)) in (self.rows.rows..).zip(changes[0].iter().zip(changes[1])) {
+            for (runs, is_new) in [
+                (&mut self.layout.partitions, is_partition),
+                (&mut self.layout.peers, is_partition || is_peer),
+            ] {
+                match runs.last_mut() {
+                    Some(run) if !is_new => run.end += 1,
+                    _ => runs.push(row..row + 1),
+                }
+            }
+        }
+        let column = |(position, column): (usize, &Vector)| {
+            if read.contains(&position) { column.owned() } else { Ok(Vector::unused(batch.rows)) }
+        };
+        let narrow = Batch {
+            columns: batch.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
+            rows: batch.rows,
+        };
+        self.reservation
+            .resize(self.reservation.bytes() + narrow.size_bytes() + batch.rows * WORK_BYTES_PER_ROW)?;
+        self.read.push(narrow);
+        self.rows.push(batch)
+    }
+
+    fn evaluate(self, calls: &[WindowCall]) -> Result<Morsel> {
+        let Self { rows, read, layout, reservation } = self;
+        let columns = Batch::concat(&read)?.arrays()?;
+        drop(read);
+        let result = |call: &WindowCall| {
+            let arguments: Vec<ArrayRef> =
+                call.arguments.iter().map(|&column| columns[column].clone()).collect();
+            call.function.evaluate(
+                &arguments,
+                &layout,
+                || layout.frames(call.frame, &columns),
+                &call.data_type,
+            )
+        };
+        let (results, mut start) = (calls.iter().map(result).collect::<Result<Vec<_>>>()?, 0);
+        Ok(Box::new(Arc::new(rows).read().into_morsel().map(move |batch| {
+            let (mut batch, _held_until_the_end) = (batch?, &reservation);
+            batch.columns.extend(results.iter().map(|result| Vector::Flat(result.slice(start, batch.rows))));
+            start += batch.rows;
+            Ok(batch)
+        })))
+    }
+}
+
+struct Chunker {
+    input: InOrder<Batch>,
+    changes: [Changes; 2],
+    read: BTreeSet<usize>,
+    current: Chunk,
+    context: Context,
+}
+
+impl Chunker {
+    fn next(&mut self) -> Result<Option<Chunk>> {
+        while let Some(batch) = self.input.next().transpose()? {
+            let columns = batch.arrays()?;
+            let (partitions, peers) =
+                (self.changes[0].of(&columns, batch.rows)?, self.changes[1].of(&columns, batch.rows)?);
+            let is_full = self.current.rows.rows >= CHUNK_ROWS
+                || self.current.reservation.bytes() > self.context.worker_share_bytes() / 4;
+            let Some(cut) = partitions.iter().position(|&is_new| is_new).filter(|_| is_full) else {
+                self.current.push(&batch, [&partitions, &peers], &self.read)?;
+                continue;
+            };
+            let mut full = std::mem::replace(&mut self.current, Chunk::new(&self.context));
+            full.push(&batch.slice(0, cut), [&partitions[..cut], &peers[..cut]], &self.read)?;
+            self.current.push(
+                &batch.slice(cut, batch.rows - cut),
+                [&partitions[cut..], &peers[cut..]],
+                &self.read,
+            )?;
+            return Ok(Some(full));
+        }
+        Ok(Some(std::mem::replace(&mut self.current, Chunk::new(&self.context)))
+            .filter(|last| last.rows.rows > 0))
+    }
+}
+
+impl Operator for Window {
+    fn name(&self) -> &'static str {
+        "Window"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        let limits = |call: &WindowCall| {
+            call.frame.into_iter().flat_map(|bound| {
+                if let Bound::Value { key, limit, .. } = bound { vec![key, limit] } else { Vec::new() }
+            })
+        };
+        let mut chunker = Chunker {
+            input: in_order(inputs[0].start(context)?, context, Ok),
+            changes: [
+                Changes::new(&self.partition, inputs[0].types())?,
+                Changes::new(&self.order, inputs[0].types())?,
+            ],
+            read: self
+                .calls
+                .iter()
+                .flat_map(|call| call.arguments.iter().copied().chain(limits(call)))
+                .collect(),
+            current: Chunk::new(context),
+            context: context.clone(),
+        };
+        let resources = context.resources.clone();
+        let mut round = move || -> Result<Vec<Morsel>> {
+            let (mut chunks, mut bytes) = (Vec::new(), 0);
+            while chunks.len() < resources.threads()
+                && bytes < resources.memory.limit_bytes() / 8
+                && let Some(chunk) = chunker.next()?
+            {
+                bytes += chunk.reservation.bytes();
+                chunks.push(chunk);
+            }
+            resources
+                .pool
+                .install(|| chunks.into_par_iter().map(|chunk| chunk.evaluate(&self.calls)).collect())
+        };
+        let rounds = std::iter::from_fn(move || match round() {
+            Ok(morsels) => Some(morsels).filter(|morsels| !morsels.is_empty()),
+            Err(error) => Some(vec![Box::new(std::iter::once(Err(error))) as Morsel]),
+        });
+        Ok(Pipeline::from_parts(vec![rounds], |rounds| Ok(Box::new(rounds.flatten().flatten()))))
+    }
+}
+
+impl Plan {
+    /// Adds a column for each of `calls`, over the partitions of equal values in `partition`.
+    pub fn window(self, partition: Vec<usize>, order: Vec<SortKey>, calls: Vec<WindowCall>) -> Self {
+        let partition: Vec<SortKey> =
+            partition.into_iter().map(|column| SortKey { column, options: Default::default() }).collect();
+        let types =
+            self.types().iter().cloned().chain(calls.iter().map(|call| call.data_type.clone())).collect();
+        let keys = [&partition[..], &order].concat();
+        Self::new(
+            Window { partition, order, calls },
+            vec![if keys.is_empty() { self } else { self.sort(keys, None) }],
+            types,
+        )
+    }
+}

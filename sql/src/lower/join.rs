@@ -1,0 +1,123 @@
+//! Lowers joins. The side with fewer estimated rows is built into the table.
+
+use arrow::array::BooleanArray;
+use datafusion_common::{DFSchema, JoinType, NullEquality};
+use datafusion_expr::{Expr, ExprSchemable, LogicalPlan};
+use lakebed_format::Result;
+use lakebed_query::{self as query, Join, Keep, Plan};
+
+use super::{Lowering, listed};
+use crate::cost::Estimate;
+use crate::error::IntoOurs;
+
+impl Lowering<'_> {
+    /// `reader` is the projection that takes the join's rows, if one does.
+    pub(super) fn join(&self, node: &datafusion_expr::Join, reader: Option<&[Expr]>) -> Result<Plan> {
+        use Keep::*;
+        let (emits_pairs, keep) = match node.join_type {
+            JoinType::Inner => (true, [Nothing, Nothing]),
+            JoinType::Left => (true, [Unmatched, Nothing]),
+            JoinType::Right => (true, [Nothing, Unmatched]),
+            JoinType::Full => (true, [Unmatched, Unmatched]),
+            JoinType::LeftSemi => (false, [Matched, Nothing]),
+            JoinType::RightSemi => (false, [Nothing, Matched]),
+            JoinType::LeftAnti => (false, [Unmatched, Nothing]),
+            JoinType::RightAnti => (false, [Nothing, Unmatched]),
+            JoinType::LeftMark => (false, [Marked, Nothing]),
+            JoinType::RightMark => (false, [Nothing, Marked]),
+        };
+        let (left, right) = (self.plan(&node.left)?, self.plan(&node.right)?);
+        let pair_schema = || node.left.schema().join(node.right.schema()).ours();
+        let is_read = |column| {
+            reader.is_none_or(|reader| {
+                reader.iter().any(|expression| expression.column_refs().contains(&column))
+            })
+        };
+        let rows = |side: &LogicalPlan| Estimate::of(side).rows;
+        let join = Join {
+            emits_pairs,
+            keep,
+            keys: self.keys(node, &node.on)?,
+            condition: node
+                .filter
+                .as_ref()
+                .map(|filter| self.expression(filter, &pair_schema()?))
+                .transpose()?,
+            nulls_match: node.null_equality == NullEquality::NullEqualsNull,
+            is_null_aware: false,
+            build_side: usize::from(rows(&node.left) >= rows(&node.right)),
+            is_read: node.schema.columns().into_iter().map(is_read).collect(),
+        };
+        let keys = node.on.iter().map(|(a, b)| a.clone().eq(b.clone())).collect::<Vec<_>>();
+        let (on, side) = (
+            listed(keys.iter().chain(&node.filter)),
+            ["left", "right"][if node.null_aware { 1 } else { join.build_side }],
+        );
+        let detail = format!(
+            "{}{}{on}; builds the {side} side",
+            node.join_type,
+            if on.is_empty() { "" } else { " on " }
+        );
+        if node.null_aware {
+            return Ok(self
+                .not_in(node, [left, right], Join { build_side: 1, ..join }, &pair_schema()?)?
+                .described(detail));
+        }
+        Ok(left.join(right, join).described(detail))
+    }
+
+    fn keys(&self, node: &datafusion_expr::Join, on: &[(Expr, Expr)]) -> Result<[Vec<query::Expr>; 2]> {
+        let key = |(a, b): &(Expr, Expr)| {
+            let common = super::expression::common_type(
+                &a.get_type(node.left.schema()).ours()?,
+                &b.get_type(node.right.schema()).ours()?,
+            );
+            Ok((self.typed(a, &common, node.left.schema())?, self.typed(b, &common, node.right.schema())?))
+        };
+        Ok(on.iter().map(key).collect::<Result<(Vec<_>, Vec<_>)>>()?.into())
+    }
+
+    /// NOT IN, or IN as a value. The executor knows the case of one key. In the others, a row may
+    /// match where no key that comes from the IN is known to differ.
+    fn not_in(
+        &self,
+        node: &datafusion_expr::Join,
+        [left, right]: [Plan; 2],
+        join: Join,
+        pair_schema: &DFSchema,
+    ) -> Result<Plan> {
+        if node.on.len() == 1 && node.null_aware_value_keys <= 1 && node.filter.is_none() {
+            return Ok(left.join(right, Join { is_null_aware: true, ..join }));
+        }
+        let conditions = node.filter.iter().flat_map(datafusion_expr::utils::split_conjunction).cloned();
+        let mut conditions: Vec<Expr> =
+            node.on.iter().map(|(a, b)| a.clone().eq(b.clone())).chain(conditions).collect();
+        let values = node.null_aware_value_keys.max(1).min(conditions.len());
+        conditions[..values]
+            .iter_mut()
+            .for_each(|equality| *equality = std::mem::take(equality).is_not_false());
+        conditions.drain(values..node.on.len().max(values));
+        let keys = self.keys(node, node.on.get(values..).unwrap_or_default())?;
+        let is_read = vec![true; join.is_read.len() + 1];
+        if join.keep[0] != Keep::Marked {
+            let condition = Some(query::Expr::and(self.expressions(&conditions, pair_schema)?));
+            return Ok(left.join(right, Join { keys, condition, ..join }));
+        }
+        // One mark says that a row surely matches, and a second that it may.
+        let width = left.types().len();
+        let surely = left.join(right.clone(), Join { is_read: is_read.clone(), ..join.clone() });
+        let condition = Some(query::Expr::and(
+            self.expressions(&conditions, &node.schema.join(node.right.schema()).ours()?)?,
+        ));
+        let truth =
+            |value: Option<bool>| query::Expr::Literal(std::sync::Arc::new(BooleanArray::from(vec![value])));
+        let branches = vec![
+            [query::Expr::Column(width), truth(Some(true))],
+            [query::Expr::Column(width + 1), truth(None)],
+        ];
+        let columns = (0..width)
+            .map(query::Expr::Column)
+            .chain([query::Expr::Case(branches, Box::new(truth(Some(false))))]);
+        Ok(surely.join(right, Join { keys, condition, is_read, ..join }).project(columns.collect()))
+    }
+}
