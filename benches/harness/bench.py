@@ -1,5 +1,6 @@
 """What the workloads share: data, workers and the report's tables."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ class Bench:
     scale: float
     threads: int
     rounds: int
+    queries: list[int]
 
     def data(self, scale: float) -> Path:
         """The folder of the generator's zstd Parquet files, which are kept for the next run."""
@@ -38,7 +40,17 @@ class Bench:
         )
 
     def query_text(self, number: int) -> str:
-        return subprocess.check_output([self.target / "debug" / "tpch-query", str(number), str(self.scale)], text=True)
+        return subprocess.check_output(helper_command("query", number, self.scale), text=True)
+
+
+def helper_command(*arguments: object) -> list[str]:
+    return [str(Path(os.environ["LAKEBED"]).with_name("lakebed-bench")), *map(str, arguments)]
+
+
+def through_api(*arguments: object) -> list[list[float]]:
+    """The numbers that `lakebed-bench` prints for each round of a workload."""
+    lines = subprocess.check_output(helper_command(*arguments), text=True).splitlines()
+    return [[float(word) for word in line.split()] for line in lines]
 
 
 def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:

@@ -3,9 +3,10 @@
 import math
 from contextlib import ExitStack
 
-from .bench import Bench, print_table
-from .engines import Rows
-from .worker import MEBIBYTE
+from .bench import Bench, print_table, through_api
+from .engines import TABLES, Rows
+from .engines.lakebed import Shell, load_tables
+from .worker import MEBIBYTE, OwnMemory
 
 ENGINES = ["lakebed", "duckdb", "polars"]
 REFERENCE = "duckdb"
@@ -37,12 +38,12 @@ def report_row(label: str, seconds: list[float]) -> list[str]:
     return [label, *(f"{1000 * time:.1f}" for time in seconds), f"{seconds[0] / min(seconds[1:]):.2f}"]
 
 
-def run(bench: Bench, numbers: list[int]) -> None:
+def run(bench: Bench) -> None:
     with ExitStack() as stack:
         workers = [stack.enter_context(bench.worker(engine)) for engine in ENGINES]
         for worker in workers:
             worker.call("prepare_queries")
-        best = {number: [math.inf] * len(workers) for number in numbers}
+        best = {number: [math.inf] * len(workers) for number in bench.queries}
         for number, times in best.items():
             sql = bench.query_text(number)
             for _ in range(bench.rounds):
@@ -55,3 +56,31 @@ def run(bench: Bench, numbers: list[int]) -> None:
         table.append(["peak MiB", *(str(worker.peak_bytes() // MEBIBYTE) for worker in workers), ""])
         header = ["ms", *(f"{worker.name} {worker.version}" for worker in workers), "ratio to the faster peer"]
         print_table(f"TPC-H, scale {bench.scale:g}", header, table)
+
+
+def run_through_api(bench: Bench) -> None:
+    """Query 6's filter and columns through `lakebed-table`, beside the query itself."""
+    lake, sql = bench.folder(), bench.query_text(6)
+    load_tables(lake, bench.data(bench.scale), ["lineitem"])
+    shell = Shell(lake, "--threads", str(bench.threads))
+    results = [shell.run(sql) for _ in range(5 * bench.rounds)]
+    shell.close()
+    seconds, revenue = min(through_api("q6", lake, bench.threads, 5 * bench.rounds))
+    check("lakebed", 6, [[str(revenue)]], results[0][1])
+    row = report_row("Q6", [seconds, min(seconds for seconds, _ in results)])
+    print_table(f"The API beside SQL, scale {bench.scale:g}", ["ms", "lakebed-table", "SQL", "ratio"], [row])
+
+
+def run_within_budget(bench: Bench) -> None:
+    lake, scale, total = bench.folder(), bench.scale, 0.0
+    load_tables(lake, bench.data(scale), TABLES)
+    shell = Shell(lake, "--threads", str(bench.threads), "--memory-limit", "1GB")
+    with bench.worker(REFERENCE) as reference, OwnMemory(shell.process.pid) as memory:
+        reference.call("prepare_queries")
+        for number in bench.queries:
+            seconds, rows = shell.run(bench.query_text(number))
+            check("lakebed", number, rows, reference.call("query", number, bench.query_text(number))[1])
+            total += seconds
+    shell.close()
+    row = [f"{total:.1f}", str(memory.peak_bytes // MEBIBYTE)]
+    print_table(f"TPC-H within 1 GiB, scale {scale:g}", ["seconds", "peak MiB, mapped files aside"], [row])

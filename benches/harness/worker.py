@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -21,6 +22,25 @@ def memory_bytes(pid: int, field: str) -> int:
     except OSError:
         return 0
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
+
+
+class OwnMemory:
+    """Samples the resident memory of a process, mapped files aside, every two milliseconds."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid, self.peak_bytes = pid, 0
+        self.is_over = threading.Event()
+
+    def _sample(self) -> None:
+        while not self.is_over.wait(0.002):
+            self.peak_bytes = max(self.peak_bytes, memory_bytes(self.pid, "RssAnon"))
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._sample, daemon=True).start()
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self.is_over.set()
 
 
 class Worker:

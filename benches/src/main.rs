@@ -1,9 +1,40 @@
-//! `tpch-query NUMBER SCALE` prints a TPC-H query, for the harness.
+//! The harness's way to the TPC-H texts and to `lakebed-table`. A workload prints one line of
+//! numbers for each round, the seconds first.
 
-fn main() -> Result<(), &'static str> {
-    let mut arguments = std::env::args().skip(1);
-    let mut query =
-        || lakebed_benches::tpch_query(arguments.next()?.parse().ok()?, arguments.next()?.parse().ok()?);
-    println!("{}", query().ok_or("usage: tpch-query NUMBER SCALE")?);
-    Ok(())
+mod scan;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Parser;
+use lakebed_table::Lake;
+
+/// The allocator of `lakebed`, so that the API and SQL differ in nothing else.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+#[derive(Parser)]
+enum Command {
+    /// Prints a TPC-H query.
+    Query { number: usize, scale: f64 },
+    /// Query 6 through a scan of lineitem.
+    Q6 { lake: PathBuf, threads: usize, rounds: usize },
+}
+
+fn timed<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<(f64, T)> {
+    let start = Instant::now();
+    work().map(|result| (start.elapsed().as_secs_f64(), result))
+}
+
+fn main() -> Outcome {
+    match Command::parse() {
+        Command::Query { number, scale } => {
+            println!("{}", lakebed_benches::tpch_query(number, scale).ok_or("queries go from 1 to 22")?);
+            Ok(())
+        }
+        Command::Q6 { lake, threads, rounds } => scan::query_6(&Lake::open(lake)?, threads, rounds),
+    }
 }

@@ -50,7 +50,13 @@ impl Context {
         self.resources.threads()
     }
 
-    pub(crate) fn serial(&self) -> Self {
+    /// An empty share of the memory budget for `holder`.
+    pub fn reserve(&self, holder: &'static str) -> lakebed_format::memory::Reservation {
+        self.resources.memory.reserve(holder)
+    }
+
+    /// For work that runs within a worker, and stays on it.
+    pub fn serial(&self) -> Self {
         Self { is_serial: true, ..self.clone() }
     }
 

@@ -57,7 +57,7 @@ impl<T: Send + 'static> InOrder<T> {
         let (sender, receiver) = sync_channel(1);
         let (finish, is_over) = (self.finish, self.is_over.clone());
         let max_bytes =
-            if is_eager { 1 } else { (self.context.worker_share_bytes() / 4).clamp(1, MAX_CHUNK_BYTES) };
+            if is_eager { 1 } else { (self.context.worker_share_bytes() / 8).clamp(1, MAX_CHUNK_BYTES) };
         let fill = move || {
             let (mut morsel, mut chunk, mut bytes) = (open(), Vec::new(), 0);
             while bytes < max_bytes && !is_over.load(Ordering::Relaxed) {
@@ -98,7 +98,7 @@ impl<T: Send + 'static> InOrder<T> {
                 continue;
             }
             let is_first = self.next_morsel == 0;
-            let ahead = if is_first { 1 } else { self.context.resources.threads() + 2 };
+            let ahead = if is_first { 1 } else { self.context.resources.threads() + 1 };
             while self.running.len() < ahead && self.next_morsel < self.pipeline.morsels {
                 let (pipeline, morsel) = (self.pipeline.clone(), self.next_morsel);
                 self.running.push_back(self.spawn(is_first, move || pipeline.open(morsel)));

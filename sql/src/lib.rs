@@ -33,6 +33,7 @@ mod settings;
 mod sources;
 mod statements;
 mod syntax;
+mod tree;
 
 pub use session::{Monitor, Output, Session};
 pub use syntax::Script;

@@ -48,6 +48,13 @@ class Shell:
         self.process.wait()
 
 
+def load_tables(lake: Path, data: Path, tables: list[str]) -> None:
+    shell = Shell(lake)
+    for table in tables:
+        shell.run(f"CREATE TABLE {table} AS SELECT * FROM read_parquet('{data / table}.parquet')")
+    shell.close()
+
+
 class Adapter(Engine):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -63,11 +70,7 @@ class Adapter(Engine):
         return self.shell.process.pid
 
     def prepare_queries(self) -> None:
-        for table in TABLES:
-            self.shell.run(f"CREATE TABLE {table} AS SELECT * FROM read_parquet('{self.setup.data / table}.parquet')")
-        # The queries get a process that has loaded nothing.
-        self.shell.close()
-        self.shell = self._open(self.setup.scratch / "lake")
+        load_tables(self.setup.scratch / "lake", self.setup.data, TABLES)
 
     def query(self, number: int, sql: str) -> tuple[float, Rows]:
         return self.shell.run(sql)

@@ -114,7 +114,7 @@ impl Writer {
             max_held_bytes: if router.is_trivial() && order.is_none() {
                 0
             } else {
-                (limit / 4).min(MAX_HELD_BYTES)
+                (limit / 6).min(MAX_HELD_BYTES)
             },
             router,
             order,
@@ -125,7 +125,7 @@ impl Writer {
             spill: SpillFile::default(),
             failure: None,
             shared: Shared {
-                row_group_bytes: (limit / 8 / at_once).clamp(PIECE_BYTES, MAX_ROW_GROUP_BYTES),
+                row_group_bytes: (limit / 16 / at_once).clamp(PIECE_BYTES, MAX_ROW_GROUP_BYTES),
                 store,
                 layout,
                 arrow,
@@ -193,6 +193,7 @@ impl Writer {
             let encode = |order: &KeyEncoder| {
                 held.par_iter().map(|batch| order.encode(batch.columns())).collect::<Result<Vec<_>>>()
             };
+            let merge_bytes = self.shared.resources.memory.limit_bytes() / 4;
             let flush = Flush {
                 shared: &self.shared,
                 order: self.order.as_ref(),
@@ -200,7 +201,7 @@ impl Writer {
                 held_rows: held.iter().map(RecordBatch::num_rows).sum(),
                 held: &held,
                 spill: &self.spill,
-                fan_in: (self.max_held_bytes / pool.current_num_threads() / (2 * PIECE_BYTES)).max(2),
+                fan_in: (merge_bytes / pool.current_num_threads() / (2 * PIECE_BYTES)).max(2),
             };
             // Workers take one partition at a time, so that no more than they are in memory.
             let queue = Mutex::new(self.partitions.iter_mut());

@@ -177,7 +177,7 @@ impl GroupBy {
             table.merge(&batch?)?;
             let fits = reservation.resize(table.size_bytes());
             if (fits.is_ok() && table.size_bytes() <= context.worker_share_bytes())
-                || table.groups() <= lakebed_format::BATCH_ROWS
+                || table.groups() <= if fits.is_ok() { lakebed_format::BATCH_ROWS } else { FEW_GROUPS }
             {
                 fits?;
                 continue;

@@ -155,6 +155,30 @@ impl Expr {
         }
     }
 
+    /// The same expression, reading the columns that `moved` gives for its own.
+    pub fn with_columns(mut self, moved: &dyn Fn(usize) -> usize) -> Self {
+        let children: Vec<&mut Self> = match &mut self {
+            Self::Column(position) => return Self::Column(moved(*position)),
+            Self::Literal(_) | Self::Scalar(_) => Vec::new(),
+            Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) => sides.iter_mut().collect(),
+            Self::Between(input, ..)
+            | Self::In(input, _)
+            | Self::Like(input, _)
+            | Self::MayJoin(input, _) => vec![input],
+            Self::Not(input) | Self::IsNull(input) | Self::Cast(input, _) | Self::TryCast(input, _) => {
+                vec![input]
+            }
+            Self::And(parts) | Self::Or(parts) | Self::Call(_, parts) => parts.iter_mut().collect(),
+            Self::Case(branches, otherwise) => {
+                branches.iter_mut().flatten().chain([&mut **otherwise]).collect()
+            }
+        };
+        children
+            .into_iter()
+            .for_each(|child| *child = std::mem::replace(child, Self::Column(0)).with_columns(moved));
+        self
+    }
+
     /// The columns that it reads.
     pub(crate) fn columns(&self) -> BTreeSet<usize> {
         self.children().into_iter().flat_map(Self::columns).chain(self.as_column()).collect()

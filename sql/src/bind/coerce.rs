@@ -9,15 +9,17 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, Result, ScalarValue};
-use datafusion_expr::expr_rewriter::NamePreserver;
+use datafusion_expr::expr::WindowFunction;
 use datafusion_expr::utils::merge_schema;
 use datafusion_expr::{
     Case, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Union, lit, when,
 };
+use datafusion_expr::{Values, WindowFrameBound};
 use lakebed_query::Arithmetic;
 
 use crate::error::{external, too_deep};
 use crate::functions::{arithmetic, cast};
+use crate::tree::rewrite_parts;
 
 /// Functions whose arguments all become one type.
 const UNIFYING_FUNCTIONS: [&str; 7] =
@@ -32,12 +34,8 @@ fn rewrite_expressions(
     node: impl Fn(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
     let rewrite_node = |plan: LogicalPlan| {
-        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-        let plan = plan.map_expressions(|expression| {
-            let name = names.save(&expression);
-            let rewritten = expression.transform_up(|inner| rewrite(inner, &schema).map(Transformed::yes))?;
-            Ok(rewritten.update_data(|expression| name.restore(expression)))
-        })?;
+        let schema = merge_schema(&plan.inputs());
+        let plan = rewrite_parts(plan, |part| rewrite(part, &schema).map(Transformed::yes))?;
         node(plan.data).map(Transformed::yes)
     };
     Ok(plan.transform_up_with_subqueries(rewrite_node)?.data)
@@ -46,6 +44,7 @@ fn rewrite_expressions(
 /// Casts the operands that DataFusion would give the wrong common type.
 pub(super) fn unify_operands(plan: LogicalPlan) -> Result<LogicalPlan> {
     rewrite_expressions(plan, unify_expression, |plan| match plan {
+        LogicalPlan::Values(values) => unify_values(values),
         LogicalPlan::Union(union) => unify_union(union),
         other => other.recompute_schema(),
     })
@@ -104,7 +103,7 @@ fn cast_in_place(operand: &mut Expr, to: DataType) {
 }
 
 /// A date stays one only under an interval that is known to be whole days.
-pub(super) fn widen_shifted_date(sides: [&mut Expr; 2], schema: &DFSchema) {
+fn widen_shifted_date(sides: [&mut Expr; 2], schema: &DFSchema) {
     let has_time = |side: &Expr| match side {
         Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) => span.nanoseconds != 0,
         other => matches!(other.get_type(schema), Ok(DataType::Interval(_) | DataType::Duration(_))),
@@ -207,6 +206,7 @@ fn unify_expression(mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
                 return when(value.clone().eq(unwanted.clone()).is_not_true(), value.clone()).end();
             }
         }
+        Expr::WindowFunction(call) => widen_window(call, schema)?,
         // A number that only fits 64 bits unsigned is a decimal like the longer ones.
         Expr::Literal(ScalarValue::UInt64(Some(value @ 0x8000_0000_0000_0000..)), _) => {
             return Ok(lit(ScalarValue::Decimal128(Some((*value).into()), 20, 0)));
@@ -219,6 +219,62 @@ fn unify_expression(mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
         return Err(external(too_deep()));
     }
     Ok(expression)
+}
+
+/// DataFusion would narrow the default of `lag` to the value's type, and a RANGE offset to the key's.
+fn widen_window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
+    if let ("lag" | "lead", [value, _, default]) = (call.fun.name(), &mut call.params.args[..])
+        && let types = [value.get_type(schema)?, default.get_type(schema)?]
+        && types.iter().all(DataType::is_numeric)
+        && let Some(common) = common_type(&types)
+            .or_else(|| datafusion_expr::binary::binary_numeric_coercion(&types[0], &types[1]))
+    {
+        [value, default].into_iter().for_each(|operand| cast_in_place(operand, common.clone()));
+    }
+    let places = |bound: &WindowFrameBound| match bound {
+        WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) => {
+            Some(offset.try_as_str()??.split_once('.')?.1.len().min(18) as i8)
+        }
+        WindowFrameBound::CurrentRow => None,
+    };
+    let frame = &call.params.window_frame;
+    if let (Some(places), [key]) =
+        (places(&frame.start_bound).max(places(&frame.end_bound)), &mut call.params.order_by[..])
+    {
+        match key.expr.get_type(schema)? {
+            DataType::Decimal128(_, scale) => {
+                cast_in_place(&mut key.expr, DataType::Decimal128(38, scale.max(places)))
+            }
+            other if other.is_integer() => cast_in_place(&mut key.expr, DataType::Decimal128(38, places)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The planner has cast the doubles of a column that also has decimals to a decimal of 15 places.
+fn unify_values(mut node: Values) -> Result<LogicalPlan> {
+    let is_cast_float = |cell: &Expr| matches!(cell, Expr::Cast(cast) if cast.expr.get_type(&DFSchema::empty()).is_ok_and(|data_type| data_type.is_floating()));
+    let is_mixed = |column: &usize| {
+        matches!(node.schema.field(*column).data_type(), DataType::Decimal128(30.., 15))
+            && node.values.iter().any(|row| is_cast_float(&row[*column]))
+    };
+    let mixed: Vec<usize> = (0..node.schema.fields().len()).filter(is_mixed).collect();
+    if mixed.is_empty() {
+        return Ok(LogicalPlan::Values(node));
+    }
+    for (_, cell) in node
+        .values
+        .iter_mut()
+        .flat_map(|row| row.iter_mut().enumerate())
+        .filter(|(column, _)| mixed.contains(column))
+    {
+        if let Expr::Cast(cast) = cell {
+            *cell = std::mem::take(&mut cast.expr);
+        }
+        cast_in_place(cell, DataType::Float64);
+    }
+    LogicalPlanBuilder::values(node.values)?.build()
 }
 
 fn unify_union(union: Union) -> Result<LogicalPlan> {

@@ -1,11 +1,14 @@
 //! From a query to an optimized logical plan, by DataFusion's front end under Lakebed's rules.
 
 mod coerce;
+mod cte;
 mod expressions;
+mod lateral;
 mod names;
 mod prepare;
 mod relation;
 mod rewrite;
+mod using;
 
 use std::sync::{Arc, Mutex};
 
@@ -31,9 +34,10 @@ use lakebed_txlog::{Kind, Object, ViewDefinition};
 pub(crate) use names::{Names, REPEAT_MARK, visible_name};
 
 use crate::error::{IntoOurs, external};
-use crate::functions::FUNCTIONS;
+use crate::functions::{FUNCTIONS, apply};
 use crate::lower::Lowering;
 use crate::session::Session;
+use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -197,19 +201,39 @@ impl Scope {
         let plan =
             coerce::guard_casts(Analyzer::new().execute_and_check(plan, &self.config, |_, _| {}).ours()?)
                 .ours()?;
-        // Joins are ordered before projections come between them.
+        self.simplify(plan)
+    }
+
+    /// Optimizes a plan whose types are settled.
+    pub fn simplify(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
         let rules = Optimizer::new().rules;
-        let named = |names: &[&str], wanted: bool| {
-            Optimizer::with_rules(
-                rules.iter().filter(|rule| names.contains(&rule.name()) == wanted).cloned().collect(),
-            )
+        let run = |plan, is_wanted: &dyn Fn(usize, &str) -> bool| {
+            let wanted =
+                rules.iter().enumerate().filter(|(position, rule)| is_wanted(*position, rule.name()));
+            Optimizer::with_rules(wanted.map(|(_, rule)| rule.clone()).collect())
+                .optimize(plan, self, |_, _| {})
+                .ours()
         };
         let last = ["common_sub_expression_eliminate", "optimize_projections", "extract_equijoin_predicate"];
-        let plan = named(&last[..2], false)
-            .optimize(plan, self, |_, _| {})
-            .and_then(crate::cost::order_joins)
-            .ours()?;
-        named(&last, true).optimize(plan, self, |_, _| {}).ours()
+        // Subqueries become joins or calls before anything moves them.
+        let has_subquery = |node: &LogicalPlan| {
+            node.apply_expressions(|expression| {
+                expression.apply(|part| {
+                    Ok(if apply::needs_join(part) {
+                        TreeNodeRecursion::Stop
+                    } else {
+                        TreeNodeRecursion::Continue
+                    })
+                })
+            })
+        };
+        if plan.apply_with_subqueries(has_subquery).ours()? == TreeNodeRecursion::Stop {
+            let end = rules.iter().position(|rule| rule.name() == last[2]).unwrap_or_default();
+            plan = apply::replace_subqueries(run(plan, &|position, _| position < end)?).ours()?;
+        }
+        // Joins are ordered before projections come between them.
+        let plan = crate::cost::order_joins(run(plan, &|_, name| !last[..2].contains(&name))?).ours()?;
+        run(plan, &|_, name| last.contains(&name))
     }
 }
 
@@ -338,6 +362,12 @@ impl ContextProvider for Binder {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        let name = match name {
+            "first" => "first_value",
+            "last" => "last_value",
+            "approx_count_distinct" => "approx_distinct",
+            other => other,
+        };
         FUNCTIONS.aggregate.get(name).cloned()
     }
 

@@ -3,6 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::using::Hidden;
+
 /// Separates a name from the number that makes it unique in its select list.
 pub(crate) const REPEAT_MARK: char = '\u{1}';
 
@@ -12,7 +14,9 @@ pub(crate) struct Names {
     spellings: HashMap<String, String>,
     /// Names of which a file has several spellings, and which therefore keep their case.
     exact: HashSet<String>,
-    has_new_exact: bool,
+    pub(super) hidden: Vec<Hidden>,
+    /// Whether there is more in those two than when the query was prepared.
+    has_learned: bool,
 }
 
 pub(crate) fn visible_name(name: &str) -> &str {
@@ -38,18 +42,25 @@ impl Names {
         let mut seen = HashSet::new();
         for lower in columns.clone().map(str::to_lowercase) {
             if !seen.insert(lower.clone()) {
-                self.has_new_exact |= self.exact.insert(lower);
+                self.has_learned |= self.exact.insert(lower);
             }
         }
         columns.map(|name| self.note(name)).collect()
     }
 
-    /// Whether names were put in lower case that have turned out to need theirs.
+    pub(super) fn hide(&mut self, column: Hidden) {
+        if !self.hidden.contains(&column) {
+            self.hidden.push(column);
+            self.has_learned = true;
+        }
+    }
+
+    /// Whether binding has shown that some names should have been prepared otherwise.
     pub fn must_bind_again(&mut self) -> bool {
-        if self.has_new_exact {
+        if self.has_learned {
             self.spellings.clear();
         }
-        std::mem::take(&mut self.has_new_exact)
+        std::mem::take(&mut self.has_learned)
     }
 
     /// The name of a result's column that the planner calls `key`.

@@ -8,13 +8,15 @@ use datafusion_sql::sqlparser::ast::*;
 use lakebed_format::{Error, Result};
 
 use super::names::{Names, REPEAT_MARK};
+use super::using::{self, FromClause};
 use crate::functions::everyday::PARAMETER;
 
 pub(super) fn prepare(tree: &mut impl VisitMut, names: &mut Names) -> Result<()> {
-    tree.visit(&mut Prepare(names)).break_value().map_or(Ok(()), Err)
+    tree.visit(&mut Prepare(names, Vec::new())).break_value().map_or(Ok(()), Err)
 }
 
-struct Prepare<'a>(&'a mut Names);
+/// It holds the FROM clauses around the place that it is at.
+struct Prepare<'a>(&'a mut Names, Vec<FromClause>);
 
 fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> ControlFlow<Error> {
     match clauses.into_iter().find(|(is_present, _)| *is_present) {
@@ -23,7 +25,26 @@ fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> ControlFlow<Error> {
     }
 }
 
-fn column_name(expression: &Expr) -> Option<&Ident> {
+/// `name(argument)`.
+pub(super) fn call(name: &str, argument: Expr) -> Expr {
+    let args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))];
+    Expr::Function(Function {
+        name: Ident::new(name).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+pub(super) fn column_name(expression: &Expr) -> Option<&Ident> {
     match expression {
         Expr::Identifier(name) => Some(name),
         Expr::CompoundIdentifier(parts) => parts.last(),
@@ -52,11 +73,27 @@ fn order_by_position(query: &mut Query) {
     }
 }
 
+impl Prepare<'_> {
+    fn read_from(&self, select: &mut Select) -> FromClause {
+        select.from.iter_mut().for_each(using::isolate);
+        FromClause::of(select, self.0)
+    }
+}
+
 impl VisitorMut for Prepare<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         order_by_position(query);
+        // ORDER BY stands outside the SELECT whose tables it names.
+        self.1.push(if let SetExpr::Select(select) = &mut *query.body {
+            self.read_from(select)
+        } else {
+            FromClause::default()
+        });
+        if let Some(with) = &mut query.with {
+            with.cte_tables.iter_mut().for_each(|cte| super::cte::prepare(cte, with.recursive));
+        }
         if let Some(fetch) = query.fetch.take_if(|fetch| !fetch.percent && !fetch.with_ties) {
             let count = fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false)));
             match query.limit_clause.get_or_insert(LimitClause::LimitOffset {
@@ -85,8 +122,21 @@ impl VisitorMut for Prepare<'_> {
         ])
     }
 
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.1.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<Error> {
+        self.1.pop();
+        ControlFlow::Continue(())
+    }
+
     /// An expression is named by its text. The planner wants names to differ, so repeats get a mark.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        let from = self.read_from(select);
+        from.leave_out_of_wildcards(select);
+        self.1.push(from);
         if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
             let each = || keys.iter().map(|key| vec![key.clone()]).collect();
             match std::mem::take(modifiers)[..] {
@@ -112,7 +162,9 @@ impl VisitorMut for Prepare<'_> {
             };
             if !taken.insert(self.0.key(&name)) || (is_column && has_wildcard) {
                 name = format!("{name}{REPEAT_MARK}{position}");
-            } else if is_column {
+            } else if is_column
+                && !matches!(item, SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) if FromClause::hides(&self.1, parts, self.0))
+            {
                 continue;
             }
             if !is_column {
@@ -160,8 +212,20 @@ impl VisitorMut for Prepare<'_> {
                     "the parameter {name} ($1, $2 and so on are)"
                 )));
             };
-            *expression = crate::syntax::parse_expression(&format!("`{PARAMETER}`({number})"))
-                .map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+            *expression = call(PARAMETER, Expr::value(Value::Number(number.to_owned(), false)));
+        }
+        // In a window frame the planner takes only `INTERVAL '2' DAY`.
+        if let Expr::Interval(interval) = expression
+            && let Expr::Value(ValueWithSpan { value, .. }) = &mut *interval.value
+            && let Value::Number(digits, _) = value
+        {
+            *value = Value::SingleQuotedString(std::mem::take(digits));
+        }
+        if let Expr::CompoundIdentifier(parts) = expression
+            && FromClause::hides(&self.1, parts, self.0)
+            && let [.., table, column] = &mut parts[..]
+        {
+            column.value = using::marked_name(&table.value, &column.value);
         }
         if let Expr::RLike { negated, expr, pattern, .. } = expression {
             let op = if *negated { BinaryOperator::PGRegexNotMatch } else { BinaryOperator::PGRegexMatch };

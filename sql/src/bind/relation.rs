@@ -28,6 +28,17 @@ impl RelationPlanner for Shared {
         relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> datafusion_common::Result<RelationPlanning> {
+        if let TableFactor::NestedJoin { table_with_joins: from, alias } = &relation
+            && super::using::is_isolated(from)
+        {
+            if alias.is_some() {
+                return Err(external(Error::unsupported("an alias for a join with USING or NATURAL")));
+            }
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
+                self.merging_join(from, context)?,
+                None,
+            ))));
+        }
         let TableFactor::Table { name, alias, args, with_hints, version, .. } = &relation else {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_common::tree_node::Transformed;
 use datafusion_common::{Column, JoinType, NullEquality, Result};
 use datafusion_expr::expr::WindowFunction;
-use datafusion_expr::expr_rewriter::NamePreserver;
 use datafusion_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Subquery, lit};
 
 use crate::functions::{FUNCTIONS, single_value};
+use crate::tree::rewrite_parts;
 
 pub(super) fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite_node = |plan: LogicalPlan| match plan {
@@ -19,15 +19,10 @@ pub(super) fn rewrite(plan: LogicalPlan) -> Result<LogicalPlan> {
         {
             set_operation(join).map(Transformed::yes)
         }
-        other => {
-            let names = NamePreserver::new(&other);
-            other.map_expressions(|expression| {
-                let name = names.save(&expression);
-                Ok(expression
-                    .transform_up(aggregate_subquery)?
-                    .update_data(|expression| name.restore(expression)))
-            })
+        LogicalPlan::Join(ref join) if let Some(unnested) = super::lateral::unnest_in_place(join)? => {
+            Ok(Transformed::yes(unnested))
         }
+        other => rewrite_parts(other, aggregate_subquery),
     };
     Ok(plan.transform_up_with_subqueries(rewrite_node)?.data)
 }
@@ -68,17 +63,19 @@ fn aggregate_subquery(expression: Expr) -> Result<Transformed<Expr>> {
                 && inner.subquery.max_rows().is_none_or(|rows| rows > 1) =>
         {
             let value = Expr::Column(inner.subquery.schema().columns().remove(0));
-            let parts = [
-                FUNCTIONS.aggregate["min"].call(vec![value]),
-                FUNCTIONS.aggregate["count"].call(vec![lit(1i64)]),
-            ];
-            let aggregated = LogicalPlanBuilder::from(inner.subquery).aggregate(Vec::<Expr>::new(), parts)?;
-            let checked =
-                single_value::call(aggregated.schema().columns().into_iter().map(Expr::Column).collect());
-            Ok(Transformed::yes(Expr::ScalarSubquery(Subquery {
-                subquery: Arc::new(aggregated.project([checked])?.build()?),
-                ..inner
-            })))
+            let aggregated = |function: &str, argument: Expr| {
+                let plan = LogicalPlanBuilder::from(inner.subquery.clone())
+                    .aggregate(Vec::<Expr>::new(), [FUNCTIONS.aggregate[function].call(vec![argument])])?;
+                Ok::<_, datafusion_common::DataFusionError>(Expr::ScalarSubquery(Subquery {
+                    subquery: Arc::new(plan.build()?),
+                    ..inner.clone()
+                }))
+            };
+            // The check stays outside, where only the rows that need the value reach it.
+            Ok(Transformed::yes(single_value::call(vec![
+                aggregated("min", value)?,
+                aggregated("count", lit(1i64))?,
+            ])))
         }
         other => Ok(Transformed::no(other)),
     }

@@ -20,8 +20,12 @@ use crate::error::external;
 /// What `$1` is rewritten to a call of.
 pub(crate) const PARAMETER: &str = "$";
 
+/// Casts a value to the widest type of its kind.
+pub(crate) const WIDEST: &str = "$widest";
+
 /// Each name, and how it is called.
-const USAGES: [(&str, &str); 30] = [
+const USAGES: [(&str, &str); 31] = [
+    (WIDEST, "value"),
     ("get_json_object", "text, path"),
     ("from_json", "text, 'type'"),
     (PARAMETER, "number"),
@@ -182,6 +186,12 @@ pub(crate) fn expand(
             lit("$"),
             scope.arrow_type(&crate::syntax::parse_type(written).map_err(external)?),
         ),
+        (WIDEST, [value]) => match value.get_type(schema)? {
+            DataType::Decimal128(_, scale) => cast(value.clone(), DataType::Decimal128(38, scale)),
+            other if other.is_integer() => cast(value.clone(), DataType::Int64),
+            other if other.is_string() => cast(value.clone(), DataType::Utf8View),
+            _ => value.clone(),
+        },
         ("sign", [number]) => call("signum", vec![number.clone()]),
         ("unix_timestamp", []) => lit(scope.now_micros.div_euclid(1_000_000)),
         ("unix_timestamp", [value]) => cast(

@@ -1,5 +1,6 @@
 //! The functions that queries can call: DataFusion's, with ours in place of the inexact ones.
 
+pub(crate) mod apply;
 pub(crate) mod arithmetic;
 pub(crate) mod cast;
 mod date_pattern;

@@ -10,6 +10,7 @@ use lakebed_query::Expr as Lowered;
 
 use super::Lowering;
 use crate::error::IntoOurs;
+use crate::functions::apply::{ApplyFunction, needs_join};
 use crate::functions::arithmetic::ArithmeticFunction;
 use crate::functions::cast::CastFunction;
 
@@ -46,6 +47,10 @@ fn pattern_parts(like: &datafusion_expr::Like) -> Option<Vec<&str>> {
 
 fn not(inner: Lowered) -> Lowered {
     Lowered::Not(Box::new(inner))
+}
+
+fn unless(negated: bool, inner: Lowered) -> Lowered {
+    if negated { not(inner) } else { inner }
 }
 
 fn literal(value: &ScalarValue) -> Result<Lowered> {
@@ -93,10 +98,9 @@ impl Lowering<'_> {
                     low,
                     self.compare(Comparison::LessOrEqual, &between.expr, &between.high, schema)?,
                 ]);
-                if between.negated { not(within) } else { within }
+                unless(between.negated, within)
             }
-            Expr::InList(list) if list.negated => not(self.in_list(list, schema)?),
-            Expr::InList(list) => self.in_list(list, schema)?,
+            Expr::InList(list) => unless(list.negated, self.in_list(list, schema)?),
             Expr::Case(case) => self.case(case, &expression.get_type(schema).ours()?, schema)?,
             Expr::ScalarFunction(ScalarFunction { func, args }) => {
                 if let Some(function) = func.inner().downcast_ref::<ArithmeticFunction>() {
@@ -105,6 +109,8 @@ impl Lowering<'_> {
                         Box::new([*boxed(&args[0])?, *boxed(&args[1])?]),
                         expression.get_type(schema).ours()?,
                     )
+                } else if let Some(function) = func.inner().downcast_ref::<ApplyFunction>() {
+                    self.apply(function, args, schema)?
                 } else if let Some(cast) = func.inner().downcast_ref::<CastFunction>() {
                     (if cast.is_try { Lowered::TryCast } else { Lowered::Cast })(
                         boxed(&args[0])?,
@@ -118,16 +124,14 @@ impl Lowering<'_> {
                 .map(|parts| boxed(&like.expr).map(|text| Lowered::like(*text, &parts)))
                 .transpose()?
             {
-                Some(fits) if like.negated => not(fits),
-                Some(fits) => fits,
+                Some(fits) => unless(like.negated, fits),
                 None => self.foreign(expression, schema)?,
             },
-            Expr::ScalarSubquery(subquery) => self.scalar(subquery)?,
-            Expr::Exists(_)
-            | Expr::InSubquery(_)
-            | Expr::SetComparison(_)
-            | Expr::OuterReferenceColumn(..) => {
-                return Err(Error::unsupported("an EXISTS or IN subquery of this form, or in this place,"));
+            Expr::ScalarSubquery(subquery) if subquery.outer_ref_columns.is_empty() => {
+                self.scalar(subquery)?
+            }
+            _ if needs_join(expression) || matches!(expression, Expr::OuterReferenceColumn(..)) => {
+                return Err(Error::unsupported(format!("{expression} in this place")));
             }
             _ => self.foreign(expression, schema)?,
         })

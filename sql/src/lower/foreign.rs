@@ -14,7 +14,7 @@ use datafusion_physical_expr::{
     GroupsAccumulatorAdapter, PhysicalExpr, PhysicalSortExpr, create_physical_expr,
 };
 use lakebed_format::Result;
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{convert, normalize_floats};
 use lakebed_query::{self as query, Accumulator, Groups, Vector};
 
 use super::{Lowering, batch_of};
@@ -131,7 +131,13 @@ impl ForeignAccumulator {
 
 impl Accumulator for ForeignAccumulator {
     fn update(&mut self, arguments: &[Vector], groups: &Groups<'_>) -> Result<()> {
-        let batch = batch_of(arguments.iter().map(Vector::array).collect::<Result<_>>()?, groups.ids.len())?;
+        let batch = batch_of(
+            arguments
+                .iter()
+                .map(|argument| Ok(normalize_floats(&argument.array()?)))
+                .collect::<Result<_>>()?,
+            groups.ids.len(),
+        )?;
         let inputs = self
             .function
             .expressions()

@@ -12,7 +12,7 @@ use datafusion_expr::{WindowFunctionDefinition, WindowUDF, lit};
 use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use lakebed_format::Result;
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{convert, normalize_floats};
 use lakebed_query::{self as query, ForeignWindowFunction, Layout, WindowFunction};
 
 use super::foreign::Operands;
@@ -110,7 +110,7 @@ impl ForeignWindow {
 
 impl ForeignWindowFunction for ForeignWindow {
     fn evaluate(&self, arguments: &[ArrayRef], layout: &Layout, frames: &[Range<usize>]) -> Result<ArrayRef> {
-        let batch = batch_of(arguments.to_vec(), layout.rows())?;
+        let batch = batch_of(arguments.iter().map(normalize_floats).collect(), layout.rows())?;
         let inputs = self
             .inputs
             .iter()

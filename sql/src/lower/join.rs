@@ -77,8 +77,9 @@ impl Lowering<'_> {
         Ok(on.iter().map(key).collect::<Result<(Vec<_>, Vec<_>)>>()?.into())
     }
 
-    /// NOT IN, or IN as a value. The executor knows the case of one key. In the others, a row may
-    /// match where no key that comes from the IN is known to differ.
+    /// NOT IN, or IN as a value. The executor knows the case of one key. In the others, a first
+    /// join finds the rows that surely match. Two more find those that may, because of a NULL on
+    /// the right or on the left, and look only at the rows that have one.
     fn not_in(
         &self,
         node: &datafusion_expr::Join,
@@ -86,6 +87,7 @@ impl Lowering<'_> {
         join: Join,
         pair_schema: &DFSchema,
     ) -> Result<Plan> {
+        use query::Expr as Lowered;
         if node.on.len() == 1 && node.null_aware_value_keys <= 1 && node.filter.is_none() {
             return Ok(left.join(right, Join { is_null_aware: true, ..join }));
         }
@@ -97,27 +99,39 @@ impl Lowering<'_> {
             .iter_mut()
             .for_each(|equality| *equality = std::mem::take(equality).is_not_false());
         conditions.drain(values..node.on.len().max(values));
-        let keys = self.keys(node, node.on.get(values..).unwrap_or_default())?;
-        let is_read = vec![true; join.is_read.len() + 1];
-        if join.keep[0] != Keep::Marked {
-            let condition = Some(query::Expr::and(self.expressions(&conditions, pair_schema)?));
-            return Ok(left.join(right, Join { keys, condition, ..join }));
-        }
-        // One mark says that a row surely matches, and a second that it may.
-        let width = left.types().len();
-        let surely = left.join(right.clone(), Join { is_read: is_read.clone(), ..join.clone() });
-        let condition = Some(query::Expr::and(
-            self.expressions(&conditions, &node.schema.join(node.right.schema()).ours()?)?,
-        ));
+        let condition = Lowered::and(self.expressions(&conditions, pair_schema)?);
         let truth =
-            |value: Option<bool>| query::Expr::Literal(std::sync::Arc::new(BooleanArray::from(vec![value])));
-        let branches = vec![
-            [query::Expr::Column(width), truth(Some(true))],
-            [query::Expr::Column(width + 1), truth(None)],
-        ];
-        let columns = (0..width)
-            .map(query::Expr::Column)
-            .chain([query::Expr::Case(branches, Box::new(truth(Some(false))))]);
-        Ok(surely.join(right, Join { keys, condition, is_read, ..join }).project(columns.collect()))
+            |value: Option<bool>| Lowered::Literal(std::sync::Arc::new(BooleanArray::from(vec![value])));
+        let [left_has_null, right_has_null] = join.keys.each_ref().map(|keys| match keys.get(..values) {
+            Some(keys) => {
+                Lowered::Or(keys.iter().map(|key| Lowered::IsNull(Box::new(key.clone()))).collect())
+            }
+            None => truth(Some(true)),
+        });
+        let scope = self.keys(node, node.on.get(values..).unwrap_or_default())?;
+        let [mut null_left, mut any_right] = scope.clone();
+        null_left.push(left_has_null);
+        any_right.push(truth(Some(true)));
+        let (width, right, is_mark) = (left.types().len(), right.shared(), join.keep[0] == Keep::Marked);
+        let mut rows = left.join(right.clone(), Join { is_read: vec![true; width + 1], ..join.clone() });
+        for (candidates, keys) in
+            [(right.clone().filter(right_has_null), scope), (right, [null_left, any_right])]
+        {
+            // The marks so far stand between the two sides' columns.
+            let marks = rows.types().len() - width;
+            let condition = Some(
+                condition
+                    .clone()
+                    .with_columns(&|column| if column < width { column } else { column + marks }),
+            );
+            rows = rows
+                .join(candidates, Join { keys, condition, is_read: vec![true; width + 3], ..join.clone() });
+        }
+        let branches = [Some(true), None, None]
+            .into_iter()
+            .enumerate()
+            .map(|(mark, value)| [Lowered::Column(width + mark), truth(value)]);
+        let mark = is_mark.then(|| Lowered::Case(branches.collect(), Box::new(truth(Some(false)))));
+        Ok(super::project(rows, (0..width).map(Lowered::Column).chain(mark).collect(), String::new))
     }
 }

@@ -1,6 +1,7 @@
 //! From an optimized logical plan to the executor's operators.
 
 mod aggregate;
+mod apply;
 mod buckets;
 mod expand;
 mod expression;

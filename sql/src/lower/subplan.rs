@@ -43,7 +43,7 @@ fn exists(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> bool {
 }
 
 /// Whether the rows of `plan` change from one step of a recursion around it to the next.
-fn reads_work_table(plan: &LogicalPlan) -> bool {
+pub(super) fn reads_work_table(plan: &LogicalPlan) -> bool {
     let is_scan_of = |node: &LogicalPlan, is_name: &dyn Fn(&str) -> bool| matches!(node, LogicalPlan::TableScan(scan) if scan.source.downcast_ref::<WorkSource>().is_some_and(|work| is_name(&work.name)));
     let is_own = |name: &str| {
         exists(plan, |node| matches!(node, LogicalPlan::RecursiveQuery(inner) if inner.name == name))
@@ -110,11 +110,6 @@ impl Lowering<'_> {
     }
 
     pub(super) fn scalar(&self, subquery: &Subquery) -> Result<query::Expr> {
-        if !subquery.outer_ref_columns.is_empty() {
-            return Err(Error::unsupported(
-                "a correlated scalar subquery of this form (with LIMIT, or correlated by other than equality)",
-            ));
-        }
         if reads_work_table(&subquery.subquery) {
             return Err(Error::unsupported("a recursive name within a scalar subquery"));
         }

@@ -51,6 +51,20 @@ pub(super) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClaus
             ));
             continue;
         }
+        // Only a hint: a CTE is computed once wherever that matters or pays.
+        let hint_length = if is_word(&token.token, "as") {
+            [&["materialized"][..], &["not", "materialized"]]
+                .into_iter()
+                .find(|words| follows(words))
+                .map_or(0, <[&str]>::len)
+        } else {
+            0
+        };
+        if hint_length > 0 && ahead.get(hint_length).is_some_and(|next| next.token == Token::LParen) {
+            rest.nth(hint_length - 1);
+            kept.push(token);
+            continue;
+        }
         if is_word(&token.token, "for")
             && (follows(&["version", "as", "of"]) || follows(&["timestamp", "as", "of"]))
         {

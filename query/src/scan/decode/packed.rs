@@ -83,16 +83,19 @@ pub(super) fn validity(mut bytes: &[u8], rows: usize) -> Result<Option<NullBuffe
 }
 
 /// Sums wrap, so those of a 32-bit column are right in their low half, which `narrow` takes.
-pub(super) fn deltas<T>(mut bytes: &[u8], count: usize, narrow: impl Fn(i64) -> T) -> Result<Vec<T>> {
+pub(super) fn deltas<T: Copy + Into<i64>>(
+    mut bytes: &[u8],
+    count: usize,
+    narrow: impl Fn(i64) -> T + Copy,
+) -> Result<Vec<T>> {
     let (block, miniblocks, total) =
         (varint(&mut bytes)? as usize, varint(&mut bytes)? as usize, varint(&mut bytes)? as usize);
     let slots = block.checked_div(miniblocks).unwrap_or(0);
     if slots == 0 || slots % 8 != 0 || total < count {
         return Err(Error::corrupt("the header of a delta page is malformed"));
     }
-    let mut last = zigzag(&mut bytes)?;
     let mut values = Vec::with_capacity(count);
-    values.push(narrow(last));
+    values.push(narrow(zigzag(&mut bytes)?));
     let mut offsets = vec![0; slots.min(count)];
     while values.len() < count {
         let least = zigzag(&mut bytes)?;
@@ -102,24 +105,41 @@ pub(super) fn deltas<T>(mut bytes: &[u8], count: usize, narrow: impl Fn(i64) -> 
                 break;
             }
             let packed = packed_bytes(&mut bytes, width, slots, length)?;
-            // A local copy stays in a register.
-            let mut sum = last;
-            let mut next = |offset: u64| {
-                sum = sum.wrapping_add(least.wrapping_add(offset as i64));
-                narrow(sum)
-            };
             match width {
                 0..=32 => {
                     kernels::unpack(Isa::best(), packed, width, &mut offsets[..length]);
-                    values.extend(offsets[..length].iter().map(|&offset| next(offset.into())));
+                    accumulate(
+                        &mut values,
+                        offsets[..length].iter().map(|&offset| offset.into()),
+                        least,
+                        narrow,
+                    );
                 }
-                33..=64 => {
-                    values.extend((0..length).map(|index| next(kernels::unpack_one(packed, width, index))))
-                }
+                33..=64 => accumulate(
+                    &mut values,
+                    (0..length).map(|index| kernels::unpack_one(packed, width, index)),
+                    least,
+                    narrow,
+                ),
                 _ => return Err(Error::corrupt(format!("deltas claim {width} bits"))),
             }
-            last = sum;
         }
     }
     Ok(values)
+}
+
+/// Continues `values` by steps of `least` and an offset. It stands alone, and its closure owns the
+/// sum, so that the sum stays in a register.
+#[inline(never)]
+fn accumulate<T: Copy + Into<i64>>(
+    values: &mut Vec<T>,
+    offsets: impl Iterator<Item = u64>,
+    least: i64,
+    narrow: impl Fn(i64) -> T,
+) {
+    let mut sum: i64 = values.last().map_or(0, |&last| last.into());
+    values.extend(offsets.map(move |offset| {
+        sum = sum.wrapping_add(least.wrapping_add(offset as i64));
+        narrow(sum)
+    }));
 }
