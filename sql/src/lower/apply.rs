@@ -34,8 +34,11 @@ struct Apply {
     subquery: Subquery,
     purpose: Use,
     data_type: DataType,
-    remembered: Mutex<(HashMap<Vec<ScalarValue>, Arc<Outcome>>, usize)>,
+    remembered: Mutex<(Outcomes, usize)>,
 }
+
+/// By the values of the outer columns.
+type Outcomes = HashMap<Vec<ScalarValue>, Arc<Outcome>>;
 
 impl std::fmt::Debug for Apply {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

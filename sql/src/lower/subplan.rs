@@ -53,7 +53,6 @@ pub(super) fn reads_work_table(plan: &LogicalPlan) -> bool {
 
 impl Subplans {
     pub fn of(root: &LogicalPlan) -> Self {
-        #[expect(clippy::mutable_key_type, reason = "a plan's hash does not change")]
         let (mut seen, mut repeated) = (HashSet::new(), HashMap::new());
         let is_volatile = |node: &LogicalPlan| node.expressions().iter().any(Expr::is_volatile);
         // It fails only if the closure does.
