@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import loading, queries
+from . import commits, loading, queries, upserts
 from .bench import Bench
 
 WORKLOADS: dict[str, Callable[[Bench], None]] = {
@@ -15,6 +15,11 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "query-memory": queries.run_within_budget,
     "load": loading.run,
     "load-memory": loading.run_within_budget,
+    "upsert": upserts.run,
+    "upsert-memory": upserts.run_from_cold_start,
+    "commit": commits.run,
+    "history": commits.run_history,
+    "files": commits.run_files,
 }
 
 
@@ -27,12 +32,14 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="the TPC-H scale factor (default: 1)")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every engine (default: all cores)")
     parser.add_argument("--rounds", type=int, default=3, help="the best of so many counts (default: 3)")
+    parser.add_argument("--peers", nargs="*", metavar="NAME", help="of upsert and commit (default: all)")
     parser.add_argument("--target", type=Path, required=True, help=argparse.SUPPRESS)
     given = parser.parse_args()
     print(f"{given.threads} threads, best of {given.rounds}")
     for name in given.only or WORKLOADS:
         with tempfile.TemporaryDirectory(dir=given.target / "bench") as scratch:
-            WORKLOADS[name](Bench(given.target, Path(scratch), given.scale, given.threads, given.rounds, given.queries))
+            settings = (given.scale, given.threads, given.rounds, given.queries, given.peers)
+            WORKLOADS[name](Bench(given.target, Path(scratch), *settings))
 
 
 main()

@@ -19,6 +19,10 @@ class Bench:
     threads: int
     rounds: int
     queries: list[int]
+    peers: list[str] | None
+
+    def engines(self, able: list[str]) -> list[str]:
+        return [name for name in able if self.peers is None or name in ["lakebed", *self.peers]]
 
     def data(self, scale: float) -> Path:
         """The folder of the generator's zstd Parquet files, which are kept for the next run."""

@@ -31,12 +31,15 @@ class OwnMemory:
         self.pid, self.peak_bytes = pid, 0
         self.is_over = threading.Event()
 
-    def _sample(self) -> None:
+    def sample(self) -> None:
+        self.peak_bytes = max(self.peak_bytes, memory_bytes(self.pid, "RssAnon"))
+
+    def _keep_sampling(self) -> None:
         while not self.is_over.wait(0.002):
-            self.peak_bytes = max(self.peak_bytes, memory_bytes(self.pid, "RssAnon"))
+            self.sample()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._sample, daemon=True).start()
+        threading.Thread(target=self._keep_sampling, daemon=True).start()
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:

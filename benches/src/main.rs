@@ -1,6 +1,7 @@
 //! The harness's way to the TPC-H texts and to `lakebed-table`. A workload prints one line of
 //! numbers for each round, the seconds first.
 
+mod commits;
 mod scan;
 
 use std::error::Error;
@@ -22,6 +23,12 @@ enum Command {
     Query { number: usize, scale: f64 },
     /// Query 6 through a scan of lineitem.
     Q6 { lake: PathBuf, threads: usize, rounds: usize },
+    /// Commits of one row, in turns with the disk's own synced put.
+    Commits { folder: PathBuf, count: usize },
+    /// Commits of one row from several threads.
+    CommitRate { lake: PathBuf, count: usize, threads: usize },
+    /// Opens the lake that `commit-rate` left, and counts its rows.
+    Open { lake: PathBuf, rounds: usize },
 }
 
 fn timed<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<(f64, T)> {
@@ -36,5 +43,8 @@ fn main() -> Outcome {
             Ok(())
         }
         Command::Q6 { lake, threads, rounds } => scan::query_6(&Lake::open(lake)?, threads, rounds),
+        Command::Commits { folder, count } => commits::in_turns(&folder, count),
+        Command::CommitRate { lake, count, threads } => commits::from_threads(&lake, count, threads),
+        Command::Open { lake, rounds } => commits::open(&lake, rounds),
     }
 }

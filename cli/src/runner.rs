@@ -88,3 +88,11 @@ impl Runner {
         }
     }
 }
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        if self.session.is_in_transaction() {
+            say("the open transaction was rolled back");
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! The CRC-32s that cover every byte of a data file.
+//! The CRC-32s that cover every byte of a data file or a key run.
 //!
 //! A file is a body and a tail. The tail starts with a table of the CRCs of the body's blocks and
 //! runs to the end of the file; the file's log entry holds its CRC.
@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize};
 use crate::store::Source;
 use crate::{Error, Result};
 
-/// Small enough that reading one page checks little else.
-const BLOCK_BYTES: u32 = 8192;
-
 /// Where a file's checksums are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checksums {
@@ -27,17 +24,21 @@ pub struct Checksums {
 }
 
 /// Computes the table as the body is written.
-#[derive(Default)]
 pub(crate) struct BlockSummer {
+    block_bytes: u32,
     table: Vec<u8>,
     block: crc32fast::Hasher,
     body_bytes: u64,
 }
 
 impl BlockSummer {
+    pub fn new(block_bytes: u32) -> Self {
+        Self { block_bytes, table: Vec::new(), block: Default::default(), body_bytes: 0 }
+    }
+
     pub fn update(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let room = (u64::from(BLOCK_BYTES) - self.body_bytes % u64::from(BLOCK_BYTES)) as usize;
+            let room = (u64::from(self.block_bytes) - self.body_bytes % u64::from(self.block_bytes)) as usize;
             let (part, rest) = bytes.split_at(room.min(bytes.len()));
             self.block.update(part);
             self.body_bytes += part.len() as u64;
@@ -50,12 +51,16 @@ impl BlockSummer {
 
     pub fn table(&self) -> Vec<u8> {
         let last =
-            (!self.body_bytes.is_multiple_of(BLOCK_BYTES.into())).then(|| self.block.clone().finalize());
+            (!self.body_bytes.is_multiple_of(self.block_bytes.into())).then(|| self.block.clone().finalize());
         self.table.iter().copied().chain(last.into_iter().flat_map(u32::to_le_bytes)).collect()
     }
 
     pub fn checksums(&self, tail: &[u8]) -> Checksums {
-        Checksums { block_bytes: BLOCK_BYTES, tail_offset: self.body_bytes, tail_crc: crc32fast::hash(tail) }
+        Checksums {
+            block_bytes: self.block_bytes,
+            tail_offset: self.body_bytes,
+            tail_crc: crc32fast::hash(tail),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksums, ColumnStats, FieldId, Id, PartitionValues, SpecId};
+use crate::{Checksums, ColumnStats, FieldId, Id, Location, PartitionValues, SpecId};
 
 /// The identity of a data file, wherever its bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -15,8 +15,8 @@ pub struct FileId(pub Id);
 pub struct DataFile {
     /// Its identity.
     pub id: FileId,
-    /// Its place, relative to the lake.
-    pub path: String,
+    /// Its place.
+    pub location: Location,
     /// Its length.
     pub size_bytes: u64,
     /// The number of its rows.
@@ -32,6 +32,11 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    /// Whether it holds the tombstones of deleted keys, and no rows of the table.
+    pub fn is_tombstones(&self) -> bool {
+        self.spec == SpecId::TOMBSTONES
+    }
+
     /// What is known of a column, with the file's row count filled in.
     pub fn column_stats(&self, field: FieldId) -> Option<ColumnStats> {
         self.stats.get(&field).map(|stats| ColumnStats { rows: self.rows, ..stats.clone() })

@@ -80,6 +80,12 @@ impl Datum {
         })
     }
 
+    /// An array of `rows` rows with this value, or with NULL if there is none.
+    pub fn repeated(value: Option<&Self>, data_type: &DataType, rows: usize) -> Result<ArrayRef> {
+        let Some(value) = value else { return Ok(new_null_array(data_type, rows)) };
+        Ok(arrow::compute::take(&value.to_array(data_type)?, &UInt32Array::from(vec![0; rows]), None)?)
+    }
+
     /// An array of this one value. It fails if `data_type` cannot hold it.
     pub fn to_array(&self, data_type: &DataType) -> Result<ArrayRef> {
         let misfit = || Error::invalid(format!("{self} is no {}", Type::describe(data_type)));

@@ -16,6 +16,11 @@ pub trait Environment: Send + Sync {
     fn new_id(&self) -> Id;
     /// Lets `duration` pass.
     fn sleep(&self, duration: Duration);
+
+    /// Lets a random part of `duration` pass, so that rivals do not return together.
+    fn sleep_up_to(&self, duration: Duration) {
+        self.sleep(duration * u32::from(self.new_id().to_bytes()[15]) / 255);
+    }
 }
 
 /// The operating system's clock and randomness.
@@ -29,7 +34,9 @@ impl Environment for SystemEnvironment {
     }
 
     fn new_id(&self) -> Id {
-        Id(Uuid::new_v4())
+        // These bytes of a version 4 UUID are all random.
+        let random = Uuid::new_v4().into_bytes();
+        Id::new(self.now_micros(), [0, 1, 2, 3, 4, 5, 12, 13, 14, 15].map(|place| random[place]))
     }
 
     fn sleep(&self, duration: Duration) {
@@ -65,7 +72,8 @@ impl Environment for SeededEnvironment {
     }
 
     fn new_id(&self) -> Id {
-        Id(uuid::Builder::from_random_bytes(lock(&self.random).u128(..).to_le_bytes()).into_uuid())
+        let mut random = lock(&self.random);
+        Id::new(self.now_micros.load(Ordering::Relaxed), [(); 10].map(|()| random.u8(..)))
     }
 
     fn sleep(&self, duration: Duration) {

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     NotFound,
     /// The name is taken.
     AlreadyExists,
+    /// A write would give two rows one primary key.
+    DuplicateKey,
     /// Another transaction got in the way, and nothing was committed. Start again.
     Conflict,
     /// This release cannot do it.

@@ -8,10 +8,27 @@ use uuid::Uuid;
 
 use crate::{Error, Result};
 
-/// A random UUID, written as 32 hexadecimal digits. An [`Environment`](crate::Environment) makes them.
+/// A version 7 UUID, written as 32 hexadecimal digits. An [`Environment`](crate::Environment) makes them.
+/// Ids of one time are neighbours, so the bounds of a list of them say something.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Id(pub(crate) Uuid);
+pub struct Id(Uuid);
+
+impl Id {
+    pub(crate) fn new(now_micros: i64, random: [u8; 10]) -> Self {
+        Self(
+            uuid::Builder::from_unix_timestamp_millis((now_micros / 1000).max(0) as u64, &random).into_uuid(),
+        )
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Uuid::from_bytes(bytes))
+    }
+
+    pub(crate) fn to_bytes(self) -> [u8; 16] {
+        self.0.into_bytes()
+    }
+}
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -16,17 +16,22 @@
 //! | `partition` | partition transforms and the bucket hash |
 //! | `stats`, `sketch`, `predicate` | what is known of a file, and what that rules out |
 //! | [`write`](mod@write), [`read`], `checksum` | Parquet files |
+//! | `deletion`, [`lineage`], [`key`] | deleted rows, the identity of rows, and the index of keys |
 //! | [`sort`], [`spill`], [`memory`], `resources` | work within a budget |
-//! | [`store`], `environment` | storage, time and randomness |
+//! | [`store`], `location`, `environment` | storage, time and randomness |
 
 pub mod calendar;
 mod checksum;
 pub mod convert;
 mod data_file;
 mod datum;
+mod deletion;
 mod environment;
 mod error;
 mod id;
+pub mod key;
+pub mod lineage;
+mod location;
 pub mod memory;
 mod partition;
 mod predicate;
@@ -44,9 +49,11 @@ pub mod write;
 pub use checksum::Checksums;
 pub use data_file::{DataFile, FileId};
 pub use datum::Datum;
+pub use deletion::{DeletionVector, Positions, decode_positions, encode_positions};
 pub use environment::{Environment, SeededEnvironment, SystemEnvironment};
 pub use error::{Error, ErrorKind, Result};
 pub use id::Id;
+pub use location::Location;
 pub use partition::{PartitionField, PartitionSpec, PartitionValues, SpecId, Transform};
 pub use predicate::{Column, Comparison, Condition, Filter, Literal, Predicate, col};
 pub use resources::{Cancellation, Resources, contain_panic, lock};

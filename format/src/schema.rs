@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, Sch
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, Type};
+use crate::{Datum, Error, Result, Type};
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const UUID_EXTENSION: &str = "arrow.uuid";
@@ -38,13 +38,30 @@ pub struct Field {
     /// The SQL expression that fills the column when a statement leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<String>,
+    /// The value of `default`, if that is a constant.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write_default: Option<Datum>,
+    /// The value in the rows that are older than the field.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub initial_default: Option<Datum>,
 }
 
 impl Field {
     /// A nullable field.
     pub fn new(name: impl Into<String>, data_type: Type) -> Self {
         let name = name.into();
-        Self { id: FieldId::default(), name, data_type, nullable: true, comment: None, default: None }
+        Self {
+            id: FieldId::default(),
+            name,
+            data_type,
+            nullable: true,
+            comment: None,
+            default: None,
+            write_default: None,
+            initial_default: None,
+        }
     }
 
     /// Forbids NULL.
@@ -99,9 +116,7 @@ pub struct Schema {
 impl Schema {
     /// Checks `fields` and numbers them from 1: first the columns, then their parts.
     pub fn new(fields: impl IntoIterator<Item = Field>) -> Result<Self> {
-        let schema = Self::unchecked(fields);
-        check(&schema.fields.iter().collect::<Vec<_>>(), 0)?;
-        Ok(schema)
+        Self::checked(Self::unchecked(fields).fields)
     }
 
     /// The schema that holds every row of an Arrow schema.
@@ -132,6 +147,21 @@ impl Schema {
         let mut fields: Vec<Field> = fields.into_iter().collect();
         number(fields.iter_mut().collect(), &mut 0);
         Self { fields }
+    }
+
+    /// Keeps the ids of `fields`.
+    pub fn of(fields: impl IntoIterator<Item = Field>) -> Self {
+        Self { fields: fields.into_iter().collect() }
+    }
+
+    /// Checks `fields`, and keeps their ids.
+    pub fn checked(fields: Vec<Field>) -> Result<Self> {
+        check(&fields.iter().collect::<Vec<_>>(), 0).map(|()| Self { fields })
+    }
+
+    /// Gives `field` and its parts the ids after `last`, which moves on.
+    pub fn number(field: &mut Field, last: &mut FieldId) {
+        number(vec![field], &mut last.0);
     }
 
     pub fn position(&self, name: &str) -> Result<usize> {

@@ -172,12 +172,29 @@ impl Type {
         }
     }
 
-    pub(crate) fn children_mut(&mut self) -> Vec<&mut Field> {
+    pub fn children_mut(&mut self) -> Vec<&mut Field> {
         match self {
             Self::Array(element) => vec![element],
             Self::Map(key, value) => vec![key, value],
             Self::Struct(fields) => fields.iter_mut().collect(),
             _ => Vec::new(),
+        }
+    }
+
+    /// Whether stored values, bounds, partitions and keys of this type are also those of `wider`.
+    pub fn widens_to(&self, wider: &Self) -> bool {
+        use Type::*;
+        match (self, wider) {
+            (TinyInt, SmallInt | Int | BigInt)
+            | (SmallInt, Int | BigInt)
+            | (Int, BigInt)
+            | (Float, Double) => true,
+            (Decimal { precision, scale }, Decimal { precision: digits, scale: places }) => {
+                precision <= digits && scale == places
+            }
+            (Varchar(length) | Char(length), Varchar(limit) | Char(limit)) => length <= limit,
+            (Varchar(_) | Char(_), String) => true,
+            _ => self == wider,
         }
     }
 

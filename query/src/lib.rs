@@ -53,7 +53,7 @@ pub use context::{Context, Progress};
 pub use expr::{Arithmetic, Expr, ScalarFunction};
 pub use join::{Join, Keep};
 pub use plan::Plan;
-pub use scan::{Scan, ScanColumn, ScanMetrics, Split};
+pub use scan::{LakeFile, Scan, ScanColumn, ScanMetrics, Selection, Split};
 pub use subplan::{Scalar, WorkTable};
 pub use vector::{Batch, Vector};
 pub use window::{Bound, ForeignWindowFunction, Layout, WindowCall, WindowFunction};

@@ -101,6 +101,19 @@ impl Plan {
         Self::new(source, Vec::new(), vec![DataType::Int64])
     }
 
+    /// So many rows without columns.
+    pub fn bare_rows(count: u64) -> Self {
+        let morsel_rows = count.div_ceil(MAX_RANGE_MORSELS).max(64 * ROW_GROUP_ROWS as u64);
+        Self::source("Scan", Vec::new(), count.div_ceil(morsel_rows) as usize, move |morsel| {
+            let rows = morsel_rows.min(count - morsel as u64 * morsel_rows) as usize;
+            Ok(Box::new(
+                (0..rows)
+                    .step_by(BATCH_ROWS)
+                    .map(move |start| nameless(Vec::new(), BATCH_ROWS.min(rows - start))),
+            ))
+        })
+    }
+
     /// The rows of this plan, then those of `others`, whose columns have the same types.
     pub fn union(self, others: Vec<Self>) -> Self {
         let types = self.types().to_vec();

@@ -2,7 +2,7 @@
 
 use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic};
 use lakebed_query::Progress;
-use lakebed_table::{Batches, Lake, Literal};
+use lakebed_table::{Batches, Lake, Literal, Transaction};
 use lakebed_txlog::DEFAULT_NAME;
 
 use crate::settings::Settings;
@@ -15,13 +15,16 @@ const BASE_STACK_BYTES: usize = 256 << 20;
 const STACK_BYTES_PER_CHARACTER: usize = 128;
 const MAX_STACK_BYTES: usize = 2 << 30;
 
-/// Runs statements, and keeps the current catalog, the current schema and the settings.
+/// Runs statements, and keeps the current catalog, the current schema, the settings and the
+/// open transaction. Dropping it rolls that back.
 pub struct Session {
     lake: Lake,
     pub(crate) settings: Settings,
     /// The current catalog and schema.
     pub(crate) place: [String; 2],
     pub(crate) monitor: Monitor,
+    /// What BEGIN has started, and how many statements have written in it.
+    pub(crate) transaction: Option<(Transaction, usize)>,
     /// Those of the running statement.
     pub(crate) parameters: std::sync::Arc<[arrow::array::ArrayRef]>,
 }
@@ -32,12 +35,12 @@ pub struct Session {
 pub enum Output {
     /// A query's rows, computed as they are taken.
     Rows(Batches),
-    /// The statement is done and durable.
+    /// The statement is done, and outside BEGIN … COMMIT durable.
     #[non_exhaustive]
     Done {
         /// What it did, for people.
         message: String,
-        /// The rows that it wrote.
+        /// The rows that it inserted, updated or deleted.
         rows: u64,
     },
 }
@@ -74,6 +77,7 @@ impl Session {
             settings,
             place: [DEFAULT_NAME; 2].map(str::to_owned),
             monitor,
+            transaction: None,
             parameters: Default::default(),
         }
     }
@@ -81,6 +85,11 @@ impl Session {
     /// A handle for other threads.
     pub fn monitor(&self) -> Monitor {
         self.monitor.clone()
+    }
+
+    /// Whether BEGIN has started a transaction that has not ended.
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
     }
 
     /// Runs one statement. [`Script`](crate::Script) divides a text that has several.

@@ -67,7 +67,14 @@ impl LakeOptions {
         let user = self.user.or_else(|| {
             ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
         });
-        Ok(Lake { log: Arc::new(log), cache: Arc::new(FileCache::new(store)), resources, user })
+        Ok(Lake {
+            log: Arc::new(log),
+            cache: Arc::new(FileCache::new(store)),
+            resources,
+            user,
+            is_serial: false,
+            has_turn: false,
+        })
     }
 }
 
@@ -78,6 +85,10 @@ pub struct Lake {
     pub(crate) cache: Arc<FileCache>,
     pub(crate) resources: Resources,
     pub(crate) user: Option<String>,
+    /// Whether work stays on the calling thread.
+    pub(crate) is_serial: bool,
+    /// Whether other writers are waiting for this one.
+    pub(crate) has_turn: bool,
 }
 
 impl Lake {

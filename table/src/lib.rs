@@ -1,4 +1,4 @@
-//! Lakebed for engines: open a lake, create tables, append Arrow batches, and scan them fast.
+//! Lakebed for engines: open a lake, create tables, write Arrow batches by key or not, and scan them fast.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -31,21 +31,30 @@
 //! | module | job |
 //! |---|---|
 //! | `lake`, `name`, `snapshot` | opening a lake, and finding what is in it at a version |
-//! | `options`, `properties` | the shape and the settings of a table |
-//! | `transaction`, `writer` | changes, all or nothing |
-//! | `table`, `scan`, `prune` | reading |
+//! | `options`, `properties`, `alter` | the shape and the settings of a table |
+//! | `transaction`, `retry` | changes, all or nothing, and what happens when they meet |
+//! | `writer`, `rewrite` | new files |
+//! | `index` | the rows of a key |
+//! | `table`, `scan`, `split`, `prune`, `rows` | reading |
 
+mod alter;
+mod index;
 mod lake;
 mod name;
 mod options;
 mod properties;
 mod prune;
+mod retry;
+mod rewrite;
+mod rows;
 mod scan;
 mod snapshot;
+mod split;
 mod table;
 mod transaction;
 mod writer;
 
+pub use alter::Alteration;
 pub use arrow;
 pub use lake::{Lake, LakeOptions};
 pub use lakebed_format::{
@@ -53,9 +62,10 @@ pub use lakebed_format::{
 };
 pub use lakebed_txlog::{HistoryEntry, Totals, Version};
 pub use name::Name;
-pub use options::TableOptions;
-pub use scan::{Batches, ScanBuilder, ScanMetrics, ScanPlan, Split};
+pub use options::{KeyMode, TableOptions};
+pub use scan::{Batches, ScanBuilder, ScanMetrics, ScanPlan};
 pub use snapshot::Snapshot;
+pub use split::Split;
 pub use table::Table;
 pub use transaction::Transaction;
 pub use writer::{TableWriter, WrittenFiles};
@@ -64,6 +74,8 @@ pub use writer::{TableWriter, WrittenFiles};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::name::INFORMATION_SCHEMA;
-    pub use crate::properties::{check_properties, parse_bytes};
+    pub use crate::properties::parse_bytes;
     pub use crate::prune::Pruned;
+    pub use crate::rows::{Addresses, RowSet};
+    pub use crate::transaction::{NewRows, Partitions};
 }

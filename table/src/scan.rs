@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
-use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-use lakebed_format::{Field, Filter, Predicate, Resources, Result};
-use lakebed_query::{Context, Expr, Plan, Scan, ScanColumn};
+use lakebed_format::convert::Conformer;
+use lakebed_format::{Error, Field, Filter, Predicate, Result, Schema, lineage};
+use lakebed_query::{Context, Plan, Scan};
 
-use crate::Table;
 use crate::prune::Pruned;
+use crate::rows::scan_of;
+use crate::{Split, Table};
 
 /// Describes a scan of a [`Table`].
 #[derive(Clone, Debug)]
@@ -20,11 +22,13 @@ pub struct ScanBuilder {
     columns: Option<Vec<String>>,
     filters: Vec<Filter>,
     buckets: Option<Vec<i64>>,
+    keys: Option<RecordBatch>,
+    has_row_ids: bool,
 }
 
 impl ScanBuilder {
     pub(crate) fn new(table: Table) -> Self {
-        Self { table, columns: None, filters: Vec::new(), buckets: None }
+        Self { table, columns: None, filters: Vec::new(), buckets: None, keys: None, has_row_ids: false }
     }
 
     /// Returns these columns, in this order. Filters may test others.
@@ -43,45 +47,69 @@ impl ScanBuilder {
         Self { buckets: Some(buckets.into_iter().map(i64::from).collect()), ..self }
     }
 
-    /// Finds the splits to read, from the log alone.
+    /// Returns only the rows with these primary keys, in no particular order. `keys` has the key's
+    /// columns, which are matched and converted as in a write.
+    pub fn keys(self, keys: RecordBatch) -> Self {
+        Self { keys: Some(keys), ..self }
+    }
+
+    /// Adds a last column `_row_id`, with the number that a row keeps through updates and rewrites.
+    /// That of a row which is not yet committed holds only within its transaction.
+    pub fn with_row_ids(self) -> Self {
+        Self { has_row_ids: true, ..self }
+    }
+
+    /// Finds the splits to read. It opens no data file.
     pub fn plan(self) -> Result<ScanPlan> {
-        let schema = self.table.schema();
-        let selected: Vec<&Field> = match &self.columns {
-            Some(names) => names.iter().map(|name| schema.field(name)).collect::<Result<_>>()?,
-            None => schema.fields().iter().collect(),
+        let (mut plan, predicate) = self.without_splits()?;
+        plan.pruned = match (&self.keys, &self.buckets) {
+            (Some(_), Some(_)) => return Err(Error::invalid("a scan takes keys or buckets, and not both")),
+            (Some(keys), _) => {
+                let fields = self
+                    .table
+                    .key_fields()?
+                    .into_iter()
+                    .map(|field| Field::new(field.name, field.data_type).not_null());
+                let keys = Conformer::new(&Schema::of(fields)).conform(keys)?;
+                self.table.prune_to(&self.table.rows_with_keys(keys.columns())?)?
+            }
+            _ => self.table.prune(&predicate, self.buckets.as_deref())?,
         };
+        for file in &plan.pruned.files {
+            plan.splits.extend(file.ranges().map(|rows| Split {
+                table: self.table.object().id,
+                file: file.clone(),
+                rows,
+            }));
+        }
+        Ok(plan)
+    }
+
+    /// Reads one split of a plan that was made elsewhere, on the calling thread. The split says
+    /// which rows there are; this scan says which columns, and filters them.
+    pub fn read_split(&self, split: &Split) -> Result<Batches> {
+        self.without_splits()?.0.read_split(split)
+    }
+
+    fn without_splits(&self) -> Result<(ScanPlan, Predicate)> {
+        let schema = self.table.schema();
+        let mut selected: Vec<Field> = match &self.columns {
+            Some(names) => names.iter().map(|name| schema.field(name).cloned()).collect::<Result<_>>()?,
+            None => schema.fields().to_vec(),
+        };
+        selected.extend(self.has_row_ids.then(|| lineage::field(lineage::ROW_ID).not_null()));
         let predicate = Predicate::and(
             self.filters.iter().map(|filter| filter.bind(schema)).collect::<Result<Vec<_>>>()?,
         );
-        let tested = predicate.fields();
-        let is_read = |field: &&Field| {
-            tested.contains(&field.id) || selected.iter().any(|selected| selected.id == field.id)
-        };
-        let read: Vec<&Field> = schema.fields().iter().filter(is_read).collect();
-        let position = |id| read.iter().position(|field| field.id == id).unwrap_or_default();
-        let filter = Expr::from_predicate(&predicate, &|id| {
-            Ok((position(id), schema.field_of(id)?.data_type.to_arrow()))
-        })?;
-        let columns = read
-            .iter()
-            .map(|&field| ScanColumn { field: field.clone(), data_type: field.data_type.to_arrow() })
-            .collect();
-        let pruned = self.table.prune(&predicate, self.buckets.as_deref())?;
-        Ok(ScanPlan {
-            schema: Arc::new(ArrowSchema::new(
-                selected.iter().map(|field| field.to_arrow()).collect::<Vec<_>>(),
-            )),
-            scan: Arc::new(Scan::new(
-                columns,
-                selected.iter().map(|field| position(field.id)).collect(),
-                filter,
-                predicate,
-            )),
-            splits: self.table.splits(&pruned.files, 1).into_iter().map(Split).collect(),
+        let plan = ScanPlan {
+            scan: scan_of(&self.table, &selected, &predicate)?,
+            schema: Schema::of(selected).to_arrow(),
+            splits: Vec::new(),
             exact_filters: self.filters.iter().map(Filter::is_exact).collect(),
-            resources: self.table.snapshot.lake.resources.clone(),
-            pruned,
-        })
+            pruned: Pruned::default(),
+            table: self.table.clone(),
+        };
+        Ok((plan, predicate))
     }
 
     /// Plans the scan and [reads](ScanPlan::read) it.
@@ -97,7 +125,7 @@ pub struct ScanPlan {
     splits: Vec<Split>,
     exact_filters: Vec<bool>,
     pruned: Pruned,
-    resources: Resources,
+    table: Table,
 }
 
 impl ScanPlan {
@@ -119,15 +147,23 @@ impl ScanPlan {
 
     /// Reads one split on the calling thread.
     pub fn read_split(&self, split: &Split) -> Result<Batches> {
+        if split.table != self.table.object().id {
+            return Err(Error::invalid(format!("the split is not of table {}", self.table.object().name)));
+        }
+        let split = lakebed_query::Split::of_lake_file(
+            &self.table.snapshot.lake.cache,
+            &split.file,
+            split.rows.clone(),
+        );
         let batches =
-            self.scan.read(&split.0)?.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.rows == 0));
+            self.scan.read(&split)?.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.rows == 0));
         Ok(self.named(batches.map(|batch| batch.and_then(|batch| Ok((batch.arrays()?, batch.rows))))))
     }
 
     /// Reads all splits in order, on the lake's threads, a little ahead of the caller.
     pub fn read(&self) -> Result<Batches> {
-        let plan = Plan::scan(self.scan.clone(), self.splits.iter().map(|split| split.0.clone()).collect());
-        let batches = plan.execute(&Context::new(self.resources.clone()))?;
+        let plan = Plan::scan(self.scan.clone(), self.table.splits(&self.pruned.files));
+        let batches = plan.execute(&Context::new(self.table.snapshot.lake.resources.clone()))?;
         Ok(self.named(
             batches.map(|batch| batch.map(RecordBatch::into_parts).map(|(_, columns, rows)| (columns, rows))),
         ))
@@ -154,6 +190,7 @@ impl ScanPlan {
         ScanMetrics {
             files_read: self.pruned.files.len() as u64,
             files_pruned_by_partition: self.pruned.by_partition,
+            files_pruned_by_key: self.pruned.by_key,
             files_pruned_by_bucket: self.pruned.by_bucket,
             files_pruned_by_statistics: self.pruned.by_statistics,
             row_groups_read: read.row_groups_read.load(Ordering::Relaxed),
@@ -161,17 +198,6 @@ impl ScanPlan {
             pages_pruned: read.pages_pruned.load(Ordering::Relaxed),
             rows_read: read.rows_read.load(Ordering::Relaxed),
         }
-    }
-}
-
-/// About a row group of one file.
-#[derive(Clone)]
-pub struct Split(lakebed_query::Split);
-
-impl Split {
-    /// About how many rows it has before filtering.
-    pub fn estimated_rows(&self) -> u64 {
-        self.0.rows()
     }
 }
 
@@ -183,13 +209,15 @@ pub struct ScanMetrics {
     pub files_read: u64,
     /// Files in partitions that the filters rule out.
     pub files_pruned_by_partition: u64,
+    /// Files in which the index of the primary key found no row.
+    pub files_pruned_by_key: u64,
     /// Files in buckets that the filters rule out, or that were not asked for.
     pub files_pruned_by_bucket: u64,
     /// Files whose statistics rule the filters out.
     pub files_pruned_by_statistics: u64,
     /// Row groups that were looked into.
     pub row_groups_read: u64,
-    /// Row groups whose statistics rule the filters out.
+    /// Row groups whose statistics or Bloom filters rule the filters out.
     pub row_groups_pruned: u64,
     /// Pages of the filtered columns that the page index ruled out.
     pub pages_pruned: u64,

@@ -45,6 +45,11 @@ impl Snapshot {
         }
     }
 
+    /// The greatest number that `application` has committed through [`Transaction::once`](crate::Transaction::once).
+    pub fn application_sequence(&self, application: &str) -> Option<u64> {
+        self.log.application_sequence(application)
+    }
+
     /// A table.
     pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
         Table::new(self, self.object(&name.into(), 3)?)
@@ -81,6 +86,11 @@ impl Snapshot {
             ))
         };
         self.log.find(self.parent(&path)?, path[levels - 1]).ok_or_else(missing)
+    }
+
+    /// The table with this id, if there is one.
+    pub fn table_with_id(&self, id: ObjectId) -> Result<Option<Table>> {
+        self.log.object(id).map(|object| Table::new(self, object)).transpose()
     }
 
     /// What holds the object at `path`.

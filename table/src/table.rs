@@ -5,17 +5,22 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use lakebed_format::calendar::timestamp_text;
-use lakebed_format::{Error, Result, Schema};
-use lakebed_txlog::{HistoryEntry, Object, TableDefinition, TableView, Totals, Version};
+use lakebed_format::{Error, Filter, Result, Schema};
+use lakebed_txlog::{HistoryEntry, Kind, Object, TableDefinition, TableView, Totals, Version};
 
-use crate::{Name, ScanBuilder, Snapshot, TableWriter, WrittenFiles};
+use crate::properties::Settings;
+use crate::writer::Purpose;
+use crate::{Batches, KeyMode, Name, ScanBuilder, Snapshot, TableWriter, Transaction, WrittenFiles};
 
 /// A table at one version of its lake. Later commits do not change what it reads.
+///
+/// Each of its writes is a transaction of its own on the newest version, which is
+/// [tried again](crate::Lake::transact) after a conflict, and returns the table as it is afterwards.
 #[derive(Clone)]
 pub struct Table {
     pub(crate) snapshot: Snapshot,
     object: Arc<Object>,
-    definition: Arc<TableDefinition>,
+    pub(crate) settings: Settings,
     view: TableView,
 }
 
@@ -23,12 +28,12 @@ impl Table {
     pub(crate) fn new(snapshot: &Snapshot, object: &Arc<Object>) -> Result<Self> {
         let not_a_table =
             || Error::invalid(format!("{} is a {}, not a table", object.name, object.kind.noun()));
-        let definition = Arc::new(object.as_table().ok_or_else(not_a_table)?.clone());
+        let settings = Settings::of(&object.properties, object.as_table().ok_or_else(not_a_table)?)?;
         Ok(Self {
             view: snapshot.log.table(object.id)?,
             snapshot: snapshot.clone(),
             object: object.clone(),
-            definition,
+            settings,
         })
     }
 
@@ -44,7 +49,14 @@ impl Table {
 
     /// Its columns.
     pub fn schema(&self) -> &Schema {
-        &self.definition.schema
+        &self.definition().schema
+    }
+
+    /// The columns of its primary key, and which writes keep that unique.
+    pub fn primary_key(&self) -> Option<(Vec<&str>, KeyMode)> {
+        let key = self.definition().key.as_ref()?;
+        let names = key.fields.iter().filter_map(|&id| Some(self.schema().field_of(id).ok()?.name.as_str()));
+        Some((names.collect(), if key.is_enforced { KeyMode::Enforced } else { KeyMode::Unchecked }))
     }
 
     /// The properties that were set.
@@ -104,27 +116,65 @@ impl Table {
         ScanBuilder::new(self.clone())
     }
 
-    /// Appends rows in a transaction of its own, and returns the table with them and with whatever
-    /// else was committed before. [`TableWriter`] says how columns are matched.
+    /// The rows with these primary keys, through the index. See [`ScanBuilder::keys`].
+    pub fn get(&self, keys: RecordBatch) -> Result<Batches> {
+        self.scan().keys(keys).read()
+    }
+
+    /// Appends rows. [`TableWriter`] says how columns are matched.
     pub fn append(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
-        let files = self.write_all(batches)?;
-        let mut transaction = self.snapshot.lake.begin()?;
-        transaction.add_files(files)?;
-        let snapshot = transaction.commit()?;
-        let object = snapshot
-            .log
-            .object(self.object.id)
-            .ok_or_else(|| Error::not_found(format!("table {} was dropped", self.object.name)))?;
-        Self::new(&snapshot, object)
+        let files = self.write_all(batches, Purpose::SMALL)?;
+        self.change(|transaction, _| transaction.add_files(files.share()))
+    }
+
+    /// [`Transaction::upsert`]. It keeps all batches until it is done; a transaction streams them.
+    pub fn upsert(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
+        let batches: Vec<_> = batches.into_iter().collect();
+        self.change(|transaction, name| transaction.upsert(name, batches.clone()).map(drop))
+    }
+
+    /// [`Transaction::delete`].
+    pub fn delete(&self, filter: Filter) -> Result<Self> {
+        self.change(|transaction, name| transaction.delete(name, filter.clone()).map(drop))
+    }
+
+    /// [`Transaction::delete_keys`].
+    pub fn delete_keys(&self, keys: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
+        let keys: Vec<_> = keys.into_iter().collect();
+        self.change(|transaction, name| transaction.delete_keys(name, keys.clone()).map(drop))
+    }
+
+    fn change(&self, change: impl Fn(&mut Transaction, Name) -> Result<()>) -> Result<Self> {
+        let ((), after) = self.snapshot.lake.transact(|transaction| {
+            let name = self.within(transaction.snapshot())?.name();
+            change(transaction, name)
+        })?;
+        self.within(&after)
+    }
+
+    /// The same table in another snapshot.
+    pub(crate) fn within(&self, snapshot: &Snapshot) -> Result<Self> {
+        snapshot
+            .table_with_id(self.object.id)?
+            .ok_or_else(|| Error::not_found(format!("table {} was dropped", self.object.name)))
     }
 
     /// Starts a write that takes its batches one by one. Several may run at once, and be committed together.
     pub fn writer(&self) -> Result<TableWriter> {
-        TableWriter::new(self)
+        TableWriter::new(self, Purpose::BULK)
     }
 
-    pub(crate) fn write_all(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<WrittenFiles> {
-        let mut writer = self.writer()?;
+    /// The inverse of [`WrittenFiles::into_bytes`].
+    pub fn written_files(&self, bytes: &[u8]) -> Result<WrittenFiles> {
+        WrittenFiles::from_bytes(self, bytes)
+    }
+
+    pub(crate) fn write_all(
+        &self,
+        batches: impl IntoIterator<Item = RecordBatch>,
+        purpose: Purpose,
+    ) -> Result<WrittenFiles> {
+        let mut writer = TableWriter::new(self, purpose)?;
         batches.into_iter().try_for_each(|batch| writer.write(&batch))?;
         writer.finish()
     }
@@ -137,7 +187,10 @@ impl Table {
     }
 
     pub fn definition(&self) -> &TableDefinition {
-        &self.definition
+        match &self.object.kind {
+            Kind::Table(definition) => definition,
+            _ => unreachable!("`new` takes only tables"),
+        }
     }
 
     pub fn view(&self) -> &TableView {

@@ -1,93 +1,179 @@
 //! Writing rows to new files of a table.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use lakebed_format::Result;
 use lakebed_format::store::Store;
-use lakebed_format::write::{Layout, Writer, Written};
-use lakebed_txlog::{Action, ObjectId};
+use lakebed_format::write::{Layout, Writer};
+use lakebed_format::{Error, Field, FieldId, Location, Result, Schema, SpecId, lineage, lock};
+use lakebed_txlog::Write;
 
 use crate::Table;
-use crate::properties::Settings;
+
+/// What the rows of a write are.
+#[derive(Clone, Copy)]
+pub(crate) struct Purpose {
+    /// Whether few rows may travel inside the commit record.
+    pub may_inline: bool,
+    pub is_tombstones: bool,
+    /// Whether the rows have been in the table, so that no limit on new rows applies.
+    pub is_rewrite: bool,
+    /// The columns of lineage that come with the rows.
+    pub lineage: &'static [FieldId],
+}
+
+impl Purpose {
+    pub const BULK: Self = Self { may_inline: false, is_tombstones: false, is_rewrite: false, lineage: &[] };
+    pub const SMALL: Self = Self { may_inline: true, ..Self::BULK };
+}
 
 /// Writes any number of rows within the lake's memory limit, encoding them on its threads.
 ///
-/// Columns are matched by name, in any order and letter case; one that is left out is NULL. A
-/// number goes into any numeric column that it fits, with extra places rounded, and text is parsed
-/// as the column's type. Any other mismatch is an error, after which the writer cannot finish.
+/// Columns are matched by name, in any order and letter case; one that is left out gets its default,
+/// or NULL. A number goes into any numeric column that it fits, with extra places rounded, and text is
+/// parsed as the column's type. Any other mismatch is an error, after which the writer cannot finish.
 pub struct TableWriter {
     writer: Writer,
-    table: ObjectId,
-    name: String,
-    store: Arc<dyn Store>,
+    table: Table,
+}
+
+impl Table {
+    /// The columns of the files that are written for `purpose`.
+    pub(crate) fn file_fields(&self, purpose: Purpose) -> Result<Vec<Field>> {
+        let mut fields =
+            if purpose.is_tombstones { self.key_fields()? } else { self.schema().fields().to_vec() };
+        if purpose.is_tombstones {
+            fields.extend(self.settings.sequence.clone().map(|mut sequence| {
+                (sequence.nullable, sequence.initial_default) = (true, None);
+                sequence
+            }));
+            fields.push(lineage::field(lineage::DELETED_AT));
+        }
+        fields.extend(purpose.lineage.iter().copied().map(lineage::field));
+        Ok(fields)
+    }
 }
 
 impl TableWriter {
-    pub(crate) fn new(table: &Table) -> Result<Self> {
-        let (lake, id) = (&table.snapshot.lake, table.object().id);
-        let settings = Settings::of(table.properties())?;
-        let layout = Layout {
-            folder: format!("tables/{}/data", id.0),
-            schema: table.schema().clone(),
-            spec: table.definition().current_spec()?.clone(),
-            sort: table.definition().sort.clone(),
-            target_file_bytes: settings.target_file_bytes,
-            max_partitions: settings.max_partitions,
+    pub(crate) fn new(table: &Table, purpose: Purpose) -> Result<Self> {
+        let (lake, definition, settings) = (&table.snapshot.lake, table.definition(), &table.settings);
+        let spec = if purpose.is_tombstones {
+            definition.spec(SpecId::TOMBSTONES)
+        } else {
+            definition.current_spec()
         };
-        let writer = Writer::new(lake.store().clone(), layout, lake.resources.clone())?;
+        let layout = Layout {
+            folder: format!(
+                "tables/{}/{}",
+                table.object().id.0,
+                if purpose.is_tombstones { "keys" } else { "data" }
+            ),
+            schema: Schema::of(table.file_fields(purpose)?),
+            spec: spec?.clone(),
+            sort: if purpose.is_tombstones { Vec::new() } else { definition.sort.clone() },
+            target_file_bytes: settings.target_file_bytes,
+            max_partitions: if purpose.is_rewrite { usize::MAX } else { settings.max_partitions },
+            bloom_filters: definition.bloom_filters.iter().map(|filter| filter.field).collect(),
+            max_inlined_bytes: if purpose.may_inline { settings.max_inlined_bytes } else { 0 },
+        };
         Ok(Self {
-            writer,
-            table: id,
-            name: format!("table {}", table.object().name),
-            store: lake.store().clone(),
+            writer: Writer::new(lake.store().clone(), layout, lake.resources.clone())?,
+            table: table.clone(),
         })
     }
 
     /// Adds the rows of `batch`.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.writer.write(batch).map_err(|error| error.within(&self.name))
+        self.writer.write(batch).map_err(|error| error.within(format!("table {}", self.table.object().name)))
     }
 
     /// Makes the files durable. Hand them to [`Transaction::add_files`](crate::Transaction::add_files).
     pub fn finish(self) -> Result<WrittenFiles> {
-        let written = self.writer.finish().map_err(|error| error.within(&self.name))?;
-        Ok(WrittenFiles { written, table: self.table, store: self.store })
+        let Self { writer, table } = self;
+        let written =
+            writer.finish().map_err(|error| error.within(format!("table {}", table.object().name)))?;
+        let staged = Staged::new(table.snapshot.lake.store());
+        written.files.iter().for_each(|file| staged.add(&file.location));
+        let add_files: Vec<_> = written.files.into_iter().map(Arc::new).collect();
+        let key = table.definition().key.as_ref().map(|key| key.fields.clone());
+        let run = key.as_ref().map(|_| table.index_new_files(&add_files, &staged)).transpose()?.flatten();
+        let write = Write {
+            add_files,
+            sketches: written.sketches,
+            add_runs: run.into_iter().collect(),
+            ..Write::new(table.object().id)
+        };
+        Ok(WrittenFiles { write, key, staged: Some(Arc::new(staged)) })
     }
 }
 
 /// Files that are not yet part of their table. Dropping this removes them.
 #[must_use = "the rows are lost unless a transaction adds the files"]
 pub struct WrittenFiles {
-    written: Written,
-    table: ObjectId,
-    store: Arc<dyn Store>,
+    pub(crate) write: Write,
+    /// The key that the run is of.
+    pub(crate) key: Option<Vec<FieldId>>,
+    /// None if they came as bytes, of which there may be a copy that is committed.
+    pub(crate) staged: Option<Arc<Staged>>,
 }
 
 impl WrittenFiles {
     /// The rows in them.
     pub fn rows(&self) -> u64 {
-        self.written.files.iter().map(|file| file.rows).sum()
+        self.write.add_files.iter().map(|file| file.rows).sum()
     }
 
-    pub(crate) fn to_action(&self) -> Action {
-        Action::AddFiles {
-            table: self.table,
-            files: self.written.files.clone(),
-            sketches: self.written.sketches.clone(),
+    /// Their description for a process with the same release, which hands it to
+    /// [`Table::written_files`]. From here on, dropping does not remove them.
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        let bytes = self.write.to_transfer(&self.key)?;
+        self.staged.iter().for_each(|staged| staged.keep(|_| true));
+        Ok(bytes)
+    }
+
+    pub(crate) fn from_bytes(table: &Table, bytes: &[u8]) -> Result<Self> {
+        let (write, key) = Write::from_transfer(bytes)
+            .map_err(|_| Error::invalid("the bytes are no written files, or are damaged"))?;
+        if write.table != table.object().id {
+            return Err(Error::invalid(format!(
+                "the files were not written for table {}",
+                table.object().name
+            )));
         }
+        Ok(Self { write, key, staged: None })
     }
 
-    pub(crate) fn keep(mut self) {
-        self.written.files.clear();
+    /// The same files for one attempt to commit them. They stay while any handle does.
+    pub(crate) fn share(&self) -> Self {
+        Self { write: self.write.clone(), key: self.key.clone(), staged: self.staged.clone() }
     }
 }
 
-impl Drop for WrittenFiles {
+/// Files that are removed when this is dropped, unless a commit has named them.
+pub(crate) struct Staged {
+    store: Arc<dyn Store>,
+    paths: Mutex<Vec<String>>,
+}
+
+impl Staged {
+    pub fn new(store: &Arc<dyn Store>) -> Self {
+        Self { store: store.clone(), paths: Mutex::default() }
+    }
+
+    pub fn add(&self, location: &Location) {
+        lock(&self.paths).extend(location.own_path().map(str::to_owned));
+    }
+
+    pub fn keep(&self, is_named: impl Fn(&str) -> bool) {
+        lock(&self.paths).retain(|path| !is_named(path));
+    }
+}
+
+impl Drop for Staged {
     fn drop(&mut self) {
-        for file in &self.written.files {
+        for path in lock(&self.paths).iter() {
             // A file that stays behind is an orphan, which no reader sees.
-            let _ = self.store.delete(&file.path);
+            let _ = self.store.delete(path);
         }
     }
 }

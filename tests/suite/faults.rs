@@ -8,28 +8,32 @@ use lakebed_table::{ErrorKind, Lake};
 
 use crate::fixture::Fixture;
 
-const INSERT: &str = "INSERT INTO t SELECT id, id % 2 FROM range(100)";
+const INSERT: &str = "UPSERT INTO t SELECT id, id % 2 FROM range(100)";
 
 /// A table whose next commit also writes a checkpoint.
-fn before_a_checkpoint() -> Fixture {
+fn before_a_checkpoint(is_inlining: bool) -> Fixture {
     let mut fixture = Fixture::with(Lake::options().threads(1));
-    fixture.sql("CREATE TABLE t (id INT, p INT) PARTITIONED BY (p)");
-    (0..30).for_each(|step| drop(fixture.sql(&format!("ALTER TABLE t SET COMMENT '{step}'"))));
+    let size = if is_inlining { "1MB" } else { "0" };
+    fixture.sql(&format!("CREATE TABLE t (id INT PRIMARY KEY, p INT) PARTITIONED BY (p) PROPERTIES ('max_inline_size' = '{size}')"));
+    (0..29).for_each(|step| drop(fixture.sql(&format!("ALTER TABLE t SET COMMENT '{step}'"))));
     fixture
 }
 
 #[test]
 fn a_commit_is_whole_and_durable_or_absent_whatever_operation_fails() {
     let mut outcomes = std::collections::BTreeSet::new();
-    for (fault, lasts) in [
+    let faults = [
         (Fault::Fail, false),
         (Fault::DiskFull, true),
         (Fault::LostRequest, false),
         (Fault::LostReply, false),
         (Fault::LostReply, true),
-    ] {
+    ];
+    for ((fault, lasts), is_inlining) in faults.into_iter().flat_map(|fault| [(fault, false), (fault, true)])
+    {
+        let written = if is_inlining { 0 } else { 3 };
         for failing in 0.. {
-            let mut fixture = before_a_checkpoint();
+            let mut fixture = before_a_checkpoint(is_inlining);
             let operations = Arc::new(AtomicUsize::new(0));
             let counter = operations.clone();
             fixture.store.inject(move |operation, _| {
@@ -39,15 +43,15 @@ fn a_commit_is_whole_and_durable_or_absent_whatever_operation_fails() {
             });
             let outcome = fixture.try_sql(INSERT).map(drop);
             fixture.store.inject(|_, _| None);
-            let files = fixture.data_files().len();
+            let files = fixture.store.paths().iter().filter(|path| path.starts_with("tables/")).count();
             fixture.store.crash();
             let (mut reopened, context) =
                 (fixture.reopened(), format!("{fault:?} at operation {failing}: {outcome:?}"));
             let rows = reopened.sql("SELECT count(id) FROM t").remove(0);
             match &outcome {
-                Ok(()) => assert_eq!((rows.as_str(), files), ("100", 2), "{context}"),
+                Ok(()) => assert_eq!((rows.as_str(), files), ("100", written), "{context}"),
                 Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-                    assert_eq!((rows.as_str(), files, lasts), ("100", 2, true), "{context}")
+                    assert_eq!((rows.as_str(), files, lasts), ("100", written, true), "{context}")
                 }
                 Err(error) => {
                     assert_eq!(
@@ -74,21 +78,24 @@ fn a_commit_is_whole_and_durable_or_absent_whatever_operation_fails() {
 
 #[test]
 fn a_flipped_bit_or_a_cut_anywhere_is_an_error_and_never_a_wrong_answer() {
-    let mut fixture = before_a_checkpoint();
+    let mut fixture = before_a_checkpoint(false);
     fixture.sql(INSERT);
-    fixture.sql("INSERT INTO t SELECT id * id % 1000003, 5 FROM range(20000)");
+    fixture.sql("INSERT INTO t SELECT 100 + id * id % 1000003, 5 FROM range(20000)");
     let everything = |store: &MemoryStore| {
         let mut fixture = Fixture::on(store.clone(), Lake::options().threads(1))?;
         Ok::<_, lakebed_table::Error>([
             fixture.try_sql("SELECT sum(id), sum(p) FROM t")?,
             fixture.try_sql("DESC HISTORY t")?,
+            fixture.try_sql("BEGIN").and_then(|_| {
+                fixture.try_sql("MERGE INTO t USING t s ON t.id = s.id WHEN MATCHED THEN DELETE")
+            })?,
             fixture.try_sql("SELECT * FROM t VERSION AS OF 5")?,
         ])
     };
     let (store, mut random) = (&fixture.store, fastrand::Rng::with_seed(1));
     everything(store).unwrap();
     for path in
-        store.paths().into_iter().filter(|path| !path.starts_with("log/") || path.ends_with("33.commit"))
+        store.paths().into_iter().filter(|path| !path.starts_with("log/") || path.ends_with("32.commit"))
     {
         let intact = store.read(&path).unwrap().unwrap().to_vec();
         for at in [0, intact.len() - 1].into_iter().chain((0..6).map(|_| random.usize(..intact.len()))) {
@@ -109,7 +116,7 @@ fn a_flipped_bit_or_a_cut_anywhere_is_an_error_and_never_a_wrong_answer() {
 
 #[test]
 fn a_missing_record_is_not_taken_for_the_end_of_the_log() {
-    let fixture = before_a_checkpoint();
+    let fixture = before_a_checkpoint(true);
     fixture.store.delete("log/00000000000000000007.commit").unwrap();
     let error = Fixture::on(fixture.store, Lake::options()).err().unwrap();
     assert_eq!(

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use lakebed_format::store::{MemoryStore, Operation, Store};
-use lakebed_format::{Checksums, DataFile, Datum, ErrorKind, FileId, SpecId};
-use lakebed_txlog::{Action, Log, Proposal, RemovedFile, Snapshot, Version};
+use lakebed_format::{Checksums, DataFile, Datum, ErrorKind, FileId, Location, SpecId};
+use lakebed_txlog::{Action, Log, Proposal, RemovedFile, Snapshot, Version, Write};
 
 use crate::fixture::Fixture;
 
@@ -25,19 +25,19 @@ fn state(snapshot: &Snapshot) -> Model {
     snapshot.children(Some(schema.id)).map(table).collect()
 }
 
-fn file(store: &MemoryStore, partition: i128) -> DataFile {
+fn file(store: &MemoryStore, partition: i128) -> Arc<DataFile> {
     let (id, checksums) =
         (FileId(store.environment().new_id()), Checksums { block_bytes: 1, tail_offset: 0, tail_crc: 0 });
-    DataFile {
+    Arc::new(DataFile {
         id,
-        path: id.0.to_string(),
+        location: Location::File(id.0.to_string()),
         size_bytes: 1,
         rows: 10,
         checksums,
         spec: SpecId(0),
         partition: vec![Some(Datum::Int(partition))],
         stats: BTreeMap::new(),
-    }
+    })
 }
 
 fn open(store: &MemoryStore) -> Log {
@@ -80,19 +80,26 @@ fn every_version_equals_the_model() {
                 }
                 (Some(table), 2..8) => {
                     let removed = model.get_mut(&name).unwrap().extract_if(.., |_| rng.u8(..4) == 0);
-                    commit(Action::RemoveFiles {
-                        table,
-                        files: removed.map(|(id, _)| RemovedFile { id, rows: 10, size_bytes: 1 }).collect(),
-                    });
+                    let file = |(id, _)| RemovedFile {
+                        id,
+                        rows: 10,
+                        size_bytes: 1,
+                        is_tombstones: false,
+                        is_inlined: false,
+                    };
+                    commit(Action::Write(Write {
+                        remove_files: removed.map(file).collect(),
+                        ..Write::new(table)
+                    }));
                 }
                 (Some(table), kind) => {
-                    let files: Vec<DataFile> =
+                    let files: Vec<_> =
                         (0..if kind == 8 { 300 } else { 2 }).map(|_| file(&store, rng.i128(0..50))).collect();
                     let next_row_id: &mut u64 = next_row_ids.entry(table).or_default();
                     model.get_mut(&name).unwrap().extend(
                         files.iter().map(|file| (file.id, std::mem::replace(next_row_id, *next_row_id + 10))),
                     );
-                    commit(Action::AddFiles { table, files, sketches: BTreeMap::new() });
+                    commit(Action::Write(Write { add_files: files, ..Write::new(table) }));
                 }
             }
             models.push(model);
@@ -131,7 +138,7 @@ fn opening_reads_neither_the_history_nor_other_tables_nor_other_partitions() {
         log.commit(Proposal::new(
             Version(2),
             "test",
-            vec![Action::AddFiles { table, files, sketches: BTreeMap::new() }],
+            vec![Action::Write(Write { add_files: files, ..Write::new(table) })],
         ))
         .unwrap();
     }
@@ -166,7 +173,7 @@ fn a_writer_that_loses_a_race_commits_after_the_winner_or_conflicts() {
         ("CREATE OR REPLACE TABLE t (id INT)", Err(ErrorKind::Conflict)),
     ] {
         let mut fixture = Fixture::new();
-        fixture.sql("CREATE TABLE t (id INT)");
+        fixture.sql("CREATE TABLE t (id INT) PROPERTIES ('max_inline_size' = 0)");
         let mut transaction = fixture.lake.begin().unwrap();
         let two = arrow::array::record_batch!(("id", Int32, [2])).unwrap();
         transaction.append("t", [two]).unwrap();

@@ -1,10 +1,13 @@
 //! End-to-end tests of the libraries.
 
 mod api;
+mod changes;
+mod conflicts;
 mod differential;
 mod faults;
 mod fixture;
 mod history;
+mod keys;
 mod limits;
 mod pruning;
 mod scripts;

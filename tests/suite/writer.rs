@@ -60,7 +60,11 @@ fn random_columns_come_back_from_our_reader_and_the_parquet_crates() {
         .unwrap();
         let table = fixture
             .lake
-            .create_table("t", TableOptions::new(Schema::from_arrow(&batch.schema()).unwrap()))
+            .create_table(
+                "t",
+                TableOptions::new(Schema::from_arrow(&batch.schema()).unwrap())
+                    .property("max_inline_size", "0"),
+            )
             .unwrap()
             .append([batch])
             .unwrap();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_format::{Error, ErrorKind, Id, Result};
 
 use crate::contents::Contents;
 use crate::record::Transaction;
@@ -15,6 +15,15 @@ fn conflict(message: String) -> Error {
 }
 
 impl Snapshot {
+    /// The lake as it would be with `actions` committed next. More actions join the same version.
+    pub fn preview(&self, operation: &str, actions: Vec<Action>) -> Result<Self> {
+        let version = if self.is_preview { self.version() } else { self.version().next() };
+        let transaction = Transaction::new(Id::default(), version, self.time_micros(), operation, actions);
+        let mut after = self.clone();
+        after.apply(&Arc::new(transaction), version)?;
+        Ok(Self { is_preview: true, ..after })
+    }
+
     /// Moves to the version of `transaction`, which was prepared at version `read`. After an error
     /// the snapshot is of no use.
     pub(crate) fn apply(&mut self, transaction: &Arc<Transaction>, read: Version) -> Result<()> {
@@ -22,13 +31,15 @@ impl Snapshot {
         self.features.reader.extend(transaction.features.reader.iter().cloned());
         self.features.writer.extend(transaction.features.writer.iter().cloned());
         self.moment = Moment { version: transaction.version, time_micros: transaction.time_micros };
-        self.timeline.push(self.moment);
+        if !self.is_preview {
+            self.timeline.push(self.moment);
+        }
         let touched = transaction
             .actions
             .iter()
             .map(|action| self.apply_action(action, read))
             .collect::<Result<BTreeSet<_>>>()?;
-        for id in touched {
+        for id in touched.into_iter().flatten() {
             if let Some(contents) = self.tables.get_mut(&id) {
                 *contents = Arc::new(contents.after(transaction));
             }
@@ -37,7 +48,7 @@ impl Snapshot {
     }
 
     /// Returns the object that the action touches.
-    fn apply_action(&mut self, action: &Action, read: Version) -> Result<ObjectId> {
+    fn apply_action(&mut self, action: &Action, read: Version) -> Result<Option<ObjectId>> {
         match action {
             Action::Create(object) => {
                 if self.object(object.id).is_some() || self.tables.contains_key(&object.id) {
@@ -46,7 +57,7 @@ impl Snapshot {
                 self.enter(object)?;
                 self.tables
                     .extend(object.as_table().map(|_| (object.id, Arc::new(Contents::new(object.id, None)))));
-                Ok(object.id)
+                Ok(Some(object.id))
             }
             Action::Alter(object) => {
                 let old = self.retire(object.id, read)?;
@@ -58,49 +69,37 @@ impl Snapshot {
                         object.kind.noun()
                     )));
                 }
-                self.enter(object).map(|()| object.id)
+                self.enter(object).map(|()| Some(object.id))
             }
             Action::Drop(id) => {
                 if let Some(child) = self.children(Some(*id)).next() {
                     return Err(conflict(format!("the {} {} was created", child.kind.noun(), child.name)));
                 }
-                self.retire(*id, read).map(|_| *id)
+                self.retire(*id, read).map(|_| Some(*id))
             }
-            Action::AddFiles { table, files, .. } => {
+            Action::Write(write) => {
                 let definition = self
-                    .object(*table)
+                    .object(write.table)
                     .and_then(|object| object.as_table())
                     .ok_or_else(|| conflict("the table was dropped".to_owned()))?;
-                for file in files {
+                for file in &write.add_files {
                     if definition.spec(file.spec)?.all_fields().count() != file.partition.len() {
                         return Err(Error::invalid(format!(
                             "the partition of {} does not fit its spec",
-                            file.path
+                            file.location
                         )));
                     }
                 }
-                self.files_since_base += files.len();
-                Ok(*table)
+                self.tail.files += write.add_files.len() + write.remove_files.len();
+                self.tail.deletions += write.delete_rows.len();
+                self.tail.attached_bytes += write.attached().map(|bytes| bytes.len()).sum::<usize>();
+                Ok(Some(write.table))
             }
-            Action::RemoveFiles { table, files } => {
-                self.object(*table).ok_or_else(|| conflict("the table was dropped".to_owned()))?;
-                self.files_since_base += files.len();
-                Ok(*table)
-            }
-        }
-    }
-
-    /// Checks what replay takes on trust, as it would have to read the tables: removed files are live.
-    pub(crate) fn check_removals(&self, actions: &[Action]) -> Result<()> {
-        for action in actions {
-            let Action::RemoveFiles { table, files } = action else { continue };
-            let live: BTreeSet<_> =
-                self.table(*table)?.files(|_, _| true)?.iter().map(|entry| entry.file.id).collect();
-            if let Some(file) = files.iter().find(|file| !live.contains(&file.id)) {
-                return Err(conflict(format!("the file {} was removed", file.id.0)));
+            Action::Progress { application, sequence } => {
+                Arc::make_mut(&mut self.applications).insert(application.clone(), *sequence);
+                Ok(None)
             }
         }
-        Ok(())
     }
 
     fn enter(&mut self, object: &Object) -> Result<()> {

@@ -12,13 +12,28 @@ use crate::contents::Contents;
 use crate::frame::{self, Content};
 use crate::record::{Features, Needs};
 use crate::segment::Shelf;
-use crate::snapshot::{Moment, ObjectEntry};
+use crate::snapshot::{Moment, ObjectEntry, Tail};
 use crate::{ObjectId, Snapshot, Version};
 
 const ROOTS: &str = "checkpoints";
 const PARTS: &str = "metadata";
 /// The one before the newest stays, for a reader that has just listed it.
 const KEPT_ROOTS: usize = 2;
+/// Opening replays at most about this many records, and a checkpoint costs a few commits.
+pub(crate) const MAX_TAIL_RECORDS: usize = 32;
+/// A transaction with many files is checkpointed at once, as segments can be pruned and records cannot.
+const MAX_TAIL_FILES: usize = 256;
+const MAX_TAIL_DELETIONS: usize = 4096;
+/// Every process that has the lake open holds these in memory.
+const MAX_TAIL_ATTACHED_BYTES: usize = 16 << 20;
+
+pub(crate) fn is_due(snapshot: &Snapshot) -> bool {
+    let Tail { records, files, deletions, attached_bytes } = snapshot.tail;
+    records >= MAX_TAIL_RECORDS
+        || files >= MAX_TAIL_FILES
+        || deletions >= MAX_TAIL_DELETIONS
+        || attached_bytes >= MAX_TAIL_ATTACHED_BYTES
+}
 
 #[derive(Serialize, Deserialize)]
 struct Root {
@@ -29,6 +44,7 @@ struct Root {
     retired: Shelf<ObjectEntry>,
     timeline: Shelf<Moment>,
     manifests: BTreeMap<ObjectId, String>,
+    applications: Arc<BTreeMap<String, u64>>,
 }
 
 fn root_path(version: Version) -> String {
@@ -48,7 +64,7 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<Version>> {
 
 /// None if a newer checkpoint has just replaced it.
 pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Snapshot>> {
-    let parse = |body: bytes::Bytes| {
+    let parse = |body: bytes::Bytes, _| {
         let root = frame::from_json::<Root>(&body)
             .or_else(|error| frame::from_json::<Needs>(&body)?.features.check_readable().and(Err(error)))?;
         root.features.check_readable()?;
@@ -71,7 +87,9 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
             .map(|(id, path)| (id, Arc::new(Contents::new(id, Some(path)))))
             .collect(),
         base: version,
-        files_since_base: 0,
+        tail: Tail::default(),
+        applications: root.applications,
+        is_preview: false,
     }))
 }
 
@@ -79,7 +97,7 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
 /// checkpoint is whole or absent.
 pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
     let store = &*snapshot.store;
-    let mut stored = Snapshot { base: snapshot.version(), files_since_base: 0, ..snapshot.clone() };
+    let mut stored = Snapshot { base: snapshot.version(), tail: Tail::default(), ..snapshot.clone() };
     stored.retired.store_recent(store)?;
     stored.timeline.store_recent(store)?;
     let mut manifests = BTreeMap::new();
@@ -97,6 +115,7 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
         retired: stored.retired.clone(),
         timeline: stored.timeline.clone(),
         manifests,
+        applications: stored.applications.clone(),
     };
     if store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?
         == lakebed_format::store::Put::Exists
@@ -108,7 +127,7 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
     Ok(stored)
 }
 
-/// Writes a manifest or a segment, and returns its path.
+/// Writes a manifest, a segment or a pack, and returns its path.
 pub(crate) fn write_part(store: &dyn Store, extension: &str, frame: &[u8]) -> Result<String> {
     let path = format!("{PARTS}/{}.{extension}", store.environment().new_id());
     let mut upload = store.create(&path)?;

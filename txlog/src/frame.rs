@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 const MAGIC: &[u8; 4] = b"LKBD";
 const FORMAT_VERSION: u16 = 1;
-const HEADER_BYTES: usize = 12;
+pub(crate) const HEADER_BYTES: usize = 12;
 /// A shorter body fits a disk block as it is.
 const MIN_COMPRESSED_BYTES: usize = 4000;
 
@@ -20,23 +20,27 @@ pub(crate) enum Content {
     Checkpoint = b'C',
     Manifest = b'M',
     Segment = b'S',
+    Pack = b'P',
+    Transfer = b'T',
 }
 
-pub(crate) fn encode(content: Content, body: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn encode(content: Content, body: &[u8], attachment: &[Bytes]) -> Result<Vec<u8>> {
     let compressed =
         (body.len() >= MIN_COMPRESSED_BYTES).then(|| zstd::bulk::compress(body, 1).ok()).flatten();
     let stored = compressed.as_deref().unwrap_or(body);
     let length =
         u32::try_from(stored.len()).map_err(|_| Error::invalid("the transaction is too large; divide it"))?;
     let kinds = [content as u8, compressed.is_some().into()];
-    let mut frame =
-        [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &kinds, &length.to_le_bytes(), stored].concat();
+    let header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &kinds, &length.to_le_bytes()].concat();
+    let parts = || [&header[..], stored].into_iter().chain(attachment.iter().map(|part| &part[..]));
+    let mut frame = Vec::with_capacity(parts().map(<[u8]>::len).sum::<usize>() + 4);
+    parts().for_each(|part| frame.extend_from_slice(part));
     frame.extend(crc32fast::hash(&frame).to_le_bytes());
     Ok(frame)
 }
 
-/// The body. Bytes between it and the CRC are the attachment, which only features refer to.
-pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<Bytes> {
+/// The body and the attachment.
+pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<(Bytes, Bytes)> {
     let parts = frame
         .split_last_chunk::<4>()
         .and_then(|(covered, crc)| Some((covered, covered.first_chunk::<HEADER_BYTES>()?, crc)));
@@ -52,7 +56,7 @@ pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<Bytes> {
         return Err(Error::unsupported(format!("format version {version}, of a newer Lakebed,")));
     }
     let end = HEADER_BYTES + u32::from_le_bytes(length) as usize;
-    match codec {
+    let body = match codec {
         _ if stored_content != content as u8 || end > covered.len() => {
             Err(Error::corrupt(format!("it is no {content:?} file")))
         }
@@ -61,11 +65,12 @@ pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<Bytes> {
             .map(Bytes::from)
             .map_err(|cause| Error::corrupt(cause.to_string())),
         _ => Err(Error::unsupported(format!("the codec {codec}"))),
-    }
+    }?;
+    Ok((body, frame.slice(end..covered.len())))
 }
 
 pub(crate) fn encode_json(content: Content, value: &impl Serialize) -> Result<Vec<u8>> {
-    encode(content, &to_json(value)?.into_bytes())
+    encode(content, to_json(value)?.as_bytes(), &[])
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
@@ -76,14 +81,17 @@ pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(body).map_err(|cause| Error::corrupt(cause.to_string()))
 }
 
-/// Reads the file at `path`, if there is one, and hands its body to `parse`.
+/// Reads the file at `path`, if there is one, and hands its body and attachment to `parse`.
 pub(crate) fn read<T>(
     store: &dyn Store,
     path: &str,
     content: Content,
-    parse: impl FnOnce(Bytes) -> Result<T>,
+    parse: impl FnOnce(Bytes, Bytes) -> Result<T>,
 ) -> Result<Option<T>> {
-    let parsed = store.read(path)?.map(|frame| decode(content, &frame).and_then(parse)).transpose();
+    let parsed = store
+        .read(path)?
+        .map(|frame| decode(content, &frame).and_then(|(body, attachment)| parse(body, attachment)))
+        .transpose();
     parsed.map_err(|error| error.within(format_args!("{}/{path}", store.location())))
 }
 
@@ -92,7 +100,7 @@ pub(crate) fn read_named<T>(
     store: &dyn Store,
     path: &str,
     content: Content,
-    parse: impl FnOnce(Bytes) -> Result<T>,
+    parse: impl FnOnce(Bytes, Bytes) -> Result<T>,
 ) -> Result<T> {
     read(store, path, content, parse)?
         .ok_or_else(|| Error::corrupt(format!("{}/{path} is missing", store.location())))

@@ -8,7 +8,7 @@
 //!
 //! let log = Log::open_or_create(Arc::new(MemoryStore::new(1)))?;
 //! let catalog = Object::new(log.new_id(), None, "sales", Kind::Catalog);
-//! let after = log.commit(Proposal::new(Version(0), "CREATE CATALOG", vec![Action::Create(catalog)]))?;
+//! let after = log.commit(Proposal::new(Version(0), "CREATE CATALOG", vec![Action::Create(catalog)]))?.snapshot;
 //! assert!(after.find(None, "SALES").is_some());
 //! assert!(after.at(Version(0))?.find(None, "sales").is_none());
 //! # Ok::<(), lakebed_format::Error>(())
@@ -16,13 +16,14 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `frame`, `record`, `object` | what is stored |
+//! | `frame`, `record`, `write`, `object` | what is stored |
 //! | `snapshot`, `apply`, `contents` | the lake at a version, and what an action does to it |
 //! | `segment`, `checkpoint` | history in a form that opens fast |
-//! | `log` | finding the newest version, and adding one |
+//! | `log`, `commit` | finding the newest version, and adding one |
 
 mod apply;
 mod checkpoint;
+mod commit;
 mod contents;
 mod frame;
 mod log;
@@ -30,9 +31,14 @@ mod object;
 mod record;
 mod segment;
 mod snapshot;
+mod write;
 
-pub use contents::{FileEntry, HistoryEntry, TableView, Totals};
-pub use log::{Log, Proposal};
-pub use object::{DEFAULT_NAME, Kind, Object, ObjectId, TableDefinition, ViewDefinition};
-pub use record::{Action, RemovedFile, RowId, Version};
+pub use commit::{Committed, Proposal, Rebase};
+pub use contents::{FileEntry, HistoryEntry, Inlined, TableView, Totals};
+pub use log::Log;
+pub use object::{
+    BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, TableDefinition, ViewDefinition,
+};
+pub use record::{Action, RowId, Version};
 pub use snapshot::Snapshot;
+pub use write::{Deletion, Mark, RemovedFile, Write};

@@ -60,6 +60,30 @@ pub struct TableDefinition {
     /// The order of the rows in new files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sort: Vec<SortField>,
+    /// The primary key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<PrimaryKey>,
+    /// The Bloom filters of new files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bloom_filters: Vec<BloomFilter>,
+}
+
+/// The columns by which rows are found and replaced.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PrimaryKey {
+    /// They are flat and hold no NULL.
+    pub fields: Vec<FieldId>,
+    /// Whether every write keeps the keys unique, or only upserts do.
+    pub is_enforced: bool,
+}
+
+/// A named Bloom filter on one column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BloomFilter {
+    /// Unique within the table, letter case aside.
+    pub name: String,
+    /// The column.
+    pub field: FieldId,
 }
 
 /// A view's query.
@@ -115,8 +139,11 @@ impl TableDefinition {
 
     /// The partitioning of a file.
     pub fn spec(&self, id: SpecId) -> Result<&PartitionSpec> {
+        static TOMBSTONES: PartitionSpec =
+            PartitionSpec { id: SpecId::TOMBSTONES, fields: Vec::new(), buckets: None };
         self.specs
             .iter()
+            .chain([&TOMBSTONES])
             .find(|spec| spec.id == id)
             .ok_or_else(|| Error::corrupt(format!("the table has no partition spec {}", id.0)))
     }

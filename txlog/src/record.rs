@@ -1,13 +1,14 @@
 //! Commit records: the transactions of the log, and their actions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
-use lakebed_format::{DataFile, Error, FieldId, FileId, Id, Result, Sketch};
+use bytes::Bytes;
+use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::frame;
-use crate::{Object, ObjectId};
+use crate::frame::{self, Content};
+use crate::{Object, ObjectId, Write};
 
 /// The features beyond the base format that this release implements.
 const KNOWN_FEATURES: [&str; 0] = [];
@@ -42,33 +43,15 @@ pub enum Action {
     Alter(Object),
     /// Takes an object that holds no others out of the catalog.
     Drop(ObjectId),
-    /// Adds files to a table. Their rows get the next row ids, in order.
-    AddFiles {
-        /// The table.
-        table: ObjectId,
-        /// The files, which are durable.
-        files: Vec<DataFile>,
-        /// The distinct values in them.
-        sketches: BTreeMap<FieldId, Sketch>,
+    /// Changes the rows of a table.
+    Write(Write),
+    /// Notes how far an application has come. The transaction is void unless that is further than before.
+    Progress {
+        /// The application.
+        application: String,
+        /// The number of its batch.
+        sequence: u64,
     },
-    /// Takes live files out of a table.
-    RemoveFiles {
-        /// The table.
-        table: ObjectId,
-        /// The files.
-        files: Vec<RemovedFile>,
-    },
-}
-
-/// What the totals of a table lose with a file, so that replay need not look for its entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RemovedFile {
-    /// The file.
-    pub id: FileId,
-    /// Its rows.
-    pub rows: u64,
-    /// Its length.
-    pub size_bytes: u64,
 }
 
 /// What an implementation must know to read the lake, and to write it.
@@ -124,8 +107,40 @@ pub(crate) struct Needs {
     pub features: Features,
 }
 
+impl Transaction {
+    pub fn new(id: Id, version: Version, time_micros: i64, operation: &str, actions: Vec<Action>) -> Self {
+        let (operation, features) = (operation.to_owned(), Features::default());
+        Self { id, version, time_micros, user: None, operation, features, actions }
+    }
+
+    pub fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.actions
+            .iter()
+            .filter_map(|action| if let Action::Write(write) = action { Some(write) } else { None })
+    }
+}
+
 impl Record {
-    pub fn parse(body: &[u8]) -> Result<Self> {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let writes = self.transactions.iter().flat_map(Transaction::writes);
+        let attachment: Vec<Bytes> = writes.flat_map(Write::attachment).collect();
+        frame::encode(Content::Record, frame::to_json(self)?.as_bytes(), &attachment)
+    }
+
+    pub fn decode(body: &[u8], mut attachment: Bytes) -> Result<Self> {
+        let mut record = Self::parse(body)?;
+        for transaction in &mut record.transactions {
+            transaction.features.check_readable()?;
+            for action in &mut transaction.actions {
+                if let Action::Write(write) = action {
+                    write.take_attachment(&mut attachment)?;
+                }
+            }
+        }
+        Ok(record)
+    }
+
+    fn parse(body: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Outline {
             transactions: Vec<Needs>,

@@ -70,8 +70,21 @@ pub struct Snapshot {
     pub(crate) tables: BTreeMap<ObjectId, Arc<Contents>>,
     /// The version of the checkpoint that this was built on.
     pub(crate) base: Version,
-    /// The files that transactions since then have added or removed.
-    pub(crate) files_since_base: usize,
+    pub(crate) tail: Tail,
+    /// The last sequence number of each application.
+    pub(crate) applications: Arc<BTreeMap<String, u64>>,
+    /// Whether its version is a transaction that is still being prepared.
+    pub(crate) is_preview: bool,
+}
+
+/// What the transactions since the last checkpoint amount to.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tail {
+    pub records: usize,
+    /// Added or removed.
+    pub files: usize,
+    pub deletions: usize,
+    pub attached_bytes: usize,
 }
 
 impl Snapshot {
@@ -85,7 +98,9 @@ impl Snapshot {
             timeline: Shelf::default(),
             tables: BTreeMap::new(),
             base: Version::default(),
-            files_since_base: 0,
+            tail: Tail::default(),
+            applications: Arc::default(),
+            is_preview: false,
         }
     }
 
@@ -97,6 +112,11 @@ impl Snapshot {
     /// When that was committed, in microseconds since 1970.
     pub fn time_micros(&self) -> i64 {
         self.moment.time_micros
+    }
+
+    /// The greatest sequence number that `application` has committed. Going back in time does not lower it.
+    pub fn application_sequence(&self, application: &str) -> Option<u64> {
+        self.applications.get(application).copied()
     }
 
     /// The object with this id.

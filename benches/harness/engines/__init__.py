@@ -2,8 +2,11 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 TABLES = ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"]
 
@@ -48,9 +51,41 @@ class Engine:
         raise NotImplementedError
 
     def timed_load(self, source: Path, folder: Path) -> float:
-        start = time.perf_counter()
-        self.load(source, folder)
-        return time.perf_counter() - start
+        return timed(lambda: self.load(source, folder))[0]
+
+    def load_keyed(self, source: Path) -> None:
+        """Makes a table of `source`, which has the columns of orders, with the key `o_orderkey`."""
+        raise NotImplementedError
+
+    def upsert(self, batch: Path) -> float:
+        """The seconds that an upsert of a Parquet file's rows into that table takes."""
+        raise NotImplementedError
+
+    def total(self) -> tuple[float, Rows]:
+        """The seconds that its count and its sum of `o_totalprice` take, and those."""
+        raise NotImplementedError
+
+    def get(self, key: int) -> tuple[float, str]:
+        """The seconds that reading one whole row of it takes, and its `o_totalprice`."""
+        raise NotImplementedError
+
+    def commit_rows(self, count: int) -> tuple[list[float], int]:
+        """The seconds of each of so many one-row commits to a new table, and its rows afterwards."""
+        raise NotImplementedError
+
+
+TOTAL = "SELECT count(*), sum(o_totalprice) FROM t"
+T = TypeVar("T")
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def time_each(work: Callable[[int], object], count: int) -> list[float]:
+    return [timed(partial(work, number))[0] for number in range(count)]
 
 
 def as_text(rows: list[tuple[object, ...]]) -> Rows:

@@ -5,7 +5,7 @@ from pathlib import Path
 import deltalake
 import pyarrow.dataset
 
-from . import Engine
+from . import TOTAL, Engine, Rows, arrow, as_text, time_each, timed
 
 
 class Adapter(Engine):
@@ -15,3 +15,26 @@ class Adapter(Engine):
     def load(self, source: Path, folder: Path) -> None:
         rows = pyarrow.dataset.dataset(source).scanner().to_reader()
         deltalake.write_deltalake(folder, rows, writer_properties=deltalake.WriterProperties(compression="ZSTD"))
+
+    def load_keyed(self, source: Path) -> None:
+        self.load(source, self.setup.scratch)
+        self.table = deltalake.DeltaTable(self.setup.scratch)
+
+    def upsert(self, batch: Path) -> float:
+        rows, zstd = arrow.read(batch), deltalake.WriterProperties(compression="ZSTD")
+
+        def merge() -> object:
+            merger = self.table.merge(rows, "s.o_orderkey = t.o_orderkey", "s", "t", writer_properties=zstd)
+            return merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+        return timed(merge)[0]
+
+    def total(self) -> tuple[float, Rows]:
+        engine = deltalake.QueryBuilder().register("t", self.table)
+        seconds, result = timed(lambda: engine.execute(TOTAL).read_all())
+        return seconds, as_text([tuple(row.values()) for row in pyarrow.table(result).to_pylist()])
+
+    def commit_rows(self, count: int) -> tuple[list[float], int]:
+        table = deltalake.DeltaTable.create(self.setup.scratch, arrow.one_row(0).schema)
+        times = time_each(lambda number: deltalake.write_deltalake(table, arrow.one_row(number), mode="append"), count)
+        return times, int(table.to_pyarrow_dataset().count_rows())

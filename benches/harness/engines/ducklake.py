@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from . import Engine, Setup
+from . import TOTAL, Engine, Rows, Setup, as_text, time_each, timed
 
 
 class Adapter(Engine):
@@ -18,7 +18,31 @@ class Adapter(Engine):
     def version(self) -> str:
         return f"on DuckDB {duckdb.__version__}"
 
-    def load(self, source: Path, folder: Path) -> None:
+    def _attach(self, folder: Path) -> None:
         self.connection.execute(f"ATTACH 'ducklake:{folder}/catalog.ducklake' AS lake (DATA_PATH '{folder}/data')")
         self.connection.execute("CALL lake.set_option('parquet_compression', 'zstd')")
+
+    def load(self, source: Path, folder: Path) -> None:
+        self._attach(folder)
         self.connection.execute(f"CREATE TABLE lake.t AS FROM '{source}'; DETACH lake")
+
+    def load_keyed(self, source: Path) -> None:
+        self._attach(self.setup.scratch)
+        self.connection.execute(f"SET parquet_metadata_cache = true; USE lake; CREATE TABLE t AS FROM '{source}'")
+
+    def upsert(self, batch: Path) -> float:
+        self.connection.execute(f"CREATE OR REPLACE TEMP TABLE batch AS FROM '{batch}'")
+        merge = "MERGE INTO t USING batch USING (o_orderkey) WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT"
+        return timed(lambda: self.connection.execute(merge))[0]
+
+    def total(self) -> tuple[float, Rows]:
+        return timed(lambda: as_text(self.connection.execute(TOTAL).fetchall()))
+
+    def get(self, key: int) -> tuple[float, str]:
+        return timed(lambda: str(self.connection.execute(f"FROM t WHERE o_orderkey = {key}").fetchall()[0][3]))
+
+    def commit_rows(self, count: int) -> tuple[list[float], int]:
+        self._attach(self.setup.scratch)
+        self.connection.execute("USE lake; CREATE TABLE t (id BIGINT, note TEXT)")
+        times = time_each(lambda number: self.connection.execute(f"INSERT INTO t VALUES ({number}, 'one row')"), count)
+        return times, len(self.connection.execute("FROM t").fetchall())

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from queue import Queue
 
-from . import TABLES, Engine, Rows, Setup
+from . import TABLES, TOTAL, Engine, Rows, Setup
 
 
 class Shell:
@@ -79,3 +79,21 @@ class Adapter(Engine):
         self.shell.close()
         self.shell = self._open(folder)
         return self.shell.run(f"CREATE TABLE t AS SELECT * FROM read_parquet('{source}')")[0]
+
+    def load_keyed(self, source: Path) -> None:
+        self.shell.run(f"CREATE TABLE t PRIMARY KEY (o_orderkey) AS SELECT * FROM read_parquet('{source}')")
+
+    def upsert(self, batch: Path) -> float:
+        return self.shell.run(f"UPSERT INTO t SELECT * FROM read_parquet('{batch}')")[0]
+
+    def total(self) -> tuple[float, Rows]:
+        return self.shell.run(TOTAL)
+
+    def get(self, key: int) -> tuple[float, str]:
+        seconds, rows = self.shell.run(f"SELECT * FROM t WHERE o_orderkey = {key}")
+        return seconds, str(rows[0][3])
+
+    def commit_rows(self, count: int) -> tuple[list[float], int]:
+        self.shell.run("CREATE TABLE t (id BIGINT, note STRING)")
+        times = [self.shell.run(f"INSERT INTO t VALUES ({number}, 'one row')")[0] for number in range(count)]
+        return times, int(self.shell.run("SELECT count(id) FROM t")[1][0][0] or 0)

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 
 use super::{convert, mismatch, value_text};
 use crate::calendar::DAY_MICROS;
-use crate::{Error, Field, Result, Schema, Type};
+use crate::{Datum, Error, Field, Result, Schema, Type};
 
 /// Matches the columns of batches to a table's by name, and converts them.
 pub struct Conformer {
@@ -44,10 +44,10 @@ fn conform_column(field: &Field, to: &DataType, column: Option<&ArrayRef>, rows:
             check_no_time_lost(column, to)?;
             convert(column, to)?
         }
-        None if field.default.is_some() => {
+        None if field.default.is_some() && field.write_default.is_none() => {
             return Err(Error::invalid("it is missing, and only SQL computes its DEFAULT"));
         }
-        None => new_null_array(to, rows),
+        None => Datum::repeated(field.write_default.as_ref(), to, rows)?,
     };
     if !field.nullable && column.null_count() > 0 {
         return Err(Error::invalid("NULL in a NOT NULL column"));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use transform::Transform;
 
-use crate::{Datum, FieldId, Result, Schema, Type};
+use crate::{Datum, Field, FieldId, Schema, Type};
 
 /// One value for each of [`PartitionSpec::all_fields`].
 pub type PartitionValues = Vec<Option<Datum>>;
@@ -16,6 +16,11 @@ pub type PartitionValues = Vec<Option<Datum>>;
 /// The identity of a [`PartitionSpec`] within its table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SpecId(pub u32);
+
+impl SpecId {
+    /// Marks the files of tombstones, which have no partitions.
+    pub const TOMBSTONES: Self = Self(i32::MAX as u32);
+}
 
 /// One way in which a table's rows are divided among files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,27 +72,21 @@ impl PartitionSpec {
     }
 
     /// A file's partition as people write it: `region=eu/created_at_day=2024-01-15`.
-    pub fn partition_text(&self, schema: &Schema, values: &[Option<Datum>]) -> Result<String> {
+    pub fn partition_text(&self, schema: &Schema, values: &[Option<Datum>]) -> String {
         let parts = self.fields.iter().zip(values).map(|(field, value)| {
-            let source = schema.field_of(field.sources.first().copied().unwrap_or_default())?;
-            let suffix = match field.transform {
-                Transform::Identity => "",
-                Transform::Year => "_year",
-                Transform::Month => "_month",
-                Transform::Day => "_day",
-                Transform::Hour => "_hour",
-                Transform::Bucket(_) => "_bucket",
-                Transform::Truncate(_) => "_trunc",
-            };
+            // The column of an earlier spec may have been dropped since.
+            let id = field.sources.first().copied().unwrap_or_default();
+            let dropped = Field::new(format!("dropped_column_{}", id.0), Type::BigInt);
+            let source = schema.field_of(id).unwrap_or(&dropped);
             let text = match value.as_ref().map(|value| field.transform.value_text(&source.data_type, value))
             {
                 None => "NULL".to_owned(),
                 Some(text) if text == "NULL" => "%4EULL".to_owned(),
                 Some(text) => text.replace('%', "%25").replace('/', "%2F"),
             };
-            Ok(format!("{}{suffix}={text}", source.name))
+            format!("{}{}={text}", source.name, field.transform.suffix())
         });
-        Ok(parts.collect::<Result<Vec<_>>>()?.join("/"))
+        parts.collect::<Vec<_>>().join("/")
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns a predicate on columns into one on partition values.
 
-use crate::{Comparison, Condition, Datum, FieldId, PartitionField, Predicate, Schema, Transform, Type};
+use crate::{Comparison, Condition, Datum, PartitionField, Predicate, Schema, Transform, Type};
 
 /// Past this many combinations of key values, nearly every bucket is needed anyway.
 const MAX_BUCKET_KEYS: usize = 4096;
@@ -21,7 +21,7 @@ impl PartitionField {
             (Predicate::Or(parts), _) => Predicate::or(each(parts)),
             (Predicate::And(parts), [_]) => Predicate::and(each(parts)),
             (Predicate::And(parts), _) => {
-                Predicate::and(each(parts).into_iter().chain(self.project_keys(types, parts)))
+                Predicate::and(each(parts).into_iter().chain(self.project_keys(types, predicate)))
             }
             (Predicate::Test(id, condition), [source]) if *id == self.sources[0] => self
                 .project_condition(source, condition)
@@ -54,33 +54,10 @@ impl PartitionField {
         })
     }
 
-    /// For a bucket over several columns, where `parts` pin each of them to a few values.
-    fn project_keys(&self, types: &[&Type], parts: &[Predicate]) -> Option<Predicate> {
-        let mut keys: Vec<Vec<Option<Datum>>> = vec![Vec::new()];
-        for &source in &self.sources {
-            let values = parts.iter().find_map(|part| pinned_values(part, source))?;
-            if keys.len() * values.len() > MAX_BUCKET_KEYS {
-                return None;
-            }
-            let extended = |key: &Vec<_>| {
-                values.iter().map(|value| key.iter().chain([value]).cloned().collect()).collect::<Vec<_>>()
-            };
-            keys = keys.iter().flat_map(extended).collect();
-        }
+    /// For a bucket over several columns, where `predicate` pins each of them to a few values.
+    fn project_keys(&self, types: &[&Type], predicate: &Predicate) -> Option<Predicate> {
+        let keys = predicate.pinned(&self.sources, MAX_BUCKET_KEYS)?;
         let buckets = keys.into_iter().filter_map(|key| self.value(types.iter().copied().zip(key)));
         Some(Predicate::Test(self.id, Condition::any_of(buckets)))
-    }
-}
-
-fn pinned_values(predicate: &Predicate, column: FieldId) -> Option<Vec<Option<Datum>>> {
-    match predicate {
-        Predicate::Test(id, _) if *id != column => None,
-        Predicate::Test(_, Condition::IsNull) => Some(vec![None]),
-        Predicate::Test(_, Condition::Compare(Comparison::Equal, value)) => Some(vec![Some(value.clone())]),
-        Predicate::Test(_, Condition::In(values)) => Some(values.iter().cloned().map(Some).collect()),
-        Predicate::Or(parts) => {
-            Some(parts.iter().map(|part| pinned_values(part, column)).collect::<Option<Vec<_>>>()?.concat())
-        }
-        _ => None,
     }
 }

@@ -78,6 +78,19 @@ impl Transform {
         }
     }
 
+    /// What follows the column's name in that of a partition field.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Identity => "",
+            Self::Year => "_year",
+            Self::Month => "_month",
+            Self::Day => "_day",
+            Self::Hour => "_hour",
+            Self::Bucket(_) => "_bucket",
+            Self::Truncate(_) => "_trunc",
+        }
+    }
+
     /// A partition value as people write it: `2024-01` for a month.
     pub fn value_text(self, source: &Type, value: &Datum) -> String {
         match (self, value) {

@@ -5,6 +5,7 @@
 //! there on a row is accepted or not, and NULL needs no third truth value.
 
 mod bind;
+mod derive;
 mod filter;
 
 pub use filter::{Column, Filter, Literal, col};

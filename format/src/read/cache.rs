@@ -1,4 +1,4 @@
-//! Keeps recently used data files open. It holds mappings and footers, and no decoded value.
+//! Keeps recently used data files and key runs open. It holds mappings and footers, and no decoded value.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -6,49 +6,78 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::ParquetFile;
+use crate::key::{KeyRun, OpenRun};
 use crate::store::Store;
-use crate::{DataFile, FileId, Result, lock};
+use crate::{DataFile, Id, Location, Result, lock};
 
 /// Well below the operating system's limit on mappings.
 const MAX_FILES: usize = 8192;
-const MAX_METADATA_BYTES: usize = 64 << 20;
+const MAX_RUNS: usize = 512;
+const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// The open files of one lake. The oldest is closed first.
 pub struct FileCache {
     store: Arc<dyn Store>,
-    open: Mutex<OpenFiles>,
+    files: Mutex<Open<ParquetFile>>,
+    runs: Mutex<Open<OpenRun>>,
 }
 
-#[derive(Default)]
-struct OpenFiles {
-    by_id: HashMap<FileId, Arc<ParquetFile>>,
-    by_age: VecDeque<(FileId, usize)>,
-    metadata_bytes: usize,
+struct Open<T> {
+    by_id: HashMap<Id, Arc<T>>,
+    by_age: VecDeque<(Id, usize)>,
+    held_bytes: usize,
+    limit: usize,
+}
+
+impl<T> Open<T> {
+    fn new(limit: usize) -> Mutex<Self> {
+        Mutex::new(Self { by_id: HashMap::default(), by_age: VecDeque::new(), held_bytes: 0, limit })
+    }
+
+    fn insert(&mut self, id: Id, opened: &Arc<T>, bytes: usize) {
+        if self.by_id.insert(id, opened.clone()).is_none() {
+            self.by_age.push_back((id, bytes));
+            self.held_bytes += bytes;
+        }
+        while (self.by_age.len() > self.limit || self.held_bytes > MAX_HELD_BYTES)
+            && let Some((oldest, bytes)) = self.by_age.pop_front()
+        {
+            self.by_id.remove(&oldest);
+            self.held_bytes -= bytes;
+        }
+    }
+}
+
+fn attached_bytes(location: &Location) -> usize {
+    if let Location::Attached(bytes) = location { bytes.len() } else { 0 }
 }
 
 impl FileCache {
     /// An empty cache over `store`.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, open: Mutex::default() }
+        Self { store, files: Open::new(MAX_FILES), runs: Open::new(MAX_RUNS) }
     }
 
     /// The open `file`.
     pub fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
-        if let Some(open) = lock(&self.open).by_id.get(&file.id) {
+        if let Some(open) = lock(&self.files).by_id.get(&file.id.0) {
             return Ok(open.clone());
         }
         let opened = Arc::new(ParquetFile::open(&*self.store, file)?);
-        let bytes = opened.metadata_bytes();
-        let mut open = lock(&self.open);
-        if open.by_id.insert(file.id, opened.clone()).is_none() {
-            open.by_age.push_back((file.id, bytes));
-            open.metadata_bytes += bytes;
+        let bytes = opened.metadata_bytes() + attached_bytes(&file.location);
+        lock(&self.files).insert(file.id.0, &opened, bytes);
+        Ok(opened)
+    }
+
+    /// The open `run`.
+    pub fn open_run(&self, run: &KeyRun) -> Result<Arc<OpenRun>> {
+        if let Some(open) = lock(&self.runs).by_id.get(&run.id.0) {
+            return Ok(open.clone());
         }
-        while (open.by_age.len() > MAX_FILES || open.metadata_bytes > MAX_METADATA_BYTES)
-            && let Some((oldest, bytes)) = open.by_age.pop_front()
-        {
-            open.by_id.remove(&oldest);
-            open.metadata_bytes -= bytes;
+        let opened = OpenRun::open(&*self.store, run)?;
+        // One that is in memory already opens at once.
+        if attached_bytes(&run.location) == 0 {
+            lock(&self.runs).insert(run.id.0, &opened, size_of_val(opened.files()));
         }
         Ok(opened)
     }

@@ -1,8 +1,10 @@
 //! Opens Parquet files, ours and others': their columns, their pages and what their statistics
 //! rule out. Decoding the pages is the scan's job.
 
+mod bloom;
 mod cache;
 mod chunks;
+mod evolve;
 mod prune;
 
 use std::path::Path;
@@ -22,7 +24,6 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 pub use cache::FileCache;
 
-use crate::checksum::VerifiedSource;
 use crate::store::{Source, Store, open_outside_file};
 use crate::{BATCH_ROWS, DataFile, Error, ErrorKind, Field, Result, Type, contain_panic, same_name};
 use chunks::Chunks;
@@ -51,8 +52,8 @@ pub struct StoredColumn {
 impl ParquetFile {
     /// Opens a file of a lake. Every read is checked against its checksums.
     pub fn open(store: &dyn Store, file: &DataFile) -> Result<Self> {
-        let source = VerifiedSource::new(store.open(&file.path)?, file.size_bytes, file.checksums);
-        Self::new(file.path.clone(), Arc::new(source.map_err(|error| error.within(&file.path))?), true)
+        let source = file.location.open(store, file.size_bytes, file.checksums)?;
+        Self::new(file.location.to_string(), Arc::new(source), true)
     }
 
     /// Opens a file that someone else wrote.
@@ -105,7 +106,7 @@ impl ParquetFile {
         fields.collect::<Result<_>>().map_err(|error| error.within(&self.name))
     }
 
-    /// Finds a column. One that the file lacks is all NULL.
+    /// Finds a column, unless the file lacks it.
     pub fn column(&self, field: &Field) -> Option<StoredColumn> {
         let schema = self.metadata.parquet_schema();
         let roots = || schema.root_schema().get_fields().iter().map(|root| root.get_basic_info());

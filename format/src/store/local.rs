@@ -1,7 +1,7 @@
 //! A lake in a folder of a local file system.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
@@ -10,11 +10,14 @@ use std::thread::JoinHandle;
 
 use bytes::Bytes;
 
-use super::{Put, Source, Store, Upload, check_range};
+use super::{Put, Source, Store, Turn, Upload, check_range};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 
 /// After this much of an upload the disk is set to work, so that the last sync has little to wait for.
 const WRITE_BEHIND_BYTES: usize = 8 << 20;
+
+/// The folder of the empty files whose locks are the turns.
+const TURNS: &str = "turns";
 
 /// A [`Store`] in a local folder. Its file system must have hard links.
 #[derive(Debug)]
@@ -148,6 +151,22 @@ impl Store for LocalStore {
         if_exists(fs::remove_file(&path))
             .map(drop)
             .map_err(|cause| Error::io("delete", path.display(), &cause))
+    }
+
+    fn take_turn(&self, name: &str) -> Option<Turn> {
+        let folder = self.root.join(TURNS);
+        let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(name)));
+        match file.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
+            Ok(file) => Some(Box::new(file)),
+            Err(TryLockError::WouldBlock) => None,
+            // Without locks there are no turns to wait for.
+            Err(TryLockError::Error(_)) => Some(Box::new(())),
+        }
+    }
+
+    fn is_turn_taken(&self, name: &str) -> bool {
+        File::open(self.root.join(TURNS).join(name))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }
 

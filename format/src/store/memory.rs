@@ -1,11 +1,11 @@
 //! A store in memory for tests, which fails on request and forgets what was not synced.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-use super::{Put, Source, Store, Upload};
+use super::{Put, Source, Store, Turn, Upload};
 use crate::{Environment, Error, ErrorKind, Result, SeededEnvironment, lock};
 
 /// What is asked of a [`MemoryStore`].
@@ -48,6 +48,7 @@ pub struct MemoryStore {
     files: Arc<Mutex<BTreeMap<String, StoredFile>>>,
     injector: Arc<Mutex<Injector>>,
     environment: Arc<SeededEnvironment>,
+    turns: Arc<Mutex<BTreeMap<String, Weak<()>>>>,
 }
 
 #[derive(Clone, Default)]
@@ -62,6 +63,7 @@ impl MemoryStore {
     pub fn new(seed: u64) -> Self {
         Self {
             files: Arc::default(),
+            turns: Arc::default(),
             injector: Arc::new(Mutex::new(Arc::new(|_, _| None))),
             environment: Arc::new(SeededEnvironment::new(seed)),
         }
@@ -186,6 +188,19 @@ impl Store for MemoryStore {
 
     fn delete(&self, path: &str) -> Result<()> {
         self.attempt(Operation::Delete, path, |files, _| drop(files.remove(path)))
+    }
+
+    fn take_turn(&self, name: &str) -> Option<Turn> {
+        let (mut turns, turn) = (lock(&self.turns), Arc::new(()));
+        let holder = turns.entry(name.to_owned()).or_default();
+        (holder.strong_count() == 0).then(|| {
+            *holder = Arc::downgrade(&turn);
+            Box::new(turn) as Turn
+        })
+    }
+
+    fn is_turn_taken(&self, name: &str) -> bool {
+        lock(&self.turns).get(name).is_some_and(|holder| holder.strong_count() > 0)
     }
 }
 

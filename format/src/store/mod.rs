@@ -52,7 +52,17 @@ pub trait Store: Send + Sync {
 
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
+
+    /// Takes the turn called `name`, unless someone has it. Turns only make writers fair, and no
+    /// commit is safe because of one. A turn ends when it is dropped, or with its process.
+    fn take_turn(&self, name: &str) -> Option<Turn>;
+
+    /// Whether someone has the turn called `name`.
+    fn is_turn_taken(&self, name: &str) -> bool;
 }
+
+/// See [`Store::take_turn`].
+pub type Turn = Box<dyn Send + Sync>;
 
 /// A file that is being written.
 pub trait Upload: Send {

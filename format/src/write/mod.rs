@@ -34,6 +34,9 @@ const MAX_HELD_BYTES: usize = 384 << 20;
 /// Bounds a row group of wide rows, and with it every page.
 const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
 
+/// Each file has a footer, so a few rows in more partitions than this are no small write.
+const MAX_INLINED_FILES: usize = 1024;
+
 /// How a table wants its files.
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -49,6 +52,10 @@ pub struct Layout {
     pub target_file_bytes: u64,
     /// The most partitions, buckets aside, that one write may touch.
     pub max_partitions: usize,
+    /// The columns that get Bloom filters.
+    pub bloom_filters: Vec<FieldId>,
+    /// Rows that occupy at most this much in memory get no files of their own, and are attached.
+    pub max_inlined_bytes: usize,
 }
 
 /// Durable files that no commit names yet.
@@ -67,6 +74,7 @@ struct Shared {
     arrow: SchemaRef,
     resources: Resources,
     row_group_bytes: usize,
+    is_inlining: bool,
     sketches: Mutex<BTreeMap<FieldId, Sketch>>,
     /// Removed if the write does not finish.
     created_paths: Mutex<Vec<String>>,
@@ -87,6 +95,7 @@ pub struct Writer {
     partitions: Vec<Partition>,
     held: Vec<RecordBatch>,
     held_bytes: usize,
+    given_bytes: usize,
     max_held_bytes: usize,
     reservation: Reservation,
     spill: SpillFile,
@@ -121,11 +130,13 @@ impl Writer {
             partitions: Vec::new(),
             held: Vec::new(),
             held_bytes: 0,
+            given_bytes: 0,
             reservation: resources.memory.reserve("a write"),
             spill: SpillFile::default(),
             failure: None,
             shared: Shared {
                 row_group_bytes: (limit / 16 / at_once).clamp(PIECE_BYTES, MAX_ROW_GROUP_BYTES),
+                is_inlining: false,
                 store,
                 layout,
                 arrow,
@@ -148,21 +159,31 @@ impl Writer {
     /// Writes what is left, and makes all files durable.
     pub fn finish(mut self) -> Result<Written> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        self.flush(true)?;
+        if self.max_held_bytes == 0 {
+            self.shared.is_inlining = self.is_small();
+            self.partitions.iter_mut().try_for_each(|partition| partition.roller.close_file(&self.shared))?;
+        } else {
+            self.flush(true)?;
+        }
         let mut files: Vec<DataFile> =
             self.partitions.drain(..).flat_map(|partition| partition.roller.into_files()).collect();
         files.sort_by(|a, b| a.partition.cmp(&b.partition));
-        if !files.is_empty() {
+        if files.iter().any(|file| !file.location.is_inlined()) {
             self.shared.store.sync_folder(&self.shared.layout.folder)?;
         }
         lock(&self.shared.created_paths).clear();
         Ok(Written { files, sketches: std::mem::take(&mut lock(&self.shared.sketches)) })
     }
 
+    fn is_small(&self) -> bool {
+        self.given_bytes <= self.shared.layout.max_inlined_bytes && self.partitions.len() <= MAX_INLINED_FILES
+    }
+
     fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
         self.shared.resources.cancellation.check()?;
         let batch = self.conformer.conform(batch)?;
         let batch = RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect())?;
+        self.given_bytes = self.given_bytes.saturating_add(batch_bytes(&batch));
         if self.max_held_bytes == 0 {
             // One partition in no order: rows go straight into the next row group.
             if self.partitions.is_empty() {
@@ -190,6 +211,7 @@ impl Writer {
                     .zip(partitions)
                     .for_each(|(row, partition)| self.partitions[partition as usize].held.push((batch, row)));
             }
+            self.shared.is_inlining = is_last && self.is_small();
             let encode = |order: &KeyEncoder| {
                 held.par_iter().map(|batch| order.encode(batch.columns())).collect::<Result<Vec<_>>>()
             };

@@ -7,6 +7,9 @@ use super::{Shared, batch_bytes};
 use crate::memory::Reservation;
 use crate::{DataFile, PartitionValues, ROW_GROUP_ROWS, Result};
 
+/// Positions have 32 bits.
+const MAX_FILE_ROWS: u64 = 1 << 31;
+
 pub(super) struct Roller {
     partition: PartitionValues,
     pending: Vec<RecordBatch>,
@@ -78,7 +81,7 @@ impl Roller {
         file.write_row_group(shared, &std::mem::take(&mut self.pending))?;
         self.expansion = self.pending_bytes as f64 / (file.size_bytes() - before).max(1) as f64;
         (self.pending_rows, self.pending_bytes, self.reservation) = (0, 0, None);
-        if file.size_bytes() >= shared.layout.target_file_bytes / 16 * 15 {
+        if file.size_bytes() >= shared.layout.target_file_bytes / 16 * 15 || file.rows() >= MAX_FILE_ROWS {
             self.close_file(shared)?;
         }
         Ok(())

@@ -13,7 +13,9 @@ pub fn hash_word(hash: u64, word: u64) -> u64 {
     let round = |state: u64, multiplier: u32| {
         (u64::from(state as u32) * u64::from(multiplier)) ^ state.rotate_left(32)
     };
-    round(round(round(hash ^ word, FIRST), SECOND), FIRST)
+    let state = round(round(round(hash ^ word, FIRST), SECOND), FIRST);
+    // The top of a product follows the top of its factor too closely.
+    state ^ state << 32
 }
 
 /// Mixes each of `words` into the hash in the same place.
@@ -33,7 +35,8 @@ fn avx2(hashes: &mut [u64], words: &[u64]) -> usize {
     };
     for (hashes, words) in hashes.as_chunks_mut::<4>().0.iter_mut().zip(words.as_chunks::<4>().0) {
         let state = round(round(_mm256_xor_si256(load(hashes), load(words)), first), second);
-        store(hashes, round(state, first));
+        let state = round(state, first);
+        store(hashes, _mm256_xor_si256(state, _mm256_slli_epi64::<32>(state)));
     }
     words.len() / 4 * 4
 }

@@ -4,11 +4,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::new_null_array;
-use arrow::datatypes::DataType;
-use lakebed_format::convert::{check_no_time_lost, convert};
 use lakebed_format::read::{ParquetFile, StoredColumn};
-use lakebed_format::{BATCH_ROWS, Error, Result};
+use lakebed_format::{BATCH_ROWS, Datum, Error, Result};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::ScanColumn;
@@ -31,7 +28,7 @@ enum Pages {
         file: Arc<ParquetFile>,
         group: usize,
         column: StoredColumn,
-        data_type: DataType,
+        wanted: Box<ScanColumn>,
         reader: Option<Box<ParquetRecordBatchReader>>,
     },
     Missing,
@@ -39,9 +36,11 @@ enum Pages {
 
 impl ColumnReader {
     pub fn open(file: &Arc<ParquetFile>, group: usize, wanted: &ScanColumn) -> Result<Self> {
-        let nulls = |rows| Vector::Constant(new_null_array(&wanted.data_type, 1), rows);
+        let constant =
+            |value, rows| Datum::repeated(value, &wanted.data_type, 1).map(|one| Vector::Constant(one, rows));
         let Some(column) = file.column(&wanted.field) else {
-            return Ok(Self { pages: Pages::Missing, current: nulls(file.group_rows(group)), start: 0 });
+            let current = constant(wanted.field.initial_default.as_ref(), file.group_rows(group))?;
+            return Ok(Self { pages: Pages::Missing, current, start: 0 });
         };
         let pages =
             match column.leaf.filter(|&leaf| ChunkDecoder::knows(file.chunk(group, leaf), &wanted.data_type))
@@ -51,11 +50,11 @@ impl ColumnReader {
                     file: file.clone(),
                     group,
                     column,
-                    data_type: wanted.data_type.clone(),
+                    wanted: Box::new(wanted.clone()),
                     reader: None,
                 },
             };
-        Ok(Self { pages, current: nulls(0), start: 0 })
+        Ok(Self { pages, current: Vector::unused(0), start: 0 })
     }
 
     pub fn read(&mut self, mut rows: Range<usize>) -> Result<Vector> {
@@ -80,15 +79,14 @@ impl ColumnReader {
         match &mut self.pages {
             Pages::Ours(decoder) => decoder.page_at(wanted),
             Pages::Missing => Ok(None),
-            Pages::Library { file, group, column, data_type, reader } => {
+            Pages::Library { file, group, column, wanted: target, reader } => {
                 if reader.is_none() || wanted - next > MAX_DISCARDED_ROWS {
                     (*reader, next) = (Some(Box::new(file.arrow_reader(*group, *column, wanted)?)), wanted);
                 }
                 let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose()? else {
                     return Ok(None);
                 };
-                check_no_time_lost(batch.column(0), data_type)?;
-                Ok(Some((next, Vector::Flat(convert(batch.column(0), data_type)?))))
+                Ok(Some((next, Vector::Flat(file.adapt(batch.column(0), &target.field, &target.data_type)?))))
             }
         }
     }

@@ -5,14 +5,15 @@ mod column;
 mod decode;
 mod filter;
 mod reader;
+mod split;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::DataType;
-use lakebed_format::read::{FileCache, ParquetFile};
-use lakebed_format::{Comparison, Condition, DataFile, Datum, Field, Predicate, ROW_GROUP_ROWS, Result};
+use lakebed_format::{Comparison, Condition, Datum, Field, Predicate, Result};
+
+pub use split::{LakeFile, Selection, Split};
 
 use crate::context::Context;
 use crate::expr::{Conjuncts, Expr};
@@ -20,64 +21,6 @@ use crate::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::Batch;
-
-/// A part of a file: the row groups that start within a range of its rows.
-#[derive(Clone)]
-pub struct Split {
-    file: SplitFile,
-    rows: Range<u64>,
-    bucket: Option<u32>,
-}
-
-#[derive(Clone)]
-enum SplitFile {
-    Lake(Arc<FileCache>, Arc<DataFile>),
-    Open(Arc<ParquetFile>),
-}
-
-impl Split {
-    /// Divides a lake's file without opening it, into splits of `groups` full row groups.
-    pub fn of_data_file(
-        cache: &Arc<FileCache>,
-        file: &Arc<DataFile>,
-        groups: u64,
-    ) -> impl Iterator<Item = Self> {
-        let step = groups.max(1).saturating_mul(ROW_GROUP_ROWS as u64);
-        let split = move |start: u64| Self {
-            file: SplitFile::Lake(cache.clone(), file.clone()),
-            rows: start..file.rows.min(start.saturating_add(step)),
-            bucket: None,
-        };
-        (0..file.rows).step_by(step as usize).map(split)
-    }
-
-    /// One split for each row group of an open file.
-    pub fn of_open_file(file: &Arc<ParquetFile>) -> impl Iterator<Item = Self> {
-        let split = |group: &[u64]| Self {
-            file: SplitFile::Open(file.clone()),
-            rows: group[0]..group[1],
-            bucket: None,
-        };
-        file.group_starts().windows(2).map(split).filter(|split| !split.rows.is_empty())
-    }
-
-    /// About how many rows it has.
-    pub fn rows(&self) -> u64 {
-        self.rows.end - self.rows.start
-    }
-
-    /// Notes the bucket of its file.
-    pub fn in_bucket(self, bucket: Option<u32>) -> Self {
-        Self { bucket, ..self }
-    }
-
-    fn open(&self) -> Result<Arc<ParquetFile>> {
-        match &self.file {
-            SplitFile::Lake(cache, file) => cache.open(file),
-            SplitFile::Open(file) => Ok(file.clone()),
-        }
-    }
-}
 
 /// A column that a scan reads.
 #[derive(Clone, Debug)]
@@ -93,7 +36,7 @@ pub struct ScanColumn {
 pub struct ScanMetrics {
     /// Row groups of which some page was considered.
     pub row_groups_read: AtomicU64,
-    /// Row groups that their statistics ruled out.
+    /// Row groups that their statistics or Bloom filters ruled out.
     pub row_groups_pruned: AtomicU64,
     /// Pages of the tested columns that the page index ruled out.
     pub pages_pruned: AtomicU64,
@@ -205,7 +148,7 @@ impl Operator for ScanOperator {
             if scan.outputs.is_empty() && scan.filter.parts.is_empty() {
                 // The log knows how many rows there are.
                 return Ok(Box::new(
-                    Batch { columns: Vec::new(), rows: split.rows() as usize }.into_slices().map(Ok),
+                    Batch { columns: Vec::new(), rows: split.selected_rows() as usize }.into_slices().map(Ok),
                 ));
             }
             Ok(Box::new(scan.read(split)?))

@@ -4,18 +4,21 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use arrow::array::Int64Array;
+use lakebed_format::convert::native_values;
 use lakebed_format::read::ParquetFile;
-use lakebed_format::{BATCH_ROWS, ErrorKind, Result, contain_panic};
+use lakebed_format::{BATCH_ROWS, ErrorKind, FieldId, Positions, Result, contain_panic, lineage};
 
 use super::column::ColumnReader;
 use super::filter::CodeFilter;
-use super::{Scan, Split};
+use super::{Scan, Selection, Split};
 use crate::expr::narrow_mask;
 use crate::vector::{Batch, Mask, Vector};
 
 pub(super) struct SplitReader {
     scan: Arc<Scan>,
     file: Arc<ParquetFile>,
+    split: Split,
     groups: Range<usize>,
     group: usize,
     windows: std::vec::IntoIter<Range<usize>>,
@@ -29,22 +32,66 @@ impl SplitReader {
     pub fn new(scan: Arc<Scan>, split: &Split) -> Result<Self> {
         let file = split.open()?;
         let starts = &file.group_starts()[..file.group_starts().len() - 1];
-        let groups = starts.partition_point(|&start| start < split.rows.start)
-            ..starts.partition_point(|&start| start < split.rows.end);
+        let first = match only_rows(split) {
+            Some(_) => starts.partition_point(|&start| start <= split.rows.start).saturating_sub(1),
+            None => starts.partition_point(|&start| start < split.rows.start),
+        };
+        let groups = first..starts.partition_point(|&start| start < split.rows.end);
         let parts = scan
             .filter
             .parts
             .iter()
             .map(|part| (part.columns().into_iter().collect(), CodeFilter::default()))
             .collect();
-        Ok(Self { scan, file, groups, group: 0, windows: Vec::new().into_iter(), readers: Vec::new(), parts })
+        Ok(Self {
+            scan,
+            file,
+            split: split.clone(),
+            groups,
+            group: 0,
+            windows: Vec::new().into_iter(),
+            readers: Vec::new(),
+            parts,
+        })
     }
 
     fn enter_group(&mut self, group: usize) -> Result<()> {
+        let windows = match only_rows(&self.split) {
+            Some(positions) => self.windows_around(group, positions),
+            None => self.matching_windows(group)?,
+        };
+        self.windows = windows.into_iter();
+        self.readers = self.scan.columns.iter().map(|_| None).collect();
+        self.group = group;
+        Ok(())
+    }
+
+    /// From the first to the last of `positions` in each page's worth of rows.
+    fn windows_around(&self, group: usize, positions: &Positions) -> Vec<Range<usize>> {
+        let (start, end) = (self.file.group_starts()[group], self.file.group_starts()[group + 1]);
+        let mut windows: Vec<Range<usize>> = Vec::new();
+        for position in
+            positions.range(start.max(self.split.rows.start) as u32..end.min(self.split.rows.end) as u32)
+        {
+            let row = (u64::from(position) - start) as usize;
+            match windows.last_mut() {
+                Some(last) if last.start / BATCH_ROWS == row / BATCH_ROWS => last.end = row + 1,
+                _ => windows.push(row..row + 1),
+            }
+        }
+        self.scan.metrics.row_groups_read.fetch_add(windows.len().min(1) as u64, Ordering::Relaxed);
+        windows
+    }
+
+    fn matching_windows(&self, group: usize) -> Result<Vec<Range<usize>>> {
         let Scan { pruning, pruning_fields, metrics, .. } = &*self.scan;
-        if !self.file.group_may_match(group, pruning, pruning_fields) {
+        if !self.file.group_may_match(group, pruning, pruning_fields)
+            || !contain_panic(ErrorKind::Corrupt, || {
+                self.file.group_may_hold(group, pruning, pruning_fields)
+            })?
+        {
             metrics.row_groups_pruned.fetch_add(1, Ordering::Relaxed);
-            return Ok(());
+            return Ok(Vec::new());
         }
         let (ranges, pages_pruned) = self.file.matching_rows(group, pruning, pruning_fields)?;
         metrics.row_groups_read.fetch_add(1, Ordering::Relaxed);
@@ -52,16 +99,18 @@ impl SplitReader {
         let windows = |rows: Range<usize>| {
             rows.clone().step_by(BATCH_ROWS).map(move |start| start..rows.end.min(start + BATCH_ROWS))
         };
-        self.windows = ranges.into_iter().flat_map(windows).collect::<Vec<_>>().into_iter();
-        self.readers = self.scan.columns.iter().map(|_| None).collect();
-        self.group = group;
-        Ok(())
+        Ok(ranges.into_iter().flat_map(windows).collect())
     }
 
     fn read_window(&mut self, window: Range<usize>) -> Result<Batch> {
-        let Self { scan, file, group, readers, parts, .. } = self;
-        let rows = window.len();
-        scan.metrics.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
+        let Self { scan, file, split, group, readers, parts, .. } = self;
+        let (rows, first_position) = (window.len(), file.group_starts()[*group] + window.start as u64);
+        let selected = selected(split, first_position, rows);
+        let selected_rows = selected.count();
+        if selected_rows == 0 {
+            return Ok(Batch { columns: Vec::new(), rows: 0 });
+        }
+        scan.metrics.rows_read.fetch_add(selected_rows as u64, Ordering::Relaxed);
         let mut batch = Batch { columns: vec![Vector::unused(rows); scan.columns.len()], rows };
         let mut loaded: Vec<Option<Result<()>>> = vec![None; scan.columns.len()];
         let mut load = |batch: &mut Batch, column: usize| {
@@ -69,7 +118,9 @@ impl SplitReader {
                 let reader = readers[column]
                     .take()
                     .map_or_else(|| ColumnReader::open(file, *group, &scan.columns[column]), Ok)?;
-                batch.columns[column] = readers[column].insert(reader).read(window.clone())?;
+                let stored = readers[column].insert(reader).read(window.clone())?;
+                batch.columns[column] =
+                    with_lineage(stored, scan.columns[column].field.id, split, first_position)?;
                 Ok(())
             };
             let place = || format!("{}, column {}", file.name(), scan.columns[column].field.name);
@@ -79,7 +130,7 @@ impl SplitReader {
                 })
                 .clone()
         };
-        let mask = scan.filter.apply(Mask::all(rows), |part, mask| {
+        let mask = scan.filter.apply(selected, |part, mask| {
             let (condition, (columns, codes)) = (&scan.filter.parts[part], &mut parts[part]);
             columns.iter().try_for_each(|&column| load(&mut batch, column))?;
             match columns[..] {
@@ -96,6 +147,42 @@ impl SplitReader {
         };
         Ok(Batch { columns: scan.outputs.iter().map(output).collect::<Result<_>>()?, rows: count })
     }
+}
+
+fn only_rows(split: &Split) -> Option<&Positions> {
+    if let Selection::Only(positions) = &split.lake_file()?.selection { Some(positions) } else { None }
+}
+
+/// Which of `rows` rows from `first_position` on the scan may return.
+fn selected(split: &Split, first_position: u64, rows: usize) -> Mask {
+    let (mut mask, range) = (Mask::all(rows), first_position as u32..(first_position + rows as u64) as u32);
+    match split.lake_file().map(|file| &file.selection) {
+        None => {}
+        Some(Selection::AllBut(deleted)) => deleted.flip(range, &mut mask.words),
+        Some(Selection::Only(positions)) => {
+            mask.words.fill(0);
+            for bit in positions.range(range.clone()).map(|position| (position - range.start) as usize) {
+                mask.words[bit / 64] |= 1 << (bit % 64);
+            }
+        }
+    }
+    mask
+}
+
+/// Fills in what a column of lineage leaves to the file's entry.
+fn with_lineage(stored: Vector, field: FieldId, split: &Split, first_position: u64) -> Result<Vector> {
+    let (first, step) = match (field, split.lake_file()) {
+        (lineage::ROW_ID | lineage::ADDRESS, Some(file)) => (file.first_row_id + first_position, 1),
+        (lineage::CHANGED, Some(file)) => (file.changed, 0),
+        _ => return Ok(stored),
+    };
+    let Some(nulls) = stored.nulls() else { return Ok(stored) };
+    let mut values: Vec<i64> = (0..stored.rows() as u64).map(|row| (first + step * row) as i64).collect();
+    if nulls.null_count() < nulls.len() {
+        let known = native_values::<i64>(&stored.flat()?);
+        nulls.valid_indices().for_each(|row| values[row] = known[row]);
+    }
+    Ok(Vector::Flat(Arc::new(Int64Array::from(values))))
 }
 
 impl Iterator for SplitReader {

@@ -16,6 +16,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::alias::AliasGenerator;
 use datafusion_common::config::ConfigOptions;
+use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, TableReference};
 use datafusion_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion_expr::registry::FunctionRegistry;
@@ -37,7 +38,7 @@ use crate::error::{IntoOurs, external};
 use crate::functions::{FUNCTIONS, apply};
 use crate::lower::Lowering;
 use crate::session::Session;
-use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
+use crate::sources::Candidates;
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -52,6 +53,9 @@ pub(crate) struct Scope {
     pub config: Arc<ConfigOptions>,
     pub context: Context,
     pub parameters: Arc<[ArrayRef]>,
+    /// What the hints in the query of an UPDATE, DELETE or MERGE stand for.
+    pub candidates: Candidates,
+    pub merge_source: Option<RecordBatch>,
     /// The views that are being expanded.
     view_depth: usize,
     aliases: Arc<AliasGenerator>,
@@ -79,9 +83,16 @@ impl Scope {
             context: Context::new(session.settings.resources.clone())
                 .with_progress(session.monitor.progress.clone()),
             parameters: session.parameters.clone(),
+            candidates: Candidates::All,
+            merge_source: None,
             view_depth: 0,
             aliases: Arc::default(),
         })
+    }
+
+    /// The same scope over another state of the lake.
+    pub fn at(&self, snapshot: &Snapshot) -> Self {
+        Self { snapshot: snapshot.clone(), ..self.clone() }
     }
 
     /// The full name of a catalog (1 level), a schema (2) or something in a schema (3).
@@ -192,7 +203,7 @@ impl Scope {
         }
     }
 
-    fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+    pub fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let plan = plan
             .resolve_lambda_variables()
             .and_then(|plan| rewrite::rewrite(plan.data))

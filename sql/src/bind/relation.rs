@@ -17,6 +17,7 @@ use lakebed_txlog::{Kind, ViewDefinition};
 use super::Shared;
 use crate::error::{IntoOurs, external, too_deep};
 use crate::sources::{self, Arguments, Relation, Source};
+use crate::syntax::compose::{SOURCE_HINT, TARGET_HINT};
 use crate::syntax::{BUCKET_HINT, parse_query};
 
 /// Views and CTEs that each use the one before twice double the plan at every step.
@@ -131,6 +132,10 @@ impl Shared {
         version: Option<&TableVersion>,
         hints: &[ast::Expr],
     ) -> Result<LogicalPlan> {
+        let is_hinted = |hint: &str| matches!(hints, [ast::Expr::Identifier(name)] if name.value == hint);
+        if let (Some(rows), true) = (&self.scope.merge_source, is_hinted(SOURCE_HINT)) {
+            return self.scan(TableReference::bare(path.concat()), Relation::Rows(rows.clone()));
+        }
         let name = self.scope.name(path, 3);
         let [catalog, schema, last] = name.parts() else {
             return Err(Error::invalid(format!("'{name}' is no name of a table")));
@@ -163,7 +168,9 @@ impl Shared {
                 .and_then(LogicalPlanBuilder::build)
                 .ours();
         }
-        self.scan(reference, Relation::Table { table: self.table(&name, version)?, buckets: buckets(hints)? })
+        let target = is_hinted(TARGET_HINT).then(|| self.scope.candidates.clone());
+        let buckets = if target.is_some() { None } else { buckets(hints)? };
+        self.scan(reference, Relation::Table { table: self.table(&name, version)?, buckets, target })
     }
 
     fn table(&self, name: &Name, version: Option<&TableVersion>) -> Result<Table> {

@@ -3,18 +3,22 @@
 mod join_order;
 mod selectivity;
 
+use std::cell::Cell;
+
 use datafusion_common::{DFSchema, JoinType};
 use datafusion_expr::{Expr, Join, LogicalPlan, TableScan};
 use lakebed_format::{ColumnStats, Datum};
 
 pub(crate) use join_order::order_joins;
 
-use crate::sources::{Relation, Source};
+use crate::sources::{Candidates, Relation, Source};
 
 /// The rows of what nothing is known of.
 const UNKNOWN_ROWS: f64 = 1000.0;
 /// The bounds of a column come from this many of its table's files.
 const SAMPLED_FILES: usize = 64;
+/// They are picked from about this many.
+const LISTED_FILES: u64 = 4096;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Estimate {
@@ -124,6 +128,7 @@ impl Estimate {
         };
         let relation = scan.source.downcast_ref::<Source>().map(|source| &source.relation);
         let rows = match relation {
+            Some(Relation::Table { target: Some(Candidates::Only(rows)), .. }) => rows.count() as f64,
             Some(Relation::Table { table, .. }) => {
                 table.totals().map_or(UNKNOWN_ROWS, |totals| totals.rows as f64)
             }
@@ -144,7 +149,10 @@ impl Estimate {
             let files = if tested.is_empty() {
                 Vec::new()
             } else {
-                table.view().files(|_, _| true).unwrap_or_default()
+                // Of a table with many segments of files, one in so many is read.
+                let (step, seen) =
+                    (1 + table.totals().map_or(0, |totals| totals.files / LISTED_FILES), Cell::new(0));
+                table.view().files(|_, _| seen.replace(seen.get() + 1) % step == 0).unwrap_or_default()
             };
             for (position, (domain, field)) in
                 whole.columns.iter_mut().zip(table.schema().fields()).enumerate()

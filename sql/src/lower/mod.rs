@@ -26,6 +26,8 @@ use lakebed_format::sort::SortKey;
 use lakebed_format::{Error, Result};
 use lakebed_query::{self as query, Batch, Plan};
 
+pub(crate) use scan::exact_predicate;
+
 use crate::bind::Scope;
 use crate::error::IntoOurs;
 

@@ -43,6 +43,12 @@ impl Pruning<'_> {
         Predicate::and(conditions.iter().filter_map(|condition| self.filter(condition).bind(self.table).ok()))
     }
 
+    /// Accepts just those rows, if there is such a predicate.
+    pub fn exact_predicate(&self, conditions: &[Expr]) -> Option<Predicate> {
+        let exact = |condition| Some(self.filter(condition)).filter(Filter::is_exact)?.bind(self.table).ok();
+        conditions.iter().map(exact).collect::<Option<Vec<_>>>().map(Predicate::and)
+    }
+
     fn filter(&self, condition: &Expr) -> Filter {
         self.translate(condition).unwrap_or_else(Filter::opaque)
     }
@@ -51,7 +57,7 @@ impl Pruning<'_> {
     fn column(&self, expression: &Expr) -> Option<Column> {
         use DataType::*;
         if let Expr::Column(column) = expression {
-            return Some(col(&self.table.fields()[self.planned.index_of_column(column).ok()?].name));
+            return Some(col(&self.table.fields().get(self.planned.index_of_column(column).ok()?)?.name));
         }
         let (input, to) = cast_parts(expression)?;
         let keeps_values = match (&input.get_type(self.planned).ok()?, to) {

@@ -4,14 +4,45 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion_common::DFSchema;
-use datafusion_expr::TableScan;
+use datafusion_expr::{LogicalPlan, TableScan};
 use lakebed_format::{Error, Predicate, Result, Schema};
 use lakebed_query::{self as query, Plan, Scan, ScanColumn, Split};
+use lakebed_table::internal::Pruned;
 
 use super::pruning::Pruning;
 use super::{Lowering, listed, project};
 use crate::error::IntoOurs;
-use crate::sources::{Relation, Source, WorkSource};
+use crate::sources::{Candidates, Relation, Source, WorkSource, target_columns};
+
+fn describe(pruned: &Pruned) -> String {
+    let Pruned { files, is_by_key, by_key, by_partition, by_bucket, by_statistics } = pruned;
+    let reasons = match is_by_key {
+        true => "by the primary key index".to_owned(),
+        false => format!("by_partition={by_partition}, by_bucket={by_bucket}, by_statistics={by_statistics}"),
+    };
+    format!(
+        "files_read={}, files_pruned={} ({reasons})",
+        files.len(),
+        by_key + by_partition + by_bucket + by_statistics
+    )
+}
+
+/// If `plan` does nothing but filter one table, the predicate that accepts just the same rows.
+pub(crate) fn exact_predicate(plan: &LogicalPlan) -> Option<Predicate> {
+    match plan {
+        LogicalPlan::Projection(node) => exact_predicate(&node.input),
+        LogicalPlan::SubqueryAlias(node) => exact_predicate(&node.input),
+        LogicalPlan::TableScan(node) => {
+            let Relation::Table { table, .. } = &node.source.downcast_ref::<Source>()?.relation else {
+                return None;
+            };
+            let planned =
+                DFSchema::try_from_qualified_schema(node.table_name.clone(), &node.source.schema()).ok()?;
+            Pruning { table: table.schema(), planned: &planned }.exact_predicate(&node.filters)
+        }
+        _ => None,
+    }
+}
 
 impl Lowering<'_> {
     pub(super) fn scan(&self, node: &TableScan) -> Result<Plan> {
@@ -28,18 +59,19 @@ impl Lowering<'_> {
         let outputs =
             node.projection.clone().unwrap_or_else(|| (0..node.source.schema().fields().len()).collect());
         let whole = match &source.relation {
-            Relation::Table { table, buckets } => {
+            Relation::Table { table, buckets: None, target: None }
+                if outputs.is_empty() && node.filters.is_empty() =>
+            {
+                return Ok(Plan::bare_rows(table.totals()?.rows)
+                    .described(format!("{}; counted by the log", node.table_name)));
+            }
+            Relation::Table { table, buckets, target } => {
                 return self.parquet_scan(node, table.schema(), &outputs, |predicate| {
-                    let pruned = table.prune(predicate, buckets.as_deref())?;
-                    let detail = format!(
-                        "files_read={}, files_pruned={} (by_partition={}, by_bucket={}, by_statistics={})",
-                        pruned.files.len(),
-                        pruned.by_partition + pruned.by_bucket + pruned.by_statistics,
-                        pruned.by_partition,
-                        pruned.by_bucket,
-                        pruned.by_statistics
-                    );
-                    Ok((table.splits(&pruned.files, 1), detail))
+                    let pruned = match target {
+                        Some(Candidates::Only(rows)) => table.prune_to(rows),
+                        _ => table.prune(predicate, buckets.as_deref()),
+                    }?;
+                    Ok((table.splits(&pruned.files), describe(&pruned)))
                 });
             }
             Relation::Parquet(files) => {
@@ -78,7 +110,11 @@ impl Lowering<'_> {
         let predicate = Pruning { table, planned: &planned }.predicate(&node.filters);
         let (splits, files) = splits(&predicate)?;
         let columns = read.iter().map(|&position| ScanColumn {
-            field: table.fields()[position].clone(),
+            field: table
+                .fields()
+                .get(position)
+                .cloned()
+                .unwrap_or_else(|| target_columns()[position - table.fields().len()].clone()),
             data_type: arrow.field(position).data_type().clone(),
         });
         let outputs =

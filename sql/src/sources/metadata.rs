@@ -1,10 +1,12 @@
 //! `t$snapshots`, `t$history`, `t$partitions` and `t$files`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::array::{MapArray, MapBuilder, RecordBatch, StringViewBuilder};
 use lakebed_format::{Error, Result};
 use lakebed_table::{HistoryEntry, Table};
+use lakebed_txlog::{FileEntry, Mark};
 
 use super::Report;
 use crate::bind::Scope;
@@ -41,9 +43,10 @@ fn versions(table: &Table) -> Result<Report<(HistoryEntry, Option<u64>)>> {
     Ok(Report::of(history.into_iter().zip(parents)))
 }
 
-/// Iceberg's word where files changed, and else the statement's.
+/// Iceberg's word where rows changed, and else the statement's.
 fn operation(entry: &HistoryEntry) -> String {
-    match (entry.added.files, entry.removed.files) {
+    match (entry.added.rows, entry.removed.rows) {
+        _ if entry.marks.contains(&Mark::Rewrite) => "replace".to_owned(),
         (0, 0) => entry.operation.to_lowercase(),
         (_, 0) => "append".to_owned(),
         (0, _) => "delete".to_owned(),
@@ -68,44 +71,46 @@ fn summaries(versions: &[(HistoryEntry, Option<u64>)]) -> MapArray {
     maps.finish()
 }
 
+/// Each file with the number of its deleted rows.
+fn entries(table: &Table) -> Result<Vec<(Arc<FileEntry>, u64)>> {
+    let entries = table.view().files(|_, _| true)?;
+    let deleted = table.view().deleted(&entries.iter().map(|entry| entry.file.id).collect())?;
+    let counts: Vec<u64> =
+        entries.iter().map(|entry| deleted.get(&entry.file.id).map_or(0, |rows| rows.count())).collect();
+    Ok(entries.into_iter().zip(counts).collect())
+}
+
 fn files(table: &Table) -> Result<RecordBatch> {
-    let mut rows = Vec::new();
-    for entry in table.view().files(|_, _| true)? {
-        let spec = table.definition().spec(entry.file.spec)?;
-        rows.push((
-            spec.partition_text(table.schema(), &entry.file.partition)?,
-            spec.bucket_of(&entry.file.partition),
-            entry,
-        ));
-    }
-    Report::of(rows)
-        .text("file_path", |(.., entry)| entry.file.path.clone())
+    let row = |(entry, deleted): (Arc<FileEntry>, u64)| {
+        Ok((table.definition().spec(entry.file.spec)?, deleted, entry))
+    };
+    Report::of(entries(table)?.into_iter().map(row).collect::<Result<Vec<_>>>()?)
+        .text("file_path", |(.., entry)| entry.file.location.own_path().map(str::to_owned))
         .number("record_count", |(.., entry)| entry.file.rows)
-        .number("deleted_count", |_| 0)
+        .number("deleted_count", |(_, deleted, _)| *deleted)
         .number("file_size_in_bytes", |(.., entry)| entry.file.size_bytes)
-        .text("partition_value", |(partition, ..)| partition.clone())
-        .number("bucket", |(_, bucket, _)| bucket.map(u64::from))
+        .text("partition_value", |(spec, _, entry)| {
+            spec.partition_text(table.schema(), &entry.file.partition)
+        })
+        .number("bucket", |(spec, _, entry)| spec.bucket_of(&entry.file.partition).map(u64::from))
         .number("spec_id", |(.., entry)| u64::from(entry.file.spec.0))
         .number("snapshot_id", |(.., entry)| entry.added.0)
+        .flag("is_inlined", |(.., entry)| entry.file.location.is_inlined())
         .finish()
 }
 
 fn partitions(table: &Table) -> Result<RecordBatch> {
     // Rows, files, bytes and the last version, by spec and partition.
     let mut totals = BTreeMap::<_, [u64; 4]>::new();
-    for entry in table.view().files(|_, _| true)? {
+    for (entry, deleted) in entries(table)? {
         let spec = table.definition().spec(entry.file.spec)?;
         let [rows, files, bytes, version] =
             totals.entry((spec.id, entry.file.partition[..spec.fields.len()].to_vec())).or_default();
-        (*rows, *files, *bytes, *version) = (
-            *rows + entry.file.rows,
-            *files + 1,
-            *bytes + entry.file.size_bytes,
-            entry.added.0.max(*version),
-        );
+        (*rows, *files) = (*rows + entry.file.rows - deleted, *files + 1);
+        (*bytes, *version) = (*bytes + entry.file.size_bytes, entry.added.0.max(*version));
     }
     let row = |((spec, values), totals): ((_, Vec<_>), _)| {
-        Ok((table.definition().spec(spec)?.partition_text(table.schema(), &values)?, spec, totals))
+        Ok((table.definition().spec(spec)?.partition_text(table.schema(), &values), spec, totals))
     };
     Report::of(
         totals.into_iter().map(row).collect::<Result<Vec<(String, lakebed_format::SpecId, [u64; 4])>>>()?,

@@ -16,8 +16,9 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{Expr, TableProviderFilterPushDown, TableSource};
 use lakebed_format::convert::{convert, native_values};
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Result, lineage};
 use lakebed_table::Table;
+use lakebed_table::internal::RowSet;
 
 pub(crate) use csv::{CsvFiles, CsvOptions};
 pub(crate) use information_schema::{INFORMATION_TABLES, information_schema};
@@ -28,8 +29,20 @@ pub(crate) use report::Report;
 
 use crate::bind::Scope;
 
+/// The rows that a statement may change. It reads them with their addresses and ids.
+#[derive(Clone)]
+pub(crate) enum Candidates {
+    All,
+    Only(Arc<RowSet>),
+}
+
+/// The columns that the target of a statement has after its own.
+pub(crate) fn target_columns() -> [lakebed_format::Field; 2] {
+    [lineage::ADDRESS, lineage::ROW_ID].map(lineage::field)
+}
+
 pub(crate) enum Relation {
-    Table { table: Table, buckets: Option<Vec<i64>> },
+    Table { table: Table, buckets: Option<Vec<i64>>, target: Option<Candidates> },
     Parquet(ParquetFiles),
     Csv(CsvFiles),
     Range { first: i64, step: i64, count: u64 },
@@ -41,10 +54,11 @@ impl Relation {
     pub fn identity(&self, name: &str) -> String {
         static UNNAMED: AtomicU64 = AtomicU64::new(1);
         match self {
-            Self::Table { table, buckets } => format!(
-                "{}@{}{}",
+            Self::Table { table, buckets, target } => format!(
+                "{}@{}{}{}",
                 table.name(),
                 table.version(),
+                if target.is_some() { " as target" } else { "" },
                 buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect::<String>()
             ),
             Self::Range { first, step, count } => format!("range({count} from {first} by {step})"),
@@ -63,8 +77,10 @@ impl Relation {
                 return batch.schema().fields().iter().map(|field| (**field).clone()).collect();
             }
         };
+        let hidden = matches!(self, Self::Table { target: Some(_), .. }).then(target_columns);
         fields
             .iter()
+            .chain(hidden.iter().flatten())
             .map(|field| Field::new(&field.name, scope.arrow_type(&field.data_type), field.nullable))
             .collect()
     }

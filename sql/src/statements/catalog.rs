@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_table::Transaction;
-use lakebed_table::internal::check_properties;
 use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
 
 use crate::bind::Scope;
@@ -29,7 +28,7 @@ pub(super) fn find<'a>(scope: &'a Scope, kind: ObjectKind, name: &Path) -> Resul
     }
 }
 
-fn find_if_exists<'a>(
+pub(super) fn find_if_exists<'a>(
     scope: &'a Scope,
     kind: ObjectKind,
     name: &Path,
@@ -157,7 +156,6 @@ pub(super) fn alter(
             "UNSET PROPERTIES"
         }
     };
-    check_properties(&altered.properties)?;
     transaction.push(operation, vec![Action::Alter(altered)])?;
     Ok(Output::done(format!("{} {} altered", kind.noun(), object.name)))
 }

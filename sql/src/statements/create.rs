@@ -1,10 +1,10 @@
 //! CREATE.
 
-use lakebed_format::convert::Conformer;
 use lakebed_format::{Error, Field, Result, Schema, Transform, Type};
 use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ViewDefinition};
 
+use super::defaults::settle_default;
 use super::insert::{self, Loader};
 use crate::bind::{Scope, stored_column};
 use crate::session::Output;
@@ -64,9 +64,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     transaction.create_object(object)?;
     if let (Definition::View { query, .. }, Some(_)) = (&create.definition, existing) {
         // The query was bound beside the view that it replaces, and may now refer to itself.
-        let mut after = scope.clone();
-        after.snapshot = transaction.snapshot().clone();
-        after.bind(query)?;
+        scope.at(transaction.snapshot()).bind(query)?;
     }
     Ok(Output::done(format!("{described} created")))
 }
@@ -91,9 +89,13 @@ fn create_table(
                 .map(|(name, data_type)| stored_column(name, data_type));
             TableOptions::new(Schema::new(columns.collect::<Result<Vec<_>>>()?)?)
         }
-        _ => TableOptions::new(Schema::new(clauses.columns.iter().cloned())?),
+        _ => {
+            let mut columns = clauses.columns.clone();
+            columns.iter_mut().try_for_each(|column| settle_default(scope, column).map(drop))?;
+            TableOptions::new(Schema::new(columns)?)
+        }
     };
-    clauses.columns.iter().try_for_each(|column| check_default(scope, column))?;
+    options = with_indexes(options, clauses);
     options = with_layout(options, &clauses.partitions, &clauses.sort);
     match (&clauses.cluster[..], clauses.buckets) {
         ([], Some(_)) => return Err(Error::invalid("INTO n BUCKETS needs CLUSTERED BY (columns)")),
@@ -113,6 +115,12 @@ fn create_table(
         loader.finish(transaction)?,
         &format!("inserted into the new table {}", table.object().name),
     ))
+}
+
+fn with_indexes(options: TableOptions, clauses: &TableClauses) -> TableOptions {
+    let options =
+        clauses.key.iter().fold(options, |options, (columns, mode)| options.primary_key(columns, *mode));
+    clauses.bloom_filters.iter().fold(options, |options, (name, column)| options.bloom_filter(name, column))
 }
 
 fn with_layout(
@@ -151,6 +159,15 @@ pub(super) fn layout_of(table: &Table) -> Result<TableClauses> {
             .iter()
             .map(|sort| Ok((name(sort.field)?, sort.descending)))
             .collect::<Result<_>>()?,
+        key: table
+            .primary_key()
+            .map(|(columns, mode)| (columns.into_iter().map(str::to_owned).collect(), mode)),
+        bloom_filters: table
+            .definition()
+            .bloom_filters
+            .iter()
+            .map(|filter| Ok((filter.name.clone(), name(filter.field)?)))
+            .collect::<Result<_>>()?,
         ..TableClauses::default()
     })
 }
@@ -160,7 +177,7 @@ fn like(model: &Table, own: &TableClauses) -> Result<TableOptions> {
     let layout = layout_of(model)?;
     let partitions = if own.partitions.is_empty() { &layout.partitions[..] } else { &[] };
     let options = with_layout(
-        TableOptions::new(model.schema().clone()),
+        with_indexes(TableOptions::new(model.schema().clone()), &layout),
         partitions,
         if own.sort.is_empty() { &layout.sort } else { &[] },
     );
@@ -170,21 +187,4 @@ fn like(model: &Table, own: &TableClauses) -> Result<TableOptions> {
         .fold(options, |options, buckets| options.cluster_by(&layout.cluster, buckets));
     let options = model.object().comment.iter().fold(options, TableOptions::comment);
     Ok(model.properties().iter().fold(options, |options, (key, value)| options.property(key, value)))
-}
-
-/// Refuses now a default that every INSERT would fail on.
-fn check_default(scope: &Scope, column: &Field) -> Result<()> {
-    let check = || {
-        let value = insert::default_value(scope, column)?
-            .evaluate(&lakebed_query::Batch { columns: Vec::new(), rows: 1 })?
-            .array()?;
-        Conformer::new(&Schema::new([column.clone()])?)
-            .conform(&arrow::array::RecordBatch::try_from_iter([(&column.name, value)])?)
-            .map(drop)
-    };
-    if column.default.is_some() {
-        check().map_err(|error: Error| error.within(format!("the DEFAULT of {}", column.name)))
-    } else {
-        Ok(())
-    }
 }

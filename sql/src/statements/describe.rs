@@ -2,6 +2,7 @@
 
 use arrow::array::RecordBatch;
 use lakebed_format::{Field, Result, Transform, quote_name};
+use lakebed_table::KeyMode;
 use lakebed_txlog::{Kind, Object};
 
 use super::catalog::find;
@@ -68,6 +69,7 @@ pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, Strin
         Kind::Table(_) => {
             let table = scope.snapshot.table(path)?;
             let totals = table.totals()?;
+            facts.extend(key_clause(&table).map(|key| ("primary key", key)));
             facts.extend(layout_clauses(&table)?);
             facts.extend(table.history()?.last().map(|entry| ("version", entry.version.to_string())));
             facts.extend(
@@ -79,6 +81,13 @@ pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, Strin
     }
     let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
+}
+
+/// What follows PRIMARY KEY.
+fn key_clause(table: &lakebed_table::Table) -> Option<String> {
+    let (columns, mode) = table.primary_key()?;
+    let mode = if mode == KeyMode::Enforced { "ENABLE VALIDATE RELY" } else { "DISABLE NOVALIDATE RELY" };
+    Some(format!("({}) {mode}", joined(columns.into_iter().map(quote_name))))
 }
 
 /// Each clause of a table's layout: its keywords, and what follows them.
@@ -140,14 +149,21 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
                     [not_null, default, comment].into_iter().flatten().collect::<String>()
                 )
             };
-            lines[0] += &format!(
-                " (\n{}\n)",
-                definition.schema.fields().iter().map(column).collect::<Vec<_>>().join(",\n")
-            );
+            let table = scope.snapshot.table(scope.name(name, 3))?;
+            let key = key_clause(&table).map(|key| format!("  PRIMARY KEY {key}"));
+            let index = |(name, column): (String, String)| {
+                format!("  INDEX {} ({}) BLOOMFILTER", quote_name(&name), quote_name(&column))
+            };
+            let elements = definition
+                .schema
+                .fields()
+                .iter()
+                .map(column)
+                .chain(key)
+                .chain(layout_of(&table)?.bloom_filters.into_iter().map(index));
+            lines[0] += &format!(" (\n{}\n)", elements.collect::<Vec<_>>().join(",\n"));
             lines.extend(
-                layout_clauses(&scope.snapshot.table(scope.name(name, 3))?)?
-                    .into_iter()
-                    .map(|(keywords, rest)| format!("{keywords} {rest}")),
+                layout_clauses(&table)?.into_iter().map(|(keywords, rest)| format!("{keywords} {rest}")),
             );
         }
         Kind::View(view) if !view.is_named_by_query => {

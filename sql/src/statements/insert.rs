@@ -1,45 +1,106 @@
-//! INSERT, and the loading of rows that COPY and CREATE TABLE AS share with it.
+//! INSERT, INSERT OVERWRITE and UPSERT, and the loading of rows that COPY and CREATE TABLE AS share.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Int64Array, NullArray, RecordBatch, StringViewArray};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use datafusion_sql::sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
-use lakebed_format::convert::{check_assignable, convert};
-use lakebed_format::{Error, Field, Result};
+use lakebed_format::convert::convert;
+use lakebed_format::{Datum, Error, Field, Result, Transform};
 use lakebed_query::{Batch, Expr, Plan};
-use lakebed_table::{Table, TableWriter, Transaction};
+use lakebed_table::{Batches, Table, TableWriter, Transaction};
 
+use super::defaults::{assigned, default_value};
+use super::partition::named_partitions;
 use crate::bind::{Query, Scope};
 use crate::session::Output;
-use crate::syntax::{ObjectKind, Path, parse_expression};
+use crate::syntax::compose::is_default;
+use crate::syntax::{Insert, InsertMode, ObjectKind, Path};
 
-pub(super) fn insert(
-    scope: &Scope,
-    transaction: &mut Transaction,
-    name: &Path,
-    columns: &[String],
-    source: &ast::Query,
-) -> Result<Output> {
-    let table = writable_table(scope, name)?;
-    let targets = targets(&table, columns)?;
-    let plan = match &*source.body {
-        SetExpr::Values(values)
-            if source.with.is_none()
-                && source.order_by.is_none()
-                && source.limit_clause.is_none()
-                && source.fetch.is_none() =>
-        {
-            Plan::values(
-                literal_rows(scope, values, &targets)
-                    .map_err(|error| error.within(format!("table {}", table.object().name)))?,
-            )
+pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
+    let table = writable_table(scope, &insert.table)?;
+    let named = (!insert.partition.is_empty())
+        .then(|| named_partitions(scope, &table, &insert.partition))
+        .transpose()?;
+    // As in Hive, PARTITION (…) gives the values of plain partition columns, and the rows leave them out.
+    let mut fixed = Vec::new();
+    for (field, value) in
+        named.iter().flat_map(|named| named.fields.iter().zip(named.values.iter().flatten()))
+    {
+        let column = table.schema().field_of(field.sources[0])?;
+        let value = Datum::repeated(value.as_ref(), &column.data_type.to_arrow(), 1);
+        fixed.extend(
+            (field.transform == Transform::Identity)
+                .then(|| value.map(|value| (column, value)))
+                .transpose()?,
+        );
+    }
+    let (plan, targets) = source(scope, &table, insert, fixed)?;
+    let batches = table_rows(scope, &table, plan, &targets)?;
+    if insert.mode == InsertMode::Upsert {
+        named.map_or(Ok(()), |_| Err(Error::unsupported("UPSERT … PARTITION")))?;
+        let kept: Vec<_> = table
+            .schema()
+            .fields()
+            .iter()
+            .filter(|field| !targets.contains(field))
+            .map(|field| field.id)
+            .collect();
+        return Ok(super::rows_written(transaction.upsert_keeping(&table, batches, &kept)?, "upserted"));
+    }
+    let mut writer = transaction.small_writer(&table, false)?;
+    batches.into_iter().try_for_each(|batch| writer.write(&batch?))?;
+    let files = writer.finish()?;
+    let rows = files.rows();
+    named.iter().try_for_each(|named| named.check_hold_all(&table, &files))?;
+    match insert.mode {
+        InsertMode::Overwrite => {
+            let is_whole = insert.partition.iter().all(|(_, value)| value.is_some());
+            transaction.overwrite_within(&table, files, named.filter(|_| is_whole)).map(drop)
         }
-        _ => scope.query(source)?.plan,
+        _ => transaction.add_files(files),
+    }?;
+    Ok(super::rows_written(rows, "inserted"))
+}
+
+/// The statement's rows with the `fixed` values that they leave out, and the columns that they go into.
+fn source<'a>(
+    scope: &Scope,
+    table: &'a Table,
+    insert: &Insert,
+    mut fixed: Vec<(&'a Field, ArrayRef)>,
+) -> Result<(Plan, Vec<&'a Field>)> {
+    let (query, mut targets) = (&insert.source, targets(table, &insert.columns)?);
+    let is_bare = query.with.is_none()
+        && query.order_by.is_none()
+        && query.limit_clause.is_none()
+        && query.fetch.is_none();
+    let mut settle = |width: usize| {
+        if insert.columns.is_empty() && width < targets.len() {
+            targets.retain(|target| fixed.iter().all(|(column, _)| column != target));
+        }
+        fixed.retain(|(column, _)| !targets.contains(column));
+        targets.clone()
     };
-    let mut loader = Loader::new(scope, &table)?;
-    loader.load(plan, &targets)?;
-    Ok(super::rows_written(loader.finish(transaction)?, "inserted"))
+    let plan = match &*query.body {
+        SetExpr::Values(values) if is_bare => {
+            let rows = literal_rows(scope, values, &settle(values.rows.first().map_or(0, |row| row.len())));
+            Plan::values(rows.map_err(|error| error.within(format!("table {}", table.object().name)))?)
+        }
+        _ => {
+            let plan = scope.query(query)?.plan;
+            check_width(table, &plan, &settle(plan.types().len())).map(|()| plan)?
+        }
+    };
+    if fixed.is_empty() {
+        return Ok((plan, targets));
+    }
+    let columns = (0..targets.len())
+        .map(Expr::Column)
+        .chain(fixed.iter().map(|(_, value)| Expr::Literal(value.clone())))
+        .collect();
+    targets.extend(fixed.iter().map(|(column, _)| column));
+    Ok((plan.project(columns), targets))
 }
 
 pub(super) fn writable_table(scope: &Scope, name: &Path) -> Result<Table> {
@@ -63,7 +124,34 @@ pub(super) fn targets<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a 
     Ok(if names.is_empty() { table.schema().fields().iter().collect() } else { fields })
 }
 
-/// Writes the rows of plans to one table.
+fn check_width(table: &Table, plan: &Plan, targets: &[&Field]) -> Result<()> {
+    let (name, values, columns) = (&table.object().name, plan.types().len(), targets.len());
+    if values == columns {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "table {name} is given {values} values for the {columns} columns {}",
+        names(targets)
+    )))
+}
+
+/// Rows with all columns of `table`: those of `plan` in `targets`, and defaults in the others.
+fn table_rows(scope: &Scope, table: &Table, plan: Plan, targets: &[&Field]) -> Result<Batches> {
+    check_width(table, &plan, targets)?;
+    let (name, fields) = (&table.object().name, table.schema().fields());
+    let column = |field: &Field| {
+        let value = match targets.iter().position(|target| target.id == field.id) {
+            Some(position) => assigned(scope, Expr::Column(position), &plan.types()[position], field),
+            None => default_value(scope, field),
+        };
+        value.map_err(|error| error.within(format!("table {name}: column {}", field.name)))
+    };
+    let columns = fields.iter().map(column).collect::<Result<_>>()?;
+    Query { plan: plan.project(columns), names: fields.iter().map(|field| field.name.clone()).collect() }
+        .execute(&scope.context)
+}
+
+/// Writes the rows of plans to files of one table.
 pub(super) struct Loader<'a> {
     scope: &'a Scope,
     table: &'a Table,
@@ -77,30 +165,7 @@ impl<'a> Loader<'a> {
 
     /// Puts the columns of `plan` into `targets`, and defaults into the others.
     pub fn load(&mut self, plan: Plan, targets: &[&Field]) -> Result<()> {
-        let (name, fields) = (&self.table.object().name, self.table.schema().fields());
-        if plan.types().len() != targets.len() {
-            return Err(Error::invalid(format!(
-                "table {name} is given {} values for the {} columns {}",
-                plan.types().len(),
-                targets.len(),
-                names(targets)
-            )));
-        }
-        let column = |field: &Field| {
-            let value = match targets.iter().position(|target| target.id == field.id) {
-                Some(position) => {
-                    assigned(self.scope, Expr::Column(position), &plan.types()[position], field)
-                }
-                None => default_value(self.scope, field),
-            };
-            value.map_err(|error| error.within(format!("table {name}: column {}", field.name)))
-        };
-        let columns = fields.iter().map(column).collect::<Result<_>>()?;
-        let query = Query {
-            plan: plan.project(columns),
-            names: fields.iter().map(|field| field.name.clone()).collect(),
-        };
-        query.execute(&self.scope.context)?.try_for_each(|batch| self.writer.write(&batch?))
+        table_rows(self.scope, self.table, plan, targets)?.try_for_each(|batch| self.writer.write(&batch?))
     }
 
     /// Adds the files to `transaction`, and returns the number of rows.
@@ -113,33 +178,6 @@ impl<'a> Loader<'a> {
 
 fn names(fields: &[&Field]) -> String {
     fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
-}
-
-/// Casts what SQL assigns more freely than the table does: anything flat to text, and times in
-/// the session's zone. The table converts the rest, and names the column if that fails.
-fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
-    let to = scope.arrow_type(&field.data_type);
-    let is_spelled_out = to.is_string() && !from.is_nested();
-    if !is_spelled_out {
-        check_assignable(from, &to)?;
-    }
-    let has_nanos =
-        matches!(from, DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond));
-    let needs_zone = to != field.data_type.to_arrow();
-    Ok(if from != &to && (is_spelled_out || has_nanos || needs_zone) {
-        Expr::Cast(Box::new(value), to)
-    } else {
-        value
-    })
-}
-
-pub(super) fn default_value(scope: &Scope, field: &Field) -> Result<Expr> {
-    let Some(default) = &field.default else {
-        return Ok(Expr::Literal(arrow::array::new_null_array(&field.data_type.to_arrow(), 1)));
-    };
-    let value = scope.row_expression(&parse_expression(default)?)?;
-    let from = value.data_type(&[]);
-    assigned(scope, value, &from, field)
 }
 
 /// The rows of VALUES. Each value goes straight to its column's type, and literals bypass the planner.
@@ -159,11 +197,7 @@ fn literal_rows(scope: &Scope, values: &ast::Values, targets: &[&Field]) -> Resu
         let to = scope.arrow_type(&field.data_type);
         let cell = |row: &[ast::Expr]| {
             let value = match &row[position] {
-                ast::Expr::Identifier(word)
-                    if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") =>
-                {
-                    default_value(scope, field)?
-                }
+                written if is_default(written) => default_value(scope, field)?,
                 written => {
                     let value = literal(written).map_or_else(|| scope.constant(written), Ok)?;
                     assigned(scope, Expr::Literal(value.clone()), value.data_type(), field)?

@@ -1,14 +1,20 @@
-//! What each statement does. One that changes the lake is one transaction.
+//! What each statement does. Outside BEGIN … COMMIT, one that changes the lake is one transaction.
 
+mod alter;
 mod catalog;
+mod change;
 mod copy;
 mod create;
+mod defaults;
 mod describe;
 mod insert;
+mod merge;
+mod partition;
 mod show;
+mod update;
 
 use arrow::array::RecordBatch;
-use lakebed_format::{ErrorKind, Result};
+use lakebed_format::{Error, Result};
 use lakebed_table::{Batches, Transaction};
 
 use crate::bind::Scope;
@@ -16,11 +22,13 @@ use crate::session::{Output, Session};
 use crate::sources::Report;
 use crate::syntax::Statement;
 
-/// A statement that loses a race starts again, this many times at most.
-const MAX_ATTEMPTS: usize = 20;
-
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
-    let read = |session: &Session| Scope::new(session, session.lake().snapshot()?);
+    let lake = session.lake();
+    session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
+    let read = |session: &Session| match &session.transaction {
+        Some((transaction, _)) => Scope::new(session, transaction.snapshot().clone()),
+        None => Scope::new(session, lake.snapshot()?),
+    };
     match &statement {
         Statement::Query(query) => {
             let scope = read(session)?;
@@ -42,45 +50,79 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         Statement::Set { name, value } => {
             session.settings.set(name, value).map(|()| Output::done(format!("{name} set")))
         }
-        Statement::Create(create) => {
-            write(session, |scope, transaction| create::create(scope, transaction, create))
+        Statement::Begin if session.is_in_transaction() => {
+            Err(Error::invalid("a transaction is open already; COMMIT or ROLLBACK it first"))
         }
-        Statement::Drop { kind, names, if_exists, cascade } => write(session, |scope, transaction| {
+        Statement::Begin => {
+            session.transaction = Some((lake.begin()?, 0));
+            Ok(Output::done("transaction started"))
+        }
+        Statement::Commit | Statement::Rollback => {
+            let (mut transaction, writes) = session
+                .transaction
+                .take()
+                .ok_or_else(|| Error::invalid("no transaction is open; BEGIN starts one"))?;
+            if matches!(statement, Statement::Rollback) {
+                return Ok(Output::done("rolled back"));
+            }
+            if writes > 1 {
+                transaction.set_operation("TRANSACTION");
+            }
+            transaction.commit().map(|_| Output::done("committed"))
+        }
+        _ => {
+            let open = session.transaction.take();
+            let attempt = |transaction: &mut Transaction| {
+                write(&Scope::new(session, transaction.snapshot().clone())?, transaction, &statement)
+            };
+            let Some((mut transaction, writes)) = open else {
+                return lake.transact(attempt).map(|(output, _)| output);
+            };
+            let outcome = transaction.atomically(attempt);
+            session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
+            outcome
+        }
+    }
+}
+
+fn write(scope: &Scope, transaction: &mut Transaction, statement: &Statement) -> Result<Output> {
+    match statement {
+        Statement::Create(create) => create::create(scope, transaction, create),
+        Statement::Drop { kind, names, if_exists, cascade } => {
             catalog::drop_objects(scope, transaction, *kind, names, *if_exists, *cascade)
-        }),
-        Statement::Alter { kind, name, if_exists, change } => write(session, |scope, transaction| {
-            catalog::alter(scope, transaction, *kind, name, *if_exists, change)
-        }),
-        Statement::Insert { table, columns, source } => {
-            write(session, |scope, transaction| insert::insert(scope, transaction, table, columns, source))
         }
-        Statement::Copy { table, pattern, format, options } => write(session, |scope, transaction| {
+        Statement::Alter { kind, name, if_exists, change } => {
+            catalog::alter(scope, transaction, *kind, name, *if_exists, change)
+        }
+        Statement::AlterTable { name, if_exists, changes } => {
+            alter::alter_table(scope, transaction, name, *if_exists, changes)
+        }
+        Statement::CreateIndex { name, table, column, if_not_exists } => {
+            alter::create_index(scope, transaction, name, table, column, *if_not_exists)
+        }
+        Statement::DropIndex { name, table, if_exists } => {
+            alter::drop_index(scope, transaction, name, table.as_ref(), *if_exists)
+        }
+        Statement::Insert(insert) => insert::insert(scope, transaction, insert),
+        Statement::Update { target, assignments, from, filter } => {
+            update::update(scope, transaction, target, assignments, from, filter.as_ref())
+        }
+        Statement::Delete { target, using, filter } => {
+            update::delete(scope, transaction, target, using, filter.as_ref())
+        }
+        Statement::Merge(merge) => merge::merge(scope, transaction, merge),
+        Statement::Truncate { table, partitions } => {
+            partition::truncate(scope, transaction, table, partitions)
+        }
+        Statement::Copy { table, pattern, format, options } => {
             copy::copy(scope, transaction, table, pattern, format.as_deref(), options)
-        }),
+        }
+        _ => Err(Error::invalid("the statement writes nothing")),
     }
 }
 
 fn rows(batch: RecordBatch) -> Output {
     Output::Rows(Batches::new(batch.schema(), Box::new(std::iter::once(Ok(batch)))))
-}
-
-/// Runs `change` in a transaction, and again from the start if another one gets in its way.
-fn write(session: &Session, change: impl Fn(&Scope, &mut Transaction) -> Result<Output>) -> Result<Output> {
-    let mut attempts = 1;
-    loop {
-        let mut transaction = session.lake().begin()?;
-        let output = change(&Scope::new(session, transaction.snapshot().clone())?, &mut transaction)?;
-        match transaction.commit() {
-            // The next attempt sees the object that took the name, and does what the statement says to that.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists)
-                    && attempts < MAX_ATTEMPTS =>
-            {
-                attempts += 1
-            }
-            outcome => return outcome.map(|_| output),
-        }
-    }
 }
 
 fn rows_written(rows: u64, verb: &str) -> Output {

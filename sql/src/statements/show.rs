@@ -67,6 +67,11 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             }
             metadata_table(scope, &table, "partitions")
         }
+        Show::Indexes(name) => Report::of(super::create::layout_of(&table(name)?)?.bloom_filters)
+            .text("index_name", |(name, _)| name.clone())
+            .text("index_type", |_| "bloom_filter".to_owned())
+            .text("column_name", |(_, column)| column.clone())
+            .finish(),
         Show::Properties(name) => Report::of(table(name)?.properties())
             .text("key", |(key, _)| (*key).clone())
             .text("value", |(_, value)| (*value).clone())

@@ -1,7 +1,8 @@
 //! Statements, parsed.
 
-use datafusion_sql::sqlparser::ast::Query;
+use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, TableFactor, TableWithJoins};
 use lakebed_format::{Field, Transform};
+use lakebed_table::{Alteration, KeyMode};
 
 /// The parts of a dotted name, as written.
 pub(crate) type Path = Vec<String>;
@@ -45,7 +46,17 @@ pub(crate) enum Statement {
     Create(Create),
     Drop { kind: ObjectKind, names: Vec<Path>, if_exists: bool, cascade: bool },
     Alter { kind: ObjectKind, name: Path, if_exists: bool, change: Change },
-    Insert { table: Path, columns: Vec<String>, source: Box<Query> },
+    AlterTable { name: Path, if_exists: bool, changes: Vec<TableChange> },
+    CreateIndex { name: String, table: Path, column: String, if_not_exists: bool },
+    DropIndex { name: Path, table: Option<Path>, if_exists: bool },
+    Insert(Insert),
+    Update { target: Target, assignments: Assignments, from: Vec<TableWithJoins>, filter: Option<Expr> },
+    Delete { target: Target, using: Vec<TableWithJoins>, filter: Option<Expr> },
+    Merge(Box<Merge>),
+    Truncate { table: Path, partitions: Vec<PartitionClause> },
+    Begin,
+    Commit,
+    Rollback,
     Copy { table: Path, pattern: String, format: Option<String>, options: Properties },
     Use { kind: Option<ObjectKind>, name: Path },
     Set { name: String, value: String },
@@ -78,7 +89,80 @@ pub(crate) struct TableClauses {
     pub buckets: Option<u32>,
     /// Each column, and whether it descends.
     pub sort: Vec<(String, bool)>,
+    pub key: Option<(Vec<String>, KeyMode)>,
+    /// The name and the column of each.
+    pub bloom_filters: Vec<(String, String)>,
     pub query: Option<Box<Query>>,
+}
+
+/// `PARTITION (field [= value], …)`.
+pub(crate) type PartitionClause = Vec<((String, Transform), Option<Expr>)>;
+
+#[derive(Debug)]
+pub(crate) enum TableChange {
+    AddColumn { parent: Path, field: Field, if_not_exists: bool },
+    DropColumn { path: Path, if_exists: bool },
+    SetDefault(Path, Option<String>),
+    DropPartitionField((String, Transform)),
+    DropPartition(PartitionClause),
+    Other(Alteration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum InsertMode {
+    Append,
+    Overwrite,
+    Upsert,
+}
+
+#[derive(Debug)]
+pub(crate) struct Insert {
+    pub mode: InsertMode,
+    pub table: Path,
+    pub partition: PartitionClause,
+    pub columns: Vec<String>,
+    pub source: Box<Query>,
+}
+
+/// The table whose rows a statement changes.
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub table: Path,
+    pub alias: Option<Ident>,
+}
+
+pub(crate) type Assignments = Vec<(Path, Expr)>;
+
+#[derive(Debug)]
+pub(crate) struct Merge {
+    pub target: Target,
+    pub source: TableFactor,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+}
+
+/// Which sides of a MERGE have the row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sides {
+    Both,
+    Source,
+    Target,
+}
+
+#[derive(Debug)]
+pub(crate) struct MergeClause {
+    pub sides: Sides,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+/// `None` stands for `*`.
+#[derive(Debug)]
+pub(crate) enum MergeAction {
+    Update(Option<Assignments>),
+    Insert(Option<(Vec<String>, Vec<Expr>)>),
+    Delete,
+    Nothing,
 }
 
 #[derive(Debug)]
@@ -97,6 +181,7 @@ pub(crate) enum Show {
     Container(ObjectKind, Path),
     History(Path),
     Partitions(Path),
+    Indexes(Path),
     Properties(Path),
     DataTypes,
     Settings,

@@ -1,13 +1,25 @@
 //! The grammar of CREATE.
 
 use datafusion_sql::sqlparser::tokenizer::Token;
-use lakebed_format::{Error, Field, Result, Transform};
+use lakebed_format::{Error, Field, Result, Transform, Type};
+use lakebed_table::KeyMode;
 
 use super::cursor::Cursor;
 use super::{Create, Definition, IfExists, ObjectKind, TableClauses, column_type};
 use crate::error::IntoOurs;
 
-const CONSTRAINTS: [&str; 6] = ["PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK", "REFERENCES", "CONSTRAINT"];
+const CONSTRAINTS: [&str; 4] = ["FOREIGN KEY", "UNIQUE", "CHECK", "REFERENCES"];
+
+impl TableClauses {
+    fn set_key(&mut self, columns: Vec<String>, mode: KeyMode) -> Result<()> {
+        match self.key.replace((columns, mode)) {
+            Some(_) => Err(Error::invalid(
+                "a table has one primary key; for several columns, write PRIMARY KEY (a, b)",
+            )),
+            None => Ok(()),
+        }
+    }
+}
 
 impl Cursor<'_> {
     pub fn create(&mut self) -> Result<Create> {
@@ -64,14 +76,11 @@ impl Cursor<'_> {
         if self.words("LIKE") {
             table.like = Some(self.path()?);
         } else if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
-            table.columns = self.list(Self::column)?;
+            self.list(|cursor| cursor.table_element(&mut table))?;
         }
         let mut seen = Vec::new();
         loop {
-            self.refuse(
-                "CREATE TABLE … ",
-                &["CLONE", "LOCATION", "PRIMARY KEY", "UNIQUE KEY", "DISTRIBUTED BY"],
-            )?;
+            self.refuse("CREATE TABLE … ", &["CLONE", "LOCATION", "UNIQUE KEY", "DISTRIBUTED BY"])?;
             let Some(clause) = self.any(&[
                 "PARTITIONED BY",
                 "PARTITION BY",
@@ -79,6 +88,7 @@ impl Cursor<'_> {
                 "CLUSTER BY",
                 "SORTED BY",
                 "INTO",
+                "PRIMARY KEY",
                 "ENGINE",
                 "USING",
             ]) else {
@@ -93,7 +103,7 @@ impl Cursor<'_> {
             seen.push(&clause[..4]);
             match clause {
                 "PARTITIONED BY" | "PARTITION BY" => {
-                    table.partitions = self.loose_list(|cursor| cursor.partition_field(&mut table.columns))?
+                    table.partitions = self.loose_list(|cursor| cursor.partition_field(&mut table))?
                 }
                 "CLUSTERED BY" | "CLUSTER BY" => table.cluster = self.loose_list(Self::name)?,
                 "SORTED BY" => {
@@ -101,6 +111,7 @@ impl Cursor<'_> {
                         Ok((cursor.name()?, cursor.any(&["ASC", "DESC"]) == Some("DESC")))
                     })?
                 }
+                "PRIMARY KEY" => table.set_key(self.list(Self::name)?, self.key_mode()?)?,
                 "INTO" => {
                     table.buckets = Some(self.count()?);
                     self.require("BUCKETS")?;
@@ -122,48 +133,117 @@ impl Cursor<'_> {
         if self.sees_symbol(0, Token::LParen) { self.list(item) } else { self.separated(Token::Comma, item) }
     }
 
-    fn column(&mut self) -> Result<Field> {
-        self.refuse("", &CONSTRAINTS[..2])?;
-        if self.sees_symbol(1, Token::LParen) || self.sees("CONSTRAINT") {
+    /// A column, the primary key or an index.
+    fn table_element(&mut self, table: &mut TableClauses) -> Result<()> {
+        self.refuse("", &CONSTRAINTS[..1])?;
+        if self.sees_symbol(1, Token::LParen) {
             self.refuse("", &CONSTRAINTS)?;
         }
+        if self.words("PRIMARY KEY")
+            || self.words("CONSTRAINT").then(|| self.constraint_name()).transpose()?.is_some()
+        {
+            return table.set_key(self.list(Self::name)?, self.key_mode()?);
+        }
+        // A column called `index` may have a type with a length.
+        if self.sees("INDEX")
+            && self.sees_symbol(2, Token::LParen)
+            && matches!(self.parser.peek_nth_token_ref(3).token, Token::Word(_))
+        {
+            self.parser.advance_token();
+            table.bloom_filters.push((self.name()?, self.indexed_column()?));
+            self.words("USING");
+            return self.require("BLOOMFILTER");
+        }
         let name = self.name()?;
-        self.column_definition(name)
+        self.table_column(name, table)
     }
 
-    fn column_definition(&mut self, name: String) -> Result<Field> {
-        let data_type = column_type(&self.parser.parse_data_type().ours()?)
-            .map_err(|error| error.within(format!("column {name}")))?;
-        let mut field = Field::new(name, data_type);
+    fn table_column(&mut self, name: String, table: &mut TableClauses) -> Result<()> {
+        let (field, key) = self.column_definition(name.clone())?;
+        table.columns.push(field);
+        key.map_or(Ok(()), |mode| table.set_key(vec![name], mode))
+    }
+
+    /// What stands between CONSTRAINT and the columns of a primary key.
+    pub fn constraint_name(&mut self) -> Result<()> {
+        self.name()?;
+        self.refuse("", &CONSTRAINTS)?;
+        self.require("PRIMARY KEY")
+    }
+
+    pub fn key_mode(&mut self) -> Result<KeyMode> {
+        let (switch, validation) = (
+            self.any(&["ENABLE", "DISABLE", "ENFORCED", "NOT ENFORCED"]),
+            self.any(&["VALIDATE", "NOVALIDATE"]),
+        );
+        self.any(&["RELY", "NORELY"]);
+        match (switch, validation) {
+            (None | Some("ENABLE" | "ENFORCED"), None | Some("VALIDATE")) => Ok(KeyMode::Enforced),
+            (Some("DISABLE" | "NOT ENFORCED"), None | Some("NOVALIDATE")) => Ok(KeyMode::Unchecked),
+            _ => Err(Error::invalid("a primary key is ENABLE VALIDATE RELY or DISABLE NOVALIDATE RELY")),
+        }
+    }
+
+    pub fn data_type(&mut self, column: &str) -> Result<Type> {
+        column_type(&self.parser.parse_data_type().ours()?)
+            .map_err(|error| error.within(format!("column {column}")))
+    }
+
+    /// The text of the expression after DEFAULT.
+    pub fn default(&mut self) -> Result<String> {
+        if self.sees_string() {
+            return Ok(format!("'{}'", self.string()?.replace('\'', "''")));
+        }
+        // Stops short of `NOT NULL`, which would read as an operator.
+        Ok(self.with_text(|cursor| cursor.expression(20))?.1)
+    }
+
+    /// A column, and the mode of the primary key if it is that.
+    pub fn column_definition(&mut self, name: String) -> Result<(Field, Option<KeyMode>)> {
+        let (mut field, mut key) = (Field::new(&name, self.data_type(&name)?), None);
         loop {
             self.refuse("", &CONSTRAINTS)?;
-            self.refuse("", &["GENERATED", "AUTO_INCREMENT", "IDENTITY", "COLLATE"])?;
-            match self.any(&["NOT NULL", "NULL", "DEFAULT", "COMMENT"]) {
-                Some("DEFAULT") if self.sees_string() => {
-                    field.default = Some(format!("'{}'", self.string()?.replace('\'', "''")))
-                }
-                // Stops short of `NOT NULL`, which would read as an operator.
-                Some("DEFAULT") => field.default = Some(self.with_text(|cursor| cursor.expression(20))?.1),
+            self.refuse("", &["GENERATED", "AUTO_INCREMENT", "IDENTITY", "COLLATE", "CONSTRAINT"])?;
+            match self.any(&["NOT NULL", "NULL", "DEFAULT", "COMMENT", "PRIMARY KEY"]) {
+                Some("DEFAULT") => field.default = Some(self.default()?),
                 Some("COMMENT") => field.comment = Some(self.string()?),
+                Some("PRIMARY KEY") => key = Some(self.key_mode()?),
                 Some(nullability) => field.nullable = nullability == "NULL",
-                None => return Ok(field),
+                None => return Ok((field, key)),
             }
         }
     }
 
     /// As in Hive, a name with a type adds a column.
-    fn partition_field(&mut self, columns: &mut Vec<Field>) -> Result<(String, Transform)> {
+    fn partition_field(&mut self, table: &mut TableClauses) -> Result<(String, Transform)> {
         let is_bracketed = matches!(self.parser.get_current_token().token, Token::LParen | Token::Comma);
+        let is_plain = !self.sees_symbol(1, Token::LParen);
+        let (name, transform) = self.transform()?;
+        let clauses = [
+            "CLUSTERED",
+            "CLUSTER",
+            "SORTED",
+            "INTO",
+            "COMMENT",
+            "PROPERTIES",
+            "TBLPROPERTIES",
+            "PRIMARY",
+            "AS",
+        ];
+        if is_plain
+            && is_bracketed
+            && matches!(self.parser.peek_token_ref().token, Token::Word(_))
+            && !clauses.iter().any(|word| self.sees(word))
+        {
+            self.table_column(name.clone(), table)?;
+        }
+        Ok((name, transform))
+    }
+
+    /// A column, or a transform of one.
+    pub fn transform(&mut self) -> Result<(String, Transform)> {
         let name = self.name()?;
         if !self.sees_symbol(0, Token::LParen) {
-            let clauses =
-                ["CLUSTERED", "CLUSTER", "SORTED", "INTO", "COMMENT", "PROPERTIES", "TBLPROPERTIES", "AS"];
-            if is_bracketed
-                && matches!(self.parser.peek_token_ref().token, Token::Word(_))
-                && !clauses.iter().any(|word| self.sees(word))
-            {
-                columns.push(self.column_definition(name.clone())?);
-            }
             return Ok((name, Transform::Identity));
         }
         self.in_brackets(|cursor| {

@@ -1,7 +1,7 @@
 //! The words, names, strings and lists that statements are made of.
 
-use datafusion_sql::sqlparser::ast::{Expr, Query};
-use datafusion_sql::sqlparser::parser::Parser;
+use datafusion_sql::sqlparser::ast::{Expr, Query, VisitMut};
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{Location, Token};
 use lakebed_format::{Error, Result};
 
@@ -185,9 +185,22 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn query(&mut self) -> Result<Box<Query>> {
-        let mut query = self.parser.parse_query().ours()?;
-        super::shape::finish(&mut query, &mut self.bucket_clauses)?;
-        Ok(query)
+        self.part(Parser::parse_query)
+    }
+
+    /// What `sqlparser` parses of a statement.
+    pub fn part<T: VisitMut>(
+        &mut self,
+        parse: fn(&mut Parser<'static>) -> Result<T, ParserError>,
+    ) -> Result<T> {
+        let mut part = parse(&mut self.parser).ours()?;
+        // A later part may own the later clauses.
+        let end = self.parser.peek_token_ref().span.start;
+        let mut own =
+            self.bucket_clauses.extract_if(.., |(span, _)| end.line == 0 || span.start < end).collect();
+        super::shape::finish(&mut part, &mut own)?;
+        self.bucket_clauses.append(&mut own);
+        Ok(part)
     }
 
     /// An expression, up to the first operator of at most `precedence`.

@@ -1,9 +1,12 @@
 //! From text to statements. Queries and types go to `sqlparser`; the rest is parsed here.
 
+mod alter;
 mod ast;
+pub(crate) mod compose;
 mod create;
 mod cursor;
 mod dialect;
+mod rows;
 mod script;
 mod shape;
 mod statement;

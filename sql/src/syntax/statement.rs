@@ -1,4 +1,4 @@
-//! The grammar of every statement but CREATE.
+//! The first words of every statement, and the grammar of the short ones.
 
 use datafusion_sql::sqlparser::tokenizer::Token;
 use lakebed_format::{Error, Result};
@@ -7,16 +7,9 @@ use super::cursor::Cursor;
 use super::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 23] = [
-    "UPDATE",
-    "DELETE",
-    "MERGE",
-    "UPSERT",
-    "TRUNCATE",
-    "BEGIN",
-    "START TRANSACTION",
-    "COMMIT",
-    "ROLLBACK",
+const UNSUPPORTED: [&str; 16] = [
+    "SAVEPOINT",
+    "ROLLBACK TO",
     "OPTIMIZE",
     "VACUUM",
     "MAINTAIN",
@@ -34,14 +27,16 @@ const UNSUPPORTED: [&str; 23] = [
 ];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 15] = [
+pub(super) const UNSUPPORTED_KINDS: [&str; 17] = [
     "TABLE STREAM",
     "DYNAMIC TABLE",
     "MATERIALIZED VIEW",
     "EXTERNAL TABLE",
     "EXTERNAL CATALOG",
     "EXTERNAL VOLUME",
-    "BLOOMFILTER INDEX",
+    "INVERTED INDEX",
+    "UNIQUE INDEX",
+    "VECTOR INDEX",
     "INDEX",
     "VOLUME",
     "PIPE",
@@ -52,17 +47,31 @@ pub(super) const UNSUPPORTED_KINDS: [&str; 15] = [
     "ROLE",
 ];
 
-const PROPERTIES: [&str; 3] = ["PROPERTIES", "TBLPROPERTIES", "DBPROPERTIES"];
-
 impl Cursor<'_> {
     pub fn statement(&mut self) -> Result<Statement> {
         if self.sees_query() {
             return self.query().map(Statement::Query);
         }
         self.refuse("", &UNSUPPORTED)?;
+        if let Some(statement) = self.transaction().map(Ok).or_else(|| self.change_of_rows()) {
+            return statement;
+        }
         let words = [
-            "EXPLAIN", "CREATE", "DROP", "ALTER", "RENAME", "INSERT", "COPY", "USE", "SWITCH", "SET", "SHOW",
-            "DESCRIBE", "DESC",
+            "EXPLAIN",
+            "CREATE BLOOMFILTER INDEX",
+            "DROP BLOOMFILTER INDEX",
+            "DROP INDEX",
+            "CREATE",
+            "DROP",
+            "ALTER",
+            "RENAME",
+            "COPY",
+            "USE",
+            "SWITCH",
+            "SET",
+            "SHOW",
+            "DESCRIBE",
+            "DESC",
         ];
         match self.any(&words) {
             Some("EXPLAIN") => {
@@ -80,7 +89,8 @@ impl Cursor<'_> {
                 self.require("TO")?;
                 Ok(Statement::Alter { kind, name, if_exists: false, change: Change::Rename(self.path()?) })
             }
-            Some("INSERT") => self.insert(),
+            Some("CREATE BLOOMFILTER INDEX") => self.create_index(),
+            Some("DROP BLOOMFILTER INDEX" | "DROP INDEX") => self.drop_index(),
             Some("COPY") => self.copy(),
             Some("USE") => Ok(Statement::Use {
                 kind: self.before_name(&["CATALOG", "SCHEMA", "DATABASE"]).map(kind_of),
@@ -116,58 +126,14 @@ impl Cursor<'_> {
         })
     }
 
-    fn alter(&mut self) -> Result<Statement> {
-        let (kind, if_exists, name) = (self.kind("ALTER ")?, self.words("IF EXISTS"), self.path()?);
-        let lacking = [
-            "ADD COLUMNS",
-            "ADD COLUMN",
-            "DROP COLUMN",
-            "RENAME COLUMN",
-            "ALTER COLUMN",
-            "MODIFY COLUMN",
-            "ADD PARTITION FIELD",
-            "DROP PARTITION FIELD",
-            "SET PARTITIONED BY",
-            "DROP PARTITION",
-            "ADD PRIMARY KEY",
-            "CREATE TAG",
-            "DROP TAG",
-            "ADD",
-        ];
-        self.refuse("ALTER TABLE … ", &lacking)?;
-        let change = match self.any(&["RENAME TO", "RENAME", "SET COMMENT", "SET", "UNSET"]) {
-            Some("SET COMMENT") => Change::SetComment(self.string()?),
-            Some("SET") => {
-                self.any(&PROPERTIES);
-                Change::SetProperties(self.properties()?)
-            }
-            Some("UNSET") => {
-                self.any(&PROPERTIES);
-                Change::UnsetProperties {
-                    if_exists: self.words("IF EXISTS"),
-                    keys: self.list(|cursor| Ok(cursor.setting()?.to_lowercase()))?,
-                }
-            }
-            Some(_) => Change::Rename(self.path()?),
-            None => return self.expected("RENAME TO, SET PROPERTIES, UNSET PROPERTIES or SET COMMENT"),
-        };
-        Ok(Statement::Alter { kind, name, if_exists, change })
-    }
-
-    fn insert(&mut self) -> Result<Statement> {
-        self.refuse("INSERT ", &["OVERWRITE", "OR REPLACE", "OR IGNORE"])?;
-        self.require("INTO")?;
-        self.before_name(&["TABLE"]);
-        let table = self.path()?;
-        self.refuse("INSERT … ", &["PARTITION", "BY NAME", "DEFAULT VALUES"])?;
-        let columns = if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
-            self.list(Self::name)?
-        } else {
-            Vec::new()
-        };
-        let source = self.query()?;
-        self.refuse("INSERT … ", &["ON CONFLICT", "ON DUPLICATE KEY", "RETURNING"])?;
-        Ok(Statement::Insert { table, columns, source })
+    fn transaction(&mut self) -> Option<Statement> {
+        let word = self.any(&["BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT"])?;
+        self.any(&["TRANSACTION", "WORK"]);
+        Some(match word {
+            "COMMIT" | "END" => Statement::Commit,
+            "ROLLBACK" | "ABORT" => Statement::Rollback,
+            _ => Statement::Begin,
+        })
     }
 
     fn copy(&mut self) -> Result<Statement> {
@@ -209,7 +175,6 @@ impl Cursor<'_> {
             "DYNAMIC TABLES",
             "DYNAMIC TABLE",
             "MATERIALIZED VIEWS",
-            "INDEX",
             "VOLUMES",
             "PIPES",
         ];
@@ -223,6 +188,8 @@ impl Cursor<'_> {
             "CREATE",
             "PARTITIONS",
             "COLUMNS",
+            "INDEX",
+            "INDEXES",
             "DATA TYPES",
             "SETTINGS",
             "PROPERTIES",
@@ -230,12 +197,13 @@ impl Cursor<'_> {
         ];
         let Some(word) = self.any(&words) else { return self.expected(&words.join(", ")) };
         let target = |cursor: &mut Self| {
-            cursor.before_name(&["IN", "FROM"]);
+            cursor.before_name(&["IN", "FROM", "ON"]);
             cursor.path()
         };
         Ok(match word {
             "CREATE" => Show::Create(self.kind("SHOW CREATE ")?, self.path()?),
             "PARTITIONS" => Show::Partitions(target(self)?),
+            "INDEX" | "INDEXES" => Show::Indexes(target(self)?),
             "COLUMNS" => Show::Columns { name: target(self)?, extended: false },
             "PROPERTIES" | "TBLPROPERTIES" => Show::Properties(target(self)?),
             "DATA TYPES" => Show::DataTypes,

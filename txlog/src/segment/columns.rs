@@ -3,11 +3,11 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 use lakebed_format::{Error, Result};
 
-/// Builds columns from entries. All are nullable, and hold 64-bit integers or text.
+/// Builds columns from entries. All are nullable, and hold 64-bit integers, text or bytes.
 pub(super) struct Builder<'a, T> {
     entries: &'a [Arc<T>],
     columns: Vec<(String, ArrayRef, bool)>,
@@ -28,6 +28,12 @@ impl<'a, T> Builder<'a, T> {
     pub fn text<S: ToString>(&mut self, name: &str, value: impl Fn(&'a T) -> Option<S>) -> &mut Self {
         let column: StringArray =
             self.entries.iter().map(|entry| value(entry).map(|value| value.to_string())).collect();
+        self.columns.push((name.to_owned(), Arc::new(column), true));
+        self
+    }
+
+    pub fn bytes(&mut self, name: &str, value: impl Fn(&'a T) -> &'a [u8]) -> &mut Self {
+        let column = BinaryArray::from_iter_values(self.entries.iter().map(|entry| value(entry)));
         self.columns.push((name.to_owned(), Arc::new(column), true));
         self
     }
@@ -68,6 +74,12 @@ impl<'a> Column<'a> {
         self.optional_number(row)?.ok_or_else(|| self.malformed())
     }
 
+    pub fn bytes(&self, row: usize) -> Result<&'a [u8]> {
+        self.valid(row)
+            .and_then(|array| Some(array.as_binary_opt::<i32>()?.value(row)))
+            .ok_or_else(|| self.malformed())
+    }
+
     pub fn optional_text<T: FromStr>(&self, row: usize) -> Result<Option<T>> {
         let value = |array: &ArrayRef| {
             array
@@ -81,4 +93,9 @@ impl<'a> Column<'a> {
     pub fn text<T: FromStr>(&self, row: usize) -> Result<T> {
         self.optional_text(row)?.ok_or_else(|| self.malformed())
     }
+}
+
+/// One entry for each row.
+pub(super) fn each_row<T>(columns: &RecordBatch, entry: impl Fn(usize) -> Result<T>) -> Result<Vec<Arc<T>>> {
+    (0..columns.num_rows()).map(|row| entry(row).map(Arc::new)).collect()
 }

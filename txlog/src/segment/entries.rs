@@ -1,156 +1,16 @@
-//! The columns of each kind of segment.
+//! The columns of the segments that hold no files.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lakebed_format::{Checksums, ColumnStats, DataFile, FieldId, FileId, Result, SpecId};
+use bytes::Bytes;
+use lakebed_format::{FileId, Positions, Result, decode_positions, encode_positions};
 
-use super::columns::{Builder, Column};
-use super::{Entry, PartitionBounds};
+use super::Entry;
+use super::columns::{Builder, Column, each_row};
+use crate::contents::{Flip, Layer, RunEntry};
 use crate::snapshot::{Moment, ObjectEntry};
-use crate::{FileEntry, HistoryEntry, RowId, Totals, Version, frame};
-
-fn each_row<T>(columns: &RecordBatch, entry: impl Fn(usize) -> Result<T>) -> Result<Vec<Arc<T>>> {
-    (0..columns.num_rows()).map(|row| entry(row).map(Arc::new)).collect()
-}
-
-impl Entry for FileEntry {
-    /// A query of one partition decodes about this many entries.
-    const MAX_PER_SEGMENT: usize = 1024;
-
-    fn versions(&self) -> (Version, Version) {
-        (self.added, self.removed.unwrap_or(self.added))
-    }
-
-    fn to_columns(entries: &[Arc<Self>]) -> Result<RecordBatch> {
-        let mut columns = Builder::new(entries);
-        columns
-            .text("id", |entry| Some(entry.file.id.0))
-            .text("path", |entry| Some(&entry.file.path))
-            .number("size_bytes", |entry| entry.file.size_bytes)
-            .number("rows", |entry| entry.file.rows)
-            .number("block_bytes", |entry| u64::from(entry.file.checksums.block_bytes))
-            .number("tail_offset", |entry| entry.file.checksums.tail_offset)
-            .number("tail_crc", |entry| u64::from(entry.file.checksums.tail_crc))
-            .number("spec", |entry| u64::from(entry.file.spec.0))
-            .number("first_row_id", |entry| entry.first_row_id.0)
-            .number("added", |entry| entry.added.0)
-            .number("removed", |entry| entry.removed.map(|version| version.0));
-        for position in 0..entries.first().map_or(0, |entry| entry.file.partition.len()) {
-            columns
-                .text(&format!("partition.{position}"), |entry| entry.file.partition.get(position)?.as_ref());
-        }
-        for field in entries.iter().flat_map(|entry| entry.file.stats.keys()).collect::<BTreeSet<_>>() {
-            columns
-                .number(&format!("inexact.{}", field.0), |entry| {
-                    entry.file.stats.get(field).map(|stats| u64::from(stats.inexact))
-                })
-                .text(&format!("lower.{}", field.0), |entry| entry.file.stats.get(field)?.lower.as_ref())
-                .text(&format!("upper.{}", field.0), |entry| entry.file.stats.get(field)?.upper.as_ref())
-                .number(&format!("nulls.{}", field.0), |entry| entry.file.stats.get(field)?.nulls)
-                .number(&format!("nans.{}", field.0), |entry| entry.file.stats.get(field)?.nans);
-        }
-        columns.finish()
-    }
-
-    fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
-        let names = [
-            "id",
-            "path",
-            "size_bytes",
-            "rows",
-            "block_bytes",
-            "tail_offset",
-            "tail_crc",
-            "spec",
-            "first_row_id",
-            "added",
-            "removed",
-        ];
-        let [
-            id,
-            path,
-            size_bytes,
-            rows,
-            block_bytes,
-            tail_offset,
-            tail_crc,
-            spec,
-            first_row_id,
-            added,
-            removed,
-        ] = names.map(|name| Column::of(columns, name));
-        let numbered = |prefix| {
-            columns
-                .schema_ref()
-                .fields()
-                .iter()
-                .filter_map(move |field| field.name().strip_prefix(prefix)?.parse::<u32>().ok())
-        };
-        let partition: Vec<_> = (0..numbered("partition.").count())
-            .map(|position| Column::of(columns, &format!("partition.{position}")))
-            .collect();
-        let stats_columns = |id| {
-            (
-                FieldId(id),
-                ["inexact", "lower", "upper", "nulls", "nans"]
-                    .map(|name| Column::of(columns, &format!("{name}.{id}"))),
-            )
-        };
-        let fields: Vec<_> = numbered("inexact.").map(stats_columns).collect();
-        each_row(columns, |row| {
-            let mut stats = BTreeMap::new();
-            for (field, [inexact, lower, upper, nulls, nans]) in &fields {
-                if let Some(inexact) = inexact.optional_number(row)? {
-                    let (lower, upper) = (lower.optional_text(row)?, upper.optional_text(row)?);
-                    let (nulls, nans) = (nulls.optional_number(row)?, nans.optional_number(row)?);
-                    stats.insert(
-                        *field,
-                        ColumnStats { lower, upper, inexact: inexact != 0, nulls, nans, rows: 0 },
-                    );
-                }
-            }
-            let file = DataFile {
-                id: FileId(id.text(row)?),
-                path: path.text(row)?,
-                size_bytes: size_bytes.number(row)?,
-                rows: rows.number(row)?,
-                checksums: Checksums {
-                    block_bytes: block_bytes.number(row)? as u32,
-                    tail_offset: tail_offset.number(row)?,
-                    tail_crc: tail_crc.number(row)? as u32,
-                },
-                spec: SpecId(spec.number(row)? as u32),
-                partition: partition.iter().map(|column| column.optional_text(row)).collect::<Result<_>>()?,
-                stats,
-            };
-            let (added, removed) = (Version(added.number(row)?), removed.optional_number(row)?.map(Version));
-            Ok(Self { file: Arc::new(file), first_row_id: RowId(first_row_id.number(row)?), added, removed })
-        })
-    }
-
-    fn arrange(entries: &mut [Arc<Self>]) {
-        entries.sort_by(|a, b| (a.file.spec, &a.file.partition).cmp(&(b.file.spec, &b.file.partition)));
-    }
-
-    fn belongs_with(&self, other: &Self) -> bool {
-        self.file.spec == other.file.spec
-    }
-
-    fn partitions(entries: &[Arc<Self>]) -> Option<PartitionBounds> {
-        let first = &entries.first()?.file;
-        let (mut bounds, mut totals) = (vec![ColumnStats::empty(); first.partition.len()], Totals::default());
-        for entry in entries {
-            bounds
-                .iter_mut()
-                .zip(&entry.file.partition)
-                .for_each(|(bounds, value)| bounds.merge(&ColumnStats::of_value(value.as_ref())));
-            totals.add(entry.file.rows, entry.file.size_bytes);
-        }
-        Some(PartitionBounds { spec: first.spec, bounds, totals })
-    }
-}
+use crate::{HistoryEntry, Totals, Version, frame};
 
 impl Entry for HistoryEntry {
     const MAX_PER_SEGMENT: usize = 1 << 15;
@@ -165,7 +25,8 @@ impl Entry for HistoryEntry {
             .number("version", |entry| entry.version.0)
             .number("time_micros", |entry| entry.time_micros as u64)
             .text("user", |entry| entry.user.as_ref())
-            .text("operation", |entry| Some(&entry.operation));
+            .text("operation", |entry| Some(&entry.operation))
+            .text("marks", |entry| (!entry.marks.is_empty()).then(|| frame::to_json(&entry.marks).ok())?);
         for (position, name) in ["added", "removed", "total"].into_iter().enumerate() {
             let totals = |entry: &Self| [entry.added, entry.removed, entry.total][position];
             columns
@@ -177,8 +38,8 @@ impl Entry for HistoryEntry {
     }
 
     fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
-        let [version, time_micros, user, operation] =
-            ["version", "time_micros", "user", "operation"].map(|name| Column::of(columns, name));
+        let [version, time_micros, user, operation, marks] =
+            ["version", "time_micros", "user", "operation", "marks"].map(|name| Column::of(columns, name));
         let [added, removed, total] = ["added", "removed", "total"].map(|name| {
             ["files", "rows", "bytes"].map(|part| Column::of(columns, &format!("{name}.{part}")))
         });
@@ -194,6 +55,11 @@ impl Entry for HistoryEntry {
                 added: totals(&added)?,
                 removed: totals(&removed)?,
                 total: totals(&total)?,
+                marks: marks
+                    .optional_text::<String>(row)?
+                    .map(|text| frame::from_json(text.as_bytes()))
+                    .transpose()?
+                    .unwrap_or_default(),
             })
         })
     }
@@ -246,5 +112,103 @@ impl Entry for ObjectEntry {
                 object,
             })
         })
+    }
+}
+
+impl Entry for RunEntry {
+    const MAX_PER_SEGMENT: usize = 1024;
+
+    fn versions(&self) -> (Version, Version) {
+        (self.added, self.removed.unwrap_or(self.added))
+    }
+
+    fn to_columns(entries: &[Arc<Self>]) -> Result<RecordBatch> {
+        Builder::new(entries).text("entry", |entry| frame::to_json(entry).ok()).finish()
+    }
+
+    fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
+        let entry = Column::of(columns, "entry");
+        each_row(columns, |row| frame::from_json(entry.text::<String>(row)?.as_bytes()))
+    }
+}
+
+fn flip_columns<T>(entries: &[Arc<T>], flip: fn(&T) -> &Flip) -> Result<RecordBatch> {
+    Builder::new(entries)
+        .text("file", |entry| Some(flip(entry).file.0))
+        .number("version", |entry| flip(entry).version.0)
+        .bytes("positions", |entry| &flip(entry).positions)
+        .finish()
+}
+
+fn flips<T>(columns: &RecordBatch, entry: fn(Flip) -> T) -> Result<Vec<Arc<T>>> {
+    let [file, version, positions] = ["file", "version", "positions"].map(|name| Column::of(columns, name));
+    each_row(columns, |row| {
+        let positions = Bytes::copy_from_slice(positions.bytes(row)?);
+        Ok(entry(Flip { file: FileId(file.text(row)?), version: Version(version.number(row)?), positions }))
+    })
+}
+
+impl Entry for Flip {
+    const MAX_PER_SEGMENT: usize = 1 << 13;
+
+    fn versions(&self) -> (Version, Version) {
+        (self.version, self.version)
+    }
+
+    fn to_columns(entries: &[Arc<Self>]) -> Result<RecordBatch> {
+        flip_columns(entries, |flip| flip)
+    }
+
+    fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
+        flips(columns, |flip| flip)
+    }
+
+    fn file_id(&self) -> Option<FileId> {
+        Some(self.file)
+    }
+
+    fn payload_bytes(&self) -> usize {
+        self.positions.len()
+    }
+}
+
+impl Entry for Layer {
+    const MAX_PER_SEGMENT: usize = 1024;
+
+    fn versions(&self) -> (Version, Version) {
+        self.0.versions()
+    }
+
+    fn to_columns(entries: &[Arc<Self>]) -> Result<RecordBatch> {
+        flip_columns(entries, |layer| &layer.0)
+    }
+
+    fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
+        flips(columns, Self)
+    }
+
+    /// Leaves one layer for each file.
+    fn arrange(entries: &mut Vec<Arc<Self>>) -> Result<()> {
+        entries.sort_by_key(|layer| (layer.0.file, layer.0.version));
+        let sum = |layers: &[Arc<Self>]| {
+            let last = &layers[layers.len() - 1];
+            if layers.len() == 1 {
+                return Ok(last.clone());
+            }
+            let sum = layers.iter().try_fold(Positions::new(), |sum, layer| {
+                decode_positions(&layer.0.positions).map(|more| sum ^ more)
+            })?;
+            Ok(Arc::new(Self(Flip { positions: encode_positions(&sum).into(), ..last.0 })))
+        };
+        *entries = entries.chunk_by(|a, b| a.0.file == b.0.file).map(sum).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn file_id(&self) -> Option<FileId> {
+        self.0.file_id()
+    }
+
+    fn payload_bytes(&self) -> usize {
+        self.0.payload_bytes()
     }
 }

@@ -3,19 +3,27 @@
 
 mod columns;
 mod entries;
+mod files;
 
+use std::collections::BTreeSet;
+use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use lakebed_format::store::Store;
-use lakebed_format::{ColumnStats, Error, ErrorKind, Result, SpecId, contain_panic};
+use lakebed_format::{ColumnStats, Error, ErrorKind, FileId, Result, SpecId, contain_panic};
 use serde::{Deserialize, Serialize};
 
-use crate::Version;
 use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
+use crate::{RowId, Version};
+
+/// Entries with bytes of their own fill a segment at about this many.
+const MAX_PAYLOAD_BYTES: usize = 1 << 20;
+/// A segment with fewer is absorbed whatever the size of what absorbs it.
+const SMALL_PAYLOAD_BYTES: usize = 32 << 10;
 
 /// What a segment can hold.
 pub(crate) trait Entry: Sized {
@@ -28,24 +36,41 @@ pub(crate) trait Entry: Sized {
     fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>>;
 
     /// Puts entries in the order in which segments divide them.
-    fn arrange(_entries: &mut [Arc<Self>]) {}
+    fn arrange(_entries: &mut Vec<Arc<Self>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The file that it is about.
+    fn file_id(&self) -> Option<FileId> {
+        None
+    }
+
+    /// The length of its deleted positions.
+    fn payload_bytes(&self) -> usize {
+        0
+    }
 
     /// Whether two neighbours may share a segment.
     fn belongs_with(&self, _other: &Self) -> bool {
         true
     }
 
-    fn partitions(_entries: &[Arc<Self>]) -> Option<PartitionBounds> {
+    fn summary(_entries: &[Arc<Self>]) -> Option<FileSummary> {
         None
     }
 }
 
-/// The partitions of the files in a segment, and their totals.
+/// What the files in a segment have in common.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PartitionBounds {
+pub(crate) struct FileSummary {
     pub spec: SpecId,
-    /// One for each field of the spec.
-    pub bounds: Vec<ColumnStats>,
+    /// The bounds of each field of the spec.
+    pub partitions: Vec<ColumnStats>,
+    /// The least and the greatest.
+    pub addresses: [RowId; 2],
+    /// How many of the files are inlined.
+    pub inlined: usize,
+    /// With their deleted rows.
     pub totals: crate::Totals,
 }
 
@@ -58,9 +83,17 @@ pub(crate) struct Segment<T> {
     pub first_version: Version,
     pub last_version: Version,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub partitions: Option<PartitionBounds>,
+    pub files: Option<FileSummary>,
+    /// The least and the greatest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    file_ids: Option<(FileId, FileId)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    payload_bytes: Option<NonZero<usize>>,
     #[serde(skip)]
     loaded: OnceLock<Vec<Arc<T>>>,
+    /// Each entry's file and place, in order.
+    #[serde(skip)]
+    by_file: OnceLock<Vec<(FileId, usize)>>,
 }
 
 impl<T: Entry> Segment<T> {
@@ -68,21 +101,73 @@ impl<T: Entry> Segment<T> {
         let columns = T::to_columns(entries)?;
         let mut writer = StreamWriter::try_new(Vec::new(), columns.schema_ref())?;
         writer.write(&columns)?;
+        let file_ids = || entries.iter().filter_map(|entry| entry.file_id());
         Ok(Self {
-            path: write_part(store, "segment", &frame::encode(Content::Segment, &writer.into_inner()?)?)?,
+            path: write_part(
+                store,
+                "segment",
+                &frame::encode(Content::Segment, &writer.into_inner()?, &[])?,
+            )?,
             entries: entries.len(),
             first_version: entries.iter().map(|entry| entry.versions().0).min().unwrap_or_default(),
             last_version: entries.iter().map(|entry| entry.versions().1).max().unwrap_or_default(),
-            partitions: T::partitions(entries),
+            files: T::summary(entries),
+            file_ids: file_ids().min().zip(file_ids().max()),
+            payload_bytes: NonZero::new(payload_bytes(entries)),
+            by_file: OnceLock::new(),
             loaded: entries.to_vec().into(),
         })
+    }
+
+    /// False only if no entry is about one of `files`.
+    pub fn may_have_any(&self, files: &BTreeSet<FileId>) -> bool {
+        self.within_bounds(files).next().is_some()
+    }
+
+    fn within_bounds(&self, files: &BTreeSet<FileId>) -> impl Iterator<Item = FileId> {
+        let bounds = self.file_ids.filter(|(least, greatest)| least <= greatest);
+        bounds.into_iter().flat_map(|(least, greatest)| files.range(least..=greatest)).copied()
+    }
+
+    /// The entries about `files`.
+    pub fn find(&self, store: &dyn Store, files: &BTreeSet<FileId>) -> Result<Vec<&Arc<T>>> {
+        if !self.may_have_any(files) {
+            return Ok(Vec::new());
+        }
+        let entries = self.load(store)?;
+        let by_file = self.by_file.get_or_init(|| {
+            let mut by_file: Vec<_> =
+                (0..entries.len()).filter_map(|place| Some((entries[place].file_id()?, place))).collect();
+            by_file.sort_unstable();
+            by_file
+        });
+        let about = |file: FileId| {
+            by_file[by_file.partition_point(|(id, _)| *id < file)..]
+                .iter()
+                .take_while(move |(id, _)| *id == file)
+        };
+        // Whichever list is the shorter is walked.
+        Ok(match self.within_bounds(files).nth(entries.len()) {
+            None => self.within_bounds(files).flat_map(about).map(|(_, place)| &entries[*place]).collect(),
+            Some(_) => by_file
+                .iter()
+                .filter(|(id, _)| files.contains(id))
+                .map(|(_, place)| &entries[*place])
+                .collect(),
+        })
+    }
+
+    fn is_absorbed_by(&self, entries: &[Arc<T>]) -> bool {
+        let max_bytes = (2 * payload_bytes(entries)).clamp(SMALL_PAYLOAD_BYTES, MAX_PAYLOAD_BYTES / 2);
+        self.entries <= (2 * entries.len()).min(T::MAX_PER_SEGMENT / 2)
+            && self.payload_bytes.is_none_or(|bytes| bytes.get() <= max_bytes)
     }
 
     pub fn load(&self, store: &dyn Store) -> Result<&[Arc<T>]> {
         if let Some(entries) = self.loaded.get() {
             return Ok(entries);
         }
-        let parse = |body: bytes::Bytes| {
+        let parse = |body: bytes::Bytes, _| {
             let columns = contain_panic(ErrorKind::Corrupt, || {
                 Ok(StreamReader::try_new(&body[..], None)?.next().transpose()?)
             });
@@ -97,6 +182,10 @@ impl<T: Entry> Segment<T> {
         let entries = frame::read_named(store, &self.path, Content::Segment, parse)?;
         Ok(self.loaded.get_or_init(|| entries))
     }
+}
+
+fn payload_bytes<T: Entry>(entries: &[Arc<T>]) -> usize {
+    entries.iter().map(|entry| entry.payload_bytes()).sum()
 }
 
 /// Segments, and the entries that came after the last checkpoint. Only the former are stored.
@@ -166,15 +255,18 @@ impl<T: Entry> Shelf<T> {
     /// larger, so that an entry is rewritten a logarithmic number of times and segments stay few.
     pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
         let mut entries = std::mem::take(&mut self.recent);
-        while let Some(last) = self
-            .segments
-            .pop_if(|last| last.entries <= 2 * entries.len() && last.entries <= T::MAX_PER_SEGMENT / 2)
+        while let Some(last) =
+            self.segments.pop_if(|last| !entries.is_empty() && last.is_absorbed_by(&entries))
         {
             entries.splice(0..0, last.load(store)?.iter().cloned());
         }
-        T::arrange(&mut entries);
+        T::arrange(&mut entries)?;
         for alike in entries.chunk_by(|a, b| a.belongs_with(b)) {
-            for chunk in alike.chunks(alike.len().div_ceil(alike.len().div_ceil(T::MAX_PER_SEGMENT))) {
+            let segments = alike
+                .len()
+                .div_ceil(T::MAX_PER_SEGMENT)
+                .max(payload_bytes(alike).div_ceil(MAX_PAYLOAD_BYTES));
+            for chunk in alike.chunks(alike.len().div_ceil(segments)) {
                 self.segments.push(Arc::new(Segment::write(store, chunk)?));
             }
         }

@@ -62,7 +62,12 @@ pub(super) fn encode(
         };
         DataPage { uncompressed_bytes: bytes.len(), bytes, stats }
     };
-    let mut pages: Vec<DataPage> = spans.par_iter().map(encode_page).collect();
+    // One page may be encoded outside the pool, where rayon would start threads of its own.
+    let mut pages: Vec<DataPage> = if let [span] = &spans[..] {
+        vec![encode_page(span)]
+    } else {
+        spans.par_iter().map(encode_page).collect()
+    };
     let mut dictionary = values.dictionary().map(|(bytes, entries)| (bytes.len(), bytes, entries));
     let is_compressed =
         is_worth_compressing(&pages, dictionary.as_ref().map(|(_, bytes, _)| &bytes[..]), rows)?;
@@ -72,7 +77,12 @@ pub(super) fn encode(
             .map(|page| &mut page.bytes)
             .chain(dictionary.iter_mut().map(|page| &mut page.1))
             .collect();
-        bodies.into_par_iter().try_for_each(|bytes| compress(bytes).map(|compressed| *bytes = compressed))?;
+        let replace = |bytes: &mut Vec<u8>| compress(bytes).map(|compressed| *bytes = compressed);
+        if spans.len() == 1 {
+            bodies.into_iter().try_for_each(replace)
+        } else {
+            bodies.into_par_iter().try_for_each(replace)
+        }?;
     }
 
     let mut sink =

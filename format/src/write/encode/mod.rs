@@ -15,11 +15,15 @@ use arrow::array::ArrayRef;
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves};
 use parquet::basic::{Encoding, Type as PhysicalType};
+use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::{ColumnStats, Datum, Field, Result, Sketch};
+
+/// The share of absent values that a Bloom filter lets through. It costs ten bits for each value.
+pub(super) const BLOOM_FALSE_POSITIVES: f64 = 0.01;
 
 /// The values of a flat column that are not NULL, and the encoding that was chosen for them.
 trait Values: Sync {
@@ -29,6 +33,7 @@ trait Values: Sync {
     fn write(&self, range: Range<usize>, page: &mut Vec<u8>);
     fn stats(&self, range: Range<usize>) -> ColumnStats;
     fn sketch(&self) -> Sketch;
+    fn insert_into(&self, filter: &mut Sbbf);
 }
 
 pub(super) struct EncodedColumn {
@@ -58,14 +63,26 @@ pub(super) fn encode_column(
     field: &Field,
     pieces: &[&ArrayRef],
     leaves: Vec<(ColumnDescPtr, ArrowColumnWriter)>,
+    has_bloom_filter: bool,
 ) -> Result<EncodedColumn> {
     let leaf = &leaves[0].0;
+    let ours = |values: &dyn Values| {
+        let mut column = chunk::encode(field, leaf, pieces, values)?;
+        if let (Chunks::Ours(_, close), Some(sketch), true) =
+            (&mut column.chunks, &column.sketch, has_bloom_filter)
+        {
+            let mut filter = Sbbf::new_with_ndv_fpp(sketch.estimate().max(1), BLOOM_FALSE_POSITIVES)?;
+            values.insert_into(&mut filter);
+            close.bloom_filter = Some(filter);
+        }
+        Ok(column)
+    };
     match leaf.physical_type() {
         _ if field.data_type.is_nested() => encode_with_library(field, pieces, leaves),
         PhysicalType::INT32 | PhysicalType::INT64 | PhysicalType::FLOAT | PhysicalType::DOUBLE => {
-            chunk::encode(field, leaf, pieces, &numbers::Numbers::new(pieces, leaf.physical_type()))
+            ours(&numbers::Numbers::new(pieces, leaf.physical_type()))
         }
-        PhysicalType::BYTE_ARRAY => chunk::encode(field, leaf, pieces, &strings::Strings::new(pieces)),
+        PhysicalType::BYTE_ARRAY => ours(&strings::Strings::new(pieces)),
         _ => encode_with_library(field, pieces, leaves),
     }
 }

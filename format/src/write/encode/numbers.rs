@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::ArrowNativeType;
 use foldhash::HashMap;
 use parquet::basic::{Encoding, Type as PhysicalType};
+use parquet::bloom_filter::Sbbf;
 
 use super::Values;
 use super::packing::{code_width, write_codes, write_deltas};
@@ -185,6 +186,12 @@ impl Values for Numbers {
         (stats.lower, stats.upper) =
             (numbers().reduce(f64::min).map(Datum::float), numbers().reduce(f64::max).map(Datum::float));
         stats
+    }
+
+    fn insert_into(&self, filter: &mut Sbbf) {
+        let values =
+            if let Layout::Dictionary { entries, .. } = &self.layout { entries } else { &self.values };
+        values.iter().for_each(|value| filter.insert(&value.to_le_bytes()[..self.width_bytes()]));
     }
 
     fn sketch(&self) -> Sketch {

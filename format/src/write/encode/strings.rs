@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray};
 use hashbrown::HashTable;
 use parquet::basic::Encoding;
+use parquet::bloom_filter::Sbbf;
 
 use super::Values;
 use super::packing::write_codes;
@@ -102,6 +103,10 @@ impl Values for Strings<'_> {
             rows,
             ..ColumnStats::empty()
         }
+    }
+
+    fn insert_into(&self, filter: &mut Sbbf) {
+        self.entries.iter().for_each(|value| filter.insert(*value));
     }
 
     fn sketch(&self) -> Sketch {

@@ -1,0 +1,95 @@
+"""Small commits, and what a long history or many files cost a new process."""
+
+from pathlib import Path
+from statistics import mean, median
+
+from .bench import Bench, print_table, through_api
+from .engines.lakebed import Shell
+
+ENGINES = ["lakebed", "lance", "ducklake", "paimon", "deltars"]
+FILES_PER_DAY = 100
+
+
+def scaled(bench: Bench, count: int) -> int:
+    return max(int(count * min(bench.scale, 1)), 10)
+
+
+def summary(label: str, times: list[float]) -> list[str]:
+    return [label, f"{1000 * median(times):.2f}", f"{1000 * mean(times):.2f}"]
+
+
+def run(bench: Bench) -> None:
+    table, count = [], scaled(bench, 300)
+    for engine in bench.engines(ENGINES):
+        with bench.worker(engine) as worker:
+            times, rows = worker.call("commit_rows", count)
+            if rows != count:
+                raise RuntimeError(f"{engine} has {rows} rows after {count} commits")
+            table.append(summary(f"{engine} {worker.version}", times))
+    print_table(f"{count} commits of one row", ["ms", "median", "mean"], table)
+
+    count = scaled(bench, 20_000)
+    ours, disk = (list(column) for column in zip(*through_api("commits", bench.folder(), count), strict=True))
+    tenth = count // 10
+    parts = [("first tenth", slice(tenth)), ("last tenth", slice(-tenth, None))]
+    table = [
+        summary(f"{name}, {part}", times[rounds])
+        for part, rounds in parts
+        for name, times in [("lakebed-table", ours), ("synced put", disk)]
+    ]
+    print_table(
+        f"{count:,} commits of one row through the API, in turns with the disk", ["ms", "median", "mean"], table
+    )
+    rates = [count / through_api("commit-rate", bench.folder(), count, threads)[0][0] for threads in [1, 16]]
+    row = [*(f"{rate:.0f}" for rate in rates), f"{rates[1] / rates[0]:.1f}"]
+    print_table("Commits in a second", ["1 thread", "16 threads", "ratio"], [row])
+
+
+def first_query(bench: Bench, lake: Path, sql: str, expected: int) -> float:
+    """The best time of a statement that is the first of its process to use the table."""
+    results = []
+    for _ in range(5 * bench.rounds):
+        shell = Shell(lake, "--threads", str(bench.threads))
+        shell.run("SELECT count(*) FROM range(1) WHERE id = 0")
+        results.append(shell.run(sql))
+        shell.close()
+    if any(rows != [[str(expected)]] for _, rows in results):
+        raise RuntimeError(f"{sql} gives {results[0][1]}, and not {expected}")
+    return min(seconds for seconds, _ in results)
+
+
+def report(label: str, seconds: list[float]) -> list[str]:
+    return [label, *(f"{1000 * time:.2f}" for time in seconds), f"{seconds[1] / seconds[0]:.2f}"]
+
+
+def run_history(bench: Bench) -> None:
+    counts, opening, counting = [scaled(bench, 100), scaled(bench, 20_000)], [], []
+    for count in counts:
+        lake = bench.folder()
+        through_api("commit-rate", lake, count, 1)
+        seconds, rows = min(through_api("open", lake, 10 * bench.rounds))
+        if rows != count:
+            raise RuntimeError(f"the table has {rows} rows after {count} commits")
+        opening.append(seconds)
+        counting.append(first_query(bench, lake, "SELECT count(*) FROM t", count))
+    table = [report("open and count through the API", opening), report("a first SELECT count(*)", counting)]
+    print_table("A long history", ["ms", *(f"{count:,} commits" for count in counts), "ratio"], table)
+
+
+def run_files(bench: Bench) -> None:
+    all_days, times = [10, scaled(bench, 1000)], []
+    for days in all_days:
+        lake, rows = bench.folder(), 2000
+        shell = Shell(lake)
+        shell.run(
+            f"CREATE TABLE t (ts TIMESTAMP, id BIGINT) PARTITIONED BY (days(ts)) CLUSTERED BY (id) INTO {FILES_PER_DAY} BUCKETS PROPERTIES ('max_inline_size' = '0')"
+        )
+        for first in range(0, days, 10):
+            shell.run(
+                f"INSERT INTO t SELECT date_add(DATE '2024-01-01', id DIV {rows}), id % {rows} FROM range({first * rows}, {(first + 10) * rows})"
+            )
+        shell.close()
+        query = "SELECT sum(id) FROM t WHERE ts >= '2024-01-05' AND ts < '2024-01-06'"
+        times.append(first_query(bench, lake, query, sum(range(rows))))
+    header = ["ms", *(f"{days * FILES_PER_DAY:,} files" for days in all_days), "ratio"]
+    print_table("Many files", header, [report("a first query of one day", times)])

@@ -1,0 +1,29 @@
+"""What the engines that take and give Arrow tables share."""
+
+from pathlib import Path
+
+import pyarrow
+import pyarrow.compute
+import pyarrow.parquet
+
+from . import Rows, as_text
+
+
+def plain_schema(source: Path) -> pyarrow.Schema:
+    """The schema of a Parquet file with ordinary strings, which all of them take."""
+    schema = pyarrow.parquet.read_schema(source)
+    return pyarrow.schema(
+        field.with_type(pyarrow.string()) if field.type == "string_view" else field for field in schema
+    )
+
+
+def read(source: Path) -> pyarrow.Table:
+    return pyarrow.parquet.read_table(source).cast(plain_schema(source)).combine_chunks()
+
+
+def one_row(number: int) -> pyarrow.Table:
+    return pyarrow.table({"id": [number], "note": ["one row"]})
+
+
+def count_and_sum(prices: pyarrow.Table) -> Rows:
+    return as_text([(prices.num_rows, pyarrow.compute.sum(prices.column(0)).as_py())])

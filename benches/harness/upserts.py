@@ -1,0 +1,83 @@
+"""Upserts into orders, the scan after them, and single rows by key."""
+
+import random
+from pathlib import Path
+from statistics import median
+
+import duckdb
+
+from .bench import Bench, print_table
+from .engines import TOTAL, Rows, as_text
+from .engines.lakebed import Shell
+from .worker import MEBIBYTE, OwnMemory, Worker
+
+ENGINES = ["lakebed", "paimon", "ducklake", "lance", "deltars"]
+WITH_LOOK_UPS = ["lakebed", "ducklake", "lance"]
+BATCHES, BATCH_ROWS, LOOK_UPS = 10, 10_000, 50
+
+
+def prepare(bench: Bench, source: Path) -> tuple[list[Path], Rows, dict[int, str]]:
+    """The batches, in which a fifth of the keys are new; the totals after them; and the prices of some keys."""
+    oracle, folder = duckdb.connect(), bench.folder()
+    oracle.execute(f"CREATE TABLE t AS SELECT o_orderkey, o_totalprice FROM '{source}'")
+    batches = [folder / f"{number}.parquet" for number in range(BATCHES)]
+    for number, batch in enumerate(batches):
+        oracle.execute(f"""COPY (SELECT * REPLACE (
+                CASE WHEN row_number() OVER () % 5 = 0 THEN {number + 1}::BIGINT * 10000000000 ELSE 0 END
+                    + o_orderkey AS o_orderkey,
+                (o_totalprice + {number + 1})::DECIMAL(15,2) AS o_totalprice)
+            FROM (FROM '{source}' ORDER BY hash(o_orderkey, {number}) LIMIT {BATCH_ROWS})) TO '{batch}'""")
+        oracle.execute(f"DELETE FROM t WHERE o_orderkey IN (SELECT o_orderkey FROM '{batch}')")
+        oracle.execute(f"INSERT INTO t SELECT o_orderkey, o_totalprice FROM '{batch}'")
+    prices = oracle.execute(f"FROM t ORDER BY hash(o_orderkey) LIMIT {LOOK_UPS}").fetchall()
+    return batches, as_text(oracle.execute(TOTAL).fetchall()), {key: str(price) for key, price in prices}
+
+
+def best_total(worker: Worker, rounds: int, expected: Rows | None) -> float:
+    results = [worker.call("total") for _ in range(rounds)]
+    if expected and any(rows != expected for _, rows in results):
+        raise RuntimeError(f"{worker.name} gives {results[0][1]} after the upserts, and not {expected}")
+    return float(min(seconds for seconds, _ in results))
+
+
+def look_up(worker: Worker, prices: dict[int, str]) -> float:
+    results = [worker.call("get", key) for key in prices]
+    if [price for _, price in results] != list(prices.values()):
+        raise RuntimeError(f"{worker.name} finds other rows by key")
+    return float(median(seconds for seconds, _ in results))
+
+
+def run(bench: Bench) -> None:
+    for scale in [bench.scale, 10 * bench.scale]:
+        source, table = bench.data(scale) / "orders.parquet", []
+        batches, totals, prices = prepare(bench, source)
+        for engine in bench.engines(ENGINES):
+            with bench.worker(engine) as worker:
+                worker.call("load_keyed", source)
+                rounds = 3 * bench.rounds
+                before = best_total(worker, rounds, None)
+                times = [median(worker.call("upsert", batch) for batch in batches), before]
+                times.append(best_total(worker, rounds, totals))
+                get = f"{1000 * look_up(worker, prices):.2f}" if engine in WITH_LOOK_UPS else ""
+                cells = [f"{1000 * seconds:.1f}" for seconds in times]
+                table.append([f"{engine} {worker.version}", *cells, get, str(worker.peak_bytes() // MEBIBYTE)])
+        header = ["ms", "upsert", "scan before", "scan after", "row by key", "peak MiB"]
+        print_table(f"Upserts of {BATCH_ROWS:,} rows into orders, scale {scale:g}", header, table)
+
+
+def run_from_cold_start(bench: Bench) -> None:
+    lake, rows = bench.folder(), int(100_000_000 * bench.scale)
+    shell = Shell(lake)
+    shell.run(f"CREATE TABLE t PRIMARY KEY (id) AS SELECT id, 0 AS v, 'row ' || id % 1000 AS s FROM range({rows})")
+    shell.close()
+    keys, batch = random.Random(1).sample(range(rows), BATCH_ROWS), bench.folder() / "batch.parquet"
+    duckdb.execute(f"COPY (SELECT unnest(?) AS id, 1 AS v, 'new' AS s) TO '{batch}'", [keys])
+    shell = Shell(lake, "--threads", str(bench.threads))
+    with OwnMemory(shell.process.pid) as memory:
+        seconds, _ = shell.run(f"UPSERT INTO t SELECT * FROM read_parquet('{batch}')")
+        memory.sample()
+    if shell.run("SELECT count(*), sum(v) FROM t")[1] != [[str(rows), str(BATCH_ROWS)]]:
+        raise RuntimeError("the upsert left other rows")
+    shell.close()
+    row = [f"{1000 * seconds:.1f}", str(memory.peak_bytes // MEBIBYTE)]
+    print_table(f"{BATCH_ROWS:,} rows into {rows:,}, in a new process", ["ms", "peak MiB, mapped files aside"], [row])

@@ -1,0 +1,70 @@
+//! Walks a key run in one direction.
+
+use super::node::Node;
+use super::{OpenRun, Target, malformed};
+use crate::Result;
+
+/// A place in a key run. It starts before the first entry, and only moves on.
+pub struct Cursor<'a> {
+    run: &'a OpenRun,
+    /// The nodes from the root down, and the entry in each. It is empty past the end.
+    path: Vec<(Node, usize)>,
+}
+
+impl<'a> Cursor<'a> {
+    /// A cursor that has read nothing yet.
+    pub fn new(run: &'a OpenRun) -> Self {
+        Self { run, path: vec![(run.root.clone(), 0)] }
+    }
+
+    /// Whether it is past the last entry.
+    pub fn is_done(&self) -> bool {
+        self.path.is_empty()
+    }
+
+    /// Moves to the first entry from here on whose key is not below `key`, and says if it is `key`.
+    pub fn seek(&mut self, key: &[u8]) -> Result<bool> {
+        loop {
+            let is_leaf = self.path.len() == self.run.height;
+            let Some((node, entry)) = self.path.last_mut() else { return Ok(false) };
+            let is_equal;
+            (*entry, is_equal) = node.search(key, *entry);
+            if *entry == node.entries {
+                self.path.pop();
+                self.path.last_mut().into_iter().for_each(|(_, entry)| *entry += 1);
+            } else if is_leaf {
+                return Ok(is_equal);
+            } else {
+                let child = self.run.child(node, *entry)?;
+                self.path.push((child, 0));
+            }
+        }
+    }
+
+    /// Moves to the next entry.
+    pub fn advance(&mut self) -> Result<()> {
+        let Some((leaf, entry)) = self.path.last_mut() else { return Ok(()) };
+        *entry += 1;
+        if *entry < leaf.entries { Ok(()) } else { self.seek(&[]).map(drop) }
+    }
+
+    /// Replaces `key` by that of the entry.
+    pub fn read_key(&self, key: &mut Vec<u8>) {
+        key.clear();
+        if let Some((leaf, entry)) = self.path.last() {
+            key.extend_from_slice(leaf.prefix());
+            key.extend_from_slice(leaf.suffix(*entry));
+        }
+    }
+
+    /// What the entry points to.
+    pub fn target(&self) -> Result<Target> {
+        let (leaf, entry) = self.path.last().ok_or_else(malformed)?;
+        match leaf.values(*entry) {
+            [file, position, row_id] if file < self.run.files.len() as u64 => {
+                Ok(Target { file: file as u32, position: position as u32, row_id: row_id.checked_sub(1) })
+            }
+            _ => Err(malformed().within(&self.run.name)),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Key runs: immutable sorted maps from a primary key to the file and position of its row.
+//!
+//! A run is a B-tree that is written once, leaves first. Its nodes and checksum blocks are small, so
+//! that finding one key among a hundred million touches a few kilobytes.
+
+mod cursor;
+mod encode;
+mod node;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use cursor::Cursor;
+pub use encode::{Keys, decode_key, encode_datum};
+pub use write::RunWriter;
+
+use crate::checksum::VerifiedSource;
+use crate::store::{Source, Store};
+use crate::{Checksums, Error, FileId, Id, Location, Result};
+use node::Node;
+
+/// The magic number, the format version and the kind of file.
+const HEADER: &[u8; 8] = b"LKBD\x01\x00K\x00";
+/// The root's offset and length, the number of files and the height.
+const TRAILER_BYTES: u64 = 32;
+/// No tree whose nodes have two children or more is higher.
+const MAX_HEIGHT: u64 = 64;
+
+/// The identity of a key run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId(pub Id);
+
+/// What the log records of a key run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyRun {
+    /// Its identity.
+    pub id: RunId,
+    /// Its place.
+    pub location: Location,
+    /// Its length.
+    pub size_bytes: u64,
+    /// The number of its entries, which is not 0.
+    pub entries: u64,
+    /// Where its checksums are.
+    pub checksums: Checksums,
+}
+
+/// Where the row of a key is, or was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The file, by its place in the run's list.
+    pub file: u32,
+    /// The row's position in the file.
+    pub position: u32,
+    /// The row's id, if the file stores it.
+    pub row_id: Option<u64>,
+}
+
+/// A key run that is open for reading.
+pub struct OpenRun {
+    name: String,
+    source: VerifiedSource,
+    files: Vec<FileId>,
+    root: Node,
+    /// The levels of nodes; 1 if the root is a leaf.
+    height: usize,
+}
+
+impl OpenRun {
+    /// Opens `run`. Every read is checked against its checksums.
+    pub fn open(store: &dyn Store, run: &KeyRun) -> Result<Arc<Self>> {
+        let source = run.location.open(store, run.size_bytes, run.checksums)?;
+        Self::new(run.location.to_string(), source).map(Arc::new).map_err(|error| error.within(&run.location))
+    }
+
+    fn new(name: String, source: VerifiedSource) -> Result<Self> {
+        let end = source.size_bytes().checked_sub(TRAILER_BYTES).ok_or_else(malformed)?;
+        let trailer = source.read(end..end + TRAILER_BYTES)?;
+        let [offset, length, files, height] =
+            [0, 1, 2, 3].map(|word| u64::from_le_bytes(trailer.as_chunks().0[word]));
+        let start = end.checked_sub(files.saturating_mul(16)).ok_or_else(malformed)?;
+        if source.read(0..HEADER.len() as u64)? != HEADER[..] || !(1..=MAX_HEIGHT).contains(&height) {
+            return Err(malformed());
+        }
+        let files =
+            source.read(start..end)?.as_chunks().0.iter().map(|id| FileId(Id::from_bytes(*id))).collect();
+        let root = Node::parse(source.read(offset..offset.saturating_add(length))?)?;
+        Ok(Self { name, source, files, root, height: height as usize })
+    }
+
+    /// The files that its entries point into.
+    pub fn files(&self) -> &[FileId] {
+        &self.files
+    }
+
+    /// Calls `found` for each entry of each of `keys`, which ascend, with the key's place among them.
+    pub fn find(&self, keys: &[&[u8]], mut found: impl FnMut(usize, Target)) -> Result<()> {
+        let mut cursor = Cursor::new(self);
+        for (place, key) in keys.iter().enumerate() {
+            let mut is_equal = cursor.seek(key)?;
+            while is_equal {
+                found(place, cursor.target()?);
+                cursor.advance()?;
+                is_equal = cursor.seek(key)?;
+            }
+            if cursor.is_done() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn child(&self, parent: &Node, entry: usize) -> Result<Node> {
+        let [offset, length, _] = parent.values(entry);
+        let node = self.source.read(offset..offset.saturating_add(length)).and_then(Node::parse);
+        node.map_err(|error| error.within(&self.name))
+    }
+}
+
+fn malformed() -> Error {
+    Error::corrupt("the key run is malformed")
+}

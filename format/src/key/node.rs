@@ -1,0 +1,134 @@
+//! One node of a key run: sorted keys without their common prefix, and three numbers for each.
+
+use std::cmp::Ordering;
+
+use bytes::Bytes;
+
+use super::{Keys, malformed};
+use crate::Result;
+
+/// The number of entries and the length of the prefix.
+const HEAD_BYTES: usize = 8;
+/// A column's base, its step and its width.
+const COLUMN_HEAD_BYTES: usize = 17;
+
+/// Numbers as `base + step × entry + rest`. Where they rise evenly, the rests take no bytes.
+#[derive(Clone, Copy, Default)]
+struct Column {
+    base: u64,
+    step: u64,
+    width: usize,
+    start: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Node {
+    bytes: Bytes,
+    pub entries: usize,
+    prefix_bytes: usize,
+    /// Where each suffix ends, then the three numbers.
+    columns: [Column; 4],
+    suffixes_start: usize,
+}
+
+impl Node {
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        let head = bytes.first_chunk::<HEAD_BYTES>().ok_or_else(malformed)?.as_chunks().0;
+        let [entries, prefix_bytes] = [0, 1].map(|word| u32::from_le_bytes(head[word]) as usize);
+        let (mut columns, mut next) = ([Column::default(); 4], HEAD_BYTES + prefix_bytes);
+        for column in &mut columns {
+            let head = bytes.get(next..next + COLUMN_HEAD_BYTES).ok_or_else(malformed)?;
+            let [base, step] = [0, 1].map(|word| u64::from_le_bytes(head.as_chunks().0[word]));
+            *column = Column { base, step, width: head[16].into(), start: next + COLUMN_HEAD_BYTES };
+            next = column.start + column.width * entries;
+        }
+        if entries == 0 || next > bytes.len() || columns.iter().any(|column| column.width > 8) {
+            return Err(malformed());
+        }
+        Ok(Self { bytes, entries, prefix_bytes, columns, suffixes_start: next })
+    }
+
+    #[inline]
+    fn number(&self, column: usize, entry: usize) -> u64 {
+        let Column { base, step, width, start } = self.columns[column];
+        let rest = self.bytes[start + width * entry..][..width]
+            .iter()
+            .rfold(0, |rest, &byte| rest << 8 | u64::from(byte));
+        base.wrapping_add(step.wrapping_mul(entry as u64)).wrapping_add(rest)
+    }
+
+    pub fn values(&self, entry: usize) -> [u64; 3] {
+        [1, 2, 3].map(|column| self.number(column, entry))
+    }
+
+    pub fn prefix(&self) -> &[u8] {
+        &self.bytes[HEAD_BYTES..][..self.prefix_bytes]
+    }
+
+    #[inline]
+    pub fn suffix(&self, entry: usize) -> &[u8] {
+        let start = entry.checked_sub(1).map_or(0, |before| self.number(0, before));
+        self.bytes[self.suffixes_start..]
+            .get(start as usize..self.number(0, entry) as usize)
+            .unwrap_or_default()
+    }
+
+    /// The first entry, from `first` on, whose key is not below `key`, and whether it is `key`.
+    pub fn search(&self, key: &[u8], first: usize) -> (usize, bool) {
+        let (head, rest) = key.split_at(self.prefix_bytes.min(key.len()));
+        match compare(self.prefix(), head) {
+            _ if first >= self.entries => return (self.entries, false),
+            Ordering::Less => return (self.entries, false),
+            Ordering::Greater => return (first, false),
+            Ordering::Equal => {}
+        }
+        // Where the keys that are sought outnumber the entries, the first try is mostly the last.
+        let (mut low, mut high, mut tried, mut is_equal) = (first, self.entries, first, false);
+        while low < high {
+            match compare(self.suffix(tried), rest) {
+                Ordering::Less => low = tried + 1,
+                order => (high, is_equal) = (tried, order.is_eq()),
+            }
+            tried = low.midpoint(high);
+        }
+        (low, is_equal)
+    }
+
+    /// Appends the node of `keys`, which ascend, with one of `values` for each.
+    pub fn write(keys: &Keys, values: &[[u64; 3]], out: &mut Vec<u8>) {
+        let (first, last) = (keys.get(0), keys.get(values.len() - 1));
+        let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+        out.extend((values.len() as u32).to_le_bytes());
+        out.extend((shared as u32).to_le_bytes());
+        out.extend_from_slice(&first[..shared]);
+        write_column(values.len(), |entry| (keys.end(entry) - shared * (entry + 1)) as u64, out);
+        (0..3).for_each(|column| write_column(values.len(), |entry| values[entry][column], out));
+        (0..values.len()).for_each(|entry| out.extend_from_slice(&keys.get(entry)[shared..]));
+    }
+}
+
+/// Suffixes are mostly a few bytes long, for which a call of `memcmp` is slow.
+#[inline]
+fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    a.iter().zip(b).map(|(a, b)| a.cmp(b)).find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+}
+
+fn write_column(entries: usize, value: impl Fn(usize) -> u64, out: &mut Vec<u8>) {
+    let step = value(1.min(entries - 1)).wrapping_sub(value(0));
+    let is_even = (1..entries).all(|entry| value(entry).wrapping_sub(value(entry - 1)) == step);
+    let (least, greatest) = (0..entries)
+        .map(&value)
+        .fold((u64::MAX, 0), |(least, greatest), value| (value.min(least), value.max(greatest)));
+    let (base, step, width) = if is_even {
+        (value(0), step, 0)
+    } else {
+        (least, 0, 8 - (greatest - least).leading_zeros() as usize / 8)
+    };
+    out.extend(base.to_le_bytes());
+    out.extend(step.to_le_bytes());
+    out.push(width as u8);
+    for entry in (0..entries).filter(|_| width > 0) {
+        out.extend((value(entry) - base).to_le_bytes());
+        out.truncate(out.len() - 8 + width);
+    }
+}

@@ -1,0 +1,120 @@
+//! Where the bytes of a data file or a key run are. Small ones travel inside their commit record.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::checksum::VerifiedSource;
+use crate::store::{Source, Store, Upload};
+use crate::{Checksums, Result};
+
+/// A place for bytes. Paths are relative to the lake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Location {
+    /// A file of their own.
+    File(String),
+    /// The commit record that adds them.
+    Attached(#[serde(skip)] Bytes),
+    /// The file into which a checkpoint has copied them from their record.
+    Packed {
+        /// The pack.
+        path: String,
+        /// Where they start in it.
+        offset: u64,
+    },
+}
+
+impl Location {
+    /// The path, if the bytes are a file of their own.
+    pub fn own_path(&self) -> Option<&str> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
+    /// Whether the bytes were written inside a commit record.
+    pub fn is_inlined(&self) -> bool {
+        self.own_path().is_none()
+    }
+
+    /// The bytes, each checked when it is read.
+    pub(crate) fn open(
+        &self,
+        store: &dyn Store,
+        size_bytes: u64,
+        checksums: Checksums,
+    ) -> Result<VerifiedSource> {
+        let source: Arc<dyn Source> = match self {
+            Self::File(path) => store.open(path)?,
+            Self::Attached(bytes) => Arc::new(bytes.clone()),
+            Self::Packed { path, offset } => {
+                let range = *offset..offset.saturating_add(size_bytes);
+                Arc::new(store.open(path)?.read(range).map_err(|error| error.within(self))?)
+            }
+        };
+        VerifiedSource::new(source, size_bytes, checksums).map_err(|error| error.within(self))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => f.write_str(path),
+            Self::Attached(_) => f.write_str("a commit record"),
+            Self::Packed { path, offset } => write!(f, "{path} at byte {offset}"),
+        }
+    }
+}
+
+/// Takes the bytes of a new file. They stay in memory while they are few enough to be attached.
+/// Dropping it unfinished removes the file.
+pub(crate) struct Sink {
+    store: Arc<dyn Store>,
+    path: String,
+    max_attached_bytes: usize,
+    held: Vec<u8>,
+    upload: Option<Box<dyn Upload>>,
+    is_stray: bool,
+}
+
+impl Sink {
+    pub fn new(store: Arc<dyn Store>, path: String, max_attached_bytes: usize) -> Self {
+        Self { store, path, max_attached_bytes, held: Vec::new(), upload: None, is_stray: false }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.upload.is_none() && self.held.len() + bytes.len() > self.max_attached_bytes {
+            self.is_stray = true;
+            let upload = self.upload.insert(self.store.create(&self.path)?);
+            if !self.held.is_empty() {
+                upload.write(&std::mem::take(&mut self.held))?;
+            }
+        }
+        match &mut self.upload {
+            Some(upload) => upload.write(bytes)?,
+            None => self.held.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    /// A file of its own is durable once its folder is synced.
+    pub fn finish(mut self) -> Result<Location> {
+        let Some(upload) = self.upload.take() else {
+            return Ok(Location::Attached(std::mem::take(&mut self.held).into()));
+        };
+        upload.finish()?;
+        self.is_stray = false;
+        Ok(Location::File(self.path.clone()))
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        self.upload = None;
+        if self.is_stray {
+            // A file that stays behind is an orphan, which no reader sees.
+            let _ = self.store.delete(&self.path);
+        }
+    }
+}

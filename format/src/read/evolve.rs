@@ -1,0 +1,69 @@
+//! Brings a stored nested column into the shape that its table has now.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
+use arrow::datatypes::{DataType, Field as ArrowField, FieldRef};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+
+use super::ParquetFile;
+use crate::convert::{check_no_time_lost, convert};
+use crate::{Datum, Field, Result, Type};
+
+impl ParquetFile {
+    /// What [`arrow_reader`](Self::arrow_reader) gave for `field`, as `to`. In a table's file, the
+    /// fields of structs are matched by id.
+    pub fn adapt(&self, stored: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {
+        check_no_time_lost(stored, to)?;
+        if self.matches_by_id {
+            convert(&reshape(stored, &field.data_type)?, to)
+        } else {
+            convert(stored, to)
+        }
+    }
+}
+
+fn holding(field: &FieldRef, values: &dyn Array) -> FieldRef {
+    Arc::new((**field).clone().with_data_type(values.data_type().clone()))
+}
+
+/// Gives each struct within `stored` the fields of `wanted`. Leaves keep their stored types.
+fn reshape(stored: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
+    Ok(match (stored.data_type(), wanted) {
+        (DataType::List(_), Type::Array(element)) => {
+            let (field, offsets, values, nulls) = stored.as_list::<i32>().clone().into_parts();
+            let values = reshape(&values, &element.data_type)?;
+            Arc::new(ListArray::try_new(holding(&field, &values), offsets, values, nulls)?)
+        }
+        (DataType::Map(..), Type::Map(key, value)) => {
+            let (field, offsets, pairs, nulls, is_sorted) = stored.as_map().clone().into_parts();
+            let part = |((field, column), wanted): ((&FieldRef, &ArrayRef), &Field)| {
+                reshape(column, &wanted.data_type).map(|column| (holding(field, &column), column))
+            };
+            let parts = pairs.fields().iter().zip(pairs.columns()).zip([&**key, &**value]).map(part);
+            let (fields, columns): (Vec<_>, _) = parts.collect::<Result<_>>()?;
+            let pairs = StructArray::try_new(fields.into(), columns, None)?;
+            Arc::new(MapArray::try_new(holding(&field, &pairs), offsets, pairs, nulls, is_sorted)?)
+        }
+        (DataType::Struct(members), Type::Struct(fields)) => {
+            let member = |field: &Field| {
+                let id = field.id.0.to_string();
+                let column = match members
+                    .iter()
+                    .position(|member| member.metadata().get(PARQUET_FIELD_ID_META_KEY) == Some(&id))
+                {
+                    Some(position) => reshape(stored.as_struct().column(position), &field.data_type)?,
+                    None => Datum::repeated(
+                        field.initial_default.as_ref(),
+                        &field.data_type.to_arrow(),
+                        stored.len(),
+                    )?,
+                };
+                Ok((ArrowField::new(&field.name, column.data_type().clone(), true), column))
+            };
+            let (fields, columns): (Vec<_>, _) = fields.iter().map(member).collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new(fields.into(), columns, stored.nulls().cloned())?)
+        }
+        _ => stored.clone(),
+    })
+}

@@ -1,0 +1,125 @@
+//! Changes of a table's columns, partitions, key and indexes.
+
+use arrow::array::Scalar;
+use lakebed_format::{Error, Field, Result, Type, same_name};
+use lakebed_table::{Alteration, Table, Transaction};
+
+use super::catalog::{find, find_if_exists};
+use super::defaults::settle_default;
+use super::insert::writable_table;
+use super::partition::{partition_field, partitions_to_delete};
+use crate::bind::Scope;
+use crate::session::Output;
+use crate::syntax::{ObjectKind, Path, TableChange};
+
+pub(super) fn alter_table(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    name: &Path,
+    if_exists: bool,
+    changes: &[TableChange],
+) -> Result<Output> {
+    let Some(object) = find_if_exists(scope, ObjectKind::Table, name, if_exists)? else {
+        return Ok(Output::done("nothing to alter"));
+    };
+    let (name, mut deleted) = (scope.name(name, 3), None);
+    for change in changes {
+        let table = transaction.table(&name)?;
+        let alteration = match change {
+            TableChange::AddColumn { parent, field, if_not_exists } => {
+                if *if_not_exists
+                    && column(&table, &[&parent[..], std::slice::from_ref(&field.name)].concat()).is_some()
+                {
+                    continue;
+                }
+                let mut field = field.clone();
+                let default = settle_default(scope, &mut field)?.map(|value| Scalar::new(value).into());
+                Alteration::add_field(parent.clone(), field, default)
+            }
+            TableChange::DropColumn { path, if_exists: true } if column(&table, path).is_none() => continue,
+            TableChange::DropColumn { path, .. } => Alteration::drop_column(path.clone()),
+            TableChange::SetDefault(path, default) => {
+                let mut field = table.schema().field(&path.join("."))?.clone();
+                field.default = default.clone();
+                settle_default(scope, &mut field)?;
+                Alteration::describe_column(path.clone(), move |old| *old = field.clone())
+            }
+            TableChange::DropPartitionField(named) => {
+                let field = partition_field(&table, named)?;
+                Alteration::drop_partition_field(
+                    &table.schema().field_of(field.sources[0])?.name,
+                    field.transform,
+                )
+            }
+            TableChange::DropPartition(clause) => {
+                let partitions = partitions_to_delete(scope, &table, clause)?;
+                *deleted.get_or_insert(0) +=
+                    transaction.drop_partitions("DROP PARTITION", &table, &partitions)?;
+                continue;
+            }
+            TableChange::Other(alteration) => alteration.clone(),
+        };
+        transaction.alter_table(&name, alteration)?;
+    }
+    Ok(deleted.map_or_else(
+        || Output::done(format!("table {} altered", object.name)),
+        |rows| super::rows_written(rows, "deleted"),
+    ))
+}
+
+fn column(table: &Table, path: &[String]) -> Option<Field> {
+    let root = Field::new("", Type::Struct(table.schema().fields().to_vec()));
+    path.iter()
+        .try_fold(&root, |field, name| {
+            field.data_type.children().into_iter().find(|child| same_name(&child.name, name))
+        })
+        .cloned()
+}
+
+fn has_index(table: &lakebed_txlog::TableDefinition, name: &str) -> bool {
+    table.bloom_filters.iter().any(|filter| same_name(&filter.name, name))
+}
+
+pub(super) fn create_index(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    name: &str,
+    table: &Path,
+    column: &str,
+    if_not_exists: bool,
+) -> Result<Output> {
+    let table = writable_table(scope, table)?;
+    if if_not_exists && has_index(table.definition(), name) {
+        return Ok(Output::done(format!("index {name} exists already")));
+    }
+    transaction.alter_table(table.name(), Alteration::add_bloom_filter(name, column))?;
+    Ok(Output::done(format!("index {name} created, for the files that are written from now on")))
+}
+
+pub(super) fn drop_index(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    path: &Path,
+    table: Option<&Path>,
+    if_exists: bool,
+) -> Result<Output> {
+    let (log, Some((name, schema))) = (scope.snapshot.log(), path.split_last()) else {
+        return Err(Error::invalid("an index needs a name"));
+    };
+    let mut tables = match table {
+        Some(table) => vec![find(scope, ObjectKind::Table, table)?],
+        None => log.children(Some(find(scope, ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
+    };
+    tables.retain(|object| object.as_table().is_some_and(|table| has_index(table, name)));
+    match tables[..] {
+        [] if if_exists => Ok(Output::done("nothing to drop")),
+        [] => Err(Error::not_found(format!("index {name} does not exist"))),
+        [table] => transaction
+            .alter_table(log.path(table), Alteration::drop_bloom_filter(name))
+            .map(|_| Output::done(format!("index {name} dropped"))),
+        [a, b, ..] => Err(Error::invalid(format!(
+            "the tables {} and {} both have an index {name}; add ON and the table",
+            a.name, b.name
+        ))),
+    }
+}

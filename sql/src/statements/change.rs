@@ -1,0 +1,250 @@
+//! What UPDATE, DELETE and MERGE share. One query gives, for each row, the branch that it takes and
+//! the values for that branch; old rows are deleted by their addresses, and new ones appended.
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Int64Type;
+use datafusion_sql::sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
+use lakebed_format::{Error, Field, Result, lineage, same_name};
+use lakebed_query::{Batch, Expr, Plan};
+use lakebed_table::internal::{Addresses, NewRows};
+use lakebed_table::{Table, Transaction};
+
+use super::defaults::{assigned, default_value};
+use super::insert::writable_table;
+use crate::bind::Scope;
+use crate::syntax::compose::{self, TARGET_HINT};
+use crate::syntax::{Assignments, Target};
+
+/// The columns of the query that come before the values.
+const BRANCH: usize = 0;
+const ADDRESS: usize = 1;
+const ROW_ID: usize = 2;
+
+/// What happens to a row. A new row has, for each column, its place in the query, or else its default.
+enum Branch {
+    Nothing,
+    Delete,
+    Update(Vec<Option<usize>>),
+    Insert(Vec<Option<usize>>),
+}
+
+pub(super) struct Change {
+    pub table: Table,
+    /// What the statement calls the table.
+    pub name: Ident,
+    pub relation: TableFactor,
+    selected: Vec<ast::Expr>,
+    branches: Vec<Branch>,
+    assigns_key: bool,
+}
+
+/// How many rows a change has inserted, updated and deleted.
+pub(super) type Counts = [u64; 3];
+
+impl Change {
+    pub fn new(scope: &Scope, target: &Target) -> Result<Self> {
+        let table = writable_table(scope, &target.table)?;
+        let name = target.alias.clone().unwrap_or_else(|| compose::name(&table.object().name));
+        let (relation, address) = (
+            compose::hinted_table(&target.table, target.alias.clone(), TARGET_HINT),
+            lineage::field(lineage::ADDRESS),
+        );
+        let selected = vec![compose::number(0), compose::column(&name, &address.name)];
+        Ok(Self { table, name, relation, selected, branches: Vec::new(), assigns_key: false })
+    }
+
+    pub fn address(&self) -> ast::Expr {
+        self.selected[ADDRESS].clone()
+    }
+
+    /// Says which branch a row takes, by its number or NULL. Otherwise all take the first.
+    pub fn choose_by(&mut self, branch: ast::Expr) {
+        self.selected[BRANCH] = branch;
+    }
+
+    pub fn add_nothing(&mut self) {
+        self.branches.push(Branch::Nothing);
+    }
+
+    pub fn add_delete(&mut self) {
+        self.branches.push(Branch::Delete);
+    }
+
+    pub fn add_update(&mut self, assignments: &Assignments) -> Result<()> {
+        let mut given = Vec::new();
+        for (path, value) in assignments {
+            given.push(match &path[..] {
+                [column] => (column.clone(), value.clone()),
+                [table, column] if same_name(table, &self.name.value) => (column.clone(), value.clone()),
+                _ => {
+                    return Err(Error::unsupported(format!(
+                        "SET {}, a part of a column or a column of another table,",
+                        path.join(".")
+                    )));
+                }
+            });
+        }
+        let key = self.table.primary_key().map(|(columns, _)| columns).unwrap_or_default();
+        self.assigns_key |= given.iter().any(|(column, _)| key.iter().any(|name| same_name(name, column)));
+        let name = self.name.clone();
+        self.values(given, |field| Some(compose::column(&name, &field.name)))
+            .map(|values| self.branches.push(Branch::Update(values)))
+    }
+
+    pub fn add_insert(&mut self, given: Vec<(String, ast::Expr)>) -> Result<()> {
+        self.values(given, |_| None).map(|values| self.branches.push(Branch::Insert(values)))
+    }
+
+    fn values(
+        &mut self,
+        given: Vec<(String, ast::Expr)>,
+        otherwise: impl Fn(&Field) -> Option<ast::Expr>,
+    ) -> Result<Vec<Option<usize>>> {
+        if self.selected.len() == ROW_ID {
+            self.selected.push(compose::column(&self.name, &lineage::field(lineage::ROW_ID).name));
+        }
+        let (table, (names, values)): (_, (Vec<_>, Vec<_>)) = (self.table.clone(), given.into_iter().unzip());
+        let targets = super::insert::targets(&table, &names)?;
+        let value = |field: &Field| {
+            targets
+                .iter()
+                .position(|target| target.id == field.id)
+                .map_or_else(|| otherwise(field), |place| Some(values[place].clone()))
+        };
+        let values = table
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| value(field).filter(|value| !compose::is_default(value)));
+        Ok(values.map(|value| value.map(|value| self.select(value))).collect())
+    }
+
+    /// The place in the query of a value of the branch that is being added.
+    fn select(&mut self, value: ast::Expr) -> usize {
+        let is_plain = matches!(
+            value,
+            ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) | ast::Expr::Value(_)
+        );
+        if let Some(place) = self.selected.iter().skip(ROW_ID).position(|other| is_plain && *other == value) {
+            return ROW_ID + place;
+        }
+        // It must not fail on the rows of other branches.
+        let is_taken = compose::binary(
+            self.selected[BRANCH].clone(),
+            BinaryOperator::Eq,
+            compose::number(self.branches.len()),
+        );
+        let is_only = self.selected[BRANCH] == compose::number(0);
+        self.selected.push(if is_plain || is_only { value } else { compose::case([(is_taken, value)]) });
+        self.selected.len() - 1
+    }
+
+    pub fn query(&self, from: Vec<TableWithJoins>, filter: Option<ast::Expr>) -> Result<Box<ast::Query>> {
+        compose::select(false, self.selected.clone(), from, filter)
+    }
+
+    /// Runs `plan`, which is that of [`query`](Self::query). With `is_once`, a row that it gives twice is an error.
+    pub fn run(
+        &self,
+        scope: &Scope,
+        transaction: &mut Transaction,
+        operation: &str,
+        plan: Plan,
+        is_once: bool,
+        inserted: NewRows,
+    ) -> Result<Counts> {
+        let table = &self.table;
+        let new_rows = self
+            .branches
+            .iter()
+            .map(|branch| self.new_row(scope, branch, &plan))
+            .collect::<Result<Vec<_>>>()?;
+        let (mut inserts, mut updates) =
+            (transaction.small_writer(table, false)?, transaction.small_writer(table, true)?);
+        let [mut seen, mut updated, mut deleted] = [(); 3].map(|()| Addresses::new());
+        for batch in plan.execute(&scope.context)? {
+            let batch = batch?;
+            if let Some(address) =
+                addresses(&batch).filter(|_| is_once).find(|&address| !seen.insert(address))
+            {
+                let (name, row) = (&table.object().name, table.row_text(address)?);
+                return Err(Error::invalid(format!(
+                    "{operation} matches a row of table {name} more than once: the row with {row}"
+                )));
+            }
+            for (number, (branch, new_row)) in (0..).zip(self.branches.iter().zip(&new_rows)) {
+                let is_taken: BooleanArray = batch
+                    .column(BRANCH)
+                    .as_primitive::<Int64Type>()
+                    .iter()
+                    .map(|taken| Some(taken == Some(number)))
+                    .collect();
+                let rows = filter_record_batch(&batch, &is_taken)?;
+                match branch {
+                    _ if rows.num_rows() == 0 => {}
+                    Branch::Nothing => {}
+                    Branch::Delete => deleted.extend(addresses(&rows)),
+                    Branch::Insert(_) => inserts.write(&self.evaluate(new_row, &rows, None)?)?,
+                    Branch::Update(_) => {
+                        updated.extend(addresses(&rows));
+                        updates.write(&self.evaluate(
+                            new_row,
+                            &rows,
+                            Some(transaction.kept_ids(table, rows.column(ROW_ID))?),
+                        )?)?;
+                    }
+                }
+            }
+        }
+        let (inserts, updates) = (inserts.finish()?, updates.finish()?);
+        let counts = [inserts.rows(), updated.len(), deleted.len()];
+        transaction.remove_set(operation, table, &table.rows_at(&updated)?)?;
+        transaction.delete_set(operation, table, &table.rows_at(&deleted)?)?;
+        transaction.add_rows(
+            operation,
+            updates,
+            if self.assigns_key { NewRows::Inserted } else { NewRows::Kept },
+        )?;
+        transaction.add_rows(operation, inserts, inserted).map(|()| counts)
+    }
+
+    fn new_row(&self, scope: &Scope, branch: &Branch, plan: &Plan) -> Result<Vec<Expr>> {
+        let (Branch::Update(values) | Branch::Insert(values)) = branch else { return Ok(Vec::new()) };
+        let value = |(field, place): (&Field, &Option<usize>)| {
+            let value = place.map_or_else(
+                || default_value(scope, field),
+                |place| assigned(scope, Expr::Column(place), &plan.types()[place], field),
+            );
+            value.map_err(|error| {
+                error.within(format!("table {}: column {}", self.table.object().name, field.name))
+            })
+        };
+        self.table.schema().fields().iter().zip(values).map(value).collect()
+    }
+
+    fn evaluate(&self, new_row: &[Expr], rows: &RecordBatch, ids: Option<ArrayRef>) -> Result<RecordBatch> {
+        let (rows, id) = (Batch::from(rows.clone()), lineage::field(lineage::ROW_ID));
+        let column = |(field, value): (&Field, &Expr)| {
+            let values = value.evaluate(&rows).and_then(|values| values.array());
+            Ok((
+                field.name.clone(),
+                values.map_err(|error| error.within(format!("column {}", field.name)))?,
+                true,
+            ))
+        };
+        let columns = self
+            .table
+            .schema()
+            .fields()
+            .iter()
+            .zip(new_row)
+            .map(column)
+            .chain(ids.map(|ids| Ok((id.name, ids, true))));
+        Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?)
+    }
+}
+
+fn addresses(rows: &RecordBatch) -> impl Iterator<Item = u64> {
+    rows.column(ADDRESS).as_primitive::<Int64Type>().iter().flatten().map(|address| address as u64)
+}

@@ -1,0 +1,57 @@
+//! The values that go into columns: given ones, and defaults.
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, TimeUnit};
+use lakebed_format::convert::{Conformer, check_assignable};
+use lakebed_format::{Datum, Error, Field, Result, Schema};
+use lakebed_query::{Batch, Expr};
+
+use crate::bind::Scope;
+use crate::syntax::compose::calls;
+use crate::syntax::parse_expression;
+
+/// Casts what SQL assigns more freely than the table does: anything flat to text, and times in
+/// the session's zone. The table converts the rest, and names the column if that fails.
+pub(super) fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
+    let to = scope.arrow_type(&field.data_type);
+    let is_spelled_out = to.is_string() && !from.is_nested();
+    if !is_spelled_out {
+        check_assignable(from, &to)?;
+    }
+    let has_nanos =
+        matches!(from, DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond));
+    let needs_zone = to != field.data_type.to_arrow();
+    Ok(if from != &to && (is_spelled_out || has_nanos || needs_zone) {
+        Expr::Cast(Box::new(value), to)
+    } else {
+        value
+    })
+}
+
+pub(super) fn default_value(scope: &Scope, field: &Field) -> Result<Expr> {
+    let Some(default) = &field.default else {
+        return Ok(Expr::Literal(arrow::array::new_null_array(&field.data_type.to_arrow(), 1)));
+    };
+    let value = scope.row_expression(&parse_expression(default)?)?;
+    let from = value.data_type(&[]);
+    assigned(scope, value, &from, field)
+}
+
+/// Computes the default of `column` once, which refuses one that every INSERT would fail on. A
+/// constant is noted for writers that have no SQL.
+pub(super) fn settle_default(scope: &Scope, column: &mut Field) -> Result<Option<ArrayRef>> {
+    column.write_default = None;
+    let Some(default) = &column.default else { return Ok(None) };
+    let compute = || {
+        let value =
+            default_value(scope, column)?.evaluate(&Batch { columns: Vec::new(), rows: 1 })?.array()?;
+        let row = Conformer::new(&Schema::new([column.clone()])?)
+            .conform(&RecordBatch::try_from_iter([(&column.name, value)])?)?;
+        Ok((row.column(0).clone(), !calls(&parse_expression(default)?, |_| true)))
+    };
+    let (value, is_constant) =
+        compute().map_err(|error: Error| error.within(format!("the DEFAULT of {}", column.name)))?;
+    column.write_default = Datum::from_array(&value, 0).filter(|_| is_constant);
+    column.default.take_if(|_| is_constant && value.is_null(0));
+    Ok(Some(value))
+}

@@ -1,0 +1,140 @@
+//! Builds the queries behind UPDATE, DELETE and MERGE from the parts of those statements.
+
+use std::ops::ControlFlow;
+
+use datafusion_sql::sqlparser::ast::helpers::attached_token::AttachedToken;
+use datafusion_sql::sqlparser::ast::*;
+use lakebed_format::{Result, same_name};
+
+use super::parse_query;
+
+/// The table hint that asks the binder for a table with the addresses and ids of its rows.
+pub(crate) const TARGET_HINT: &str = "\u{1}target";
+/// The table hint that asks for the rows of a MERGE's source, which were read beforehand.
+pub(crate) const SOURCE_HINT: &str = "\u{1}source";
+
+pub(crate) fn name(text: &str) -> Ident {
+    Ident::with_quote('"', text)
+}
+
+pub(crate) fn column(table: &Ident, column: &str) -> Expr {
+    Expr::CompoundIdentifier(vec![table.clone(), name(column)])
+}
+
+pub(crate) fn number(value: usize) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
+}
+
+pub(crate) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
+}
+
+pub(crate) fn case(branches: impl IntoIterator<Item = (Expr, Expr)>) -> Expr {
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions: branches.into_iter().map(|(condition, result)| CaseWhen { condition, result }).collect(),
+        else_result: None,
+    }
+}
+
+fn alias(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+}
+
+pub(crate) fn hinted_table(path: &[String], alias_name: Option<Ident>, hint: &str) -> TableFactor {
+    TableFactor::Table {
+        name: path.iter().map(|part| name(part)).collect::<Vec<_>>().into(),
+        alias: alias_name.map(alias),
+        args: None,
+        with_hints: vec![Expr::Identifier(Ident::new(hint))],
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+pub(crate) fn subquery(query: Box<Query>, alias_name: Ident) -> TableFactor {
+    TableFactor::Derived { lateral: false, subquery: query, alias: Some(alias(alias_name)), sample: None }
+}
+
+pub(crate) fn alone(relation: TableFactor) -> TableWithJoins {
+    TableWithJoins { relation, joins: Vec::new() }
+}
+
+/// `SELECT [*,] values FROM from WHERE filter`. The values are named `$0`, `$1` and so on.
+pub(crate) fn select(
+    has_wildcard: bool,
+    values: Vec<Expr>,
+    from: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> Result<Box<Query>> {
+    let mut query = parse_query("SELECT *")?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        let item = |(place, expr)| SelectItem::ExprWithAlias { expr, alias: name(&format!("${place}")) };
+        select.projection.truncate(has_wildcard.into());
+        select.projection.extend(values.into_iter().enumerate().map(item));
+        (select.from, select.selection) = (from, filter);
+    }
+    Ok(query)
+}
+
+/// Whether `value` is the word DEFAULT.
+pub(crate) fn is_default(value: &Expr) -> bool {
+    matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
+/// Whether `value` calls a function whose name `is_wanted` picks.
+pub(crate) fn calls(value: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
+    let check = |part: &Expr| match part {
+        Expr::Function(call) if is_wanted(&call.name.to_string().to_lowercase()) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    visit_expressions(value, check).is_break()
+}
+
+/// The operands of a chain of AND.
+pub(crate) fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    match condition {
+        Expr::Nested(inner) => conjuncts(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+            [conjuncts(left), conjuncts(right)].concat()
+        }
+        other => vec![other],
+    }
+}
+
+/// `value` with `table` before each of `columns` that stands alone, outside its subqueries.
+pub(crate) fn qualified(value: &Expr, table: &Ident, columns: &[String]) -> Expr {
+    struct Qualify<'a>(&'a Ident, &'a [String], usize);
+    impl VisitorMut for Qualify<'_> {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+            self.2 += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+            self.2 -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_expr(&mut self, part: &mut Expr) -> ControlFlow<()> {
+            if let (Expr::Identifier(name), 0) = (&*part, self.2)
+                && !is_default(part)
+                && self.1.iter().any(|column| same_name(column, &name.value))
+            {
+                *part = Expr::CompoundIdentifier(vec![self.0.clone(), name.clone()]);
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut value = value.clone();
+    let _ = VisitMut::visit(&mut value, &mut Qualify(table, columns, 0));
+    value
+}

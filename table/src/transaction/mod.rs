@@ -1,0 +1,197 @@
+//! Changes that happen together or not at all.
+//!
+//! Each step is previewed on the transaction's own snapshot, so that later steps see it. At the commit
+//! the steps of a table become one draft, which is rebased on whatever was committed meanwhile.
+
+mod catalog;
+mod draft;
+mod partitions;
+mod rebase;
+mod rows;
+mod upsert;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lakebed_format::{Error, ErrorKind, Location, Result};
+use lakebed_txlog::{Action, ObjectId, Proposal, Write};
+
+pub use partitions::Partitions;
+pub use rows::NewRows;
+
+use crate::properties::Settings;
+use crate::writer::Staged;
+use crate::{Lake, Name, Snapshot, Table};
+use draft::Draft;
+
+/// Changes to any tables of a lake, which others see all at once at [`commit`](Self::commit).
+/// Dropping it undoes them. A step that fails leaves the others as they were.
+///
+/// It reads the version at which it began, with its own changes. Its commit fails with
+/// [`ErrorKind::Conflict`] if another has meanwhile changed one of its rows, taken one of its keys, or
+/// altered an object that it alters.
+#[must_use = "nothing happens until it is committed"]
+pub struct Transaction {
+    base: Snapshot,
+    /// `base` with the steps so far.
+    current: Snapshot,
+    operation: String,
+    actions: Vec<Action>,
+    steps: Vec<(ObjectId, Draft)>,
+    staged: Vec<Arc<Staged>>,
+    attached_bytes: usize,
+}
+
+impl Transaction {
+    pub(crate) fn new(base: Snapshot) -> Self {
+        let staged = vec![Arc::new(Staged::new(base.lake.store()))];
+        Self {
+            current: base.clone(),
+            base,
+            operation: String::new(),
+            actions: Vec::new(),
+            steps: Vec::new(),
+            staged,
+            attached_bytes: 0,
+        }
+    }
+
+    /// A table as the transaction sees it: as it was at the start, with the transaction's changes.
+    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
+        self.current.table(name)
+    }
+
+    /// Makes this the batch `sequence` of `application`, whose numbers rise. Returns false if that
+    /// batch or a later one is committed already. The commit then does nothing, as it does if a
+    /// replay of the batch commits first.
+    pub fn once(&mut self, application: &str, sequence: u64) -> Result<bool> {
+        let is_new = self.base.application_sequence(application) < Some(sequence);
+        if self.actions.iter().any(
+            |action| matches!(action, Action::Progress { application: other, .. } if other == application),
+        ) {
+            return Err(Error::invalid(format!("the transaction is a batch of {application} already")));
+        }
+        self.push("", vec![Action::Progress { application: application.to_owned(), sequence }])
+            .map(|()| is_new)
+    }
+
+    /// Makes the changes durable and visible, and returns the lake with them. A transaction that
+    /// changed nothing adds no version.
+    ///
+    /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
+    pub fn commit(self) -> Result<Snapshot> {
+        let tables = self.tables();
+        let Self { base, current, operation, actions, steps, staged, .. } = self;
+        let mut drafts = BTreeMap::<ObjectId, Draft>::new();
+        for (table, step) in steps.into_iter().filter(|(table, _)| current.log.object(*table).is_some()) {
+            drafts.entry(table).or_default().absorb(step);
+        }
+        if actions.is_empty() && drafts.is_empty() {
+            return Ok(base);
+        }
+        let lake = base.lake.clone();
+        lake.resources.cancellation.check()?;
+        lake.give_way(&tables)?;
+        let operation = if operation.is_empty() { "PROGRESS".to_owned() } else { operation };
+        let proposal = Proposal::new(base.version(), &operation, actions);
+        let base = Snapshot { lake: Lake { is_serial: true, ..base.lake }, log: base.log };
+        let writes = Box::new(move |head: &lakebed_txlog::Snapshot| {
+            let head = Snapshot { lake: base.lake.clone(), log: Arc::new(head.clone()) };
+            let writes = drafts.iter().map(|(table, draft)| draft.rebased(*table, &base, &head));
+            writes.filter(|write| !write.as_ref().is_ok_and(Write::is_empty)).collect()
+        });
+        let committed = lake
+            .log
+            .commit(Proposal { user: lake.user.clone(), writes, ..proposal })
+            .inspect_err(|error| {
+                staged.iter().for_each(|staged| staged.keep(|_| error.kind() == ErrorKind::OutcomeUnknown));
+            })?;
+        let named: BTreeSet<&str> =
+            committed.writes().flat_map(Write::locations).filter_map(Location::own_path).collect();
+        staged.iter().for_each(|staged| staged.keep(|path| named.contains(path)));
+        let after = Snapshot { log: committed.snapshot.clone(), lake };
+        for error in committed.writes().filter_map(|write| after.flush_if_due(write).err()) {
+            tracing::warn!(%error, "inlined rows were not flushed; a later commit will try again");
+        }
+        Ok(after)
+    }
+
+    /// The tables that it writes or alters.
+    pub(crate) fn tables(&self) -> BTreeSet<ObjectId> {
+        let altered = self
+            .actions
+            .iter()
+            .filter_map(|action| if let Action::Alter(object) = action { Some(object.id) } else { None });
+        self.steps.iter().map(|(table, _)| *table).chain(altered).collect()
+    }
+
+    /// Takes one step on `table`, and returns the table afterwards.
+    fn step(&mut self, operation: &str, table: &Table, step: Draft) -> Result<Table> {
+        let (id, table) = (table.object().id, table.within(&self.current)?);
+        let write = step.to_write(id, Some(table.view()))?;
+        if !write.is_empty() {
+            self.attached_bytes += write
+                .add_files
+                .iter()
+                .filter(|file| file.location.is_inlined())
+                .map(|file| file.size_bytes as usize)
+                .sum::<usize>();
+            self.preview(operation, vec![Action::Write(write)])?;
+        }
+        self.steps.extend((!step.is_empty()).then_some((id, step)));
+        table.within(&self.current)
+    }
+
+    fn preview(&mut self, operation: &str, actions: Vec<Action>) -> Result<()> {
+        self.current.log = Arc::new(self.current.log.preview(operation, actions)?);
+        if self.operation.is_empty() {
+            self.set_operation(operation);
+        }
+        Ok(())
+    }
+}
+
+#[doc(hidden)]
+impl Transaction {
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.current
+    }
+
+    /// Goes on with the resources of `lake`, which is the same lake.
+    pub fn work_with(&mut self, lake: &Lake) {
+        self.base.lake.resources = lake.resources.clone();
+        self.current.lake.resources = lake.resources.clone();
+    }
+
+    /// Names the transaction in the history. Otherwise its first step does.
+    pub fn set_operation(&mut self, operation: &str) {
+        self.operation = operation.to_owned();
+    }
+
+    /// Runs `work`, and takes its steps back if it fails.
+    pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (current, operation) = (self.current.clone(), self.operation.clone());
+        let (actions, steps, staged, attached_bytes) =
+            (self.actions.len(), self.steps.len(), self.staged.len(), self.attached_bytes);
+        lakebed_format::contain_panic(ErrorKind::Invalid, || work(self)).inspect_err(|_| {
+            (self.current, self.operation, self.attached_bytes) = (current, operation, attached_bytes);
+            self.actions.truncate(actions);
+            self.steps.truncate(steps);
+            self.staged.truncate(staged);
+        })
+    }
+
+    /// Adds steps that write no rows.
+    pub fn push(&mut self, operation: &str, actions: Vec<Action>) -> Result<()> {
+        for action in &actions {
+            if let Action::Create(object) | Action::Alter(object) = action {
+                object.as_table().map(|table| Settings::of(&object.properties, table)).transpose()?;
+            }
+        }
+        if !actions.is_empty() {
+            self.preview(operation, actions.clone())?;
+            self.actions.extend(actions);
+        }
+        Ok(())
+    }
+}

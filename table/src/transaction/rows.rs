@@ -1,0 +1,231 @@
+//! The steps that add and delete rows.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::datatypes::Int64Type;
+use lakebed_format::{Error, Filter, Predicate, Result, Schema, lineage};
+use lakebed_txlog::{FileEntry, Mark};
+
+use super::{Draft, Transaction};
+use crate::rows::{Addresses, RowSet, numbers};
+use crate::writer::Purpose;
+use crate::{Name, Table, TableWriter, WrittenFiles};
+
+/// Past this much in one record, rows get files of their own however few they are.
+const MAX_ATTACHED_BYTES: usize = 16 << 20;
+
+/// How the keys of new rows stand to those that the table has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NewRows {
+    /// They may be any. An enforced key is checked.
+    Inserted,
+    /// They were found to be absent, or were deleted to make room.
+    Matched,
+    /// They are those of the rows that they replace.
+    Kept,
+}
+
+impl Transaction {
+    /// Appends rows to a table, and returns their number. [`TableWriter`] says how columns are matched.
+    pub fn append(
+        &mut self,
+        name: impl Into<Name>,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<u64> {
+        let files = self.table(name)?.write_all(batches, self.purpose(&[]))?;
+        let rows = files.rows();
+        self.add_files(files).map(|()| rows)
+    }
+
+    /// Appends the rows that a [`TableWriter`] wrote.
+    pub fn add_files(&mut self, files: WrittenFiles) -> Result<()> {
+        self.add_rows("INSERT", files, NewRows::Inserted)
+    }
+
+    /// Deletes the rows for which `filter` is true, and returns their number. Files that have only
+    /// such rows are not read.
+    pub fn delete(&mut self, name: impl Into<Name>, filter: Filter) -> Result<u64> {
+        let table = self.table(name)?;
+        if !filter.is_exact() {
+            return Err(Error::invalid("a filter with an opaque part cannot delete; scan for the row ids"));
+        }
+        let predicate = filter.bind(table.schema())?;
+        self.atomically(|transaction| {
+            let covered = transaction.delete_covered(&table, &predicate)?;
+            let (table, mut addresses) = (table.within(&transaction.current)?, Addresses::new());
+            let files = table.prune(&predicate, None)?.files;
+            for batch in table.read_where(&files, &[lineage::field(lineage::ADDRESS)], &predicate)? {
+                addresses.extend(numbers(batch?.column(0)).iter().copied());
+            }
+            Ok(covered + transaction.delete_set("DELETE", &table, &table.rows_at(&addresses)?)?)
+        })
+    }
+
+    /// Deletes the rows with these [ids](crate::ScanBuilder::with_row_ids), and returns their number.
+    /// Ids that no row has are ignored.
+    pub fn delete_rows(
+        &mut self,
+        name: impl Into<Name>,
+        row_ids: impl IntoIterator<Item = i64>,
+    ) -> Result<u64> {
+        let (table, ids) =
+            (self.table(name)?, row_ids.into_iter().filter_map(|id| u64::try_from(id).ok()).collect());
+        self.delete_set(
+            "DELETE",
+            &table,
+            &table.rows_with_ids(&table.view().files(|_, _| true)?, &ids, u64::MAX)?,
+        )
+    }
+
+    pub(super) fn purpose(&self, lineage: &'static [lakebed_format::FieldId]) -> Purpose {
+        Purpose { may_inline: self.attached_bytes < MAX_ATTACHED_BYTES, lineage, ..Purpose::BULK }
+    }
+
+    /// Writes tombstones for `columns`, which are those of the key and the sequence column.
+    pub(super) fn write_tombstones(
+        &self,
+        table: &Table,
+        columns: impl Iterator<Item = Result<Vec<ArrayRef>>>,
+    ) -> Result<WrittenFiles> {
+        let purpose = Purpose { is_tombstones: true, ..self.purpose(&[]) };
+        let (schema, mut writer) =
+            (Schema::of(table.file_fields(purpose)?).to_arrow(), TableWriter::new(table, purpose)?);
+        let now_micros = self.base.lake.store().environment().now_micros();
+        for columns in columns {
+            let mut columns = columns?;
+            columns.push(Arc::new(Int64Array::from(vec![now_micros; columns[0].len()])));
+            writer.write(&RecordBatch::try_new(schema.clone(), columns)?)?;
+        }
+        writer.finish()
+    }
+
+    fn merge_full_tiers(&mut self, mut table: Table) -> Result<()> {
+        while let Some(runs) = table.runs_to_merge()? {
+            let merged = table.merge_runs(&runs, &self.staged[0])?;
+            let runs = vec![(runs.iter().map(|run| run.id).collect(), merged)];
+            table = self.step("", &table, Draft { runs, ..Draft::default() })?;
+        }
+        Ok(())
+    }
+}
+
+#[doc(hidden)]
+impl Transaction {
+    /// A writer whose rows travel inside the commit record if they are few. With `has_row_ids`,
+    /// batches have a last column from [`kept_ids`](Self::kept_ids).
+    pub fn small_writer(&self, table: &Table, has_row_ids: bool) -> Result<TableWriter> {
+        TableWriter::new(table, self.purpose(if has_row_ids { &[lineage::ROW_ID] } else { &[] }))
+    }
+
+    /// `ids` without those of the transaction's own rows, which are not settled until it commits.
+    pub fn kept_ids(&self, table: &Table, ids: &ArrayRef) -> Result<ArrayRef> {
+        let base = self.base.table_with_id(table.object().id)?;
+        let settled = base.map(|base| base.view().next_address()).transpose()?.unwrap_or_default();
+        Ok(Arc::new(
+            ids.as_primitive::<Int64Type>()
+                .unary_opt::<_, Int64Type>(|id| ((id as u64) < settled.0).then_some(id)),
+        ))
+    }
+
+    pub fn add_rows(&mut self, operation: &str, files: WrittenFiles, rows: NewRows) -> Result<()> {
+        let WrittenFiles { write, key: indexed, staged } = files;
+        if write.add_files.is_empty() {
+            return Ok(());
+        }
+        let dropped = || {
+            Error::not_found("the table of these files was dropped, or is not in this transaction's version")
+        };
+        let table = self.current.table_with_id(write.table)?.ok_or_else(dropped)?;
+        let received = write.add_files.iter().map(|file| file.id).filter(|_| staged.is_none()).collect();
+        if table.view().has_had_any(&received)? {
+            return Err(Error::invalid(format!(
+                "table {}: these files were added before",
+                table.object().name
+            )));
+        }
+        self.atomically(|transaction| {
+            transaction.staged.extend(staged);
+            let key = table.definition().key.as_ref();
+            let run = match key {
+                Some(key) if indexed.as_ref() != Some(&key.fields) => {
+                    table.index_new_files(&write.add_files, &transaction.staged[0])?
+                }
+                _ => write.add_runs.first().cloned().filter(|_| key.is_some()),
+            };
+            let is_checked = rows == NewRows::Inserted && key.is_some_and(|key| key.is_enforced);
+            run.iter().filter(|_| is_checked).try_for_each(|run| table.check_unique(run))?;
+            let step = Draft {
+                files: write.add_files,
+                sketches: write.sketches,
+                claims: run.iter().filter(|_| is_checked || rows == NewRows::Matched).cloned().collect(),
+                runs: run.into_iter().map(|run| (Vec::new(), Some(run))).collect(),
+                received,
+                ..Draft::default()
+            };
+            let table = transaction.step(operation, &table, step)?;
+            transaction.merge_full_tiers(table)
+        })
+    }
+
+    /// Takes `rows` out of the table, and leaves no tombstones.
+    pub fn remove_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<()> {
+        self.step(operation, table, Draft { deleted: rows.by_id(), ..Draft::default() }).map(drop)
+    }
+
+    /// Deletes `rows`, and returns their number. With a sequence column, each leaves a tombstone.
+    pub fn delete_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<u64> {
+        self.atomically(|transaction| {
+            transaction.remove_set(operation, table, rows)?;
+            if let Some(sequence) = table.settings.sequence.as_ref().filter(|_| rows.count() > 0) {
+                let fields: Vec<_> = table.key_fields()?.into_iter().chain([sequence.clone()]).collect();
+                let columns = table.read(&rows.lake_files(), &fields)?.map(|batch| Ok(batch?.into_parts().1));
+                transaction.add_rows(
+                    operation,
+                    transaction.write_tombstones(table, columns)?,
+                    NewRows::Matched,
+                )?;
+            }
+            Ok(rows.count())
+        })
+    }
+
+    /// Deletes the files of which `predicate` accepts every row, and returns the number of rows.
+    pub fn delete_covered(&mut self, table: &Table, predicate: &Predicate) -> Result<u64> {
+        // The index finds a few keys sooner than the log lists all files.
+        if table
+            .definition()
+            .key
+            .as_ref()
+            .is_some_and(|key| predicate.pinned(&key.fields, usize::from(u16::MAX)).is_some())
+        {
+            return Ok(0);
+        }
+        self.delete_set("DELETE", table, &table.rows_of(&table.files_covered(predicate)?)?)
+    }
+
+    /// Deletes all rows and tombstones, and returns the number of rows.
+    pub fn truncate(&mut self, table: &Table) -> Result<u64> {
+        let entries = [table.view().files(|_, _| true)?, table.view().tombstone_files()?].concat();
+        let runs = table.view().runs()?.iter().map(|run| (vec![run.id], None)).collect();
+        let step = Draft { deleted: table.rows_of(&entries)?.by_id(), runs, ..Draft::default() };
+        self.step("TRUNCATE", table, step).and(table.totals()).map(|totals| totals.rows)
+    }
+
+    /// Notes that it inserts rows because a join, other than by key, found none like them.
+    pub fn mark_merge(&mut self, table: &Table) -> Result<()> {
+        self.step("", table, Draft { marks: [Mark::Merge].into(), ..Draft::default() }).map(drop)
+    }
+
+    /// Moves the rows of `entries` to new files. The transaction must do nothing else to the table.
+    pub fn rewrite(&mut self, operation: &str, table: &Table, entries: Vec<Arc<FileEntry>>) -> Result<()> {
+        let deleted = table.rows_of(&entries)?.by_id();
+        let (tombstones, rows): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.file.is_tombstones());
+        self.step(operation, table, Draft { marks: [Mark::Rewrite].into(), deleted, ..Draft::default() })?;
+        for entries in [rows, tombstones].iter().filter(|entries| !entries.is_empty()) {
+            self.add_rows(operation, table.rewrite(entries)?, NewRows::Kept)?;
+        }
+        Ok(())
+    }
+}

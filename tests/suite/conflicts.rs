@@ -1,0 +1,157 @@
+//! What happens when transactions meet.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier};
+
+use arrow::array::record_batch;
+use lakebed_format::store::{Fault, Operation};
+use lakebed_table::{ErrorKind, Lake};
+
+use crate::fixture::Fixture;
+
+const MERGE_BY_VALUE: &str =
+    "MERGE INTO plain USING (VALUES (9)) s(n) ON v = n WHEN NOT MATCHED THEN INSERT VALUES (9, n)";
+
+#[test]
+fn pairs_of_statements_conflict_as_the_specification_says() {
+    let merge_by_key = |table, key| {
+        format!(
+            "MERGE INTO {table} USING (VALUES ({key})) s(n) ON k = n WHEN NOT MATCHED THEN INSERT VALUES (n, 0)"
+        )
+    };
+    for (first, second, conflicts) in [
+        ("UPSERT INTO keyed VALUES (9, 1)", "UPSERT INTO keyed VALUES (9, 2)", true),
+        ("UPSERT INTO keyed VALUES (8, 1)", "UPSERT INTO keyed VALUES (9, 2)", false),
+        ("INSERT INTO keyed VALUES (9, 1)", "UPDATE keyed SET k = 9 WHERE k = 1", true),
+        ("UPSERT INTO unchecked VALUES (9, 1)", "INSERT INTO unchecked VALUES (9, 2)", false),
+        ("INSERT INTO unchecked VALUES (9, 2)", "UPSERT INTO unchecked VALUES (9, 1)", true),
+        ("DELETE FROM plain WHERE k = 1", "UPDATE plain SET v = 0 WHERE k = 1", true),
+        ("DELETE FROM plain WHERE k = 1", "UPDATE plain SET v = 0 WHERE k = 2", false),
+        ("DELETE FROM plain WHERE k < 2", "DELETE FROM plain WHERE k >= 2", false),
+        ("UPDATE plain SET v = 0 WHERE k = 1", "TRUNCATE plain", true),
+        ("TRUNCATE plain", "DELETE FROM plain WHERE k = 1", true),
+        ("INSERT INTO plain VALUES (9, 9)", "TRUNCATE plain", false),
+        ("TRUNCATE keyed", "INSERT INTO keyed VALUES (9, 9)", false),
+        (MERGE_BY_VALUE, MERGE_BY_VALUE, true),
+        ("INSERT INTO plain VALUES (9, 9)", MERGE_BY_VALUE, false),
+        (&merge_by_key("keyed", 8), &merge_by_key("keyed", 9), false),
+        (&merge_by_key("unchecked", 9), &merge_by_key("unchecked", 9), true),
+        ("INSERT OVERWRITE parts VALUES (7, 1)", "INSERT OVERWRITE parts VALUES (7, 2)", true),
+        ("INSERT OVERWRITE parts VALUES (7, 1)", "INSERT OVERWRITE parts VALUES (8, 2)", false),
+        ("ALTER TABLE plain ADD PRIMARY KEY (k)", "INSERT INTO plain VALUES (1, 1)", true),
+        ("INSERT INTO plain VALUES (1, 1)", "ALTER TABLE plain ADD PRIMARY KEY (k)", true),
+        (
+            "ALTER TABLE keyed SET PROPERTIES ('sequence_column' = 'v')",
+            "UPSERT INTO keyed VALUES (1, -1)",
+            true,
+        ),
+        (
+            "ALTER TABLE keyed ALTER k TYPE BIGINT, DROP v, ADD w INT",
+            "UPSERT INTO keyed VALUES (1, 1)",
+            false,
+        ),
+        ("ALTER TABLE parts SET PARTITIONED BY (v), DROP k", "INSERT INTO parts VALUES (1, 1)", false),
+        ("ALTER TABLE plain ADD a INT", "ALTER TABLE plain ADD b INT", true),
+        ("DROP TABLE plain", "DELETE FROM plain WHERE k = 1", true),
+    ] {
+        let mut fixture = Fixture::new();
+        for (name, clauses) in [
+            ("plain", ""),
+            ("keyed", "PRIMARY KEY (k)"),
+            ("unchecked", "PRIMARY KEY (k) DISABLE"),
+            ("parts", "PARTITIONED BY (k)"),
+        ] {
+            fixture
+                .sql(&format!("CREATE TABLE {name} (k INT, v INT) {clauses} AS SELECT id, id FROM range(4)"));
+        }
+        let mut other = fixture.reopened();
+        for statement in ["BEGIN", second] {
+            other.sql(statement);
+        }
+        fixture.sql(first);
+        let outcome = other.try_sql("COMMIT").map_err(|error| error.kind());
+        assert_eq!(outcome.err(), conflicts.then_some(ErrorKind::Conflict), "{first}; {second}");
+        for name in fixture.sql("SHOW TABLES") {
+            assert_eq!(
+                fixture.sql(&format!("SELECT * FROM {name}")).len() as u64,
+                fixture.lake.table(&*name).unwrap().totals().unwrap().rows
+            );
+        }
+    }
+}
+
+#[test]
+fn a_statement_that_loses_a_race_runs_again() {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t (k INT PRIMARY KEY, v INT)");
+    let (rival, puts) = (std::sync::Mutex::new(fixture.reopened()), AtomicUsize::new(0));
+    fixture.store.inject(move |operation, _| {
+        if operation == Operation::Put && puts.fetch_add(1, Ordering::Relaxed) == 0 {
+            rival.lock().unwrap().sql("UPSERT INTO t VALUES (1, 1)");
+        }
+        None
+    });
+    fixture.sql("UPSERT INTO t VALUES (1, 2)");
+    assert_eq!(fixture.sql("SELECT * FROM t"), ["1 2"]);
+}
+
+#[test]
+fn a_slow_writer_gets_through_between_quick_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let session = || lakebed_sql::Session::new(Lake::open(folder.path()).unwrap());
+    session().execute("CREATE TABLE t PRIMARY KEY (id) AS SELECT id, 0 AS v FROM range(100)").unwrap();
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                let mut quick = session();
+                while !is_over.load(Ordering::Relaxed) {
+                    quick.execute("UPSERT INTO t VALUES (1, 1)").unwrap();
+                }
+            });
+        }
+        let (lake, mut attempts) = (Lake::open(folder.path()).unwrap(), 0);
+        let outcome = lake.transact(|transaction| {
+            attempts += 1;
+            transaction.upsert("t", [record_batch!(("id", Int64, [1]), ("v", Int64, [2])).unwrap()])?;
+            // It is as slow as a rival's commit, wherever one may come.
+            let began = lake.snapshot()?.version();
+            for _ in (0..300).take_while(|_| lake.snapshot().unwrap().version() == began) {
+                std::thread::park_timeout(std::time::Duration::from_millis(1));
+            }
+            Ok(())
+        });
+        is_over.store(true, Ordering::Relaxed);
+        assert!(outcome.is_ok() && attempts < 10, "{attempts} attempts: {outcome:?}");
+    });
+}
+
+#[test]
+fn waiting_threads_share_a_record_and_keep_their_own_outcomes() {
+    const THREADS: usize = 8;
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t (k INT PRIMARY KEY)");
+    let ready = Arc::new(Barrier::new(THREADS));
+    // The first put is slow, and every reply is lost once.
+    let puts = AtomicUsize::new(0);
+    fixture.store.inject(move |operation, _| {
+        let number = (operation == Operation::Put).then(|| puts.fetch_add(1, Ordering::Relaxed))?;
+        std::thread::park_timeout(std::time::Duration::from_millis(if number == 0 { 300 } else { 0 }));
+        number.is_multiple_of(2).then_some(Fault::LostReply)
+    });
+    let (lake, ready) = (&fixture.lake, &ready);
+    let commit = |thread: usize| {
+        let mut transaction = lake.begin().unwrap();
+        transaction.append("t", [record_batch!(("k", Int32, [thread.max(1) as i32])).unwrap()]).unwrap();
+        ready.wait();
+        transaction.commit().map(|snapshot| snapshot.version().0).map_err(|error| error.kind())
+    };
+    let mut outcomes: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..THREADS).map(|thread| scope.spawn(move || commit(thread))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    outcomes.sort_by_key(|outcome| outcome.unwrap_or(u64::MAX));
+    assert_eq!(outcomes, (2..=8).map(Ok).chain([Err(ErrorKind::Conflict)]).collect::<Vec<_>>());
+    assert!(fixture.store.paths().iter().filter(|path| path.starts_with("log/")).count() < THREADS);
+    assert_eq!(fixture.reopened().sql("SELECT count(*), count(DISTINCT k) FROM t VERSION AS OF 5"), ["4 4"]);
+}

@@ -1,0 +1,96 @@
+//! The deleted rows of a table's files, now and at any earlier version.
+//!
+//! A position is deleted if an odd number of its file's layers and recent flips have it. To go back
+//! in time, the later flips are applied once more.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use lakebed_format::store::Store;
+use lakebed_format::{DeletionVector, FileId, Positions, Result, decode_positions, encode_positions, lock};
+use serde::{Deserialize, Serialize};
+
+use super::{Flip, Layer};
+use crate::Version;
+use crate::segment::Shelf;
+
+type ByFile = BTreeMap<FileId, Arc<Positions>>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Deletes {
+    layers: Shelf<Layer>,
+    flips: Shelf<Flip>,
+    /// The sum of the recent flips.
+    #[serde(skip)]
+    changes: ByFile,
+    /// The sums of the layers, as far as they were needed.
+    #[serde(skip)]
+    bases: Arc<Mutex<ByFile>>,
+}
+
+fn add(sums: &mut ByFile, file: FileId, positions: &Positions) {
+    *Arc::make_mut(sums.entry(file).or_default()) ^= positions;
+}
+
+impl Deletes {
+    pub fn flip(&mut self, file: FileId, version: Version, positions: &Positions) {
+        add(&mut self.changes, file, positions);
+        self.flips.push(Flip { file, version, positions: encode_positions(positions).into() });
+    }
+
+    /// The deleted rows of those of `files` that have any, at `version`.
+    pub fn at(
+        &self,
+        store: &dyn Store,
+        version: Version,
+        files: &BTreeSet<FileId>,
+    ) -> Result<BTreeMap<FileId, DeletionVector>> {
+        let mut changes: ByFile =
+            files.iter().filter_map(|file| Some((*file, self.changes.get(file)?.clone()))).collect();
+        let flips = self
+            .flips
+            .read(store, |segment| segment.last_version > version && segment.may_have_any(files))?;
+        for flip in
+            flips.rev().take_while(|flip| flip.version > version).filter(|flip| files.contains(&flip.file))
+        {
+            add(&mut changes, flip.file, &decode_positions(&flip.positions)?);
+        }
+        let mut vectors = BTreeMap::<FileId, DeletionVector>::new();
+        changes
+            .into_iter()
+            .for_each(|(file, changes)| vectors.entry(file).or_default().changes = Some(changes));
+        self.bases(store, files)?
+            .into_iter()
+            .for_each(|(file, base)| vectors.entry(file).or_default().base = Some(base));
+        Ok(vectors)
+    }
+
+    fn bases(&self, store: &dyn Store, files: &BTreeSet<FileId>) -> Result<ByFile> {
+        let known = lock(&self.bases);
+        let mut bases: ByFile =
+            files.iter().filter_map(|file| Some((*file, known.get(file)?.clone()))).collect();
+        drop(known);
+        let (unknown, mut read) =
+            (files.iter().filter(|file| !bases.contains_key(file)).copied().collect(), ByFile::new());
+        for segment in &self.layers.segments {
+            for Layer(layer) in segment.find(store, &unknown)?.into_iter().map(|layer| &**layer) {
+                add(&mut read, layer.file, &decode_positions(&layer.positions)?);
+            }
+        }
+        lock(&self.bases).extend(read.clone());
+        bases.extend(read);
+        Ok(bases)
+    }
+
+    pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
+        let Some(version) = self.flips.recent.last().map(|flip| flip.version) else { return Ok(()) };
+        let mut bases = lock(&self.bases).clone();
+        for (file, changes) in std::mem::take(&mut self.changes) {
+            self.layers.push(Layer(Flip { file, version, positions: encode_positions(&changes).into() }));
+            bases.remove(&file);
+        }
+        self.bases = Arc::new(Mutex::new(bases));
+        self.layers.store_recent(store)?;
+        self.flips.store_recent(store)
+    }
+}

@@ -1,0 +1,40 @@
+//! Copies attached files and runs out of their records, which a checkpoint makes unnecessary.
+
+use std::sync::Arc;
+
+use lakebed_format::store::Store;
+use lakebed_format::{Location, Result};
+
+use super::manifest::Manifest;
+use crate::checkpoint::write_part;
+use crate::frame::{self, Content, HEADER_BYTES};
+
+impl Manifest {
+    pub(super) fn pack_attached(&mut self, store: &dyn Store) -> Result<()> {
+        let is_attached = |location: &Location| matches!(location, Location::Attached(_));
+        let files = self.live.recent.iter_mut().filter(|entry| is_attached(&entry.file.location));
+        let runs = self
+            .runs
+            .iter_mut()
+            .chain(&mut self.dead_runs.recent)
+            .filter(|entry| is_attached(&entry.run.location));
+        let locations: Vec<&mut Location> = files
+            .map(|entry| &mut Arc::make_mut(&mut Arc::make_mut(entry).file).location)
+            .chain(runs.map(|entry| &mut Arc::make_mut(&mut Arc::make_mut(entry).run).location))
+            .collect();
+        let bytes = |location: &&mut Location| {
+            if let Location::Attached(bytes) = &**location { Some(bytes.clone()) } else { None }
+        };
+        let parts: Vec<_> = locations.iter().filter_map(bytes).collect();
+        if parts.is_empty() {
+            return Ok(());
+        }
+        let path = write_part(store, "pack", &frame::encode(Content::Pack, &[], &parts)?)?;
+        let mut offset = HEADER_BYTES as u64;
+        for (location, part) in locations.into_iter().zip(parts) {
+            *location = Location::Packed { path: path.clone(), offset };
+            offset += part.len() as u64;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! The files, the deleted rows, the key runs and the history of a table, as of one version.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lakebed_format::key::KeyRun;
+use lakebed_format::store::Store;
+use lakebed_format::{ColumnStats, DeletionVector, FieldId, FileId, Result, SpecId};
+
+use super::manifest::Manifest;
+use super::{Contents, FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
+use crate::segment::Segment;
+use crate::{RowId, Version};
+
+/// A table as of one version.
+#[derive(Clone)]
+pub struct TableView {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) contents: Arc<Contents>,
+    pub(crate) version: Version,
+}
+
+impl TableView {
+    fn manifest(&self) -> Result<&Manifest> {
+        self.contents.load(&*self.store)
+    }
+
+    fn shows(&self, manifest: &Manifest, entry: &FileEntry) -> bool {
+        let removed = entry.removed.or_else(|| manifest.removals.get(&entry.file.id).copied());
+        entry.added <= self.version && removed.is_none_or(|removed| removed > self.version)
+    }
+
+    /// The files, of tombstones too, that `is_wanted` picks from the segments that `may_hold` picks.
+    fn select(
+        &self,
+        may_hold: impl Fn(&Segment<FileEntry>) -> bool,
+        is_wanted: impl Fn(&FileEntry) -> bool,
+    ) -> Result<Vec<Arc<FileEntry>>> {
+        let (manifest, store) = (self.manifest()?, &*self.store);
+        let may_hold =
+            |segment: &Segment<FileEntry>| segment.first_version <= self.version && may_hold(segment);
+        let dead =
+            manifest.dead.read(store, |segment| segment.last_version > self.version && may_hold(segment))?;
+        let entries = manifest.live.read(store, may_hold)?.chain(dead);
+        let mut files: Vec<_> =
+            entries.filter(|entry| is_wanted(entry) && self.shows(manifest, entry)).cloned().collect();
+        files.sort_by_key(|entry| entry.first_row_id);
+        Ok(files)
+    }
+
+    /// Its files of rows in the order in which they were added, but for segments that `may_hold`
+    /// rules out by their spec and the bounds of each of its fields.
+    pub fn files(&self, may_hold: impl Fn(SpecId, &[ColumnStats]) -> bool) -> Result<Vec<Arc<FileEntry>>> {
+        let may_hold = |segment: &Segment<FileEntry>| {
+            segment.files.as_ref().is_none_or(|files| {
+                let with_rows =
+                    |bounds: &ColumnStats| ColumnStats { rows: segment.entries as u64, ..bounds.clone() };
+                files.spec != SpecId::TOMBSTONES
+                    && may_hold(files.spec, &files.partitions.iter().map(with_rows).collect::<Vec<_>>())
+            })
+        };
+        self.select(may_hold, |entry| !entry.file.is_tombstones())
+    }
+
+    /// Its files of tombstones.
+    pub fn tombstone_files(&self) -> Result<Vec<Arc<FileEntry>>> {
+        let may_hold = |segment: &Segment<FileEntry>| {
+            segment.files.as_ref().is_none_or(|files| files.spec == SpecId::TOMBSTONES)
+        };
+        self.select(may_hold, |entry| entry.file.is_tombstones())
+    }
+
+    /// Its files, of tombstones too, that came inside records.
+    pub fn inlined_files(&self) -> Result<Vec<Arc<FileEntry>>> {
+        self.select(
+            |segment| segment.files.as_ref().is_none_or(|files| files.inlined > 0),
+            |entry| entry.file.location.is_inlined(),
+        )
+    }
+
+    /// Its files, of tombstones too, that were added after `version`.
+    pub fn files_after(&self, version: Version) -> Result<Vec<Arc<FileEntry>>> {
+        self.select(|segment| segment.last_version > version, |entry| entry.added > version)
+    }
+
+    /// Its files, of tombstones too, for whose first and last address `has_any` holds.
+    pub fn files_at(&self, has_any: impl Fn(u64, u64) -> bool) -> Result<Vec<Arc<FileEntry>>> {
+        self.select(
+            |segment| {
+                segment.files.as_ref().is_none_or(|files| has_any(files.addresses[0].0, files.addresses[1].0))
+            },
+            |entry| entry.file.rows > 0 && has_any(entry.first_row_id.0, entry.last_address().0),
+        )
+    }
+
+    /// Those of `ids` that are its files, of rows or of tombstones.
+    pub fn files_by_id(&self, ids: &BTreeSet<FileId>) -> Result<BTreeMap<FileId, Arc<FileEntry>>> {
+        let manifest = self.manifest()?;
+        let entries = self.entries_by_id(ids, |segment| segment.last_version > self.version)?.into_iter();
+        Ok(entries
+            .filter(|entry| self.shows(manifest, entry))
+            .map(|entry| (entry.file.id, entry.clone()))
+            .collect())
+    }
+
+    /// Whether any of `ids` is or was one of its files.
+    pub fn has_had_any(&self, ids: &BTreeSet<FileId>) -> Result<bool> {
+        Ok(!self.entries_by_id(ids, |_| true)?.is_empty())
+    }
+
+    fn entries_by_id(
+        &self,
+        ids: &BTreeSet<FileId>,
+        is_dead_wanted: impl Fn(&Segment<FileEntry>) -> bool,
+    ) -> Result<Vec<&Arc<FileEntry>>> {
+        let Manifest { live, dead, .. } = self.manifest()?;
+        let mut entries: Vec<_> = live.recent.iter().filter(|entry| ids.contains(&entry.file.id)).collect();
+        for segment in
+            live.segments.iter().chain(dead.segments.iter().filter(|segment| is_dead_wanted(segment)))
+        {
+            entries.extend(segment.find(&*self.store, ids)?);
+        }
+        Ok(entries)
+    }
+
+    /// The deleted rows of those of `files` that have any.
+    pub fn deleted(&self, files: &BTreeSet<FileId>) -> Result<BTreeMap<FileId, DeletionVector>> {
+        self.manifest()?.deletes.at(&*self.store, self.version, files)
+    }
+
+    /// The runs of its key index.
+    pub fn runs(&self) -> Result<Vec<Arc<KeyRun>>> {
+        let manifest = self.manifest()?;
+        let holds = |added, removed| added <= self.version && self.version < removed;
+        let dead = manifest
+            .dead_runs
+            .read(&*self.store, |segment| holds(segment.first_version, segment.last_version))?;
+        let is_visible =
+            |entry: &&Arc<RunEntry>| holds(entry.added, entry.removed.unwrap_or(Version(u64::MAX)));
+        Ok(dead.chain(&manifest.runs).filter(is_visible).map(|entry| entry.run.clone()).collect())
+    }
+
+    /// The versions that changed it, oldest first.
+    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
+        self.history_after(Version(0))
+    }
+
+    /// The versions after `version` that changed it, oldest first.
+    pub fn history_after(&self, version: Version) -> Result<Vec<HistoryEntry>> {
+        let overlaps = |first, last| version < last && first <= self.version;
+        let entries = self
+            .manifest()?
+            .history
+            .read(&*self.store, |segment| overlaps(segment.first_version, segment.last_version))?;
+        Ok(entries
+            .filter(|entry| overlaps(entry.version, entry.version))
+            .map(|entry| (**entry).clone())
+            .collect())
+    }
+
+    /// Its size.
+    pub fn totals(&self) -> Result<Totals> {
+        let manifest = self.manifest()?;
+        let last_stored = manifest.history.segments.last().map(|segment| segment.last_version);
+        if manifest.history.recent.last().map(|entry| entry.version).or(last_stored) <= Some(self.version) {
+            return Ok(manifest.totals);
+        }
+        Ok(manifest
+            .history
+            .last_where(&*self.store, |entry| entry.version <= self.version)?
+            .map(|entry| entry.total)
+            .unwrap_or_default())
+    }
+
+    /// The address that the next row added to the table's newest state gets.
+    pub fn next_address(&self) -> Result<RowId> {
+        Ok(self.manifest()?.next_row_id)
+    }
+
+    /// The inlined files of the table's newest state.
+    pub fn inlined(&self) -> Result<Inlined> {
+        Ok(self.manifest()?.inlined)
+    }
+
+    /// About how many distinct values a column has ever had, if that is known.
+    pub fn distinct_values(&self, field: FieldId) -> Result<Option<u64>> {
+        Ok(self.manifest()?.sketches.get(&field).map(|sketch| sketch.estimate()))
+    }
+}
