@@ -82,11 +82,13 @@ def run_files(bench: Bench) -> None:
         lake, rows = bench.folder(), 2000
         shell = Shell(lake)
         shell.run(
-            f"CREATE TABLE t (ts TIMESTAMP, id BIGINT) PARTITIONED BY (days(ts)) CLUSTERED BY (id) INTO {FILES_PER_DAY} BUCKETS PROPERTIES ('max_inline_size' = '0')"
+            "CREATE TABLE t (ts TIMESTAMP, id BIGINT) PARTITIONED BY (days(ts)) "
+            f"CLUSTERED BY (id) INTO {FILES_PER_DAY} BUCKETS PROPERTIES ('max_inline_size' = '0')"
         )
         for first in range(0, days, 10):
             shell.run(
-                f"INSERT INTO t SELECT date_add(DATE '2024-01-01', id DIV {rows}), id % {rows} FROM range({first * rows}, {(first + 10) * rows})"
+                f"INSERT INTO t SELECT date_add(DATE '2024-01-01', id DIV {rows}), id % {rows} "
+                f"FROM range({first * rows}, {(first + 10) * rows})"
             )
         shell.close()
         query = "SELECT sum(id) FROM t WHERE ts >= '2024-01-05' AND ts < '2024-01-06'"
