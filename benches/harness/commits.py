@@ -1,9 +1,12 @@
 """Small commits, and what a long history or many files cost a new process."""
 
+import os
+import subprocess
 from pathlib import Path
 from statistics import mean, median
 
 from .bench import Bench, print_table, through_api
+from .engines import timed
 from .engines.lakebed import Shell
 
 ENGINES = ["lakebed", "lance", "ducklake", "paimon", "deltars"]
@@ -58,6 +61,14 @@ def first_query(bench: Bench, lake: Path, sql: str, expected: int) -> float:
     return min(seconds for seconds, _ in results)
 
 
+def whole_process(lake: Path, expected: int) -> float:
+    command = [os.environ["LAKEBED"], "sql", str(lake), "--format", "csv", "-c", "SELECT count(*) FROM t"]
+    seconds, output = timed(lambda: subprocess.check_output(command, text=True))
+    if int(output.split()[-1]) != expected:
+        raise RuntimeError(f"the table has {output} rows, and not {expected}")
+    return seconds
+
+
 def report(label: str, seconds: list[float]) -> list[str]:
     return [label, *(f"{1000 * time:.2f}" for time in seconds), f"{seconds[1] / seconds[0]:.2f}"]
 
@@ -71,8 +82,8 @@ def run_history(bench: Bench) -> None:
         if rows != count:
             raise RuntimeError(f"the table has {rows} rows after {count} commits")
         opening.append(seconds)
-        counting.append(first_query(bench, lake, "SELECT count(*) FROM t", count))
-    table = [report("open and count through the API", opening), report("a first SELECT count(*)", counting)]
+        counting.append(min(whole_process(lake, count) for _ in range(10 * bench.rounds)))
+    table = [report("open and count through the API", opening), report("a `lakebed sql` that counts", counting)]
     print_table("A long history", ["ms", *(f"{count:,} commits" for count in counts), "ratio"], table)
 
 

@@ -65,6 +65,9 @@ struct SqlArguments {
     memory_limit: Option<usize>,
 }
 
+/// With this much, no ordinary statement needs a stack of its own. Only what is touched costs memory.
+const STACK_BYTES: usize = 384 << 20;
+
 fn memory_size(text: &str) -> Result<usize, &'static str> {
     parse_bytes(text)
         .filter(|&bytes| bytes >= lakebed_format::memory::MIN_LIMIT_BYTES)
@@ -104,7 +107,8 @@ fn main() -> ExitCode {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let Command::Sql(arguments) = Arguments::parse().command;
-    match lakebed_format::contain_panic(lakebed_table::ErrorKind::Invalid, || sql(arguments)) {
+    let run = || lakebed_format::contain_panic(lakebed_table::ErrorKind::Invalid, || sql(arguments));
+    match stacker::grow(STACK_BYTES, run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             say(format_args!("error: {error}"));

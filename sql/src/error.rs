@@ -2,7 +2,7 @@
 
 use datafusion_common::{DataFusionError, SchemaError};
 use datafusion_sql::sqlparser::parser::ParserError;
-use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_format::{Error, ErrorKind, Result, lineage};
 
 use crate::bind::visible_name;
 
@@ -71,7 +71,8 @@ fn translate(error: &DataFusionError) -> Error {
         DataFusionError::SchemaError(cause, _) => Error::invalid(match &**cause {
             SchemaError::FieldNotFound { field, valid_fields } if !valid_fields.is_empty() => {
                 let mut names: Vec<&str> = Vec::new();
-                for name in valid_fields.iter().map(|column| visible_name(&column.name)) {
+                let is_shown = |name: &&str| !name.starts_with('$') && !lineage::is_reserved_name(name);
+                for name in valid_fields.iter().map(|column| visible_name(&column.name)).filter(is_shown) {
                     names.extend((!names.contains(&name) && names.len() < LISTED_COLUMNS).then_some(name));
                 }
                 format!("there is no column {}; the columns are {}", field.flat_name(), names.join(", "))
@@ -80,6 +81,11 @@ fn translate(error: &DataFusionError) -> Error {
             SchemaError::AmbiguousReference { field } => {
                 format!("the column {} is ambiguous; qualify it", field.flat_name())
             }
+            SchemaError::DuplicateQualifiedField { qualifier, name } => format!(
+                "the column {}.{} appears twice; give each table and column a name of its own",
+                qualifier.table(),
+                visible_name(name)
+            ),
             other => other.to_string(),
         }),
         // DataFusion asks for a bug report after some mistakes of the user's.

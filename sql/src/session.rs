@@ -8,7 +8,7 @@ use lakebed_txlog::DEFAULT_NAME;
 use crate::settings::Settings;
 use crate::{statements, syntax};
 
-/// Planning recurses over trees that the user shapes, so it gets a stack of its own, with this
+/// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
 /// much for the deepest tree that is allowed. Only what it touches costs memory.
 const BASE_STACK_BYTES: usize = 256 << 20;
 /// Dropping a tree that was refused as too deep needs this much more for each byte of its text.
@@ -110,7 +110,7 @@ impl Session {
             .saturating_add(sql.len().saturating_mul(STACK_BYTES_PER_CHARACTER))
             .min(MAX_STACK_BYTES);
         contain_panic(ErrorKind::Invalid, || {
-            stacker::grow(stack_bytes, || statements::run(self, syntax::parse(sql)?))
+            stacker::maybe_grow(stack_bytes, stack_bytes, || statements::run(self, syntax::parse(sql)?))
         })
     }
 

@@ -310,7 +310,8 @@ fn check_droppable(
 
 /// Widens the leaves of `stored`, whose parts keep their ids.
 fn widen(stored: &mut Type, wider: &Type) -> Result<()> {
-    let refusal = Error::invalid(format!("{stored} cannot become {wider}: a type can only be widened"));
+    let refusal =
+        Error::invalid(format!("{stored} cannot become {wider}: a type can only be widened within its kind"));
     if !stored.is_nested() {
         return stored.widens_to(wider).then(|| *stored = wider.clone()).ok_or(refusal);
     }

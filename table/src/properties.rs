@@ -48,6 +48,11 @@ impl Settings {
         if let Some(key) = UNSUPPORTED.iter().find(|&&key| properties.contains_key(key)) {
             return Err(Error::unsupported(format!("the property {key}")));
         }
+        if properties.contains_key("function_column.sequence_col") {
+            return Err(Error::invalid(format!(
+                "the property function_column.sequence_col is called {SEQUENCE_COLUMN} here"
+            )));
+        }
         let (reader, whole) = (Reader(properties), |text: &str| text.parse().ok());
         let duration = |key| {
             reader.number(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::{ColumnStats, Error, PartitionSpec, Predicate, Result, SpecId};
+use lakebed_format::{ColumnStats, Error, FieldId, PartitionSpec, Predicate, Result, SpecId};
 use lakebed_query::LakeFile;
 use lakebed_txlog::FileEntry;
 
@@ -45,6 +45,10 @@ impl Projection<'_> {
     fn excluded_by(&self, stats: impl Fn(usize) -> Option<ColumnStats>) -> Option<usize> {
         (0..self.fields.len()).find(|&position| !self.fields[position].may_match(&|_| stats(position)))
     }
+}
+
+fn bucket_id(spec: &PartitionSpec) -> Option<FieldId> {
+    Some(spec.all_fields().nth(spec.bucket_field()?.0)?.id)
 }
 
 impl Table {
@@ -114,6 +118,13 @@ impl Table {
             let projection = projections
                 .get(&file.spec)
                 .ok_or_else(|| Error::corrupt(format!("{} has an unknown partition spec", file.location)))?;
+            if buckets.is_some() && bucket_id(projection.spec) != bucket_id(self.definition().current_spec()?)
+            {
+                let name = &self.object().name;
+                return Err(Error::invalid(format!(
+                    "table {name} has files from before its present buckets; OPTIMIZE it to read by bucket"
+                )));
+            }
             let is_in_buckets = |buckets: &[i64]| {
                 projection
                     .spec

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 const MAGIC: &[u8; 4] = b"LKBD";
 const FORMAT_VERSION: u16 = 1;
 pub(crate) const HEADER_BYTES: usize = 12;
-/// A shorter body fits a disk block as it is.
-const MIN_COMPRESSED_BYTES: usize = 4000;
+/// A shorter body is read sooner than a decompressor starts.
+const MIN_COMPRESSED_BYTES: usize = 16 << 10;
 
 /// What a frame holds.
 #[derive(Clone, Copy, Debug)]

@@ -3,9 +3,9 @@
 use arrow::array::*;
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 
-use super::{convert, mismatch, value_text};
+use super::{convert, mismatch, shared, value_text};
 use crate::calendar::DAY_MICROS;
-use crate::{Datum, Error, Field, Result, Schema, Type};
+use crate::{Datum, Error, Field, Result, Schema, Type, same_name};
 
 /// Matches the columns of batches to a table's by name, and converts them.
 pub struct Conformer {
@@ -42,7 +42,7 @@ fn conform_column(field: &Field, to: &DataType, column: Option<&ArrayRef>, rows:
         Some(column) => {
             check_assignable(column.data_type(), to)?;
             check_no_time_lost(column, to)?;
-            convert(column, to)?
+            with_defaults(&field.data_type, column.data_type(), convert(column, to)?)?
         }
         None if field.default.is_some() && field.write_default.is_none() => {
             return Err(Error::invalid("it is missing, and only SQL computes its DEFAULT"));
@@ -54,6 +54,51 @@ fn conform_column(field: &Field, to: &DataType, column: Option<&ArrayRef>, rows:
     }
     check_values(&field.data_type, &column)?;
     Ok(column)
+}
+
+/// Puts their defaults into the fields of structs that a value of type `given` left out.
+pub fn with_defaults(data_type: &Type, given: &DataType, column: ArrayRef) -> Result<ArrayRef> {
+    fn has_any(data_type: &Type) -> bool {
+        data_type.children().iter().any(|part| part.write_default.is_some() || has_any(&part.data_type))
+    }
+    Ok(match (data_type, given) {
+        _ if !has_any(data_type) => column,
+        (Type::Array(element), DataType::List(given) | DataType::LargeList(given)) => {
+            let (field, offsets, values, nulls) = column.as_list::<i32>().clone().into_parts();
+            shared(ListArray::try_new(
+                field,
+                offsets,
+                with_defaults(&element.data_type, given.data_type(), values)?,
+                nulls,
+            )?)
+        }
+        (Type::Map(key, value), DataType::Map(given, _)) => {
+            let (field, offsets, pairs, nulls, is_sorted) = column.as_map().clone().into_parts();
+            let pairs = with_defaults(
+                &Type::Struct(vec![(**key).clone(), (**value).clone()]),
+                given.data_type(),
+                shared(pairs),
+            )?;
+            shared(MapArray::try_new(field, offsets, pairs.as_struct().clone(), nulls, is_sorted)?)
+        }
+        (Type::Struct(fields), DataType::Struct(given)) => {
+            let (arrow, parts, nulls) = column.as_struct().clone().into_parts();
+            let named = |field: &Field| given.iter().find(|given| same_name(given.name(), &field.name));
+            let is_by_position = fields.len() == given.len();
+            let part = |(position, (field, part)): (usize, (&Field, ArrayRef))| match named(field)
+                .or(given.get(position).filter(|_| is_by_position))
+            {
+                Some(given) => with_defaults(&field.data_type, given.data_type(), part),
+                None => Datum::repeated(field.write_default.as_ref(), part.data_type(), part.len()),
+            };
+            shared(StructArray::try_new(
+                arrow,
+                fields.iter().zip(parts).enumerate().map(part).collect::<Result<_>>()?,
+                nulls,
+            )?)
+        }
+        _ => column,
+    })
 }
 
 /// Refuses a type that only an explicit cast may turn into `to`, such as a number for a date.

@@ -13,7 +13,7 @@ use arrow::array::*;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 
-pub use conform::{Conformer, check_assignable, check_no_time_lost};
+pub use conform::{Conformer, check_assignable, check_no_time_lost, with_defaults};
 pub use number::normalize_floats;
 pub use text::value_text;
 

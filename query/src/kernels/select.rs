@@ -71,6 +71,11 @@ mod avx2 {
             if word == 0 {
                 continue;
             }
+            // Where a few rows are deleted, most words have none of them.
+            if word == u64::MAX {
+                selected.extend_from_slice(values);
+                continue;
+            }
             let mut length = selected.len();
             for (group, values) in values.as_chunks::<N>().0.iter().enumerate() {
                 let bits = (word >> (N * group)) as usize & ((1 << N) - 1);

@@ -6,6 +6,7 @@ mod expressions;
 mod lateral;
 mod names;
 mod prepare;
+mod qualifiers;
 mod relation;
 mod rewrite;
 mod using;
@@ -178,7 +179,7 @@ impl Scope {
 
     fn bind_expression(&self, expression: &ast::Expr) -> Result<LogicalPlan> {
         let (binder, mut expression) = (Binder::new(self, Names::default()), expression.clone());
-        prepare::prepare(&mut expression, &mut lock(&binder.shared.names))?;
+        prepare::prepare(&mut expression, &self.place, &mut lock(&binder.shared.names))?;
         let bound = binder
             .planner()
             .sql_to_expr(expression, &DFSchema::empty(), &mut PlannerContext::new())
@@ -191,7 +192,7 @@ impl Scope {
         let mut names = Names::default();
         loop {
             let (binder, mut query) = (Binder::new(self, names), Box::new(query.clone()));
-            prepare::prepare(&mut query, &mut lock(&binder.shared.names))?;
+            prepare::prepare(&mut query, &self.place, &mut lock(&binder.shared.names))?;
             let plan = binder.planner().sql_statement_to_plan(ast::Statement::Query(query)).ours();
             names = std::mem::take(&mut lock(&binder.shared.names));
             if !names.must_bind_again() {

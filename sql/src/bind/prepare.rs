@@ -8,21 +8,26 @@ use datafusion_sql::sqlparser::ast::*;
 use lakebed_format::{Error, Result};
 
 use super::names::{Names, REPEAT_MARK};
+use super::qualifiers::Qualifiers;
 use super::using::{self, FromClause};
 use crate::functions::everyday::PARAMETER;
 
-pub(super) fn prepare(tree: &mut impl VisitMut, names: &mut Names) -> Result<()> {
-    tree.visit(&mut Prepare(names, Vec::new())).break_value().map_or(Ok(()), Err)
+pub(super) fn prepare(tree: &mut impl VisitMut, place: &[String; 2], names: &mut Names) -> Result<()> {
+    tree.visit(&mut Prepare(names, Vec::new(), Qualifiers::new(place))).break_value().map_or(Ok(()), Err)
 }
 
 /// It holds the FROM clauses around the place that it is at.
-struct Prepare<'a>(&'a mut Names, Vec<FromClause>);
+struct Prepare<'a>(&'a mut Names, Vec<FromClause>, Qualifiers<'a>);
 
 fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> ControlFlow<Error> {
     match clauses.into_iter().find(|(is_present, _)| *is_present) {
         Some((_, name)) => ControlFlow::Break(Error::unsupported(name)),
         None => ControlFlow::Continue(()),
     }
+}
+
+fn stop_at_error(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
 /// `name(argument)`.
@@ -85,6 +90,10 @@ impl VisitorMut for Prepare<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         order_by_position(query);
+        self.2.ctes.extend(
+            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.clone()),
+        );
+        self.2.enter(query.body.as_select());
         // ORDER BY stands outside the SELECT whose tables it names.
         self.1.push(if let SetExpr::Select(select) = &mut *query.body {
             self.read_from(select)
@@ -117,18 +126,20 @@ impl VisitorMut for Prepare<'_> {
                         | SetExpr::SetOperation { .. }
                         | SetExpr::Values(_)
                 ),
-                "a statement within a query",
+                "a statement within a query or after WITH (put WITH into the statement's own query)",
             ),
         ])
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
         self.1.pop();
+        self.2.leave();
         ControlFlow::Continue(())
     }
 
     fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<Error> {
         self.1.pop();
+        self.2.leave();
         ControlFlow::Continue(())
     }
 
@@ -137,6 +148,15 @@ impl VisitorMut for Prepare<'_> {
         let from = self.read_from(select);
         from.leave_out_of_wildcards(select);
         self.1.push(from);
+        self.2.enter(Some(select));
+        for item in &mut select.projection {
+            if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) = item
+            {
+                let mut parts = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+                stop_at_error(self.2.complete(&mut parts, 0))?;
+                *name = parts.into();
+            }
+        }
         if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
             let each = || keys.iter().map(|key| vec![key.clone()]).collect();
             match std::mem::take(modifiers)[..] {
@@ -226,6 +246,9 @@ impl VisitorMut for Prepare<'_> {
             && let [.., table, column] = &mut parts[..]
         {
             column.value = using::marked_name(&table.value, &column.value);
+        }
+        if let Expr::CompoundIdentifier(parts) = expression {
+            stop_at_error(self.2.complete(parts, 1))?;
         }
         if let Expr::RLike { negated, expr, pattern, .. } = expression {
             let op = if *negated { BinaryOperator::PGRegexNotMatch } else { BinaryOperator::PGRegexMatch };

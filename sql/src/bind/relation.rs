@@ -140,11 +140,7 @@ impl Shared {
         let [catalog, schema, last] = name.parts() else {
             return Err(Error::invalid(format!("'{name}' is no name of a table")));
         };
-        let reference = match path.len() {
-            1 => TableReference::bare(last.as_str()),
-            2 => TableReference::partial(schema.as_str(), last.as_str()),
-            _ => TableReference::full(catalog.as_str(), schema.as_str(), last.as_str()),
-        };
+        let reference = TableReference::full(catalog.to_lowercase(), schema.to_lowercase(), last.as_str());
         let check_plain = || match (version, hints) {
             (None, []) => Ok(()),
             _ => Err(Error::invalid(format!("{last} is no table, so it has no AS OF and no BUCKET"))),

@@ -171,6 +171,13 @@ impl Shared {
             qualified(1, context.plan(from.joins[0].relation.clone())?)?,
         ];
         let [left, right] = sides.each_ref().map(|side| side.schema().columns());
+        let table = |column: &Column| column.relation.as_ref().map(|table| table.table().to_owned());
+        let right_tables: Vec<_> = right.iter().filter_map(table).collect();
+        if let Some(name) = left.iter().filter_map(table).find(|name| right_tables.contains(name)) {
+            return Err(external(Error::invalid(format!(
+                "the name {name} stands for several tables; give each an alias"
+            ))));
+        }
         let (kind, common): (_, Vec<String>) = match merging(&from.joins[0]) {
             Some((kind, JoinConstraint::Using(names))) => (
                 kind,

@@ -13,6 +13,7 @@ use lakebed_table::{Table, Transaction};
 use super::defaults::{assigned, default_value};
 use super::insert::writable_table;
 use crate::bind::Scope;
+use crate::functions::FUNCTIONS;
 use crate::syntax::compose::{self, TARGET_HINT};
 use crate::syntax::{Assignments, Target};
 
@@ -33,6 +34,7 @@ pub(super) struct Change {
     pub table: Table,
     /// What the statement calls the table.
     pub name: Ident,
+    qualifier: Vec<Ident>,
     pub relation: TableFactor,
     selected: Vec<ast::Expr>,
     branches: Vec<Branch>,
@@ -50,8 +52,13 @@ impl Change {
             compose::hinted_table(&target.table, target.alias.clone(), TARGET_HINT),
             lineage::field(lineage::ADDRESS),
         );
-        let selected = vec![compose::number(0), compose::column(&name, &address.name)];
-        Ok(Self { table, name, relation, selected, branches: Vec::new(), assigns_key: false })
+        // Without an alias, another schema's table of the same name may be in the statement.
+        let qualifier: Vec<Ident> = match &target.alias {
+            Some(alias) => vec![alias.clone()],
+            None => target.table.iter().map(|part| compose::name(part)).collect(),
+        };
+        let selected = vec![compose::number(0), own_column(&qualifier, &address.name)];
+        Ok(Self { table, name, qualifier, relation, selected, branches: Vec::new(), assigns_key: false })
     }
 
     pub fn address(&self) -> ast::Expr {
@@ -87,8 +94,8 @@ impl Change {
         }
         let key = self.table.primary_key().map(|(columns, _)| columns).unwrap_or_default();
         self.assigns_key |= given.iter().any(|(column, _)| key.iter().any(|name| same_name(name, column)));
-        let name = self.name.clone();
-        self.values(given, |field| Some(compose::column(&name, &field.name)))
+        let qualifier = self.qualifier.clone();
+        self.values(given, |field| Some(own_column(&qualifier, &field.name)))
             .map(|values| self.branches.push(Branch::Update(values)))
     }
 
@@ -102,10 +109,11 @@ impl Change {
         otherwise: impl Fn(&Field) -> Option<ast::Expr>,
     ) -> Result<Vec<Option<usize>>> {
         if self.selected.len() == ROW_ID {
-            self.selected.push(compose::column(&self.name, &lineage::field(lineage::ROW_ID).name));
+            self.selected.push(own_column(&self.qualifier, &lineage::field(lineage::ROW_ID).name));
         }
         let (table, (names, values)): (_, (Vec<_>, Vec<_>)) = (self.table.clone(), given.into_iter().unzip());
         let targets = super::insert::targets(&table, &names)?;
+        values.iter().try_for_each(check_one_value)?;
         let value = |field: &Field| {
             targets
                 .iter()
@@ -162,7 +170,7 @@ impl Change {
             .collect::<Result<Vec<_>>>()?;
         let (mut inserts, mut updates) =
             (transaction.small_writer(table, false)?, transaction.small_writer(table, true)?);
-        let [mut seen, mut updated, mut deleted] = [(); 3].map(|()| Addresses::new());
+        let [mut seen, mut updated, mut kept, mut deleted] = [(); 4].map(|()| Addresses::new());
         for batch in plan.execute(&scope.context)? {
             let batch = batch?;
             if let Some(address) =
@@ -199,7 +207,9 @@ impl Change {
         }
         let (inserts, updates) = (inserts.finish()?, updates.finish()?);
         let counts = [inserts.rows(), updated.len(), deleted.len()];
-        transaction.remove_set(operation, table, &table.rows_at(&updated)?)?;
+        // A key that its row gives up is deleted.
+        *(if self.assigns_key { &mut deleted } else { &mut kept }) |= updated;
+        transaction.remove_set(operation, table, &table.rows_at(&kept)?)?;
         transaction.delete_set(operation, table, &table.rows_at(&deleted)?)?;
         transaction.add_rows(
             operation,
@@ -243,6 +253,26 @@ impl Change {
             .chain(ids.map(|ids| Ok((id.name, ids, true))));
         Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?)
     }
+}
+
+fn own_column(qualifier: &[Ident], column: &str) -> ast::Expr {
+    ast::Expr::CompoundIdentifier([qualifier, &[compose::name(column)]].concat())
+}
+
+/// Refuses a call that would turn one row into several, or several into one.
+fn check_one_value(value: &ast::Expr) -> Result<()> {
+    let mut refused = None;
+    compose::for_own_parts(&mut value.clone(), |part| {
+        if let ast::Expr::Function(call) = part {
+            let name = call.name.to_string().to_lowercase();
+            if name == "unnest" || (call.over.is_none() && FUNCTIONS.aggregate.contains_key(&name)) {
+                refused = Some(name);
+            }
+        }
+    });
+    refused.map_or(Ok(()), |name| {
+        Err(Error::invalid(format!("{name}() gives no value for one row; put it in a subquery")))
+    })
 }
 
 fn addresses(rows: &RecordBatch) -> impl Iterator<Item = u64> {

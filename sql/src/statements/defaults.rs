@@ -29,8 +29,10 @@ pub(super) fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Fiel
 }
 
 pub(super) fn default_value(scope: &Scope, field: &Field) -> Result<Expr> {
-    let Some(default) = &field.default else {
-        return Ok(Expr::Literal(arrow::array::new_null_array(&field.data_type.to_arrow(), 1)));
+    // A constant keeps the value that it had in the time zone of its definition.
+    let (Some(default), None) = (&field.default, &field.write_default) else {
+        return Datum::repeated(field.write_default.as_ref(), &field.data_type.to_arrow(), 1)
+            .map(Expr::Literal);
     };
     let value = scope.row_expression(&parse_expression(default)?)?;
     let from = value.data_type(&[]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Decimal128Array, Int64Array, NullArray, RecordBatch, StringViewArray};
 use arrow::datatypes::DataType;
 use datafusion_sql::sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{convert, with_defaults};
 use lakebed_format::{Datum, Error, Field, Result, Transform};
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_table::{Batches, Table, TableWriter, Transaction};
@@ -203,7 +203,8 @@ fn literal_rows(scope: &Scope, values: &ast::Values, targets: &[&Field]) -> Resu
                     assigned(scope, Expr::Literal(value.clone()), value.data_type(), field)?
                 }
             };
-            convert(&value.evaluate(&one_row)?.array()?, &to)
+            let value = value.evaluate(&one_row)?.array()?;
+            with_defaults(&field.data_type, value.data_type(), convert(&value, &to)?)
         };
         let cells = values
             .rows

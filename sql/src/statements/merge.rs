@@ -156,8 +156,8 @@ impl Source {
 fn seen_from(sides: Sides, value: &Expr, change: &Change, source: &Source) -> Expr {
     match sides {
         Sides::Both => value.clone(),
-        Sides::Source => compose::qualified(value, &source.name, &source.columns),
-        Sides::Target => compose::qualified(value, &change.name, &target_columns(change)),
+        Sides::Source => compose::qualified(value, [&source.name, &change.name], &source.columns),
+        Sides::Target => compose::qualified(value, [&change.name, &source.name], &target_columns(change)),
     }
 }
 
@@ -228,7 +228,11 @@ fn key_values(scope: &Scope, change: &Change, source: &Source, on: &Expr) -> Res
 fn look_up(scope: &mut Scope, change: &Change, source: &mut Source, key: &[Expr]) -> Result<()> {
     let max_rows = (change.table.totals()?.rows / MAX_LOOKED_UP_SHARE).max(MIN_LOOKED_UP_ROWS);
     let Some(rows) = read_all(scope, &*source.select(true, Vec::new())?, max_rows)? else { return Ok(()) };
-    source.relation = compose::hinted_table(std::slice::from_ref(&source.name.value), None, SOURCE_HINT);
+    source.relation = compose::hinted_table(
+        std::slice::from_ref(&source.name.value),
+        Some(source.name.clone()),
+        SOURCE_HINT,
+    );
     scope.merge_source = Some(rows);
     // A value may fail on a row that the rest of the condition keeps from it.
     let Ok(Some(keys)) = read_all(scope, &*source.select(false, key.to_vec())?, max_rows) else {

@@ -26,8 +26,7 @@ pub(super) fn update(
     let mut change = Change::new(scope, target)?;
     change.add_update(assignments)?;
     let plan = scope.query(&*query(&change, from, filter)?)?.plan;
-    let [_, updated, _] =
-        change.run(scope, transaction, "UPDATE", plan, !from.is_empty(), NewRows::Inserted)?;
+    let [_, updated, _] = change.run(scope, transaction, "UPDATE", plan, true, NewRows::Inserted)?;
     Ok(super::rows_written(updated, "updated"))
 }
 

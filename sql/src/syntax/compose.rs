@@ -108,33 +108,48 @@ pub(crate) fn conjuncts(condition: &Expr) -> Vec<&Expr> {
     }
 }
 
-/// `value` with `table` before each of `columns` that stands alone, outside its subqueries.
-pub(crate) fn qualified(value: &Expr, table: &Ident, columns: &[String]) -> Expr {
-    struct Qualify<'a>(&'a Ident, &'a [String], usize);
-    impl VisitorMut for Qualify<'_> {
+/// Calls `change` for each part of `value` that is outside its subqueries, innermost first.
+pub(crate) fn for_own_parts(value: &mut Expr, change: impl FnMut(&mut Expr)) {
+    struct Own<F>(F, usize);
+    impl<F: FnMut(&mut Expr)> VisitorMut for Own<F> {
         type Break = ();
 
         fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-            self.2 += 1;
+            self.1 += 1;
             ControlFlow::Continue(())
         }
 
         fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-            self.2 -= 1;
+            self.1 -= 1;
             ControlFlow::Continue(())
         }
 
         fn post_visit_expr(&mut self, part: &mut Expr) -> ControlFlow<()> {
-            if let (Expr::Identifier(name), 0) = (&*part, self.2)
-                && !is_default(part)
-                && self.1.iter().any(|column| same_name(column, &name.value))
-            {
-                *part = Expr::CompoundIdentifier(vec![self.0.clone(), name.clone()]);
+            if self.1 == 0 {
+                self.0(part);
             }
             ControlFlow::Continue(())
         }
     }
+    let _ = VisitMut::visit(value, &mut Own(change, 0));
+}
+
+/// `value` with the first of `tables` before each of `columns` that has none of them, outside its subqueries.
+pub(crate) fn qualified(value: &Expr, tables: [&Ident; 2], columns: &[String]) -> Expr {
     let mut value = value.clone();
-    let _ = VisitMut::visit(&mut value, &mut Qualify(table, columns, 0));
+    for_own_parts(&mut value, |part| {
+        let path = match &*part {
+            Expr::Identifier(name) if !is_default(part) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(path)
+                if tables.iter().all(|table| !same_name(&table.value, &path[0].value)) =>
+            {
+                path
+            }
+            _ => return,
+        };
+        if columns.iter().any(|column| same_name(column, &path[0].value)) {
+            *part = Expr::CompoundIdentifier([std::slice::from_ref(tables[0]), path].concat());
+        }
+    });
     value
 }

@@ -30,7 +30,7 @@ impl Cursor<'_> {
     }
 
     fn insert(&mut self, mode: InsertMode) -> Result<Statement> {
-        self.refuse("INSERT ", &["OR REPLACE", "OR IGNORE"])?;
+        self.refuse("INSERT ", &["OR REPLACE", "OR IGNORE", "IGNORE"])?;
         if !self.words("INTO") && mode != InsertMode::Overwrite {
             return self.expected("INTO");
         }
@@ -83,8 +83,9 @@ impl Cursor<'_> {
     fn target(&mut self) -> Result<Target> {
         let table = self.path()?;
         self.refuse("a change of rows with ", &["VERSION AS OF", "TIMESTAMP AS OF", "PARTITION"])?;
-        let is_next_clause =
-            ["SET", "WHERE", "USING", "RETURNING", "ORDER", "LIMIT"].iter().any(|word| self.sees(word));
+        let is_next_clause = ["SET", "WHERE", "USING", "RETURNING", "ORDER", "LIMIT", "JOIN"]
+            .iter()
+            .any(|word| self.sees(word));
         let has_alias = self.words("AS") || !(is_next_clause || self.is_at_end());
         Ok(Target { table, alias: has_alias.then(|| self.parser.parse_identifier().ours()).transpose()? })
     }
@@ -98,6 +99,9 @@ impl Cursor<'_> {
 
     fn assignments(&mut self) -> Result<Assignments> {
         self.separated(Token::Comma, |cursor| {
+            if cursor.sees_symbol(0, Token::LParen) {
+                return Err(Error::unsupported("SET (a, b) = …"));
+            }
             let column = cursor.path()?;
             cursor.parser.expect_token(&Token::Eq).ours()?;
             Ok((column, cursor.value()?))
@@ -106,6 +110,7 @@ impl Cursor<'_> {
 
     fn update(&mut self) -> Result<Statement> {
         let target = self.target()?;
+        self.refuse("UPDATE … ", &["JOIN", "INNER JOIN", "LEFT JOIN"])?;
         self.require("SET")?;
         Ok(Statement::Update {
             target,
@@ -129,6 +134,7 @@ impl Cursor<'_> {
         let target = self.target()?;
         self.require("USING")?;
         let source = self.part(Parser::parse_table_factor)?;
+        self.refuse("MERGE … ", &["USING"])?;
         self.require("ON")?;
         let (on, mut clauses) = (self.value()?, Vec::new());
         self.require("WHEN")?;
@@ -166,6 +172,7 @@ impl Cursor<'_> {
             Some("UPDATE SET") => MergeAction::Update(Some(self.assignments()?)),
             Some("INSERT") if self.symbol(Token::Mul) => MergeAction::Insert(None),
             Some("INSERT") => {
+                self.refuse("INSERT ", &["DEFAULT VALUES", "BY NAME"])?;
                 let columns = self
                     .sees_symbol(0, Token::LParen)
                     .then(|| self.list(Self::path))

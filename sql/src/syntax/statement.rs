@@ -7,7 +7,8 @@ use super::cursor::Cursor;
 use super::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 16] = [
+const UNSUPPORTED: [&str; 17] = [
+    "REPLACE INTO",
     "SAVEPOINT",
     "ROLLBACK TO",
     "OPTIMIZE",
@@ -53,7 +54,7 @@ impl Cursor<'_> {
             return self.query().map(Statement::Query);
         }
         self.refuse("", &UNSUPPORTED)?;
-        if let Some(statement) = self.transaction().map(Ok).or_else(|| self.change_of_rows()) {
+        if let Some(statement) = self.transaction()?.map(Ok).or_else(|| self.change_of_rows()) {
             return statement;
         }
         let words = [
@@ -126,14 +127,18 @@ impl Cursor<'_> {
         })
     }
 
-    fn transaction(&mut self) -> Option<Statement> {
-        let word = self.any(&["BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT"])?;
+    fn transaction(&mut self) -> Result<Option<Statement>> {
+        let Some(word) = self.any(&["BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT"])
+        else {
+            return Ok(None);
+        };
         self.any(&["TRANSACTION", "WORK"]);
-        Some(match word {
+        self.refuse(&format!("{word} … "), &["READ ONLY", "READ WRITE", "ISOLATION LEVEL", "AND CHAIN"])?;
+        Ok(Some(match word {
             "COMMIT" | "END" => Statement::Commit,
             "ROLLBACK" | "ABORT" => Statement::Rollback,
             _ => Statement::Begin,
-        })
+        }))
     }
 
     fn copy(&mut self) -> Result<Statement> {

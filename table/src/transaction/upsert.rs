@@ -62,7 +62,7 @@ impl Found {
 }
 
 impl Transaction {
-    /// Inserts rows, each in place of any with its primary key, and returns the number written. Of
+    /// Inserts rows, each in place of any with its primary key, and returns the number given. Of
     /// several with one key the last wins, or with a `sequence_column` the last of the greatest.
     ///
     /// Columns are matched as by a [`TableWriter`](crate::TableWriter), but those that a batch leaves
@@ -115,10 +115,10 @@ impl Transaction {
         kept: &[FieldId],
     ) -> Result<u64> {
         let changes = batches.map(|batch| batch.map(|batch| (vec![false; batch.num_rows()], batch)));
-        self.change_by_key("UPSERT", table, changes, kept).map(|(written, _)| written)
+        self.change_by_key("UPSERT", table, changes, kept).map(|(given, _)| given)
     }
 
-    /// Returns the numbers of rows that were written and that were deleted for good.
+    /// Returns the numbers of rows that were given and that were deleted for good.
     fn change_by_key(
         &mut self,
         operation: &str,
@@ -131,11 +131,11 @@ impl Transaction {
         self.atomically(|transaction| {
             let (mut lot, mut counts) = (None::<Lot>, (0, 0));
             let mut apply = |lot: Option<Lot>| {
-                let (written, deleted) = lot
+                let (given, deleted) = lot
                     .map(|lot| transaction.apply_lot(operation, table, lot, kept))
                     .transpose()?
                     .unwrap_or_default();
-                counts = (counts.0 + written, counts.1 + deleted);
+                counts = (counts.0 + given, counts.1 + deleted);
                 Ok::<_, Error>(())
             };
             for change in changes {
@@ -253,7 +253,7 @@ impl Transaction {
             columns.map_err(|error| error.within(format!("table {}", table.object().name)))?,
             &upserts,
         )?;
-        Ok((upserts.len() as u64, deleted as u64))
+        Ok((is_delete.len() as u64, deleted as u64))
     }
 
     fn write_upserts(

@@ -206,7 +206,9 @@ impl Model {
                 )
             }
             7 => {
-                let moved: Vec<_> = self.rows.extract_if(keys, |_, _| true).collect();
+                let moved: Vec<_> =
+                    self.rows.range(keys.clone()).map(|(key, row)| (*key, row.clone())).collect();
+                self.delete(|key, _| keys.contains(&key), true);
                 let is_unique =
                     moved.into_iter().all(|(key, row)| self.rows.insert((key + 1) % KEYS, row).is_none());
                 return (format!("UPDATE t SET k = (k + 1) % {KEYS} WHERE {in_keys}"), is_unique);
