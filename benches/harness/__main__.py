@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import commits, loading, queries, upserts
+from . import commits, loading, queries, upkeep, upserts
 from .bench import Bench
 
 WORKLOADS: dict[str, Callable[[Bench], None]] = {
@@ -20,6 +20,8 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "commit": commits.run,
     "history": commits.run_history,
     "files": commits.run_files,
+    "optimize": upkeep.run_optimize,
+    "small-upserts": upkeep.run_small_upserts,
 }
 
 
@@ -32,7 +34,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="the TPC-H scale factor (default: 1)")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every engine (default: all cores)")
     parser.add_argument("--rounds", type=int, default=3, help="the best of so many counts (default: 3)")
-    parser.add_argument("--peers", nargs="*", metavar="NAME", help="of upsert and commit (default: all)")
+    parser.add_argument("--peers", nargs="*", metavar="NAME", help="of upsert, commit and optimize (default: all)")
     parser.add_argument("--target", type=Path, required=True, help=argparse.SUPPRESS)
     given = parser.parse_args()
     print(f"{given.threads} threads, best of {given.rounds}")

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `runner` | runs statements, and reports on them |
 //! | `shell` | reads them from a person |
+//! | `upkeep` | `lakebed run` and `lakebed check` |
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
 
@@ -11,6 +12,7 @@ mod output;
 mod progress;
 mod runner;
 mod shell;
+mod upkeep;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use lakebed_table::internal::parse_bytes;
-use lakebed_table::{Error, Lake, Result};
+use lakebed_table::{Error, Lake, LakeOptions, Result};
 
 use output::Format;
 use runner::Runner;
@@ -39,12 +41,28 @@ struct Arguments {
 enum Command {
     /// Run SQL on a lake: from -c and -f, else from standard input, or in a shell on a terminal
     Sql(SqlArguments),
+    /// Expire rows, compact files and vacuum, whenever that is due
+    Run {
+        #[command(flatten)]
+        lake: LakeArguments,
+        /// Do all that is due now, and exit
+        #[arg(long)]
+        once: bool,
+    },
+    /// Verify every checksum and invariant
+    Check {
+        #[command(flatten)]
+        lake: LakeArguments,
+        /// First build the index of each primary key anew from the rows
+        #[arg(long)]
+        rebuild_index: bool,
+    },
 }
 
 #[derive(Args)]
 struct SqlArguments {
-    /// The lake's folder; created if it is missing or empty
-    lake: PathBuf,
+    #[command(flatten)]
+    lake: LakeArguments,
     /// Statements to run; may be repeated
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     command: Vec<String>,
@@ -57,6 +75,12 @@ struct SqlArguments {
     /// Print each statement's time on standard error
     #[arg(long)]
     timing: bool,
+}
+
+#[derive(Args)]
+struct LakeArguments {
+    /// The lake's folder; `sql` creates it if it is missing or empty
+    lake: PathBuf,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -75,18 +99,27 @@ fn memory_size(text: &str) -> Result<usize, &'static str> {
         .ok_or("expected a size of at least 4MB, such as 2GB")
 }
 
+impl LakeArguments {
+    fn open(&self, may_create: bool) -> Result<Lake> {
+        let options = Lake::options().create(may_create).threads(self.threads.map_or(0, usize::from));
+        self.memory_limit.into_iter().fold(options, LakeOptions::memory_limit_bytes).open(&self.lake)
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Sql(arguments) => sql(arguments),
+        Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),
+        Command::Check { lake, rebuild_index } => upkeep::verify(&lake.open(false)?, rebuild_index),
+    }
+}
+
 fn sql(arguments: SqlArguments) -> Result<()> {
     let file = arguments
         .file
         .map(|path| std::fs::read_to_string(&path).map_err(|cause| Error::io("read", path.display(), &cause)))
         .transpose()?;
-    let options = Lake::options().threads(arguments.threads.map_or(0, usize::from));
-    let lake = arguments
-        .memory_limit
-        .into_iter()
-        .fold(options, lakebed_table::LakeOptions::memory_limit_bytes)
-        .open(&arguments.lake)?;
-    let mut runner = Runner::new(lake, arguments.format, arguments.timing);
+    let mut runner = Runner::new(arguments.lake.open(true)?, arguments.format, arguments.timing);
     match (&arguments.command[..], file) {
         ([], None) if std::io::stdin().is_terminal() => shell::run(&mut runner),
         ([], None) => runner.run_stream(std::io::stdin().lock()),
@@ -106,8 +139,8 @@ fn main() -> ExitCode {
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let Command::Sql(arguments) = Arguments::parse().command;
-    let run = || lakebed_format::contain_panic(lakebed_table::ErrorKind::Invalid, || sql(arguments));
+    let command = Arguments::parse().command;
+    let run = || lakebed_format::contain_panic(lakebed_table::ErrorKind::Invalid, || execute(command));
     match stacker::grow(STACK_BYTES, run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -27,6 +27,9 @@ pub struct DataFile {
     pub spec: SpecId,
     /// The partition values of all its rows.
     pub partition: PartitionValues,
+    /// The same for the files that one Z-order has made of a partition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clustering: Option<String>,
     /// Statistics by column. Read them through [`column_stats`](Self::column_stats).
     pub stats: BTreeMap<FieldId, ColumnStats>,
 }

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     DuplicateKey,
     /// Another transaction got in the way, and nothing was committed. Start again.
     Conflict,
+    /// The version is no longer retained, or the write began too long ago. Start again on the newest.
+    Expired,
     /// This release cannot do it.
     Unsupported,
     /// Stored bytes are damaged. Restore the file that the message names.
@@ -69,6 +71,15 @@ impl Error {
 
     pub fn corrupt(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub fn expired(why: impl Display) -> Self {
+        Self::new(ErrorKind::Expired, format!("version expired: {why}"))
+    }
+
+    /// For a file that the log names, and the store does not have.
+    pub fn gone(path: impl Display) -> Self {
+        Self::expired(format!("{path} is missing; if this is the newest version, the lake is damaged"))
     }
 
     pub fn unsupported(what: impl Display) -> Self {

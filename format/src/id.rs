@@ -21,6 +21,16 @@ impl Id {
         )
     }
 
+    /// The end of the millisecond in which it was made, unless it is no id of ours.
+    pub fn time_micros(self) -> Option<i64> {
+        (self.0.get_version_num() == 7).then(|| (self.0.as_u128() >> 80) as i64 * 1000 + 999)
+    }
+
+    /// Its last 64 bits, which are nearly all random.
+    pub fn tail(self) -> u64 {
+        self.0.as_u128() as u64
+    }
+
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(Uuid::from_bytes(bytes))
     }

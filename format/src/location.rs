@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checksum::VerifiedSource;
 use crate::store::{Source, Store, Upload};
-use crate::{Checksums, Result};
+use crate::{Checksums, Error, ErrorKind, Result};
 
 /// A place for bytes. Paths are relative to the lake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +38,30 @@ impl Location {
         self.own_path().is_none()
     }
 
+    /// The file that has the bytes, unless that is their record.
+    pub fn path(&self) -> Option<&str> {
+        if let Self::File(path) | Self::Packed { path, .. } = self { Some(path) } else { None }
+    }
+
+    /// Checks every byte.
+    pub fn verify(&self, store: &dyn Store, size_bytes: u64, checksums: Checksums) -> Result<()> {
+        const STEP_BYTES: u64 = 4 << 20;
+        let source = self.open(store, size_bytes, checksums)?;
+        let check = |start: u64| source.read(start..size_bytes.min(start + STEP_BYTES)).map(drop);
+        (0..size_bytes).step_by(STEP_BYTES as usize).try_for_each(check).map_err(|error| error.within(self))
+    }
+
+    /// The place for a new entry of the same bytes. A pack belongs to its checkpoint, so what is in
+    /// one is attached anew.
+    pub fn to_shared(&self, store: &dyn Store, size_bytes: u64, checksums: Checksums) -> Result<Self> {
+        match self {
+            Self::Packed { .. } => {
+                self.open(store, size_bytes, checksums)?.read(0..size_bytes).map(Self::Attached)
+            }
+            _ => Ok(self.clone()),
+        }
+    }
+
     /// The bytes, each checked when it is read.
     pub(crate) fn open(
         &self,
@@ -45,12 +69,17 @@ impl Location {
         size_bytes: u64,
         checksums: Checksums,
     ) -> Result<VerifiedSource> {
+        let open = |path: &str| {
+            store
+                .open(path)
+                .map_err(|error| if error.kind() == ErrorKind::NotFound { Error::gone(path) } else { error })
+        };
         let source: Arc<dyn Source> = match self {
-            Self::File(path) => store.open(path)?,
+            Self::File(path) => open(path)?,
             Self::Attached(bytes) => Arc::new(bytes.clone()),
             Self::Packed { path, offset } => {
                 let range = *offset..offset.saturating_add(size_bytes);
-                Arc::new(store.open(path)?.read(range).map_err(|error| error.within(self))?)
+                Arc::new(open(path)?.read(range).map_err(|error| error.within(self))?)
             }
         };
         VerifiedSource::new(source, size_bytes, checksums).map_err(|error| error.within(self))

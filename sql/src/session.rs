@@ -1,9 +1,10 @@
 //! One user's place in a lake.
 
+use lakebed_compaction::Background;
 use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic};
 use lakebed_query::Progress;
 use lakebed_table::{Batches, Lake, Literal, Transaction};
-use lakebed_txlog::DEFAULT_NAME;
+use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch};
 
 use crate::settings::Settings;
 use crate::{statements, syntax};
@@ -16,7 +17,8 @@ const STACK_BYTES_PER_CHARACTER: usize = 128;
 const MAX_STACK_BYTES: usize = 2 << 30;
 
 /// Runs statements, and keeps the current catalog, the current schema, the settings and the
-/// open transaction. Dropping it rolls that back.
+/// open transaction. It compacts what it writes on a thread of its own. Dropping it rolls the
+/// transaction back, and waits for that thread.
 pub struct Session {
     lake: Lake,
     pub(crate) settings: Settings,
@@ -25,6 +27,7 @@ pub struct Session {
     pub(crate) monitor: Monitor,
     /// What BEGIN has started, and how many statements have written in it.
     pub(crate) transaction: Option<(Transaction, usize)>,
+    background: Background,
     /// Those of the running statement.
     pub(crate) parameters: std::sync::Arc<[arrow::array::ArrayRef]>,
 }
@@ -78,6 +81,7 @@ impl Session {
             place: [DEFAULT_NAME; 2].map(str::to_owned),
             monitor,
             transaction: None,
+            background: Background::default(),
             parameters: Default::default(),
         }
     }
@@ -112,6 +116,12 @@ impl Session {
         contain_panic(ErrorKind::Invalid, || {
             stacker::maybe_grow(stack_bytes, stack_bytes, || statements::run(self, syntax::parse(sql)?))
         })
+    }
+
+    pub(crate) fn note_written(&mut self, partitions: Vec<(ObjectId, Touch)>) {
+        if self.settings.auto_compaction {
+            self.background.note(&self.lake(), partitions);
+        }
     }
 
     /// The lake, working with this session's resources.

@@ -13,13 +13,20 @@ const MAX_THREADS: usize = 1024;
 pub(crate) struct Settings {
     pub resources: Resources,
     pub time_zone: Arc<str>,
+    pub auto_compaction: bool,
     result_cache: bool,
     materialized_view_rewrite: bool,
 }
 
 impl Settings {
     pub fn new(resources: Resources) -> Self {
-        Self { resources, time_zone: "UTC".into(), result_cache: false, materialized_view_rewrite: false }
+        Self {
+            resources,
+            time_zone: "UTC".into(),
+            auto_compaction: true,
+            result_cache: false,
+            materialized_view_rewrite: false,
+        }
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -46,6 +53,7 @@ impl Settings {
                 zone.parse::<Tz>().map_err(|_| refuse("a zone such as 'Europe/Berlin' or '+08:00'"))?;
                 self.time_zone = zone.into();
             }
+            "auto_compaction" => self.auto_compaction = switch()?,
             "result_cache" => self.result_cache = switch()?,
             "materialized_view_rewrite" => self.materialized_view_rewrite = switch()?,
             _ => {
@@ -58,8 +66,9 @@ impl Settings {
         Ok(())
     }
 
-    pub fn all(&self) -> [(&'static str, String); 5] {
+    pub fn all(&self) -> [(&'static str, String); 6] {
         [
+            ("auto_compaction", self.auto_compaction.to_string()),
             ("materialized_view_rewrite", self.materialized_view_rewrite.to_string()),
             ("memory_limit", self.resources.memory.limit_bytes().to_string()),
             ("result_cache", self.result_cache.to_string()),

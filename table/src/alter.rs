@@ -8,7 +8,7 @@ use lakebed_format::{Datum, Error, Field, FieldId, Literal, Result, Schema, Tran
 use lakebed_txlog::{Kind, Object, TableDefinition};
 
 use crate::options::{Partitioner, add_bloom_filter, add_key, add_spec, check_names, partitioner};
-use crate::properties::SEQUENCE_COLUMN;
+use crate::properties::COLUMN_PROPERTIES;
 use crate::{KeyMode, Name};
 
 /// One change for [`Transaction::alter_table`](crate::Transaction::alter_table).
@@ -128,11 +128,10 @@ impl Alteration {
 
     pub(crate) fn apply(&self, object: &mut Object) -> Result<()> {
         let Kind::Table(table) = &mut object.kind else { return Err(Error::invalid("it is no table")) };
-        let sequence = object
-            .properties
-            .get(SEQUENCE_COLUMN)
-            .map(|name| table.schema.field(name).map(|field| field.id))
-            .transpose()?;
+        let column = |key: &'static str| {
+            Some(table.schema.field(object.properties.get(key)?).map(|field| (key, field.id)))
+        };
+        let named = COLUMN_PROPERTIES.into_iter().filter_map(column).collect::<Result<Vec<_>>>()?;
         match &self.0 {
             Step::AddKey(columns, mode) => add_key(table, columns, *mode)?,
             Step::AddBloomFilter(name, column) => add_bloom_filter(table, name, column)?,
@@ -145,11 +144,11 @@ impl Alteration {
             Step::AddPartitionField(..) | Step::DropPartitionField(..) | Step::Partition(_) => {
                 self.repartition(table)?
             }
-            _ => self.change_columns(table, sequence)?,
+            _ => self.change_columns(table, &named)?,
         }
-        // The property names its column, which may have been renamed.
-        for id in sequence.into_iter() {
-            object.properties.insert(SEQUENCE_COLUMN.to_owned(), table.schema.field_of(id)?.name.clone());
+        // Their columns may have been renamed.
+        for (key, id) in named {
+            object.properties.insert(key.to_owned(), table.schema.field_of(id)?.name.clone());
         }
         check_names(&table.schema)
     }
@@ -180,7 +179,7 @@ impl Alteration {
         add_spec(table, fields, buckets)
     }
 
-    fn change_columns(&self, table: &mut TableDefinition, sequence: Option<FieldId>) -> Result<()> {
+    fn change_columns(&self, table: &mut TableDefinition, named: &[(&str, FieldId)]) -> Result<()> {
         let mut root = Field::new("", Type::Struct(table.schema.fields().to_vec()));
         match &self.0 {
             Step::Add(path, field, default) => {
@@ -190,7 +189,7 @@ impl Alteration {
             }
             Step::Drop(path) => {
                 let id = find(&mut root, path.parts())?.id;
-                check_droppable(table, id, sequence)
+                check_droppable(table, id, named)
                     .map_err(|why| Error::invalid(format!("column {path} cannot be dropped: {why}")))?;
                 members(&mut root, parent(path))?.retain(|field| field.id != id);
                 table.bloom_filters.retain(|filter| filter.field != id);
@@ -286,11 +285,10 @@ fn with_default(field: &Field, default: Option<&Literal>) -> Result<Field> {
     Ok(field)
 }
 
-fn check_droppable(
-    table: &TableDefinition,
-    id: FieldId,
-    sequence: Option<FieldId>,
-) -> Result<(), &'static str> {
+fn check_droppable(table: &TableDefinition, id: FieldId, named: &[(&str, FieldId)]) -> Result<(), String> {
+    if let Some((key, _)) = named.iter().find(|(_, field)| *field == id) {
+        return Err(format!("it is the {key}"));
+    }
     let spec = table.specs.last();
     let uses = [
         (table.key.iter().any(|key| key.fields.contains(&id)), "it is part of the primary key"),
@@ -303,9 +301,8 @@ fn check_droppable(
             "the table is clustered by it",
         ),
         (table.sort.iter().any(|sort| sort.field == id), "the table is sorted by it"),
-        (sequence == Some(id), "it is the sequence_column"),
     ];
-    uses.into_iter().find(|(is_used, _)| *is_used).map_or(Ok(()), |(_, why)| Err(why))
+    uses.into_iter().find(|(is_used, _)| *is_used).map_or(Ok(()), |(_, why)| Err(why.to_owned()))
 }
 
 /// Widens the leaves of `stored`, whose parts keep their ids.

@@ -135,6 +135,27 @@ impl Lake {
     }
 
     #[doc(hidden)]
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    #[doc(hidden)]
+    pub fn now_micros(&self) -> i64 {
+        self.store().environment().now_micros()
+    }
+
+    /// The same lake with nothing remembered or open.
+    #[doc(hidden)]
+    pub fn reopened(&self) -> Result<Self> {
+        let store = self.store().clone();
+        Ok(Self {
+            log: Arc::new(Log::open(store.clone())?),
+            cache: Arc::new(FileCache::new(store)),
+            ..self.clone()
+        })
+    }
+
+    #[doc(hidden)]
     pub fn store(&self) -> &Arc<dyn Store> {
         self.log.store()
     }

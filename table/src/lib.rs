@@ -34,10 +34,12 @@
 //! | `options`, `properties`, `alter` | the shape and the settings of a table |
 //! | `transaction`, `retry` | changes, all or nothing, and what happens when they meet |
 //! | `writer`, `rewrite` | new files |
+//! | `history` | the versions that can be read |
 //! | `index` | the rows of a key |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
 
 mod alter;
+mod history;
 mod index;
 mod lake;
 mod name;
@@ -74,8 +76,11 @@ pub use writer::{TableWriter, WrittenFiles};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::name::INFORMATION_SCHEMA;
-    pub use crate::properties::parse_bytes;
+    pub use crate::properties::{
+        DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings, parse_bytes,
+    };
     pub use crate::prune::Pruned;
+    pub use crate::rewrite::Rewriter;
     pub use crate::rows::{Addresses, RowSet};
     pub use crate::transaction::{NewRows, Partitions};
 }

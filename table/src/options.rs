@@ -112,6 +112,7 @@ impl TableOptions {
             sort,
             key: None,
             bloom_filters: Vec::new(),
+            tags: BTreeMap::new(),
         };
         let buckets = self
             .buckets

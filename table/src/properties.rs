@@ -4,24 +4,38 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use lakebed_format::{Error, Field, Result};
-use lakebed_txlog::TableDefinition;
+use lakebed_txlog::{Object, TableDefinition};
 
 pub(crate) const SEQUENCE_COLUMN: &str = "sequence_column";
-
-/// Properties of features that this release lacks. Keeping one would promise what does not happen.
-const UNSUPPORTED: [&str; 3] = ["data_lifecycle", "ttl.column", "ttl.duration"];
+pub(crate) const TTL_COLUMN: &str = "ttl.column";
+/// The properties whose value is the name of a column.
+pub(crate) const COLUMN_PROPERTIES: [&str; 2] = [SEQUENCE_COLUMN, TTL_COLUMN];
 
 const SECOND_MICROS: u64 = 1_000_000;
 const DAY_MICROS: u64 = 86_400 * SECOND_MICROS;
 
+/// The default of `data_retention_days`.
+pub const DEFAULT_RETENTION_MICROS: i64 = DAY_MICROS as i64;
+/// The default of `vacuum.orphan_age`.
+pub const DEFAULT_ORPHAN_MICROS: i64 = DAY_MICROS as i64;
+/// The default of `vacuum.grace`.
+pub const DEFAULT_GRACE_MICROS: i64 = 3600 * SECOND_MICROS as i64;
+
 /// The settings of a table, with their defaults filled in.
 #[derive(Clone, Debug)]
-pub(crate) struct Settings {
+#[expect(missing_docs, reason = "each is the property of that name")]
+pub struct Settings {
     pub target_file_bytes: u64,
     pub max_partitions: usize,
     pub max_inlined_bytes: usize,
     pub sequence: Option<Field>,
     pub tombstone_micros: i64,
+    pub retention_micros: i64,
+    pub lifecycle_micros: Option<i64>,
+    pub ttl: Option<(Field, i64)>,
+    pub grace_micros: i64,
+    pub orphan_micros: i64,
+    pub auto_compaction: bool,
 }
 
 struct Reader<'a>(&'a BTreeMap<String, String>);
@@ -45,8 +59,14 @@ impl Reader<'_> {
 impl Settings {
     /// Refuses a property that would not do what it says. Keys are in lower case.
     pub fn of(properties: &BTreeMap<String, String>, table: &TableDefinition) -> Result<Self> {
-        if let Some(key) = UNSUPPORTED.iter().find(|&&key| properties.contains_key(key)) {
-            return Err(Error::unsupported(format!("the property {key}")));
+        let is_misspelled = |key: &&String| {
+            (key.starts_with("ttl.") || key.starts_with("vacuum."))
+                && ![TTL_COLUMN, "ttl.duration", "vacuum.grace", "vacuum.orphan_age"].contains(&key.as_str())
+        };
+        if let Some(key) = properties.keys().find(is_misspelled) {
+            return Err(Error::invalid(format!(
+                "there is no property {key}; there are ttl.column, ttl.duration, vacuum.grace and vacuum.orphan_age"
+            )));
         }
         if properties.contains_key("function_column.sequence_col") {
             return Err(Error::invalid(format!(
@@ -54,15 +74,29 @@ impl Settings {
             )));
         }
         let (reader, whole) = (Reader(properties), |text: &str| text.parse().ok());
-        let duration = |key| {
-            reader.number(
-                key,
-                parse_micros,
-                0..=36_500 * DAY_MICROS,
-                "a number of days up to 36500, or a time such as '36 hours'",
+        let duration = |key, least: u64| {
+            let allowed = format!(
+                "a number of days {} 0 and up to 36500, or a time such as '36 hours'",
+                if least > 0 { "above" } else { "from" }
+            );
+            Ok::<_, Error>(
+                reader
+                    .number(key, parse_micros, least..=36_500 * DAY_MICROS, &allowed)?
+                    .map(|micros| micros as i64),
             )
         };
-        reader.number("data_retention_days", whole, 0..=90, "a number of days from 0 to 90")?;
+        let ttl = match (properties.get(TTL_COLUMN), duration("ttl.duration", 1)?) {
+            (Some(name), Some(micros)) => Some((
+                ttl_column(name, table)
+                    .map_err(|error| error.within(format!("the property {TTL_COLUMN}")))?,
+                micros,
+            )),
+            (None, None) => None,
+            _ => return Err(Error::invalid("the properties ttl.column and ttl.duration go together")),
+        };
+        let switch = |text: &str| {
+            ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|on| on as u64)
+        };
         Ok(Self {
             target_file_bytes: reader
                 .number("target_file_size", parse_bytes, 16 << 10..=16 << 30, "a size from 16KB to 16GB")?
@@ -80,8 +114,33 @@ impl Settings {
                         .map_err(|error| error.within(format!("the property {SEQUENCE_COLUMN}")))
                 })
                 .transpose()?,
-            tombstone_micros: duration("tombstone_retention")?.unwrap_or(7 * DAY_MICROS) as i64,
+            tombstone_micros: duration("tombstone_retention", 0)?.unwrap_or(7 * DAY_MICROS as i64),
+            retention_micros: reader
+                .number("data_retention_days", whole, 0..=90, "a number of days from 0 to 90")?
+                .map_or(DEFAULT_RETENTION_MICROS, |days| (days * DAY_MICROS) as i64),
+            lifecycle_micros: duration("data_lifecycle", 1)?,
+            ttl,
+            grace_micros: duration("vacuum.grace", 0)?.unwrap_or(DEFAULT_GRACE_MICROS),
+            orphan_micros: duration("vacuum.orphan_age", 0)?.unwrap_or(DEFAULT_ORPHAN_MICROS),
+            auto_compaction: reader.number("auto_compaction", switch, 0..=1, "true or false")? != Some(0),
         })
+    }
+
+    /// The settings of a table, dropped or not.
+    pub fn of_object(object: &Object) -> Result<Self> {
+        let not_a_table =
+            || Error::invalid(format!("{} is a {}, not a table", object.name, object.kind.noun()));
+        Self::of(&object.properties, object.as_table().ok_or_else(not_a_table)?)
+    }
+}
+
+fn ttl_column(name: &str, table: &TableDefinition) -> Result<Field> {
+    match table.schema.field(name)? {
+        field if field.data_type.ticks_per_day().is_some() => Ok(field.clone()),
+        field => Err(Error::invalid(format!(
+            "column {name} is {}, and must be a date or a timestamp",
+            field.data_type
+        ))),
     }
 }
 

@@ -85,6 +85,24 @@ impl Table {
         })
     }
 
+    /// The files of the partitions in which `predicate` may accept a row.
+    #[doc(hidden)]
+    pub fn files_in_partitions(&self, predicate: &Predicate) -> Result<Vec<Arc<FileEntry>>> {
+        let projections = self.projections(predicate);
+        let may_hold = |spec, bounds: &[ColumnStats]| {
+            projections.get(&spec).is_none_or(|projection| {
+                projection.excluded_by(|position| bounds.get(position).cloned()).is_none()
+            })
+        };
+        let mut entries = self.view().files(may_hold)?;
+        entries.retain(|entry| {
+            projections
+                .get(&entry.file.spec)
+                .is_none_or(|projection| projection.excludes_file(entry).is_none())
+        });
+        Ok(entries)
+    }
+
     /// The files of which `predicate` accepts every row, as far as the log shows it.
     pub(crate) fn files_covered(&self, predicate: &Predicate) -> Result<Vec<Arc<FileEntry>>> {
         let (others, mut entries) = (predicate.complement(), self.prune_entries(predicate, None)?.0);

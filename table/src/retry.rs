@@ -21,7 +21,7 @@ const MAX_PAUSES: u32 = 100_000;
 const PAUSE: Duration = Duration::from_millis(1);
 
 impl Lake {
-    /// Runs `work` in a transaction and commits it. After a [conflict](ErrorKind::Conflict) it
+    /// Runs `work` in a transaction and commits it. After a [conflict](ErrorKind::Conflict), or a VACUUM in its way, it
     /// starts again on the newest version, 40 times at most. From the third attempt on, other writers
     /// of the same tables wait for it, so `work` should not itself wait for one.
     pub fn transact<T>(&self, mut work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<(T, Snapshot)> {
@@ -29,13 +29,19 @@ impl Lake {
         loop {
             attempt += 1;
             let mut transaction = lake.begin()?;
-            let (value, tables) = (work(&mut transaction)?, transaction.tables());
-            let error = match transaction.commit() {
-                Ok(snapshot) => return Ok((value, Snapshot { lake: self.clone(), ..snapshot })),
-                // The next attempt sees the object that took a name.
-                Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists) => error,
-                Err(error) => return Err(error),
+            let (began, value) = (transaction.snapshot().log.last_vacuum(), work(&mut transaction));
+            let tables = transaction.tables();
+            let has_worked = value.is_ok();
+            let error = match value.and_then(|value| Ok((value, transaction.commit()?))) {
+                Ok((value, snapshot)) => return Ok((value, Snapshot { lake: self.clone(), ..snapshot })),
+                Err(error) => error,
             };
+            match error.kind() {
+                // The next attempt sees the object that took a name.
+                ErrorKind::Conflict | ErrorKind::AlreadyExists if has_worked => {}
+                ErrorKind::Expired if self.log.latest()?.last_vacuum() != began => {}
+                _ => return Err(error),
+            }
             if attempt == MAX_ATTEMPTS {
                 return Err(Error::new(error.kind(), format!("{error} ({attempt} attempts were made)")));
             }

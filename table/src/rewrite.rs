@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch, Scalar};
-use lakebed_format::{Result, Schema, lineage};
+use arrow::compute::filter_record_batch;
+use arrow::compute::kernels::cmp::gt;
+use lakebed_format::{Field, PartitionValues, Predicate, Result, Schema, lineage};
+use lakebed_query::{LakeFile, Plan};
 use lakebed_txlog::{FileEntry, Inlined, Write};
 
 use crate::writer::Purpose;
@@ -15,9 +18,19 @@ const FLUSH_WRITES: u64 = 64;
 const FLUSH_FILES: u64 = 4096;
 const FLUSH_BYTES: u64 = 32 << 20;
 
-impl Table {
-    /// New files with the live rows of `entries`, which hold either rows or tombstones.
-    pub(crate) fn rewrite(&self, entries: &[Arc<FileEntry>]) -> Result<WrittenFiles> {
+/// Reads some files of a table, all of rows or all of tombstones, and writes new ones.
+pub struct Rewriter<'a> {
+    table: &'a Table,
+    files: Vec<Arc<LakeFile>>,
+    purpose: Purpose,
+    /// The columns that are read and written.
+    pub fields: Vec<Field>,
+    partition: Option<PartitionValues>,
+}
+
+impl<'a> Rewriter<'a> {
+    /// For the live rows of `entries`.
+    pub fn new(table: &'a Table, entries: &[Arc<FileEntry>]) -> Result<Self> {
         let is_tombstones = entries.iter().any(|entry| entry.file.is_tombstones());
         let purpose = Purpose {
             is_tombstones,
@@ -25,27 +38,55 @@ impl Table {
             lineage: &[lineage::ROW_ID, lineage::CHANGED],
             ..Purpose::BULK
         };
-        let (fields, mut writer) = (self.file_fields(purpose)?, TableWriter::new(self, purpose)?);
+        let (spec, first) =
+            (table.definition().current_spec()?.id, entries.first().map(|entry| &entry.file.partition));
+        let is_one_partition =
+            entries.iter().all(|entry| entry.file.spec == spec && Some(&entry.file.partition) == first);
+        Ok(Self {
+            table,
+            files: table.lake_files(entries)?,
+            purpose,
+            fields: table.file_fields(purpose)?,
+            partition: first.filter(|_| is_one_partition).cloned(),
+        })
+    }
+
+    /// A scan of some of the columns.
+    pub fn scan(&self, fields: &[Field]) -> Result<Plan> {
+        self.table.plan(&self.files, fields, &Predicate::TRUE)
+    }
+
+    /// Writes `batches`, which start with all the columns. Expired tombstones are left out.
+    pub fn write(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<WrittenFiles> {
+        let mut writer = TableWriter::in_partition(self.table, self.purpose, self.partition.clone())?;
         let (schema, horizon) = (
-            Schema::of(fields.clone()).to_arrow(),
-            Scalar::new(Int64Array::from(vec![self.tombstone_horizon()])),
+            Schema::of(self.fields.clone()).to_arrow(),
+            Scalar::new(Int64Array::from(vec![self.table.tombstone_horizon()])),
         );
-        for batch in self.read(&self.lake_files(entries)?, &fields)? {
-            let mut batch = RecordBatch::try_new(schema.clone(), batch?.into_parts().1)?;
-            if let Some(times) = batch.column_by_name(&lineage::field(lineage::DELETED_AT).name) {
-                batch = arrow::compute::filter_record_batch(
-                    &batch,
-                    &arrow::compute::kernels::cmp::gt(times, &horizon)?,
-                )?;
+        let deleted_at = self.fields.iter().position(|field| field.id == lineage::DELETED_AT);
+        for batch in batches {
+            let batch = RecordBatch::try_new(schema.clone(), batch?.columns()[..self.fields.len()].to_vec())?;
+            match deleted_at {
+                Some(times) => {
+                    writer.write(&filter_record_batch(&batch, &gt(batch.column(times), &horizon)?)?)?
+                }
+                None => writer.write(&batch)?,
             }
-            writer.write(&batch)?;
         }
         writer.finish()
     }
 
+    /// Writes the rows in the order in which they are read, or in the table's.
+    pub fn copy(&self) -> Result<WrittenFiles> {
+        self.write(self.table.read(&self.files, &self.fields)?)
+    }
+}
+
+impl Table {
     /// A tombstone counts only if it is of a later time.
-    pub(crate) fn tombstone_horizon(&self) -> i64 {
-        self.snapshot.lake.store().environment().now_micros().saturating_sub(self.settings.tombstone_micros)
+    #[doc(hidden)]
+    pub fn tombstone_horizon(&self) -> i64 {
+        self.snapshot.lake.now_micros().saturating_sub(self.settings.tombstone_micros)
     }
 }
 

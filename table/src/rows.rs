@@ -57,7 +57,7 @@ pub(crate) fn lake_file(entry: &FileEntry, selection: Selection) -> Arc<LakeFile
     Arc::new(LakeFile {
         file: entry.file.clone(),
         first_row_id: entry.first_row_id.0,
-        changed: entry.added.0,
+        changed: entry.changed.0,
         selection,
     })
 }
@@ -108,6 +108,12 @@ impl Table {
             lake_file(entry, Selection::AllBut(deleted.remove(&entry.file.id).unwrap_or_default()))
         };
         Ok(entries.iter().map(file).collect())
+    }
+
+    /// Its files of rows and of tombstones, in the order of their addresses.
+    #[doc(hidden)]
+    pub fn all_files(&self) -> Result<Vec<Arc<FileEntry>>> {
+        self.view().files_at(|_, _| true)
     }
 
     /// All live rows of `entries`. No file is opened.
@@ -188,11 +194,16 @@ impl Table {
     ) -> Result<Batches<'static>> {
         let lake = &self.snapshot.lake;
         let context = Context::new(lake.resources.clone());
-        Plan::scan(scan_of(self, fields, predicate)?, self.splits(files)).execute(&if lake.is_serial {
-            context.serial()
-        } else {
-            context
-        })
+        self.plan(files, fields, predicate)?.execute(&if lake.is_serial { context.serial() } else { context })
+    }
+
+    pub(crate) fn plan(
+        &self,
+        files: &[Arc<LakeFile>],
+        fields: &[Field],
+        predicate: &Predicate,
+    ) -> Result<Plan> {
+        Ok(Plan::scan(scan_of(self, fields, predicate)?, self.splits(files)))
     }
 
     /// The `fields` of `rows` in one batch.

@@ -26,7 +26,7 @@ impl Snapshot {
         self.log.time_micros()
     }
 
-    /// The lake at an earlier version.
+    /// The lake at an earlier version, as far as VACUUM has left it.
     pub fn at_version(&self, version: Version) -> Result<Self> {
         Ok(Self { lake: self.lake.clone(), log: Arc::new(self.log.at(version)?) })
     }

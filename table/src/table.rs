@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, Filter, Result, Schema};
-use lakebed_txlog::{HistoryEntry, Kind, Object, TableDefinition, TableView, Totals, Version};
+use lakebed_txlog::{Kind, Object, TableDefinition, TableView, Totals, Version};
 
 use crate::properties::Settings;
 use crate::writer::Purpose;
@@ -26,9 +25,7 @@ pub struct Table {
 
 impl Table {
     pub(crate) fn new(snapshot: &Snapshot, object: &Arc<Object>) -> Result<Self> {
-        let not_a_table =
-            || Error::invalid(format!("{} is a {}, not a table", object.name, object.kind.noun()));
-        let settings = Settings::of(&object.properties, object.as_table().ok_or_else(not_a_table)?)?;
+        let settings = Settings::of_object(object)?;
         Ok(Self {
             view: snapshot.log.table(object.id)?,
             snapshot: snapshot.clone(),
@@ -67,48 +64,6 @@ impl Table {
     /// Its files, rows and bytes, from the log.
     pub fn totals(&self) -> Result<Totals> {
         self.view.totals()
-    }
-
-    /// The versions that changed it, oldest first.
-    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
-        self.view.history()
-    }
-
-    /// The table at an earlier version, under whatever name it had. Before its creation, that is
-    /// the table that it replaced, if any.
-    pub fn at_version(&self, version: Version) -> Result<Self> {
-        self.earlier(self.snapshot.at_version(version), &format!("version {version}"))
-    }
-
-    /// The table as it was at an instant, in microseconds since 1970.
-    pub fn at_time(&self, time_micros: i64) -> Result<Self> {
-        self.earlier(
-            self.snapshot.at_time(time_micros),
-            &format!("{} UTC", timestamp_text(time_micros, 1_000_000)),
-        )
-    }
-
-    fn earlier(&self, snapshot: Result<Snapshot>, asked: &str) -> Result<Self> {
-        let found = snapshot.and_then(|snapshot| match snapshot.log.object(self.object.id) {
-            Some(object) => Self::new(&snapshot, object),
-            None => snapshot.table(self.name()),
-        });
-        match found {
-            Err(error) if error.kind() == crate::ErrorKind::NotFound => {
-                let (first, first_micros) = self
-                    .history()?
-                    .first()
-                    .map(|entry| (entry.version, entry.time_micros))
-                    .unwrap_or_default();
-                let [from, to] = [first_micros, self.snapshot.time_micros()]
-                    .map(|micros| timestamp_text(micros, 1_000_000));
-                let (name, last) = (&self.object.name, self.version());
-                Err(Error::not_found(format!(
-                    "table {name} has no state at {asked}; it is retained from version {first} ({from} UTC) to version {last} ({to} UTC)"
-                )))
-            }
-            found => found,
-        }
     }
 
     /// Starts to describe a scan, of all columns and rows until told otherwise.
@@ -191,6 +146,14 @@ impl Table {
             Kind::Table(definition) => definition,
             _ => unreachable!("`new` takes only tables"),
         }
+    }
+
+    pub fn lake(&self) -> &crate::Lake {
+        &self.snapshot.lake
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn view(&self) -> &TableView {

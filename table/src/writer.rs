@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use lakebed_format::store::Store;
 use lakebed_format::write::{Layout, Writer};
-use lakebed_format::{Error, Field, FieldId, Location, Result, Schema, SpecId, lineage, lock};
+use lakebed_format::{
+    Error, Field, FieldId, Location, PartitionValues, Result, Schema, SpecId, lineage, lock,
+};
 use lakebed_txlog::Write;
 
 use crate::Table;
@@ -35,6 +37,8 @@ impl Purpose {
 pub struct TableWriter {
     writer: Writer,
     table: Table,
+    /// The files of a rewrite get one run for all its writers.
+    is_indexed: bool,
 }
 
 impl Table {
@@ -56,6 +60,14 @@ impl Table {
 
 impl TableWriter {
     pub(crate) fn new(table: &Table, purpose: Purpose) -> Result<Self> {
+        Self::in_partition(table, purpose, None)
+    }
+
+    pub(crate) fn in_partition(
+        table: &Table,
+        purpose: Purpose,
+        partition: Option<PartitionValues>,
+    ) -> Result<Self> {
         let (lake, definition, settings) = (&table.snapshot.lake, table.definition(), &table.settings);
         let spec = if purpose.is_tombstones {
             definition.spec(SpecId::TOMBSTONES)
@@ -70,6 +82,7 @@ impl TableWriter {
             ),
             schema: Schema::of(table.file_fields(purpose)?),
             spec: spec?.clone(),
+            partition,
             sort: if purpose.is_tombstones { Vec::new() } else { definition.sort.clone() },
             target_file_bytes: settings.target_file_bytes,
             max_partitions: if purpose.is_rewrite { usize::MAX } else { settings.max_partitions },
@@ -79,6 +92,7 @@ impl TableWriter {
         Ok(Self {
             writer: Writer::new(lake.store().clone(), layout, lake.resources.clone())?,
             table: table.clone(),
+            is_indexed: !purpose.is_rewrite,
         })
     }
 
@@ -89,13 +103,13 @@ impl TableWriter {
 
     /// Makes the files durable. Hand them to [`Transaction::add_files`](crate::Transaction::add_files).
     pub fn finish(self) -> Result<WrittenFiles> {
-        let Self { writer, table } = self;
+        let Self { writer, table, is_indexed } = self;
         let written =
             writer.finish().map_err(|error| error.within(format!("table {}", table.object().name)))?;
         let staged = Staged::new(table.snapshot.lake.store());
         written.files.iter().for_each(|file| staged.add(&file.location));
         let add_files: Vec<_> = written.files.into_iter().map(Arc::new).collect();
-        let key = table.definition().key.as_ref().map(|key| key.fields.clone());
+        let key = table.definition().key.as_ref().filter(|_| is_indexed).map(|key| key.fields.clone());
         let run = key.as_ref().map(|_| table.index_new_files(&add_files, &staged)).transpose()?.flatten();
         let write = Write {
             add_files,
@@ -103,7 +117,7 @@ impl TableWriter {
             add_runs: run.into_iter().collect(),
             ..Write::new(table.object().id)
         };
-        Ok(WrittenFiles { write, key, staged: Some(Arc::new(staged)) })
+        Ok(WrittenFiles { write, key, staged: vec![Arc::new(staged)] })
     }
 }
 
@@ -113,8 +127,8 @@ pub struct WrittenFiles {
     pub(crate) write: Write,
     /// The key that the run is of.
     pub(crate) key: Option<Vec<FieldId>>,
-    /// None if they came as bytes, of which there may be a copy that is committed.
-    pub(crate) staged: Option<Arc<Staged>>,
+    /// Empty if they came as bytes, of which there may be a copy that is committed.
+    pub(crate) staged: Vec<Arc<Staged>>,
 }
 
 impl WrittenFiles {
@@ -140,7 +154,22 @@ impl WrittenFiles {
                 table.object().name
             )));
         }
-        Ok(Self { write, key, staged: None })
+        Ok(Self { write, key, staged: Vec::new() })
+    }
+
+    /// How many they are, and their bytes.
+    #[doc(hidden)]
+    pub fn size(&self) -> (u64, u64) {
+        (self.write.add_files.len() as u64, self.write.add_files.iter().map(|file| file.size_bytes).sum())
+    }
+
+    /// Notes that the files of a rewrite are one clustering.
+    #[doc(hidden)]
+    pub fn set_clustering(&mut self, clustering: &str) {
+        self.write
+            .add_files
+            .iter_mut()
+            .for_each(|file| Arc::make_mut(file).clustering = Some(clustering.to_owned()));
     }
 
     /// The same files for one attempt to commit them. They stay while any handle does.

@@ -13,8 +13,8 @@ class Lake:
     def __init__(self, path):
         self.path = path
 
-    def command(self, *arguments):
-        return [BINARY, "sql", str(self.path), *arguments]
+    def command(self, *arguments, verb="sql"):
+        return [BINARY, verb, str(self.path), *arguments]
 
     def run(self, *arguments, **options):
         return subprocess.run(self.command(*arguments), capture_output=True, text=True, timeout=600, **options)

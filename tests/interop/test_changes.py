@@ -122,3 +122,29 @@ def test_eight_processes_never_double_a_key_or_lose_money_when_killed(lake):
     committed = int(run(lake, "SELECT count(*) FROM journal")[1][0])
     assert 0 < sum(acknowledged) <= committed <= sum(acknowledged) + len(kills)
     assert kills
+
+
+def test_maintenance_that_is_killed_beside_writers_leaves_a_sound_lake(lake):
+    run(
+        lake,
+        """CREATE TABLE t PRIMARY KEY (id) PROPERTIES ('data_retention_days' = 0, 'vacuum.grace' = '30 seconds')
+        AS SELECT id, 0 AS v FROM range(5000)""",
+    )
+    rng, acknowledged, kills = random.Random(1), 0, 0
+    upkeep = ["OPTIMIZE t", "OPTIMIZE t ZORDER BY (v)", "VACUUM", "MAINTAIN", "CREATE OR REPLACE TABLE c CLONE t"]
+    for _ in range(12):
+        commands = [lake.command("-c", ";".join(rng.choices(upkeep, k=200))), lake.command(verb="run")]
+        rivals = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for command in commands]
+        updates = [f"UPDATE t SET v = v + 1 WHERE id % 50 = {rng.randrange(50)}" for _ in range(rng.randint(1, 12))]
+        run(lake, ";".join(updates))
+        acknowledged += 100 * len(updates)
+        for rival in rivals:
+            kills += rival.poll() is None
+            rival.kill()
+            assert "error" not in rival.communicate()[1]
+        assert subprocess.run(lake.command(verb="check"), capture_output=True).returncode == 0
+        assert run(lake, "SELECT count(*), sum(v) FROM t")[1] == ["5000", str(acknowledged)]
+    assert kills > 12
+    os.truncate(lake.files("t")[0], 10)
+    damaged = subprocess.run(lake.command(verb="check"), capture_output=True, text=True)
+    assert damaged.returncode == 1 and "table default.default.t" in damaged.stderr

@@ -86,6 +86,7 @@ fn a_flipped_bit_or_a_cut_anywhere_is_an_error_and_never_a_wrong_answer() {
         Ok::<_, lakebed_table::Error>([
             fixture.try_sql("SELECT sum(id), sum(p) FROM t")?,
             fixture.try_sql("DESC HISTORY t")?,
+            vec![format!("{:?}", fixture.lake.table("t")?.view().written()?)],
             fixture.try_sql("BEGIN").and_then(|_| {
                 fixture.try_sql("MERGE INTO t USING t s ON t.id = s.id WHEN MATCHED THEN DELETE")
             })?,

@@ -1,13 +1,14 @@
 //! A lake in memory with a session on it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
+use lakebed_format::Environment;
 use lakebed_format::convert::convert;
-use lakebed_format::store::MemoryStore;
+use lakebed_format::store::{MemoryStore, Operation, Store};
 use lakebed_sql::{Output, Session};
-use lakebed_table::{Lake, LakeOptions, Result};
+use lakebed_table::{ErrorKind, Lake, LakeOptions, Result};
 
 pub struct Fixture {
     pub store: MemoryStore,
@@ -26,12 +27,63 @@ impl Fixture {
 
     pub fn on(store: MemoryStore, options: LakeOptions) -> Result<Self> {
         let lake = options.user("tester").open_store(Arc::new(store.clone()))?;
-        Ok(Self { store, session: Session::new(lake.clone()), lake })
+        // Versions and the store's operations must follow from the test alone.
+        let mut session = Session::new(lake.clone());
+        session.execute("SET auto_compaction = false")?;
+        Ok(Self { store, session, lake })
     }
 
     /// The same lake, as another process sees it.
     pub fn reopened(&self) -> Self {
         Self::on(self.store.clone(), Lake::options()).unwrap()
+    }
+
+    /// A lake of its own with the same files, and a clock that has gone on.
+    pub fn copied(&self) -> Self {
+        let store = MemoryStore::new(self.store.clock().now_micros() as u64);
+        store.clock().jump(self.store.clock().now_micros() - store.clock().now_micros());
+        for path in self.store.paths() {
+            store.overwrite(&path, self.store.read(&path).unwrap().unwrap().to_vec());
+        }
+        Self::on(store, Lake::options().threads(1)).unwrap()
+    }
+
+    pub fn pass_hours(&self, hours: i64) {
+        self.store.clock().jump(hours * 3_600_000_000);
+    }
+
+    /// Runs `rival` once, just before the first operation on the store that `is_time` picks.
+    pub fn interrupt(
+        &self,
+        is_time: impl Fn(Operation, &str) -> bool + Send + Sync + 'static,
+        rival: impl FnOnce() + Send + 'static,
+    ) {
+        let rival = Mutex::new(Some(rival));
+        self.store.inject(move |operation, path| {
+            let due = rival.lock().unwrap().take_if(|_| is_time(operation, path));
+            due.into_iter().for_each(|rival| rival());
+            None
+        });
+    }
+
+    #[track_caller]
+    pub fn assert_sound(&self, context: &str) {
+        let problems = lakebed_compaction::check(&self.lake).unwrap();
+        assert!(problems.is_empty(), "{context}: {problems:?}");
+    }
+
+    #[track_caller]
+    pub fn script(&mut self, statements: &str) {
+        statements.split(';').for_each(|statement| drop(self.sql(statement)));
+    }
+
+    #[track_caller]
+    pub fn failure(&mut self, sql: &str) -> ErrorKind {
+        self.try_sql(sql).expect_err(sql).kind()
+    }
+
+    pub fn version(&self) -> u64 {
+        self.lake.snapshot().unwrap().version().0
     }
 
     pub fn try_sql(&mut self, sql: &str) -> Result<Vec<String>> {

@@ -36,8 +36,13 @@ fn file(store: &MemoryStore, partition: i128) -> Arc<DataFile> {
         checksums,
         spec: SpecId(0),
         partition: vec![Some(Datum::Int(partition))],
+        clustering: None,
         stats: BTreeMap::new(),
     })
+}
+
+fn write(write: Write) -> Action {
+    Action::Write(Box::new(write))
 }
 
 fn open(store: &MemoryStore) -> Log {
@@ -87,10 +92,7 @@ fn every_version_equals_the_model() {
                         is_tombstones: false,
                         is_inlined: false,
                     };
-                    commit(Action::Write(Write {
-                        remove_files: removed.map(file).collect(),
-                        ..Write::new(table)
-                    }));
+                    commit(write(Write { remove_files: removed.map(file).collect(), ..Write::new(table) }));
                 }
                 (Some(table), kind) => {
                     let files: Vec<_> =
@@ -99,7 +101,7 @@ fn every_version_equals_the_model() {
                     model.get_mut(&name).unwrap().extend(
                         files.iter().map(|file| (file.id, std::mem::replace(next_row_id, *next_row_id + 10))),
                     );
-                    commit(Action::Write(Write { add_files: files, ..Write::new(table) }));
+                    commit(write(Write { add_files: files, ..Write::new(table) }));
                 }
             }
             models.push(model);
@@ -138,7 +140,7 @@ fn opening_reads_neither_the_history_nor_other_tables_nor_other_partitions() {
         log.commit(Proposal::new(
             Version(2),
             "test",
-            vec![Action::Write(Write { add_files: files, ..Write::new(table) })],
+            vec![write(Write { add_files: files, ..Write::new(table) })],
         ))
         .unwrap();
     }

@@ -12,4 +12,5 @@ mod limits;
 mod pruning;
 mod scripts;
 mod tpch;
+mod upkeep;
 mod writer;

@@ -8,7 +8,7 @@ use lakebed_format::{Error, ErrorKind, Id, Result};
 use crate::contents::Contents;
 use crate::record::Transaction;
 use crate::snapshot::{Moment, ObjectEntry};
-use crate::{Action, Kind, Object, ObjectId, Snapshot, Version};
+use crate::{Action, Dropped, Kind, Object, ObjectId, Snapshot, Version};
 
 fn conflict(message: String) -> Error {
     Error::new(ErrorKind::Conflict, format!("{message} by another transaction; try again"))
@@ -30,7 +30,11 @@ impl Snapshot {
         transaction.features.check_readable()?;
         self.features.reader.extend(transaction.features.reader.iter().cloned());
         self.features.writer.extend(transaction.features.writer.iter().cloned());
-        self.moment = Moment { version: transaction.version, time_micros: transaction.time_micros };
+        self.moment = Moment {
+            version: transaction.version,
+            time_micros: transaction.time_micros,
+            id: transaction.id.tail(),
+        };
         if !self.is_preview {
             self.timeline.push(self.moment);
         }
@@ -44,7 +48,14 @@ impl Snapshot {
                 *contents = Arc::new(contents.after(transaction));
             }
         }
+        if self.due_root.is_none() && self.is_at_vacuum() {
+            self.due_root = Some(Arc::new(self.clone()));
+        }
         Ok(())
+    }
+
+    pub(crate) fn is_at_vacuum(&self) -> bool {
+        self.last_vacuum().is_some_and(|(version, _)| version == self.version())
     }
 
     /// Returns the object that the action touches.
@@ -69,13 +80,32 @@ impl Snapshot {
                         object.kind.noun()
                     )));
                 }
+                self.check_tags(object)?;
                 self.enter(object).map(|()| Some(object.id))
             }
+            Action::Undrop(object) => {
+                let dropped = Arc::make_mut(&mut self.retention).dropped.remove(&object.id);
+                dropped
+                    .filter(|dropped| dropped.version <= read || dropped.version == self.version())
+                    .ok_or_else(|| conflict(format!("the table {} was undropped or purged", object.name)))?;
+                self.enter(object).map(|()| Some(object.id))
+            }
+            Action::Vacuum(vacuum) => self.apply_vacuum(vacuum, read).map(|()| None),
             Action::Drop(id) => {
                 if let Some(child) = self.children(Some(*id)).next() {
                     return Err(conflict(format!("the {} {} was created", child.kind.noun(), child.name)));
                 }
-                self.retire(*id, read).map(|_| Some(*id))
+                let object = self.retire(*id, read)?;
+                if object.as_table().is_some() {
+                    let dropped = Dropped {
+                        version: self.version(),
+                        time_micros: self.time_micros(),
+                        path: self.path(&object),
+                        object,
+                    };
+                    Arc::make_mut(&mut self.retention).dropped.insert(*id, dropped);
+                }
+                Ok(Some(*id))
             }
             Action::Write(write) => {
                 let definition = self
@@ -90,8 +120,11 @@ impl Snapshot {
                         )));
                     }
                 }
-                self.tail.files += write.add_files.len() + write.remove_files.len();
-                self.tail.deletions += write.delete_rows.len();
+                self.check_fences(write)?;
+                self.tail.files +=
+                    write.revive_files.len() + write.add_files.len() + write.remove_files.len();
+                self.tail.deletions +=
+                    write.delete_rows.len() + write.undelete_rows.len() + write.touches.len();
                 self.tail.attached_bytes += write.attached().map(|bytes| bytes.len()).sum::<usize>();
                 Ok(Some(write.table))
             }

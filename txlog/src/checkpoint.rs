@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::contents::Contents;
 use crate::frame::{self, Content};
 use crate::record::{Features, Needs};
+use crate::retention::Retention;
 use crate::segment::Shelf;
 use crate::snapshot::{Moment, ObjectEntry, Tail};
 use crate::{ObjectId, Snapshot, Version};
 
-const ROOTS: &str = "checkpoints";
-const PARTS: &str = "metadata";
+pub(crate) const ROOTS: &str = "checkpoints";
+pub(crate) const PARTS: &str = "metadata";
 /// The one before the newest stays, for a reader that has just listed it.
 const KEPT_ROOTS: usize = 2;
 /// Opening replays at most about this many records, and a checkpoint costs a few commits.
@@ -27,9 +28,13 @@ const MAX_TAIL_DELETIONS: usize = 4096;
 /// Every process that has the lake open holds these in memory.
 const MAX_TAIL_ATTACHED_BYTES: usize = 16 << 20;
 
+/// So many versions stay in the timeline whatever the retention, for writers that look for their commit.
+const KEPT_MOMENTS: u64 = 1024;
+
 pub(crate) fn is_due(snapshot: &Snapshot) -> bool {
     let Tail { records, files, deletions, attached_bytes } = snapshot.tail;
-    records >= MAX_TAIL_RECORDS
+    snapshot.due_root.is_some()
+        || records >= MAX_TAIL_RECORDS
         || files >= MAX_TAIL_FILES
         || deletions >= MAX_TAIL_DELETIONS
         || attached_bytes >= MAX_TAIL_ATTACHED_BYTES
@@ -45,6 +50,7 @@ struct Root {
     timeline: Shelf<Moment>,
     manifests: BTreeMap<ObjectId, String>,
     applications: Arc<BTreeMap<String, u64>>,
+    retention: Arc<Retention>,
 }
 
 fn root_path(version: Version) -> String {
@@ -53,13 +59,7 @@ fn root_path(version: Version) -> String {
 
 /// The versions that have a checkpoint, newest first.
 pub(crate) fn list(store: &dyn Store) -> Result<Vec<Version>> {
-    let mut versions: Vec<_> = store
-        .list(ROOTS)?
-        .iter()
-        .filter_map(|name| name.strip_suffix(".checkpoint")?.parse().ok().map(Version))
-        .collect();
-    versions.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(versions)
+    crate::sweep::numbered(store, ROOTS, ".checkpoint")
 }
 
 /// None if a newer checkpoint has just replaced it.
@@ -76,7 +76,7 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
     };
     Ok(frame::read(&**store, &root_path(version), Content::Checkpoint, parse)?.map(|root| Snapshot {
         store: store.clone(),
-        moment: Moment { version, time_micros: root.time_micros },
+        moment: Moment { version, time_micros: root.time_micros, id: 0 },
         features: root.features,
         catalog: Arc::new(root.objects.into_iter().collect()),
         retired: root.retired,
@@ -90,6 +90,8 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
         tail: Tail::default(),
         applications: root.applications,
         is_preview: false,
+        retention: root.retention,
+        due_root: None,
     }))
 }
 
@@ -98,12 +100,27 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
 pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
     let store = &*snapshot.store;
     let mut stored = Snapshot { base: snapshot.version(), tail: Tail::default(), ..snapshot.clone() };
+    let (retention, is_trimming) = (&snapshot.retention, snapshot.is_at_vacuum());
+    if is_trimming {
+        let lake = &retention.lake;
+        let first = lake.version.min(Version(snapshot.version().0.saturating_sub(KEPT_MOMENTS)));
+        stored.retired.retain(
+            store,
+            |segment| segment.first_version < lake.version,
+            |entry| lake.keeps(entry.added, entry.removed),
+        )?;
+        stored.timeline.retain(
+            store,
+            |segment| segment.first_version < first,
+            |moment| moment.version >= first || lake.retains(moment.version),
+        )?;
+    }
     stored.retired.store_recent(store)?;
     stored.timeline.store_recent(store)?;
     let mut manifests = BTreeMap::new();
     for (id, contents) in &mut stored.tables {
         let path;
-        (*contents, path) = contents.stored(store)?;
+        (*contents, path) = contents.stored(store, retention.tables.get(id).filter(|_| is_trimming))?;
         manifests.insert(*id, path);
     }
     store.sync_folder(PARTS)?;
@@ -116,6 +133,7 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
         timeline: stored.timeline.clone(),
         manifests,
         applications: stored.applications.clone(),
+        retention: stored.retention.clone(),
     };
     if store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?
         == lakebed_format::store::Put::Exists
@@ -123,7 +141,13 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
         // No root names our parts, so nothing may be built on them.
         return Ok(snapshot.clone());
     }
-    list(store)?.into_iter().skip(KEPT_ROOTS).try_for_each(|old| store.delete(&root_path(old)))?;
+    let is_spare =
+        |old: &Version| *old < root.version && retention.vacuums.iter().all(|(vacuum, _)| vacuum != old);
+    list(store)?
+        .into_iter()
+        .skip(KEPT_ROOTS)
+        .filter(is_spare)
+        .try_for_each(|old| store.delete(&root_path(old)))?;
     Ok(stored)
 }
 

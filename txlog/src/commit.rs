@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lakebed_format::{Error, ErrorKind, Id, Result, contain_panic, lock};
 
-use crate::log::{MAX_RACES, put};
+use crate::log::MAX_RACES;
 use crate::record::{Record, Transaction};
 use crate::{Action, Log, Snapshot, Version, Write};
 
@@ -93,7 +93,11 @@ impl Log {
                 state = self.queue.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
                 continue;
             }
-            let group = std::mem::take(&mut state.0);
+            let is_last = |waiter: &Arc<Waiter>| {
+                waiter.proposal.actions.iter().any(|action| matches!(action, Action::Vacuum(_)))
+            };
+            let end = state.0.iter().position(is_last).map_or(state.0.len(), |last| last + 1);
+            let group: Vec<_> = state.0.drain(..end).collect();
             drop(state);
             self.lead(&group);
             state = lock(&self.queue.state);
@@ -136,7 +140,7 @@ impl Log {
                 Ok(committed)
             };
             let outcomes = group.iter().map(follow).collect();
-            if transactions.is_empty() || put(&**store, &Record { transactions })? {
+            if transactions.is_empty() || self.append(&Record { transactions })? {
                 return Ok(outcomes);
             }
         }
@@ -149,7 +153,11 @@ impl Log {
         let is_replayed = |action: &Action| matches!(action, Action::Progress { application, sequence } if last.application_sequence(application) >= Some(*sequence));
         let actions: Vec<Action> = match actions.iter().any(is_replayed) {
             true => Vec::new(),
-            false => actions.iter().cloned().chain(writes(last)?.into_iter().map(Action::Write)).collect(),
+            false => actions
+                .iter()
+                .cloned()
+                .chain(writes(last)?.into_iter().map(|write| Action::Write(Box::new(write))))
+                .collect(),
         };
         if actions.is_empty() {
             return Ok(Committed { snapshot: last.clone(), transaction: None });

@@ -21,6 +21,7 @@ pub(crate) enum Content {
     Manifest = b'M',
     Segment = b'S',
     Pack = b'P',
+    Floor = b'F',
     Transfer = b'T',
 }
 
@@ -102,6 +103,5 @@ pub(crate) fn read_named<T>(
     content: Content,
     parse: impl FnOnce(Bytes, Bytes) -> Result<T>,
 ) -> Result<T> {
-    read(store, path, content, parse)?
-        .ok_or_else(|| Error::corrupt(format!("{}/{path} is missing", store.location())))
+    read(store, path, content, parse)?.ok_or_else(|| Error::gone(format_args!("{}/{path}", store.location())))
 }

@@ -20,6 +20,7 @@
 //! | `snapshot`, `apply`, `contents` | the lake at a version, and what an action does to it |
 //! | `segment`, `checkpoint` | history in a form that opens fast |
 //! | `log`, `commit` | finding the newest version, and adding one |
+//! | `retention`, `sweep` | what history is kept, and which of the log's files may go |
 
 mod apply;
 mod checkpoint;
@@ -29,8 +30,10 @@ mod frame;
 mod log;
 mod object;
 mod record;
+mod retention;
 mod segment;
 mod snapshot;
+mod sweep;
 mod write;
 
 pub use commit::{Committed, Proposal, Rebase};
@@ -40,5 +43,6 @@ pub use object::{
     BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, TableDefinition, ViewDefinition,
 };
 pub use record::{Action, RowId, Version};
+pub use retention::{Dropped, Horizon, Vacuum};
 pub use snapshot::Snapshot;
-pub use write::{Deletion, Mark, RemovedFile, Write};
+pub use write::{Deletion, Mark, RemovedFile, RevivedFile, Source, Touch, Write};

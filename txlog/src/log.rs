@@ -8,10 +8,11 @@ use lakebed_format::{Error, ErrorKind, Result, lock};
 use crate::commit::Queue;
 use crate::frame::{self, Content};
 use crate::record::{Record, Transaction};
-use crate::{Action, DEFAULT_NAME, Kind, Object, ObjectId, Snapshot, Version, checkpoint};
+use crate::{Action, DEFAULT_NAME, Kind, Object, ObjectId, Snapshot, Version, checkpoint, sweep};
 
 /// The record of version 0. It marks the folder as a lake.
 const MARKER: &str = "lakebed.lake";
+pub(crate) const RECORDS: &str = "log";
 /// Each lost race is another writer's success, so this many mean starvation.
 pub(crate) const MAX_RACES: u32 = 2000;
 const MAX_PUTS: u32 = 4;
@@ -23,8 +24,8 @@ pub struct Log {
     pub(crate) queue: Queue,
 }
 
-fn record_path(version: Version) -> String {
-    if version.0 == 0 { MARKER.to_owned() } else { format!("log/{:020}.commit", version.0) }
+pub(crate) fn record_path(version: Version) -> String {
+    if version.0 == 0 { MARKER.to_owned() } else { format!("{RECORDS}/{:020}.commit", version.0) }
 }
 
 fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
@@ -60,12 +61,10 @@ impl Log {
         let mut snapshot = Snapshot::empty(store.clone());
         replay(&mut snapshot, first)?;
         let log = Self { newest: Mutex::new(Arc::new(snapshot.clone())), queue: Queue::default(), store };
-        let newest = log.catch_up(log.on_newest_checkpoint(Arc::new(snapshot))?)?;
+        let newest = log.catch_up(log.checkpoint_after(Version(0))?.unwrap_or_else(|| Arc::new(snapshot)))?;
         // A missing record looks like the end of the log, and a commit there would fork the history.
         let next = newest.version().next();
-        if log.store.read(&record_path(next.next()))?.is_some()
-            && log.store.read(&record_path(next))?.is_none()
-        {
+        if log.store.read(&record_path(next.next()))?.is_some() && log.latest()?.version() < next {
             return Err(Error::corrupt(format!("{}/{} is missing", log.store.location(), record_path(next))));
         }
         Ok(log)
@@ -111,38 +110,95 @@ impl Log {
     }
 
     pub(crate) fn checkpoint_if_due(&self, committed: &Arc<Snapshot>) -> Result<()> {
-        if checkpoint::is_due(committed) {
-            let newest = self.catch_up(self.on_newest_checkpoint(committed.clone())?)?;
+        let mut newest = committed.clone();
+        for _ in 0..MAX_RACES {
             if checkpoint::is_due(&newest) {
-                self.remember(Arc::new(checkpoint::write(&newest)?));
+                newest = self.catch_up(newest)?;
+            }
+            match &newest.due_root {
+                // Catching up then finds that root, ours or another's.
+                Some(vacuum) => drop(checkpoint::write(vacuum)?),
+                None if checkpoint::is_due(&newest) => {
+                    return checkpoint::write(&newest).map(|stored| drop(self.remember(Arc::new(stored))));
+                }
+                None => break,
             }
         }
         Ok(())
     }
 
-    /// The newest checkpoint, if it is newer than the one that `known` was built on.
-    fn on_newest_checkpoint(&self, known: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
+    /// The newest checkpoint, if that is later than `version`.
+    fn checkpoint_after(&self, version: Version) -> Result<Option<Arc<Snapshot>>> {
         for _ in 0..MAX_RACES {
-            let Some(&newest) =
-                checkpoint::list(&*self.store)?.first().filter(|&&newest| newest > known.base)
+            let Some(&newest) = checkpoint::list(&*self.store)?.first().filter(|&&newest| newest > version)
             else {
                 break;
             };
             if let Some(snapshot) = checkpoint::read(&self.store, newest)? {
-                return Ok(Arc::new(snapshot));
+                return Ok(Some(Arc::new(snapshot)));
             }
         }
-        Ok(known)
+        Ok(None)
     }
 
     fn catch_up(&self, mut snapshot: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
-        while let Some(record) = read_record(&*self.store, snapshot.version().next())? {
-            replay(Arc::make_mut(&mut snapshot), record)?;
-            if snapshot.tail.records % (2 * checkpoint::MAX_TAIL_RECORDS) == 0 {
-                snapshot = self.on_newest_checkpoint(snapshot)?;
+        loop {
+            let start = snapshot.version();
+            let is_at_end = self.replay_some(&mut snapshot);
+            // What was read at or below the floor may be a stalled writer's, and is not believed.
+            let floor = sweep::floor(&*self.store)?;
+            if floor > start {
+                let missing = || {
+                    Error::corrupt(format!(
+                        "{}: the checkpoint of version {floor} is missing",
+                        self.store.location()
+                    ))
+                };
+                snapshot = self.checkpoint_after(Version(floor.0 - 1))?.ok_or_else(missing)?;
+                continue;
+            }
+            let is_at_end = is_at_end?;
+            // The parts of an old checkpoint do not stay for ever.
+            match checkpoint::is_due(&snapshot)
+                .then(|| self.checkpoint_after(snapshot.base))
+                .transpose()?
+                .flatten()
+            {
+                Some(newer) => snapshot = newer,
+                None if is_at_end => return Ok(self.remember(snapshot)),
+                None => {}
             }
         }
-        Ok(self.remember(snapshot))
+    }
+
+    /// Applies a tail's worth of records at most, and says whether there are no more.
+    fn replay_some(&self, snapshot: &mut Arc<Snapshot>) -> Result<bool> {
+        for _ in 0..checkpoint::MAX_TAIL_RECORDS {
+            let Some(record) = read_record(&*self.store, snapshot.version().next())? else { return Ok(true) };
+            replay(Arc::make_mut(snapshot), record)?;
+        }
+        Ok(false)
+    }
+
+    /// Whether `record` is now part of the log.
+    pub(crate) fn append(&self, record: &Record) -> Result<bool> {
+        let Transaction { id, version, .. } = record.transactions[0];
+        let Some(has_won) = put(&*self.store, record)? else { return Ok(false) };
+        let settle = || {
+            if sweep::floor(&*self.store)? < version {
+                return Ok(has_won);
+            }
+            // The name may have been free only because its record was trimmed.
+            let moment =
+                self.latest()?.timeline.last_where(&*self.store, |moment| moment.version <= version)?;
+            let moment = moment
+                .filter(|moment| moment.version == version)
+                .ok_or_else(|| Error::expired("it is no longer retained"))?;
+            Ok(moment.id == id.tail())
+        };
+        (1..MAX_PUTS)
+            .fold(settle(), |outcome, _| outcome.or_else(|_: Error| settle()))
+            .map_err(|cause| unknown(version, &cause.to_string()))
     }
 
     pub(crate) fn remember(&self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
@@ -154,29 +210,30 @@ impl Log {
     }
 }
 
-/// Whether the record at this one's version is this one. A put whose reply is lost is repeated,
-/// which settles the matter: one of the puts wins, or another writer's has.
-pub(crate) fn put(store: &dyn Store, record: &Record) -> Result<bool> {
+/// Whether the record at this one's version is this one, or none if it never can have been. A put
+/// whose reply is lost is repeated: then one of the puts wins, or another writer's has.
+fn put(store: &dyn Store, record: &Record) -> Result<Option<bool>> {
     let Transaction { id, version, .. } = record.transactions[0];
     let (path, bytes) = (record_path(version), record.encode()?);
     let mut doubt: Option<Error> = None;
     for _ in 0..MAX_PUTS {
         let outcome = store.put_if_absent(&path, &bytes).and_then(|outcome| match outcome {
             Put::Exists if doubt.is_some() => {
-                Ok(read_record(store, version)?.is_some_and(|found| found.transactions[0].id == id))
+                Ok(Some(read_record(store, version)?.is_some_and(|found| found.transactions[0].id == id)))
             }
-            _ => Ok(outcome == Put::Created),
+            _ => Ok((outcome == Put::Created).then_some(true)),
         });
         match outcome {
             Err(error) if doubt.is_some() || error.kind() == ErrorKind::OutcomeUnknown => doubt = Some(error),
             settled => return settled,
         }
     }
-    let cause = doubt.map(|error| error.to_string()).unwrap_or_default();
-    Err(Error::new(
-        ErrorKind::OutcomeUnknown,
-        format!(
-            "outcome unknown: version {version} may be this commit; look at the history before trying again ({cause})"
-        ),
-    ))
+    Err(unknown(version, &doubt.map(|error| error.to_string()).unwrap_or_default()))
+}
+
+fn unknown(version: Version, cause: &str) -> Error {
+    let message = format!(
+        "outcome unknown: version {version} may be this commit; look at the history before trying again ({cause})"
+    );
+    Error::new(ErrorKind::OutcomeUnknown, message)
 }

@@ -66,6 +66,9 @@ pub struct TableDefinition {
     /// The Bloom filters of new files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bloom_filters: Vec<BloomFilter>,
+    /// Versions of the table by their names, which are in lower case.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, crate::Version>,
 }
 
 /// The columns by which rows are found and replaced.

@@ -8,7 +8,7 @@ use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::frame::{self, Content};
-use crate::{Object, ObjectId, Write};
+use crate::{Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
 const KNOWN_FEATURES: [&str; 0] = [];
@@ -43,8 +43,12 @@ pub enum Action {
     Alter(Object),
     /// Takes an object that holds no others out of the catalog.
     Drop(ObjectId),
+    /// Puts a dropped table back into the catalog.
+    Undrop(Object),
+    /// Gives up history. It ends its record.
+    Vacuum(Vacuum),
     /// Changes the rows of a table.
-    Write(Write),
+    Write(Box<Write>),
     /// Notes how far an application has come. The transaction is void unless that is further than before.
     Progress {
         /// The application.
@@ -116,7 +120,7 @@ impl Transaction {
     pub fn writes(&self) -> impl Iterator<Item = &Write> {
         self.actions
             .iter()
-            .filter_map(|action| if let Action::Write(write) = action { Some(write) } else { None })
+            .filter_map(|action| if let Action::Write(write) = action { Some(&**write) } else { None })
     }
 }
 

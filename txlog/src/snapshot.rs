@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
 use crate::record::Features;
+use crate::retention::Retention;
 use crate::segment::Shelf;
 use crate::{Object, ObjectId, TableView, Version};
 
@@ -26,6 +27,8 @@ pub(crate) struct ObjectEntry {
 pub(crate) struct Moment {
     pub version: Version,
     pub time_micros: i64,
+    /// The end of its transaction's id, by which a writer knows its commit once the record is gone.
+    pub id: u64,
 }
 
 /// The objects of one version.
@@ -75,6 +78,9 @@ pub struct Snapshot {
     pub(crate) applications: Arc<BTreeMap<String, u64>>,
     /// Whether its version is a transaction that is still being prepared.
     pub(crate) is_preview: bool,
+    pub(crate) retention: Arc<Retention>,
+    /// The lake at the first VACUUM after `base`. The next checkpoint must be of just that version.
+    pub(crate) due_root: Option<Arc<Snapshot>>,
 }
 
 /// What the transactions since the last checkpoint amount to.
@@ -101,6 +107,8 @@ impl Snapshot {
             tail: Tail::default(),
             applications: Arc::default(),
             is_preview: false,
+            retention: Arc::default(),
+            due_root: None,
         }
     }
 
@@ -149,15 +157,19 @@ impl Snapshot {
 
     /// The files and the history of a table.
     pub fn table(&self, id: ObjectId) -> Result<TableView> {
-        let contents = self
-            .tables
-            .get(&id)
-            .ok_or_else(|| Error::corrupt(format!("the table {} has no manifest", id.0)))?;
+        self.check_retained(id, self.version())?;
+        let contents = &self.tables[&id];
         Ok(TableView { store: self.store.clone(), contents: contents.clone(), version: self.version() })
     }
 
     /// The lake at an earlier version.
     pub fn at(&self, version: Version) -> Result<Self> {
+        if !self.retention.lake.retains(version) {
+            return Err(Error::expired(format!(
+                "the lake is retained from version {} on, and not at {version}",
+                self.retention.lake.version
+            )));
+        }
         let moment = self
             .timeline
             .last_where(&*self.store, |moment| moment.version <= version)?
@@ -178,6 +190,12 @@ impl Snapshot {
     /// The newest version that was committed at or before an instant, if the lake is that old.
     pub fn version_at(&self, time_micros: i64) -> Result<Option<Version>> {
         let moment = self.timeline.last_where(&*self.store, |moment| moment.time_micros <= time_micros)?;
+        let oldest = self.retention.lake.version;
+        if moment.as_ref().map_or(Version(0), |moment| moment.version) < oldest {
+            return Err(Error::expired(format!(
+                "the lake is retained from version {oldest} on, which is later than that time"
+            )));
+        }
         Ok(moment.map(|moment| moment.version.min(self.version())))
     }
 }

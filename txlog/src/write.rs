@@ -6,12 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lakebed_format::key::{KeyRun, RunId};
 use lakebed_format::{
-    DataFile, Error, FieldId, FileId, Location, Positions, Result, Sketch, decode_positions, encode_positions,
+    DataFile, Error, FieldId, FileId, Location, PartitionValues, Positions, Result, Sketch, SpecId,
+    decode_positions, encode_positions,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::ObjectId;
 use crate::frame::{self, Content};
+use crate::{ObjectId, RowId, Version};
 
 /// What a transaction does to the files, the deleted rows and the key index of one table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,12 @@ pub struct Write {
     /// What later commits must know of it to find their conflicts.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub marks: BTreeSet<Mark>,
+    /// The state whose files and runs it brings back or shares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+    /// Files of that state, with the addresses that they had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revive_files: Vec<RevivedFile>,
     /// New files, which are durable or attached. Their rows get the next addresses, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub add_files: Vec<Arc<DataFile>>,
@@ -30,6 +37,9 @@ pub struct Write {
     /// Newly deleted rows of files that keep others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delete_rows: Vec<Deletion>,
+    /// Deleted rows that come back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undelete_rows: Vec<Deletion>,
     /// Live files that go.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remove_files: Vec<RemovedFile>,
@@ -39,6 +49,48 @@ pub struct Write {
     /// Live key runs that go.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remove_runs: Vec<RunId>,
+    /// Whether the runs of all earlier versions are given up, as they may be damaged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgets_runs: bool,
+    /// The partitions whose rows it changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub touches: Vec<Touch>,
+}
+
+/// A table at a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// The table.
+    pub table: ObjectId,
+    /// The version.
+    pub version: Version,
+    /// An address above all of its rows'.
+    pub next_row_id: RowId,
+}
+
+/// A file that a table has had, or that another has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RevivedFile {
+    /// The file.
+    pub file: Arc<DataFile>,
+    /// The address of its first row.
+    pub first_row_id: RowId,
+    /// The version that last changed the rows for which it stores none.
+    pub changed: Version,
+    /// Its rows, without those that this table had deleted when it last had the file.
+    pub rows: u64,
+}
+
+/// A write to a partition.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Touch {
+    /// The partition's spec.
+    pub spec: SpecId,
+    /// Its values, without the bucket.
+    pub partition: PartitionValues,
+    /// When it was written, unless that is the time of the commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_micros: Option<i64>,
 }
 
 /// A kind of write that has a conflict rule of its own.
@@ -51,6 +103,10 @@ pub enum Mark {
     Overwrite,
     /// It moves rows to other files, and changes none.
     Rewrite,
+    /// It deletes rows because they have expired.
+    Expiry,
+    /// It brings back an earlier version.
+    Restore,
 }
 
 /// Rows that a write deletes from one file.
@@ -119,6 +175,11 @@ impl Write {
             remove_files: Vec::new(),
             add_runs: Vec::new(),
             remove_runs: Vec::new(),
+            source: None,
+            revive_files: Vec::new(),
+            undelete_rows: Vec::new(),
+            forgets_runs: false,
+            touches: Vec::new(),
         }
     }
 
@@ -129,11 +190,13 @@ impl Write {
             && self.remove_files.is_empty()
             && self.add_runs.is_empty()
             && self.remove_runs.is_empty()
+            && !self.forgets_runs
     }
 
     /// The places of the files and the runs that it adds.
     pub fn locations(&self) -> impl Iterator<Item = &Location> {
-        self.add_files.iter().map(|file| &file.location).chain(self.add_runs.iter().map(|run| &run.location))
+        let files = self.revive_files.iter().map(|revived| &revived.file).chain(&self.add_files);
+        files.map(|file| &file.location).chain(self.add_runs.iter().map(|run| &run.location))
     }
 
     /// The files and the runs that travel with it.
@@ -144,7 +207,11 @@ impl Write {
 
     /// Its part of a record's attachment.
     pub(crate) fn attachment(&self) -> impl Iterator<Item = Bytes> {
-        let positions = self.delete_rows.iter().map(|deletion| encode_positions(&deletion.positions).into());
+        let positions = self
+            .delete_rows
+            .iter()
+            .chain(&self.undelete_rows)
+            .map(|deletion| encode_positions(&deletion.positions).into());
         self.attached().cloned().chain(positions)
     }
 
@@ -154,15 +221,20 @@ impl Write {
             true => Ok(attachment.split_to(size_bytes as usize)),
             false => Err(Error::corrupt("its attachment is too short")),
         };
-        let files =
-            self.add_files.iter_mut().map(Arc::make_mut).map(|file| (&mut file.location, file.size_bytes));
+        let files = self
+            .revive_files
+            .iter_mut()
+            .map(|revived| &mut revived.file)
+            .chain(&mut self.add_files)
+            .map(Arc::make_mut)
+            .map(|file| (&mut file.location, file.size_bytes));
         let runs = self.add_runs.iter_mut().map(Arc::make_mut).map(|run| (&mut run.location, run.size_bytes));
         for (location, size_bytes) in files.chain(runs) {
             if let Location::Attached(bytes) = location {
                 *bytes = take(size_bytes)?;
             }
         }
-        for deletion in &mut self.delete_rows {
+        for deletion in self.delete_rows.iter_mut().chain(&mut self.undelete_rows) {
             deletion.positions = Arc::new(decode_positions(&take(deletion.size_bytes)?)?);
         }
         Ok(())

@@ -73,6 +73,14 @@ class Engine:
         """The seconds of each of so many one-row commits to a new table, and its rows afterwards."""
         raise NotImplementedError
 
+    def load_in_pieces(self, source: Path, count: int) -> int:
+        """Makes a table of `source`, which has the columns of orders, in so many files. Returns their number."""
+        raise NotImplementedError
+
+    def optimize(self) -> tuple[float, int]:
+        """The seconds that compacting it takes, and its files afterwards."""
+        raise NotImplementedError
+
 
 TOTAL = "SELECT count(*), sum(o_totalprice) FROM t"
 T = TypeVar("T")

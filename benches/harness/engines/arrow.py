@@ -1,5 +1,6 @@
 """What the engines that take and give Arrow tables share."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow
@@ -19,6 +20,12 @@ def plain_schema(source: Path) -> pyarrow.Schema:
 
 def read(source: Path) -> pyarrow.Table:
     return pyarrow.parquet.read_table(source).cast(plain_schema(source)).combine_chunks()
+
+
+def pieces(source: Path, count: int) -> list[pyarrow.Table]:
+    rows = read(source)
+    ends = [len(rows) * number // count for number in range(count + 1)]
+    return [rows[start:end] for start, end in pairwise(ends)]
 
 
 def one_row(number: int) -> pyarrow.Table:

@@ -7,6 +7,8 @@ import pyarrow.dataset
 
 from . import TOTAL, Engine, Rows, arrow, as_text, time_each, timed
 
+ZSTD = deltalake.WriterProperties(compression="ZSTD")
+
 
 class Adapter(Engine):
     def version(self) -> str:
@@ -14,17 +16,17 @@ class Adapter(Engine):
 
     def load(self, source: Path, folder: Path) -> None:
         rows = pyarrow.dataset.dataset(source).scanner().to_reader()
-        deltalake.write_deltalake(folder, rows, writer_properties=deltalake.WriterProperties(compression="ZSTD"))
+        deltalake.write_deltalake(folder, rows, writer_properties=ZSTD)
 
     def load_keyed(self, source: Path) -> None:
         self.load(source, self.setup.scratch)
         self.table = deltalake.DeltaTable(self.setup.scratch)
 
     def upsert(self, batch: Path) -> float:
-        rows, zstd = arrow.read(batch), deltalake.WriterProperties(compression="ZSTD")
+        rows = arrow.read(batch)
 
         def merge() -> object:
-            merger = self.table.merge(rows, "s.o_orderkey = t.o_orderkey", "s", "t", writer_properties=zstd)
+            merger = self.table.merge(rows, "s.o_orderkey = t.o_orderkey", "s", "t", writer_properties=ZSTD)
             return merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
         return timed(merge)[0]
@@ -38,3 +40,12 @@ class Adapter(Engine):
         table = deltalake.DeltaTable.create(self.setup.scratch, arrow.one_row(0).schema)
         times = time_each(lambda number: deltalake.write_deltalake(table, arrow.one_row(number), mode="append"), count)
         return times, int(table.to_pyarrow_dataset().count_rows())
+
+    def load_in_pieces(self, source: Path, count: int) -> int:
+        self.table = deltalake.DeltaTable.create(self.setup.scratch, arrow.plain_schema(source))
+        for rows in arrow.pieces(source, count):
+            deltalake.write_deltalake(self.table, rows, mode="append", writer_properties=ZSTD)
+        return len(self.table.file_uris())
+
+    def optimize(self) -> tuple[float, int]:
+        return timed(lambda: self.table.optimize.compact(writer_properties=ZSTD))[0], len(self.table.file_uris())

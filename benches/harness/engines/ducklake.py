@@ -1,6 +1,7 @@
 """DuckLake with a DuckDB file as its catalog, writing zstd Parquet."""
 
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
@@ -46,3 +47,19 @@ class Adapter(Engine):
         self.connection.execute("USE lake; CREATE TABLE t (id BIGINT, note TEXT)")
         times = time_each(lambda number: self.connection.execute(f"INSERT INTO t VALUES ({number}, 'one row')"), count)
         return times, len(self.connection.execute("FROM t").fetchall())
+
+    def _files(self) -> int:
+        return len(self.connection.execute("FROM ducklake_list_files('lake', 't')").fetchall())
+
+    def load_in_pieces(self, source: Path, count: int) -> int:
+        self._attach(self.setup.scratch)
+        self.connection.execute(f"CREATE TEMP TABLE whole AS FROM '{source}'; USE lake")
+        self.connection.execute("CREATE TABLE t AS FROM whole LIMIT 0")
+        rows = self.connection.execute("SELECT count(*) FROM whole").fetchall()[0][0]
+        for start, end in pairwise(rows * number // count for number in range(count + 1)):
+            self.connection.execute(f"INSERT INTO t FROM whole WHERE rowid >= {start} AND rowid < {end}")
+        return self._files()
+
+    def optimize(self) -> tuple[float, int]:
+        merge = "CALL ducklake_merge_adjacent_files('lake')"
+        return timed(lambda: self.connection.execute(merge).fetchall())[0], self._files()

@@ -7,7 +7,9 @@ import threading
 from pathlib import Path
 from queue import Queue
 
-from . import TABLES, TOTAL, Engine, Rows, Setup
+import pyarrow.parquet
+
+from . import TABLES, TOTAL, Engine, Rows, Setup, arrow
 
 
 class Shell:
@@ -42,6 +44,12 @@ class Shell:
         self._send("SELECT 1 AS end_of_rows LIMIT 0")
         rows = list(csv.reader(iter(self.lines.get, "end_of_rows\n")))[1:]
         return seconds, [[value or None for value in row] or [None] for row in rows]
+
+    def finish(self) -> None:
+        """Ends the input, and waits for the session's upkeep."""
+        assert self.process.stdin
+        self.process.stdin.close()
+        self.process.wait()
 
     def close(self) -> None:
         self.process.kill()
@@ -97,3 +105,18 @@ class Adapter(Engine):
         self.shell.run("CREATE TABLE t (id BIGINT, note STRING)")
         times = [self.shell.run(f"INSERT INTO t VALUES ({number}, 'one row')")[0] for number in range(count)]
         return times, int(self.shell.run("SELECT count(id) FROM t")[1][0][0] or 0)
+
+    def _files(self) -> int:
+        return int(self.shell.run("SELECT count(*) FROM t$files")[1][0][0] or 0)
+
+    def load_in_pieces(self, source: Path, count: int) -> int:
+        piece = self.setup.scratch / "piece.parquet"
+        self.shell.run("SET auto_compaction = false")
+        self.shell.run(f"CREATE TABLE t AS SELECT * FROM read_parquet('{source}') LIMIT 0")
+        for rows in arrow.pieces(source, count):
+            pyarrow.parquet.write_table(rows, piece)
+            self.shell.run(f"COPY INTO t FROM '{piece}'")
+        return self._files()
+
+    def optimize(self) -> tuple[float, int]:
+        return self.shell.run("OPTIMIZE t")[0], self._files()

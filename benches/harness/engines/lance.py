@@ -30,3 +30,12 @@ class Adapter(Engine):
     def commit_rows(self, count: int) -> tuple[list[float], int]:
         table = lance.write_dataset(arrow.one_row(0).slice(0, 0), self.setup.scratch / "t")
         return time_each(lambda number: table.insert(arrow.one_row(number)), count), int(table.count_rows())
+
+    def load_in_pieces(self, source: Path, count: int) -> int:
+        for rows in arrow.pieces(source, count):
+            self.table = lance.write_dataset(rows, self.setup.scratch / "t", mode="append")
+        return len(self.table.get_fragments())
+
+    def optimize(self) -> tuple[float, int]:
+        seconds, _ = timed(lambda: self.table.optimize.compact_files(num_threads=self.setup.threads))
+        return seconds, len(self.table.get_fragments())

@@ -153,6 +153,11 @@ impl Store for LocalStore {
             .map_err(|cause| Error::io("delete", path.display(), &cause))
     }
 
+    fn delete_folder(&self, folder: &str) {
+        // An empty folder that stays behind does no harm.
+        let _ = self.resolve(folder).map(fs::remove_dir);
+    }
+
     fn take_turn(&self, name: &str) -> Option<Turn> {
         let folder = self.root.join(TURNS);
         let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(name)));

@@ -53,6 +53,9 @@ pub trait Store: Send + Sync {
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
 
+    /// Removes a folder that will not be written to again, if the store has folders and it is empty.
+    fn delete_folder(&self, _folder: &str) {}
+
     /// Takes the turn called `name`, unless someone has it. Turns only make writers fair, and no
     /// commit is safe because of one. A turn ends when it is dropped, or with its process.
     fn take_turn(&self, name: &str) -> Option<Turn>;

@@ -131,6 +131,7 @@ impl FileWriter {
             checksums,
             spec: shared.layout.spec.id,
             partition,
+            clustering: None,
             stats: fields
                 .zip(self.stats)
                 .map(|(field, stats)| {

@@ -1,5 +1,7 @@
 //! Moves the rows that a writer holds into row groups or spilled runs.
 
+use std::collections::VecDeque;
+
 use arrow::array::RecordBatch;
 use arrow::row::Rows;
 
@@ -21,7 +23,7 @@ pub(super) struct Flush<'a> {
     pub held_rows: usize,
     pub keys: Vec<Rows>,
     pub spill: &'a SpillFile,
-    /// The most runs that are merged at once. More than that make several sorted files.
+    /// The most runs that are merged at once.
     pub fan_in: usize,
 }
 
@@ -55,19 +57,21 @@ impl Flush<'_> {
             runs.extend((!run.is_empty()).then_some(run));
             return Ok(());
         }
-        let mut sources = std::mem::take(runs)
-            .into_iter()
-            .map(|run| -> Batches<'_> { run.read() })
-            .chain([Box::new(batches) as _])
-            .peekable();
-        while sources.peek().is_some() {
-            match self.order {
-                Some(order) => Merge::new(order, sources.by_ref().take(self.fan_in))?
-                    .try_for_each(|batch| roller.push(self.shared, batch?))?,
-                None => sources.by_ref().flatten().try_for_each(|batch| roller.push(self.shared, batch?))?,
-            }
-            roller.close_file(self.shared)?;
+        let mut runs = VecDeque::from(std::mem::take(runs));
+        while let Some(order) = self.order.filter(|_| runs.len() >= self.fan_in.max(2)) {
+            let mut merged = Run::new(self.spill);
+            Merge::new(order, runs.drain(..self.fan_in.max(2)).map(Run::read))?
+                .try_for_each(|batch| merged.append(&batch?))?;
+            runs.push_back(merged);
         }
-        Ok(())
+        let sources =
+            runs.into_iter().map(|run| -> Batches<'_> { run.read() }).chain([Box::new(batches) as _]);
+        match self.order {
+            Some(order) => {
+                Merge::new(order, sources)?.try_for_each(|batch| roller.push(self.shared, batch?))?
+            }
+            None => sources.flatten().try_for_each(|batch| roller.push(self.shared, batch?))?,
+        }
+        roller.close_file(self.shared)
     }
 }

@@ -46,6 +46,8 @@ pub struct Layout {
     pub schema: Schema,
     /// Partitions and buckets.
     pub spec: PartitionSpec,
+    /// The partition values of all rows, where they are known to be the same.
+    pub partition: Option<crate::PartitionValues>,
     /// The order of the rows in each file.
     pub sort: Vec<SortField>,
     /// A file is closed when it is about this long.
@@ -187,7 +189,8 @@ impl Writer {
         if self.max_held_bytes == 0 {
             // One partition in no order: rows go straight into the next row group.
             if self.partitions.is_empty() {
-                self.partitions.push(Partition::new(Vec::new()));
+                self.partitions
+                    .push(Partition::new(self.shared.layout.partition.clone().unwrap_or_default()));
             }
             return self.partitions[0].roller.push(&self.shared, batch);
         }

@@ -26,9 +26,14 @@ impl Router {
             Ok((field.clone(), field.sources.iter().copied().map(source).collect::<Result<_>>()?))
         };
         Ok(Self {
-            fields: layout.spec.all_fields().map(field).collect::<Result<_>>()?,
-            numbers: HashMap::default(),
-            values: Vec::new(),
+            fields: layout
+                .spec
+                .all_fields()
+                .filter(|_| layout.partition.is_none())
+                .map(field)
+                .collect::<Result<_>>()?,
+            numbers: layout.partition.iter().map(|_| (Vec::new(), 0)).collect(),
+            values: layout.partition.iter().cloned().collect(),
             unbucketed: HashSet::default(),
             unbucketed_fields: layout.spec.fields.len(),
             max_partitions: layout.max_partitions,

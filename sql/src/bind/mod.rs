@@ -1,5 +1,6 @@
 //! From a query to an optimized logical plan, by DataFusion's front end under Lakebed's rules.
 
+mod as_of;
 mod coerce;
 mod cte;
 mod expressions;

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::array::ArrayRef;
 use datafusion_common::TableReference;
 use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion_sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor, TableVersion};
-use lakebed_format::convert::{check_assignable, convert, native_values};
-use lakebed_format::{Error, ErrorKind, Result, lock, same_name};
-use lakebed_table::{Name, Table, Version};
+use lakebed_format::{Error, Result, lock, same_name};
 use lakebed_txlog::{Kind, ViewDefinition};
 
 use super::Shared;
@@ -151,7 +148,7 @@ impl Shared {
                 .scan(reference, Relation::Rows(sources::information_schema(&self.scope, catalog, last)?));
         }
         if let Some((table, part)) = last.rsplit_once('$') {
-            let table = self.table(&[catalog, schema, table].into(), version)?;
+            let table = self.scope.table_as_of(&[catalog, schema, table].into(), version)?;
             return self.scan(reference, Relation::Rows(sources::metadata_table(&self.scope, &table, part)?));
         }
         if let Ok(Kind::View(view)) = self.scope.snapshot.object(&name, 3).map(|object| &object.kind) {
@@ -166,39 +163,10 @@ impl Shared {
         }
         let target = is_hinted(TARGET_HINT).then(|| self.scope.candidates.clone());
         let buckets = if target.is_some() { None } else { buckets(hints)? };
-        self.scan(reference, Relation::Table { table: self.table(&name, version)?, buckets, target })
-    }
-
-    fn table(&self, name: &Name, version: Option<&TableVersion>) -> Result<Table> {
-        let (snapshot, table) = (&self.scope.snapshot, self.scope.snapshot.table(name));
-        // A table that is gone can still be read at a version that had it.
-        let is_gone = table.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        let number = |value: &ast::Expr, data_type: DataType| {
-            let value = self.scope.constant(value)?;
-            let value = check_assignable(value.data_type(), &data_type)
-                .and_then(|()| convert(&value, &data_type))
-                .map_err(|error| error.within("AS OF"))?;
-            if value.is_null(0) {
-                Err(Error::invalid("AS OF needs a value, not NULL"))
-            } else {
-                Ok(native_values::<i64>(&value)[0])
-            }
-        };
-        match version {
-            None => table,
-            Some(TableVersion::VersionAsOf(value)) => {
-                let version = Version(number(value, DataType::Int64)? as u64);
-                if is_gone { snapshot.at_version(version)?.table(name) } else { table?.at_version(version) }
-            }
-            Some(TableVersion::TimestampAsOf(value) | TableVersion::ForSystemTimeAsOf(value)) => {
-                let micros = number(
-                    value,
-                    DataType::Timestamp(TimeUnit::Microsecond, Some(self.scope.time_zone.clone())),
-                )?;
-                if is_gone { snapshot.at_time(micros)?.table(name) } else { table?.at_time(micros) }
-            }
-            Some(other) => Err(Error::unsupported(other.to_string().trim())),
-        }
+        self.scan(
+            reference,
+            Relation::Table { table: self.scope.table_as_of(&name, version)?, buckets, target },
+        )
     }
 
     fn view(&self, view: &ViewDefinition) -> Result<LogicalPlan> {

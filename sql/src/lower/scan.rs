@@ -32,6 +32,7 @@ pub(crate) fn exact_predicate(plan: &LogicalPlan) -> Option<Predicate> {
     match plan {
         LogicalPlan::Projection(node) => exact_predicate(&node.input),
         LogicalPlan::SubqueryAlias(node) => exact_predicate(&node.input),
+        LogicalPlan::EmptyRelation(node) if !node.produce_one_row => Some(Predicate::FALSE),
         LogicalPlan::TableScan(node) => {
             let Relation::Table { table, .. } = &node.source.downcast_ref::<Source>()?.relation else {
                 return None;

@@ -57,6 +57,21 @@ pub(super) fn alter_table(
                     transaction.drop_partitions("DROP PARTITION", &table, &partitions)?;
                 continue;
             }
+            TableChange::CreateTag { name: tag, if_not_exists: true, .. }
+                if table.tags().contains_key(&tag.to_lowercase()) =>
+            {
+                continue;
+            }
+            TableChange::CreateTag { name: tag, version, .. } => {
+                transaction.create_tag(&name, tag, scope.table_as_of(&name, version.as_ref())?.version())?;
+                continue;
+            }
+            TableChange::DropTag { name: tag, if_exists } => {
+                if !if_exists || table.tags().contains_key(&tag.to_lowercase()) {
+                    transaction.drop_tag(&name, tag)?;
+                }
+                continue;
+            }
             TableChange::Other(alteration) => alteration.clone(),
         };
         transaction.alter_table(&name, alteration)?;

@@ -16,7 +16,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     let kind = match create.definition {
         Definition::Catalog => ObjectKind::Catalog,
         Definition::Schema => ObjectKind::Schema,
-        Definition::Table(_) => ObjectKind::Table,
+        Definition::Table(_) | Definition::Clone(..) => ObjectKind::Table,
         Definition::View { .. } => ObjectKind::View,
     };
     let name = scope.name(&create.name, kind.levels());
@@ -31,6 +31,18 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     }
     let object_kind = match &create.definition {
         Definition::Table(clauses) => return create_table(scope, transaction, create, clauses),
+        Definition::Clone(source, version) => {
+            let mut object = transaction
+                .clone_table(&name, &scope.table_as_of(&scope.name(source, 3), version.as_ref())?)?
+                .object()
+                .clone();
+            if create.comment.is_some() || !create.properties.is_empty() {
+                object.comment = create.comment.clone().or(object.comment);
+                object.properties.extend(create.properties.iter().cloned());
+                transaction.push("", vec![Action::Alter(object)])?;
+            }
+            return Ok(Output::done(format!("{described} created")));
+        }
         Definition::Catalog if create.properties.iter().any(|(key, _)| key == "type") => {
             return Err(Error::unsupported("an external catalog"));
         }

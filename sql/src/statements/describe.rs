@@ -1,9 +1,12 @@
 //! DESC, and the statement that creates an object again.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use lakebed_format::{Field, Result, Transform, quote_name};
 use lakebed_table::KeyMode;
-use lakebed_txlog::{Kind, Object};
+use lakebed_txlog::{FileEntry, Kind, Object};
 
 use super::catalog::find;
 use super::create::layout_of;
@@ -76,11 +79,37 @@ pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, Strin
                 [("rows", totals.rows), ("files", totals.files), ("bytes", totals.bytes)]
                     .map(|(name, count)| (name, count.to_string())),
             );
+            facts.extend(storage(scope, &table)?.map(|(name, count)| (name, count.to_string())));
         }
         _ => {}
     }
     let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
+}
+
+/// What a table holds beside its live rows.
+fn storage(scope: &Scope, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
+    let (view, horizon) = (table.view(), scope.snapshot.log().horizon(Some(table.object().id)));
+    let (live, runs) = (table.all_files()?, view.runs()?);
+    let files = |entries: &[Arc<FileEntry>]| {
+        entries.iter().map(|entry| (entry.file.id.0, entry.file.size_bytes)).collect::<BTreeMap<_, _>>()
+    };
+    let mut past = files(&view.files_within(&horizon)?);
+    past.extend(view.runs_within(&horizon)?.iter().map(|run| (run.id.0, run.size_bytes)));
+    live.iter()
+        .map(|entry| entry.file.id.0)
+        .chain(runs.iter().map(|run| run.id.0))
+        .for_each(|id| _ = past.remove(&id));
+    let (tombstones, rows): (Vec<_>, Vec<_>) =
+        live.iter().map(|entry| &entry.file).partition(|file| file.is_tombstones());
+    Ok([
+        ("deleted_rows", rows.iter().map(|file| file.rows).sum::<u64>().saturating_sub(table.totals()?.rows)),
+        (
+            "index_bytes",
+            runs.iter().map(|run| run.size_bytes).chain(tombstones.iter().map(|file| file.size_bytes)).sum(),
+        ),
+        ("time_travel_bytes", past.values().sum()),
+    ])
 }
 
 /// What follows PRIMARY KEY.

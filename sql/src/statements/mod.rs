@@ -12,10 +12,12 @@ mod merge;
 mod partition;
 mod show;
 mod update;
+mod upkeep;
 
 use arrow::array::RecordBatch;
 use lakebed_format::{Error, Result};
 use lakebed_table::{Batches, Transaction};
+use lakebed_txlog::{ObjectId, Touch};
 
 use crate::bind::Scope;
 use crate::session::{Output, Session};
@@ -50,6 +52,10 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         Statement::Set { name, value } => {
             session.settings.set(name, value).map(|()| Output::done(format!("{name} set")))
         }
+        Statement::Upkeep(_) if session.is_in_transaction() => Err(Error::invalid(
+            "OPTIMIZE, VACUUM and MAINTAIN commit by themselves; end the transaction first",
+        )),
+        Statement::Upkeep(upkeep) => upkeep::run(&read(session)?, &lake, upkeep),
         Statement::Begin if session.is_in_transaction() => {
             Err(Error::invalid("a transaction is open already; COMMIT or ROLLBACK it first"))
         }
@@ -68,7 +74,10 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             if writes > 1 {
                 transaction.set_operation("TRANSACTION");
             }
-            transaction.commit().map(|_| Output::done("committed"))
+            let written = touches(&transaction);
+            transaction.commit()?;
+            session.note_written(written);
+            Ok(Output::done("committed"))
         }
         _ => {
             let open = session.transaction.take();
@@ -76,13 +85,20 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 write(&Scope::new(session, transaction.snapshot().clone())?, transaction, &statement)
             };
             let Some((mut transaction, writes)) = open else {
-                return lake.transact(attempt).map(|(output, _)| output);
+                let ((output, written), _) =
+                    lake.transact(|transaction| Ok((attempt(transaction)?, touches(transaction))))?;
+                session.note_written(written);
+                return Ok(output);
             };
             let outcome = transaction.atomically(attempt);
             session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
             outcome
         }
     }
+}
+
+fn touches(transaction: &Transaction) -> Vec<(ObjectId, Touch)> {
+    transaction.touches().map(|(table, touch)| (table, touch.clone())).collect()
 }
 
 fn write(scope: &Scope, transaction: &mut Transaction, statement: &Statement) -> Result<Output> {
@@ -110,6 +126,8 @@ fn write(scope: &Scope, transaction: &mut Transaction, statement: &Statement) ->
         Statement::Delete { target, using, filter } => {
             update::delete(scope, transaction, target, using, filter.as_ref())
         }
+        Statement::Restore { table, version } => upkeep::restore(scope, transaction, table, version),
+        Statement::Undrop(table) => upkeep::undrop(scope, transaction, table),
         Statement::Merge(merge) => merge::merge(scope, transaction, merge),
         Statement::Truncate { table, partitions } => {
             partition::truncate(scope, transaction, table, partitions)

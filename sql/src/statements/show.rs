@@ -1,8 +1,12 @@
 //! SHOW.
 
-use arrow::array::{AsArray, RecordBatch, StringViewArray};
-use lakebed_format::{Error, Result};
-use lakebed_txlog::Kind;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, StringViewArray, TimestampMicrosecondArray};
+use lakebed_format::calendar::DAY_MICROS;
+use lakebed_format::{Error, Result, same_name};
+use lakebed_table::internal;
+use lakebed_txlog::{Kind, Object};
 
 use super::catalog::{find, place};
 use super::describe;
@@ -72,6 +76,11 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             .text("index_type", |_| "bloom_filter".to_owned())
             .text("column_name", |(_, column)| column.clone())
             .finish(),
+        Show::Tags(name) => Report::of(table(name)?.tags())
+            .text("tag", |(tag, _)| (*tag).clone())
+            .number("version", |(_, version)| version.0)
+            .finish(),
+        Show::TablesHistory { within, like } => tables_history(scope, within.as_ref(), like.as_deref()),
         Show::Properties(name) => Report::of(table(name)?.properties())
             .text("key", |(key, _)| (*key).clone())
             .text("value", |(_, value)| (*value).clone())
@@ -117,7 +126,49 @@ fn objects(
         },
     };
     names.sort_by_key(|name| name.to_lowercase());
-    let all = Report::of(names).text(column, String::clone).finish()?;
+    matching(Report::of(names).text(column, String::clone).finish()?, like)
+}
+
+/// The tables of a schema, then the dropped ones that UNDROP can bring back, the newest first.
+fn tables_history(scope: &Scope, within: Option<&Path>, like: Option<&str>) -> Result<RecordBatch> {
+    let (log, schema) =
+        (scope.snapshot.log(), find(scope, ObjectKind::Schema, within.unwrap_or(&Vec::new()))?);
+    let (path, dropped) = (log.path(schema), scope.snapshot.dropped());
+    let dropped =
+        dropped.into_iter().filter(|dropped| dropped.path.iter().zip(&path).all(|(a, b)| same_name(a, b)));
+    let live = log
+        .children(Some(schema.id))
+        .filter(|object| object.as_table().is_some())
+        .map(|object| (object, None));
+    let row = |(object, micros): (&Arc<Object>, _)| {
+        Ok((
+            object.clone(),
+            log.table(object.id)?.totals()?,
+            internal::Settings::of_object(object)?.retention_micros,
+            micros,
+        ))
+    };
+    let rows = live
+        .chain(dropped.map(|dropped| (&dropped.object, Some(dropped.time_micros))))
+        .map(row)
+        .collect::<Result<Vec<_>>>()?;
+    let dropped_at = |rows: &[(_, _, _, Option<i64>)]| {
+        rows.iter()
+            .map(|row| row.3)
+            .collect::<TimestampMicrosecondArray>()
+            .with_timezone(scope.time_zone.clone())
+    };
+    let report = Report::of(rows)
+        .text("table_name", |(object, ..)| object.name.clone())
+        .number("rows", |(_, totals, ..)| totals.rows)
+        .number("bytes", |(_, totals, ..)| totals.bytes)
+        .number("retention_days", |(_, _, micros, _)| (micros / DAY_MICROS) as u64)
+        .column("delete_time", dropped_at);
+    matching(report.finish()?, like)
+}
+
+/// The rows whose first column is like a pattern.
+fn matching(all: RecordBatch, like: Option<&str>) -> Result<RecordBatch> {
     let Some(pattern) = like else { return Ok(all) };
     let matches = arrow::compute::ilike(
         all.column(0).as_string_view(),

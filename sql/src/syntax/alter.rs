@@ -13,7 +13,8 @@ const VERBS: [&str; 5] = ["ADD", "DROP", "ALTER", "MODIFY", "RENAME COLUMN"];
 impl Cursor<'_> {
     pub fn alter(&mut self) -> Result<Statement> {
         let (kind, if_exists, name) = (self.kind("ALTER ")?, self.words("IF EXISTS"), self.path()?);
-        let lacking = ["CREATE TAG", "DROP TAG", "DROP PRIMARY KEY", "DROP CONSTRAINT", "CHANGE", "REPLACE"];
+        let lacking =
+            ["CREATE BRANCH", "DROP BRANCH", "DROP PRIMARY KEY", "DROP CONSTRAINT", "CHANGE", "REPLACE"];
         self.refuse("ALTER TABLE … ", &lacking)?;
         let mut changes = Vec::new();
         while kind == ObjectKind::Table && self.table_change(&mut changes)? {
@@ -46,6 +47,9 @@ impl Cursor<'_> {
 
     /// Parses one clause that changes columns, partitions or the key, if one comes.
     fn table_change(&mut self, changes: &mut Vec<TableChange>) -> Result<bool> {
+        if let Some(phrase) = self.any(&["CREATE TAG", "DROP TAG"]) {
+            return self.tag(phrase == "CREATE TAG").map(|change| changes.push(change)).map(|()| true);
+        }
         let phrases = [
             "ADD PARTITION FIELD",
             "DROP PARTITION FIELD",

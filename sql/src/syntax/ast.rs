@@ -1,6 +1,6 @@
 //! Statements, parsed.
 
-use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, TableFactor, TableWithJoins};
+use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, TableFactor, TableVersion, TableWithJoins};
 use lakebed_format::{Field, Transform};
 use lakebed_table::{Alteration, KeyMode};
 
@@ -54,6 +54,9 @@ pub(crate) enum Statement {
     Delete { target: Target, using: Vec<TableWithJoins>, filter: Option<Expr> },
     Merge(Box<Merge>),
     Truncate { table: Path, partitions: Vec<PartitionClause> },
+    Restore { table: Path, version: TableVersion },
+    Undrop(Path),
+    Upkeep(Upkeep),
     Begin,
     Commit,
     Rollback,
@@ -77,6 +80,7 @@ pub(crate) enum Definition {
     Catalog,
     Schema,
     Table(TableClauses),
+    Clone(Path, Option<TableVersion>),
     View { columns: Vec<String>, query: Box<Query>, sql: String },
 }
 
@@ -95,6 +99,13 @@ pub(crate) struct TableClauses {
     pub query: Option<Box<Query>>,
 }
 
+#[derive(Debug)]
+pub(crate) enum Upkeep {
+    Optimize { table: Path, filter: Option<Box<Expr>>, zorder: Vec<String> },
+    Vacuum { table: Option<Path>, is_dry: bool },
+    Maintain(Option<Path>),
+}
+
 /// `PARTITION (field [= value], …)`.
 pub(crate) type PartitionClause = Vec<((String, Transform), Option<Expr>)>;
 
@@ -105,6 +116,8 @@ pub(crate) enum TableChange {
     SetDefault(Path, Option<String>),
     DropPartitionField((String, Transform)),
     DropPartition(PartitionClause),
+    CreateTag { name: String, version: Option<TableVersion>, if_not_exists: bool },
+    DropTag { name: String, if_exists: bool },
     Other(Alteration),
 }
 
@@ -182,6 +195,8 @@ pub(crate) enum Show {
     History(Path),
     Partitions(Path),
     Indexes(Path),
+    Tags(Path),
+    TablesHistory { within: Option<Path>, like: Option<String> },
     Properties(Path),
     DataTypes,
     Settings,

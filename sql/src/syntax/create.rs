@@ -47,6 +47,11 @@ impl Cursor<'_> {
         create.definition = match kind {
             ObjectKind::Catalog => Definition::Catalog,
             ObjectKind::Schema => Definition::Schema,
+            ObjectKind::Table if self.any(&["CLONE", "SHALLOW CLONE"]).is_some() => {
+                let clone = Definition::Clone(self.path()?, self.as_of()?);
+                while self.description(&mut create)? {}
+                clone
+            }
             ObjectKind::Table => Definition::Table(self.table(&mut create)?),
             ObjectKind::View => {
                 self.require("AS")?;
@@ -80,7 +85,7 @@ impl Cursor<'_> {
         }
         let mut seen = Vec::new();
         loop {
-            self.refuse("CREATE TABLE … ", &["CLONE", "LOCATION", "UNIQUE KEY", "DISTRIBUTED BY"])?;
+            self.refuse("CREATE TABLE … ", &["DEEP CLONE", "LOCATION", "UNIQUE KEY", "DISTRIBUTED BY"])?;
             let Some(clause) = self.any(&[
                 "PARTITIONED BY",
                 "PARTITION BY",
@@ -129,7 +134,7 @@ impl Cursor<'_> {
     }
 
     /// A list whose brackets may be left out.
-    fn loose_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn loose_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         if self.sees_symbol(0, Token::LParen) { self.list(item) } else { self.separated(Token::Comma, item) }
     }
 

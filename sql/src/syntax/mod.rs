@@ -12,13 +12,14 @@ mod shape;
 mod statement;
 mod tokens;
 mod types;
+mod upkeep;
 
 use datafusion_sql::sqlparser::ast::{Expr, Query};
 use lakebed_format::Result;
 
 pub(crate) use ast::*;
 pub use script::Script;
-pub(crate) use tokens::BUCKET_HINT;
+pub(crate) use tokens::{BUCKET_HINT, TAG_MARK};
 pub(crate) use types::column_type;
 
 use cursor::Cursor;

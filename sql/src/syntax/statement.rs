@@ -7,15 +7,10 @@ use super::cursor::Cursor;
 use super::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 17] = [
+const UNSUPPORTED: [&str; 12] = [
     "REPLACE INTO",
     "SAVEPOINT",
     "ROLLBACK TO",
-    "OPTIMIZE",
-    "VACUUM",
-    "MAINTAIN",
-    "RESTORE",
-    "UNDROP",
     "REFRESH",
     "EXPORT",
     "PUT",
@@ -54,6 +49,9 @@ impl Cursor<'_> {
             return self.query().map(Statement::Query);
         }
         self.refuse("", &UNSUPPORTED)?;
+        if let Some(statement) = self.upkeep()? {
+            return Ok(statement);
+        }
         if let Some(statement) = self.transaction()?.map(Ok).or_else(|| self.change_of_rows()) {
             return statement;
         }
@@ -174,20 +172,15 @@ impl Cursor<'_> {
     }
 
     fn show(&mut self) -> Result<Show> {
-        let lacking = [
-            "TABLES HISTORY",
-            "TABLE STREAMS",
-            "DYNAMIC TABLES",
-            "DYNAMIC TABLE",
-            "MATERIALIZED VIEWS",
-            "VOLUMES",
-            "PIPES",
-        ];
+        let lacking =
+            ["TABLE STREAMS", "DYNAMIC TABLES", "DYNAMIC TABLE", "MATERIALIZED VIEWS", "VOLUMES", "PIPES"];
         self.refuse("SHOW ", &lacking)?;
         let words = [
             "CATALOGS",
             "SCHEMAS",
             "DATABASES",
+            "TABLES HISTORY",
+            "TAGS",
             "TABLES",
             "VIEWS",
             "CREATE",
@@ -209,6 +202,7 @@ impl Cursor<'_> {
             "CREATE" => Show::Create(self.kind("SHOW CREATE ")?, self.path()?),
             "PARTITIONS" => Show::Partitions(target(self)?),
             "INDEX" | "INDEXES" => Show::Indexes(target(self)?),
+            "TAGS" => Show::Tags(target(self)?),
             "COLUMNS" => Show::Columns { name: target(self)?, extended: false },
             "PROPERTIES" | "TBLPROPERTIES" => Show::Properties(target(self)?),
             "DATA TYPES" => Show::DataTypes,
@@ -216,7 +210,10 @@ impl Cursor<'_> {
             plural => {
                 let within = self.any(&["IN", "FROM"]).map(|_| self.path()).transpose()?;
                 let like = (self.words("LIKE") || self.sees_string()).then(|| self.string()).transpose()?;
-                Show::Objects { kind: kind_of(plural.trim_end_matches('S')), within, like }
+                match plural {
+                    "TABLES HISTORY" => Show::TablesHistory { within, like },
+                    _ => Show::Objects { kind: kind_of(plural.trim_end_matches('S')), within, like },
+                }
             }
         })
     }

@@ -2,13 +2,16 @@
 
 use datafusion_sql::sqlparser::keywords::Keyword;
 use datafusion_sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
-use lakebed_format::{Error, Result};
+use lakebed_format::Result;
 
 use super::dialect::LakebedDialect;
 use crate::error::{IntoOurs, too_deep};
 
 /// The name of the table hint in which `BUCKET(…)` reaches the binder.
 pub(crate) const BUCKET_HINT: &str = "bucket";
+
+/// Starts the string by which `VERSION AS OF 'tag'` reaches the binder, as `TIMESTAMP AS OF`.
+pub(crate) const TAG_MARK: char = '\u{1}';
 
 /// The parser backtracks, so the depth of brackets is bounded before it starts.
 const MAX_BRACKET_DEPTH: usize = 100;
@@ -70,12 +73,16 @@ pub(super) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClaus
         {
             continue;
         }
-        if let (Token::SingleQuotedString(text), [.., version, _, of]) = (&token.token, &kept[..])
+        if let (Token::SingleQuotedString(text), [.., version, _, of]) = (&token.token, &mut kept[..])
             && is_word(&version.token, "version")
             && is_word(&of.token, "of")
         {
-            text.parse::<u64>().map_err(|_| Error::unsupported(format!("VERSION AS OF a tag ('{text}')")))?;
-            token.token = Token::Number(text.clone(), false);
+            token.token = if text.parse::<u64>().is_ok() {
+                Token::Number(text.clone(), false)
+            } else {
+                version.token = Token::make_keyword("TIMESTAMP");
+                Token::SingleQuotedString(format!("{TAG_MARK}{text}"))
+            };
         }
         kept.push(token);
     }

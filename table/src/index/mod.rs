@@ -2,6 +2,7 @@
 //! live and its row is not deleted, so a delete writes nothing here.
 
 mod build;
+mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -122,6 +123,9 @@ impl Table {
     }
 
     pub(crate) fn find(&self, keys: &[&[u8]]) -> Result<Vec<Hit>> {
+        if !self.view().has_runs()? {
+            return Err(Error::expired("the key index was rebuilt since this version; use a filter"));
+        }
         self.find_in(&self.view().runs()?, keys)
     }
 
@@ -146,7 +150,7 @@ impl Table {
 
     /// A set that has all rows that `predicate` accepts, if that names whole keys.
     pub(crate) fn rows_by_key(&self, predicate: &Predicate) -> Result<Option<RowSet>> {
-        let key = self.definition().key.as_ref();
+        let key = if self.view().has_runs()? { self.definition().key.as_ref() } else { None };
         let Some(tuples) = key.and_then(|key| predicate.pinned(&key.fields, MAX_FILTER_KEYS)) else {
             return Ok(None);
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lakebed_format::key::{KeyRun, RunId};
 use lakebed_format::{DataFile, Error, FieldId, FileId, Positions, Result, Sketch};
-use lakebed_txlog::{Deletion, Mark, ObjectId, RemovedFile, TableView, Write};
+use lakebed_txlog::{Deletion, Mark, ObjectId, RemovedFile, TableView, Touch, Write};
 
 use super::Partitions;
 
@@ -25,11 +25,20 @@ pub(super) struct Draft {
     pub overwritten: Vec<Partitions>,
     /// Whether it built the index from all files, so that there must be no others.
     pub has_indexed_all: bool,
+    pub forgets_runs: bool,
+    pub touches: BTreeSet<Touch>,
+    /// Partitions that it deletes as unchanged since a time.
+    pub idle: Vec<Touch>,
 }
 
 impl Draft {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.deleted.is_empty() && self.runs.is_empty() && self.marks.is_empty()
+        self.files.is_empty()
+            && self.deleted.is_empty()
+            && self.runs.is_empty()
+            && self.marks.is_empty()
+            && self.touches.is_empty()
+            && !self.forgets_runs
     }
 
     /// Adds a later step.
@@ -51,12 +60,27 @@ impl Draft {
         self.received.extend(step.received);
         self.overwritten.extend(step.overwritten);
         self.has_indexed_all |= step.has_indexed_all;
+        self.forgets_runs |= step.forgets_runs;
+        self.touches.extend(step.touches);
+        self.idle.extend(step.idle);
     }
 
     /// The write that does it to a table in which all that it deletes is live.
     pub fn to_write(&self, table: ObjectId, view: Option<&TableView>) -> Result<Write> {
-        let mut write =
-            Write { marks: self.marks.clone(), sketches: self.sketches.clone(), ..Write::new(table) };
+        let mut write = Write {
+            marks: self.marks.clone(),
+            sketches: self.sketches.clone(),
+            forgets_runs: self.forgets_runs,
+            ..Write::new(table)
+        };
+        // Maintenance only hands on the times of the rows that it moves to other partitions.
+        let is_maintenance = self.marks.contains(&Mark::Rewrite) || self.marks.contains(&Mark::Expiry);
+        write.touches = self
+            .touches
+            .iter()
+            .filter(|touch| touch.time_micros.is_some() || !is_maintenance)
+            .cloned()
+            .collect();
         let mut others: BTreeSet<FileId> = self.deleted.keys().copied().collect();
         for file in &self.files {
             others.remove(&file.id);

@@ -7,14 +7,16 @@ mod catalog;
 mod draft;
 mod partitions;
 mod rebase;
+mod revive;
 mod rows;
+mod upkeep;
 mod upsert;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::{Error, ErrorKind, Location, Result};
-use lakebed_txlog::{Action, ObjectId, Proposal, Write};
+use lakebed_txlog::{Action, ObjectId, Proposal, Touch, Write};
 
 pub use partitions::Partitions;
 pub use rows::NewRows;
@@ -38,6 +40,8 @@ pub struct Transaction {
     operation: String,
     actions: Vec<Action>,
     steps: Vec<(ObjectId, Draft)>,
+    /// Tables as a restore or a clone left them, which is what their steps follow.
+    revived: Vec<Table>,
     staged: Vec<Arc<Staged>>,
     attached_bytes: usize,
 }
@@ -51,6 +55,7 @@ impl Transaction {
             operation: String::new(),
             actions: Vec::new(),
             steps: Vec::new(),
+            revived: Vec::new(),
             staged,
             attached_bytes: 0,
         }
@@ -81,7 +86,7 @@ impl Transaction {
     /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
     pub fn commit(self) -> Result<Snapshot> {
         let tables = self.tables();
-        let Self { base, current, operation, actions, steps, staged, .. } = self;
+        let Self { base, current, operation, actions, steps, revived, staged, .. } = self;
         let mut drafts = BTreeMap::<ObjectId, Draft>::new();
         for (table, step) in steps.into_iter().filter(|(table, _)| current.log.object(*table).is_some()) {
             drafts.entry(table).or_default().absorb(step);
@@ -97,7 +102,13 @@ impl Transaction {
         let base = Snapshot { lake: Lake { is_serial: true, ..base.lake }, log: base.log };
         let writes = Box::new(move |head: &lakebed_txlog::Snapshot| {
             let head = Snapshot { lake: base.lake.clone(), log: Arc::new(head.clone()) };
-            let writes = drafts.iter().map(|(table, draft)| draft.rebased(*table, &base, &head));
+            revived.iter().try_for_each(|table| revive::check_unchanged(table, &base, &head))?;
+            let writes = drafts.iter().map(|(table, draft)| {
+                match revived.iter().find(|revived| revived.object().id == *table) {
+                    Some(revived) => draft.to_write(*table, Some(revived.view())),
+                    None => draft.rebased(*table, &base, &head),
+                }
+            });
             writes.filter(|write| !write.as_ref().is_ok_and(Write::is_empty)).collect()
         });
         let committed = lake
@@ -136,7 +147,7 @@ impl Transaction {
                 .filter(|file| file.location.is_inlined())
                 .map(|file| file.size_bytes as usize)
                 .sum::<usize>();
-            self.preview(operation, vec![Action::Write(write)])?;
+            self.preview(operation, vec![Action::Write(Box::new(write))])?;
         }
         self.steps.extend((!step.is_empty()).then_some((id, step)));
         table.within(&self.current)
@@ -157,6 +168,11 @@ impl Transaction {
         &self.current
     }
 
+    /// The partitions that it writes, and their tables.
+    pub fn touches(&self) -> impl Iterator<Item = (ObjectId, &Touch)> {
+        self.steps.iter().flat_map(|(table, step)| step.touches.iter().map(|touch| (*table, touch)))
+    }
+
     /// Goes on with the resources of `lake`, which is the same lake.
     pub fn work_with(&mut self, lake: &Lake) {
         self.base.lake.resources = lake.resources.clone();
@@ -171,12 +187,14 @@ impl Transaction {
     /// Runs `work`, and takes its steps back if it fails.
     pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (current, operation) = (self.current.clone(), self.operation.clone());
+        let revived = self.revived.len();
         let (actions, steps, staged, attached_bytes) =
             (self.actions.len(), self.steps.len(), self.staged.len(), self.attached_bytes);
         lakebed_format::contain_panic(ErrorKind::Invalid, || work(self)).inspect_err(|_| {
             (self.current, self.operation, self.attached_bytes) = (current, operation, attached_bytes);
             self.actions.truncate(actions);
             self.steps.truncate(steps);
+            self.revived.truncate(revived);
             self.staged.truncate(staged);
         })
     }

@@ -1,11 +1,12 @@
 //! The steps that delete and replace whole partitions.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use lakebed_format::{
     ColumnStats, Condition, Datum, Error, PartitionField, PartitionSpec, PartitionValues, Result, lineage,
 };
-use lakebed_txlog::Mark;
+use lakebed_txlog::{FileEntry, Mark};
 
 use super::{Draft, NewRows, Transaction};
 use crate::rows::{Addresses, RowSet, numbers};
@@ -56,18 +57,23 @@ impl Partitions {
             .is_none_or(|places| self.values.iter().any(|tuple| tuple.iter().zip(&places).all(is_within)))
     }
 
+    /// The files that may have rows of them.
+    pub fn files(&self, table: &Table) -> Result<Vec<Arc<FileEntry>>> {
+        let spec = |id| table.definition().spec(id).ok();
+        let mut entries =
+            table.view().files(|id, bounds| spec(id).is_none_or(|spec| self.may_hold(spec, bounds)))?;
+        entries.retain(|entry| {
+            spec(entry.file.spec).and_then(|spec| self.hold(spec, &entry.file.partition)) != Some(false)
+        });
+        Ok(entries)
+    }
+
     /// Their rows. Only files of a spec that lacks one of the fields are read.
     fn rows(&self, table: &Table) -> Result<RowSet> {
-        let (definition, mut whole, mut mixed) = (table.definition(), Vec::new(), Vec::new());
-        for entry in table
-            .view()
-            .files(|spec, bounds| definition.spec(spec).map_or(true, |spec| self.may_hold(spec, bounds)))?
-        {
-            match self.hold(definition.spec(entry.file.spec)?, &entry.file.partition) {
-                Some(is_held) => whole.extend(is_held.then_some(entry)),
-                None => mixed.push(entry),
-            }
-        }
+        let is_whole = |entry: &Arc<FileEntry>| {
+            table.definition().spec(entry.file.spec).is_ok_and(|spec| self.places(spec).is_some())
+        };
+        let (whole, mixed): (Vec<_>, Vec<_>) = self.files(table)?.into_iter().partition(is_whole);
         let sources = self.fields.iter().map(|field| table.schema().field_of(field.sources[0]).cloned());
         let sources = sources.chain([Ok(lineage::field(lineage::ADDRESS))]).collect::<Result<Vec<_>>>()?;
         let mut addresses = Addresses::new();

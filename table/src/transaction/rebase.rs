@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakebed_format::{Error, ErrorKind, FileId, Positions, Result, lineage};
-use lakebed_txlog::{Mark, ObjectId, Write};
+use lakebed_txlog::{Mark, ObjectId, Touch, Write};
 
 use super::Draft;
 use crate::rows::{Addresses, RowSet, numbers};
@@ -26,6 +26,19 @@ impl Draft {
             }
             (Some(base), Some(head)) => (base, head),
         };
+        let is_append = self.deleted.is_empty()
+            && self.claims.is_empty()
+            && self.marks.is_empty()
+            && !self.has_indexed_all;
+        if base.version() < head.snapshot.log.horizon(Some(table)).version
+            && !(is_append && self.received.is_empty() && self.runs.is_empty())
+        {
+            return Err(Error::expired(format!(
+                "table {} is no longer retained at version {}, at which the transaction began",
+                base.object().name,
+                base.version()
+            )));
+        }
         let meanwhile = Meanwhile { base, head };
         meanwhile.check_table(self)?;
         meanwhile.check_claims(self)?;
@@ -38,7 +51,7 @@ impl Draft {
     }
 }
 
-fn conflict(table: &Table, what: &str) -> Error {
+pub(super) fn conflict(table: &Table, what: &str) -> Error {
     let name = &table.object().name;
     Error::new(
         ErrorKind::Conflict,
@@ -72,6 +85,13 @@ impl Meanwhile {
             draft.marks.contains(&Mark::Merge) && !self.versions_marked(Mark::Merge)?.is_empty(),
             "rows were merged into it",
         )?;
+        refuse_if(head.view().last_restore()? > base.version(), "it was restored")?;
+        if !draft.idle.is_empty() {
+            let written = head.view().written()?;
+            let is_written =
+                |idle: &Touch| written.get(&(idle.spec, idle.partition.clone())).copied() > idle.time_micros;
+            refuse_if(draft.idle.iter().any(is_written), "an expiring partition was written")?;
+        }
         if !draft.overwritten.is_empty() {
             let overwrites = self.versions_marked(Mark::Overwrite)?;
             for entry in head
@@ -175,7 +195,9 @@ impl Meanwhile {
     /// A rewrite's draft, with the rows that writers have deleted meanwhile deleted from its new files.
     fn follow_deletes<'a>(&self, draft: &'a Draft) -> Result<Cow<'a, Draft>> {
         let (mut lost, gone) = self.lost_rows(draft)?;
-        if gone.count() > 0 && !self.versions_marked(Mark::Rewrite)?.is_empty() {
+        let removals =
+            self.head.view().removals_after(self.base.version(), &gone.by_id().into_keys().collect())?;
+        if !removals.is_empty() && !removals.is_disjoint(&self.versions_marked(Mark::Rewrite)?) {
             return Err(conflict(&self.head, "the same files were rewritten"));
         }
         lost.extend(&gone);

@@ -1,11 +1,12 @@
 //! The steps that add and delete rows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
-use lakebed_format::{Error, Filter, Predicate, Result, Schema, lineage};
-use lakebed_txlog::{FileEntry, Mark};
+use lakebed_format::{DataFile, Error, Filter, Predicate, Result, Schema, lineage};
+use lakebed_txlog::{Mark, Touch};
 
 use super::{Draft, Transaction};
 use crate::rows::{Addresses, RowSet, numbers};
@@ -24,6 +25,21 @@ pub enum NewRows {
     Matched,
     /// They are those of the rows that they replace.
     Kept,
+}
+
+impl Table {
+    /// The partitions of `files`, as written by the commit.
+    pub(crate) fn touches<'a>(&self, files: impl Iterator<Item = &'a DataFile>) -> Result<BTreeSet<Touch>> {
+        files.filter(|file| !file.is_tombstones()).map(|file| self.partition_of(file)).collect()
+    }
+
+    /// The partition of `file`, without its bucket.
+    #[doc(hidden)]
+    pub fn partition_of(&self, file: &DataFile) -> Result<Touch> {
+        let partition =
+            file.partition.iter().take(self.definition().spec(file.spec)?.fields.len()).cloned().collect();
+        Ok(Touch { spec: file.spec, partition, time_micros: None })
+    }
 }
 
 impl Transaction {
@@ -120,7 +136,9 @@ impl Transaction {
 
     /// `ids` without those of the transaction's own rows, which are not settled until it commits.
     pub fn kept_ids(&self, table: &Table, ids: &ArrayRef) -> Result<ArrayRef> {
-        let base = self.base.table_with_id(table.object().id)?;
+        let revived = self.revived.iter().find(|revived| revived.object().id == table.object().id).cloned();
+        let base = revived
+            .map_or_else(|| self.base.table_with_id(table.object().id), |revived| Ok(Some(revived)))?;
         let settled = base.map(|base| base.view().next_address()).transpose()?.unwrap_or_default();
         Ok(Arc::new(
             ids.as_primitive::<Int64Type>()
@@ -137,7 +155,7 @@ impl Transaction {
             Error::not_found("the table of these files was dropped, or is not in this transaction's version")
         };
         let table = self.current.table_with_id(write.table)?.ok_or_else(dropped)?;
-        let received = write.add_files.iter().map(|file| file.id).filter(|_| staged.is_none()).collect();
+        let received = write.add_files.iter().map(|file| file.id).filter(|_| staged.is_empty()).collect();
         if table.view().has_had_any(&received)? {
             return Err(Error::invalid(format!(
                 "table {}: these files were added before",
@@ -156,6 +174,7 @@ impl Transaction {
             let is_checked = rows == NewRows::Inserted && key.is_some_and(|key| key.is_enforced);
             run.iter().filter(|_| is_checked).try_for_each(|run| table.check_unique(run))?;
             let step = Draft {
+                touches: table.touches(write.add_files.iter().map(|file| &**file))?,
                 files: write.add_files,
                 sketches: write.sketches,
                 claims: run.iter().filter(|_| is_checked || rows == NewRows::Matched).cloned().collect(),
@@ -170,7 +189,16 @@ impl Transaction {
 
     /// Takes `rows` out of the table, and leaves no tombstones.
     pub fn remove_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<()> {
-        self.step(operation, table, Draft { deleted: rows.by_id(), ..Draft::default() }).map(drop)
+        self.step(
+            operation,
+            table,
+            Draft {
+                deleted: rows.by_id(),
+                touches: table.touches(rows.files().map(|(entry, _)| &*entry.file))?,
+                ..Draft::default()
+            },
+        )
+        .map(drop)
     }
 
     /// Deletes `rows`, and returns their number. With a sequence column, each leaves a tombstone.
@@ -206,7 +234,7 @@ impl Transaction {
 
     /// Deletes all rows and tombstones, and returns the number of rows.
     pub fn truncate(&mut self, table: &Table) -> Result<u64> {
-        let entries = [table.view().files(|_, _| true)?, table.view().tombstone_files()?].concat();
+        let entries = table.all_files()?;
         let runs = table.view().runs()?.iter().map(|run| (vec![run.id], None)).collect();
         let step = Draft { deleted: table.rows_of(&entries)?.by_id(), runs, ..Draft::default() };
         self.step("TRUNCATE", table, step).and(table.totals()).map(|totals| totals.rows)
@@ -215,17 +243,5 @@ impl Transaction {
     /// Notes that it inserts rows because a join, other than by key, found none like them.
     pub fn mark_merge(&mut self, table: &Table) -> Result<()> {
         self.step("", table, Draft { marks: [Mark::Merge].into(), ..Draft::default() }).map(drop)
-    }
-
-    /// Moves the rows of `entries` to new files. The transaction must do nothing else to the table.
-    pub fn rewrite(&mut self, operation: &str, table: &Table, entries: Vec<Arc<FileEntry>>) -> Result<()> {
-        let deleted = table.rows_of(&entries)?.by_id();
-        let (tombstones, rows): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| entry.file.is_tombstones());
-        self.step(operation, table, Draft { marks: [Mark::Rewrite].into(), deleted, ..Draft::default() })?;
-        for entries in [rows, tombstones].iter().filter(|entries| !entries.is_empty()) {
-            self.add_rows(operation, table.rewrite(entries)?, NewRows::Kept)?;
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Random histories of every change, against a model at every version.
 
-mod model;
+pub mod model;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use crate::fixture::{Fixture, lines};
 use model::{KEYS, Model};
 
 /// Each row as text, with its id.
-fn rows_with_ids(table: &Table) -> BTreeMap<i64, (String, String)> {
+pub fn rows_with_ids(table: &Table) -> BTreeMap<i64, (String, String)> {
     let rows = lines(table.scan().with_row_ids().read().unwrap()).unwrap();
     let split = |line: &String| {
         let (row, id) = line.rsplit_once(' ').unwrap();
@@ -28,7 +28,7 @@ fn rows_with_ids(table: &Table) -> BTreeMap<i64, (String, String)> {
 }
 
 #[track_caller]
-fn check(table: &Table, model: &Model, context: &str) {
+pub fn check(table: &Table, model: &Model, context: &str) {
     let rows: Vec<String> = rows_with_ids(table).into_values().map(|(row, _)| row).collect();
     assert_eq!(rows, model.lines(|_, _| true), "{context}");
     assert_eq!(table.totals().unwrap().rows, rows.len() as u64, "{context}");
@@ -41,7 +41,7 @@ fn check(table: &Table, model: &Model, context: &str) {
     assert_eq!(sorted(col("p").eq(1)), model.lines(|_, row| row.partition == 1), "pruned; {context}");
 }
 
-fn create(seed: u64) -> (Fixture, Model) {
+pub fn create(seed: u64) -> (Fixture, Model) {
     let mut fixture = Fixture::with(Lake::options().threads(1 + seed as usize % 2));
     let model = Model::new(seed % 3 == 2);
     let sequence = if model.has_sequence { ", 'sequence_column' = 'seq'" } else { "" };
@@ -64,7 +64,7 @@ fn rewrite(lake: &Lake, rng: &mut Rng) -> lakebed_table::Transaction {
     transaction
 }
 
-fn seeds(default: std::ops::Range<u64>) -> std::ops::Range<u64> {
+pub fn seeds(default: std::ops::Range<u64>) -> std::ops::Range<u64> {
     let given = std::env::var("LAKEBED_SEEDS").ok();
     given
         .and_then(|given| given.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?)))

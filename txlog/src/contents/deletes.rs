@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Flip, Layer};
 use crate::Version;
-use crate::segment::Shelf;
+use crate::segment::{Segment, Shelf};
 
 type ByFile = BTreeMap<FileId, Arc<Positions>>;
 
@@ -82,14 +82,39 @@ impl Deletes {
         Ok(bases)
     }
 
-    pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
-        let Some(version) = self.flips.recent.last().map(|flip| flip.version) else { return Ok(()) };
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.layers.paths().chain(self.flips.paths())
+    }
+
+    /// Forgets the files that are `gone`, and how to go back before `oldest`.
+    pub fn trim(&mut self, store: &dyn Store, oldest: Version, gone: &BTreeSet<FileId>) -> Result<()> {
+        self.close_layer();
+        lock(&self.bases).retain(|file, _| !gone.contains(file));
+        self.layers.retain(
+            store,
+            |segment| segment.may_have_any(gone),
+            |layer| !gone.contains(&layer.0.file),
+        )?;
+        let may_lose =
+            |segment: &Segment<Flip>| segment.first_version <= oldest || segment.may_have_any(gone);
+        self.flips
+            .retain(store, may_lose, |flip| flip.version > oldest && !gone.contains(&flip.file))
+            .map(drop)
+    }
+
+    /// Turns the recent flips into layers, which count once they are stored.
+    fn close_layer(&mut self) {
+        let version = self.flips.recent.last().map(|flip| flip.version).unwrap_or_default();
         let mut bases = lock(&self.bases).clone();
         for (file, changes) in std::mem::take(&mut self.changes) {
             self.layers.push(Layer(Flip { file, version, positions: encode_positions(&changes).into() }));
             bases.remove(&file);
         }
         self.bases = Arc::new(Mutex::new(bases));
+    }
+
+    pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
+        self.close_layer();
         self.layers.store_recent(store)?;
         self.flips.store_recent(store)
     }

@@ -17,6 +17,8 @@ pub struct FileEntry {
     pub file: Arc<DataFile>,
     /// The address of its first row. The others follow.
     pub first_row_id: RowId,
+    /// The version that last changed the rows for which it stores none.
+    pub changed: Version,
     /// The first version that has it.
     pub added: Version,
     /// The first version that no longer has it.
@@ -104,7 +106,7 @@ pub(crate) struct RunEntry {
     pub removed: Option<Version>,
 }
 
-/// Positions of a file that one version deleted.
+/// Positions of a file that one version deleted or brought back.
 #[derive(Clone, Debug)]
 pub(crate) struct Flip {
     pub file: FileId,

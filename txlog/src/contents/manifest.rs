@@ -11,10 +11,12 @@ use super::deletes::Deletes;
 use super::{FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
 use crate::record::Transaction;
 use crate::segment::Shelf;
-use crate::{Mark, ObjectId, RowId, Version, Write};
+use crate::{Horizon, Mark, ObjectId, RowId, Touch, Version, Write};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
+    /// The version that created the table, and its time.
+    pub created: Option<(Version, i64)>,
     pub next_row_id: RowId,
     pub totals: Totals,
     pub inlined: Inlined,
@@ -24,15 +26,27 @@ pub(super) struct Manifest {
     pub deletes: Deletes,
     pub runs: Vec<Arc<RunEntry>>,
     pub dead_runs: Shelf<RunEntry>,
+    /// The versions before this one have no runs.
+    pub runs_since: Version,
+    pub last_restore: Version,
+    pub touches: Shelf<Touch>,
     pub history: Shelf<HistoryEntry>,
     /// Files that are still among the live entries, and the versions that removed them.
     #[serde(skip)]
-    pub removals: BTreeMap<FileId, Version>,
+    pub removals: BTreeSet<(FileId, Version)>,
 }
 
 impl Manifest {
+    /// The version that removed `entry`. A file that came back has one entry for each stay.
+    pub fn removal(&self, entry: &FileEntry) -> Option<Version> {
+        let mut later =
+            self.removals.range((entry.file.id, entry.added)..=(entry.file.id, Version(u64::MAX)));
+        entry.removed.or_else(|| later.next().map(|(_, version)| *version))
+    }
+
     pub fn apply(&mut self, id: ObjectId, transaction: &Transaction) {
         let Transaction { version, time_micros, .. } = *transaction;
+        self.created.get_or_insert((version, time_micros));
         // The steps of a transaction that is being prepared share its version.
         let so_far = self.history.recent.pop_if(|entry| entry.version == version);
         let mut entry = so_far.map(Arc::unwrap_or_clone).unwrap_or_else(|| HistoryEntry {
@@ -48,31 +62,52 @@ impl Manifest {
         for write in transaction.writes().filter(|write| write.table == id) {
             let (added, removed) = (self.add_files(write, version), self.remove_rows(write, version));
             self.replace_runs(write, version);
+            write.touches.iter().for_each(|touch| {
+                self.touches
+                    .push(Touch { time_micros: touch.time_micros.or(Some(time_micros)), ..touch.clone() })
+            });
             self.totals = self.totals.changed(added, removed);
             entry.added = entry.added.changed(added, Totals::default());
             entry.removed = entry.removed.changed(removed, Totals::default());
             entry.marks.extend(&write.marks);
+            if write.marks.contains(&Mark::Restore) {
+                self.last_restore = version;
+            }
         }
         self.history.push(HistoryEntry { total: self.totals, ..entry });
     }
 
     fn add_files(&mut self, write: &Write, version: Version) -> Totals {
         let (mut added, inlined_before) = (Totals::default(), self.inlined.files);
-        for file in &write.add_files {
+        self.next_row_id =
+            write.source.map_or(self.next_row_id, |source| self.next_row_id.max(source.next_row_id));
+        let revived = write
+            .revive_files
+            .iter()
+            .map(|revived| (&revived.file, revived.first_row_id, revived.changed, revived.rows));
+        let new = write.add_files.iter().map(|file| {
+            let next = RowId(self.next_row_id.0.saturating_add(file.rows));
+            (file, std::mem::replace(&mut self.next_row_id, next), version, file.rows)
+        });
+        for (file, first_row_id, changed, rows) in revived.chain(new) {
             self.live.push(FileEntry {
                 file: file.clone(),
-                first_row_id: self.next_row_id,
+                first_row_id,
+                changed,
                 added: version,
                 removed: None,
             });
-            self.next_row_id.0 = self.next_row_id.0.saturating_add(file.rows);
             if !file.is_tombstones() {
-                added.add(file.rows, file.size_bytes);
+                added.add(rows, file.size_bytes);
             }
             if file.location.is_inlined() {
                 self.inlined.files += 1;
                 self.inlined.bytes = self.inlined.bytes.saturating_add(file.size_bytes);
             }
+        }
+        for rows in &write.undelete_rows {
+            self.deletes.flip(rows.file, version, &rows.positions);
+            added.rows += if rows.is_tombstones { 0 } else { rows.positions.len() };
         }
         self.inlined.writes += u64::from(self.inlined.files > inlined_before);
         for (field, sketch) in &write.sketches {
@@ -88,7 +123,7 @@ impl Manifest {
             removed.rows += if deletion.is_tombstones { 0 } else { deletion.positions.len() };
         }
         for file in &write.remove_files {
-            self.removals.insert(file.id, version);
+            self.removals.insert((file.id, version));
             if !file.is_tombstones {
                 removed.add(file.rows, file.size_bytes);
             }
@@ -108,6 +143,9 @@ impl Manifest {
         for entry in self.runs.extract_if(.., |entry| write.remove_runs.contains(&entry.run.id)) {
             self.dead_runs.push(RunEntry { removed: Some(version), ..(*entry).clone() });
         }
+        if write.forgets_runs {
+            (self.dead_runs, self.runs_since) = (Shelf::default(), version);
+        }
         self.runs.extend(
             write
                 .add_runs
@@ -116,21 +154,61 @@ impl Manifest {
         );
     }
 
-    /// Moves everything that is only in memory into a pack and segments.
-    pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
-        self.pack_attached(store)?;
+    /// Moves everything that is only in memory into a pack and segments, after dropping what no
+    /// version within `horizon` needs. Returns whether it dropped anything.
+    pub fn store_recent(&mut self, store: &dyn Store, horizon: Option<&Horizon>) -> Result<bool> {
         self.bury_removed(store)?;
+        let is_trimmed = horizon.map_or(Ok(false), |horizon| self.trim(store, horizon))?;
+        self.pack_attached(store)?;
         self.live.store_recent(store)?;
         self.dead.store_recent(store)?;
         self.deletes.store_recent(store)?;
         self.dead_runs.store_recent(store)?;
-        self.history.store_recent(store)
+        self.touches.store_recent(store)?;
+        self.history.store_recent(store).map(|()| is_trimmed)
+    }
+
+    fn trim(&mut self, store: &dyn Store, horizon: &Horizon) -> Result<bool> {
+        let first = horizon.version;
+        let files = self.dead.retain(
+            store,
+            |segment| segment.first_version < first,
+            |entry| horizon.keeps(entry.added, entry.removed),
+        )?;
+        let runs = self.dead_runs.retain(
+            store,
+            |segment| segment.first_version < first,
+            |entry| horizon.keeps(entry.added, entry.removed),
+        )?;
+        let versions = self.history.retain(
+            store,
+            |segment| segment.first_version < first,
+            |entry| horizon.retains(entry.version),
+        )?;
+        if files.is_empty() && runs.is_empty() && versions.is_empty() {
+            return Ok(false);
+        }
+        let (mut gone, mut partitions): (BTreeSet<FileId>, _) =
+            (files.iter().map(|entry| entry.file.id).collect(), BTreeSet::new());
+        for entry in self.live.read(store, |_| true)?.chain(self.dead.read(store, |_| true)?) {
+            gone.remove(&entry.file.id);
+            partitions.insert((entry.file.spec, &entry.file.partition[..]));
+        }
+        // A touch has no bucket, so it is the start of its files' values.
+        let has_files = |touch: &Touch| {
+            let mut later = partitions.range((touch.spec, &touch.partition[..])..);
+            later
+                .next()
+                .is_some_and(|(spec, values)| *spec == touch.spec && values.starts_with(&touch.partition))
+        };
+        self.touches.retain(store, |_| true, has_files)?;
+        self.deletes.trim(store, horizon.oldest(), &gone).map(|()| true)
     }
 
     /// Moves the entries of removed files from the live segments to the dead.
     fn bury_removed(&mut self, store: &dyn Store) -> Result<()> {
-        let removals = std::mem::take(&mut self.removals);
-        let (ids, mut entries) = (removals.keys().copied().collect(), std::mem::take(&mut self.live.recent));
+        let (ids, mut entries) =
+            (self.removals.iter().map(|(id, _)| *id).collect(), std::mem::take(&mut self.live.recent));
         for segment in std::mem::take(&mut self.live.segments) {
             if segment.find(store, &ids)?.is_empty() {
                 self.live.segments.push(segment);
@@ -139,11 +217,12 @@ impl Manifest {
             }
         }
         for entry in entries {
-            match removals.get(&entry.file.id) {
-                Some(&version) => self.dead.push(FileEntry { removed: Some(version), ..(*entry).clone() }),
+            match self.removal(&entry) {
+                Some(version) => self.dead.push(FileEntry { removed: Some(version), ..(*entry).clone() }),
                 None => self.live.recent.push(entry),
             }
         }
+        self.removals.clear();
         Ok(())
     }
 }

@@ -6,19 +6,20 @@ mod manifest;
 mod pack;
 mod view;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use lakebed_format::Result;
 use lakebed_format::store::Store;
+use lakebed_format::{Location, Result};
 
 pub use entries::{FileEntry, HistoryEntry, Inlined, Totals};
 pub(crate) use entries::{Flip, Layer, RunEntry};
 pub use view::TableView;
 
-use crate::ObjectId;
 use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
 use crate::record::Transaction;
+use crate::{Horizon, ObjectId};
 use manifest::Manifest;
 
 /// A table's last manifest, and the transactions that have touched the table since.
@@ -61,13 +62,41 @@ impl Contents {
         Ok(self.loaded.get_or_init(|| manifest))
     }
 
-    /// The same contents with a manifest that has all changes, and its path.
-    pub fn stored(self: &Arc<Self>, store: &dyn Store) -> Result<(Arc<Self>, String)> {
-        if let (Some(path), []) = (&self.path, &self.changes[..]) {
-            return Ok((self.clone(), path.clone()));
+    /// Adds the paths of its manifest, segments and packs.
+    pub fn add_parts(&self, store: &dyn Store, parts: &mut BTreeSet<String>) -> Result<()> {
+        let manifest = self.load(store)?;
+        let Manifest { live, dead, deletes, dead_runs, touches, history, .. } = manifest;
+        parts
+            .extend(self.path.iter().cloned().chain(live.paths()).chain(dead.paths()).chain(deletes.paths()));
+        parts.extend(dead_runs.paths().chain(touches.paths()).chain(history.paths()));
+        let files =
+            live.read(store, |_| true)?.chain(dead.read(store, |_| true)?).map(|entry| &entry.file.location);
+        let runs = dead_runs.read(store, |_| true)?.chain(&manifest.runs).map(|entry| &entry.run.location);
+        parts.extend(
+            files
+                .chain(runs)
+                .filter(|location| location.is_inlined())
+                .filter_map(Location::path)
+                .map(str::to_owned),
+        );
+        Ok(())
+    }
+
+    /// The same contents with a manifest that has all changes and nothing behind `horizon`, and its path.
+    pub fn stored(
+        self: &Arc<Self>,
+        store: &dyn Store,
+        horizon: Option<&Horizon>,
+    ) -> Result<(Arc<Self>, String)> {
+        let unchanged =
+            self.path.clone().filter(|_| self.changes.is_empty()).map(|path| (self.clone(), path));
+        if let (Some(unchanged), None) = (&unchanged, horizon) {
+            return Ok(unchanged.clone());
         }
         let mut manifest = self.load(store)?.clone();
-        manifest.store_recent(store)?;
+        if let (false, Some(unchanged)) = (manifest.store_recent(store, horizon)?, unchanged) {
+            return Ok(unchanged);
+        }
         let path = write_part(store, "manifest", &frame::encode_json(Content::Manifest, &manifest)?)?;
         Ok((Arc::new(Self { loaded: manifest.into(), ..Self::new(self.id, Some(path.clone())) }), path))
     }

@@ -12,7 +12,12 @@ use crate::frame::{self, Content, HEADER_BYTES};
 impl Manifest {
     pub(super) fn pack_attached(&mut self, store: &dyn Store) -> Result<()> {
         let is_attached = |location: &Location| matches!(location, Location::Attached(_));
-        let files = self.live.recent.iter_mut().filter(|entry| is_attached(&entry.file.location));
+        let files = self
+            .live
+            .recent
+            .iter_mut()
+            .chain(&mut self.dead.recent)
+            .filter(|entry| is_attached(&entry.file.location));
         let runs = self
             .runs
             .iter_mut()

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use lakebed_format::key::KeyRun;
 use lakebed_format::store::Store;
-use lakebed_format::{ColumnStats, DeletionVector, FieldId, FileId, Result, SpecId};
+use lakebed_format::{ColumnStats, DeletionVector, FieldId, FileId, PartitionValues, Result, Sketch, SpecId};
 
 use super::manifest::Manifest;
 use super::{Contents, FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
 use crate::segment::Segment;
-use crate::{RowId, Version};
+use crate::{Horizon, RowId, Version};
 
 /// A table as of one version.
 #[derive(Clone)]
@@ -26,8 +26,7 @@ impl TableView {
     }
 
     fn shows(&self, manifest: &Manifest, entry: &FileEntry) -> bool {
-        let removed = entry.removed.or_else(|| manifest.removals.get(&entry.file.id).copied());
-        entry.added <= self.version && removed.is_none_or(|removed| removed > self.version)
+        entry.added <= self.version && manifest.removal(entry).is_none_or(|removed| removed > self.version)
     }
 
     /// The files, of tombstones too, that `is_wanted` picks from the segments that `may_hold` picks.
@@ -101,6 +100,71 @@ impl TableView {
             .filter(|entry| self.shows(manifest, entry))
             .map(|entry| (entry.file.id, entry.clone()))
             .collect())
+    }
+
+    /// The versions after `version` that removed one of `ids`.
+    pub fn removals_after(&self, version: Version, ids: &BTreeSet<FileId>) -> Result<BTreeSet<Version>> {
+        let (manifest, entries) =
+            (self.manifest()?, self.entries_by_id(ids, |segment| segment.last_version > version)?);
+        Ok(entries
+            .into_iter()
+            .filter_map(|entry| manifest.removal(entry))
+            .filter(|removed| *removed > version)
+            .collect())
+    }
+
+    /// The files, of tombstones too, that any version within `horizon` has. One that came back is there twice.
+    pub fn files_within(&self, horizon: &Horizon) -> Result<Vec<Arc<FileEntry>>> {
+        let (manifest, store) = (self.manifest()?, &*self.store);
+        let entries = manifest.live.read(store, |_| true)?.chain(manifest.dead.read(store, |_| true)?);
+        Ok(entries.filter(|entry| horizon.keeps(entry.added, manifest.removal(entry))).cloned().collect())
+    }
+
+    /// The key runs that any version within `horizon` has.
+    pub fn runs_within(&self, horizon: &Horizon) -> Result<Vec<Arc<KeyRun>>> {
+        let manifest = self.manifest()?;
+        let entries = manifest.dead_runs.read(&*self.store, |_| true)?.chain(&manifest.runs);
+        Ok(entries
+            .filter(|entry| horizon.keeps(entry.added, entry.removed))
+            .map(|entry| entry.run.clone())
+            .collect())
+    }
+
+    /// When each partition of the table's newest state was last written, maintenance aside.
+    pub fn written(&self) -> Result<BTreeMap<(SpecId, PartitionValues), i64>> {
+        let mut written = BTreeMap::new();
+        for touch in self.manifest()?.touches.read(&*self.store, |_| true)? {
+            let micros = written.entry((touch.spec, touch.partition.clone())).or_insert(i64::MIN);
+            *micros = touch.time_micros.unwrap_or(i64::MAX).max(*micros);
+        }
+        Ok(written)
+    }
+
+    /// The last of its versions that `is_early` holds for, as it does for all before.
+    pub fn last_change(&self, is_early: impl Fn(&HistoryEntry) -> bool) -> Result<Option<Arc<HistoryEntry>>> {
+        self.manifest()?
+            .history
+            .last_where(&*self.store, |entry| entry.version <= self.version && is_early(entry))
+    }
+
+    /// The last version that restored the table, or 0.
+    pub fn last_restore(&self) -> Result<Version> {
+        Ok(self.manifest()?.last_restore)
+    }
+
+    /// The version that created the table, and its time.
+    pub fn created(&self) -> Result<(Version, i64)> {
+        Ok(self.manifest()?.created.unwrap_or_default())
+    }
+
+    /// False for a version from before its key index was rebuilt.
+    pub fn has_runs(&self) -> Result<bool> {
+        Ok(self.manifest()?.runs_since <= self.version)
+    }
+
+    /// The distinct values that its columns have ever had.
+    pub fn sketches(&self) -> Result<BTreeMap<FieldId, Sketch>> {
+        Ok(self.manifest()?.sketches.iter().map(|(field, sketch)| (*field, (**sketch).clone())).collect())
     }
 
     /// Whether any of `ids` is or was one of its files.

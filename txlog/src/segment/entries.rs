@@ -10,7 +10,7 @@ use super::Entry;
 use super::columns::{Builder, Column, each_row};
 use crate::contents::{Flip, Layer, RunEntry};
 use crate::snapshot::{Moment, ObjectEntry};
-use crate::{HistoryEntry, Totals, Version, frame};
+use crate::{HistoryEntry, Totals, Touch, Version, frame};
 
 impl Entry for HistoryEntry {
     const MAX_PER_SEGMENT: usize = 1 << 15;
@@ -76,13 +76,19 @@ impl Entry for Moment {
         Builder::new(entries)
             .number("version", |entry| entry.version.0)
             .number("time_micros", |entry| entry.time_micros as u64)
+            .number("id", |entry| entry.id)
             .finish()
     }
 
     fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
-        let [version, time_micros] = ["version", "time_micros"].map(|name| Column::of(columns, name));
+        let [version, time_micros, id] =
+            ["version", "time_micros", "id"].map(|name| Column::of(columns, name));
         each_row(columns, |row| {
-            Ok(Self { version: Version(version.number(row)?), time_micros: time_micros.number(row)? as i64 })
+            Ok(Self {
+                version: Version(version.number(row)?),
+                time_micros: time_micros.number(row)? as i64,
+                id: id.number(row)?,
+            })
         })
     }
 }
@@ -129,6 +135,30 @@ impl Entry for RunEntry {
     fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
         let entry = Column::of(columns, "entry");
         each_row(columns, |row| frame::from_json(entry.text::<String>(row)?.as_bytes()))
+    }
+}
+
+impl Entry for Touch {
+    const MAX_PER_SEGMENT: usize = 1 << 13;
+
+    fn versions(&self) -> (Version, Version) {
+        Default::default()
+    }
+
+    fn to_columns(entries: &[Arc<Self>]) -> Result<RecordBatch> {
+        Builder::new(entries).text("entry", |entry| frame::to_json(entry).ok()).finish()
+    }
+
+    fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
+        let entry = Column::of(columns, "entry");
+        each_row(columns, |row| frame::from_json(entry.text::<String>(row)?.as_bytes()))
+    }
+
+    /// Leaves the last for each partition.
+    fn arrange(entries: &mut Vec<Arc<Self>>) -> Result<()> {
+        entries.sort_by(|a, b| b.cmp(a));
+        entries.dedup_by(|a, b| (a.spec, &a.partition) == (b.spec, &b.partition));
+        Ok(())
     }
 }
 

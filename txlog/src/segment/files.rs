@@ -22,10 +22,8 @@ impl Entry for FileEntry {
         let mut columns = Builder::new(entries);
         columns
             .text("id", |entry| Some(entry.file.id.0))
-            .text("path", |entry| match &entry.file.location {
-                Location::File(path) | Location::Packed { path, .. } => Some(path),
-                Location::Attached(_) => None,
-            })
+            .text("path", |entry| entry.file.location.path())
+            .text("clustering", |entry| entry.file.clustering.as_ref())
             .number("offset", |entry| {
                 if let Location::Packed { offset, .. } = entry.file.location { Some(offset) } else { None }
             })
@@ -36,6 +34,7 @@ impl Entry for FileEntry {
             .number("tail_crc", |entry| u64::from(entry.file.checksums.tail_crc))
             .number("spec", |entry| u64::from(entry.file.spec.0))
             .number("first_row_id", |entry| entry.first_row_id.0)
+            .number("changed", |entry| entry.changed.0)
             .number("added", |entry| entry.added.0)
             .number("removed", |entry| entry.removed.map(|version| version.0));
         for position in 0..entries.first().map_or(0, |entry| entry.file.partition.len()) {
@@ -60,8 +59,9 @@ impl Entry for FileEntry {
             ["id", "path", "offset", "size_bytes", "rows", "spec"].map(|name| Column::of(columns, name));
         let [block_bytes, tail_offset, tail_crc] =
             ["block_bytes", "tail_offset", "tail_crc"].map(|name| Column::of(columns, name));
-        let [first_row_id, added, removed] =
-            ["first_row_id", "added", "removed"].map(|name| Column::of(columns, name));
+        let [clustering, first_row_id, changed, added, removed] =
+            ["clustering", "first_row_id", "changed", "added", "removed"]
+                .map(|name| Column::of(columns, name));
         let numbered = |prefix| {
             columns
                 .schema_ref()
@@ -107,10 +107,17 @@ impl Entry for FileEntry {
                 },
                 spec: SpecId(spec.number(row)? as u32),
                 partition: partition.iter().map(|column| column.optional_text(row)).collect::<Result<_>>()?,
+                clustering: clustering.optional_text(row)?,
                 stats,
             };
             let (added, removed) = (Version(added.number(row)?), removed.optional_number(row)?.map(Version));
-            Ok(Self { file: Arc::new(file), first_row_id: RowId(first_row_id.number(row)?), added, removed })
+            Ok(Self {
+                file: Arc::new(file),
+                first_row_id: RowId(first_row_id.number(row)?),
+                changed: Version(changed.number(row)?),
+                added,
+                removed,
+            })
         })
     }
 

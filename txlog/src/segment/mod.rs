@@ -229,6 +229,32 @@ impl<T: Entry> Shelf<T> {
         Ok(loaded.into_iter().flatten().chain(&self.recent))
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = String> {
+        self.segments.iter().map(|segment| segment.path.clone())
+    }
+
+    /// Drops the entries that `keeps` does not, from the segments that `may_lose` picks and from the
+    /// recent ones, and returns them.
+    pub fn retain(
+        &mut self,
+        store: &dyn Store,
+        may_lose: impl Fn(&Segment<T>) -> bool,
+        keeps: impl Fn(&T) -> bool,
+    ) -> Result<Vec<Arc<T>>> {
+        let mut dropped: Vec<_> = self.recent.extract_if(.., |entry| !keeps(entry)).collect();
+        for segment in std::mem::take(&mut self.segments) {
+            let entries = if may_lose(&segment) { segment.load(store)? } else { &[] };
+            let (kept, lost): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(|entry| keeps(entry));
+            if lost.is_empty() {
+                self.segments.push(segment);
+            } else if !kept.is_empty() {
+                self.segments.push(Arc::new(Segment::write(store, &kept)?));
+            }
+            dropped.extend(lost);
+        }
+        Ok(dropped)
+    }
+
     /// For entries in order: the last one that `is_early` holds for. It reads few segments.
     pub fn last_where(&self, store: &dyn Store, is_early: impl Fn(&T) -> bool) -> Result<Option<Arc<T>>> {
         let last =

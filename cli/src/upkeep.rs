@@ -1,0 +1,56 @@
+//! `lakebed run` and `lakebed check`.
+
+use std::time::{Duration, Instant};
+
+use lakebed_compaction::{check, maintain, rebuild_index};
+use lakebed_table::{Error, Lake, Result};
+
+use crate::say;
+
+const MIN_PAUSE: Duration = Duration::from_secs(2);
+/// Looking for work in a large lake takes a while, and may take this share of the time.
+const PAUSE_PER_LOOK: u32 = 20;
+const MAX_PAUSE: Duration = Duration::from_secs(600);
+
+/// It may be ended at any moment: each piece of work is a commit, or deletes what nothing names.
+pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
+    if is_once {
+        return maintain(lake).map(say);
+    }
+    let mut pause = MIN_PAUSE;
+    loop {
+        let start = Instant::now();
+        match maintain(lake) {
+            Ok(report) if report.is_empty() => {
+                pause = (start.elapsed() * PAUSE_PER_LOOK).clamp(MIN_PAUSE, MAX_PAUSE)
+            }
+            Ok(report) => say(report),
+            Err(error) => {
+                say(format_args!("error: {error}"));
+                pause = (2 * pause).min(MAX_PAUSE);
+            }
+        }
+        lake.store().environment().sleep(pause);
+    }
+}
+
+pub fn verify(lake: &Lake, rebuilds_indexes: bool) -> Result<()> {
+    let snapshot = lake.snapshot()?;
+    for name in snapshot.table_names().iter().filter(|_| rebuilds_indexes) {
+        let table = snapshot.table(name)?;
+        if table.primary_key().is_some() {
+            rebuild_index(&table).map_err(|error| error.within(format!("table {name}")))?;
+            say(format_args!("the index of table {name} was rebuilt"));
+        }
+    }
+    let problems = check(lake)?;
+    problems.iter().for_each(say);
+    match problems.len() {
+        0 => lake
+            .snapshot()
+            .map(|snapshot| say(format_args!("ok: the lake is sound at version {}", snapshot.version()))),
+        count => Err(Error::corrupt(format!(
+            "the lake has {count} problems; --rebuild-index mends those of a key index"
+        ))),
+    }
+}

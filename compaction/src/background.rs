@@ -1,0 +1,112 @@
+//! A thread that compacts what one writer writes, and now and then vacuums. It never expires rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use lakebed_format::{Cancellation, Resources, Result};
+use lakebed_table::internal::Partitions;
+use lakebed_table::{Lake, Table};
+use lakebed_txlog::{FileEntry, ObjectId, Touch};
+
+use crate::Vacuum;
+use crate::optimize::compact;
+use crate::select::Aim;
+
+/// Commits that follow each other are looked at together.
+const PAUSE: Duration = Duration::from_millis(50);
+/// Of a table with more files, only the written partitions are looked at.
+const MAX_LISTED_FILES: u64 = 4096;
+/// A VACUUM reads the entries of all files, so it waits for this many commits and one for every
+/// sixteen files, or else for a day.
+const VACUUM_VERSIONS: u64 = 256;
+const VACUUM_MICROS: i64 = 86_400_000_000;
+
+type Written = (Lake, Vec<(ObjectId, Touch)>);
+
+/// Its thread starts with the first write. Dropping it waits for what is due.
+#[derive(Default)]
+pub struct Background(Option<(Sender<Written>, Sender<()>, JoinHandle<()>)>);
+
+impl Background {
+    /// Notes that these partitions were written, and that `lake` has the resources to use.
+    pub fn note(&mut self, lake: &Lake, written: Vec<(ObjectId, Touch)>) {
+        if self.0.is_none() && !written.is_empty() {
+            let ((notes, noted), (stop, stopped)) = (channel(), channel());
+            let thread = std::thread::Builder::new()
+                .name("lakebed-upkeep".to_owned())
+                .spawn(move || work(&noted, &stopped));
+            self.0 = thread.ok().map(|thread| (notes, stop, thread));
+        }
+        if let Some((notes, ..)) = self.0.as_ref().filter(|_| !written.is_empty()) {
+            // Cancelling a statement is not meant for this.
+            let resources = Resources { cancellation: Cancellation::default(), ..lake.resources().clone() };
+            let _ = notes.send((lake.with_resources(resources), written));
+        }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some((notes, stop, thread)) = self.0.take() {
+            drop((notes, stop));
+            let _ = thread.join();
+        }
+    }
+}
+
+fn work(noted: &Receiver<Written>, stopped: &Receiver<()>) {
+    while let Ok(first) = noted.recv() {
+        let _: Result<(), RecvTimeoutError> = stopped.recv_timeout(PAUSE);
+        let (mut lake, mut tables) = (first.0.clone(), BTreeMap::<ObjectId, BTreeSet<Touch>>::new());
+        for (newest, written) in [first].into_iter().chain(noted.try_iter()) {
+            for (table, touch) in written {
+                tables.entry(table).or_default().insert(touch);
+            }
+            lake = newest;
+        }
+        if let Err(error) = tend(&lake, &tables) {
+            tracing::warn!(%error, "upkeep failed; a later write will try again");
+        }
+    }
+}
+
+fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>) -> Result<()> {
+    let (snapshot, mut files) = (lake.snapshot()?, None);
+    for (id, touches) in tables {
+        if let Some(table) = snapshot.table_with_id(*id)?.filter(|table| table.settings().auto_compaction) {
+            compact(&table, "COMPACT", Aim::Due, &[], |table| files_of(table, touches))?;
+            *files.get_or_insert(0) += table.totals()?.files;
+        }
+    }
+    let (log, Some(files)) = (snapshot.log(), files) else { return Ok(()) };
+    let (version, micros) = log
+        .last_vacuum()
+        .map_or_else(|| log.at(Default::default()).map(|first| (first.version(), first.time_micros())), Ok)?;
+    if log.version().0 - version.0 >= VACUUM_VERSIONS + files / 16
+        || lake.now_micros() - micros >= VACUUM_MICROS
+    {
+        Vacuum::lake(lake).if_due().run()?;
+    }
+    Ok(())
+}
+
+fn files_of(table: &Table, touches: &BTreeSet<Touch>) -> Result<Vec<Arc<FileEntry>>> {
+    if table.totals()?.files <= MAX_LISTED_FILES {
+        return table.all_files();
+    }
+    let spec = table.definition().current_spec()?;
+    let values =
+        touches.iter().filter(|touch| touch.spec == spec.id).map(|touch| touch.partition.clone()).collect();
+    let mut files = [
+        Partitions { fields: spec.fields.clone(), values }.files(table)?,
+        table.view().tombstone_files()?,
+        table.view().inlined_files()?,
+    ]
+    .concat();
+    files.sort_by_key(|entry| entry.first_row_id);
+    files.dedup_by_key(|entry| entry.first_row_id);
+    Ok(files)
+}

@@ -1,0 +1,46 @@
+//! Deletes what `data_lifecycle` and `ttl.column` say has had its time, in an ordinary commit.
+
+use arrow::array::{Scalar, TimestampMicrosecondArray};
+use lakebed_format::{Result, col};
+use lakebed_table::Table;
+
+use crate::{Report, begin, persevere};
+
+pub(crate) fn expire(table: &Table) -> Result<Report> {
+    if table.settings().lifecycle_micros.is_none() && table.settings().ttl.is_none() {
+        return Ok(Report::default());
+    }
+    persevere(|_| {
+        let (mut transaction, table) = begin(table)?;
+        let (now_micros, mut rows_expired) = (table.lake().now_micros(), 0);
+        transaction.mark_expiry(&table)?;
+        if let Some(since_micros) = table.settings().lifecycle_micros.map(|micros| now_micros - micros) {
+            let (written, mut idle) = (table.view().written()?, Vec::new());
+            let may_be_idle = written.values().any(|micros| *micros <= since_micros);
+            for entry in table.view().files(|_, _| may_be_idle)? {
+                let partition = table.partition_of(&entry.file)?;
+                idle.extend(
+                    written
+                        .get(&(partition.spec, partition.partition))
+                        .is_some_and(|micros| *micros <= since_micros)
+                        .then_some(entry),
+                );
+            }
+            rows_expired += transaction.remove_idle(&table, &idle, since_micros)?;
+        }
+        if let Some((column, micros)) = &table.settings().ttl {
+            // A date or a time without a zone is taken to be in UTC.
+            let cutoff = TimestampMicrosecondArray::from(vec![now_micros - micros]);
+            let has_zone =
+                matches!(column.data_type.to_arrow(), arrow::datatypes::DataType::Timestamp(_, Some(_)));
+            rows_expired += transaction.delete(
+                table.name(),
+                col(&column.name).lt_eq(Scalar::new(cutoff.with_timezone_opt(has_zone.then_some("UTC")))),
+            )?;
+        }
+        if rows_expired > 0 {
+            transaction.commit()?;
+        }
+        Ok(Report { rows_expired, ..Report::default() })
+    })
+}

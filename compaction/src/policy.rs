@@ -1,0 +1,40 @@
+//! What is due: expiry, then compaction, then a VACUUM.
+
+use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::{Lake, Table};
+
+use crate::optimize::compact;
+use crate::select::Aim;
+use crate::{Report, Vacuum, expiry};
+
+/// Does whatever is due in all tables of `lake`: expiry, compaction and vacuum. A table that fails
+/// holds up no other, and its error is returned at the end.
+///
+/// Compaction is due where it pays: a row's file at least doubles each time that it is merged, and
+/// is otherwise rewritten only once a sixth of it is deleted.
+pub fn maintain(lake: &Lake) -> Result<Report> {
+    let (snapshot, mut report, mut failure) = (lake.snapshot()?, Report::default(), None::<Error>);
+    for name in snapshot.table_names() {
+        match snapshot.table(&name).and_then(|table| tend(&table)) {
+            Ok(done) => report += done,
+            // It was dropped meanwhile.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => failure = failure.or(Some(error.within(format!("table {name}")))),
+        }
+    }
+    report += Vacuum::lake(lake).if_due().run()?;
+    failure.map_or(Ok(report), Err)
+}
+
+/// [`maintain`] for one table.
+pub fn maintain_table(table: &Table) -> Result<Report> {
+    let mut report = tend(table)?;
+    report += Vacuum::table(table).if_due().run()?;
+    Ok(report)
+}
+
+fn tend(table: &Table) -> Result<Report> {
+    let mut report = expiry::expire(table)?;
+    report += compact(table, "COMPACT", Aim::Due, &[], Table::all_files)?;
+    Ok(report)
+}

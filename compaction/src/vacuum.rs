@@ -1,0 +1,263 @@
+//! Gives up the history that no table retains, and deletes the files that nothing names.
+//!
+//! It commits its horizons and fences first. What it then deletes follows from the lake at that
+//! version, and no later commit can name any of it, however long either has stalled.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lakebed_format::{Id, Result};
+use lakebed_table::internal::{
+    DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings,
+};
+use lakebed_table::{Lake, Table};
+use lakebed_txlog::{Action, Horizon, ObjectId, Proposal, Snapshot, Version};
+
+use crate::{Report, persevere};
+
+/// Each VACUUM replaces a few parts itself, which alone are no reason for the next.
+const MIN_PARTS: usize = 8;
+/// Unasked, the log alone is trimmed when it has this many records.
+const DUE_RECORDS: usize = 64;
+
+/// Deletes what no retained version, tag or clone needs: data files, key runs, checkpoints, log
+/// records, and files that a write left behind. It touches nothing that Lakebed did not write.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Vacuum {
+    lake: Lake,
+    table: Option<ObjectId>,
+    min_records: usize,
+}
+
+/// A file that a VACUUM would delete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Garbage {
+    /// Its path within the lake.
+    pub path: String,
+    /// `expired`, `orphan`, `checkpoint` or `log`.
+    pub reason: &'static str,
+}
+
+/// What is known before the commit.
+struct Plan {
+    read: Version,
+    action: lakebed_txlog::Vacuum,
+    /// The files that entries had, whether or not they are retained.
+    named: BTreeSet<String>,
+    /// The other files of the tables that are behind their fences, and drafts.
+    orphans: BTreeSet<String>,
+    parts: Vec<(Id, String)>,
+    /// Whether a table gives up a version.
+    moves_horizon: bool,
+}
+
+fn folders(table: impl std::fmt::Display) -> [String; 2] {
+    ["data", "keys"].map(|kind| format!("tables/{table}/{kind}"))
+}
+
+/// The files of their own that the tables of `snapshot` have within their horizons.
+pub(crate) fn paths_within(
+    snapshot: &Snapshot,
+    horizon: impl Fn(ObjectId) -> Horizon,
+) -> Result<BTreeSet<String>> {
+    let mut paths = BTreeSet::new();
+    for table in snapshot.all_tables() {
+        let (view, horizon) = (snapshot.table(table.id)?, horizon(table.id));
+        paths.extend(
+            view.files_within(&horizon)?
+                .iter()
+                .filter_map(|entry| entry.file.location.own_path())
+                .map(str::to_owned),
+        );
+        paths.extend(
+            view.runs_within(&horizon)?.iter().filter_map(|run| run.location.own_path()).map(str::to_owned),
+        );
+    }
+    Ok(paths)
+}
+
+impl Vacuum {
+    /// For all tables of `lake`, dropped ones too.
+    pub fn lake(lake: &Lake) -> Self {
+        Self { lake: lake.clone(), table: None, min_records: 1 }
+    }
+
+    /// For one table, and the log that it shares with the others.
+    pub fn table(table: &Table) -> Self {
+        Self { table: Some(table.object().id), ..Self::lake(table.lake()) }
+    }
+
+    pub(crate) fn if_due(self) -> Self {
+        Self { min_records: DUE_RECORDS, ..self }
+    }
+
+    /// What [`run`](Self::run) would delete. It changes nothing.
+    pub fn dry_run(&self) -> Result<Vec<Garbage>> {
+        persevere(|_| {
+            let snapshot = self.lake.log().latest()?;
+            self.forecast(&self.plan(&snapshot)?, &snapshot)
+        })
+    }
+
+    /// Commits, and then deletes. With nothing to give up it does neither.
+    pub fn run(&self) -> Result<Report> {
+        let log = self.lake.log();
+        let committed = persevere(|_| {
+            let snapshot = log.latest()?;
+            let plan = self.plan(&snapshot)?;
+            let garbage = self.forecast(&plan, &snapshot)?;
+            let count = |reason| garbage.iter().filter(|file| file.reason == reason).count();
+            let is_worthwhile = count("expired") + count("orphan") + plan.action.purged.len() > 0
+                || count("checkpoint") > MIN_PARTS
+                || count("log") >= self.min_records
+                || (plan.moves_horizon && self.min_records == 1);
+            let proposal = Proposal::new(plan.read, "VACUUM", vec![Action::Vacuum(plan.action.clone())]);
+            self.lake.resources().cancellation.check()?;
+            is_worthwhile
+                .then(|| log.commit(proposal).map(|committed| (plan, committed.snapshot)))
+                .transpose()
+        })?;
+        let Some((plan, snapshot)) = committed else { return Ok(Report::default()) };
+        let mut garbage = self.files(&plan, &snapshot).or_else(overtaken)?;
+        if let Some(root) = log.raise_floor(snapshot.version())? {
+            garbage.extend(self.log_files(&plan, &root).or_else(overtaken)?);
+        }
+        garbage.iter().try_for_each(|file| self.lake.store().delete(&file.path))?;
+        for table in &plan.action.purged {
+            folders(table.0)
+                .into_iter()
+                .chain([format!("tables/{}", table.0)])
+                .for_each(|folder| self.lake.store().delete_folder(&folder));
+        }
+        Ok(Report { files_deleted: garbage.len() as u64, ..Report::default() })
+    }
+
+    fn forecast(&self, plan: &Plan, snapshot: &Snapshot) -> Result<Vec<Garbage>> {
+        let after = snapshot.preview("", vec![Action::Vacuum(plan.action.clone())])?;
+        Ok([self.files(plan, &after)?, self.log_files(plan, snapshot)?].concat())
+    }
+
+    /// The files of tables that `after`, which has the action, no longer needs.
+    fn files(&self, plan: &Plan, after: &Snapshot) -> Result<Vec<Garbage>> {
+        let kept = paths_within(after, |table| after.horizon(Some(table)))?;
+        let garbage = |paths: &BTreeSet<String>, reason| {
+            paths.difference(&kept).map(|path| Garbage { path: path.clone(), reason }).collect::<Vec<_>>()
+        };
+        Ok([garbage(&plan.named, "expired"), garbage(&plan.orphans, "orphan")].concat())
+    }
+
+    fn log_files(&self, plan: &Plan, root: &Snapshot) -> Result<Vec<Garbage>> {
+        let (log, since_micros) =
+            (self.lake.log(), self.lake.now_micros().max(root.time_micros()) - plan.action.grace_micros);
+        let parts = log
+            .unused_parts(&plan.parts, root, since_micros)?
+            .into_iter()
+            .map(|path| Garbage { path, reason: "checkpoint" });
+        Ok(log
+            .records_up_to(root.version())?
+            .into_iter()
+            .map(|path| Garbage { path, reason: "log" })
+            .chain(parts)
+            .collect())
+    }
+
+    fn plan(&self, snapshot: &Snapshot) -> Result<Plan> {
+        let now_micros = self.lake.now_micros();
+        let (action, moves_horizon) = self.action(snapshot, now_micros)?;
+        let (log, named) = (self.lake.log(), paths_within(snapshot, |_| Horizon::default())?);
+        let mut orphans: BTreeSet<String> = log.old_drafts(action.lake.fence_micros)?.into_iter().collect();
+        let known: BTreeMap<String, ObjectId> =
+            snapshot.all_tables().map(|table| (table.id.0.to_string(), table.id)).collect();
+        for name in self.lake.store().list("tables")? {
+            let horizon = match known.get(&name) {
+                Some(table) if action.purged.contains(table) => {
+                    &Horizon { fence_micros: i64::MAX, ..Horizon::default() }
+                }
+                Some(table) if action.tables.contains_key(table) => &action.tables[table],
+                // A table that was never committed, or whose purge was cut short.
+                None if self.table.is_none() && name.parse::<Id>().is_ok_and(|id| id.to_string() == name) => {
+                    &action.lake
+                }
+                _ => continue,
+            };
+            for folder in folders(&name) {
+                let files = log.own_files(&folder, &["parquet", "keys"])?.into_iter();
+                orphans.extend(
+                    files
+                        .filter(|(id, path)| horizon.is_behind(*id) && !named.contains(path))
+                        .map(|(_, path)| path),
+                );
+            }
+        }
+        Ok(Plan { read: snapshot.version(), action, named, orphans, parts: log.list_parts()?, moves_horizon })
+    }
+
+    fn action(&self, snapshot: &Snapshot, now_micros: i64) -> Result<(lakebed_txlog::Vacuum, bool)> {
+        let old = snapshot.horizon(None);
+        // The last version at or before a time, as far as that is still known.
+        let version_at = |micros: i64| {
+            snapshot.version_at(micros).or_else(overtaken).map(|version| version.unwrap_or(old.version))
+        };
+        let dropped: BTreeMap<_, _> =
+            snapshot.dropped().map(|dropped| (dropped.object.id, dropped)).collect();
+        let (mut tables, mut purged, mut pins, mut moves_horizon) =
+            (BTreeMap::new(), BTreeSet::new(), BTreeSet::new(), false);
+        let (mut oldest, mut grace_micros, mut orphan_micros) =
+            (None::<Version>, None, DEFAULT_ORPHAN_MICROS);
+        for table in snapshot.all_tables() {
+            let (settings, mut horizon) = (Settings::of_object(table)?, snapshot.horizon(Some(table.id)));
+            // A clock that is behind the log must not keep what a retention of 0 gives up.
+            let cutoff_micros = match settings.retention_micros.max(settings.grace_micros) {
+                0 => i64::MAX,
+                micros => now_micros - micros,
+            };
+            (grace_micros, orphan_micros) =
+                (grace_micros.max(Some(settings.grace_micros)), orphan_micros.max(settings.orphan_micros));
+            let (is_wanted, dropped) =
+                (self.table.is_none_or(|wanted| wanted == table.id), dropped.get(&table.id));
+            if is_wanted && dropped.is_some_and(|dropped| dropped.time_micros <= cutoff_micros) {
+                purged.insert(table.id);
+                continue;
+            }
+            let view = snapshot.table(table.id)?;
+            let mut needed = horizon.version.max(view.created()?.0);
+            if is_wanted {
+                let first = view
+                    .last_change(|entry| entry.time_micros <= cutoff_micros)?
+                    .map_or(horizon.version, |entry| entry.version);
+                let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
+                let new = Horizon {
+                    version: first.max(horizon.version),
+                    pins: tags.collect(),
+                    fence_micros: horizon.fence_micros.max(now_micros - settings.orphan_micros),
+                };
+                moves_horizon |= view.history()?.iter().any(|entry| !new.retains(entry.version));
+                (horizon, needed) = (new, needed.max(version_at(cutoff_micros)?));
+                tables.insert(table.id, horizon.clone());
+            }
+            oldest = Some(oldest.map_or(needed, |oldest| oldest.min(needed)));
+            let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
+            pins.extend(tags.chain(horizon.pins).chain([horizon.version]));
+        }
+        let oldest =
+            oldest.map_or_else(|| version_at(now_micros - DEFAULT_RETENTION_MICROS), Ok)?.max(old.version);
+        pins.retain(|pin| *pin < oldest && old.retains(*pin));
+        let lake =
+            Horizon { version: oldest, pins, fence_micros: old.fence_micros.max(now_micros - orphan_micros) };
+        Ok((
+            lakebed_txlog::Vacuum {
+                lake,
+                tables,
+                purged,
+                grace_micros: grace_micros.unwrap_or(DEFAULT_GRACE_MICROS),
+            },
+            moves_horizon,
+        ))
+    }
+}
+
+/// What another VACUUM has removed is nothing to this one.
+fn overtaken<T: Default>(error: lakebed_format::Error) -> Result<T> {
+    if error.kind() == lakebed_format::ErrorKind::Expired { Ok(T::default()) } else { Err(error) }
+}

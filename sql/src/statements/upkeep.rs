@@ -1,0 +1,73 @@
+//! OPTIMIZE, VACUUM and MAINTAIN, which commit by themselves; RESTORE and UNDROP.
+
+use datafusion_sql::sqlparser::ast::{Expr, TableVersion};
+use lakebed_compaction::{Optimize, Vacuum, maintain, maintain_table};
+use lakebed_format::{Error, Predicate, Result};
+use lakebed_table::{Lake, Transaction};
+
+use super::insert::writable_table;
+use crate::bind::Scope;
+use crate::lower::exact_predicate;
+use crate::session::Output;
+use crate::sources::Report;
+use crate::syntax::compose::{self, TARGET_HINT};
+use crate::syntax::{Path, Upkeep};
+
+pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
+    let report = match upkeep {
+        Upkeep::Optimize { table, filter, zorder } => {
+            let predicate =
+                filter.as_ref().map_or(Ok(Predicate::TRUE), |filter| partitions(scope, table, filter))?;
+            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&writable_table(scope, table)?)
+        }
+        Upkeep::Vacuum { table, is_dry } => {
+            let table = table.as_ref().map(|table| writable_table(scope, table)).transpose()?;
+            let vacuum = table.as_ref().map_or_else(|| Vacuum::lake(lake), Vacuum::table);
+            if *is_dry {
+                return Report::of(vacuum.dry_run()?)
+                    .text("path", |file| file.path.clone())
+                    .text("reason", |file| file.reason.to_owned())
+                    .number("bytes", |file| {
+                        lake.store().open(&file.path).ok().map(|source| source.size_bytes())
+                    })
+                    .finish()
+                    .map(super::rows);
+            }
+            vacuum.run()
+        }
+        Upkeep::Maintain(Some(table)) => maintain_table(&writable_table(scope, table)?),
+        Upkeep::Maintain(None) => maintain(lake),
+    }?;
+    Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })
+}
+
+fn partitions(scope: &Scope, table: &Path, filter: &Expr) -> Result<Predicate> {
+    let from = vec![compose::alone(compose::hinted_table(table, None, TARGET_HINT))];
+    let plan =
+        scope.optimize(scope.bind(&*compose::select(true, Vec::new(), from, Some(filter.clone()))?)?.0)?;
+    exact_predicate(&plan)
+        .ok_or_else(|| Error::invalid("the WHERE of OPTIMIZE must compare partition columns with constants"))
+}
+
+pub(super) fn restore(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    name: &Path,
+    version: &TableVersion,
+) -> Result<Output> {
+    let name = writable_table(scope, name)?.name();
+    let old = scope.table_as_of(&name, Some(version))?;
+    let table = transaction.restore_table(name, old.version())?;
+    Ok(Output::done(format!(
+        "table {} restored to version {}, with {} rows",
+        table.object().name,
+        old.version(),
+        table.totals()?.rows
+    )))
+}
+
+pub(super) fn undrop(scope: &Scope, transaction: &mut Transaction, name: &Path) -> Result<Output> {
+    transaction
+        .undrop_table(scope.name(name, 3))
+        .map(|table| Output::done(format!("table {} undropped", table.object().name)))
+}

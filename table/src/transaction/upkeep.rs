@@ -1,0 +1,101 @@
+//! The steps of maintenance. A transaction that takes one does nothing else to the table.
+
+use std::sync::Arc;
+
+use lakebed_format::Result;
+use lakebed_format::key::KeyRun;
+use lakebed_txlog::{FileEntry, Mark, Touch, Write};
+
+use super::{Draft, NewRows, Transaction};
+use crate::rewrite::Rewriter;
+use crate::{Table, WrittenFiles};
+
+#[doc(hidden)]
+impl Transaction {
+    /// Moves the rows of `entries` to new files.
+    pub fn rewrite(&mut self, operation: &str, table: &Table, entries: Vec<Arc<FileEntry>>) -> Result<()> {
+        let (tombstones, rows): (Vec<_>, Vec<_>) =
+            entries.iter().cloned().partition(|entry| entry.file.is_tombstones());
+        let files = [rows, tombstones]
+            .iter()
+            .map(|entries| Rewriter::new(table, entries)?.copy())
+            .collect::<Result<_>>()?;
+        self.replace_files(operation, table, &entries, files)
+    }
+
+    /// Replaces `entries` by `files`, which a [`Rewriter`] has made of them.
+    pub fn replace_files(
+        &mut self,
+        operation: &str,
+        table: &Table,
+        entries: &[Arc<FileEntry>],
+        files: Vec<WrittenFiles>,
+    ) -> Result<()> {
+        let mut all = WrittenFiles { write: Write::new(table.object().id), key: None, staged: Vec::new() };
+        for files in files {
+            all.write.add_files.extend(files.write.add_files);
+            all.staged.extend(files.staged);
+        }
+        let mut step = Draft {
+            marks: [Mark::Rewrite].into(),
+            deleted: table.rows_of(entries)?.by_id(),
+            ..Draft::default()
+        };
+        // Rows that move to another partitioning count as written when the last of them was.
+        let spec = table.definition().current_spec()?.id;
+        let left =
+            table.touches(entries.iter().map(|entry| &*entry.file).filter(|file| file.spec != spec))?;
+        if !left.is_empty() {
+            let written = table.view().written()?;
+            let time_micros = left
+                .into_iter()
+                .filter_map(|touch| written.get(&(touch.spec, touch.partition)).copied())
+                .max();
+            let entered = table.touches(all.write.add_files.iter().map(|file| &**file))?;
+            step.touches = entered.into_iter().map(|touch| Touch { time_micros, ..touch }).collect();
+        }
+        self.step(operation, table, step)?;
+        self.add_rows(operation, all, NewRows::Kept)
+    }
+
+    /// Replaces `runs` of the index by one without the entries that no longer count.
+    pub fn merge_runs(&mut self, operation: &str, table: &Table, runs: &[Arc<KeyRun>]) -> Result<()> {
+        let merged = table.within(&self.current)?.merge_runs(runs, &self.staged[0])?;
+        let runs = vec![(runs.iter().map(|run| run.id).collect(), merged)];
+        self.step(operation, table, Draft { marks: [Mark::Rewrite].into(), runs, ..Draft::default() })
+            .map(drop)
+    }
+
+    /// Builds the index anew from the files, and reads none of its runs.
+    pub fn rebuild_index(&mut self, operation: &str, table: &Table) -> Result<()> {
+        let table = &table.within(&self.current)?;
+        let run = table.index_files(&table.lake_files(&table.all_files()?)?, &self.staged[0])?;
+        let runs = vec![(table.view().runs()?.iter().map(|run| run.id).collect(), run)];
+        self.step(
+            operation,
+            table,
+            Draft { runs, has_indexed_all: true, forgets_runs: true, ..Draft::default() },
+        )
+        .map(drop)
+    }
+
+    /// Notes that what it deletes from `table` has expired, and is no write to its partitions.
+    pub fn mark_expiry(&mut self, table: &Table) -> Result<()> {
+        self.set_operation("EXPIRE");
+        self.step("", table, Draft { marks: [Mark::Expiry].into(), ..Draft::default() }).map(drop)
+    }
+
+    /// Deletes `entries`, provided that their partitions have not been written after `since_micros`.
+    /// Returns the number of rows.
+    pub fn remove_idle(
+        &mut self,
+        table: &Table,
+        entries: &[Arc<FileEntry>],
+        since_micros: i64,
+    ) -> Result<u64> {
+        let (rows, idle) =
+            (table.rows_of(entries)?, table.touches(entries.iter().map(|entry| &*entry.file))?);
+        let idle = idle.into_iter().map(|touch| Touch { time_micros: Some(since_micros), ..touch }).collect();
+        self.step("", table, Draft { deleted: rows.by_id(), idle, ..Draft::default() }).map(|_| rows.count())
+    }
+}

@@ -1,0 +1,56 @@
+//! `data_lifecycle` and `ttl.column`, on a clock that starts at 2024-01-01.
+
+use lakebed_format::store::Operation;
+
+use crate::fixture::Fixture;
+
+fn maintained(fixture: &mut Fixture, hours: i64) -> Vec<String> {
+    fixture.pass_hours(hours);
+    fixture.sql("MAINTAIN");
+    fixture.reopened().sql("SELECT x FROM t ORDER BY x")
+}
+
+#[test]
+fn a_row_expires_by_its_own_time_and_null_never_does() {
+    for data_type in ["TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS", "DATE"] {
+        let mut fixture = Fixture::new();
+        fixture.script(&format!(
+            "CREATE TABLE t (x INT PRIMARY KEY, at {data_type}) PROPERTIES ('ttl.column' = 'at', 'ttl.duration' = '36 hours');
+            INSERT INTO t VALUES (1, '2023-12-30'), (2, '2023-12-31'), (3, '2024-01-01'), (4, NULL)"
+        ));
+        assert_eq!(maintained(&mut fixture, 0), ["2", "3", "4"], "{data_type}");
+        assert_eq!(maintained(&mut fixture, 11), ["2", "3", "4"], "{data_type}");
+        assert_eq!(maintained(&mut fixture, 2), ["3", "4"], "{data_type}");
+        assert_eq!(fixture.sql("SELECT count(x) FROM t VERSION AS OF 2"), ["4"]);
+        fixture.sql("ALTER TABLE t RENAME COLUMN at TO seen");
+        assert_eq!(maintained(&mut fixture, 99_999), ["4"], "{data_type}");
+    }
+}
+
+#[test]
+fn a_partition_expires_once_no_write_has_changed_it_for_so_long() {
+    let mut fixture = Fixture::new();
+    fixture.script(
+        "CREATE TABLE t (x INT, p INT) PARTITIONED BY (p) CLUSTERED BY (x) INTO 2 BUCKETS PROPERTIES ('data_lifecycle' = 3);
+        INSERT INTO t VALUES (1, 1), (2, 2), (3, 3), (4, 3), (5, NULL); INSERT INTO t VALUES (6, 1)",
+    );
+    fixture.pass_hours(48);
+    fixture.script("INSERT INTO t VALUES (7, 2); DELETE FROM t WHERE x = 4; OPTIMIZE t; VACUUM; ALTER TABLE t ADD COLUMN c INT");
+    assert_eq!(maintained(&mut fixture, 23), ["1", "2", "3", "5", "6", "7"]);
+    assert_eq!(maintained(&mut fixture, 2), ["2", "3", "7"]);
+    fixture.script("ALTER TABLE t SET PARTITIONED BY (); OPTIMIZE t");
+    assert_eq!(maintained(&mut fixture, 46), ["2", "3", "7"]);
+    assert!(maintained(&mut fixture, 2).is_empty());
+}
+
+#[test]
+fn a_partition_that_is_written_while_it_expires_stays() {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t PROPERTIES ('data_lifecycle' = '1 hour') AS SELECT 1 AS x");
+    let mut rival = fixture.reopened();
+    fixture.interrupt(
+        |operation, _| operation == Operation::Put,
+        move || rival.script("INSERT INTO t VALUES (2)"),
+    );
+    assert_eq!(maintained(&mut fixture, 2), ["1", "2"]);
+}

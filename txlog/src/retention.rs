@@ -1,0 +1,189 @@
+//! What a VACUUM has given up. It says so in the log before it deletes anything, and from then on no
+//! commit may rely on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lakebed_format::{Error, ErrorKind, Id, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{Object, ObjectId, Snapshot, Version, Write};
+
+/// The versions of a table, or of the catalog, that can still be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Horizon {
+    /// This one and all later ones.
+    pub version: Version,
+    /// These earlier ones.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pins: BTreeSet<Version>,
+    /// A file that was begun before this time may have been deleted, unless a commit had named it.
+    pub fence_micros: i64,
+}
+
+/// The action of a VACUUM.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vacuum {
+    /// That of the catalog, and the fence of all tables.
+    pub lake: Horizon,
+    /// Those of the tables that it works on.
+    pub tables: BTreeMap<ObjectId, Horizon>,
+    /// Dropped tables that go for good.
+    pub purged: BTreeSet<ObjectId>,
+    /// How long the parts of a checkpoint stay after they were replaced.
+    pub grace_micros: i64,
+}
+
+/// A table that was dropped, and is not purged yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dropped {
+    /// The version that dropped it.
+    pub version: Version,
+    /// The time of that.
+    pub time_micros: i64,
+    /// The names of its catalog, its schema and itself.
+    pub path: Vec<String>,
+    /// Its last state.
+    pub object: Arc<Object>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Retention {
+    pub lake: Horizon,
+    pub tables: BTreeMap<ObjectId, Horizon>,
+    pub dropped: BTreeMap<ObjectId, Dropped>,
+    /// The versions and times of the last VACUUM and of a few before. Their roots are kept.
+    pub vacuums: Vec<(Version, i64)>,
+}
+
+impl Horizon {
+    /// Whether `version` can be read.
+    pub fn retains(&self, version: Version) -> bool {
+        version >= self.version || self.pins.contains(&version)
+    }
+
+    /// Whether any version from `added` on and before `removed` can be read.
+    pub fn keeps(&self, added: Version, removed: Option<Version>) -> bool {
+        removed.is_none_or(|removed| {
+            removed > self.version || self.pins.range(added..).next().is_some_and(|pin| *pin < removed)
+        })
+    }
+
+    /// The first version that can be read.
+    pub fn oldest(&self) -> Version {
+        self.pins.first().map_or(self.version, |pin| self.version.min(*pin))
+    }
+
+    /// Whether a file with this id was begun behind the fence.
+    pub fn is_behind(&self, file: Id) -> bool {
+        file.time_micros().is_some_and(|micros| micros < self.fence_micros)
+    }
+}
+
+impl Snapshot {
+    /// The horizon of a table, or with `None` of the catalog.
+    pub fn horizon(&self, table: Option<ObjectId>) -> Horizon {
+        table
+            .map_or(Some(&self.retention.lake), |table| self.retention.tables.get(&table))
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// The tables that can be brought back.
+    pub fn dropped(&self) -> impl Iterator<Item = &Dropped> {
+        self.retention.dropped.values()
+    }
+
+    /// All tables whose files the lake has, dropped ones too.
+    pub fn all_tables(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let live = self
+            .catalog
+            .by_id
+            .values()
+            .map(|entry| &entry.object)
+            .filter(|object| object.as_table().is_some());
+        live.chain(self.dropped().map(|dropped| &dropped.object))
+    }
+
+    /// The version and the time of the last VACUUM.
+    pub fn last_vacuum(&self) -> Option<(Version, i64)> {
+        self.retention.vacuums.last().copied()
+    }
+
+    pub(crate) fn check_retained(&self, table: ObjectId, version: Version) -> Result<()> {
+        let is_retained = self.tables.contains_key(&table)
+            && self.retention.tables.get(&table).is_none_or(|horizon| horizon.retains(version));
+        if is_retained {
+            Ok(())
+        } else {
+            Err(Error::expired(format!("VACUUM has removed version {version} of the table")))
+        }
+    }
+
+    pub(crate) fn check_tags(&self, object: &Object) -> Result<()> {
+        for &version in object.as_table().iter().flat_map(|table| table.tags.values()) {
+            self.check_retained(object.id, version)?;
+            if !self.retention.lake.retains(version) {
+                return Err(Error::expired(format!("VACUUM has removed version {version}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a write that names a file which a VACUUM may have taken.
+    pub(crate) fn check_fences(&self, write: &Write) -> Result<()> {
+        if let Some(source) = &write.source {
+            return self.check_retained(source.table, source.version);
+        }
+        let files = write.add_files.iter().map(|file| (file.id.0, &file.location));
+        let is_behind = |id| {
+            self.retention
+                .tables
+                .get(&write.table)
+                .into_iter()
+                .chain([&self.retention.lake])
+                .any(|horizon| horizon.is_behind(id))
+        };
+        match files
+            .chain(write.add_runs.iter().map(|run| (run.id.0, &run.location)))
+            .find(|(id, location)| !location.is_inlined() && is_behind(*id))
+        {
+            Some((_, location)) => Err(Error::expired(format!(
+                "{location} was begun before the last VACUUM's vacuum.orphan_age"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn apply_vacuum(&mut self, vacuum: &Vacuum, read: Version) -> Result<()> {
+        let conflict =
+            |what: &str| Error::new(ErrorKind::Conflict, format!("{what} during the VACUUM; try again"));
+        let (now, retention) = ((self.version(), self.time_micros()), Arc::make_mut(&mut self.retention));
+        if retention.vacuums.last().is_some_and(|(version, _)| *version > read) {
+            return Err(conflict("another one committed"));
+        }
+        retention.lake = vacuum.lake.clone();
+        retention.tables.extend(vacuum.tables.clone());
+        for table in &vacuum.purged {
+            retention
+                .dropped
+                .remove(table)
+                .filter(|dropped| dropped.version <= read)
+                .ok_or_else(|| conflict("a table was undropped"))?;
+            retention.tables.remove(table);
+            self.tables.remove(table);
+        }
+        // A root is of use until a later one is older than the grace period, and a few are enough.
+        let vacuums = &mut retention.vacuums;
+        if matches!(vacuums[..], [.., before, last] if last.1 - before.1 < vacuum.grace_micros / 4) {
+            vacuums.pop();
+        }
+        vacuums.push(now);
+        vacuums.drain(
+            ..vacuums.iter().rposition(|(_, micros)| *micros <= now.1 - vacuum.grace_micros).unwrap_or(0),
+        );
+        self.all_tables()
+            .try_for_each(|table| self.check_tags(table))
+            .map_err(|_| conflict("a tag was created"))
+    }
+}

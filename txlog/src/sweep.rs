@@ -1,0 +1,176 @@
+//! The log's own files that may go, and the floor that must be raised before any record does.
+
+use std::collections::BTreeSet;
+
+use lakebed_format::store::Store;
+use lakebed_format::{Error, ErrorKind, Id, Result};
+
+use crate::checkpoint::{self, PARTS, ROOTS};
+use crate::frame::{self, Content};
+use crate::log::RECORDS;
+use crate::{Log, Snapshot, Version};
+
+const FLOORS: &str = "floor";
+
+/// The versions in the names of a folder's files, newest first.
+pub(crate) fn numbered(store: &dyn Store, folder: &str, extension: &str) -> Result<Vec<Version>> {
+    let version = |name: &String| {
+        name.strip_suffix(extension).filter(|digits| digits.len() == 20)?.parse().ok().map(Version)
+    };
+    let mut versions: Vec<_> = store.list(folder)?.iter().filter_map(version).collect();
+    versions.sort_unstable_by(|a, b| b.cmp(a));
+    Ok(versions)
+}
+
+/// The records up to this version may have been deleted, and their names taken again by stalled writers.
+pub(crate) fn floor(store: &dyn Store) -> Result<Version> {
+    Ok(numbered(store, FLOORS, ".floor")?.first().copied().unwrap_or_default())
+}
+
+fn floor_path(version: Version) -> String {
+    format!("{FLOORS}/{:020}.floor", version.0)
+}
+
+/// The id in the name of a file that Lakebed wrote.
+fn id_in(name: &str, extensions: &[&str]) -> Option<Id> {
+    let (id, extension) = name.rsplit_once('.')?;
+    id.parse::<Id>().ok().filter(|parsed| {
+        extensions.contains(&extension) && parsed.to_string() == id && parsed.time_micros().is_some()
+    })
+}
+
+impl Snapshot {
+    /// The manifests, segments and packs of the checkpoint that it is built on. All are read.
+    pub fn parts(&self) -> Result<BTreeSet<String>> {
+        let mut parts: BTreeSet<String> = self.retired.paths().chain(self.timeline.paths()).collect();
+        for contents in self.tables.values() {
+            contents.add_parts(&*self.store, &mut parts)?;
+        }
+        Ok(parts)
+    }
+
+    /// Decodes the segments of the catalog's history.
+    pub fn read_history(&self) -> Result<()> {
+        self.retired
+            .read(&*self.store, |_| true)
+            .map(drop)
+            .and(self.timeline.read(&*self.store, |_| true).map(drop))
+    }
+
+    /// Checks one of its [parts](Self::parts) against its checksum.
+    pub fn verify_part(&self, path: &str) -> Result<()> {
+        let content = match path.rsplit('.').next() {
+            Some("pack") => Content::Pack,
+            Some("manifest") => Content::Manifest,
+            _ => Content::Segment,
+        };
+        frame::read_named(&*self.store, path, content, |_, _| Ok(()))
+    }
+}
+
+impl Log {
+    /// The ids and paths of the files in `folder` that Lakebed wrote with one of `extensions`.
+    pub fn own_files(&self, folder: &str, extensions: &[&str]) -> Result<Vec<(Id, String)>> {
+        let names = self.store().list(folder)?;
+        Ok(names
+            .iter()
+            .filter_map(|name| Some((id_in(name, extensions)?, format!("{folder}/{name}"))))
+            .collect())
+    }
+
+    /// The parts of all checkpoints. A VACUUM lists them before it commits: no checkpoint that comes
+    /// after its own can then have one of these, unless its own has it.
+    pub fn list_parts(&self) -> Result<Vec<(Id, String)>> {
+        self.own_files(PARTS, &["manifest", "segment", "pack"])
+    }
+
+    /// Those of `listed` that neither `root` has, nor any checkpoint that was the newest after `since_micros`.
+    pub fn unused_parts(
+        &self,
+        listed: &[(Id, String)],
+        root: &Snapshot,
+        since_micros: i64,
+    ) -> Result<Vec<String>> {
+        let mut kept = root.parts()?;
+        let mut kept_from = i64::MAX;
+        if root.time_micros() > since_micros {
+            let roots = checkpoint::list(&**self.store())?
+                .into_iter()
+                .map(|version| checkpoint::read(self.store(), version));
+            let mut roots = roots.filter_map(Result::transpose);
+            let Some(older) =
+                roots.find(|older| older.as_ref().map_or(true, |older| older.time_micros() <= since_micros))
+            else {
+                return Ok(Vec::new());
+            };
+            match older.and_then(|older| Ok((older.parts()?, older.time_micros()))) {
+                Ok((parts, micros)) => (kept_from, ()) = (micros, kept.extend(parts)),
+                // A VACUUM with a shorter grace period has been at it.
+                Err(error) if error.kind() == ErrorKind::Expired => return Ok(Vec::new()),
+                Err(error) => return Err(error),
+            }
+        }
+        let is_unused =
+            |(id, path): &&(Id, String)| id.time_micros() < Some(kept_from) && !kept.contains(path);
+        Ok(listed.iter().filter(is_unused).map(|(_, path)| path.clone()).collect())
+    }
+
+    /// Checks the floors and the roots, which opening need not read.
+    pub fn verify_floors_and_roots(&self) -> Result<()> {
+        let store = &**self.store();
+        let floor =
+            |version| frame::read(store, &floor_path(version), Content::Floor, |_, _| Ok(())).map(drop);
+        numbered(store, FLOORS, ".floor")?.into_iter().try_for_each(floor)?;
+        checkpoint::list(store)?
+            .into_iter()
+            .try_for_each(|version| checkpoint::read(self.store(), version).map(drop))
+    }
+
+    /// The records up to `version`.
+    pub fn records_up_to(&self, version: Version) -> Result<Vec<String>> {
+        let versions = numbered(&**self.store(), RECORDS, ".commit")?;
+        Ok(versions
+            .into_iter()
+            .rev()
+            .filter(|first| (Version(1)..=version).contains(first))
+            .map(crate::log::record_path)
+            .collect())
+    }
+
+    /// The drafts of puts that were begun before `micros`, and never ended.
+    pub fn old_drafts(&self, micros: i64) -> Result<Vec<String>> {
+        let mut drafts = Vec::new();
+        for folder in [RECORDS, ROOTS, FLOORS] {
+            let is_old = |name: &String| {
+                name.strip_prefix('.')
+                    .and_then(|name| id_in(name, &["draft"]))
+                    .is_some_and(|id| id.time_micros() < Some(micros))
+            };
+            drafts.extend(
+                self.store().list(folder)?.into_iter().filter(is_old).map(|name| format!("{folder}/{name}")),
+            );
+        }
+        Ok(drafts)
+    }
+
+    /// Makes the records up to that of a VACUUM unnecessary, and returns the lake as its root has it.
+    /// There is none if a later VACUUM has committed, which takes over.
+    pub fn raise_floor(&self, vacuum: Version) -> Result<Option<Snapshot>> {
+        let store = &**self.store();
+        self.checkpoint_if_due(&self.latest()?)?;
+        let root = checkpoint::read(self.store(), vacuum)?;
+        // The root of the last VACUUM is never deleted, so it is the one that all later ones build on.
+        if self.latest()?.last_vacuum().map(|(version, _)| version) != Some(vacuum) {
+            return Ok(None);
+        }
+        let root =
+            root.ok_or_else(|| Error::corrupt(format!("the checkpoint of version {vacuum} is missing")))?;
+        let _ = store.put_if_absent(&floor_path(vacuum), &frame::encode(Content::Floor, &[], &[])?)?;
+        // The one before stays, for a reader that is listing the folder just now.
+        numbered(store, FLOORS, ".floor")?
+            .into_iter()
+            .skip(2)
+            .try_for_each(|old| store.delete(&floor_path(old)))?;
+        Ok(Some(root))
+    }
+}
