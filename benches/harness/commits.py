@@ -22,13 +22,15 @@ def summary(label: str, times: list[float]) -> list[str]:
 
 
 def run(bench: Bench) -> None:
-    table, count = [], scaled(bench, 300)
-    for engine in bench.engines(ENGINES):
+    count, best = scaled(bench, 300), dict[str, list[float]]()
+    for engine in bench.engines(ENGINES) * bench.rounds:
         with bench.worker(engine) as worker:
             times, rows = worker.call("commit_rows", count)
             if rows != count:
                 raise RuntimeError(f"{engine} has {rows} rows after {count} commits")
-            table.append(summary(f"{engine} {worker.version}", times))
+            label = f"{engine} {worker.version}"
+            best[label] = min(best.get(label, times), times, key=median)
+    table = [summary(label, times) for label, times in best.items()]
     print_table(f"{count} commits of one row", ["ms", "median", "mean"], table)
 
     count = scaled(bench, 20_000)

@@ -13,10 +13,12 @@ use lakebed_txlog::{FileEntry, ObjectId, Touch};
 
 use crate::Vacuum;
 use crate::optimize::compact;
-use crate::select::Aim;
+use crate::select::{Aim, FLUSH_WRITES};
 
 /// Commits that follow each other are looked at together.
 const PAUSE: Duration = Duration::from_millis(50);
+/// So long without a commit ends a run of them.
+const QUIET: Duration = Duration::from_secs(1);
 /// Of a table with more files, only the written partitions are looked at.
 const MAX_LISTED_FILES: u64 = 4096;
 /// A VACUUM reads the entries of all files, so it waits for this many commits and one for every
@@ -58,26 +60,44 @@ impl Drop for Background {
 }
 
 fn work(noted: &Receiver<Written>, stopped: &Receiver<()>) {
-    while let Ok(first) = noted.recv() {
-        let _: Result<(), RecvTimeoutError> = stopped.recv_timeout(PAUSE);
-        let (mut lake, mut tables) = (first.0.clone(), BTreeMap::<ObjectId, BTreeSet<Touch>>::new());
-        for (newest, written) in [first].into_iter().chain(noted.try_iter()) {
-            for (table, touch) in written {
-                tables.entry(table).or_default().insert(touch);
+    let (mut last_lake, mut commits) = (None::<Lake>, BTreeMap::<ObjectId, u64>::new());
+    loop {
+        let first = if last_lake.is_some() { noted.recv_timeout(QUIET).ok() } else { noted.recv().ok() };
+        let mut tables = BTreeMap::<ObjectId, BTreeSet<Touch>>::new();
+        let outcome = match (first, last_lake.take()) {
+            (None, None) => return,
+            (None, Some(lake)) => {
+                let busy =
+                    std::mem::take(&mut commits).into_iter().filter(|(_, commits)| *commits >= FLUSH_WRITES);
+                tables.extend(busy.map(|(table, _)| (table, BTreeSet::new())));
+                if tables.is_empty() { Ok(()) } else { tend(&lake, &tables, Aim::Quiet) }
             }
-            lake = newest;
-        }
-        if let Err(error) = tend(&lake, &tables) {
+            (Some(first), _) => {
+                let _: Result<(), RecvTimeoutError> = stopped.recv_timeout(PAUSE);
+                let lake = last_lake.insert(first.0.clone());
+                for (newest, written) in [first].into_iter().chain(noted.try_iter()) {
+                    BTreeSet::from_iter(written.iter().map(|(table, _)| *table))
+                        .into_iter()
+                        .for_each(|table| *commits.entry(table).or_default() += 1);
+                    written
+                        .into_iter()
+                        .for_each(|(table, touch)| _ = tables.entry(table).or_default().insert(touch));
+                    *lake = newest;
+                }
+                tend(lake, &tables, Aim::Due)
+            }
+        };
+        if let Err(error) = outcome {
             tracing::warn!(%error, "upkeep failed; a later write will try again");
         }
     }
 }
 
-fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>) -> Result<()> {
+fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>, aim: Aim<'_>) -> Result<()> {
     let (snapshot, mut files) = (lake.snapshot()?, None);
     for (id, touches) in tables {
         if let Some(table) = snapshot.table_with_id(*id)?.filter(|table| table.settings().auto_compaction) {
-            compact(&table, "COMPACT", Aim::Due, &[], |table| files_of(table, touches))?;
+            compact(&table, "COMPACT", aim, &[], |table| files_of(table, touches))?;
             *files.get_or_insert(0) += table.totals()?.files;
         }
     }

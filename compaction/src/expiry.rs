@@ -3,6 +3,7 @@
 use arrow::array::{Scalar, TimestampMicrosecondArray};
 use lakebed_format::{Result, col};
 use lakebed_table::Table;
+use lakebed_txlog::Touch;
 
 use crate::{Report, begin, persevere};
 
@@ -15,17 +16,14 @@ pub(crate) fn expire(table: &Table) -> Result<Report> {
         let (now_micros, mut rows_expired) = (table.lake().now_micros(), 0);
         transaction.mark_expiry(&table)?;
         if let Some(since_micros) = table.settings().lifecycle_micros.map(|micros| now_micros - micros) {
-            let (written, mut idle) = (table.view().written()?, Vec::new());
-            let may_be_idle = written.values().any(|micros| *micros <= since_micros);
-            for entry in table.view().files(|_, _| may_be_idle)? {
-                let partition = table.partition_of(&entry.file)?;
-                idle.extend(
-                    written
-                        .get(&(partition.spec, partition.partition))
-                        .is_some_and(|micros| *micros <= since_micros)
-                        .then_some(entry),
-                );
-            }
+            let written = table.view().written()?.into_keys();
+            let written =
+                written.map(|(spec, partition)| Touch { spec, partition, time_micros: None }).collect();
+            let partitions = table.idle_partitions(written, since_micros)?;
+            let mut idle = table.view().files(|_, _| !partitions.is_empty())?;
+            idle.retain(|entry| {
+                table.partition_of(&entry.file).is_ok_and(|partition| partitions.contains(&partition))
+            });
             rows_expired += transaction.remove_idle(&table, &idle, since_micros)?;
         }
         if let Some((column, micros)) = &table.settings().ttl {

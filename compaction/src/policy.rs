@@ -11,7 +11,7 @@ use crate::{Report, Vacuum, expiry};
 /// holds up no other, and its error is returned at the end.
 ///
 /// Compaction is due where it pays: a row's file at least doubles each time that it is merged, and
-/// is otherwise rewritten only once a sixth of it is deleted.
+/// is otherwise rewritten only once a sixteenth of it is deleted.
 pub fn maintain(lake: &Lake) -> Result<Report> {
     let (snapshot, mut report, mut failure) = (lake.snapshot()?, Report::default(), None::<Error>);
     for name in snapshot.table_names() {

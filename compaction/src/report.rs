@@ -49,20 +49,20 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { files_removed, bytes_removed, files_added, bytes_added, .. } = self;
         let parts = [
-            (self.rows_expired, "rows expired".to_owned()),
+            (self.rows_expired, ["row", "rows"], "expired".to_owned()),
             (
                 *files_removed,
-                format!("files ({bytes_removed} bytes) rewritten as {files_added} ({bytes_added} bytes)"),
+                ["file", "files"],
+                format!("({bytes_removed} bytes) rewritten as {files_added} ({bytes_added} bytes)"),
             ),
-            (self.rows_dropped, "deleted rows dropped".to_owned()),
-            (self.index_entries_dropped, "index entries dropped".to_owned()),
-            (self.files_deleted, "files deleted".to_owned()),
+            (self.rows_dropped, ["deleted row", "deleted rows"], "dropped".to_owned()),
+            (self.index_entries_dropped, ["index entry", "index entries"], "dropped".to_owned()),
+            (self.files_deleted, ["file", "files"], "deleted".to_owned()),
         ];
-        let parts: Vec<String> = parts
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, what)| format!("{count} {what}"))
-            .collect();
+        let text = |(count, nouns, verb): &(u64, [&str; 2], String)| {
+            (*count > 0).then(|| format!("{count} {} {verb}", nouns[usize::from(*count > 1)]))
+        };
+        let parts: Vec<String> = parts.iter().filter_map(text).collect();
         f.write_str(&if parts.is_empty() { "nothing to do".to_owned() } else { parts.join(", ") })
     }
 }

@@ -12,10 +12,12 @@ use lakebed_txlog::FileEntry;
 const MIN_MERGED_FILES: usize = 5;
 /// A file costs a scan about as much as this many of its bytes, so smaller ones count as this large.
 const FILE_COST_BYTES: u64 = 64 << 10;
-/// A file or an index is rewritten unasked once one in so many of its rows is deleted.
-const DELETED_SHARE: u64 = 6;
+/// A file is rewritten unasked once one in so many of its rows is deleted. By then they cost a scan a fifth.
+const DELETED_SHARE: u64 = 16;
+/// The same for the entries of an index, which cost only room.
+const DEAD_SHARE: u64 = 6;
 /// Half of what makes a writer flush by itself, so that mostly it need not.
-const FLUSH_WRITES: u64 = 32;
+pub(crate) const FLUSH_WRITES: u64 = 32;
 
 pub(crate) type Group = Vec<Arc<FileEntry>>;
 
@@ -24,6 +26,8 @@ pub(crate) type Group = Vec<Arc<FileEntry>>;
 pub(crate) enum Aim<'a> {
     /// Enough to bound how often a row is copied.
     Due,
+    /// That, and all small writes, as a long run of them has ended.
+    Quiet,
     /// Anything.
     Packed,
     /// Each partition is one clustering whose name starts so.
@@ -69,6 +73,7 @@ pub(crate) fn groups(table: &Table, entries: Vec<Arc<FileEntry>>, aim: Aim<'_>) 
     let pick = |(partition, files): (Option<_>, Vec<File>)| {
         let mut group: Group = match aim {
             Aim::Due => due(table, files, partition.is_some(), is_flush_due),
+            Aim::Quiet => due(table, files, partition.is_some(), true),
             _ if partition.is_none() => files,
             Aim::Clustered(name) if !files[0].entry.file.is_tombstones() => unclustered(files, name),
             _ => unpacked(table, files),
@@ -139,10 +144,10 @@ pub(crate) fn worn_runs(table: &Table, aim: Aim<'_>) -> Result<Option<(Vec<Arc<K
     let entries: u64 = runs.iter().map(|run| run.entries).sum();
     let tombstones: u64 = table.view().tombstone_files()?.iter().map(|entry| entry.file.rows).sum();
     let dead = entries.saturating_sub(table.totals()?.rows + tombstones);
-    if matches!(aim, Aim::Due) {
+    if matches!(aim, Aim::Due | Aim::Quiet) {
         // Writers merge the small runs all the time, which would void this merge.
-        runs.retain(|run| run.entries * 8 * DELETED_SHARE * DELETED_SHARE > entries);
-        let is_worn = dead * DELETED_SHARE >= entries
+        runs.retain(|run| run.entries * 8 * DEAD_SHARE * DEAD_SHARE > entries);
+        let is_worn = dead * DEAD_SHARE >= entries
             && runs.iter().map(|run| run.size_bytes).sum::<u64>() >= FILE_COST_BYTES;
         return Ok(is_worn.then_some((runs, dead)));
     }

@@ -67,11 +67,14 @@ impl DeletionVector {
 
     /// Flips the bit of each deleted row within `rows`. The first bit stands for the first of them.
     pub fn flip(&self, rows: Range<u32>, words: &mut [u64]) {
+        let mut buffer = [0; 256];
         for layer in self.layers() {
-            layer.range(rows.clone()).for_each(|position| {
-                let bit = (position - rows.start) as usize;
-                words[bit / 64] ^= 1 << (bit % 64);
-            });
+            let mut positions = layer.range(rows.clone());
+            while let some @ [_, ..] = positions.next_many(&mut buffer) {
+                for bit in some.iter().map(|position| (position - rows.start) as usize) {
+                    words[bit / 64] ^= 1 << (bit % 64);
+                }
+            }
         }
     }
 }

@@ -48,7 +48,7 @@ impl Table {
     }
 
     /// The table at an earlier version, under whatever name it had. Before its creation, that is
-    /// the table that it replaced, if any. Outside `data_retention_days` it is [expired](ErrorKind::Expired).
+    /// the table that had its name, if any. Outside `data_retention_days` it is [expired](ErrorKind::Expired).
     pub fn at_version(&self, version: Version) -> Result<Self> {
         self.earlier(Point::Version(version))
     }
@@ -70,7 +70,7 @@ impl Table {
         let is_before_creation = |error: &Error| error.kind() == ErrorKind::NotFound;
         found.or_else(|error| {
             if is_before_creation(&error) {
-                self.snapshot.dropped_at(&self.name(), point).map_err(|_| error)
+                self.snapshot.former(&self.name(), point).map_err(|_| error)
             } else {
                 Err(error)
             }
@@ -138,12 +138,19 @@ impl Snapshot {
         dropped
     }
 
+    /// The name of a dropped table, which follows its schema for as long as there is one.
+    #[doc(hidden)]
+    pub fn path_of(&self, dropped: &Dropped) -> Vec<String> {
+        let schema = dropped.object.parent.and_then(|id| self.log.object(id));
+        schema.map_or_else(|| dropped.path.clone(), |_| self.log.path(&dropped.object))
+    }
+
     pub(crate) fn dropped_as(&self, name: &Name) -> Result<Vec<&Dropped>> {
         let path = name.completed(3)?;
         Ok(self
             .dropped()
             .into_iter()
-            .filter(|dropped| dropped.path.iter().zip(&path).all(|(a, b)| same_name(a, b)))
+            .filter(|dropped| self.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b)))
             .collect())
     }
 
@@ -162,12 +169,20 @@ impl Snapshot {
     /// The table that had `name` at a version, or else at an instant, and has lost it since.
     #[doc(hidden)]
     pub fn former_table(&self, name: &Name, version: Option<Version>, time_micros: i64) -> Result<Table> {
-        let point = version.map_or(Point::Micros(time_micros), Point::Version);
+        self.former(name, version.map_or(Point::Micros(time_micros), Point::Version))
+    }
+
+    fn former(&self, name: &Name, point: Point) -> Result<Table> {
         self.dropped_at(name, point).or_else(|error| {
             // It may have been renamed.
-            let then = version.map_or_else(|| self.at_time(time_micros), |version| self.at_version(version));
+            let then = match point {
+                Point::Version(version) => self.at_version(version),
+                Point::Micros(micros) => self.at_time(micros),
+            };
             let now = then.and_then(|then| self.table_with_id(then.table(name)?.object().id));
-            now.ok().flatten().map_or(Err(error), |table| table.earlier(point))
+            now.ok().flatten().map_or(Err(error), |table| {
+                self.state_of(table.object(), (self.version(), self.time_micros()), point)
+            })
         })
     }
 }

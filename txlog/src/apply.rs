@@ -108,8 +108,15 @@ impl Snapshot {
                 Ok(Some(*id))
             }
             Action::Write(write) => {
+                // What a transaction wrote before it dropped the table is there for an UNDROP.
+                let dropped = self
+                    .retention
+                    .dropped
+                    .get(&write.table)
+                    .filter(|dropped| dropped.version == self.version());
                 let definition = self
                     .object(write.table)
+                    .or(dropped.map(|dropped| &dropped.object))
                     .and_then(|object| object.as_table())
                     .ok_or_else(|| conflict("the table was dropped".to_owned()))?;
                 for file in &write.add_files {

@@ -44,7 +44,10 @@ impl Scope {
     }
 
     fn number(&self, value: &Expr, data_type: &DataType) -> Result<i64> {
-        let value = self.constant(value)?;
+        let (written, value) = (value, self.constant(value)?);
+        if data_type.is_integer() && !value.data_type().is_integer() && value.data_type().is_numeric() {
+            return Err(Error::invalid(format!("a version is a whole number, not {written}")));
+        }
         let value = check_assignable(value.data_type(), data_type)
             .and_then(|()| convert(&value, data_type))
             .map_err(|error| error.within("AS OF"))?;

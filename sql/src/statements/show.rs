@@ -134,8 +134,9 @@ fn tables_history(scope: &Scope, within: Option<&Path>, like: Option<&str>) -> R
     let (log, schema) =
         (scope.snapshot.log(), find(scope, ObjectKind::Schema, within.unwrap_or(&Vec::new()))?);
     let (path, dropped) = (log.path(schema), scope.snapshot.dropped());
-    let dropped =
-        dropped.into_iter().filter(|dropped| dropped.path.iter().zip(&path).all(|(a, b)| same_name(a, b)));
+    let dropped = dropped
+        .into_iter()
+        .filter(|dropped| scope.snapshot.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b)));
     let live = log
         .children(Some(schema.id))
         .filter(|object| object.as_table().is_some())

@@ -28,7 +28,7 @@ pub(super) struct Draft {
     pub forgets_runs: bool,
     pub touches: BTreeSet<Touch>,
     /// Partitions that it deletes as unchanged since a time.
-    pub idle: Vec<Touch>,
+    pub idle: Option<(BTreeSet<Touch>, i64)>,
 }
 
 impl Draft {
@@ -62,7 +62,7 @@ impl Draft {
         self.has_indexed_all |= step.has_indexed_all;
         self.forgets_runs |= step.forgets_runs;
         self.touches.extend(step.touches);
-        self.idle.extend(step.idle);
+        self.idle = step.idle.or(self.idle.take());
     }
 
     /// The write that does it to a table in which all that it deletes is live.

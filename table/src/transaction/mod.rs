@@ -86,9 +86,9 @@ impl Transaction {
     /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
     pub fn commit(self) -> Result<Snapshot> {
         let tables = self.tables();
-        let Self { base, current, operation, actions, steps, revived, staged, .. } = self;
+        let Self { base, operation, actions, steps, revived, staged, .. } = self;
         let mut drafts = BTreeMap::<ObjectId, Draft>::new();
-        for (table, step) in steps.into_iter().filter(|(table, _)| current.log.object(*table).is_some()) {
+        for (table, step) in steps {
             drafts.entry(table).or_default().absorb(step);
         }
         if actions.is_empty() && drafts.is_empty() {

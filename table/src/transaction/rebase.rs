@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakebed_format::{Error, ErrorKind, FileId, Positions, Result, lineage};
-use lakebed_txlog::{Mark, ObjectId, Touch, Write};
+use lakebed_txlog::{Mark, ObjectId, Write};
 
 use super::Draft;
 use crate::rows::{Addresses, RowSet, numbers};
@@ -86,11 +86,11 @@ impl Meanwhile {
             "rows were merged into it",
         )?;
         refuse_if(head.view().last_restore()? > base.version(), "it was restored")?;
-        if !draft.idle.is_empty() {
-            let written = head.view().written()?;
-            let is_written =
-                |idle: &Touch| written.get(&(idle.spec, idle.partition.clone())).copied() > idle.time_micros;
-            refuse_if(draft.idle.iter().any(is_written), "an expiring partition was written")?;
+        if let Some((idle, since_micros)) = &draft.idle {
+            refuse_if(
+                head.idle_partitions(idle.clone(), *since_micros)? != *idle,
+                "an expiring partition was written",
+            )?;
         }
         if !draft.overwritten.is_empty() {
             let overwrites = self.versions_marked(Mark::Overwrite)?;

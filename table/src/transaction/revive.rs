@@ -82,7 +82,11 @@ impl Transaction {
             .first()
             .map(|dropped| (*dropped.object).clone())
             .ok_or_else(missing)?;
-        let undropped = Object { parent: self.current.parent(&name.completed(3)?)?, ..object };
+        let parent = self
+            .current
+            .parent(&name.completed(3)?)
+            .map_err(|error| Error::not_found(format!("{error}; create it first")))?;
+        let undropped = Object { parent, ..object };
         self.push("UNDROP TABLE", vec![Action::Undrop(undropped)]).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => Error::new(error.kind(), format!("{error}; rename it first")),
             _ => error,

@@ -1,14 +1,44 @@
 //! The steps of maintenance. A transaction that takes one does nothing else to the table.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use lakebed_format::Result;
 use lakebed_format::key::KeyRun;
+use lakebed_format::{Datum, PartitionField, Result};
 use lakebed_txlog::{FileEntry, Mark, Touch, Write};
 
 use super::{Draft, NewRows, Transaction};
 use crate::rewrite::Rewriter;
 use crate::{Table, WrittenFiles};
+
+impl Table {
+    /// Those of `partitions` that no write after `since_micros` may have changed, under any partitioning.
+    #[doc(hidden)]
+    pub fn idle_partitions(
+        &self,
+        mut partitions: BTreeSet<Touch>,
+        since_micros: i64,
+    ) -> Result<BTreeSet<Touch>> {
+        for ((spec, values), _) in
+            self.view().written()?.into_iter().filter(|(_, micros)| *micros > since_micros)
+        {
+            partitions.remove(&Touch { spec, partition: values.clone(), time_micros: None });
+            if partitions.first().iter().chain(&partitions.last()).any(|touch| touch.spec != spec) {
+                let written = self.definition().spec(spec)?.fields.iter().zip(&values);
+                let differs = |(field, value): (&PartitionField, &Option<Datum>)| {
+                    written.clone().any(|(other, written)| field == other && value != written)
+                };
+                let is_apart = |touch: &Touch| {
+                    self.definition()
+                        .spec(touch.spec)
+                        .is_ok_and(|spec| spec.fields.iter().zip(&touch.partition).any(differs))
+                };
+                partitions.retain(|touch| touch.spec == spec || is_apart(touch));
+            }
+        }
+        Ok(partitions)
+    }
+}
 
 #[doc(hidden)]
 impl Transaction {
@@ -95,7 +125,7 @@ impl Transaction {
     ) -> Result<u64> {
         let (rows, idle) =
             (table.rows_of(entries)?, table.touches(entries.iter().map(|entry| &*entry.file))?);
-        let idle = idle.into_iter().map(|touch| Touch { time_micros: Some(since_micros), ..touch }).collect();
+        let idle = Some((idle, since_micros));
         self.step("", table, Draft { deleted: rows.by_id(), idle, ..Draft::default() }).map(|_| rows.count())
     }
 }

@@ -99,3 +99,14 @@ fn a_session_compacts_what_it_writes_unless_the_table_says_otherwise() {
     assert_eq!(fixture.sql("SELECT count(*) < 5, sum(record_count) FROM t_true$files"), ["true 20"]);
     assert_eq!(fixture.sql("SELECT count(*) FROM t_false$files"), ["20"]);
 }
+
+#[test]
+fn a_long_run_of_small_writes_leaves_none_inlined_and_a_short_one_adds_no_version() {
+    for (writes, expected) in [(10, "10"), (45, "0")] {
+        let mut fixture = Fixture::new();
+        fixture.script("SET auto_compaction = true; CREATE TABLE t (x INT)");
+        (0..writes).for_each(|x| drop(fixture.sql(&format!("INSERT INTO t VALUES ({x})"))));
+        fixture = fixture.reopened();
+        assert_eq!(fixture.sql("SELECT count(*) FROM t$files WHERE is_inlined"), [expected]);
+    }
+}

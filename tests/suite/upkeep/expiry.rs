@@ -54,3 +54,16 @@ fn a_partition_that_is_written_while_it_expires_stays() {
     );
     assert_eq!(maintained(&mut fixture, 2), ["1", "2"]);
 }
+
+#[test]
+fn a_write_keeps_the_partitions_of_earlier_partitionings_that_it_overlaps() {
+    for (change, expected) in
+        [("DROP PARTITION FIELD p", ["1", "2", "3"].as_slice()), ("ADD PARTITION FIELD x", &["1", "3"])]
+    {
+        let mut fixture = Fixture::new();
+        fixture.script("CREATE TABLE t (x INT, p INT) PARTITIONED BY (p) PROPERTIES ('data_lifecycle' = 1); INSERT INTO t VALUES (1, 1), (2, 2)");
+        fixture.pass_hours(25);
+        fixture.script(&format!("ALTER TABLE t {change}; INSERT INTO t VALUES (3, 1)"));
+        assert_eq!(maintained(&mut fixture, 0), expected);
+    }
+}
