@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `runner` | runs statements, and reports on them |
 //! | `shell` | reads them from a person |
-//! | `upkeep` | `lakebed run` and `lakebed check` |
+//! | `upkeep` | `lakebed run`, `serve` and `check` |
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
 
@@ -49,6 +49,14 @@ enum Command {
         #[arg(long)]
         once: bool,
     },
+    /// Serve the lake as an Iceberg REST catalog, and do what `run` does
+    Serve {
+        #[command(flatten)]
+        lake: LakeArguments,
+        /// Any but a loopback address needs a bearer token, in the variable LAKEBED_TOKEN
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8181")]
+        listen: String,
+    },
     /// Verify every checksum and invariant
     Check {
         #[command(flatten)]
@@ -79,7 +87,7 @@ struct SqlArguments {
 
 #[derive(Args)]
 struct LakeArguments {
-    /// The lake's folder; `sql` creates it if it is missing or empty
+    /// The lake's folder, or s3://bucket/prefix; `sql` and `serve` create it if it is missing or empty
     lake: PathBuf,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -110,6 +118,7 @@ fn execute(command: Command) -> Result<()> {
     match command {
         Command::Sql(arguments) => sql(arguments),
         Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),
+        Command::Serve { lake, listen } => upkeep::serve(lake.open(true)?, &listen),
         Command::Check { lake, rebuild_index } => upkeep::verify(&lake.open(false)?, rebuild_index),
     }
 }

@@ -1,8 +1,9 @@
-//! `lakebed run` and `lakebed check`.
+//! `lakebed run`, `serve` and `check`.
 
 use std::time::{Duration, Instant};
 
 use lakebed_compaction::{check, maintain, rebuild_index};
+use lakebed_server::Server;
 use lakebed_table::{Error, Lake, Result};
 
 use crate::say;
@@ -32,6 +33,20 @@ pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
         }
         lake.store().environment().sleep(pause);
     }
+}
+
+pub fn serve(lake: Lake, address: &str) -> Result<()> {
+    let server = Server::bind(lake.clone(), address, std::env::var("LAKEBED_TOKEN").ok().as_deref())
+        .map_err(|error| {
+            if error.kind() == lakebed_table::ErrorKind::Invalid {
+                Error::invalid(format!("{error}; set LAKEBED_TOKEN"))
+            } else {
+                error
+            }
+        })?;
+    say(format_args!("listening on http://{}", server.address()));
+    std::thread::spawn(move || run(&lake, false));
+    server.run()
 }
 
 pub fn verify(lake: &Lake, rebuilds_indexes: bool) -> Result<()> {

@@ -21,7 +21,7 @@ pub fn check(lake: &Lake) -> Result<Vec<Error>> {
             Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(vec![error]),
             snapshot => snapshot?,
         };
-        problems = problems_of(lake, &snapshot);
+        problems = problems_of(snapshot.lake(), &snapshot);
         if problems.is_empty() || lake.snapshot()?.log().last_vacuum() == snapshot.log().last_vacuum() {
             break;
         }

@@ -34,6 +34,10 @@ pub fn maintain_table(table: &Table) -> Result<Report> {
 }
 
 fn tend(table: &Table) -> Result<Report> {
+    if table.settings().iceberg.is_continuous {
+        // A writer may have stopped between its commit and its export.
+        lakebed_iceberg::export::export(table.lake().log(), table.object().id)?;
+    }
     let mut report = expiry::expire(table)?;
     report += compact(table, "COMPACT", Aim::Due, &[], Table::all_files)?;
     Ok(report)

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakebed_format::{Id, Result};
+use lakebed_iceberg::export::{self, Folder};
 use lakebed_table::internal::{
     DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings,
 };
@@ -35,7 +36,7 @@ pub struct Vacuum {
 pub struct Garbage {
     /// Its path within the lake.
     pub path: String,
-    /// `expired`, `orphan`, `checkpoint` or `log`.
+    /// `expired`, `orphan`, `export`, `checkpoint` or `log`.
     pub reason: &'static str,
 }
 
@@ -48,6 +49,10 @@ struct Plan {
     /// The other files of the tables that are behind their fences, and drafts.
     orphans: BTreeSet<String>,
     parts: Vec<(Id, String)>,
+    /// The tables that it works on, and since when their exports stay; none do of one that goes.
+    exports: Vec<(ObjectId, Option<i64>)>,
+    /// The inlined files that exports had copies of before the commit.
+    copies: BTreeSet<Id>,
     /// Whether a table gives up a version.
     moves_horizon: bool,
 }
@@ -64,12 +69,7 @@ pub(crate) fn paths_within(
     let mut paths = BTreeSet::new();
     for table in snapshot.all_tables() {
         let (view, horizon) = (snapshot.table(table.id)?, horizon(table.id));
-        paths.extend(
-            view.files_within(&horizon)?
-                .iter()
-                .filter_map(|entry| entry.file.location.own_path())
-                .map(str::to_owned),
-        );
+        paths.extend(view.files_within(&horizon)?.iter().flat_map(|entry| entry.file.own_paths()));
         paths.extend(
             view.runs_within(&horizon)?.iter().filter_map(|run| run.location.own_path()).map(str::to_owned),
         );
@@ -108,10 +108,11 @@ impl Vacuum {
             let plan = self.plan(&snapshot)?;
             let garbage = self.forecast(&plan, &snapshot)?;
             let count = |reason| garbage.iter().filter(|file| file.reason == reason).count();
-            let is_worthwhile = count("expired") + count("orphan") + plan.action.purged.len() > 0
-                || count("checkpoint") > MIN_PARTS
-                || count("log") >= self.min_records
-                || (plan.moves_horizon && self.min_records == 1);
+            let is_worthwhile =
+                count("expired") + count("orphan") + count("export") + plan.action.purged.len() > 0
+                    || count("checkpoint") > MIN_PARTS
+                    || count("log") >= self.min_records
+                    || (plan.moves_horizon && self.min_records == 1);
             let proposal = Proposal::new(plan.read, "VACUUM", vec![Action::Vacuum(plan.action.clone())]);
             self.lake.resources().cancellation.check()?;
             is_worthwhile
@@ -119,6 +120,8 @@ impl Vacuum {
                 .transpose()
         })?;
         let Some((plan, snapshot)) = committed else { return Ok(Report::default()) };
+        // No export names what is about to go, not even one that was made since the plan.
+        plan.action.tables.keys().try_for_each(|table| export::trim(log, *table))?;
         let mut garbage = self.files(&plan, &snapshot).or_else(overtaken)?;
         if let Some(root) = log.raise_floor(snapshot.version())? {
             garbage.extend(self.log_files(&plan, &root).or_else(overtaken)?);
@@ -127,7 +130,7 @@ impl Vacuum {
         for table in &plan.action.purged {
             folders(table.0)
                 .into_iter()
-                .chain([format!("tables/{}", table.0)])
+                .chain(["/metadata", ""].map(|rest| format!("tables/{}{rest}", table.0)))
                 .for_each(|folder| self.lake.store().delete_folder(&folder));
         }
         Ok(Report { files_deleted: garbage.len() as u64, ..Report::default() })
@@ -144,7 +147,24 @@ impl Vacuum {
         let garbage = |paths: &BTreeSet<String>, reason| {
             paths.difference(&kept).map(|path| Garbage { path: path.clone(), reason }).collect::<Vec<_>>()
         };
-        Ok([garbage(&plan.named, "expired"), garbage(&plan.orphans, "orphan")].concat())
+        let mut exported = Vec::new();
+        for (table, since_micros) in &plan.exports {
+            let files = since_micros
+                .map(|_| after.table(*table)?.files_within(&after.horizon(Some(*table))))
+                .transpose()?;
+            let ids: BTreeSet<Id> = files.iter().flatten().map(|entry| entry.file.id.0).collect();
+            // A copy of an inlined file that is newer than the VACUUM is not its to judge.
+            let is_kept = |id| ids.contains(&id) || (since_micros.is_some() && !plan.copies.contains(&id));
+            exported.extend(
+                export::garbage(&Folder::new(self.lake.store(), *table), *since_micros, is_kept)
+                    .or_else(overtaken)?,
+            );
+        }
+        let exported = exported
+            .into_iter()
+            .filter(|path| !kept.contains(path))
+            .map(|path| Garbage { path, reason: "export" });
+        Ok([garbage(&plan.named, "expired"), garbage(&plan.orphans, "orphan"), exported.collect()].concat())
     }
 
     fn log_files(&self, plan: &Plan, root: &Snapshot) -> Result<Vec<Garbage>> {
@@ -190,7 +210,30 @@ impl Vacuum {
                 );
             }
         }
-        Ok(Plan { read: snapshot.version(), action, named, orphans, parts: log.list_parts()?, moves_horizon })
+        let (mut exports, mut copies) = (Vec::new(), BTreeSet::new());
+        for table in snapshot
+            .all_tables()
+            .filter(|table| action.tables.contains_key(&table.id) || action.purged.contains(&table.id))
+        {
+            if let Some(found) = export::copies(&Folder::new(self.lake.store(), table.id))? {
+                let since_micros = action
+                    .tables
+                    .contains_key(&table.id)
+                    .then_some(now_micros - Settings::of_object(table)?.grace_micros);
+                exports.push((table.id, since_micros));
+                copies.extend(found);
+            }
+        }
+        Ok(Plan {
+            read: snapshot.version(),
+            action,
+            named,
+            orphans,
+            parts: log.list_parts()?,
+            exports,
+            copies,
+            moves_horizon,
+        })
     }
 
     fn action(&self, snapshot: &Snapshot, now_micros: i64) -> Result<(lakebed_txlog::Vacuum, bool)> {
@@ -227,9 +270,16 @@ impl Vacuum {
                     .last_change(|entry| entry.time_micros <= cutoff_micros)?
                     .map_or(horizon.version, |entry| entry.version);
                 let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
+                let exported = export::pinned_versions(
+                    &Folder::new(self.lake.store(), table.id),
+                    now_micros - settings.grace_micros,
+                )?;
+                let version = first.max(horizon.version);
                 let new = Horizon {
-                    version: first.max(horizon.version),
-                    pins: tags.collect(),
+                    version,
+                    pins: tags
+                        .chain(exported.into_iter().filter(|pin| *pin < version && horizon.retains(*pin)))
+                        .collect(),
                     fence_micros: horizon.fence_micros.max(now_micros - settings.orphan_micros),
                 };
                 moves_horizon |= view.history()?.iter().any(|entry| !new.retains(entry.version));

@@ -1,7 +1,8 @@
 //! The CRC-32s that cover every byte of a data file or a key run.
 //!
 //! A file is a body and a tail. The tail starts with a table of the CRCs of the body's blocks and
-//! runs to the end of the file; the file's log entry holds its CRC.
+//! runs to the end of the file; the file's log entry holds its CRC. A file that another engine wrote is all
+//! body, and its tail is a file beside it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,6 +22,23 @@ pub struct Checksums {
     pub tail_offset: u64,
     /// The CRC-32 of the tail.
     pub tail_crc: u32,
+}
+
+impl Checksums {
+    /// The path of the tail of a file that is all body.
+    pub fn tail_path(path: &str) -> String {
+        format!("{path}.sums")
+    }
+
+    /// Reads all of `source`, which another engine wrote, and returns its checksums and its tail.
+    pub fn of_foreign(source: &dyn Source) -> Result<(Self, Vec<u8>)> {
+        const STEP_BYTES: u64 = 4 << 20;
+        let (mut summer, size_bytes) = (BlockSummer::new(8192), source.size_bytes());
+        for start in (0..size_bytes).step_by(STEP_BYTES as usize) {
+            summer.update(&source.read(start..size_bytes.min(start + STEP_BYTES))?);
+        }
+        Ok((summer.checksums(&summer.table()), summer.table()))
+    }
 }
 
 /// Computes the table as the body is written.
@@ -72,14 +90,19 @@ pub(crate) struct VerifiedSource {
 }
 
 impl VerifiedSource {
-    pub fn new(source: Arc<dyn Source>, size_bytes: u64, checksums: Checksums) -> Result<Self> {
+    pub fn new(
+        source: Arc<dyn Source>,
+        size_bytes: u64,
+        checksums: Checksums,
+        tail: Option<Bytes>,
+    ) -> Result<Self> {
         if source.size_bytes() != size_bytes {
             return Err(Error::corrupt(format!(
                 "it is truncated or replaced: it has {} bytes, not {size_bytes}",
                 source.size_bytes()
             )));
         }
-        let tail = source.read(checksums.tail_offset..size_bytes)?;
+        let tail = tail.map_or_else(|| source.read(checksums.tail_offset..size_bytes), Ok)?;
         let has_table = checksums.block_bytes > 0
             && checksums.tail_offset.div_ceil(checksums.block_bytes.into()) <= tail.len() as u64 / 4;
         if !has_table || crc32fast::hash(&tail) != checksums.tail_crc {
@@ -108,6 +131,10 @@ impl VerifiedSource {
 }
 
 impl Source for VerifiedSource {
+    fn prefetch(&self, ranges: &mut dyn Iterator<Item = Range<u64>>) {
+        self.source.prefetch(ranges);
+    }
+
     fn size_bytes(&self) -> u64 {
         self.source.size_bytes()
     }
@@ -115,6 +142,7 @@ impl Source for VerifiedSource {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let tail_offset = self.checksums.tail_offset;
         match range {
+            Range { end, .. } if end > self.size_bytes() => self.source.read(range),
             _ if range.is_empty() => Ok(Bytes::new()),
             Range { start, end } if start >= tail_offset => {
                 self.tail.read(start - tail_offset..end - tail_offset)

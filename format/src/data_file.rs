@@ -40,6 +40,14 @@ impl DataFile {
         self.spec == SpecId::TOMBSTONES
     }
 
+    /// The files that it has to itself: none if it is inlined, and two if another engine wrote it.
+    pub fn own_paths(&self) -> impl Iterator<Item = String> {
+        let path = self.location.own_path();
+        path.map(str::to_owned)
+            .into_iter()
+            .chain(path.filter(|_| self.checksums.tail_offset == self.size_bytes).map(Checksums::tail_path))
+    }
+
     /// What is known of a column, with the file's row count filled in.
     pub fn column_stats(&self, field: FieldId) -> Option<ColumnStats> {
         self.stats.get(&field).map(|stats| ColumnStats { rows: self.rows, ..stats.clone() })

@@ -26,6 +26,11 @@ impl Id {
         (self.0.get_version_num() == 7).then(|| (self.0.as_u128() >> 80) as i64 * 1000 + 999)
     }
 
+    /// It in the usual form of a UUID.
+    pub fn hyphenated(self) -> String {
+        self.0.hyphenated().to_string()
+    }
+
     /// Its last 64 bits, which are nearly all random.
     pub fn tail(self) -> u64 {
         self.0.as_u128() as u64

@@ -51,13 +51,16 @@ impl Location {
         (0..size_bytes).step_by(STEP_BYTES as usize).try_for_each(check).map_err(|error| error.within(self))
     }
 
+    /// All the bytes, checked.
+    pub fn read(&self, store: &dyn Store, size_bytes: u64, checksums: Checksums) -> Result<Bytes> {
+        self.open(store, size_bytes, checksums)?.read(0..size_bytes)
+    }
+
     /// The place for a new entry of the same bytes. A pack belongs to its checkpoint, so what is in
     /// one is attached anew.
     pub fn to_shared(&self, store: &dyn Store, size_bytes: u64, checksums: Checksums) -> Result<Self> {
         match self {
-            Self::Packed { .. } => {
-                self.open(store, size_bytes, checksums)?.read(0..size_bytes).map(Self::Attached)
-            }
+            Self::Packed { .. } => self.read(store, size_bytes, checksums).map(Self::Attached),
             _ => Ok(self.clone()),
         }
     }
@@ -69,20 +72,22 @@ impl Location {
         size_bytes: u64,
         checksums: Checksums,
     ) -> Result<VerifiedSource> {
-        let open = |path: &str| {
-            store
-                .open(path)
-                .map_err(|error| if error.kind() == ErrorKind::NotFound { Error::gone(path) } else { error })
+        let gone = |path| {
+            move |error: Error| if error.kind() == ErrorKind::NotFound { Error::gone(path) } else { error }
         };
         let source: Arc<dyn Source> = match self {
-            Self::File(path) => open(path)?,
+            Self::File(path) => store.open_known(path, size_bytes).map_err(gone(path))?,
             Self::Attached(bytes) => Arc::new(bytes.clone()),
             Self::Packed { path, offset } => {
                 let range = *offset..offset.saturating_add(size_bytes);
-                Arc::new(open(path)?.read(range).map_err(|error| error.within(self))?)
+                Arc::new(
+                    store.read_part(path, range).map_err(gone(path)).map_err(|error| error.within(self))?,
+                )
             }
         };
-        VerifiedSource::new(source, size_bytes, checksums).map_err(|error| error.within(self))
+        let tail = self.own_path().filter(|_| checksums.tail_offset == size_bytes).map(Checksums::tail_path);
+        let tail = tail.map(|path| store.read(&path)?.ok_or_else(|| Error::gone(path))).transpose()?;
+        VerifiedSource::new(source, size_bytes, checksums, tail).map_err(|error| error.within(self))
     }
 }
 

@@ -1,8 +1,9 @@
 //! What is known of the values of one column in a page, a row group, a file or a set of files.
 
+use arrow::array::Array;
 use serde::{Deserialize, Serialize};
 
-use crate::Datum;
+use crate::{Datum, Sketch};
 
 /// Longer bounds are cut short, and marked as not exact.
 const MAX_BOUND_BYTES: usize = 64;
@@ -42,6 +43,26 @@ impl ColumnStats {
         let bound = value.filter(|_| !is_nan).cloned();
         let (nulls, nans) = (Some(value.is_none().into()), Some(is_nan.into()));
         Self { lower: bound.clone(), upper: bound, inexact: false, nulls, nans, rows: 1 }
+    }
+
+    /// The statistics of a column in its Arrow form, whose values `sketch` counts too.
+    pub fn of_column(column: &dyn Array, sketch: &mut Sketch) -> Self {
+        let mut stats =
+            Self { nulls: Some(column.null_count() as u64), rows: column.len() as u64, ..Self::empty() };
+        for value in (0..column.len()).filter_map(|row| Datum::from_array(column, row)) {
+            sketch.insert_datum(&value);
+            if value.is_nan() {
+                stats.nans = stats.nans.map(|nans| nans + 1);
+                continue;
+            }
+            if stats.lower.as_ref().is_none_or(|lower| value < *lower) {
+                stats.lower = Some(value.clone());
+            }
+            if stats.upper.as_ref().is_none_or(|upper| value > *upper) {
+                stats.upper = Some(value);
+            }
+        }
+        stats
     }
 
     /// Whether any row may be neither NULL nor NaN.

@@ -13,7 +13,8 @@ use crate::key_filter::KeyFilters;
 /// The resources of one execution.
 #[derive(Clone, Debug)]
 pub struct Context {
-    pub(crate) resources: Resources,
+    /// The threads and the memory.
+    pub resources: Resources,
     pub(crate) progress: Progress,
     pub(crate) spill: SpillFile,
     /// Those of the operator that holds this context.

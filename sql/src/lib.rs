@@ -22,10 +22,12 @@
 //! | `cost` | estimates, and the order of joins |
 //! | `lower` | from a logical plan to operators |
 //! | `sources` | what a query can read besides tables |
+//! | `external` | catalogs whose tables are elsewhere |
 
 mod bind;
 mod cost;
 mod error;
+mod external;
 mod functions;
 mod lower;
 mod session;

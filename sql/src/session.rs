@@ -6,6 +6,7 @@ use lakebed_query::Progress;
 use lakebed_table::{Batches, Lake, Literal, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch};
 
+use crate::external::Connections;
 use crate::settings::Settings;
 use crate::{statements, syntax};
 
@@ -28,6 +29,7 @@ pub struct Session {
     /// What BEGIN has started, and how many statements have written in it.
     pub(crate) transaction: Option<(Transaction, usize)>,
     background: Background,
+    pub(crate) connections: Connections,
     /// Those of the running statement.
     pub(crate) parameters: std::sync::Arc<[arrow::array::ArrayRef]>,
 }
@@ -82,6 +84,7 @@ impl Session {
             monitor,
             transaction: None,
             background: Background::default(),
+            connections: Connections::default(),
             parameters: Default::default(),
         }
     }

@@ -9,7 +9,7 @@ use lakebed_txlog::{Kind, Object, TableDefinition};
 
 use crate::options::{Partitioner, add_bloom_filter, add_key, add_spec, check_names, partitioner};
 use crate::properties::COLUMN_PROPERTIES;
-use crate::{KeyMode, Name};
+use crate::{KeyMode, Name, successor};
 
 /// One change for [`Transaction::alter_table`](crate::Transaction::alter_table).
 ///
@@ -25,6 +25,7 @@ enum Step {
     Rename(Name, String),
     Widen(Name, Type),
     Describe(Name, Arc<dyn Describe>),
+    Become(Vec<Field>),
     AddPartitionField(String, Transform),
     DropPartitionField(String, Transform),
     Partition(Vec<(String, Transform)>),
@@ -110,13 +111,19 @@ impl Alteration {
         Self(Step::Describe(path.into(), Arc::new(change)))
     }
 
+    /// Makes the columns these, which have ids: any number of additions, drops, renames and widenings.
+    #[doc(hidden)]
+    pub fn set_columns(fields: Vec<Field>) -> Self {
+        Self(Step::Become(fields))
+    }
+
     /// What the history calls it.
     pub(crate) fn operation(&self) -> &'static str {
         match self.0 {
             Step::Add(..) => "ADD COLUMN",
             Step::Drop(_) => "DROP COLUMN",
             Step::Rename(..) => "RENAME COLUMN",
-            Step::Widen(..) | Step::Describe(..) => "ALTER COLUMN",
+            Step::Widen(..) | Step::Describe(..) | Step::Become(_) => "ALTER COLUMN",
             Step::AddPartitionField(..) | Step::DropPartitionField(..) | Step::Partition(_) => {
                 "SET PARTITIONING"
             }
@@ -186,6 +193,21 @@ impl Alteration {
                 let mut field = with_default(field, default.as_ref())?;
                 Schema::number(&mut field, &mut table.last_field_id);
                 members(&mut root, path)?.push(field);
+            }
+            Step::Become(fields) => {
+                for column in table
+                    .schema
+                    .fields()
+                    .iter()
+                    .filter(|column| fields.iter().all(|field| field.id != column.id))
+                {
+                    check_droppable(table, column.id, named).map_err(|why| {
+                        Error::invalid(format!("column {} cannot be dropped: {why}", column.name))
+                    })?;
+                }
+                root.data_type = Type::Struct(successor::fields(table, fields)?);
+                table.bloom_filters.retain(|filter| fields.iter().any(|field| field.id == filter.field));
+                table.last_field_id = table.last_field_id.max(Schema::of(fields.iter().cloned()).last_id());
             }
             Step::Drop(path) => {
                 let id = find(&mut root, path.parts())?.id;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lakebed_format::memory::MemoryBudget;
 use lakebed_format::read::FileCache;
-use lakebed_format::store::{LocalStore, Store};
+use lakebed_format::store::{self, Outside, StorageOptions, Store};
 use lakebed_format::{Cancellation, Resources, Result};
 use lakebed_txlog::Log;
 use rayon::ThreadPool;
@@ -20,6 +20,7 @@ pub struct LakeOptions {
     pool: Option<Arc<ThreadPool>>,
     memory_limit_bytes: Option<usize>,
     user: Option<String>,
+    storage: StorageOptions,
 }
 
 impl LakeOptions {
@@ -48,9 +49,16 @@ impl LakeOptions {
         Self { user: Some(user.into()), ..self }
     }
 
-    /// Opens the lake in the folder `path`.
+    /// Sets an option of the `object_store` crate, such as `aws_endpoint`, instead of the environment.
+    pub fn storage_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.storage.0.insert(key.into(), value.into());
+        self
+    }
+
+    /// Opens the lake in the folder `path`, or with the feature `s3` at `s3://bucket/prefix`.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Lake> {
-        self.open_store(Arc::new(LocalStore::new(path)?))
+        let store = store::open(path.as_ref(), &self.storage)?;
+        self.open_store(store)
     }
 
     #[doc(hidden)]
@@ -72,6 +80,7 @@ impl LakeOptions {
             cache: Arc::new(FileCache::new(store)),
             resources,
             user,
+            storage: Arc::new(self.storage),
             is_serial: false,
             has_turn: false,
         })
@@ -85,6 +94,7 @@ pub struct Lake {
     pub(crate) cache: Arc<FileCache>,
     pub(crate) resources: Resources,
     pub(crate) user: Option<String>,
+    pub(crate) storage: Arc<StorageOptions>,
     /// Whether work stays on the calling thread.
     pub(crate) is_serial: bool,
     /// Whether other writers are waiting for this one.
@@ -147,7 +157,21 @@ impl Lake {
     /// The same lake with nothing remembered or open.
     #[doc(hidden)]
     pub fn reopened(&self) -> Result<Self> {
-        let store = self.store().clone();
+        self.on(self.store().uncached().unwrap_or_else(|| self.store().clone()))
+    }
+
+    /// Another lake, which must exist, with the resources and the options of this one.
+    #[doc(hidden)]
+    pub fn other(&self, location: &str) -> Result<Self> {
+        self.on(store::open(location.as_ref(), &self.storage)?)
+    }
+
+    #[doc(hidden)]
+    pub fn outside(&self) -> Arc<Outside> {
+        Arc::new(Outside::new(self.store().clone(), (*self.storage).clone()))
+    }
+
+    fn on(&self, store: Arc<dyn Store>) -> Result<Self> {
         Ok(Self {
             log: Arc::new(Log::open(store.clone())?),
             cache: Arc::new(FileCache::new(store)),

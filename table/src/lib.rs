@@ -34,11 +34,13 @@
 //! | `options`, `properties`, `alter` | the shape and the settings of a table |
 //! | `transaction`, `retry` | changes, all or nothing, and what happens when they meet |
 //! | `writer`, `rewrite` | new files |
+//! | `export` | the table as an Iceberg table |
 //! | `history` | the versions that can be read |
 //! | `index` | the rows of a key |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
 
 mod alter;
+mod export;
 mod history;
 mod index;
 mod lake;
@@ -52,6 +54,7 @@ mod rows;
 mod scan;
 mod snapshot;
 mod split;
+mod successor;
 mod table;
 mod transaction;
 mod writer;

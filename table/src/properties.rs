@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use lakebed_format::{Error, Field, Result};
+use lakebed_iceberg::export;
 use lakebed_txlog::{Object, TableDefinition};
 
 pub(crate) const SEQUENCE_COLUMN: &str = "sequence_column";
@@ -36,6 +37,7 @@ pub struct Settings {
     pub grace_micros: i64,
     pub orphan_micros: i64,
     pub auto_compaction: bool,
+    pub iceberg: export::Settings,
 }
 
 struct Reader<'a>(&'a BTreeMap<String, String>);
@@ -94,6 +96,7 @@ impl Settings {
             (None, None) => None,
             _ => return Err(Error::invalid("the properties ttl.column and ttl.duration go together")),
         };
+        let iceberg = export::Settings::of(properties)?;
         let switch = |text: &str| {
             ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|on| on as u64)
         };
@@ -122,6 +125,7 @@ impl Settings {
             ttl,
             grace_micros: duration("vacuum.grace", 0)?.unwrap_or(DEFAULT_GRACE_MICROS),
             orphan_micros: duration("vacuum.orphan_age", 0)?.unwrap_or(DEFAULT_ORPHAN_MICROS),
+            iceberg,
             auto_compaction: reader.number("auto_compaction", switch, 0..=1, "true or false")? != Some(0),
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, Result};
-use lakebed_txlog::{Object, ObjectId, Version};
+use lakebed_txlog::{Kind, Object, ObjectId, Version};
 
 use crate::{Lake, Name, Table};
 
@@ -71,6 +71,10 @@ impl Snapshot {
 
 #[doc(hidden)]
 impl Snapshot {
+    pub fn lake(&self) -> &Lake {
+        &self.lake
+    }
+
     pub fn log(&self) -> &lakebed_txlog::Snapshot {
         &self.log
     }
@@ -96,9 +100,13 @@ impl Snapshot {
     /// What holds the object at `path`.
     pub(crate) fn parent(&self, path: &[&str]) -> Result<Option<ObjectId>> {
         let above: Vec<String> = path[..path.len() - 1].iter().map(|&part| part.to_owned()).collect();
-        (!above.is_empty())
-            .then(|| self.object(&above.into(), path.len() - 1).map(|parent| parent.id))
-            .transpose()
+        match (!above.is_empty()).then(|| self.object(&above.into(), path.len() - 1)).transpose()? {
+            Some(parent) if parent.kind == Kind::ExternalCatalog => Err(Error::invalid(format!(
+                "catalog {} is external: its tables can only be queried, through SQL",
+                parent.name
+            ))),
+            parent => Ok(parent.map(|parent| parent.id)),
+        }
     }
 }
 

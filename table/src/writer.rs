@@ -87,7 +87,11 @@ impl TableWriter {
             target_file_bytes: settings.target_file_bytes,
             max_partitions: if purpose.is_rewrite { usize::MAX } else { settings.max_partitions },
             bloom_filters: definition.bloom_filters.iter().map(|filter| filter.field).collect(),
-            max_inlined_bytes: if purpose.may_inline { settings.max_inlined_bytes } else { 0 },
+            max_inlined_bytes: if purpose.may_inline && !settings.iceberg.is_continuous {
+                settings.max_inlined_bytes
+            } else {
+                0
+            },
         };
         Ok(Self {
             writer: Writer::new(lake.store().clone(), layout, lake.resources.clone())?,
@@ -191,6 +195,10 @@ impl Staged {
 
     pub fn add(&self, location: &Location) {
         lock(&self.paths).extend(location.own_path().map(str::to_owned));
+    }
+
+    pub fn add_path(&self, path: String) {
+        lock(&self.paths).push(path);
     }
 
     pub fn keep(&self, is_named: impl Fn(&str) -> bool) {

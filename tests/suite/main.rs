@@ -7,6 +7,7 @@ mod differential;
 mod faults;
 mod fixture;
 mod history;
+mod iceberg;
 mod keys;
 mod limits;
 mod pruning;

@@ -151,7 +151,7 @@ impl Snapshot {
             .transpose()?;
         let is_in_place = matches!(
             (&object.kind, parent.map(|parent| &parent.kind)),
-            (Kind::Catalog, None)
+            (Kind::Catalog | Kind::ExternalCatalog, None)
                 | (Kind::Schema, Some(Kind::Catalog))
                 | (Kind::Table(_) | Kind::View(_), Some(Kind::Schema))
         );

@@ -45,4 +45,4 @@ pub use object::{
 pub use record::{Action, RowId, Version};
 pub use retention::{Dropped, Horizon, Vacuum};
 pub use snapshot::Snapshot;
-pub use write::{Deletion, Mark, RemovedFile, RevivedFile, Source, Touch, Write};
+pub use write::{Deletion, Mark, Origin, RemovedFile, RevivedFile, Source, Touch, Write};

@@ -40,6 +40,8 @@ pub struct Object {
 pub enum Kind {
     /// It holds schemas.
     Catalog,
+    /// A catalog whose schemas are elsewhere. Its properties say where.
+    ExternalCatalog,
     /// It holds tables and views.
     Schema,
     /// It holds rows.
@@ -126,7 +128,7 @@ impl Kind {
     /// The word for it.
     pub fn noun(&self) -> &'static str {
         match self {
-            Self::Catalog => "catalog",
+            Self::Catalog | Self::ExternalCatalog => "catalog",
             Self::Schema => "schema",
             Self::Table(_) => "table",
             Self::View(_) => "view",

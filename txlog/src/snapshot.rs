@@ -112,6 +112,11 @@ impl Snapshot {
         }
     }
 
+    /// Where the lake is.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
     /// Its version.
     pub fn version(&self) -> Version {
         self.moment.version

@@ -55,6 +55,18 @@ pub struct Write {
     /// The partitions whose rows it changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub touches: Vec<Touch>,
+    /// The commit of another engine that it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// The Iceberg snapshot that a write was imported from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Its id.
+    pub snapshot_id: i64,
+    /// What its writer noted in it.
+    pub summary: BTreeMap<String, String>,
 }
 
 /// A table at a version.
@@ -180,6 +192,7 @@ impl Write {
             undelete_rows: Vec::new(),
             forgets_runs: false,
             touches: Vec::new(),
+            origin: None,
         }
     }
 
@@ -191,6 +204,7 @@ impl Write {
             && self.add_runs.is_empty()
             && self.remove_runs.is_empty()
             && !self.forgets_runs
+            && self.origin.is_none()
     }
 
     /// The places of the files and the runs that it adds.

@@ -15,6 +15,18 @@ const MAX_FILES: usize = 8192;
 const MAX_RUNS: usize = 512;
 const MAX_HELD_BYTES: usize = 64 << 20;
 
+/// Opens the files that a scan reads.
+pub trait OpenFiles: Send + Sync {
+    /// The open `file`.
+    fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>>;
+}
+
+impl OpenFiles for FileCache {
+    fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
+        self.open_with(file, || ParquetFile::open(&*self.store, file))
+    }
+}
+
 /// The open files of one lake. The oldest is closed first.
 pub struct FileCache {
     store: Arc<dyn Store>,
@@ -58,12 +70,16 @@ impl FileCache {
         Self { store, files: Open::new(MAX_FILES), runs: Open::new(MAX_RUNS) }
     }
 
-    /// The open `file`.
-    pub fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
+    /// The open `file`, which `open` gives if it is not open yet.
+    pub fn open_with(
+        &self,
+        file: &DataFile,
+        open: impl FnOnce() -> Result<ParquetFile>,
+    ) -> Result<Arc<ParquetFile>> {
         if let Some(open) = lock(&self.files).by_id.get(&file.id.0) {
             return Ok(open.clone());
         }
-        let opened = Arc::new(ParquetFile::open(&*self.store, file)?);
+        let opened = Arc::new(open()?);
         let bytes = opened.metadata_bytes() + attached_bytes(&file.location);
         lock(&self.files).insert(file.id.0, &opened, bytes);
         Ok(opened)

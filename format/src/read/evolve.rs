@@ -16,7 +16,10 @@ impl ParquetFile {
     pub fn adapt(&self, stored: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {
         check_no_time_lost(stored, to)?;
         if self.matches_by_id {
-            convert(&reshape(stored, &field.data_type)?, to)
+            // An INT96 has no zone, and is in UTC.
+            let in_utc = matches!(stored.data_type(), DataType::Timestamp(_, None))
+                .then(|| convert(stored, &field.data_type.to_arrow()));
+            convert(&in_utc.unwrap_or_else(|| reshape(self, stored, &field.data_type))?, to)
         } else {
             convert(stored, to)
         }
@@ -28,17 +31,17 @@ fn holding(field: &FieldRef, values: &dyn Array) -> FieldRef {
 }
 
 /// Gives each struct within `stored` the fields of `wanted`. Leaves keep their stored types.
-fn reshape(stored: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
+fn reshape(file: &ParquetFile, stored: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
     Ok(match (stored.data_type(), wanted) {
         (DataType::List(_), Type::Array(element)) => {
             let (field, offsets, values, nulls) = stored.as_list::<i32>().clone().into_parts();
-            let values = reshape(&values, &element.data_type)?;
+            let values = reshape(file, &values, &element.data_type)?;
             Arc::new(ListArray::try_new(holding(&field, &values), offsets, values, nulls)?)
         }
         (DataType::Map(..), Type::Map(key, value)) => {
             let (field, offsets, pairs, nulls, is_sorted) = stored.as_map().clone().into_parts();
             let part = |((field, column), wanted): ((&FieldRef, &ArrayRef), &Field)| {
-                reshape(column, &wanted.data_type).map(|column| (holding(field, &column), column))
+                reshape(file, column, &wanted.data_type).map(|column| (holding(field, &column), column))
             };
             let parts = pairs.fields().iter().zip(pairs.columns()).zip([&**key, &**value]).map(part);
             let (fields, columns): (Vec<_>, _) = parts.collect::<Result<_>>()?;
@@ -47,12 +50,12 @@ fn reshape(stored: &ArrayRef, wanted: &Type) -> Result<ArrayRef> {
         }
         (DataType::Struct(members), Type::Struct(fields)) => {
             let member = |field: &Field| {
-                let id = field.id.0.to_string();
+                let id = |member: &FieldRef| member.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok();
                 let column = match members
                     .iter()
-                    .position(|member| member.metadata().get(PARQUET_FIELD_ID_META_KEY) == Some(&id))
+                    .position(|member| file.is_field(id(member), member.name(), field))
                 {
-                    Some(position) => reshape(stored.as_struct().column(position), &field.data_type)?,
+                    Some(position) => reshape(file, stored.as_struct().column(position), &field.data_type)?,
                     None => Datum::repeated(
                         field.initial_default.as_ref(),
                         &field.data_type.to_arrow(),

@@ -7,6 +7,7 @@ mod chunks;
 mod evolve;
 mod prune;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,10 +23,12 @@ use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-pub use cache::FileCache;
+pub use cache::{FileCache, OpenFiles};
 
 use crate::store::{Source, Store, open_outside_file};
-use crate::{BATCH_ROWS, DataFile, Error, ErrorKind, Field, Result, Type, contain_panic, same_name};
+use crate::{
+    BATCH_ROWS, DataFile, Datum, Error, ErrorKind, Field, FieldId, Result, Type, contain_panic, same_name,
+};
 use chunks::Chunks;
 
 /// An open Parquet file with its footer parsed.
@@ -39,6 +42,16 @@ pub struct ParquetFile {
     first_leaves: Vec<usize>,
     /// A table's columns are matched by field id, an outside file's by name.
     matches_by_id: bool,
+    fallbacks: Fallbacks,
+}
+
+/// How Iceberg finds a field for which a file has no id.
+#[derive(Clone, Debug, Default)]
+pub struct Fallbacks {
+    /// The values that the file's partition gives to columns.
+    pub constants: BTreeMap<FieldId, Option<Datum>>,
+    /// The names under which files without ids have a field.
+    pub names: Arc<BTreeMap<FieldId, Vec<String>>>,
 }
 
 /// Where a file keeps a column.
@@ -66,9 +79,62 @@ impl ParquetFile {
         Self::new(name.to_owned(), source, false)
     }
 
+    /// Opens a file of an Iceberg table.
+    pub fn from_iceberg(name: &str, source: Arc<dyn Source>, fallbacks: Fallbacks) -> Result<Self> {
+        let file = Self { fallbacks, ..Self::new(name.to_owned(), source, true)? };
+        let roots = file.metadata.parquet_schema().root_schema().get_fields();
+        if file.fallbacks.names.is_empty() && !roots.iter().any(|root| root.get_basic_info().has_id()) {
+            return Err(Error::invalid(format!(
+                "{name} has no field ids, and its table has no schema.name-mapping.default"
+            )));
+        }
+        Ok(file)
+    }
+
+    /// Whether what is stored with this id and name is `field`.
+    fn is_field(&self, id: Option<u32>, name: &str, field: &Field) -> bool {
+        id.map_or_else(
+            || {
+                self.fallbacks
+                    .names
+                    .get(&field.id)
+                    .is_some_and(|names| names.iter().any(|other| other == name))
+            },
+            |id| id == field.id.0,
+        )
+    }
+
+    /// The value of all rows in a column that the file lacks.
+    pub fn absent_value<'a>(&'a self, field: &'a Field) -> Option<&'a Datum> {
+        self.fallbacks.constants.get(&field.id).unwrap_or(&field.initial_default).as_ref()
+    }
+
+    /// Says that `fields` of a row group are about to be read.
+    pub fn prefetch<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) {
+        let chunks = self.metadata.metadata().row_group(group).columns();
+        let leaves = |column: StoredColumn| {
+            self.first_leaves[column.root]
+                ..self.first_leaves.get(column.root + 1).copied().unwrap_or(chunks.len())
+        };
+        let range = |chunk: &ColumnChunkMetaData| {
+            let start = chunk
+                .dictionary_page_offset()
+                .filter(|offset| *offset > 0)
+                .unwrap_or(chunk.data_page_offset()) as u64;
+            start..start.saturating_add(chunk.compressed_size() as u64)
+        };
+        self.chunks.0.prefetch(
+            &mut fields
+                .filter_map(|field| self.column(field))
+                .flat_map(leaves)
+                .filter_map(|leaf| chunks.get(leaf))
+                .map(range),
+        );
+    }
+
     fn new(name: String, source: Arc<dyn Source>, matches_by_id: bool) -> Result<Self> {
         let chunks = Chunks(source);
-        let metadata = contain_panic(ErrorKind::Corrupt, || read_metadata(&chunks))
+        let metadata = contain_panic(ErrorKind::Corrupt, || read_metadata(&chunks, matches_by_id))
             .map_err(|error| error.within(format!("{name} is truncated, damaged or no Parquet file")))?;
         let mut group_starts = vec![0u64];
         for group in metadata.metadata().row_groups() {
@@ -82,7 +148,15 @@ impl ParquetFile {
         (0..schema.num_columns())
             .rev()
             .for_each(|leaf| first_leaves[schema.get_column_root_idx(leaf)] = leaf);
-        Ok(Self { name, chunks, metadata, group_starts, first_leaves, matches_by_id })
+        Ok(Self {
+            name,
+            chunks,
+            metadata,
+            group_starts,
+            first_leaves,
+            matches_by_id,
+            fallbacks: Fallbacks::default(),
+        })
     }
 
     /// Its path, for messages.
@@ -106,12 +180,20 @@ impl ParquetFile {
         fields.collect::<Result<_>>().map_err(|error| error.within(&self.name))
     }
 
+    /// The greatest id among its leaves.
+    pub fn last_field_id(&self) -> FieldId {
+        let leaves =
+            self.metadata.parquet_schema().columns().iter().map(|leaf| leaf.self_type().get_basic_info());
+        FieldId(leaves.filter(|leaf| leaf.has_id()).map(|leaf| leaf.id() as u32).max().unwrap_or(0))
+    }
+
     /// Finds a column, unless the file lacks it.
     pub fn column(&self, field: &Field) -> Option<StoredColumn> {
         let schema = self.metadata.parquet_schema();
         let roots = || schema.root_schema().get_fields().iter().map(|root| root.get_basic_info());
         let root = if self.matches_by_id {
-            roots().position(|root| root.has_id() && root.id() as u32 == field.id.0)
+            roots()
+                .position(|root| self.is_field(root.has_id().then(|| root.id() as u32), root.name(), field))
         } else {
             roots()
                 .position(|root| root.name() == field.name)
@@ -184,9 +266,13 @@ fn is_stored_as(stored: &DataType, wanted: &Type) -> bool {
     }
 }
 
-fn read_metadata(chunks: &Chunks) -> Result<ArrowReaderMetadata> {
+/// The Arrow schema that a writer may have left in a table's file says nothing of the table.
+fn read_metadata(chunks: &Chunks, is_of_table: bool) -> Result<ArrowReaderMetadata> {
     let parquet = Arc::new(ParquetMetaDataReader::new().parse_and_finish(chunks)?);
-    let inferred = ArrowReaderMetadata::try_new(parquet.clone(), ArrowReaderOptions::new())?;
+    let inferred = ArrowReaderMetadata::try_new(
+        parquet.clone(),
+        ArrowReaderOptions::new().with_skip_arrow_metadata(is_of_table),
+    )?;
     let leaves =
         || inferred.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == PhysicalType::INT96);
     if !leaves().any(|is_int96| is_int96) {

@@ -87,6 +87,11 @@ impl Store for LocalStore {
         self.root.display().to_string()
     }
 
+    fn url(&self) -> String {
+        // A lake that did not exist when it was opened has the same URL as it will have later.
+        format!("file://{}", fs::canonicalize(&self.root).as_ref().unwrap_or(&self.root).display())
+    }
+
     fn environment(&self) -> &dyn Environment {
         &SystemEnvironment
     }
@@ -125,6 +130,40 @@ impl Store for LocalStore {
             Error::new(ErrorKind::OutcomeUnknown, format!("cannot sync {}: {cause}", path.display()))
         })?;
         Ok(outcome)
+    }
+
+    fn check_plain(&self, path: &str) -> Result<()> {
+        let real = |path: &Path| {
+            fs::canonicalize(path)
+                .map_err(|cause| Error::invalid(format!("cannot find {}: {cause}", path.display())))
+        };
+        let found = real(&self.resolve(path)?)?;
+        if found == real(&self.root)?.join(path) && found.is_file() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("{path} is a link, or no file")))
+        }
+    }
+
+    fn make_durable(&self, path: &str) -> Result<()> {
+        let (path, sync) = (self.resolve(path)?, |path: &Path| File::open(path)?.sync_all());
+        let folder = path.parent().unwrap_or(&self.root);
+        sync(&path)
+            .and_then(|()| self.make_folder(folder))
+            .and_then(|()| sync_folder(folder))
+            .map_err(|cause| Error::io("sync", path.display(), &cause))
+    }
+
+    fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {
+        let path = self.resolve(path)?;
+        let draft = path.with_file_name(format!(".{}.draft", self.environment().new_id()));
+        let written = self
+            .create_file(&draft)
+            .and_then(|mut file| file.write_all(contents).and_then(|()| file.sync_data()));
+        written.and_then(|()| fs::rename(&draft, &path)).map_err(|cause| {
+            let _ = fs::remove_file(&draft);
+            Error::io("write", path.display(), &cause)
+        })
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {

@@ -163,6 +163,12 @@ impl Store for MemoryStore {
         })
     }
 
+    fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {
+        let file =
+            StoredFile { contents: Bytes::copy_from_slice(contents), is_finished: true, is_durable: false };
+        self.attempt(Operation::Upload, path, |files, _| drop(files.insert(path.to_owned(), file)))
+    }
+
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
         self.attempt(Operation::Upload, path, |files, _| {
             files.insert(path.to_owned(), StoredFile::default())

@@ -2,6 +2,9 @@
 
 mod local;
 mod memory;
+mod outside;
+#[cfg(feature = "remote")]
+mod remote;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,6 +13,7 @@ use bytes::Bytes;
 
 pub use local::{LocalStore, open_outside_file};
 pub use memory::{Fault, MemoryStore, Operation};
+pub use outside::{Outside, StorageOptions, open, path_within};
 
 use crate::{Environment, Error, Result};
 
@@ -28,6 +32,11 @@ pub trait Store: Send + Sync {
     /// The lake's place, for messages.
     fn location(&self) -> String;
 
+    /// The lake's place, for other programs.
+    fn url(&self) -> String {
+        self.location()
+    }
+
     /// The clock and the randomness that go with this store.
     fn environment(&self) -> &dyn Environment;
 
@@ -36,6 +45,34 @@ pub trait Store: Send + Sync {
 
     /// A file to read parts of.
     fn open(&self, path: &str) -> Result<Arc<dyn Source>>;
+
+    /// [`open`](Self::open) for a file of a lake, which should have `size_bytes` and never changes.
+    fn open_known(&self, path: &str, _size_bytes: u64) -> Result<Arc<dyn Source>> {
+        self.open(path)
+    }
+
+    /// A part of a small file of a lake, whose other parts are likely to be wanted too.
+    fn read_part(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        self.open(path)?.read(range)
+    }
+
+    /// Refuses a path that another program has given, if it is a link or no file.
+    fn check_plain(&self, _path: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes a file that another program has written durable.
+    fn make_durable(&self, _path: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same store without its caches, if it has any.
+    fn uncached(&self) -> Option<Arc<dyn Store>> {
+        None
+    }
+
+    /// Puts a hint in the place of the one before, atomically. It may be lost in a crash.
+    fn replace(&self, path: &str, contents: &[u8]) -> Result<()>;
 
     /// Creates a whole file atomically and durably, unless the path is taken. After an error of
     /// kind `OutcomeUnknown` the file may exist or yet appear; after any other it never will.
@@ -81,6 +118,8 @@ pub trait Source: Send + Sync {
     fn size_bytes(&self) -> u64;
     /// Exactly the bytes in `range`.
     fn read(&self, range: Range<u64>) -> Result<Bytes>;
+    /// Says that `ranges` are about to be read, so that a remote store can fetch them together.
+    fn prefetch(&self, _ranges: &mut dyn Iterator<Item = Range<u64>>) {}
 }
 
 impl Source for Bytes {

@@ -39,7 +39,7 @@ impl ColumnReader {
         let constant =
             |value, rows| Datum::repeated(value, &wanted.data_type, 1).map(|one| Vector::Constant(one, rows));
         let Some(column) = file.column(&wanted.field) else {
-            let current = constant(wanted.field.initial_default.as_ref(), file.group_rows(group))?;
+            let current = constant(file.absent_value(&wanted.field), file.group_rows(group))?;
             return Ok(Self { pages: Pages::Missing, current, start: 0 });
         };
         let pages =

@@ -60,6 +60,9 @@ impl SplitReader {
             Some(positions) => self.windows_around(group, positions),
             None => self.matching_windows(group)?,
         };
+        if 4 * windows.iter().map(Range::len).sum::<usize>() > self.file.group_rows(group) {
+            self.file.prefetch(group, self.scan.columns.iter().map(|column| &column.field));
+        }
         self.windows = windows.into_iter();
         self.readers = self.scan.columns.iter().map(|_| None).collect();
         self.group = group;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lakebed_format::read::{FileCache, ParquetFile};
+use lakebed_format::read::{OpenFiles, ParquetFile};
 use lakebed_format::{DataFile, DeletionVector, Positions, ROW_GROUP_ROWS, Result};
 
 /// Which rows of a file a scan reads.
@@ -39,7 +39,7 @@ pub struct Split {
 
 #[derive(Clone)]
 enum SplitFile {
-    Lake(Arc<FileCache>, Arc<LakeFile>),
+    Lake(Arc<dyn OpenFiles>, Arc<LakeFile>),
     Open(Arc<ParquetFile>),
 }
 
@@ -58,7 +58,11 @@ impl LakeFile {
 
 impl Split {
     /// One of the [ranges](LakeFile::ranges) of a lake's file.
-    pub fn of_lake_file(cache: &Arc<FileCache>, file: &Arc<LakeFile>, rows: Range<u64>) -> Self {
+    pub fn of_lake_file(
+        cache: &Arc<impl OpenFiles + 'static>,
+        file: &Arc<LakeFile>,
+        rows: Range<u64>,
+    ) -> Self {
         Self { file: SplitFile::Lake(cache.clone(), file.clone()), rows, bucket: None }
     }
 

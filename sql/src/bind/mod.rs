@@ -37,6 +37,7 @@ use lakebed_txlog::{Kind, Object, ViewDefinition};
 pub(crate) use names::{Names, REPEAT_MARK, visible_name};
 
 use crate::error::{IntoOurs, external};
+use crate::external::Connections;
 use crate::functions::{FUNCTIONS, apply};
 use crate::lower::Lowering;
 use crate::session::Session;
@@ -58,6 +59,7 @@ pub(crate) struct Scope {
     /// What the hints in the query of an UPDATE, DELETE or MERGE stand for.
     pub candidates: Candidates,
     pub merge_source: Option<RecordBatch>,
+    pub connections: Connections,
     /// The views that are being expanded.
     view_depth: usize,
     aliases: Arc<AliasGenerator>,
@@ -87,6 +89,7 @@ impl Scope {
             parameters: session.parameters.clone(),
             candidates: Candidates::All,
             merge_source: None,
+            connections: session.connections.clone(),
             view_depth: 0,
             aliases: Arc::default(),
         })

@@ -13,6 +13,7 @@ use lakebed_txlog::{Kind, ViewDefinition};
 
 use super::Shared;
 use crate::error::{IntoOurs, external, too_deep};
+use crate::external::Foreign;
 use crate::sources::{self, Arguments, Relation, Source};
 use crate::syntax::compose::{SOURCE_HINT, TARGET_HINT};
 use crate::syntax::{BUCKET_HINT, parse_query};
@@ -85,7 +86,7 @@ impl Shared {
             columns.into_iter().zip(keys).map(|(column, key)| column.with_name(key)).collect(),
         );
         // The optimizer takes scans of one name for the same, so the name says all that picks the rows.
-        let identity = TableReference::bare(source.relation.identity(&name.to_string()));
+        let identity = TableReference::bare(source.relation.identity(&self.scope, &name.to_string()));
         LogicalPlanBuilder::scan(identity, Arc::new(source), None)
             .and_then(|scan| scan.alias(name)?.build())
             .ours()
@@ -111,7 +112,7 @@ impl Shared {
                 other => return Err(Error::invalid(format!("{name} does not take {other}"))),
             }
         }
-        self.scan(TableReference::bare(name), sources::table_function(given)?)
+        self.scan(TableReference::bare(name), sources::table_function(&self.scope, given)?)
     }
 
     fn argument(&self, value: &ast::Expr) -> Result<ArrayRef> {
@@ -146,6 +147,16 @@ impl Shared {
             check_plain()?;
             return self
                 .scan(reference, Relation::Rows(sources::information_schema(&self.scope, catalog, last)?));
+        }
+        if let Some(external) = self.scope.external(catalog)? {
+            return match (self.scope.foreign_as_of(external.table(schema, last)?, version)?, buckets(hints)?)
+            {
+                (Foreign::Lake(table), buckets) => {
+                    self.scan(reference, Relation::Table { table: *table, buckets, target: None })
+                }
+                (Foreign::Iceberg(table), None) => self.scan(reference, Relation::Iceberg(table)),
+                (Foreign::Iceberg(_), Some(_)) => Err(Error::unsupported("BUCKET on an Iceberg table")),
+            };
         }
         if let Some((table, part)) = last.rsplit_once('$') {
             let table = self.scope.table_as_of(&[catalog, schema, table].into(), version)?;

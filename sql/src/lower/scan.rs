@@ -75,6 +75,24 @@ impl Lowering<'_> {
                     Ok((table.splits(&pruned.files), describe(&pruned)))
                 });
             }
+            Relation::Iceberg(table) => {
+                let (fields, planned) = (table.schema().fields(), node.source.schema());
+                let tested = node
+                    .filters
+                    .iter()
+                    .flat_map(|filter| filter.column_refs())
+                    .filter_map(|column| planned.index_of(&column.name).ok());
+                if let Some(refusal) =
+                    outputs.iter().copied().chain(tested).find_map(|column| table.refusal(fields[column].id))
+                {
+                    return Err(refusal.clone());
+                }
+                return self.parquet_scan(node, table.schema(), &outputs, |predicate| {
+                    table
+                        .plan(predicate, &self.scope.context)
+                        .map(|planned| (planned.splits, planned.description))
+                });
+            }
             Relation::Parquet(files) => {
                 return self.parquet_scan(node, &files.schema, &outputs, |_| {
                     Ok((files.splits(), format!("files_read={}", files.files.len())))

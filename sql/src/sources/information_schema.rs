@@ -1,67 +1,125 @@
 //! The tables of `information_schema`, which describe one catalog.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use lakebed_format::{Error, Field, Result, Type};
-use lakebed_txlog::{Kind, Object};
+use lakebed_txlog::{Kind, Object, Totals};
 
 use super::{INFORMATION_SCHEMA, Report};
 use crate::bind::Scope;
 
 pub(crate) const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
 
-/// The name of a schema, and something in it.
-type Member<'a> = (&'a str, &'a Arc<Object>);
+/// A table or a view. One of an external catalog has no object.
+#[derive(Clone)]
+struct Member<'a> {
+    schema: String,
+    name: String,
+    object: Option<&'a Object>,
+}
+
+/// A column's position, the column, and the name of its type.
+type Column = (u64, Field, String);
 
 fn named<'a, T>(rows: Vec<(Member<'a>, T)>, catalog: &Object) -> Report<(Member<'a>, T)> {
     Report::of(rows)
         .text("table_catalog", |_| catalog.name.clone())
-        .text("table_schema", |((schema, _), _)| (*schema).to_owned())
-        .text("table_name", |((_, object), _)| object.name.clone())
+        .text("table_schema", |(member, _)| member.schema.clone())
+        .text("table_name", |(member, _)| member.name.clone())
 }
 
 pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> Result<RecordBatch> {
-    let (log, catalog) = (scope.snapshot.log(), scope.snapshot.object(&[catalog].into(), 1)?);
-    let members = log
-        .children(Some(catalog.id))
-        .flat_map(|schema| log.children(Some(schema.id)).map(|object| (schema.name.as_str(), object)));
+    let (log, external, catalog) =
+        (scope.snapshot.log(), scope.external(catalog)?, scope.snapshot.object(&[catalog].into(), 1)?);
+    let mut schemas: Vec<(String, Option<&Object>)> =
+        log.children(Some(catalog.id)).map(|schema| (schema.name.clone(), Some(&**schema))).collect();
+    schemas.extend(
+        external
+            .iter()
+            .map(|external| external.databases())
+            .collect::<Result<Vec<_>>>()?
+            .concat()
+            .into_iter()
+            .map(|name| (name, None)),
+    );
+    let mut members = Vec::new();
+    for (schema, object) in schemas.iter().filter(|_| table != "schemata") {
+        let own = object
+            .iter()
+            .flat_map(|schema| log.children(Some(schema.id)))
+            .map(|object| (object.name.clone(), Some(&**object)));
+        let others = external
+            .as_ref()
+            .map(|external| external.tables(schema))
+            .transpose()?
+            .into_iter()
+            .flatten()
+            .map(|name| (name, None));
+        members.extend(own.chain(others).map(|(name, object)| Member {
+            schema: schema.clone(),
+            name,
+            object,
+        }));
+    }
+    let view = |member: &Member<'_>| {
+        member.object.and_then(|object| {
+            if let Kind::View(view) = &object.kind { Some(view.sql.clone()) } else { None }
+        })
+    };
     match table {
-        "schemata" => Report::of(log.children(Some(catalog.id)).map(Some).chain([None]))
+        "schemata" => Report::of(schemas.into_iter().chain([(INFORMATION_SCHEMA.to_owned(), None)]))
             .text("catalog_name", |_| catalog.name.clone())
-            .text("schema_name", |schema| schema.map_or(INFORMATION_SCHEMA, |schema| &schema.name).to_owned())
-            .text("schema_owner", |schema| schema.and_then(|schema| schema.owner.clone()))
-            .text("comment", |schema| schema.and_then(|schema| schema.comment.clone()))
+            .text("schema_name", |(name, _)| name.clone())
+            .text("schema_owner", |(_, schema)| schema.and_then(|schema| schema.owner.clone()))
+            .text("comment", |(_, schema)| schema.and_then(|schema| schema.comment.clone()))
             .finish(),
         "tables" => {
-            let totals =
-                |object: &Object| object.as_table().map(|_| log.table(object.id)?.totals()).transpose();
-            named(members.map(|member| Ok((member, totals(member.1)?))).collect::<Result<_>>()?, catalog)
-                .text("table_type", |(_, totals)| {
-                    if totals.is_some() { "BASE TABLE" } else { "VIEW" }.to_owned()
-                })
-                .number("row_count", |(_, totals)| totals.map(|totals| totals.rows))
-                .number("bytes", |(_, totals)| totals.map(|totals| totals.bytes))
-                .text("table_owner", |((_, object), _)| object.owner.clone())
-                .text("comment", |((_, object), _)| object.comment.clone())
-                .finish()
+            let totals = |member: &Member<'_>| -> Result<Option<Totals>> {
+                member
+                    .object
+                    .filter(|object| object.as_table().is_some())
+                    .map(|object| log.table(object.id)?.totals())
+                    .transpose()
+            };
+            named(
+                members
+                    .into_iter()
+                    .map(|member| totals(&member).map(|totals| (member, totals)))
+                    .collect::<Result<_>>()?,
+                catalog,
+            )
+            .text("table_type", |(member, _)| {
+                if view(member).is_some() { "VIEW" } else { "BASE TABLE" }.to_owned()
+            })
+            .number("row_count", |(_, totals)| totals.map(|totals| totals.rows))
+            .number("bytes", |(_, totals)| totals.map(|totals| totals.bytes))
+            .text("table_owner", |(member, _)| member.object.and_then(|object| object.owner.clone()))
+            .text("comment", |(member, _)| member.object.and_then(|object| object.comment.clone()))
+            .finish()
         }
         "views" => named(
-            members
-                .filter_map(
-                    |member| if let Kind::View(view) = &member.1.kind { Some((member, view)) } else { None },
-                )
-                .collect(),
+            members.into_iter().filter_map(|member| view(&member).map(|sql| (member, sql))).collect(),
             catalog,
         )
-        .text("view_definition", |(_, view)| view.sql.clone())
+        .text("view_definition", |(_, sql)| sql.clone())
         .finish(),
         "columns" => {
-            // A view that no longer binds has no columns, and must not hide the others'.
-            let columns = members.flat_map(|member| {
-                (1..).zip(scope.columns_of(member.1).unwrap_or_default()).map(move |column| (member, column))
-            });
-            columns_report(named(columns.collect(), catalog))
+            let mut columns = Vec::new();
+            for member in members {
+                // A view that no longer binds has no columns, and must not hide the others'. Nor must a damaged table.
+                let foreign =
+                    external.as_ref().and_then(|external| external.table(&member.schema, &member.name).ok());
+                let fields = foreign
+                    .as_ref()
+                    .map(|table| table.schema().fields().to_vec())
+                    .or_else(|| scope.columns_of(member.object?).ok());
+                for (position, field) in (1..).zip(fields.unwrap_or_default()) {
+                    let data_type = foreign
+                        .as_ref()
+                        .map_or_else(|| field.data_type.to_string(), |table| table.type_name(&field));
+                    columns.push((member.clone(), (position, field, data_type)));
+                }
+            }
+            columns_report(named(columns, catalog))
         }
         _ => Err(Error::not_found(format!(
             "{INFORMATION_SCHEMA} has no table {table}; it has {}",
@@ -70,24 +128,24 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
     }
 }
 
-fn columns_report(report: Report<(Member<'_>, (u64, Field))>) -> Result<RecordBatch> {
+fn columns_report(report: Report<(Member<'_>, Column)>) -> Result<RecordBatch> {
     report
-        .text("column_name", |(_, (_, field))| field.name.clone())
-        .number("ordinal_position", |(_, (position, _))| *position)
-        .text("column_default", |(_, (_, field))| field.default.clone())
-        .text("is_nullable", |(_, (_, field))| if field.nullable { "YES" } else { "NO" }.to_owned())
-        .text("data_type", |(_, (_, field))| field.data_type.to_string())
-        .number("character_maximum_length", |(_, (_, field))| {
+        .text("column_name", |(_, (_, field, _))| field.name.clone())
+        .number("ordinal_position", |(_, (position, ..))| *position)
+        .text("column_default", |(_, (_, field, _))| field.default.clone())
+        .text("is_nullable", |(_, (_, field, _))| if field.nullable { "YES" } else { "NO" }.to_owned())
+        .text("data_type", |(_, (.., data_type))| data_type.clone())
+        .number("character_maximum_length", |(_, (_, field, _))| {
             if let Type::Varchar(length) | Type::Char(length) = field.data_type {
                 Some(length.into())
             } else {
                 None
             }
         })
-        .number("numeric_precision", |(_, (_, field))| {
+        .number("numeric_precision", |(_, (_, field, _))| {
             if let Type::Decimal { precision, .. } = field.data_type { Some(precision.into()) } else { None }
         })
-        .number("numeric_scale", |(_, (_, field))| field.data_type.exact_scale().map(u64::from))
-        .text("comment", |(_, (_, field))| field.comment.clone())
+        .number("numeric_scale", |(_, (_, field, _))| field.data_type.exact_scale().map(u64::from))
+        .text("comment", |(_, (_, field, _))| field.comment.clone())
         .finish()
 }

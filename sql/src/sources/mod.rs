@@ -17,6 +17,7 @@ use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{Expr, TableProviderFilterPushDown, TableSource};
 use lakebed_format::convert::{convert, native_values};
 use lakebed_format::{Error, Result, lineage};
+use lakebed_iceberg::read::{AsOf, IcebergTable};
 use lakebed_table::Table;
 use lakebed_table::internal::RowSet;
 
@@ -43,6 +44,7 @@ pub(crate) fn target_columns() -> [lakebed_format::Field; 2] {
 
 pub(crate) enum Relation {
     Table { table: Table, buckets: Option<Vec<i64>>, target: Option<Candidates> },
+    Iceberg(Box<IcebergTable>),
     Parquet(ParquetFiles),
     Csv(CsvFiles),
     Range { first: i64, step: i64, count: u64 },
@@ -51,16 +53,22 @@ pub(crate) enum Relation {
 
 impl Relation {
     /// Text that is the same for two relations only if they have the same rows.
-    pub fn identity(&self, name: &str) -> String {
+    pub fn identity(&self, scope: &Scope, name: &str) -> String {
         static UNNAMED: AtomicU64 = AtomicU64::new(1);
         match self {
             Self::Table { table, buckets, target } => format!(
-                "{}@{}{}{}",
+                "{}{}@{}{}{}",
+                if Arc::ptr_eq(table.lake().store(), scope.snapshot.lake().store()) {
+                    String::new()
+                } else {
+                    table.lake().store().location() + "/"
+                },
                 table.name(),
                 table.version(),
                 if target.is_some() { " as target" } else { "" },
                 buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect::<String>()
             ),
+            Self::Iceberg(table) => table.identity(),
             Self::Range { first, step, count } => format!("range({count} from {first} by {step})"),
             Self::Parquet(files) if files.files.len() == 1 => files.files[0].name().to_owned(),
             _ => format!("{name}#{}", UNNAMED.fetch_add(1, Ordering::Relaxed)),
@@ -70,6 +78,7 @@ impl Relation {
     pub fn columns(&self, scope: &Scope) -> Vec<Field> {
         let fields = match self {
             Self::Table { table, .. } => table.schema().fields(),
+            Self::Iceberg(table) => table.schema().fields(),
             Self::Parquet(files) => files.schema.fields(),
             Self::Csv(files) => &files.fields[..],
             Self::Range { .. } => return vec![Field::new("id", DataType::Int64, false)],
@@ -117,8 +126,11 @@ impl TableSource for Source {
                         | Expr::OuterReferenceColumn(..)
                 ))
             })?;
-            let is_exact =
-                !has_subquery && matches!(self.relation, Relation::Table { .. } | Relation::Parquet(_));
+            let is_exact = !has_subquery
+                && matches!(
+                    self.relation,
+                    Relation::Table { .. } | Relation::Iceberg(_) | Relation::Parquet(_)
+                );
             Ok(if is_exact {
                 TableProviderFilterPushDown::Exact
             } else {
@@ -158,7 +170,7 @@ fn texts(value: &ArrayRef) -> Result<Vec<String>> {
         .collect()
 }
 
-pub(crate) fn table_function(arguments: Arguments) -> Result<Relation> {
+pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Relation> {
     let Arguments { function, positional, named } = arguments;
     let options = named
         .iter()
@@ -175,14 +187,26 @@ pub(crate) fn table_function(arguments: Arguments) -> Result<Relation> {
         ("read_csv", [patterns], _) => {
             CsvFiles::infer(paths(patterns)?, CsvOptions::parse(&options)?).map(Relation::Csv)
         }
-        ("range" | "generate_series" | "read_parquet", _, [(name, _), ..]) => {
+        ("read_iceberg", [location], options) if options.iter().all(|(name, _)| name == "snapshot_id") => {
+            let table = IcebergTable::open(&scope.snapshot.lake().outside(), &texts(location)?.concat());
+            let at = |table: IcebergTable, (_, id): &(String, String)| {
+                table.at(AsOf::Snapshot(
+                    id.parse().map_err(|_| Error::invalid(format!("{id} is no id of a snapshot")))?,
+                ))
+            };
+            options.iter().try_fold(table?, at).map(Box::new).map(Relation::Iceberg)
+        }
+        ("read_iceberg", _, []) => {
+            Err(Error::invalid("read_iceberg takes a table's folder, or one of its metadata files"))
+        }
+        ("range" | "generate_series" | "read_parquet" | "read_iceberg", _, [(name, _), ..]) => {
             Err(Error::unsupported(format!("the option {name} of {function}")))
         }
         ("read_parquet" | "read_csv", ..) => {
             Err(Error::invalid(format!("{function} takes a path or a pattern, such as 'data/*'")))
         }
         _ => Err(Error::unsupported(format!(
-            "the table function {function} (range, generate_series, read_parquet and read_csv are)"
+            "the table function {function} (range, generate_series, read_parquet, read_csv and read_iceberg are)"
         ))),
     }
 }

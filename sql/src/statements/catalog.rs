@@ -1,4 +1,4 @@
-//! USE, DROP and ALTER.
+//! USE, REFRESH, DROP and ALTER.
 
 use std::sync::Arc;
 
@@ -49,6 +49,9 @@ pub(super) fn place(scope: &Scope, kind: Option<ObjectKind>, name: &Path) -> Res
         [first, last] if same_name(last, INFORMATION_SCHEMA) => {
             Ok([catalog(std::slice::from_ref(first))?, INFORMATION_SCHEMA.to_owned()])
         }
+        [first, last] if let Some(external) = scope.external(first)? => {
+            Ok([external.name().to_owned(), external.database(last)?])
+        }
         parts => {
             let schema = find(scope, ObjectKind::Schema, name)?.name.clone();
             Ok([catalog(&parts[..1])?, schema])
@@ -60,6 +63,16 @@ pub(super) fn place(scope: &Scope, kind: Option<ObjectKind>, name: &Path) -> Res
         Some(_) => schema(),
         None => schema().or_else(|error: Error| whole_catalog().map_err(|_| error)),
     }
+}
+
+pub(super) fn refresh(scope: &Scope, kind: ObjectKind, name: &Path) -> Result<Output> {
+    let full = scope.name(name, kind.levels());
+    match (scope.external(&full.parts()[0])?, &full.parts()[1..]) {
+        (Some(external), path) if path.len() < kind.levels() => external.refresh(path)?,
+        // Nothing of the lake's own is ever stale.
+        _ => drop(find(scope, kind, name)?),
+    }
+    Ok(Output::done(format!("{} {full} refreshed", kind.noun())))
 }
 
 fn check_not_built_in(object: &Object, verb: &str) -> Result<()> {
@@ -156,6 +169,9 @@ pub(super) fn alter(
             "UNSET PROPERTIES"
         }
     };
+    if altered.kind == Kind::ExternalCatalog {
+        crate::external::Settings::of(&altered.properties)?;
+    }
     transaction.push(operation, vec![Action::Alter(altered)])?;
     Ok(Output::done(format!("{} {} altered", kind.noun(), object.name)))
 }

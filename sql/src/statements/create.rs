@@ -14,7 +14,7 @@ const DEFAULT_BUCKETS: u32 = 16;
 
 pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Create) -> Result<Output> {
     let kind = match create.definition {
-        Definition::Catalog => ObjectKind::Catalog,
+        Definition::Catalog { .. } => ObjectKind::Catalog,
         Definition::Schema => ObjectKind::Schema,
         Definition::Table(_) | Definition::Clone(..) => ObjectKind::Table,
         Definition::View { .. } => ObjectKind::View,
@@ -43,10 +43,13 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
             }
             return Ok(Output::done(format!("{described} created")));
         }
-        Definition::Catalog if create.properties.iter().any(|(key, _)| key == "type") => {
-            return Err(Error::unsupported("an external catalog"));
+        Definition::Catalog { is_external }
+            if *is_external || create.properties.iter().any(|(key, _)| key == "type") =>
+        {
+            crate::external::Settings::of(&create.properties.iter().cloned().collect())?;
+            Kind::ExternalCatalog
         }
-        Definition::Catalog => Kind::Catalog,
+        Definition::Catalog { .. } => Kind::Catalog,
         Definition::Schema => Kind::Schema,
         Definition::View { columns, query, sql } => {
             let names = scope.query(query)?.names;

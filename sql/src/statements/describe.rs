@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lakebed_format::{Field, Result, Transform, quote_name};
+use lakebed_format::{Field, Result, Transform, quote_name, same_name};
 use lakebed_table::KeyMode;
 use lakebed_txlog::{FileEntry, Kind, Object};
 
 use super::catalog::find;
 use super::create::layout_of;
 use crate::bind::{Scope, stored_column};
-use crate::sources::Report;
+use crate::sources::{INFORMATION_SCHEMA, Report};
 use crate::syntax::{ObjectKind, Path, parse_query};
 
 fn quoted(text: &str) -> String {
@@ -24,7 +24,14 @@ fn joined(parts: impl IntoIterator<Item = String>) -> String {
 
 pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<RecordBatch> {
     let object = scope.snapshot.object(&scope.name(name, 3), 3);
+    let external = match scope.name(name, 3).parts() {
+        [catalog, schema, table] if !same_name(schema, INFORMATION_SCHEMA) => {
+            scope.external(catalog)?.map(|external| external.table(schema, table)).transpose()?
+        }
+        _ => None,
+    };
     let fields = match &object {
+        Err(_) if let Some(table) = &external => table.schema().fields().to_vec(),
         Ok(object) => scope.columns_of(object)?,
         // What is no object may still be read: `t$files`, or a table of `information_schema`.
         Err(_) => {
@@ -41,13 +48,9 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
     };
     let column = |field: Field| {
         let nullable = if field.nullable { "YES" } else { "NO" };
-        [
-            Some(field.name),
-            Some(field.data_type.to_string()),
-            Some(nullable.to_owned()),
-            field.default,
-            field.comment,
-        ]
+        let data_type =
+            external.as_ref().map_or_else(|| field.data_type.to_string(), |table| table.type_name(&field));
+        [Some(field.name), Some(data_type), Some(nullable.to_owned()), field.default, field.comment]
     };
     let facts =
         object.ok().filter(|_| extended).map(|object| facts(scope, object)).transpose()?.unwrap_or_default();

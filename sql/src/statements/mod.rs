@@ -49,11 +49,12 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             session.place = catalog::place(&read(session)?, *kind, name)?;
             Ok(Output::done(format!("using {}", session.place.join("."))))
         }
+        Statement::Refresh(kind, name) => catalog::refresh(&read(session)?, *kind, name),
         Statement::Set { name, value } => {
             session.settings.set(name, value).map(|()| Output::done(format!("{name} set")))
         }
         Statement::Upkeep(_) if session.is_in_transaction() => Err(Error::invalid(
-            "OPTIMIZE, VACUUM and MAINTAIN commit by themselves; end the transaction first",
+            "OPTIMIZE, VACUUM, MAINTAIN and EXPORT commit by themselves; end the transaction first",
         )),
         Statement::Upkeep(upkeep) => upkeep::run(&read(session)?, &lake, upkeep),
         Statement::Begin if session.is_in_transaction() => {

@@ -114,11 +114,17 @@ fn objects(
         (ObjectKind::Catalog, None) => ("catalog_name", children(None).collect()),
         (ObjectKind::Schema, _) => {
             let catalog = find(scope, ObjectKind::Catalog, within.unwrap_or(&Vec::new()))?;
-            ("schema_name", children(Some(catalog.id)).chain([INFORMATION_SCHEMA.to_owned()]).collect())
+            let names = scope
+                .external(&catalog.name)?
+                .map_or_else(|| Ok(children(Some(catalog.id)).collect()), |external| external.databases())?;
+            ("schema_name", names.into_iter().chain([INFORMATION_SCHEMA.to_owned()]).collect())
         }
         _ => match place(scope, Some(ObjectKind::Schema), within.unwrap_or(&Vec::new()))? {
             [_, schema] if schema == INFORMATION_SCHEMA => {
                 ("table_name", INFORMATION_TABLES.map(str::to_owned).to_vec())
+            }
+            [catalog, schema] if let Some(external) = scope.external(&catalog)? => {
+                ("table_name", if kind == ObjectKind::View { Vec::new() } else { external.tables(&schema)? })
             }
             place => {
                 ("table_name", children(Some(find(scope, ObjectKind::Schema, &place.to_vec())?.id)).collect())

@@ -1,4 +1,4 @@
-//! OPTIMIZE, VACUUM and MAINTAIN, which commit by themselves; RESTORE and UNDROP.
+//! OPTIMIZE, VACUUM, MAINTAIN and EXPORT, which commit by themselves; RESTORE and UNDROP.
 
 use datafusion_sql::sqlparser::ast::{Expr, TableVersion};
 use lakebed_compaction::{Optimize, Vacuum, maintain, maintain_table};
@@ -36,6 +36,10 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
             vacuum.run()
         }
         Upkeep::Maintain(Some(table)) => maintain_table(&writable_table(scope, table)?),
+        Upkeep::Export(table) => {
+            let location = writable_table(scope, table)?.export_iceberg()?;
+            return Report::of([location]).text("metadata_location", String::clone).finish().map(super::rows);
+        }
         Upkeep::Maintain(None) => maintain(lake),
     }?;
     Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })

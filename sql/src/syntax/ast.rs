@@ -42,27 +42,81 @@ pub(crate) enum IfExists {
 #[derive(Debug)]
 pub(crate) enum Statement {
     Query(Box<Query>),
-    Explain { analyze: bool, query: Box<Query> },
+    Explain {
+        analyze: bool,
+        query: Box<Query>,
+    },
     Create(Create),
-    Drop { kind: ObjectKind, names: Vec<Path>, if_exists: bool, cascade: bool },
-    Alter { kind: ObjectKind, name: Path, if_exists: bool, change: Change },
-    AlterTable { name: Path, if_exists: bool, changes: Vec<TableChange> },
-    CreateIndex { name: String, table: Path, column: String, if_not_exists: bool },
-    DropIndex { name: Path, table: Option<Path>, if_exists: bool },
+    Drop {
+        kind: ObjectKind,
+        names: Vec<Path>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    Alter {
+        kind: ObjectKind,
+        name: Path,
+        if_exists: bool,
+        change: Change,
+    },
+    AlterTable {
+        name: Path,
+        if_exists: bool,
+        changes: Vec<TableChange>,
+    },
+    CreateIndex {
+        name: String,
+        table: Path,
+        column: String,
+        if_not_exists: bool,
+    },
+    DropIndex {
+        name: Path,
+        table: Option<Path>,
+        if_exists: bool,
+    },
     Insert(Insert),
-    Update { target: Target, assignments: Assignments, from: Vec<TableWithJoins>, filter: Option<Expr> },
-    Delete { target: Target, using: Vec<TableWithJoins>, filter: Option<Expr> },
+    Update {
+        target: Target,
+        assignments: Assignments,
+        from: Vec<TableWithJoins>,
+        filter: Option<Expr>,
+    },
+    Delete {
+        target: Target,
+        using: Vec<TableWithJoins>,
+        filter: Option<Expr>,
+    },
     Merge(Box<Merge>),
-    Truncate { table: Path, partitions: Vec<PartitionClause> },
-    Restore { table: Path, version: TableVersion },
+    Truncate {
+        table: Path,
+        partitions: Vec<PartitionClause>,
+    },
+    Restore {
+        table: Path,
+        version: TableVersion,
+    },
     Undrop(Path),
+    /// Of an external catalog, or something in one.
+    Refresh(ObjectKind, Path),
     Upkeep(Upkeep),
     Begin,
     Commit,
     Rollback,
-    Copy { table: Path, pattern: String, format: Option<String>, options: Properties },
-    Use { kind: Option<ObjectKind>, name: Path },
-    Set { name: String, value: String },
+    Copy {
+        table: Path,
+        pattern: String,
+        format: Option<String>,
+        options: Properties,
+    },
+    Use {
+        kind: Option<ObjectKind>,
+        name: Path,
+    },
+    Set {
+        name: String,
+        value: String,
+    },
     Show(Show),
 }
 
@@ -77,7 +131,7 @@ pub(crate) struct Create {
 
 #[derive(Debug)]
 pub(crate) enum Definition {
-    Catalog,
+    Catalog { is_external: bool },
     Schema,
     Table(TableClauses),
     Clone(Path, Option<TableVersion>),
@@ -104,6 +158,7 @@ pub(crate) enum Upkeep {
     Optimize { table: Path, filter: Option<Box<Expr>>, zorder: Vec<String> },
     Vacuum { table: Option<Path>, is_dry: bool },
     Maintain(Option<Path>),
+    Export(Path),
 }
 
 /// `PARTITION (field [= value], …)`.

@@ -23,7 +23,8 @@ impl TableClauses {
 
 impl Cursor<'_> {
     pub fn create(&mut self) -> Result<Create> {
-        let (or_replace, kind) = (self.words("OR REPLACE"), self.kind("CREATE ")?);
+        let (or_replace, is_external, kind) =
+            (self.words("OR REPLACE"), self.sees("EXTERNAL"), self.kind("CREATE ")?);
         let if_exists = match (or_replace, self.words("IF NOT EXISTS")) {
             (true, true) => return Err(Error::invalid("OR REPLACE and IF NOT EXISTS exclude each other")),
             (true, _) if kind.levels() < 3 => {
@@ -45,7 +46,7 @@ impl Cursor<'_> {
             .transpose()?;
         while kind != ObjectKind::Table && self.description(&mut create)? {}
         create.definition = match kind {
-            ObjectKind::Catalog => Definition::Catalog,
+            ObjectKind::Catalog => Definition::Catalog { is_external },
             ObjectKind::Schema => Definition::Schema,
             ObjectKind::Table if self.any(&["CLONE", "SHALLOW CLONE"]).is_some() => {
                 let clone = Definition::Clone(self.path()?, self.as_of()?);
@@ -123,7 +124,12 @@ impl Cursor<'_> {
                 }
                 _ => {
                     self.symbol(Token::Eq);
-                    return Err(Error::unsupported(format!("ENGINE = {}", self.setting()?)));
+                    match self.setting()?.to_lowercase() {
+                        engine if ["iceberg", "lakebed"].contains(&engine.as_str()) => {
+                            create.properties.push(("engine".to_owned(), engine))
+                        }
+                        engine => return Err(Error::unsupported(format!("ENGINE = {engine}"))),
+                    }
                 }
             }
         }
@@ -233,6 +239,7 @@ impl Cursor<'_> {
             "PROPERTIES",
             "TBLPROPERTIES",
             "PRIMARY",
+            "ENGINE",
             "AS",
         ];
         if is_plain

@@ -7,12 +7,10 @@ use super::cursor::Cursor;
 use super::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 12] = [
+const UNSUPPORTED: [&str; 10] = [
     "REPLACE INTO",
     "SAVEPOINT",
     "ROLLBACK TO",
-    "REFRESH",
-    "EXPORT",
     "PUT",
     "GET",
     "LIST",
@@ -23,12 +21,11 @@ const UNSUPPORTED: [&str; 12] = [
 ];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 17] = [
+pub(super) const UNSUPPORTED_KINDS: [&str; 16] = [
     "TABLE STREAM",
     "DYNAMIC TABLE",
     "MATERIALIZED VIEW",
     "EXTERNAL TABLE",
-    "EXTERNAL CATALOG",
     "EXTERNAL VOLUME",
     "INVERTED INDEX",
     "UNIQUE INDEX",
@@ -64,6 +61,7 @@ impl Cursor<'_> {
             "DROP",
             "ALTER",
             "RENAME",
+            "REFRESH",
             "COPY",
             "USE",
             "SWITCH",
@@ -90,6 +88,7 @@ impl Cursor<'_> {
             }
             Some("CREATE BLOOMFILTER INDEX") => self.create_index(),
             Some("DROP BLOOMFILTER INDEX" | "DROP INDEX") => self.drop_index(),
+            Some("REFRESH") => Ok(Statement::Refresh(self.kind("REFRESH ")?, self.path()?)),
             Some("COPY") => self.copy(),
             Some("USE") => Ok(Statement::Use {
                 kind: self.before_name(&["CATALOG", "SCHEMA", "DATABASE"]).map(kind_of),
@@ -109,7 +108,7 @@ impl Cursor<'_> {
             && (!matches!(self.parser.peek_nth_token_ref(2).token, Token::Word(_))
                 || self.sees("TABLE STREAM AS"));
         self.refuse(verb, &UNSUPPORTED_KINDS[usize::from(is_table_named_stream)..])?;
-        self.any(&["CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW"])
+        self.any(&["CATALOG", "EXTERNAL CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW"])
             .map(kind_of)
             .map_or_else(|| self.expected("CATALOG, SCHEMA, TABLE or VIEW"), Ok)
     }
@@ -235,7 +234,7 @@ impl Cursor<'_> {
 
 fn kind_of(word: &str) -> ObjectKind {
     match word {
-        "CATALOG" => ObjectKind::Catalog,
+        "CATALOG" | "EXTERNAL CATALOG" => ObjectKind::Catalog,
         "SCHEMA" | "DATABASE" => ObjectKind::Schema,
         "VIEW" => ObjectKind::View,
         _ => ObjectKind::Table,

@@ -9,7 +9,7 @@ use super::{Path, Statement, TableChange, Upkeep};
 
 impl Cursor<'_> {
     pub fn upkeep(&mut self) -> Result<Option<Statement>> {
-        let Some(verb) = self.any(&["OPTIMIZE", "VACUUM", "MAINTAIN", "RESTORE", "UNDROP"]) else {
+        let Some(verb) = self.any(&["OPTIMIZE", "VACUUM", "MAINTAIN", "EXPORT", "RESTORE", "UNDROP"]) else {
             return Ok(None);
         };
         self.refuse(
@@ -37,6 +37,11 @@ impl Cursor<'_> {
                 Statement::Upkeep(Upkeep::Vacuum { table, is_dry: self.words("DRY RUN") })
             }
             "MAINTAIN" => Statement::Upkeep(Upkeep::Maintain(self.optional_table()?)),
+            "EXPORT" => {
+                let table = self.path()?;
+                self.require("TO ICEBERG")?;
+                Statement::Upkeep(Upkeep::Export(table))
+            }
             "RESTORE" => {
                 let (table, _) = (self.path()?, self.words("TO"));
                 Statement::Restore {

@@ -57,7 +57,7 @@ pub(crate) fn rows_hit<'a>(hits: impl IntoIterator<Item = &'a Hit>) -> RowSet {
 }
 
 /// The different ones of `keys`, in order.
-fn distinct(keys: &Keys) -> Vec<&[u8]> {
+pub(crate) fn distinct(keys: &Keys) -> Vec<&[u8]> {
     let mut sorted: Vec<&[u8]> = keys.order().into_iter().map(|place| keys.get(place as usize)).collect();
     sorted.dedup();
     sorted

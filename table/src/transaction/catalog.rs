@@ -20,9 +20,13 @@ impl Transaction {
 
     /// Creates an empty table.
     pub fn create_table(&mut self, name: impl Into<Name>, options: TableOptions) -> Result<Table> {
-        let name = name.into();
+        self.create_table_with_id(name.into(), options, self.base.lake.log.new_id())
+    }
+
+    #[doc(hidden)]
+    pub fn create_table_with_id(&mut self, name: Name, options: TableOptions, id: ObjectId) -> Result<Table> {
         let table = self.new_object(&name, 3, Kind::Table(options.definition()?))?;
-        self.create_object(Object { comment: options.comment, properties: options.properties, ..table })?;
+        self.create_object(Object { id, comment: options.comment, properties: options.properties, ..table })?;
         self.table(name)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lakebed_format::key::{KeyRun, RunId};
 use lakebed_format::{DataFile, Error, FieldId, FileId, Positions, Result, Sketch};
-use lakebed_txlog::{Deletion, Mark, ObjectId, RemovedFile, TableView, Touch, Write};
+use lakebed_txlog::{Deletion, Mark, ObjectId, Origin, RemovedFile, TableView, Touch, Write};
 
 use super::Partitions;
 
@@ -26,6 +26,7 @@ pub(super) struct Draft {
     /// Whether it built the index from all files, so that there must be no others.
     pub has_indexed_all: bool,
     pub forgets_runs: bool,
+    pub origin: Option<Origin>,
     pub touches: BTreeSet<Touch>,
     /// Partitions that it deletes as unchanged since a time.
     pub idle: Option<(BTreeSet<Touch>, i64)>,
@@ -39,6 +40,7 @@ impl Draft {
             && self.marks.is_empty()
             && self.touches.is_empty()
             && !self.forgets_runs
+            && self.origin.is_none()
     }
 
     /// Adds a later step.
@@ -61,6 +63,7 @@ impl Draft {
         self.overwritten.extend(step.overwritten);
         self.has_indexed_all |= step.has_indexed_all;
         self.forgets_runs |= step.forgets_runs;
+        self.origin = step.origin.or(self.origin.take());
         self.touches.extend(step.touches);
         self.idle = step.idle.or(self.idle.take());
     }
@@ -71,6 +74,7 @@ impl Draft {
             marks: self.marks.clone(),
             sketches: self.sketches.clone(),
             forgets_runs: self.forgets_runs,
+            origin: self.origin.clone(),
             ..Write::new(table)
         };
         // Maintenance only hands on the times of the rows that it moves to other partitions.

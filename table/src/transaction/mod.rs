@@ -5,6 +5,7 @@
 
 mod catalog;
 mod draft;
+mod import;
 mod partitions;
 mod rebase;
 mod revive;
@@ -117,22 +118,28 @@ impl Transaction {
             .inspect_err(|error| {
                 staged.iter().for_each(|staged| staged.keep(|_| error.kind() == ErrorKind::OutcomeUnknown));
             })?;
-        let named: BTreeSet<&str> =
-            committed.writes().flat_map(Write::locations).filter_map(Location::own_path).collect();
+        let tails =
+            committed.writes().flat_map(|write| &write.add_files).flat_map(|file| file.own_paths().skip(1));
+        let named =
+            committed.writes().flat_map(Write::locations).filter_map(Location::own_path).map(str::to_owned);
+        let named: BTreeSet<String> = named.chain(tails).collect();
         staged.iter().for_each(|staged| staged.keep(|path| named.contains(path)));
         let after = Snapshot { log: committed.snapshot.clone(), lake };
         for error in committed.writes().filter_map(|write| after.flush_if_due(write).err()) {
             tracing::warn!(%error, "inlined rows were not flushed; a later commit will try again");
         }
+        for error in tables.into_iter().filter_map(|table| after.export_if_due(table).err()) {
+            tracing::warn!(%error, "the table was not exported; a later commit or MAINTAIN will try again");
+        }
         Ok(after)
     }
 
-    /// The tables that it writes or alters.
+    /// The objects that it creates, writes or alters.
     pub(crate) fn tables(&self) -> BTreeSet<ObjectId> {
-        let altered = self
-            .actions
-            .iter()
-            .filter_map(|action| if let Action::Alter(object) = action { Some(object.id) } else { None });
+        let altered = self.actions.iter().filter_map(|action| match action {
+            Action::Create(object) | Action::Alter(object) | Action::Undrop(object) => Some(object.id),
+            _ => None,
+        });
         self.steps.iter().map(|(table, _)| *table).chain(altered).collect()
     }
 
@@ -203,7 +210,11 @@ impl Transaction {
     pub fn push(&mut self, operation: &str, actions: Vec<Action>) -> Result<()> {
         for action in &actions {
             if let Action::Create(object) | Action::Alter(object) = action {
-                object.as_table().map(|table| Settings::of(&object.properties, table)).transpose()?;
+                let settings =
+                    object.as_table().map(|table| Settings::of(&object.properties, table)).transpose()?;
+                if settings.is_some_and(|settings| settings.iceberg.is_continuous) {
+                    lakebed_iceberg::export::check(object, self.current.log.table(object.id).ok().as_ref())?;
+                }
             }
         }
         if !actions.is_empty() {

@@ -86,6 +86,10 @@ impl Meanwhile {
             "rows were merged into it",
         )?;
         refuse_if(head.view().last_restore()? > base.version(), "it was restored")?;
+        if draft.origin.is_some() {
+            let history = head.view().history_after(base.version())?;
+            refuse_if(history.iter().any(|entry| entry.origin.is_some()), "an Iceberg snapshot was added")?;
+        }
         if let Some((idle, since_micros)) = &draft.idle {
             refuse_if(
                 head.idle_partitions(idle.clone(), *since_micros)? != *idle,

@@ -65,6 +65,13 @@ impl Deletes {
         Ok(vectors)
     }
 
+    /// The files that a version after `from` and up to `to` flipped positions of.
+    pub fn flipped(&self, store: &dyn Store, from: Version, to: Version) -> Result<BTreeSet<FileId>> {
+        let flips =
+            self.flips.read(store, |segment| segment.last_version > from && segment.first_version <= to)?;
+        Ok(flips.filter(|flip| from < flip.version && flip.version <= to).map(|flip| flip.file).collect())
+    }
+
     fn bases(&self, store: &dyn Store, files: &BTreeSet<FileId>) -> Result<ByFile> {
         let known = lock(&self.bases);
         let mut bases: ByFile =

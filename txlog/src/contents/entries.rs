@@ -8,7 +8,7 @@ use lakebed_format::key::KeyRun;
 use lakebed_format::{DataFile, FileId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Mark, RowId, Version};
+use crate::{Mark, Origin, RowId, Version};
 
 /// A file, with the versions in which it belongs to its table.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +84,8 @@ pub struct HistoryEntry {
     pub total: Totals,
     #[doc(hidden)]
     pub marks: BTreeSet<Mark>,
+    #[doc(hidden)]
+    pub origin: Option<Origin>,
 }
 
 /// The live files of a table that came inside records.

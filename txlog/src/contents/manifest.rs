@@ -58,6 +58,7 @@ impl Manifest {
             removed: Totals::default(),
             total: self.totals,
             marks: BTreeSet::new(),
+            origin: None,
         });
         for write in transaction.writes().filter(|write| write.table == id) {
             let (added, removed) = (self.add_files(write, version), self.remove_rows(write, version));
@@ -70,6 +71,7 @@ impl Manifest {
             entry.added = entry.added.changed(added, Totals::default());
             entry.removed = entry.removed.changed(removed, Totals::default());
             entry.marks.extend(&write.marks);
+            entry.origin = write.origin.clone().or(entry.origin);
             if write.marks.contains(&Mark::Restore) {
                 self.last_restore = version;
             }

@@ -82,6 +82,27 @@ impl TableView {
         self.select(|segment| segment.last_version > version, |entry| entry.added > version)
     }
 
+    /// The files, of tombstones too, that it had at `version` and that have been removed since. One
+    /// that came back is among these, and among [`files_after`](Self::files_after).
+    pub fn files_removed_after(&self, version: Version) -> Result<Vec<Arc<FileEntry>>> {
+        let manifest = self.manifest()?;
+        let dead = manifest.dead.read(&*self.store, |segment| {
+            segment.first_version <= version && version < segment.last_version
+        })?;
+        let unburied =
+            self.entries_by_id(&manifest.removals.iter().map(|(id, _)| *id).collect(), |_| false)?;
+        let is_wanted = |entry: &&Arc<FileEntry>| {
+            entry.added <= version
+                && manifest.removal(entry).is_some_and(|removed| version < removed && removed <= self.version)
+        };
+        Ok(dead.chain(unburied).filter(is_wanted).cloned().collect())
+    }
+
+    /// The files whose deleted rows have changed after `version`.
+    pub fn flipped_after(&self, version: Version) -> Result<BTreeSet<FileId>> {
+        self.manifest()?.deletes.flipped(&*self.store, version, self.version)
+    }
+
     /// Its files, of tombstones too, for whose first and last address `has_any` holds.
     pub fn files_at(&self, has_any: impl Fn(u64, u64) -> bool) -> Result<Vec<Arc<FileEntry>>> {
         self.select(

@@ -26,6 +26,7 @@ impl Entry for HistoryEntry {
             .number("time_micros", |entry| entry.time_micros as u64)
             .text("user", |entry| entry.user.as_ref())
             .text("operation", |entry| Some(&entry.operation))
+            .text("origin", |entry| frame::to_json(entry.origin.as_ref()?).ok())
             .text("marks", |entry| (!entry.marks.is_empty()).then(|| frame::to_json(&entry.marks).ok())?);
         for (position, name) in ["added", "removed", "total"].into_iter().enumerate() {
             let totals = |entry: &Self| [entry.added, entry.removed, entry.total][position];
@@ -38,8 +39,9 @@ impl Entry for HistoryEntry {
     }
 
     fn from_columns(columns: &RecordBatch) -> Result<Vec<Arc<Self>>> {
-        let [version, time_micros, user, operation, marks] =
-            ["version", "time_micros", "user", "operation", "marks"].map(|name| Column::of(columns, name));
+        let [version, time_micros, user, operation, marks, origin] =
+            ["version", "time_micros", "user", "operation", "marks", "origin"]
+                .map(|name| Column::of(columns, name));
         let [added, removed, total] = ["added", "removed", "total"].map(|name| {
             ["files", "rows", "bytes"].map(|part| Column::of(columns, &format!("{name}.{part}")))
         });
@@ -55,6 +57,10 @@ impl Entry for HistoryEntry {
                 added: totals(&added)?,
                 removed: totals(&removed)?,
                 total: totals(&total)?,
+                origin: origin
+                    .optional_text::<String>(row)?
+                    .map(|text| frame::from_json(text.as_bytes()))
+                    .transpose()?,
                 marks: marks
                     .optional_text::<String>(row)?
                     .map(|text| frame::from_json(text.as_bytes()))

@@ -1,0 +1,144 @@
+//! Finds the store of a path or a URL.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+
+use super::{LocalStore, Source, Store, open_outside_file};
+use crate::{Error, Result, lock};
+
+/// Settings of remote stores, which go before those of the environment.
+#[derive(Clone, Default)]
+pub struct StorageOptions(pub BTreeMap<String, String>);
+
+/// The values may be secrets.
+impl std::fmt::Debug for StorageOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+/// The path of a local file, in any of its spellings.
+fn local_path(url: &str) -> Option<&str> {
+    url.strip_prefix("file://")
+        .or_else(|| url.strip_prefix("file:"))
+        .or((!url.contains("://")).then_some(url))
+}
+
+/// What `url` has after `folder`, if it is beneath that.
+pub fn path_within<'a>(folder: &str, url: &'a str) -> Option<&'a str> {
+    fn divided(url: &str) -> (Option<&str>, &str) {
+        match url.split_once("://") {
+            Some(("s3" | "s3a" | "s3n", rest)) => (Some("s3"), rest),
+            _ => local_path(url).map_or((Some(""), url), |path| (None, path)),
+        }
+    }
+    let (folder, url) = (divided(folder), divided(url));
+    let rest = url.1.strip_prefix(folder.1.trim_end_matches('/'))?.strip_prefix('/')?;
+    (folder.0 == url.0 && !rest.split('/').any(|part| ["", ".", ".."].contains(&part))).then_some(rest)
+}
+
+/// The store at a folder's path, or at a URL such as `s3://bucket/prefix`.
+pub fn open(location: &Path, options: &StorageOptions) -> Result<Arc<dyn Store>> {
+    let Some(url) = location.to_str() else { return Ok(Arc::new(LocalStore::new(location)?)) };
+    match local_path(url) {
+        Some(path) => Ok(Arc::new(LocalStore::new(path)?)),
+        None => remote(url, options),
+    }
+}
+
+#[cfg(feature = "remote")]
+fn remote(url: &str, options: &StorageOptions) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(super::remote::RemoteStore::new(url, options)?))
+}
+
+#[cfg(not(feature = "remote"))]
+fn remote(url: &str, _: &StorageOptions) -> Result<Arc<dyn Store>> {
+    Err(unknown_scheme(url))
+}
+
+pub(super) fn unknown_scheme(url: &str) -> Error {
+    let scheme = url.split("://").next().unwrap_or_default();
+    Error::unsupported(format!(
+        "{scheme}:// in this build (the features s3, gcs and azure add s3://, gs:// and az://)"
+    ))
+}
+
+/// Reads files by their paths or URLs, wherever they are.
+pub struct Outside {
+    home: (String, Arc<dyn Store>),
+    options: StorageOptions,
+    buckets: Mutex<BTreeMap<String, Arc<dyn Store>>>,
+}
+
+enum Place<'a> {
+    Local(&'a Path),
+    In(Arc<dyn Store>, &'a str),
+}
+
+impl Outside {
+    /// What is within `home` is read through that.
+    pub fn new(home: Arc<dyn Store>, options: StorageOptions) -> Self {
+        Self { home: (home.url(), home), options, buckets: Mutex::default() }
+    }
+
+    /// The lake's own store.
+    pub fn home(&self) -> &Arc<dyn Store> {
+        &self.home.1
+    }
+
+    fn place<'a>(&self, url: &'a str) -> Result<Place<'a>> {
+        if let Some(path) = path_within(&self.home.0, url).filter(|_| !self.home.0.starts_with("file:")) {
+            return Ok(Place::In(self.home.1.clone(), path));
+        }
+        if let Some(path) = local_path(url) {
+            return Ok(Place::Local(Path::new(path)));
+        }
+        let end = url.match_indices('/').nth(2).map_or(url.len(), |(end, _)| end);
+        let known = lock(&self.buckets).get(&url[..end]).cloned();
+        let store = known.map_or_else(|| remote(&url[..end], &self.options), Ok)?;
+        lock(&self.buckets).insert(url[..end].to_owned(), store.clone());
+        Ok(Place::In(store, url[end..].trim_matches('/')))
+    }
+
+    /// A whole file, or none if there is no such file.
+    pub fn read(&self, url: &str) -> Result<Option<Bytes>> {
+        match self.place(url)? {
+            Place::In(store, path) => store.read(path),
+            Place::Local(path) if !path.is_file() => Ok(None),
+            Place::Local(path) => std::fs::read(path)
+                .map(|bytes| Some(bytes.into()))
+                .map_err(|cause| Error::io("read", url, &cause)),
+        }
+    }
+
+    /// A whole file that must be there.
+    pub fn require(&self, url: &str) -> Result<Bytes> {
+        self.read(url)?.ok_or_else(|| Error::not_found(format!("cannot read {url}: no such file")))
+    }
+
+    /// A file to read parts of.
+    pub fn open(&self, url: &str) -> Result<Arc<dyn Source>> {
+        match self.place(url)? {
+            Place::In(store, path) => store.open(path),
+            Place::Local(path) => open_outside_file(path),
+        }
+    }
+
+    /// Whether there is a folder. In an object store, that takes a file beneath it.
+    pub fn is_folder(&self, url: &str) -> bool {
+        local_path(url).is_some_and(|path| Path::new(path).is_dir())
+            || self.list(url).is_ok_and(|names| !names.is_empty())
+    }
+
+    /// The names right under a folder, in no order. What is no folder has none.
+    pub fn list(&self, url: &str) -> Result<Vec<String>> {
+        match self.place(url)? {
+            Place::In(store, path) => store.list(path),
+            Place::Local(path) if path.is_dir() => LocalStore::new(path)?.list(""),
+            Place::Local(_) => Ok(Vec::new()),
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! An Iceberg table as files for our scan, each with its deleted rows.
+
+mod deleted;
+mod difference;
+mod locate;
+mod prune;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lakebed_format::read::{Fallbacks, FileCache, OpenFiles, ParquetFile};
+use lakebed_format::store::Outside;
+use lakebed_format::{
+    Checksums, DataFile, Error, ErrorKind, Field, FieldId, FileId, Location, Positions, Predicate, Result,
+    Schema, SpecId, Type,
+};
+use lakebed_query::{Context, LakeFile, Plan, Scan, ScanColumn, Selection, Split};
+use rayon::prelude::*;
+use serde_json::Value;
+
+pub use difference::{Difference, NewFile};
+
+use crate::manifest::{self, Content, Entry, Manifest, Status};
+use crate::metadata::{Metadata, Snapshot};
+use crate::schema::parse_field;
+use prune::Pruner;
+
+/// An Iceberg table at one snapshot.
+#[derive(Clone)]
+pub struct IcebergTable {
+    outside: Arc<Outside>,
+    metadata: Arc<Metadata>,
+    /// Where it is now, if its files are no longer at its location.
+    moved_to: Option<String>,
+    snapshot: Option<Snapshot>,
+    schema: Schema,
+    /// The columns that we cannot read, and why. The schema has them as BINARY.
+    unsupported: BTreeMap<FieldId, Error>,
+    names: Arc<BTreeMap<FieldId, Vec<String>>>,
+}
+
+/// A way to name a snapshot.
+pub enum AsOf<'a> {
+    /// Its id.
+    Snapshot(i64),
+    /// A branch or a tag.
+    Reference(&'a str),
+    /// An instant at which it was the current one.
+    Micros(i64),
+}
+
+/// The parts of a scan.
+pub struct Planned {
+    /// What to read.
+    pub splits: Vec<Split>,
+    /// What is read and what was pruned, for people.
+    pub description: String,
+}
+
+fn note_names(mapping: &Value, names: &mut BTreeMap<FieldId, Vec<String>>) {
+    for field in mapping.as_array().into_iter().flatten() {
+        let aliases = field["names"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|name| Some(name.as_str()?.to_owned()));
+        names.extend(field["field-id"].as_u64().map(|id| (FieldId(id as u32), aliases.collect())));
+        note_names(&field["fields"], names);
+    }
+}
+
+impl IcebergTable {
+    /// The table in a folder or a metadata file, at its current snapshot.
+    pub fn open(outside: &Arc<Outside>, location: &str) -> Result<Self> {
+        let (url, metadata) = locate::metadata(outside, location)?;
+        let mut table = Self::new(outside, metadata).map_err(|error| error.within(&url))?;
+        let list = table.snapshot.as_ref().map(|snapshot| snapshot.manifest_list.clone()).unwrap_or_default();
+        let folder = url
+            .rsplit_once("metadata/")
+            .map(|(folder, _)| if folder.is_empty() { "." } else { folder.trim_end_matches('/') });
+        // A copy of a table reads its own files, not those of the original.
+        table.moved_to = folder.filter(|folder| *folder != table.metadata.location).map(str::to_owned);
+        if table.moved_to.is_some() && outside.open(&table.url(&list)).is_err() {
+            table.moved_to = None;
+        }
+        Ok(table)
+    }
+
+    /// The table that `metadata` describes, at its current snapshot.
+    pub fn new(outside: &Arc<Outside>, metadata: Metadata) -> Result<Self> {
+        let mut names = BTreeMap::new();
+        for mapping in metadata.properties.get("schema.name-mapping.default").into_iter() {
+            note_names(
+                &serde_json::from_str(mapping)
+                    .map_err(|cause| Error::corrupt(format!("its name mapping: {cause}")))?,
+                &mut names,
+            );
+        }
+        let (snapshot, schema_id) = (metadata.current_snapshot()?.cloned(), metadata.current_schema_id);
+        let (outside, metadata, names) = (outside.clone(), Arc::new(metadata), Arc::new(names));
+        Self {
+            outside,
+            metadata,
+            moved_to: None,
+            snapshot,
+            schema: Schema::of([]),
+            unsupported: BTreeMap::new(),
+            names,
+        }
+        .with_schema(schema_id)
+    }
+
+    fn with_schema(self, id: i32) -> Result<Self> {
+        let mut unsupported = BTreeMap::new();
+        let column = |json: &Value| {
+            parse_field(json).or_else(|error| {
+                let mut field = Field::new(json["name"].as_str().unwrap_or_default(), Type::Binary);
+                field.id = FieldId(
+                    json["id"]
+                        .as_u64()
+                        .filter(|_| error.kind() == ErrorKind::Unsupported)
+                        .ok_or_else(|| error.clone())? as u32,
+                );
+                unsupported.insert(field.id, error.within(format!("column {}", field.name)));
+                Ok(field)
+            })
+        };
+        let schema = Schema::of(
+            self.metadata.schema_with_id(id)?.fields.iter().map(column).collect::<Result<Vec<_>>>()?,
+        );
+        Ok(Self { schema, unsupported, ..self })
+    }
+
+    /// The table at another snapshot, with the columns that it had then.
+    pub fn at(self, as_of: AsOf<'_>) -> Result<Self> {
+        let id = match as_of {
+            AsOf::Snapshot(id) => Ok(id),
+            AsOf::Reference(name) => self
+                .metadata
+                .refs
+                .get(name)
+                .map(|found| found.snapshot_id)
+                .ok_or_else(|| format!("there is no branch or tag {name}")),
+            AsOf::Micros(micros) => {
+                let entry = self
+                    .metadata
+                    .snapshot_log
+                    .iter()
+                    .rfind(|entry| entry.timestamp_ms <= micros.div_euclid(1000));
+                entry.map(|entry| entry.snapshot_id).ok_or_else(|| "no snapshot is that old".to_owned())
+            }
+        };
+        let snapshot = self.metadata.snapshot(id.map_err(Error::not_found)?)?.clone();
+        let schema_id = snapshot.schema_id.unwrap_or(self.metadata.current_schema_id);
+        Self { snapshot: Some(snapshot), ..self }.with_schema(schema_id)
+    }
+
+    /// Its columns, with Iceberg's ids.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Why a column cannot be read, if that is so.
+    pub fn refusal(&self, column: FieldId) -> Option<&Error> {
+        self.unsupported.get(&column)
+    }
+
+    /// Text that is the same for two tables only if they have the same rows.
+    pub fn identity(&self) -> String {
+        let snapshot = self.snapshot.as_ref().map_or(-1, |snapshot| snapshot.snapshot_id);
+        let columns = crc32fast::hash(format!("{:?}", self.schema).as_bytes());
+        format!("{}@{snapshot}#{columns:x}", self.moved_to.as_ref().unwrap_or(&self.metadata.location))
+    }
+
+    /// About how many rows it has, if its writer has said.
+    pub fn estimated_rows(&self) -> Option<u64> {
+        self.snapshot.as_ref().map_or(Some(0), |snapshot| snapshot.summary.get("total-records")?.parse().ok())
+    }
+
+    fn url(&self, stated: &str) -> String {
+        let moved = self.moved_to.as_ref().zip(
+            stated
+                .strip_prefix(self.metadata.location.trim_end_matches('/'))
+                .filter(|rest| rest.starts_with('/')),
+        );
+        moved.map_or_else(|| stated.to_owned(), |(folder, rest)| format!("{folder}{rest}"))
+    }
+
+    fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Vec<Manifest>> {
+        match snapshot {
+            None => Ok(Vec::new()),
+            Some(Snapshot { manifests: Some(paths), manifest_list, .. }) if manifest_list.is_empty() => paths
+                .iter()
+                .map(|path| Ok(manifest::unlisted(path, &self.outside.require(&self.url(path))?)))
+                .collect(),
+            Some(Snapshot { manifest_list: path, .. }) => {
+                manifest::read_list(path, &self.outside.require(&self.url(path))?)
+            }
+        }
+    }
+
+    /// The live entries of `manifests` that `is_wanted` picks, and how many it does not.
+    fn entries(
+        &self,
+        manifests: &[Manifest],
+        is_wanted: impl Fn(&Entry) -> bool + Sync,
+        context: &Context,
+    ) -> Result<(Vec<Entry>, usize)> {
+        let read = |manifest: &Manifest| {
+            context.resources.cancellation.check()?;
+            let bytes = self.outside.require(&self.url(&manifest.path))?;
+            // An Avro file that is cut between two blocks looks whole.
+            if (bytes.len() as i64) < manifest.length {
+                return Err(Error::corrupt(format!("{} is truncated", manifest.path)));
+            }
+            let mut entries = manifest::read_entries(manifest, &bytes)?;
+            entries.retain(|entry| entry.status != Status::Deleted);
+            let others = entries.extract_if(.., |entry| !is_wanted(entry)).count();
+            Ok((entries, others))
+        };
+        let read: Vec<(Vec<Entry>, usize)> =
+            context.resources.pool.install(|| manifests.par_iter().map(read).collect::<Result<_>>())?;
+        let others = read.iter().map(|(_, others)| others).sum();
+        Ok((read.into_iter().flat_map(|(entries, _)| entries).collect(), others))
+    }
+
+    /// The splits that may have a row that `predicate` accepts. This reads the deletes of their files.
+    pub fn plan(&self, predicate: &Predicate, context: &Context) -> Result<Planned> {
+        let (pruner, mut manifests) = (Pruner::new(self, predicate), self.manifests(self.snapshot.as_ref())?);
+        let manifests_pruned = manifests.extract_if(.., |manifest| !pruner.may_be_in(manifest)).count();
+        let (entries, pruned) = self.entries(&manifests, |entry| pruner.may_match(entry), context)?;
+        let (data, deletes): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.content == Content::Data);
+        let deleted = self.deleted_rows(&data, &deletes, context)?;
+        let description = format!(
+            "files_read={}, files_pruned={pruned}, manifests_pruned={manifests_pruned}, delete_files={}",
+            data.len(),
+            deletes.len()
+        );
+        Ok(Planned { splits: self.splits(data.iter().zip(deleted))?, description })
+    }
+
+    fn splits<'a>(&self, files: impl Iterator<Item = (&'a Entry, Positions)>) -> Result<Vec<Split>> {
+        let (mut fallbacks, mut all, home) = (BTreeMap::new(), Vec::new(), self.outside.home());
+        for (entry, deleted) in files {
+            if entry.format != "PARQUET" || entry.is_encrypted || entry.rows > u32::MAX.into() {
+                let what = if entry.is_encrypted {
+                    "an encrypted file"
+                } else if entry.format == "PARQUET" {
+                    "a file of so many rows"
+                } else {
+                    &entry.format
+                };
+                return Err(Error::unsupported(what).within(&entry.path));
+            }
+            let identities = self
+                .metadata
+                .spec(entry.spec_id)
+                .into_iter()
+                .flat_map(|spec| &spec.fields)
+                .zip(&entry.partition)
+                .filter(|(field, _)| field.transform == "identity");
+            let file = DataFile {
+                id: FileId(home.environment().new_id()),
+                location: Location::File(self.url(&entry.path)),
+                size_bytes: entry.size_bytes as u64,
+                rows: entry.rows as u64,
+                checksums: Checksums { block_bytes: 0, tail_offset: 0, tail_crc: 0 },
+                spec: SpecId::default(),
+                partition: Vec::new(),
+                clustering: None,
+                stats: BTreeMap::new(),
+            };
+            let constants =
+                identities.map(|(field, value)| (FieldId(field.source_id), value.clone())).collect();
+            fallbacks.insert(file.id, Fallbacks { constants, names: self.names.clone() });
+            all.push(Arc::new(LakeFile {
+                file: Arc::new(file),
+                first_row_id: 0,
+                changed: 0,
+                selection: Selection::AllBut(deleted.into()),
+            }));
+        }
+        let files =
+            Arc::new(Files { outside: self.outside.clone(), cache: FileCache::new(home.clone()), fallbacks });
+        Ok(all
+            .iter()
+            .flat_map(|file| file.ranges().map(|rows| Split::of_lake_file(&files, file, rows)))
+            .collect())
+    }
+
+    /// The `fields` of all rows of one file, in order.
+    fn read(
+        &self,
+        entry: &Entry,
+        fields: &[Field],
+        context: &Context,
+    ) -> Result<lakebed_format::sort::Batches<'static>> {
+        let columns = fields
+            .iter()
+            .map(|field| ScanColumn { field: field.clone(), data_type: field.data_type.to_arrow() });
+        let scan = Scan::new(
+            columns.collect(),
+            (0..fields.len()).collect(),
+            lakebed_query::Expr::and(Vec::new()),
+            Predicate::TRUE,
+        );
+        Plan::scan(Arc::new(scan), self.splits([(entry, Positions::new())].into_iter())?).execute(context)
+    }
+}
+
+/// The files of one scan. Each is opened when it is first read.
+struct Files {
+    outside: Arc<Outside>,
+    cache: FileCache,
+    fallbacks: BTreeMap<FileId, Fallbacks>,
+}
+
+impl OpenFiles for Files {
+    fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
+        self.cache.open_with(file, || {
+            let (url, fallbacks) =
+                (file.location.to_string(), self.fallbacks.get(&file.id).cloned().unwrap_or_default());
+            let opened = ParquetFile::from_iceberg(&url, self.outside.open(&url)?, fallbacks)?;
+            match opened.group_starts().last() {
+                Some(rows) if *rows == file.rows => Ok(opened),
+                _ => Err(Error::corrupt(format!(
+                    "{url} does not have the {} rows that its manifest says",
+                    file.rows
+                ))),
+            }
+        })
+    }
+}

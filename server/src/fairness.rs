@@ -1,0 +1,41 @@
+//! An Iceberg commit fails if the table has changed since it was read, so a busy writer of ours could
+//! starve it. After two losses in a row, our writers wait a moment for the next attempt.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+
+use lakebed_format::lock;
+use lakebed_table::Lake;
+use lakebed_txlog::ObjectId;
+
+const LOSSES_BEFORE_TURN: u32 = 2;
+/// Clients are told to wait up to a second before they try again.
+const TURN: Duration = Duration::from_secs(2);
+
+/// For each table, the losses so far and the way to keep its turn. Dropping that ends the turn.
+#[derive(Default)]
+pub(crate) struct Losses(Mutex<HashMap<ObjectId, (u32, Option<Sender<()>>)>>);
+
+impl Losses {
+    pub fn note(&self, lake: &Lake, table: ObjectId) {
+        let mut tables = lock(&self.0);
+        let (losses, holder) = tables.entry(table).or_default();
+        *losses += 1;
+        if *losses >= LOSSES_BEFORE_TURN && holder.as_ref().is_none_or(|holder| holder.send(()).is_err()) {
+            let ((keep, kept), turn) = (channel(), lake.store().take_turn(&table.0.to_string()));
+            *holder = turn.as_ref().map(|_| keep);
+            let hold = move || {
+                while kept.recv_timeout(TURN).is_ok() {}
+                drop(turn);
+            };
+            // Without a thread the turn ends at once, and only fairness suffers.
+            let _ = std::thread::Builder::new().spawn(hold);
+        }
+    }
+
+    pub fn clear(&self, table: ObjectId) {
+        lock(&self.0).remove(&table);
+    }
+}

@@ -1,0 +1,243 @@
+//! Catalogs whose tables are elsewhere, and what a session remembers of them.
+
+mod settings;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use lakebed_format::{Error, Field, Result, Schema, lock, same_name};
+use lakebed_iceberg::catalog::{Authentication, Catalog, RestCatalog, Warehouse};
+use lakebed_iceberg::read::IcebergTable;
+use lakebed_table::{Lake, Snapshot, Table};
+use lakebed_txlog::{DEFAULT_NAME, Kind, Object, ObjectId};
+
+pub(crate) use settings::Settings;
+use settings::Target;
+
+use crate::bind::Scope;
+
+/// A session's connections, each for as long as its catalog is unchanged.
+#[derive(Clone, Default)]
+pub(crate) struct Connections(Arc<Mutex<HashMap<ObjectId, Arc<Connection>>>>);
+
+struct Connection {
+    object: Arc<Object>,
+    settings: Settings,
+    source: Source,
+    /// Under no name, the databases; under one, its tables.
+    names: Memory<Vec<String>>,
+    tables: Memory<Foreign>,
+    snapshot: Memory<Snapshot>,
+}
+
+enum Source {
+    Iceberg(Box<dyn Catalog>),
+    Lake(Lake),
+}
+
+/// Answers by the path that was asked about, each with the time of the statement that asked.
+struct Memory<T>(Mutex<BTreeMap<Vec<String>, (i64, T)>>);
+
+/// A table of an external catalog.
+#[derive(Clone)]
+pub(crate) enum Foreign {
+    Iceberg(Box<IcebergTable>),
+    Lake(Box<Table>),
+}
+
+/// An external catalog, as one statement sees it.
+pub(crate) struct External<'a> {
+    scope: &'a Scope,
+    connection: Arc<Connection>,
+}
+
+impl Foreign {
+    pub fn schema(&self) -> &Schema {
+        match self {
+            Self::Iceberg(table) => table.schema(),
+            Self::Lake(table) => table.schema(),
+        }
+    }
+
+    pub fn type_name(&self, column: &Field) -> String {
+        let is_unsupported = matches!(self, Self::Iceberg(table) if table.refusal(column.id).is_some());
+        if is_unsupported { "UNSUPPORTED".to_owned() } else { column.data_type.to_string() }
+    }
+}
+
+impl<T> Memory<T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn forget(&self, path: &[String]) {
+        lock(&self.0).retain(|other, _| !other.iter().zip(path).all(|(a, b)| same_name(a, b)));
+    }
+}
+
+impl Connection {
+    fn open(lake: &Lake, object: &Arc<Object>) -> Result<Self> {
+        let settings = Settings::of(&object.properties)?;
+        let source = match settings.target()? {
+            Target::Lake(path) => Source::Lake(lake.other(path)?),
+            Target::Warehouse(folder) if !lake.outside().is_folder(folder) => {
+                return Err(Error::invalid(format!("there is no warehouse at {folder}")));
+            }
+            Target::Warehouse(folder) => {
+                Source::Iceberg(Box::new(Warehouse { outside: lake.outside(), location: folder.to_owned() }))
+            }
+            Target::Rest(uri) => {
+                let authentication = match (settings.secret("token_env")?, settings.secret("credential_env")?)
+                {
+                    (Some(token), _) => Authentication::Token(token),
+                    (None, Some(credential)) => {
+                        let (url, scope) = (
+                            settings.get("oauth2_server_uri").map(str::to_owned),
+                            settings.get("scope").unwrap_or("catalog").to_owned(),
+                        );
+                        Authentication::OAuth { url, credential, scope }
+                    }
+                    (None, None) => Authentication::None,
+                };
+                Source::Iceberg(Box::new(RestCatalog::connect(
+                    lake.outside(),
+                    uri,
+                    settings.get("warehouse"),
+                    authentication,
+                )?))
+            }
+        };
+        Ok(Self {
+            object: object.clone(),
+            settings,
+            source,
+            names: Memory::new(),
+            tables: Memory::new(),
+            snapshot: Memory::new(),
+        })
+    }
+}
+
+impl Scope {
+    /// The catalog with this name, if it is external.
+    pub fn external(&self, name: &str) -> Result<Option<External<'_>>> {
+        let Some(object) =
+            self.snapshot.log().find(None, name).filter(|object| object.kind == Kind::ExternalCatalog)
+        else {
+            return Ok(None);
+        };
+        let known = lock(&self.connections.0)
+            .get(&object.id)
+            .filter(|connection| connection.object == *object)
+            .cloned();
+        let connection =
+            known.map_or_else(|| Connection::open(self.snapshot.lake(), object).map(Arc::new), Ok);
+        let connection = connection.map_err(|error| error.within(format!("catalog {}", object.name)))?;
+        lock(&self.connections.0).insert(object.id, connection.clone());
+        Ok(Some(External { scope: self, connection }))
+    }
+}
+
+/// Its exact spelling, or else another.
+fn spelled(names: Vec<String>, name: &str) -> Option<String> {
+    names
+        .iter()
+        .find(|other| *other == name)
+        .or_else(|| names.iter().find(|other| same_name(other, name)))
+        .cloned()
+}
+
+impl External<'_> {
+    pub fn name(&self) -> &str {
+        &self.connection.object.name
+    }
+
+    /// A statement gets one answer however often it asks.
+    fn recall<T: Clone>(
+        &self,
+        memory: &Memory<T>,
+        path: &[&str],
+        ask: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (path, now): (Vec<String>, _) =
+            (path.iter().map(|&part| part.to_owned()).collect(), self.scope.now_micros);
+        let is_fresh = |asked: i64| (asked..=asked + self.connection.settings.refresh_micros).contains(&now);
+        let known = lock(&memory.0)
+            .get(&path)
+            .filter(|(asked, _)| is_fresh(*asked))
+            .map(|(_, answer)| answer.clone());
+        known.map_or_else(
+            || ask().inspect(|answer| drop(lock(&memory.0).insert(path, (now, answer.clone())))),
+            Ok,
+        )
+    }
+
+    fn snapshot(&self, lake: &Lake) -> Result<Snapshot> {
+        self.recall(&self.connection.snapshot, &[], || lake.snapshot())
+    }
+
+    fn lake_catalog(&self) -> &str {
+        self.connection.settings.get("catalog").unwrap_or(DEFAULT_NAME)
+    }
+
+    fn names(&self, path: &[&str]) -> Result<Vec<String>> {
+        self.recall(&self.connection.names, path, || match (&self.connection.source, path) {
+            (Source::Iceberg(catalog), []) => catalog.namespaces(),
+            (Source::Iceberg(catalog), [database, ..]) => catalog.tables(database),
+            (Source::Lake(lake), _) => {
+                let (snapshot, path) = (
+                    self.snapshot(lake)?,
+                    [self.lake_catalog()].iter().chain(path).map(|&part| part.to_owned()).collect::<Vec<_>>(),
+                );
+                let children =
+                    snapshot.log().children(Some(snapshot.object(&path.clone().into(), path.len())?.id));
+                Ok(children
+                    .filter(|object| !matches!(object.kind, Kind::View(_)))
+                    .map(|object| object.name.clone())
+                    .collect())
+            }
+        })
+        .map_err(|error| error.within(format!("catalog {}", self.name())))
+    }
+
+    pub fn databases(&self) -> Result<Vec<String>> {
+        Ok(self.names(&[])?.into_iter().filter(|name| self.connection.settings.shows(name)).collect())
+    }
+
+    /// The database with this name, as it spells it.
+    pub fn database(&self, name: &str) -> Result<String> {
+        spelled(self.databases()?, name)
+            .ok_or_else(|| Error::not_found(format!("schema {}.{name} does not exist", self.name())))
+    }
+
+    pub fn tables(&self, database: &str) -> Result<Vec<String>> {
+        self.names(&[&self.database(database)?])
+    }
+
+    pub fn table(&self, database: &str, name: &str) -> Result<Foreign> {
+        let (database, full) = (self.database(database)?, format!("table {}.{database}.{name}", self.name()));
+        let name = spelled(self.names(&[&database])?, name)
+            .ok_or_else(|| Error::not_found(format!("{full} does not exist")))?;
+        self.recall(&self.connection.tables, &[&database, &name], || match &self.connection.source {
+            Source::Iceberg(catalog) => catalog.table(&database, &name).map(Box::new).map(Foreign::Iceberg),
+            Source::Lake(lake) => self
+                .snapshot(lake)?
+                .table([self.lake_catalog(), &database, &name])
+                .map(Box::new)
+                .map(Foreign::Lake),
+        })
+        .map_err(|error| error.within(full))
+    }
+
+    /// Forgets the catalog, a database or a table, and sees that it is there.
+    pub fn refresh(&self, path: &[String]) -> Result<()> {
+        self.connection.names.forget(path);
+        self.connection.tables.forget(path);
+        self.connection.snapshot.forget(path);
+        match path {
+            [database, table] => self.table(database, table).map(drop),
+            [database] => self.database(database).map(drop),
+            _ => self.databases().map(drop),
+        }
+    }
+}

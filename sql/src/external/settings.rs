@@ -1,0 +1,124 @@
+//! The properties of an external catalog.
+
+use std::collections::BTreeMap;
+
+use lakebed_format::{Error, Result, same_name};
+
+const KEYS: [&str; 13] = [
+    "type",
+    "uri",
+    "warehouse",
+    "path",
+    "catalog",
+    "token_env",
+    "credential_env",
+    "oauth2_server_uri",
+    "scope",
+    "include_database_list",
+    "exclude_database_list",
+    "metadata_refresh_interval_sec",
+    "iceberg.catalog.type",
+];
+
+/// What an external catalog is a door to.
+pub(crate) enum Target<'a> {
+    Rest(&'a str),
+    Warehouse(&'a str),
+    Lake(&'a str),
+}
+
+pub(crate) struct Settings {
+    properties: BTreeMap<String, String>,
+    pub refresh_micros: i64,
+}
+
+impl Settings {
+    /// No message quotes a value, which may be a secret in the wrong place.
+    pub fn of(given: &BTreeMap<String, String>) -> Result<Self> {
+        let mut properties = BTreeMap::new();
+        for (key, value) in given {
+            let key = key.trim_start_matches("iceberg.rest.");
+            let is_secret = !key.ends_with("_env")
+                && ["token", "credential", "secret", "password", "access_key", "access-key"]
+                    .iter()
+                    .any(|word| key.contains(word));
+            let has_password = value.split_once("://").is_some_and(|(_, rest)| {
+                rest.split('/').next().is_some_and(|host| host.contains('@') && host.contains(':'))
+            });
+            let is_variable = value.starts_with(|first: char| first.is_ascii_uppercase())
+                && value
+                    .chars()
+                    .all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit() || letter == '_');
+            if is_secret || has_password || (key.ends_with("_env") && !is_variable) {
+                return Err(Error::invalid(format!(
+                    "the property {key} would store a secret; put it in an environment variable, and name that in capitals \
+                     by token_env or credential_env (those of S3 are AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
+                )));
+            }
+            if !KEYS.contains(&key) {
+                return Err(Error::invalid(format!(
+                    "an external catalog has no property {key}; it has {}",
+                    KEYS.join(", ")
+                )));
+            }
+            properties.insert(key.to_owned(), value.clone());
+        }
+        let seconds =
+            properties.get("metadata_refresh_interval_sec").map_or(Ok(0), |text| text.parse::<u32>());
+        let seconds = seconds.map_err(|_| {
+            Error::invalid("the property metadata_refresh_interval_sec must be a whole number from 0 up")
+        })?;
+        let settings = Self { properties, refresh_micros: i64::from(seconds) * 1_000_000 };
+        settings.target().map(drop).map(|()| settings)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(String::as_str)
+    }
+
+    pub fn target(&self) -> Result<Target<'_>> {
+        let [kind, flavour] =
+            ["type", "iceberg.catalog.type"].map(|key| self.get(key).unwrap_or_default().to_lowercase());
+        match (kind.as_str(), self.get("uri"), self.get("warehouse"), self.get("path")) {
+            _ if !["", "rest", "hadoop"].contains(&flavour.as_str()) => {
+                Err(Error::unsupported(format!("an Iceberg catalog of the type {flavour}")))
+            }
+            ("iceberg", Some(uri), _, None) if uri.starts_with("http://") || uri.starts_with("https://") => {
+                Ok(Target::Rest(uri))
+            }
+            ("iceberg", None, Some(folder), None) if flavour != "rest" => {
+                Ok(Target::Warehouse(folder.trim_end_matches('/')))
+            }
+            ("iceberg", ..) => Err(Error::invalid(
+                "an Iceberg catalog needs the property uri, which starts with http:// or https://, or else warehouse",
+            )),
+            ("lakebed", None, None, Some(path)) => Ok(Target::Lake(path)),
+            ("lakebed", ..) => {
+                Err(Error::invalid("a Lakebed catalog needs the property path, and no uri or warehouse"))
+            }
+            ("", ..) => Err(Error::invalid(
+                "an external catalog needs the property type, which is iceberg or lakebed",
+            )),
+            _ => Err(Error::unsupported(format!("a catalog of the type {kind} (iceberg and lakebed are)"))),
+        }
+    }
+
+    /// The value of the variable that the property `key` names.
+    pub fn secret(&self, key: &str) -> Result<Option<String>> {
+        let value = |name| {
+            std::env::var(name).map_err(|_| {
+                Error::invalid(format!("the environment variable {name}, which {key} names, is not set"))
+            })
+        };
+        self.get(key).map(value).transpose()
+    }
+
+    pub fn shows(&self, database: &str) -> bool {
+        let lists = |key| {
+            self.get(key)
+                .filter(|list| !list.trim().is_empty())
+                .map(|list| list.split(',').any(|name| same_name(name.trim(), database)))
+        };
+        lists("include_database_list") != Some(false) && lists("exclude_database_list") != Some(true)
+    }
+}
