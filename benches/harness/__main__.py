@@ -18,6 +18,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "upsert": upserts.run,
     "upsert-memory": upserts.run_from_cold_start,
     "commit": commits.run,
+    "commit-processes": commits.run_from_processes,
     "history": commits.run_history,
     "files": commits.run_files,
     "optimize": upkeep.run_optimize,
@@ -35,12 +36,13 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every engine (default: all cores)")
     parser.add_argument("--rounds", type=int, default=3, help="the best of so many counts (default: 3)")
     parser.add_argument("--peers", nargs="*", metavar="NAME", help="of upsert, commit and optimize (default: all)")
+    parser.add_argument("--bucket", metavar="URL", help="where commit-processes leaves its lakes (default: a folder)")
     parser.add_argument("--target", type=Path, required=True, help=argparse.SUPPRESS)
     given = parser.parse_args()
     print(f"{given.threads} threads, best of {given.rounds}")
     for name in given.only or WORKLOADS:
         with tempfile.TemporaryDirectory(dir=given.target / "bench") as scratch:
-            settings = (given.scale, given.threads, given.rounds, given.queries, given.peers)
+            settings = (given.scale, given.threads, given.rounds, given.queries, given.peers, given.bucket)
             WORKLOADS[name](Bench(given.target, Path(scratch), *settings))
 
 

@@ -20,6 +20,7 @@ class Bench:
     rounds: int
     queries: list[int]
     peers: list[str] | None
+    bucket: str | None
 
     def engines(self, able: list[str]) -> list[str]:
         return [name for name in able if self.peers is None or name in ["lakebed", *self.peers]]

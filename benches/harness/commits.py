@@ -2,6 +2,9 @@
 
 import os
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
@@ -50,6 +53,28 @@ def run(bench: Bench) -> None:
     print_table("Commits in a second", ["1 thread", "16 threads", "ratio"], [row])
 
 
+def insert_rows(shell: Shell, count: int) -> None:
+    for number in range(count):
+        shell.run(f"INSERT INTO t VALUES ({number}, 'one row')")
+
+
+def run_from_processes(bench: Bench) -> None:
+    count, rates = scaled(bench, 200), {}
+    for processes in [1, 2, 4, 8]:
+        folder = bench.folder()
+        shells = [Shell(f"{bench.bucket}/{folder.name}" if bench.bucket else folder) for _ in range(processes)]
+        shells[0].run("CREATE TABLE t (id BIGINT, note STRING)")
+        with ThreadPoolExecutor(processes) as pool:
+            start = time.perf_counter()
+            list(pool.map(partial(insert_rows, count=count), shells))
+            rates[f"{processes} at once"] = f"{processes * count / (time.perf_counter() - start):.0f}"
+        if shells[0].run("SELECT count(id) FROM t")[1] != [[str(processes * count)]]:
+            raise RuntimeError("the table has other rows than were committed")
+        for shell in shells:
+            shell.close()
+    print_table(f"Commits in a second from processes, to {bench.bucket or 'a folder'}", [*rates], [[*rates.values()]])
+
+
 def first_query(bench: Bench, lake: Path, sql: str, expected: int) -> float:
     """The best time of a statement that is the first of its process to use the table."""
     results = []
@@ -72,7 +97,7 @@ def whole_process(lake: Path, expected: int) -> float:
 
 
 def report(label: str, seconds: list[float]) -> list[str]:
-    return [label, *(f"{1000 * time:.2f}" for time in seconds), f"{seconds[1] / seconds[0]:.2f}"]
+    return [label, *(f"{1000 * each:.2f}" for each in seconds), f"{seconds[1] / seconds[0]:.2f}"]
 
 
 def run_history(bench: Bench) -> None:

@@ -14,14 +14,20 @@ const LOSSES_BEFORE_TURN: u32 = 2;
 /// Clients are told to wait up to a second before they try again.
 const TURN: Duration = Duration::from_secs(2);
 
-/// For each table, the losses so far and the way to keep its turn. Dropping that ends the turn.
 #[derive(Default)]
-pub(crate) struct Losses(Mutex<HashMap<ObjectId, (u32, Option<Sender<()>>)>>);
+pub(crate) struct Losses(Mutex<HashMap<ObjectId, Streak>>);
+
+#[derive(Default)]
+struct Streak {
+    losses: u32,
+    /// A message keeps the table's turn for longer, and dropping this ends it.
+    holder: Option<Sender<()>>,
+}
 
 impl Losses {
     pub fn note(&self, lake: &Lake, table: ObjectId) {
         let mut tables = lock(&self.0);
-        let (losses, holder) = tables.entry(table).or_default();
+        let Streak { losses, holder } = tables.entry(table).or_default();
         *losses += 1;
         if *losses >= LOSSES_BEFORE_TURN && holder.as_ref().is_none_or(|holder| holder.send(()).is_err()) {
             let ((keep, kept), turn) = (channel(), lake.store().take_turn(&table.0.to_string()));

@@ -1,11 +1,11 @@
 //! The columns, partitioning, order and properties that another engine asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lakebed_format::{Error, Field, Result, Schema, SortField, Transform};
 use lakebed_iceberg::metadata::{self, Metadata, SortOrder, Spec};
 use lakebed_iceberg::schema::{parse_field, parse_transform};
-use lakebed_table::{Alteration, KeyMode, Table, TableOptions, Transaction};
+use lakebed_table::{Alteration, KeyMode, Name, Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, Kind, Object};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -143,6 +143,7 @@ impl Shape {
     /// Changes `table`, which has the shape `old`.
     pub fn apply(&self, old: &Self, transaction: &mut Transaction, table: &Table) -> Result<()> {
         let (name, has_other_spec) = (table.name(), json!(self.spec.fields) != json!(old.spec.fields));
+        let has_other_order = json!(self.order.fields) != json!(old.order.fields);
         if !self.properties.is_empty() {
             let mut object = table.object().clone();
             for (key, value) in &self.properties {
@@ -154,11 +155,17 @@ impl Shape {
             }
             transaction.push("SET PROPERTIES", vec![Action::Alter(object)])?;
         }
+        // A column cannot go while the table is partitioned or sorted by it.
+        if has_other_spec && old.spec.fields.iter().any(|field| self.column(field.source_id).is_err()) {
+            transaction.alter_table(&name, Alteration::partition_by(Vec::<(String, Transform)>::new()))?;
+        }
+        if has_other_order {
+            set_order(transaction, &name, Vec::new())?;
+        }
         if self.schema.fields != old.schema.fields {
             transaction.alter_table(&name, Alteration::set_columns(self.columns()?.fields().to_vec()))?;
         }
-        let [key, old_key] = [self, old]
-            .map(|shape| std::collections::BTreeSet::from_iter(&shape.schema.identifier_field_ids));
+        let [key, old_key] = [self, old].map(|shape| BTreeSet::from_iter(&shape.schema.identifier_field_ids));
         if key != old_key {
             transaction.alter_table(&name, Alteration::add_primary_key(self.key()?, KeyMode::Enforced))?;
         }
@@ -177,21 +184,20 @@ impl Shape {
             }
             transaction.alter_table(&name, Alteration::partition_by(fields))?;
         }
-        if json!(self.order.fields) != json!(old.order.fields) {
-            let now = transaction.table(&name)?;
-            let field = |(column, descending): (String, bool)| match now.schema().field(&column)? {
-                field if field.data_type.is_nested() => {
-                    Err(Error::invalid(format!("column {column} has no order")))
-                }
-                field => Ok(SortField { field: field.id, descending }),
-            };
-            let mut definition = now.definition().clone();
-            definition.sort = self.sort()?.into_iter().map(field).collect::<Result<_>>()?;
-            transaction.push(
-                "SET ORDER",
-                vec![Action::Alter(Object { kind: Kind::Table(definition), ..now.object().clone() })],
-            )?;
-        }
-        Ok(())
+        if has_other_order { set_order(transaction, &name, self.sort()?) } else { Ok(()) }
     }
+}
+
+fn set_order(transaction: &mut Transaction, name: &Name, columns: Vec<(String, bool)>) -> Result<()> {
+    let table = transaction.table(name)?;
+    let field = |(column, descending): (String, bool)| match table.schema().field(&column)? {
+        field if field.data_type.is_nested() => Err(Error::invalid(format!("column {column} has no order"))),
+        field => Ok(SortField { field: field.id, descending }),
+    };
+    let mut definition = table.definition().clone();
+    definition.sort = columns.into_iter().map(field).collect::<Result<_>>()?;
+    transaction.push(
+        "SET ORDER",
+        vec![Action::Alter(Object { kind: Kind::Table(definition), ..table.object().clone() })],
+    )
 }

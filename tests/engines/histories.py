@@ -33,9 +33,8 @@ def literal(column, value):
     return f"CAST({'NULL' if value is None else repr(str(text))} AS {COLUMNS[column][0]})"
 
 
-def partition_fields(columns, without_identity=()):
-    plain = [column for column in columns if column not in without_identity]
-    return plain + [form.format(column) for column in columns for form in COLUMNS[column][1]]
+def partition_fields(columns):
+    return columns + [form.format(column) for column in columns for form in COLUMNS[column][1]]
 
 
 def build(lake, name, seed, version, columns, fields):

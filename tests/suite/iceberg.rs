@@ -144,10 +144,10 @@ fn vacuum_keeps_what_an_export_names_until_the_grace_period_after_the_next() {
         (fixture.failure(&first), exported_rows(&mut fixture)),
         (ErrorKind::NotFound, vec!["9".to_owned()])
     );
-    // The hint, the metadata, a list, and manifests of the new file, the old one and its deletes.
+    // The hint, the metadata, a list, and a manifest.
     assert_eq!(
         (fixture.data_files().len(), export_files(&fixture).len()),
-        (1, 6),
+        (1, 4),
         "{:?}",
         fixture.store.paths()
     );

@@ -15,7 +15,7 @@ from . import TABLES, TOTAL, Engine, Rows, Setup, arrow
 class Shell:
     """A running `lakebed sql`."""
 
-    def __init__(self, lake: Path, *options: str) -> None:
+    def __init__(self, lake: Path | str, *options: str) -> None:
         command = [os.environ["LAKEBED"], "sql", str(lake), "--format", "csv", "--timing", *options]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)

@@ -31,7 +31,10 @@ pub fn export(log: &Log, table: ObjectId) -> Result<Export> {
 
 /// Takes the snapshots that VACUUM has given up out of a table's export, if it has one.
 pub fn trim(log: &Log, table: ObjectId) -> Result<()> {
-    publish(log, table, false).map(drop)
+    // A moved table that its format version cannot say has no export to mend.
+    publish(log, table, false)
+        .map(drop)
+        .or_else(|error| if error.kind() == ErrorKind::Invalid { Ok(()) } else { Err(error) })
 }
 
 fn publish(log: &Log, table: ObjectId, is_advancing: bool) -> Result<Option<Export>> {

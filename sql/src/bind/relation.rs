@@ -152,7 +152,7 @@ impl Shared {
             return match (self.scope.foreign_as_of(external.table(schema, last)?, version)?, buckets(hints)?)
             {
                 (Foreign::Lake(table), buckets) => {
-                    self.scan(reference, Relation::Table { table: *table, buckets, target: None })
+                    self.scan(reference, Relation::Table { table, buckets, target: None })
                 }
                 (Foreign::Iceberg(table), None) => self.scan(reference, Relation::Iceberg(table)),
                 (Foreign::Iceberg(_), Some(_)) => Err(Error::unsupported("BUCKET on an Iceberg table")),
@@ -176,7 +176,7 @@ impl Shared {
         let buckets = if target.is_some() { None } else { buckets(hints)? };
         self.scan(
             reference,
-            Relation::Table { table: self.scope.table_as_of(&name, version)?, buckets, target },
+            Relation::Table { table: Box::new(self.scope.table_as_of(&name, version)?), buckets, target },
         )
     }
 

@@ -43,7 +43,7 @@ pub(crate) fn target_columns() -> [lakebed_format::Field; 2] {
 }
 
 pub(crate) enum Relation {
-    Table { table: Table, buckets: Option<Vec<i64>>, target: Option<Candidates> },
+    Table { table: Box<Table>, buckets: Option<Vec<i64>>, target: Option<Candidates> },
     Iceberg(Box<IcebergTable>),
     Parquet(ParquetFiles),
     Csv(CsvFiles),

@@ -63,7 +63,11 @@ pub(super) fn alter_table(
                 continue;
             }
             TableChange::CreateTag { name: tag, version, .. } => {
-                transaction.create_tag(&name, tag, scope.table_as_of(&name, version.as_ref())?.version())?;
+                transaction.create_tag(
+                    &name,
+                    tag,
+                    scope.table_as_of(&name, version.as_deref())?.version(),
+                )?;
                 continue;
             }
             TableChange::DropTag { name: tag, if_exists } => {

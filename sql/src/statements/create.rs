@@ -33,7 +33,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Table(clauses) => return create_table(scope, transaction, create, clauses),
         Definition::Clone(source, version) => {
             let mut object = transaction
-                .clone_table(&name, &scope.table_as_of(&scope.name(source, 3), version.as_ref())?)?
+                .clone_table(&name, &scope.table_as_of(&scope.name(source, 3), version.as_deref())?)?
                 .object()
                 .clone();
             if create.comment.is_some() || !create.properties.is_empty() {

@@ -94,7 +94,7 @@ pub(crate) enum Statement {
     },
     Restore {
         table: Path,
-        version: TableVersion,
+        version: Box<TableVersion>,
     },
     Undrop(Path),
     /// Of an external catalog, or something in one.
@@ -134,7 +134,7 @@ pub(crate) enum Definition {
     Catalog { is_external: bool },
     Schema,
     Table(TableClauses),
-    Clone(Path, Option<TableVersion>),
+    Clone(Path, Option<Box<TableVersion>>),
     View { columns: Vec<String>, query: Box<Query>, sql: String },
 }
 
@@ -171,7 +171,7 @@ pub(crate) enum TableChange {
     SetDefault(Path, Option<String>),
     DropPartitionField((String, Transform)),
     DropPartition(PartitionClause),
-    CreateTag { name: String, version: Option<TableVersion>, if_not_exists: bool },
+    CreateTag { name: String, version: Option<Box<TableVersion>>, if_not_exists: bool },
     DropTag { name: String, if_exists: bool },
     Other(Alteration),
 }

@@ -60,17 +60,17 @@ impl Cursor<'_> {
         (!self.is_at_end() && !self.sees("DRY RUN")).then(|| self.path()).transpose()
     }
 
-    pub fn as_of(&mut self) -> Result<Option<TableVersion>> {
+    pub fn as_of(&mut self) -> Result<Option<Box<TableVersion>>> {
         let phrases = ["VERSION AS OF", "TIMESTAMP AS OF", "AS OF VERSION", "AS OF TIMESTAMP", "AS OF"];
         let Some(phrase) = self.any(&phrases) else { return Ok(None) };
         let is_version = phrase.contains("VERSION")
             || (phrase == "AS OF" && matches!(self.parser.peek_token_ref().token, Token::Number(..)));
         let value = self.expression(0)?;
-        Ok(Some(if is_version {
+        Ok(Some(Box::new(if is_version {
             TableVersion::VersionAsOf(value)
         } else {
             TableVersion::TimestampAsOf(value)
-        }))
+        })))
     }
 
     /// What follows CREATE TAG or DROP TAG.
