@@ -13,6 +13,7 @@ mod progress;
 mod runner;
 mod shell;
 mod upkeep;
+mod warnings;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -115,6 +116,7 @@ impl LakeArguments {
 }
 
 fn execute(command: Command) -> Result<()> {
+    warnings::show();
     match command {
         Command::Sql(arguments) => sql(arguments),
         Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),

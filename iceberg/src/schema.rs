@@ -71,7 +71,9 @@ fn fields_json(fields: &[Field], has_defaults: bool) -> Vec<Value> {
             default
                 .iter()
                 .filter(|_| has_defaults)
-                .for_each(|default| json[key] = value::to_json(default, &field.data_type));
+                .map(|default| value::to_json(default, &field.data_type))
+                .filter(|default| !default.is_null())
+                .for_each(|default| json[key] = default);
         }
         json
     };

@@ -233,6 +233,7 @@ impl Request<'_> {
                 Metadata { last_updated_ms: self.lake.now_micros() / 1000, ..Metadata::default() },
                 Folder::new(self.lake.store(), table.object().id),
             );
+            folder.create()?;
             describe(
                 &mut metadata,
                 &folder,

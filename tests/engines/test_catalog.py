@@ -132,7 +132,9 @@ def test_an_external_rest_catalog_takes_a_token_or_oauth_and_shows_no_secret(lak
         oauth = f"{start} 'oauth2_server_uri' = 'http://127.0.0.1:{tokens.server_port}', 'credential_env' ="
         reader.sql(f"""CREATE CATALOG a {start} 'token_env' = 'TOKEN'); CREATE CATALOG b {oauth} 'CLIENT');
             CREATE CATALOG c {start} 'token_env' = 'WRONG'); CREATE CATALOG d {oauth} 'WRONG')""")
-        assert reader.rows("SELECT sum(id) FROM a.sales.t JOIN b.SALES.t USING (id) JOIN range(4) USING (id)") == ["5"]
+        assert reader.rows("SELECT sum(id) FROM a.sales.t x JOIN b.SALES.t y USING (id) WHERE id < 4") == ["5"]
+        lake.sql("CREATE SCHEMA `x.y`; CREATE TABLE `x.y`.t AS SELECT 7 AS id")
+        assert reader.rows("SELECT * FROM a.`x.y`.t") == ["7"]
         errors = [reader.error(f"SHOW SCHEMAS IN {name}") for name in "cd"]
         tokens.shutdown()
     assert "refuses access" in errors[0] and "gives no token" in errors[1] and "guess" not in "".join(errors)

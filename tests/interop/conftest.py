@@ -25,7 +25,9 @@ class Lake:
         return [json.loads(line, parse_float=Decimal) for line in done.stdout.splitlines()]
 
     def files(self, table):
-        return [str(self.path / row["file_path"]) for row in self.rows(f"SELECT file_path FROM {table}$files")]
+        """The Parquet files of a table. Rows that are inlined in the log have none."""
+        listed = self.rows(f"SELECT file_path FROM {table}$files WHERE file_path IS NOT NULL")
+        return [str(self.path / row["file_path"]) for row in listed]
 
 
 @pytest.fixture

@@ -145,6 +145,7 @@ def test_maintenance_that_is_killed_beside_writers_leaves_a_sound_lake(lake):
         assert subprocess.run(lake.command(verb="check"), capture_output=True).returncode == 0
         assert run(lake, "SELECT count(*), sum(v) FROM t")[1] == ["5000", str(acknowledged)]
     assert kills > 12
+    run(lake, "OPTIMIZE t")
     os.truncate(lake.files("t")[0], 10)
     damaged = subprocess.run(lake.command(verb="check"), capture_output=True, text=True)
     assert damaged.returncode == 1 and "table default.default.t" in damaged.stderr

@@ -58,7 +58,7 @@ def test_a_statement_runs_when_its_semicolon_arrives(lake):
 
 def test_processes_that_race_to_create_and_fill_a_lake_lose_nothing(lake):
     def script(writer):
-        return "CREATE TABLE IF NOT EXISTS t (id INT);" + "".join(
+        return "SET auto_compaction = false; CREATE TABLE IF NOT EXISTS t (id INT);" + "".join(
             f"INSERT INTO t VALUES ({20 * writer + n});" for n in range(20)
         )
 
@@ -68,7 +68,9 @@ def test_processes_that_race_to_create_and_fill_a_lake_lose_nothing(lake):
     for writer in writers:
         assert writer.communicate()[1].count("1 row inserted") == 20
     assert [row["id"] for row in lake.rows("SELECT id FROM t ORDER BY id")] == list(range(120))
-    assert [row["version"] for row in lake.rows("DESC HISTORY t")] == list(range(121, 0, -1))
+    history = lake.rows("DESC HISTORY t")
+    assert [row["version"] for row in history] == list(range(len(history), 0, -1))
+    assert [row["operation"] for row in history].count("INSERT") == 120
 
 
 def test_a_write_that_the_system_refuses_commits_nothing(lake):

@@ -40,7 +40,8 @@ def test_other_readers_find_the_rows_that_were_loaded(lake, tmp_path, clauses):
 
 
 def test_duckdb_prunes_rightly_by_our_statistics(lake):
-    lake.rows("CREATE TABLE t (x DOUBLE, s STRING); INSERT INTO t VALUES (1, repeat('x', 63) || 'éz'), ('NaN', 'a')")
+    lake.rows("CREATE TABLE t (x DOUBLE, s STRING) PROPERTIES ('max_inline_size' = 0)")
+    lake.rows("INSERT INTO t VALUES (1, repeat('x', 63) || 'éz'), ('NaN', 'a')")
     for condition in ["x > 2", "x <> 1", "s = repeat('x', 63) || 'éz'"]:
         assert duckdb.execute(
             f"SELECT count(*) FROM read_parquet(?) WHERE {condition}", [lake.files("t")]

@@ -192,6 +192,11 @@ impl Store for LocalStore {
             .map_err(|cause| Error::io("delete", path.display(), &cause))
     }
 
+    fn create_folder(&self, folder: &str) -> Result<()> {
+        let path = self.resolve(folder)?;
+        self.make_folder(&path).map_err(|cause| Error::io("create", path.display(), &cause))
+    }
+
     fn delete_folder(&self, folder: &str) {
         // An empty folder that stays behind does no harm.
         let _ = self.resolve(folder).map(fs::remove_dir);

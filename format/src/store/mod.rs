@@ -90,6 +90,11 @@ pub trait Store: Send + Sync {
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
 
+    /// Creates a folder for another program to write to, if the store has folders.
+    fn create_folder(&self, _folder: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes a folder that will not be written to again, if the store has folders and it is empty.
     fn delete_folder(&self, _folder: &str) {}
 

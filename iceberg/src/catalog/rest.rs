@@ -194,8 +194,13 @@ impl RestCatalog {
     }
 }
 
-fn tables_path(namespace: &str) -> String {
-    format!("namespaces/{}/tables", escaped(&namespace.replace('.', "\x1f")))
+/// Asks at the path of a namespace's tables. A dot separates levels, or else is part of a name.
+fn in_namespace<T>(namespace: &str, ask: impl Fn(String) -> Result<T>) -> Result<T> {
+    let ask = |levels: &str| ask(format!("namespaces/{}/tables", escaped(levels)));
+    match ask(&namespace.replace('.', "\x1f")) {
+        Err(error) if error.kind() == ErrorKind::NotFound && namespace.contains('.') => ask(namespace),
+        answer => answer,
+    }
 }
 
 impl Catalog for RestCatalog {
@@ -205,12 +210,12 @@ impl Catalog for RestCatalog {
     }
 
     fn tables(&self, namespace: &str) -> Result<Vec<String>> {
-        let identifiers = self.all(&(tables_path(namespace) + "?"), "identifiers")?;
+        let identifiers = in_namespace(namespace, |path| self.all(&(path + "?"), "identifiers"))?;
         Ok(identifiers.iter().filter_map(|table| Some(table["name"].as_str()?.to_owned())).collect())
     }
 
     fn table(&self, namespace: &str, name: &str) -> Result<IcebergTable> {
-        let answer = self.get(&format!("{}/{}", tables_path(namespace), escaped(name)))?;
+        let answer = in_namespace(namespace, |path| self.get(&format!("{path}/{}", escaped(name))))?;
         IcebergTable::new(&self.outside, Metadata::from_json(answer["metadata"].clone())?)
     }
 }

@@ -1,9 +1,10 @@
 //! What an export says of a table beside its snapshots, and what it cannot say.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use lakebed_format::{Error, Field, Result, SortField, Type};
-use lakebed_txlog::{Object, TableDefinition, TableView, Version};
+use lakebed_format::{Datum, Error, Field, Result, SortField, Type};
+use lakebed_txlog::{FileEntry, Object, TableDefinition, TableView, Version};
 
 use super::Folder;
 use super::folder::VERSION;
@@ -87,25 +88,32 @@ pub(super) fn check_version(object: &Object, view: Option<&TableView>, format_ve
     fn has(field: &Field, test: &dyn Fn(&Field) -> bool) -> bool {
         test(field) || field.data_type.children().into_iter().any(|part| has(part, test))
     }
-    for column in definition(object)?.schema.fields().iter().filter(|_| format_version < 3) {
-        let files = view
-            .filter(|_| has(column, &|field| field.initial_default.is_some()))
-            .map(|view| view.files(|_, _| true))
-            .transpose()?;
-        let is_relied_on = files
-            .iter()
-            .flatten()
-            .any(|entry| column.data_type.is_nested() || !entry.file.stats.contains_key(&column.id));
-        let what =
-            match has(column, &|field| matches!(field.data_type, Type::TimestampNs | Type::TimestampTzNs)) {
-                true => "has nanoseconds",
-                false if is_relied_on => "has a default that older files rely on",
-                false => continue,
+    // JSON has no such number.
+    let is_unspeakable = |default: &Datum| matches!(default, Datum::Float(value) if !value.is_finite());
+    for column in definition(object)?.schema.fields() {
+        let relies_on = |is_default: &dyn Fn(&Datum) -> bool| {
+            let files = view
+                .filter(|_| has(column, &|field| field.initial_default.as_ref().is_some_and(is_default)))
+                .map(|view| view.files(|_, _| true))
+                .transpose()?;
+            let lacks = |entry: &Arc<FileEntry>| {
+                column.data_type.is_nested() || !entry.file.stats.contains_key(&column.id)
             };
-        return Err(Error::invalid(format!(
-            "column {} of table {} {what}, which needs Iceberg v3; set the property 'iceberg.format_version' = '3'",
-            column.name, object.name
-        )));
+            Ok::<_, Error>(files.iter().flatten().any(lacks))
+        };
+        let needs_v3 = "which needs Iceberg v3; set the property 'iceberg.format_version' = '3'";
+        let has_nanos =
+            has(column, &|field| matches!(field.data_type, Type::TimestampNs | Type::TimestampTzNs));
+        let what = if relies_on(&is_unspeakable)? {
+            "has NaN or an infinity as a default that older files rely on, which Iceberg cannot say; write its rows anew".to_owned()
+        } else if format_version < 3 && has_nanos {
+            format!("has nanoseconds, {needs_v3}")
+        } else if format_version < 3 && relies_on(&|_| true)? {
+            format!("has a default that older files rely on, {needs_v3}")
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(format!("column {} of table {} {what}", column.name, object.name)));
     }
     Ok(())
 }

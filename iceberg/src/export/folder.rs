@@ -56,6 +56,11 @@ pub(super) fn metadata_number(name: &str) -> Option<u64> {
 }
 
 impl Folder {
+    /// Creates it before the first export, as some engines write their manifests only into one that exists.
+    pub fn create(&self) -> Result<()> {
+        self.store.create_folder(&self.path)
+    }
+
     /// That of a table.
     pub fn new(store: &Arc<dyn Store>, table: ObjectId) -> Self {
         let lake_url = store.url();

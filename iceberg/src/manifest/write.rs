@@ -147,7 +147,15 @@ fn entry_record(header: &Header<'_>, entry: &Entry) -> (Json, Value) {
             let id = field.field_id.unwrap_or_default();
             let (schema, value) =
                 partition_value(id, entry.partition.get(position).and_then(Option::as_ref), data_type);
-            optional(id, &avro_name(&field.name), schema, value)
+            let name = avro_name(&field.name);
+            // Readers go by the id, but Avro wants the names to differ.
+            let is_taken = name != field.name
+                && header
+                    .spec
+                    .fields
+                    .iter()
+                    .any(|other| other.field_id != field.field_id && avro_name(&other.name) == name);
+            optional(id, &if is_taken { format!("{name}_{id}") } else { name }, schema, value)
         });
     let (partition_schema, partition) = record("r102", partition);
     let mut file = vec![
