@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import commits, loading, queries, upkeep, upserts
+from . import commits, loading, queries, refresh, upkeep, upserts
 from .bench import Bench
 
 WORKLOADS: dict[str, Callable[[Bench], None]] = {
@@ -23,6 +23,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "files": commits.run_files,
     "optimize": upkeep.run_optimize,
     "small-upserts": upkeep.run_small_upserts,
+    "refresh": refresh.run,
 }
 
 

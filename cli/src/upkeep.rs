@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use lakebed_compaction::{check, maintain, rebuild_index};
 use lakebed_server::Server;
+use lakebed_sql::Session;
 use lakebed_table::{Error, Lake, Result};
 
 use crate::say;
 
+const SCHEDULE_PAUSE: Duration = Duration::from_millis(250);
 const MIN_PAUSE: Duration = Duration::from_secs(2);
 /// Looking for work in a large lake takes a while, and may take this share of the time.
 const PAUSE_PER_LOOK: u32 = 20;
@@ -15,9 +17,25 @@ const MAX_PAUSE: Duration = Duration::from_secs(600);
 
 /// It may be ended at any moment: each piece of work is a commit, or deletes what nothing names.
 pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
+    let mut session = Session::new(lake.clone());
     if is_once {
-        return maintain(lake).map(say);
+        let failures = refresh(&mut session);
+        drop(session);
+        maintain(lake).map(say)?;
+        return match failures? {
+            0 => Ok(()),
+            count => Err(Error::invalid(format!(
+                "{count} of the refreshes failed; SHOW DYNAMIC TABLE REFRESH HISTORY says why"
+            ))),
+        };
     }
+    // A long compaction must not hold up the schedules.
+    std::thread::spawn(move || {
+        loop {
+            let failed = refresh(&mut session).inspect_err(|error| say(format_args!("error: {error}")));
+            std::thread::sleep(if failed.is_err() { MIN_PAUSE } else { SCHEDULE_PAUSE });
+        }
+    });
     let mut pause = MIN_PAUSE;
     loop {
         let start = Instant::now();
@@ -33,6 +51,15 @@ pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
         }
         lake.store().environment().sleep(pause);
     }
+}
+
+/// Returns the number of refreshes that failed.
+fn refresh(session: &mut Session) -> Result<usize> {
+    let outcomes = session.refresh_due()?;
+    for outcome in &outcomes {
+        say(outcome.as_ref().map_or_else(|error| format!("error: {error}"), String::clone));
+    }
+    Ok(outcomes.iter().filter(|outcome| outcome.is_err()).count())
 }
 
 pub fn serve(lake: Lake, address: &str) -> Result<()> {

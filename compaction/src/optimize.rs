@@ -98,7 +98,7 @@ pub(crate) fn compact(
             if !entries.is_empty() {
                 transaction.replace_files(operation, &table, &entries, written)?;
             }
-            if let Some((runs, dead)) = select::worn_runs(&transaction.table(table.name())?, aim)? {
+            if let Some((runs, dead)) = select::worn_runs(&table.within(transaction.snapshot())?, aim)? {
                 transaction.merge_runs(operation, &table, &runs)?;
                 report.index_entries_dropped = dead;
             }

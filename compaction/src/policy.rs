@@ -14,8 +14,12 @@ use crate::{Report, Vacuum, expiry};
 /// is otherwise rewritten only once a sixteenth of it is deleted.
 pub fn maintain(lake: &Lake) -> Result<Report> {
     let (snapshot, mut report, mut failure) = (lake.snapshot()?, Report::default(), None::<Error>);
-    for name in snapshot.table_names() {
-        match snapshot.table(&name).and_then(|table| tend(&table)) {
+    for object in snapshot.log().objects().filter(|object| object.as_table().is_some()) {
+        let name = snapshot.log().path(object).join(".");
+        match snapshot
+            .table_with_id(object.id)
+            .and_then(|table| table.as_ref().map_or(Ok(Report::default()), tend))
+        {
             Ok(done) => report += done,
             // It was dropped meanwhile.
             Err(error) if error.kind() == ErrorKind::NotFound => {}

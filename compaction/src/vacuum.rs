@@ -274,7 +274,8 @@ impl Vacuum {
                     &Folder::new(self.lake.store(), table.id),
                     now_micros - settings.grace_micros,
                 )?;
-                let version = first.max(horizon.version);
+                let held = held_for_consumers(snapshot, table.id, now_micros - settings.stream_lag_micros)?;
+                let version = held.map_or(first, |held| held.min(first)).max(horizon.version);
                 let new = Horizon {
                     version,
                     pins: tags
@@ -305,6 +306,30 @@ impl Vacuum {
             moves_horizon,
         ))
     }
+}
+
+/// The oldest version of `table` that a stream or a derived table needs, unless that has left a change
+/// from before `lag_micros` unconsumed.
+fn held_for_consumers(snapshot: &Snapshot, table: ObjectId, lag_micros: i64) -> Result<Option<Version>> {
+    let (view, horizon) = (snapshot.table(table)?, snapshot.horizon(Some(table)).version);
+    let offsets: BTreeSet<Version> =
+        snapshot.objects().filter_map(|object| object.offsets().remove(&table)).collect();
+    for offset in offsets
+        .into_iter()
+        .filter(|offset| *offset >= horizon || view.created().is_ok_and(|(created, _)| created >= horizon))
+    {
+        let history = view.history_after(offset)?;
+        if history
+            .iter()
+            .find(|entry| entry.changes_rows())
+            .is_none_or(|entry| entry.time_micros > lag_micros)
+        {
+            return Ok(Some(
+                view.last_change(|entry| entry.version <= offset)?.map_or(offset, |entry| entry.version),
+            ));
+        }
+    }
+    Ok(None)
 }
 
 /// What another VACUUM has removed is nothing to this one.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, UInt32Array};
+use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
+use lakebed_format::convert::native_values;
 use lakebed_format::{BATCH_ROWS, Result};
 
 use crate::context::Context;
@@ -97,7 +99,36 @@ impl Operator for Unnest {
     }
 }
 
+struct Repeat;
+
+impl Operator for Repeat {
+    fn name(&self) -> &'static str {
+        "Repeat"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        Ok(inputs[0].start(context)?.flat_map(|mut batch| {
+            let counts = batch.columns.pop().map(|counts| counts.array()).transpose()?;
+            let counts = counts.map(|counts| native_values::<i64>(&counts).to_vec()).unwrap_or_default();
+            let mut rows =
+                (0u32..).zip(counts).flat_map(|(row, count)| (0..count).map(move |_| row)).peekable();
+            Ok(Box::new(std::iter::from_fn(move || {
+                rows.peek()?;
+                let rows: ScalarBuffer<u32> = rows.by_ref().take(BATCH_ROWS).collect();
+                let columns = batch.columns.iter().map(|column| column.take(&rows)).collect::<Result<_>>();
+                Some(columns.map(|columns| Batch { columns, rows: rows.len() }))
+            })))
+        }))
+    }
+}
+
 impl Plan {
+    /// Each row without its last column, as often as that says. It is a BIGINT that is never NULL.
+    pub fn repeat(self) -> Self {
+        let types = self.types()[..self.types().len() - 1].to_vec();
+        Self::new(Repeat, vec![self], types)
+    }
+
     /// Each row once for each of `projections`, which give columns of the same types.
     pub fn expand(self, projections: Vec<Vec<Expr>>) -> Self {
         let types = projections[0].iter().map(|expression| expression.data_type(self.types())).collect();

@@ -22,10 +22,15 @@
 //! | `cost` | estimates, and the order of joins |
 //! | `lower` | from a logical plan to operators |
 //! | `sources` | what a query can read besides tables |
+//! | `derived` | refreshing dynamic tables and materialized views |
+//! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
 //! | `external` | catalogs whose tables are elsewhere |
 
+mod answer;
 mod bind;
+mod cache;
 mod cost;
+mod derived;
 mod error;
 mod external;
 mod functions;

@@ -4,8 +4,9 @@ use lakebed_compaction::Background;
 use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic};
 use lakebed_query::Progress;
 use lakebed_table::{Batches, Lake, Literal, Transaction};
-use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch};
+use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
+use crate::cache::ResultCache;
 use crate::external::Connections;
 use crate::settings::Settings;
 use crate::{statements, syntax};
@@ -30,6 +31,7 @@ pub struct Session {
     pub(crate) transaction: Option<(Transaction, usize)>,
     background: Background,
     pub(crate) connections: Connections,
+    pub(crate) cache: ResultCache,
     /// Those of the running statement.
     pub(crate) parameters: std::sync::Arc<[arrow::array::ArrayRef]>,
 }
@@ -85,6 +87,7 @@ impl Session {
             transaction: None,
             background: Background::default(),
             connections: Connections::default(),
+            cache: ResultCache::default(),
             parameters: Default::default(),
         }
     }
@@ -111,14 +114,26 @@ impl Session {
         parameters: impl IntoIterator<Item = impl Into<Literal>>,
     ) -> Result<Output> {
         self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
+        self.start(sql.len(), |session| statements::run(session, syntax::parse(sql)?))
+    }
+
+    /// Refreshes the dynamic tables and materialized views whose interval has passed, after those that
+    /// they read. Returns, for each, what was done or why it failed; a failure holds up only the tables
+    /// that read that one. Any number of processes may call it at once.
+    pub fn refresh_due(&mut self) -> Result<Vec<Result<String>>> {
+        let outcomes =
+            self.start(0, |session| crate::derived::Refresher::new(session, Trigger::Scheduled).run_due())?;
+        Ok(outcomes.into_iter().map(|(_, outcome)| outcome.map(|(message, _)| message)).collect())
+    }
+
+    /// Runs the work of a statement with so many characters.
+    fn start<T>(&mut self, length: usize, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.monitor.cancellation.reset();
         self.monitor.progress.reset();
         let stack_bytes = BASE_STACK_BYTES
-            .saturating_add(sql.len().saturating_mul(STACK_BYTES_PER_CHARACTER))
+            .saturating_add(length.saturating_mul(STACK_BYTES_PER_CHARACTER))
             .min(MAX_STACK_BYTES);
-        contain_panic(ErrorKind::Invalid, || {
-            stacker::maybe_grow(stack_bytes, stack_bytes, || statements::run(self, syntax::parse(sql)?))
-        })
+        contain_panic(ErrorKind::Invalid, || stacker::maybe_grow(stack_bytes, stack_bytes, || work(self)))
     }
 
     pub(crate) fn note_written(&mut self, partitions: Vec<(ObjectId, Touch)>) {

@@ -14,8 +14,8 @@ pub(crate) struct Settings {
     pub resources: Resources,
     pub time_zone: Arc<str>,
     pub auto_compaction: bool,
-    result_cache: bool,
-    materialized_view_rewrite: bool,
+    pub result_cache: bool,
+    pub materialized_view_rewrite: bool,
 }
 
 impl Settings {
@@ -24,8 +24,8 @@ impl Settings {
             resources,
             time_zone: "UTC".into(),
             auto_compaction: true,
-            result_cache: false,
-            materialized_view_rewrite: false,
+            result_cache: true,
+            materialized_view_rewrite: true,
         }
     }
 

@@ -35,11 +35,12 @@
 //! | `transaction`, `retry` | changes, all or nothing, and what happens when they meet |
 //! | `writer`, `rewrite` | new files |
 //! | `export` | the table as an Iceberg table |
-//! | `history` | the versions that can be read |
+//! | `history`, `changes` | the versions that can be read, and the changes between them |
 //! | `index` | the rows of a key |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
 
 mod alter;
+mod changes;
 mod export;
 mod history;
 mod index;
@@ -61,6 +62,7 @@ mod writer;
 
 pub use alter::Alteration;
 pub use arrow;
+pub use changes::{ChangeMode, ChangesBuilder};
 pub use lake::{Lake, LakeOptions};
 pub use lakebed_format::{
     Column, Error, ErrorKind, Field, FieldId, Filter, Literal, Result, Schema, Transform, Type, col,
@@ -78,6 +80,7 @@ pub use writer::{TableWriter, WrittenFiles};
 /// What `lakebed-sql` needs beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
     pub use crate::name::INFORMATION_SCHEMA;
     pub use crate::properties::{
         DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings, parse_bytes,

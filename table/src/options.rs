@@ -113,6 +113,7 @@ impl TableOptions {
             key: None,
             bloom_filters: Vec::new(),
             tags: BTreeMap::new(),
+            derivation: None,
         };
         let buckets = self
             .buckets

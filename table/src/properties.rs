@@ -36,6 +36,7 @@ pub struct Settings {
     pub ttl: Option<(Field, i64)>,
     pub grace_micros: i64,
     pub orphan_micros: i64,
+    pub stream_lag_micros: i64,
     pub auto_compaction: bool,
     pub iceberg: export::Settings,
 }
@@ -96,6 +97,11 @@ impl Settings {
             (None, None) => None,
             _ => return Err(Error::invalid("the properties ttl.column and ttl.duration go together")),
         };
+        if table.derivation.is_some() && (ttl.is_some() || properties.contains_key("data_lifecycle")) {
+            return Err(Error::invalid(
+                "rows of a query's result cannot expire; put the condition in the query",
+            ));
+        }
         let iceberg = export::Settings::of(properties)?;
         let switch = |text: &str| {
             ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|on| on as u64)
@@ -125,6 +131,7 @@ impl Settings {
             ttl,
             grace_micros: duration("vacuum.grace", 0)?.unwrap_or(DEFAULT_GRACE_MICROS),
             orphan_micros: duration("vacuum.orphan_age", 0)?.unwrap_or(DEFAULT_ORPHAN_MICROS),
+            stream_lag_micros: duration("max_stream_lag", 0)?.unwrap_or(14 * DAY_MICROS as i64),
             iceberg,
             auto_compaction: reader.number("auto_compaction", switch, 0..=1, "true or false")? != Some(0),
         })

@@ -44,6 +44,24 @@ impl RowSet {
         other.files().for_each(|(entry, positions)| *self.of_file(entry) |= positions);
     }
 
+    /// Takes the rows that both have out of both.
+    pub(crate) fn cancel(&mut self, other: &mut Self) {
+        for (first, (_, theirs)) in &mut other.0 {
+            if let Some((_, ours)) = self.0.get_mut(first) {
+                let both = &*theirs & &*ours;
+                *ours -= &both;
+                *theirs -= &both;
+            }
+        }
+    }
+
+    /// Takes out the row at `address`, and returns its file and position.
+    pub(crate) fn take(&mut self, address: u64) -> Option<(&Arc<FileEntry>, u32)> {
+        let (first, (entry, positions)) = self.0.range_mut(..=RowId(address)).next_back()?;
+        let position = u32::try_from(address - first.0).ok()?;
+        positions.remove(position).then_some((entry, position))
+    }
+
     pub(crate) fn by_id(&self) -> BTreeMap<FileId, Positions> {
         self.files().map(|(entry, positions)| (entry.file.id, positions.clone())).collect()
     }

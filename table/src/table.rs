@@ -41,7 +41,7 @@ impl Table {
 
     /// The version of the lake that it shows.
     pub fn version(&self) -> Version {
-        self.snapshot.version()
+        self.view.version()
     }
 
     /// Its columns.
@@ -108,7 +108,8 @@ impl Table {
     }
 
     /// The same table in another snapshot.
-    pub(crate) fn within(&self, snapshot: &Snapshot) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn within(&self, snapshot: &Snapshot) -> Result<Self> {
         snapshot
             .table_with_id(self.object.id)?
             .ok_or_else(|| Error::not_found(format!("table {} was dropped", self.object.name)))
@@ -146,6 +147,24 @@ impl Table {
             Kind::Table(definition) => definition,
             _ => unreachable!("`new` takes only tables"),
         }
+    }
+
+    /// The rows that it had at a retained `version`, under its present columns and with no key.
+    pub fn with_rows_of(&self, version: Version) -> Self {
+        let kind = Kind::Table(TableDefinition { key: None, ..self.definition().clone() });
+        Self {
+            view: self.view.at(version),
+            object: Arc::new(Object { kind, ..(*self.object).clone() }),
+            ..self.clone()
+        }
+    }
+
+    /// Refuses a change of the rows or the columns of a derived table.
+    pub fn check_not_derived(&self) -> Result<()> {
+        let (name, noun) = (&self.object.name, self.object.kind.noun());
+        self.object.derivation().map_or(Ok(()), |_| {
+            Err(Error::invalid(format!("{name} is a {noun}, whose rows and columns follow from its query; change its sources and REFRESH it, or replace it")))
+        })
     }
 
     pub fn lake(&self) -> &crate::Lake {

@@ -65,6 +65,7 @@ impl Snapshot {
                 if self.object(object.id).is_some() || self.tables.contains_key(&object.id) {
                     return Err(Error::invalid(format!("the id of {} is taken", object.name)));
                 }
+                self.check_offsets(object, None)?;
                 self.enter(object)?;
                 self.tables
                     .extend(object.as_table().map(|_| (object.id, Arc::new(Contents::new(object.id, None)))));
@@ -81,6 +82,7 @@ impl Snapshot {
                     )));
                 }
                 self.check_tags(object)?;
+                self.check_offsets(object, Some(&old))?;
                 self.enter(object).map(|()| Some(object.id))
             }
             Action::Undrop(object) => {
@@ -153,8 +155,9 @@ impl Snapshot {
             (&object.kind, parent.map(|parent| &parent.kind)),
             (Kind::Catalog | Kind::ExternalCatalog, None)
                 | (Kind::Schema, Some(Kind::Catalog))
-                | (Kind::Table(_) | Kind::View(_), Some(Kind::Schema))
-        );
+                | (Kind::Table(_) | Kind::View(_) | Kind::Stream(_), Some(Kind::Schema))
+        ) || (object.as_table().is_some()
+            && parent.is_some_and(|parent| parent.derivation().is_some()));
         if !is_in_place {
             return Err(Error::invalid(format!(
                 "the {} {} cannot be put there",

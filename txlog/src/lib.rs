@@ -16,7 +16,7 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `frame`, `record`, `write`, `object` | what is stored |
+//! | `frame`, `record`, `write`, `object`, `consumer` | what is stored |
 //! | `snapshot`, `apply`, `contents` | the lake at a version, and what an action does to it |
 //! | `segment`, `checkpoint` | history in a form that opens fast |
 //! | `log`, `commit` | finding the newest version, and adding one |
@@ -25,6 +25,7 @@
 mod apply;
 mod checkpoint;
 mod commit;
+mod consumer;
 mod contents;
 mod frame;
 mod log;
@@ -37,7 +38,8 @@ mod sweep;
 mod write;
 
 pub use commit::{Committed, Proposal, Rebase};
-pub use contents::{FileEntry, HistoryEntry, Inlined, TableView, Totals};
+pub use consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
+pub use contents::{FileChange, FileEntry, HistoryEntry, Inlined, TableView, Totals};
 pub use log::Log;
 pub use object::{
     BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, TableDefinition, ViewDefinition,

@@ -42,12 +42,14 @@ pub enum Kind {
     Catalog,
     /// A catalog whose schemas are elsewhere. Its properties say where.
     ExternalCatalog,
-    /// It holds tables and views.
+    /// It holds tables, views and streams.
     Schema,
-    /// It holds rows.
+    /// It holds rows. A derived one also holds the tables in which its refreshes keep their state.
     Table(TableDefinition),
     /// A named query.
     View(ViewDefinition),
+    /// An offset in the changes of a table.
+    Stream(crate::StreamDefinition),
 }
 
 /// The shape of a table.
@@ -71,6 +73,9 @@ pub struct TableDefinition {
     /// Versions of the table by their names, which are in lower case.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, crate::Version>,
+    /// The query whose result it is. Only a refresh then changes its rows and columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub derivation: Option<Box<crate::Derivation>>,
 }
 
 /// The columns by which rows are found and replaced.
@@ -130,7 +135,12 @@ impl Kind {
         match self {
             Self::Catalog | Self::ExternalCatalog => "catalog",
             Self::Schema => "schema",
-            Self::Table(_) => "table",
+            Self::Table(table) => match &table.derivation {
+                None => "table",
+                Some(derivation) if derivation.is_view => "materialized view",
+                Some(_) => "dynamic table",
+            },
+            Self::Stream(_) => "stream",
             Self::View(_) => "view",
         }
     }

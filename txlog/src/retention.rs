@@ -96,12 +96,7 @@ impl Snapshot {
 
     /// All tables whose files the lake has, dropped ones too.
     pub fn all_tables(&self) -> impl Iterator<Item = &Arc<Object>> {
-        let live = self
-            .catalog
-            .by_id
-            .values()
-            .map(|entry| &entry.object)
-            .filter(|object| object.as_table().is_some());
+        let live = self.objects().filter(|object| object.as_table().is_some());
         live.chain(self.dropped().map(|dropped| &dropped.object))
     }
 
@@ -128,6 +123,13 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// An offset may not be put behind a horizon, though a horizon may overtake it.
+    pub(crate) fn check_offsets(&self, object: &Object, old: Option<&Object>) -> Result<()> {
+        let old = old.map(Object::offsets).unwrap_or_default();
+        let mut moved = object.offsets().into_iter().filter(|(table, offset)| old.get(table) != Some(offset));
+        moved.try_for_each(|(table, offset)| self.check_retained(table, offset))
     }
 
     /// Refuses a write that names a file which a VACUUM may have taken.
@@ -161,6 +163,15 @@ impl Snapshot {
         let (now, retention) = ((self.version(), self.time_micros()), Arc::make_mut(&mut self.retention));
         if retention.vacuums.last().is_some_and(|(version, _)| *version > read) {
             return Err(conflict("another one committed"));
+        }
+        let is_overtaken = |(table, offset): (ObjectId, Version)| {
+            let is_behind = |horizon: &Horizon| offset < horizon.version;
+            vacuum.tables.get(&table).is_some_and(is_behind)
+                && !retention.tables.get(&table).is_some_and(is_behind)
+        };
+        let mut unseen = self.catalog.by_id.values().filter(|entry| entry.added > read);
+        if unseen.any(|entry| entry.object.offsets().into_iter().any(is_overtaken)) {
+            return Err(conflict("a stream or a derived table was created"));
         }
         retention.lake = vacuum.lake.clone();
         retention.tables.extend(vacuum.tables.clone());

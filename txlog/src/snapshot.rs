@@ -137,6 +137,16 @@ impl Snapshot {
         self.catalog.by_id.get(&id).map(|entry| &entry.object)
     }
 
+    /// All objects.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.catalog.by_id.values().map(|entry| &entry.object)
+    }
+
+    /// The earlier states of objects that VACUUM has left, in no order.
+    pub fn former_objects(&self) -> Result<impl Iterator<Item = &Arc<Object>>> {
+        Ok(self.retired.read(&*self.store, |_| true)?.map(|entry| &entry.object))
+    }
+
     /// The object called `name`, in any letter case, within `parent` or among the catalogs.
     pub fn find(&self, parent: Option<ObjectId>, name: &str) -> Option<&Arc<Object>> {
         self.object(*self.catalog.by_name.get(&(parent, name.to_lowercase()))?)

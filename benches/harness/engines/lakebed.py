@@ -22,6 +22,7 @@ class Shell:
         self.lines: Queue[str] = Queue()
         threading.Thread(target=self._drain, daemon=True).start()
         self.run("SET result_cache = false")
+        self.run("SET materialized_view_rewrite = false")
 
     def _drain(self) -> None:
         for line in self.process.stdout or []:

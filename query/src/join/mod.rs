@@ -132,8 +132,12 @@ impl Joiner {
 
     fn probe_filters(&self, filters: &KeyFilters, table: &BuildTable) -> Result<KeyFilters> {
         let mut own = self.probe.own_filters(filters, &self.build);
+        // A filter drops NULL.
+        let needs_null = |key: usize| {
+            self.nulls_match && table.keys.columns[key].nulls().is_some_and(|nulls| nulls.null_count() > 0)
+        };
         for key in
-            (0..self.probe.keys.len()).filter(|_| self.drops_unmatched(&self.probe) && !self.nulls_match)
+            (0..self.probe.keys.len()).filter(|&key| self.drops_unmatched(&self.probe) && !needs_null(key))
         {
             if let Some(column) = self.probe.key_column(key) {
                 own.extend(table.key_filter(key)?.map(|filter| (column, filter)));

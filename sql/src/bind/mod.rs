@@ -8,10 +8,12 @@ mod lateral;
 mod names;
 mod prepare;
 mod qualifiers;
+mod reads;
 mod relation;
 mod rewrite;
 mod using;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -31,10 +33,11 @@ use datafusion_sql::sqlparser::ast;
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result, Type, lock};
 use lakebed_query::{Context, Plan};
-use lakebed_table::{Batches, Name, Snapshot};
-use lakebed_txlog::{Kind, Object, ViewDefinition};
+use lakebed_table::{Batches, Name, Snapshot, Table};
+use lakebed_txlog::{Kind, Object, ObjectId, ViewDefinition};
 
 pub(crate) use names::{Names, REPEAT_MARK, visible_name};
+pub(crate) use reads::Reads;
 
 use crate::error::{IntoOurs, external};
 use crate::external::Connections;
@@ -49,6 +52,11 @@ const MAX_VIEW_DEPTH: usize = 32;
 #[derive(Clone)]
 pub(crate) struct Scope {
     pub snapshot: Snapshot,
+    /// `snapshot` without the changes of the open transaction.
+    pub base: Snapshot,
+    /// Tables that are read at another version than the snapshot's.
+    pub pinned: Arc<BTreeMap<ObjectId, Table>>,
+    reads: Arc<Mutex<Reads>>,
     /// The catalog and schema of unqualified names.
     pub place: [String; 2],
     pub time_zone: Arc<str>,
@@ -71,19 +79,26 @@ pub(crate) struct Query {
     pub names: Vec<String>,
 }
 
+fn config_in(time_zone: &str) -> Result<Arc<ConfigOptions>> {
+    let mut config = ConfigOptions::default();
+    config.set("datafusion.execution.time_zone", time_zone).ours()?;
+    config.sql_parser.enable_subquery_sort_elimination = false;
+    config.optimizer.enable_leaf_expression_pushdown = false;
+    Ok(Arc::new(config))
+}
+
 impl Scope {
     pub fn new(session: &Session, snapshot: Snapshot) -> Result<Self> {
-        let mut config = ConfigOptions::default();
-        config.set("datafusion.execution.time_zone", &session.settings.time_zone).ours()?;
-        config.sql_parser.enable_subquery_sort_elimination = false;
-        config.optimizer.enable_leaf_expression_pushdown = false;
         Ok(Self {
             // A clock that went back must not hide what was just committed.
             now_micros: session.lake().store().environment().now_micros().max(snapshot.time_micros()),
+            base: snapshot.clone(),
+            pinned: Arc::default(),
+            reads: Arc::default(),
             snapshot,
             place: session.place.clone(),
             time_zone: session.settings.time_zone.clone(),
-            config: Arc::new(config),
+            config: config_in(&session.settings.time_zone)?,
             context: Context::new(session.settings.resources.clone())
                 .with_progress(session.monitor.progress.clone()),
             parameters: session.parameters.clone(),
@@ -98,6 +113,30 @@ impl Scope {
     /// The same scope over another state of the lake.
     pub fn at(&self, snapshot: &Snapshot) -> Self {
         Self { snapshot: snapshot.clone(), ..self.clone() }
+    }
+
+    /// A scope for a stored query, which notes its reads apart from the statement's.
+    pub fn for_stored(&self, query: &ViewDefinition, time_zone: &str) -> Result<Self> {
+        Ok(Self {
+            parameters: Arc::default(),
+            place: query.context.clone(),
+            time_zone: time_zone.into(),
+            config: config_in(time_zone)?,
+            reads: Arc::default(),
+            aliases: Arc::default(),
+            ..self.clone()
+        })
+    }
+
+    /// What has been read so far.
+    pub fn reads(&self) -> std::sync::MutexGuard<'_, Reads> {
+        lock(&self.reads)
+    }
+
+    /// `table` without the rows that the open transaction has changed.
+    pub fn committed(&self, table: &Table) -> Result<Table> {
+        let is_open = table.version() > self.base.version();
+        Ok(if is_open { table.with_rows_of(self.base.version()) } else { table.clone() })
     }
 
     /// The full name of a catalog (1 level), a schema (2) or something in a schema (3).
@@ -132,7 +171,7 @@ impl Scope {
         Ok(Query { plan: Lowering::query(self, &self.optimize(logical)?)?, names })
     }
 
-    /// The columns of a table or a view.
+    /// The columns of a table, a view or a stream.
     pub fn columns_of(&self, object: &Object) -> Result<Vec<lakebed_format::Field>> {
         match &object.kind {
             Kind::View(view) => {
@@ -143,6 +182,10 @@ impl Scope {
                     .zip(plan.schema().fields())
                     .map(|(name, field)| stored_column(name, field.data_type()))
                     .collect()
+            }
+            Kind::Stream(stream) => {
+                let table = crate::sources::stream_table(self, &object.name, stream)?;
+                Ok([table.schema().fields(), &lakebed_table::internal::Feed::change_fields()].concat())
             }
             _ => Ok(object.as_table().map(|table| table.schema.fields().to_vec()).unwrap_or_default()),
         }
@@ -209,15 +252,24 @@ impl Scope {
     }
 
     pub fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        self.simplify(self.settle(plan)?)
+    }
+
+    /// Settles the types of a bound plan, and leaves its shape.
+    pub fn settle(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        self.reads().note_calls(&plan);
         let plan = plan
             .resolve_lambda_variables()
             .and_then(|plan| rewrite::rewrite(plan.data))
             .and_then(coerce::unify_operands)
             .ours()?;
-        let plan =
-            coerce::guard_casts(Analyzer::new().execute_and_check(plan, &self.config, |_, _| {}).ours()?)
-                .ours()?;
-        self.simplify(plan)
+        coerce::guard_casts(Analyzer::new().execute_and_check(plan, &self.config, |_, _| {}).ours()?).ours()
+    }
+
+    /// Folds the constants of a plan whose types are settled, and leaves its shape.
+    pub fn fold(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let rule = datafusion_optimizer::simplify_expressions::SimplifyExpressions::new();
+        Optimizer::with_rules(vec![Arc::new(rule)]).optimize(plan, self, |_, _| {}).ours()
     }
 
     /// Optimizes a plan whose types are settled.

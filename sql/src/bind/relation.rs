@@ -79,6 +79,17 @@ fn check_size(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 impl Shared {
     fn scan(&self, name: TableReference, relation: Relation) -> Result<LogicalPlan> {
+        let is_own = |table: &lakebed_table::Table| {
+            Arc::ptr_eq(table.lake().store(), self.scope.snapshot.lake().store())
+        };
+        match &relation {
+            Relation::Range { .. } => {}
+            Relation::Table { table, .. } if is_own(table) => {}
+            _ => self
+                .scope
+                .reads()
+                .note_unsteady(format!("it reads {}, which is no table of this lake", name.table())),
+        }
         let columns = relation.columns(&self.scope);
         let keys = lock(&self.names).note_columns(columns.iter().map(|column| column.name().as_str()));
         let source = Source::new(
@@ -162,7 +173,14 @@ impl Shared {
             let table = self.scope.table_as_of(&[catalog, schema, table].into(), version)?;
             return self.scan(reference, Relation::Rows(sources::metadata_table(&self.scope, &table, part)?));
         }
-        if let Ok(Kind::View(view)) = self.scope.snapshot.object(&name, 3).map(|object| &object.kind) {
+        let object = self.scope.snapshot.object(&name, 3).ok();
+        self.scope.reads().names.extend(object.map(|object| (name.to_string().to_lowercase(), object.id)));
+        if let Some(stream) = object.filter(|object| matches!(object.kind, Kind::Stream(_))) {
+            check_plain()?;
+            self.scope.reads().streams.insert(stream.id);
+            return self.scan(reference, sources::stream_changes(&self.scope, stream)?);
+        }
+        if let Some(Kind::View(view)) = object.map(|object| &object.kind) {
             check_plain()?;
             let plan = self.view(view).map_err(|error| {
                 if self.scope.view_depth == 0 { error.within(format!("view {last}")) } else { error }
@@ -174,10 +192,15 @@ impl Shared {
         }
         let target = is_hinted(TARGET_HINT).then(|| self.scope.candidates.clone());
         let buckets = if target.is_some() { None } else { buckets(hints)? };
-        self.scan(
-            reference,
-            Relation::Table { table: Box::new(self.scope.table_as_of(&name, version)?), buckets, target },
-        )
+        let mut table = self.scope.table_as_of(&name, version)?;
+        if version.is_some() || buckets.is_some() {
+            self.scope.reads().note_unsteady(format!("it reads {last} with AS OF or BUCKET"));
+        }
+        if version.is_none() {
+            table = self.scope.pinned.get(&table.object().id).cloned().unwrap_or(table);
+            self.scope.reads().tables.insert(table.object().id, table.clone());
+        }
+        self.scan(reference, Relation::Table { table: Box::new(table), buckets, target })
     }
 
     fn view(&self, view: &ViewDefinition) -> Result<LogicalPlan> {

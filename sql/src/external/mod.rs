@@ -192,7 +192,7 @@ impl External<'_> {
                 let children =
                     snapshot.log().children(Some(snapshot.object(&path.clone().into(), path.len())?.id));
                 Ok(children
-                    .filter(|object| !matches!(object.kind, Kind::View(_)))
+                    .filter(|object| !matches!(object.kind, Kind::View(_) | Kind::Stream(_)))
                     .map(|object| object.name.clone())
                     .collect())
             }

@@ -137,6 +137,9 @@ pub(crate) fn expand(
             DataType::Date32,
         )
     };
+    if let ("now" | "current_timestamp" | "unix_timestamp", []) = (function.name, &raw.args[..]) {
+        scope.reads().note_unsteady(format!("it calls {}()", function.name));
+    }
     Ok(PlannerResult::Planned(match (function.name, &raw.args[..]) {
         ("now" | "current_timestamp", []) => {
             lit(ScalarValue::TimestampMicrosecond(Some(scope.now_micros), Some(scope.time_zone.clone())))

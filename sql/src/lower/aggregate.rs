@@ -71,13 +71,14 @@ impl<'a> Parts<'a> {
         }
         let sum_type = wide_sum_type(&call.params.args[0].get_type(self.schema).ours()?);
         let sum = self.column("sum", call, sum_type.clone())?;
-        let sum = if data_type.is_decimal() { sum } else { cast_if_needed(sum, &sum_type, &data_type) };
-        Ok(query::Expr::Arithmetic(
-            Arithmetic::Divide,
-            Box::new([sum, self.column("count", call, DataType::Int64)?]),
-            data_type,
-        ))
+        Ok(average(sum, &sum_type, self.column("count", call, DataType::Int64)?, data_type))
     }
+}
+
+/// The average, in `data_type`, of values with this sum and count.
+fn average(sum: query::Expr, sum_type: &DataType, count: query::Expr, data_type: DataType) -> query::Expr {
+    let sum = if data_type.is_decimal() { sum } else { cast_if_needed(sum, sum_type, &data_type) };
+    query::Expr::Arithmetic(Arithmetic::Divide, Box::new([sum, count]), data_type)
 }
 
 impl Lowering<'_> {
@@ -88,6 +89,19 @@ impl Lowering<'_> {
         }
     }
 
+    /// What the executor computes for the aggregates of `node`, and their results from the keys and that.
+    pub fn aggregate_parts(
+        &self,
+        node: &datafusion_expr::Aggregate,
+        keys: usize,
+    ) -> Result<(Vec<Aggregate>, Vec<query::Expr>)> {
+        let mut parts =
+            Parts { lowering: self, schema: node.input.schema(), first_column: keys, made: Vec::new() };
+        let results =
+            node.aggr_expr.iter().map(|expression| parts.result(expression)).collect::<Result<Vec<_>>>()?;
+        Ok((parts.made.into_iter().map(|(_, aggregate)| aggregate).collect(), results))
+    }
+
     /// The aggregates of `node` over `input`, by `keys`.
     pub(super) fn group(
         &self,
@@ -95,13 +109,10 @@ impl Lowering<'_> {
         input: Plan,
         keys: Vec<query::Expr>,
     ) -> Result<Plan> {
-        let schema = node.input.schema();
-        let mut parts = Parts { lowering: self, schema, first_column: keys.len(), made: Vec::new() };
-        let results =
-            node.aggr_expr.iter().map(|expression| parts.result(expression)).collect::<Result<Vec<_>>>()?;
+        let (parts, results) = self.aggregate_parts(node, keys.len())?;
         let columns = (0..keys.len()).map(query::Expr::Column).chain(results).collect();
         let by = if keys.is_empty() { String::new() } else { format!(" by {}", listed(&node.group_expr)) };
-        let plan = input.aggregate(keys, parts.made.into_iter().map(|(_, aggregate)| aggregate).collect());
+        let plan = input.aggregate(keys, parts);
         Ok(project(
             plan.described(format!("{}{by}", listed(&node.aggr_expr)).trim_start().to_owned()),
             columns,

@@ -26,7 +26,7 @@ pub(super) fn comparison(operator: Operator) -> Option<Comparison> {
     })
 }
 
-pub(super) fn cast_if_needed(input: Lowered, from: &DataType, to: &DataType) -> Lowered {
+pub(crate) fn cast_if_needed(input: Lowered, from: &DataType, to: &DataType) -> Lowered {
     if from == to { input } else { Lowered::Cast(Box::new(input), to.clone()) }
 }
 
@@ -58,7 +58,7 @@ fn literal(value: &ScalarValue) -> Result<Lowered> {
 }
 
 impl Lowering<'_> {
-    pub(super) fn expressions<'e>(
+    pub fn expressions<'e>(
         &self,
         expressions: impl IntoIterator<Item = &'e Expr>,
         schema: &DFSchema,

@@ -10,30 +10,45 @@ use super::{Lowering, listed};
 use crate::cost::Estimate;
 use crate::error::IntoOurs;
 
+/// Whether a join gives pairs, and what else it gives of each side.
+pub(crate) fn shape_of(join_type: JoinType) -> (bool, [Keep; 2]) {
+    use Keep::*;
+    match join_type {
+        JoinType::Inner => (true, [Nothing, Nothing]),
+        JoinType::Left => (true, [Unmatched, Nothing]),
+        JoinType::Right => (true, [Nothing, Unmatched]),
+        JoinType::Full => (true, [Unmatched, Unmatched]),
+        JoinType::LeftSemi => (false, [Matched, Nothing]),
+        JoinType::RightSemi => (false, [Nothing, Matched]),
+        JoinType::LeftAnti => (false, [Unmatched, Nothing]),
+        JoinType::RightAnti => (false, [Nothing, Unmatched]),
+        JoinType::LeftMark => (false, [Marked, Nothing]),
+        JoinType::RightMark => (false, [Nothing, Marked]),
+    }
+}
+
 impl Lowering<'_> {
     /// `reader` is the projection that takes the join's rows, if one does.
     pub(super) fn join(&self, node: &datafusion_expr::Join, reader: Option<&[Expr]>) -> Result<Plan> {
-        use Keep::*;
-        let (emits_pairs, keep) = match node.join_type {
-            JoinType::Inner => (true, [Nothing, Nothing]),
-            JoinType::Left => (true, [Unmatched, Nothing]),
-            JoinType::Right => (true, [Nothing, Unmatched]),
-            JoinType::Full => (true, [Unmatched, Unmatched]),
-            JoinType::LeftSemi => (false, [Matched, Nothing]),
-            JoinType::RightSemi => (false, [Nothing, Matched]),
-            JoinType::LeftAnti => (false, [Unmatched, Nothing]),
-            JoinType::RightAnti => (false, [Nothing, Unmatched]),
-            JoinType::LeftMark => (false, [Marked, Nothing]),
-            JoinType::RightMark => (false, [Nothing, Marked]),
-        };
-        let (left, right) = (self.plan(&node.left)?, self.plan(&node.right)?);
+        let rows = |side: &LogicalPlan| Estimate::of(side).rows;
+        let build_side = usize::from(rows(&node.left) >= rows(&node.right));
+        self.join_of(node, [self.plan(&node.left)?, self.plan(&node.right)?], build_side, reader)
+    }
+
+    pub fn join_of(
+        &self,
+        node: &datafusion_expr::Join,
+        [left, right]: [Plan; 2],
+        build_side: usize,
+        reader: Option<&[Expr]>,
+    ) -> Result<Plan> {
+        let (emits_pairs, keep) = shape_of(node.join_type);
         let pair_schema = || node.left.schema().join(node.right.schema()).ours();
         let is_read = |column| {
             reader.is_none_or(|reader| {
                 reader.iter().any(|expression| expression.column_refs().contains(&column))
             })
         };
-        let rows = |side: &LogicalPlan| Estimate::of(side).rows;
         let join = Join {
             emits_pairs,
             keep,
@@ -45,7 +60,7 @@ impl Lowering<'_> {
                 .transpose()?,
             nulls_match: node.null_equality == NullEquality::NullEqualsNull,
             is_null_aware: false,
-            build_side: usize::from(rows(&node.left) >= rows(&node.right)),
+            build_side,
             is_read: node.schema.columns().into_iter().map(is_read).collect(),
         };
         let keys = node.on.iter().map(|(a, b)| a.clone().eq(b.clone())).collect::<Vec<_>>();
@@ -66,7 +81,7 @@ impl Lowering<'_> {
         Ok(left.join(right, join).described(detail))
     }
 
-    fn keys(&self, node: &datafusion_expr::Join, on: &[(Expr, Expr)]) -> Result<[Vec<query::Expr>; 2]> {
+    pub fn keys(&self, node: &datafusion_expr::Join, on: &[(Expr, Expr)]) -> Result<[Vec<query::Expr>; 2]> {
         let key = |(a, b): &(Expr, Expr)| {
             let common = super::expression::common_type(
                 &a.get_type(node.left.schema()).ours()?,

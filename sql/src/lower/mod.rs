@@ -26,6 +26,8 @@ use lakebed_format::sort::SortKey;
 use lakebed_format::{Error, Result};
 use lakebed_query::{self as query, Batch, Plan};
 
+pub(crate) use expression::cast_if_needed;
+pub(crate) use join::shape_of;
 pub(crate) use scan::exact_predicate;
 
 use crate::bind::Scope;
@@ -34,9 +36,11 @@ use crate::error::IntoOurs;
 pub(crate) struct Lowering<'a> {
     scope: &'a Scope,
     subplans: subplan::Subplans,
+    /// The inputs of the one node that is being lowered, where the caller has them.
+    given: Vec<(&'a LogicalPlan, Plan)>,
 }
 
-fn types_of(schema: &DFSchema) -> Vec<DataType> {
+pub(crate) fn types_of(schema: &DFSchema) -> Vec<DataType> {
     schema.fields().iter().map(|field| field.data_type().clone()).collect()
 }
 
@@ -75,7 +79,7 @@ fn project(input: Plan, expressions: Vec<query::Expr>, detail: impl FnOnce() -> 
 }
 
 /// Makes the columns of `plan` exactly of `types`, from which they may differ in nested names.
-fn with_types(plan: Plan, types: &[DataType]) -> Plan {
+pub(crate) fn with_types(plan: Plan, types: &[DataType]) -> Plan {
     let column = |(position, (from, to)): (usize, (&DataType, &DataType))| {
         expression::cast_if_needed(query::Expr::Column(position), from, to)
     };
@@ -85,11 +89,17 @@ fn with_types(plan: Plan, types: &[DataType]) -> Plan {
 
 impl<'a> Lowering<'a> {
     pub fn new(scope: &'a Scope) -> Self {
-        Self { scope, subplans: Default::default() }
+        Self { scope, subplans: Default::default(), given: Vec::new() }
     }
 
     pub fn query(scope: &'a Scope, root: &LogicalPlan) -> Result<Plan> {
-        Self { scope, subplans: subplan::Subplans::of(root) }.plan(root)
+        Self { subplans: subplan::Subplans::of(root), ..Self::new(scope) }.plan(root)
+    }
+
+    /// One node without subqueries, over other rows than its inputs'.
+    pub fn over(scope: &'a Scope, node: &'a LogicalPlan, inputs: Vec<Plan>) -> Result<Plan> {
+        let lowering = Self { given: node.inputs().into_iter().zip(inputs).collect(), ..Self::new(scope) };
+        Ok(with_types(lowering.node(node, None)?, &types_of(node.schema())))
     }
 
     fn plan(&self, logical: &LogicalPlan) -> Result<Plan> {
@@ -98,6 +108,9 @@ impl<'a> Lowering<'a> {
 
     /// `reader` is the projection that takes the rows, if one does.
     fn read_by(&self, logical: &LogicalPlan, reader: Option<&[Expr]>) -> Result<Plan> {
+        if let Some((_, plan)) = self.given.iter().find(|(input, _)| std::ptr::eq(*input, logical)) {
+            return Ok(plan.clone());
+        }
         if self.subplans.is_repeated(logical) { self.shared(logical) } else { self.unshared(logical, reader) }
     }
 

@@ -98,6 +98,33 @@ impl Lowering<'_> {
                     Ok((files.splits(), format!("files_read={}", files.files.len())))
                 });
             }
+            Relation::Changes(feed) => {
+                let (fields, arrow) = (feed.schema.fields(), node.source.schema());
+                let read: Vec<usize> =
+                    outputs.iter().copied().filter(|&column| column < fields.len()).collect();
+                let columns = read.iter().map(|&column| ScanColumn {
+                    field: fields[column].clone(),
+                    data_type: arrow.field(column).data_type().clone(),
+                });
+                let scan = Scan::new(
+                    columns.collect(),
+                    (0..read.len()).collect(),
+                    query::Expr::and([]),
+                    Predicate::TRUE,
+                );
+                let place = |column: &usize| {
+                    read.iter()
+                        .position(|other| other == column)
+                        .unwrap_or_else(|| read.len() + column - fields.len())
+                };
+                let changes =
+                    feed.plan(&Arc::new(scan)).described(format!("the changes of {}", feed.table.name()));
+                return Ok(project(
+                    changes,
+                    outputs.iter().map(place).map(query::Expr::Column).collect(),
+                    String::new,
+                ));
+            }
             Relation::Csv(files) => files.plan(self.scope),
             Relation::Range { first, step, count } => Plan::range(*first, *step, *count),
             Relation::Rows(batch) => Plan::values(batch.clone()),

@@ -46,6 +46,7 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
         let own = object
             .iter()
             .flat_map(|schema| log.children(Some(schema.id)))
+            .filter(|object| !matches!(object.kind, Kind::Stream(_)))
             .map(|object| (object.name.clone(), Some(&**object)));
         let others = external
             .as_ref()
@@ -88,7 +89,8 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
                 catalog,
             )
             .text("table_type", |(member, _)| {
-                if view(member).is_some() { "VIEW" } else { "BASE TABLE" }.to_owned()
+                let noun = member.object.map(|object| object.kind.noun()).filter(|noun| *noun != "table");
+                noun.unwrap_or("base table").to_uppercase()
             })
             .number("row_count", |(_, totals)| totals.map(|totals| totals.rows))
             .number("bytes", |(_, totals)| totals.map(|totals| totals.bytes))

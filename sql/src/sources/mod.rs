@@ -1,5 +1,6 @@
 //! What a query can read.
 
+mod changes;
 mod csv;
 mod csv_records;
 mod information_schema;
@@ -14,13 +15,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::tree_node::TreeNode;
-use datafusion_expr::{Expr, TableProviderFilterPushDown, TableSource};
+use datafusion_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableSource};
 use lakebed_format::convert::{convert, native_values};
 use lakebed_format::{Error, Result, lineage};
 use lakebed_iceberg::read::{AsOf, IcebergTable};
 use lakebed_table::Table;
-use lakebed_table::internal::RowSet;
+use lakebed_table::internal::{Feed, RowSet};
 
+pub(crate) use changes::{check_followable, stream_changes, stream_table};
 pub(crate) use csv::{CsvFiles, CsvOptions};
 pub(crate) use information_schema::{INFORMATION_TABLES, information_schema};
 pub(crate) use lakebed_table::internal::INFORMATION_SCHEMA;
@@ -44,6 +46,7 @@ pub(crate) fn target_columns() -> [lakebed_format::Field; 2] {
 
 pub(crate) enum Relation {
     Table { table: Box<Table>, buckets: Option<Vec<i64>>, target: Option<Candidates> },
+    Changes(Box<Feed>),
     Iceberg(Box<IcebergTable>),
     Parquet(ParquetFiles),
     Csv(CsvFiles),
@@ -78,6 +81,7 @@ impl Relation {
     pub fn columns(&self, scope: &Scope) -> Vec<Field> {
         let fields = match self {
             Self::Table { table, .. } => table.schema().fields(),
+            Self::Changes(feed) => feed.schema.fields(),
             Self::Iceberg(table) => table.schema().fields(),
             Self::Parquet(files) => files.schema.fields(),
             Self::Csv(files) => &files.fields[..],
@@ -87,9 +91,11 @@ impl Relation {
             }
         };
         let hidden = matches!(self, Self::Table { target: Some(_), .. }).then(target_columns);
+        let of_changes = matches!(self, Self::Changes(_)).then(Feed::change_fields);
         fields
             .iter()
             .chain(hidden.iter().flatten())
+            .chain(of_changes.iter().flatten())
             .map(|field| Field::new(&field.name, scope.arrow_type(&field.data_type), field.nullable))
             .collect()
     }
@@ -98,12 +104,31 @@ impl Relation {
 /// A relation as the planner sees it.
 pub(crate) struct Source {
     pub relation: Relation,
+    /// Its place among the tables of a derived table's query, which no order of joins changes.
+    pub ordinal: usize,
     schema: SchemaRef,
 }
 
 impl Source {
     pub fn new(relation: Relation, columns: Vec<Field>) -> Self {
-        Self { relation, schema: Arc::new(Schema::new(columns)) }
+        Self { relation, ordinal: 0, schema: Arc::new(Schema::new(columns)) }
+    }
+
+    /// The table that `node` scans, if it is a scan of one.
+    pub fn table_of(node: &LogicalPlan) -> Option<(&Self, &Table)> {
+        let LogicalPlan::TableScan(scan) = node else { return None };
+        let source = scan.source.downcast_ref::<Self>()?;
+        if let Relation::Table { table, .. } = &source.relation { Some((source, table)) } else { None }
+    }
+
+    /// The same columns of other rows.
+    pub fn of_rows(&self, table: Table, rows: Option<RowSet>) -> Self {
+        let target = rows.map(|rows| Candidates::Only(Arc::new(rows)));
+        Self {
+            relation: Relation::Table { table: Box::new(table), buckets: None, target },
+            ordinal: self.ordinal,
+            schema: self.schema.clone(),
+        }
     }
 }
 
@@ -183,6 +208,7 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
     };
     match (function.as_str(), &positional[..], &options[..]) {
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
+        ("table_changes", arguments, []) => changes::table_changes(scope, arguments),
         ("read_parquet", [patterns], []) => ParquetFiles::open(&paths(patterns)?).map(Relation::Parquet),
         ("read_csv", [patterns], _) => {
             CsvFiles::infer(paths(patterns)?, CsvOptions::parse(&options)?).map(Relation::Csv)
@@ -199,14 +225,16 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
         ("read_iceberg", _, []) => {
             Err(Error::invalid("read_iceberg takes a table's folder, or one of its metadata files"))
         }
-        ("range" | "generate_series" | "read_parquet" | "read_iceberg", _, [(name, _), ..]) => {
-            Err(Error::unsupported(format!("the option {name} of {function}")))
-        }
+        (
+            "range" | "generate_series" | "table_changes" | "read_parquet" | "read_iceberg",
+            _,
+            [(name, _), ..],
+        ) => Err(Error::unsupported(format!("the option {name} of {function}"))),
         ("read_parquet" | "read_csv", ..) => {
             Err(Error::invalid(format!("{function} takes a path or a pattern, such as 'data/*'")))
         }
         _ => Err(Error::unsupported(format!(
-            "the table function {function} (range, generate_series, read_parquet, read_csv and read_iceberg are)"
+            "the table function {function} (range, generate_series, table_changes, read_parquet, read_csv and read_iceberg are)"
         ))),
     }
 }

@@ -6,7 +6,7 @@ use lakebed_table::{Alteration, Table, Transaction};
 
 use super::catalog::{find, find_if_exists};
 use super::defaults::settle_default;
-use super::insert::writable_table;
+use super::insert::own_table;
 use super::partition::{partition_field, partitions_to_delete};
 use crate::bind::Scope;
 use crate::session::Output;
@@ -107,7 +107,7 @@ pub(super) fn create_index(
     column: &str,
     if_not_exists: bool,
 ) -> Result<Output> {
-    let table = writable_table(scope, table)?;
+    let table = own_table(scope, table)?;
     if if_not_exists && has_index(table.definition(), name) {
         return Ok(Output::done(format!("index {name} exists already")));
     }

@@ -18,11 +18,13 @@ pub(super) fn find<'a>(scope: &'a Scope, kind: ObjectKind, name: &Path) -> Resul
         return Err(Error::invalid(format!("{INFORMATION_SCHEMA} is read-only")));
     }
     match scope.snapshot.object(&full, kind.levels()) {
-        Ok(object) if object.kind.noun() != kind.noun() => {
+        Ok(object) if !kind.holds(object) => {
             Err(Error::invalid(format!("{} is a {}, not a {}", object.name, object.kind.noun(), kind.noun())))
         }
-        Err(error) if error.kind() == ErrorKind::NotFound && kind == ObjectKind::View => {
-            Err(Error::not_found(format!("view {full} does not exist")))
+        Err(error)
+            if error.kind() == ErrorKind::NotFound && kind.levels() == 3 && kind != ObjectKind::Table =>
+        {
+            Err(Error::not_found(format!("{} {full} does not exist", kind.noun())))
         }
         found => found,
     }
@@ -85,7 +87,8 @@ fn check_not_built_in(object: &Object, verb: &str) -> Result<()> {
 /// Drops what `object` holds, and then the object.
 fn drop_all(log: &Snapshot, object: &Object, cascade: bool, actions: &mut Vec<Action>) -> Result<()> {
     for child in log.children(Some(object.id)) {
-        let is_built_in = child.kind == Kind::Schema && child.name == DEFAULT_NAME;
+        let is_built_in =
+            (child.kind == Kind::Schema && child.name == DEFAULT_NAME) || object.as_table().is_some();
         if !cascade && !is_built_in {
             return Err(Error::invalid(format!(
                 "it holds the {} {}; drop that first, or add CASCADE",
@@ -152,6 +155,14 @@ pub(super) fn alter(
         Change::SetComment(comment) => {
             altered.comment = Some(comment.clone());
             "SET COMMENT"
+        }
+        Change::Suspend(_) | Change::SetInterval(_) | Change::AllowRewrite(_) => {
+            super::derived::alter(&mut altered, change)?
+        }
+        Change::SetProperties(_) | Change::UnsetProperties { .. } if kind == ObjectKind::Stream => {
+            return Err(Error::invalid(
+                "the properties of a stream are fixed; use CREATE OR REPLACE TABLE STREAM",
+            ));
         }
         Change::SetProperties(properties) => {
             altered.properties.extend(properties.iter().cloned());

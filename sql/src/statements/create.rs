@@ -6,9 +6,9 @@ use lakebed_txlog::{Action, Kind, Object, ViewDefinition};
 
 use super::defaults::settle_default;
 use super::insert::{self, Loader};
-use crate::bind::{Scope, stored_column};
+use crate::bind::{Query, Scope, stored_column};
 use crate::session::Output;
-use crate::syntax::{Create, Definition, IfExists, ObjectKind, TableClauses};
+use crate::syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
 
 const DEFAULT_BUCKETS: u32 = 16;
 
@@ -18,6 +18,9 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Schema => ObjectKind::Schema,
         Definition::Table(_) | Definition::Clone(..) => ObjectKind::Table,
         Definition::View { .. } => ObjectKind::View,
+        Definition::Stream(..) => ObjectKind::Stream,
+        Definition::Derived(_, Refreshing { is_view: true, .. }) => ObjectKind::MaterializedView,
+        Definition::Derived(..) => ObjectKind::DynamicTable,
     };
     let name = scope.name(&create.name, kind.levels());
     let described = format!("{} {}", kind.noun(), create.name.join("."));
@@ -31,6 +34,12 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     }
     let object_kind = match &create.definition {
         Definition::Table(clauses) => return create_table(scope, transaction, create, clauses),
+        Definition::Derived(clauses, refreshing) => {
+            return super::derived::create(scope, transaction, create, clauses, refreshing);
+        }
+        Definition::Stream(table, version) => {
+            Kind::Stream(super::stream::definition(scope, table, version.as_deref(), &create.properties)?)
+        }
         Definition::Clone(source, version) => {
             let mut object = transaction
                 .clone_table(&name, &scope.table_as_of(&scope.name(source, 3), version.as_deref())?)?
@@ -73,7 +82,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     };
     let object = Object {
         comment: create.comment.clone(),
-        properties: create.properties.iter().cloned().collect(),
+        properties: create.properties.iter().filter(|_| kind != ObjectKind::Stream).cloned().collect(),
         ..transaction.new_object(&name, kind.levels(), object_kind)?
     };
     transaction.create_object(object)?;
@@ -84,14 +93,14 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     Ok(Output::done(format!("{described} created")))
 }
 
-fn create_table(
+/// The options of a table that is created with these clauses, perhaps for the rows of a query.
+pub(super) fn options(
     scope: &Scope,
-    transaction: &mut Transaction,
     create: &Create,
     clauses: &TableClauses,
-) -> Result<Output> {
-    let query = clauses.query.as_ref().map(|query| scope.query(query)).transpose()?;
-    let mut options = match (&clauses.like, &query) {
+    query: Option<&Query>,
+) -> Result<TableOptions> {
+    let mut options = match (&clauses.like, query) {
         (Some(_), _) if !clauses.columns.is_empty() => {
             return Err(Error::invalid("LIKE leaves no room for more columns"));
         }
@@ -118,8 +127,18 @@ fn create_table(
         (columns, buckets) => options = options.cluster_by(columns, buckets.unwrap_or(DEFAULT_BUCKETS)),
     }
     options = create.comment.iter().fold(options, TableOptions::comment);
-    options = create.properties.iter().fold(options, |options, (key, value)| options.property(key, value));
-    let table = transaction.create_table(scope.name(&create.name, 3), options)?;
+    Ok(create.properties.iter().fold(options, |options, (key, value)| options.property(key, value)))
+}
+
+fn create_table(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    create: &Create,
+    clauses: &TableClauses,
+) -> Result<Output> {
+    let query = clauses.query.as_ref().map(|query| scope.query(query)).transpose()?;
+    let table = transaction
+        .create_table(scope.name(&create.name, 3), options(scope, create, clauses, query.as_ref())?)?;
     let Some(query) = query else {
         return Ok(Output::done(format!("table {} created", table.object().name)));
     };

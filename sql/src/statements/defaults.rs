@@ -12,7 +12,7 @@ use crate::syntax::parse_expression;
 
 /// Casts what SQL assigns more freely than the table does: anything flat to text, and times in
 /// the session's zone. The table converts the rest, and names the column if that fails.
-pub(super) fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
+pub(crate) fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
     let to = scope.arrow_type(&field.data_type);
     let is_spelled_out = to.is_string() && !from.is_nested();
     if !is_spelled_out {

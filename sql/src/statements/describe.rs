@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Field, Result, Transform, quote_name, same_name};
 use lakebed_table::KeyMode;
-use lakebed_txlog::{FileEntry, Kind, Object};
+use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
 
 use super::catalog::find;
 use super::create::layout_of;
+use super::stream::{INITIAL_ROWS, MODE};
 use crate::bind::{Scope, stored_column};
 use crate::sources::{INFORMATION_SCHEMA, Report};
-use crate::syntax::{ObjectKind, Path, parse_query};
+use crate::syntax::{ObjectKind, Path, interval_text, parse_query};
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
@@ -86,8 +88,48 @@ pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, Strin
         }
         _ => {}
     }
+    let names = if object.derivation().is_some() { DERIVED_FACTS } else { STREAM_FACTS };
+    facts.extend(
+        names.into_iter().zip(progress(scope, object)?).filter_map(|(name, value)| Some((name, value?))),
+    );
     let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
+}
+
+pub(super) const STREAM_FACTS: [&str; 5] = ["table_name", "mode", "offset", "state", "has_changes"];
+pub(super) const DERIVED_FACTS: [&str; 5] =
+    ["refresh_interval", "state", "is_fresh", "last_refresh", "query"];
+
+/// The values of the facts above, for a stream or a derived table.
+pub(super) fn progress(scope: &Scope, object: &Object) -> Result<[Option<String>; 5]> {
+    if let Some(derivation) = object.derivation() {
+        return Ok([
+            derivation.interval_micros.map(interval_text),
+            Some(if derivation.is_suspended { "SUSPENDED" } else { "ACTIVE" }.to_owned()),
+            Some(crate::derived::is_fresh(scope, object).to_string()),
+            Some(timestamp_text(derivation.refresh.end_micros, 1_000_000) + " UTC"),
+            Some(derivation.query.sql.clone()),
+        ]);
+    }
+    let Kind::Stream(stream) = &object.kind else { return Ok(Default::default()) };
+    let table = scope.snapshot.table_with_id(stream.table)?;
+    let state = match &table {
+        Some(table) if table.has_changes_after(stream.offset)? => "ACTIVE",
+        Some(_) => "STALE",
+        None => "TABLE DROPPED",
+    };
+    let is_unchanged = table.as_ref().map(|table| table.is_unchanged_since(stream.offset)).transpose()?;
+    Ok([
+        table.map(|table| table.name().to_string()),
+        Some(stream_mode(stream).to_owned()),
+        Some(stream.offset.to_string()),
+        Some(state.to_owned()),
+        is_unchanged.map(|is_unchanged| (stream.has_initial_rows || !is_unchanged).to_string()),
+    ])
+}
+
+fn stream_mode(stream: &StreamDefinition) -> &'static str {
+    if stream.is_append_only { "APPEND_ONLY" } else { "STANDARD" }
 }
 
 /// What a table holds beside its live rows.
@@ -198,6 +240,14 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
                 layout_clauses(&table)?.into_iter().map(|(keywords, rest)| format!("{keywords} {rest}")),
             );
         }
+        Kind::Stream(stream) => {
+            let table = crate::sources::stream_table(scope, &object.name, stream)?.name();
+            let path: Vec<String> = table.parts().iter().map(|part| quote_name(part)).collect();
+            lines[0] =
+                format!("CREATE TABLE STREAM {} ON TABLE {}", quote_name(&object.name), path.join("."));
+            let (mode, initial) = (stream_mode(stream), stream.has_initial_rows);
+            lines.push(format!("WITH PROPERTIES ('{MODE}' = '{mode}', '{INITIAL_ROWS}' = '{initial}')"));
+        }
         Kind::View(view) if !view.is_named_by_query => {
             lines[0] += &format!(" ({})", joined(view.columns.iter().map(|column| quote_name(column))))
         }
@@ -213,6 +263,15 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
                 quoted(value)
             )))
         ));
+    }
+    if let Some(derivation) = object.derivation() {
+        lines.extend(
+            derivation.interval_micros.map(|micros| format!("REFRESH INTERVAL {}", interval_text(micros))),
+        );
+        lines.extend(
+            (derivation.is_view && !derivation.may_answer).then(|| "DISABLE QUERY REWRITE".to_owned()),
+        );
+        lines.push(format!("AS {}", derivation.query.sql));
     }
     if let Kind::View(view) = &object.kind {
         lines.push(format!("AS {}", view.sql));

@@ -71,6 +71,7 @@ fn source<'a>(
     mut fixed: Vec<(&'a Field, ArrayRef)>,
 ) -> Result<(Plan, Vec<&'a Field>)> {
     let (query, mut targets) = (&insert.source, targets(table, &insert.columns)?);
+    let width = targets.len();
     let is_bare = query.with.is_none()
         && query.order_by.is_none()
         && query.limit_clause.is_none()
@@ -88,7 +89,7 @@ fn source<'a>(
             Plan::values(rows.map_err(|error| error.within(format!("table {}", table.object().name)))?)
         }
         _ => {
-            let plan = scope.query(query)?.plan;
+            let plan = super::stream::without_change_columns(scope.query(query)?, width);
             check_width(table, &plan, &settle(plan.types().len())).map(|()| plan)?
         }
     };
@@ -103,7 +104,13 @@ fn source<'a>(
     Ok((plan.project(columns), targets))
 }
 
+/// A table whose rows a statement changes.
 pub(super) fn writable_table(scope: &Scope, name: &Path) -> Result<Table> {
+    own_table(scope, name).and_then(|table| table.check_not_derived().map(|()| table))
+}
+
+/// A table of this lake, derived or not.
+pub(super) fn own_table(scope: &Scope, name: &Path) -> Result<Table> {
     super::catalog::find(scope, ObjectKind::Table, name)?;
     scope.snapshot.table(scope.name(name, 3))
 }

@@ -6,11 +6,14 @@ mod change;
 mod copy;
 mod create;
 mod defaults;
+mod derived;
 mod describe;
 mod insert;
 mod merge;
 mod partition;
+mod query;
 mod show;
+mod stream;
 mod update;
 mod upkeep;
 
@@ -21,35 +24,37 @@ use lakebed_txlog::{ObjectId, Touch};
 
 use crate::bind::Scope;
 use crate::session::{Output, Session};
-use crate::sources::Report;
-use crate::syntax::Statement;
+use crate::syntax::{Create, Definition, Show, Statement};
+
+pub(crate) use defaults::assigned;
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let lake = session.lake();
     session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
     let read = |session: &Session| match &session.transaction {
-        Some((transaction, _)) => Scope::new(session, transaction.snapshot().clone()),
+        Some((transaction, _)) => scope_in(session, transaction),
         None => Scope::new(session, lake.snapshot()?),
     };
     match &statement {
-        Statement::Query(query) => {
-            let scope = read(session)?;
-            scope.query(query)?.execute(&scope.context).map(Output::Rows)
-        }
+        Statement::Query(query) => query::run(&read(session)?, session, query).map(Output::Rows),
         Statement::Explain { analyze, query } => {
-            let scope = read(session)?;
-            let plan = scope.query(query)?.plan;
-            if *analyze {
-                plan.execute(&scope.context)?.try_for_each(|batch| batch.map(drop))?;
-            }
-            Report::of(plan.explain(*analyze)).text("plan", String::clone).finish().map(rows)
+            query::explain(&read(session)?, session, query, *analyze).map(rows)
+        }
+        Statement::Show(Show::Refreshes { filter, limit }) => {
+            show::refreshes(read(session)?, filter.as_deref(), *limit).map(Output::Rows)
         }
         Statement::Show(show) => show::show(&read(session)?, &session.settings, show).map(rows),
         Statement::Use { kind, name } => {
             session.place = catalog::place(&read(session)?, *kind, name)?;
             Ok(Output::done(format!("using {}", session.place.join("."))))
         }
-        Statement::Refresh(kind, name) => catalog::refresh(&read(session)?, *kind, name),
+        Statement::Refresh(kind, name) => {
+            let scope = read(session)?;
+            match catalog::find(&scope, *kind, name) {
+                Ok(object) if object.derivation().is_some() => derived::refresh(session, object),
+                _ => catalog::refresh(&scope, *kind, name),
+            }
+        }
         Statement::Set { name, value } => {
             session.settings.set(name, value).map(|()| Output::done(format!("{name} set")))
         }
@@ -83,7 +88,14 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         _ => {
             let open = session.transaction.take();
             let attempt = |transaction: &mut Transaction| {
-                write(&Scope::new(session, transaction.snapshot().clone())?, transaction, &statement)
+                let scope = scope_in(session, transaction)?;
+                let output = write(&scope, transaction, &statement)?;
+                // A view names a stream, and takes none of its rows.
+                if !matches!(statement, Statement::Create(Create { definition: Definition::View { .. }, .. }))
+                {
+                    stream::consume(&scope, transaction)?;
+                }
+                Ok(output)
             };
             let Some((mut transaction, writes)) = open else {
                 let ((output, written), _) =
@@ -98,7 +110,11 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
     }
 }
 
-fn touches(transaction: &Transaction) -> Vec<(ObjectId, Touch)> {
+fn scope_in(session: &Session, transaction: &Transaction) -> Result<Scope> {
+    Ok(Scope::new(session, transaction.base().clone())?.at(transaction.snapshot()))
+}
+
+pub(crate) fn touches(transaction: &Transaction) -> Vec<(ObjectId, Touch)> {
     transaction.touches().map(|(table, touch)| (table, touch.clone())).collect()
 }
 

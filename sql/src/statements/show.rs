@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringViewArray, TimestampMicrosecondArray};
+use datafusion_sql::sqlparser::ast::Expr;
 use lakebed_format::calendar::DAY_MICROS;
 use lakebed_format::{Error, Result, same_name};
-use lakebed_table::internal;
+use lakebed_table::{Batches, internal};
 use lakebed_txlog::{Kind, Object};
 
 use super::catalog::{find, place};
@@ -13,7 +14,7 @@ use super::describe;
 use crate::bind::Scope;
 use crate::settings::Settings;
 use crate::sources::{INFORMATION_SCHEMA, INFORMATION_TABLES, Report, metadata_table};
-use crate::syntax::{ObjectKind, Path, Show};
+use crate::syntax::{ObjectKind, Path, Show, compose};
 
 const DATA_TYPES: [&str; 23] = [
     "BOOLEAN",
@@ -44,6 +45,12 @@ const DATA_TYPES: [&str; 23] = [
 pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<RecordBatch> {
     let table = |name: &Path| scope.snapshot.table(scope.name(name, 3));
     match show {
+        Show::Objects {
+            kind: kind @ (ObjectKind::Stream | ObjectKind::DynamicTable | ObjectKind::MaterializedView),
+            within,
+            like,
+        } => matching(consumers(scope, *kind, within.as_ref())?, like.as_deref()),
+        Show::Refreshes { .. } => crate::derived::history(scope),
         Show::Objects { kind, within, like } => objects(scope, *kind, within.as_ref(), like.as_deref()),
         Show::Create(kind, name) => Report::of([describe::create_statement(scope, *kind, name)?])
             .text("statement", String::clone)
@@ -104,7 +111,11 @@ fn objects(
             .snapshot
             .log()
             .children(parent)
-            .filter(|object| kind != ObjectKind::View || matches!(object.kind, Kind::View(_)))
+            .filter(|object| match object.kind {
+                Kind::Stream(_) => false,
+                Kind::View(_) => true,
+                _ => kind != ObjectKind::View,
+            })
             .map(|object| object.name.clone())
     };
     let (column, mut names): (_, Vec<String>) = match (kind, within) {
@@ -133,6 +144,31 @@ fn objects(
     };
     names.sort_by_key(|name| name.to_lowercase());
     matching(Report::of(names).text(column, String::clone).finish()?, like)
+}
+
+/// The streams or the derived tables of a schema, each with the facts that its kind has.
+fn consumers(scope: &Scope, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
+    let schema = find(scope, ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
+    let objects = scope.snapshot.log().children(Some(schema.id)).filter(|object| kind.holds(object));
+    let rows = objects
+        .map(|object| Ok((object.name.clone(), describe::progress(scope, object)?)))
+        .collect::<Result<Vec<_>>>()?;
+    let columns = if kind == ObjectKind::Stream { describe::STREAM_FACTS } else { describe::DERIVED_FACTS };
+    let report = Report::of(rows).text("name", |(name, _)| name.clone());
+    columns
+        .into_iter()
+        .enumerate()
+        .fold(report, |report, (position, name)| report.text(name, |(_, facts)| facts[position].clone()))
+        .finish()
+}
+
+/// SHOW DYNAMIC TABLE REFRESH HISTORY.
+pub(super) fn refreshes(mut scope: Scope, filter: Option<&Expr>, limit: Option<u32>) -> Result<Batches> {
+    scope.merge_source = Some(crate::derived::history(&scope)?);
+    let from = compose::alone(compose::hinted_table(&["history".to_owned()], None, compose::SOURCE_HINT));
+    let mut query = scope.query(&*compose::select(true, Vec::new(), vec![from], filter.cloned())?)?;
+    query.plan = query.plan.limit(0, limit.map_or(usize::MAX, |limit| limit as usize));
+    query.execute(&scope.context)
 }
 
 /// The tables of a schema, then the dropped ones that UNDROP can bring back, the newest first.

@@ -5,7 +5,7 @@ use lakebed_compaction::{Optimize, Vacuum, maintain, maintain_table};
 use lakebed_format::{Error, Predicate, Result};
 use lakebed_table::{Lake, Transaction};
 
-use super::insert::writable_table;
+use super::insert::own_table;
 use crate::bind::Scope;
 use crate::lower::exact_predicate;
 use crate::session::Output;
@@ -18,10 +18,10 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
         Upkeep::Optimize { table, filter, zorder } => {
             let predicate =
                 filter.as_ref().map_or(Ok(Predicate::TRUE), |filter| partitions(scope, table, filter))?;
-            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&writable_table(scope, table)?)
+            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&own_table(scope, table)?)
         }
         Upkeep::Vacuum { table, is_dry } => {
-            let table = table.as_ref().map(|table| writable_table(scope, table)).transpose()?;
+            let table = table.as_ref().map(|table| own_table(scope, table)).transpose()?;
             let vacuum = table.as_ref().map_or_else(|| Vacuum::lake(lake), Vacuum::table);
             if *is_dry {
                 return Report::of(vacuum.dry_run()?)
@@ -35,9 +35,9 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
             }
             vacuum.run()
         }
-        Upkeep::Maintain(Some(table)) => maintain_table(&writable_table(scope, table)?),
+        Upkeep::Maintain(Some(table)) => maintain_table(&own_table(scope, table)?),
         Upkeep::Export(table) => {
-            let location = writable_table(scope, table)?.export_iceberg()?;
+            let location = own_table(scope, table)?.export_iceberg()?;
             return Report::of([location]).text("metadata_location", String::clone).finish().map(super::rows);
         }
         Upkeep::Maintain(None) => maintain(lake),
@@ -59,7 +59,7 @@ pub(super) fn restore(
     name: &Path,
     version: &TableVersion,
 ) -> Result<Output> {
-    let name = writable_table(scope, name)?.name();
+    let name = own_table(scope, name)?.name();
     let old = scope.table_as_of(&name, Some(version))?;
     let table = transaction.restore_table(name, old.version())?;
     Ok(Output::done(format!(

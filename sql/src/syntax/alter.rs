@@ -16,8 +16,13 @@ impl Cursor<'_> {
         let lacking =
             ["CREATE BRANCH", "DROP BRANCH", "DROP PRIMARY KEY", "DROP CONSTRAINT", "CHANGE", "REPLACE"];
         self.refuse("ALTER TABLE … ", &lacking)?;
+        if let Some(change) = self.derived_change()? {
+            return Ok(Statement::Alter { kind, name, if_exists, change });
+        }
         let mut changes = Vec::new();
-        while kind == ObjectKind::Table && self.table_change(&mut changes)? {
+        while matches!(kind, ObjectKind::Table | ObjectKind::DynamicTable | ObjectKind::MaterializedView)
+            && self.table_change(&mut changes)?
+        {
             self.symbol(Token::Comma);
         }
         if !changes.is_empty() {

@@ -14,6 +14,9 @@ pub(crate) enum ObjectKind {
     Schema,
     Table,
     View,
+    Stream,
+    DynamicTable,
+    MaterializedView,
 }
 
 impl ObjectKind {
@@ -22,12 +25,17 @@ impl ObjectKind {
         match self {
             Self::Catalog => 1,
             Self::Schema => 2,
-            Self::Table | Self::View => 3,
+            _ => 3,
         }
     }
 
     pub fn noun(self) -> &'static str {
-        ["catalog", "schema", "table", "view"][self as usize]
+        ["catalog", "schema", "table", "view", "stream", "dynamic table", "materialized view"][self as usize]
+    }
+
+    /// Whether `object` is one. A derived table is a table too.
+    pub fn holds(self, object: &lakebed_txlog::Object) -> bool {
+        object.kind.noun() == self.noun() || (self == Self::Table && object.as_table().is_some())
     }
 }
 
@@ -97,7 +105,7 @@ pub(crate) enum Statement {
         version: Box<TableVersion>,
     },
     Undrop(Path),
-    /// Of an external catalog, or something in one.
+    /// Of a derived table, an external catalog, or something in one.
     Refresh(ObjectKind, Path),
     Upkeep(Upkeep),
     Begin,
@@ -136,6 +144,19 @@ pub(crate) enum Definition {
     Table(TableClauses),
     Clone(Path, Option<Box<TableVersion>>),
     View { columns: Vec<String>, query: Box<Query>, sql: String },
+    Stream(Path, Option<Box<TableVersion>>),
+    Derived(TableClauses, Refreshing),
+}
+
+/// The clauses that only a derived table has.
+#[derive(Debug, Default)]
+pub(crate) struct Refreshing {
+    pub is_view: bool,
+    /// Of columns that are given without types.
+    pub names: Vec<String>,
+    pub interval_micros: Option<i64>,
+    pub forbids_rewrite: bool,
+    pub sql: String,
 }
 
 #[derive(Debug, Default)]
@@ -239,6 +260,9 @@ pub(crate) enum Change {
     SetProperties(Properties),
     UnsetProperties { keys: Vec<String>, if_exists: bool },
     SetComment(String),
+    Suspend(bool),
+    SetInterval(i64),
+    AllowRewrite(bool),
 }
 
 #[derive(Debug)]
@@ -253,6 +277,7 @@ pub(crate) enum Show {
     Tags(Path),
     TablesHistory { within: Option<Path>, like: Option<String> },
     Properties(Path),
+    Refreshes { filter: Option<Box<Expr>>, limit: Option<u32> },
     DataTypes,
     Settings,
 }

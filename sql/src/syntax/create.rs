@@ -54,6 +54,8 @@ impl Cursor<'_> {
                 clone
             }
             ObjectKind::Table => Definition::Table(self.table(&mut create)?),
+            ObjectKind::Stream => self.stream(&mut create)?,
+            ObjectKind::DynamicTable | ObjectKind::MaterializedView => self.derived(&mut create, kind)?,
             ObjectKind::View => {
                 self.require("AS")?;
                 let (query, sql) = self.with_text(Self::query)?;
@@ -64,7 +66,7 @@ impl Cursor<'_> {
     }
 
     /// Parses a COMMENT or PROPERTIES clause, if one comes.
-    fn description(&mut self, create: &mut Create) -> Result<bool> {
+    pub fn description(&mut self, create: &mut Create) -> Result<bool> {
         if self.words("COMMENT") {
             self.symbol(Token::Eq);
             create.comment = Some(self.string()?);
@@ -84,6 +86,15 @@ impl Cursor<'_> {
         } else if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
             self.list(|cursor| cursor.table_element(&mut table))?;
         }
+        self.table_clauses(create, &mut table)?;
+        if self.words("AS") || self.sees_query() {
+            table.query = Some(self.query()?);
+        }
+        Ok(table)
+    }
+
+    /// The clauses between a table's columns and its query.
+    pub fn table_clauses(&mut self, create: &mut Create, table: &mut TableClauses) -> Result<()> {
         let mut seen = Vec::new();
         loop {
             self.refuse("CREATE TABLE … ", &["DEEP CLONE", "LOCATION", "UNIQUE KEY", "DISTRIBUTED BY"])?;
@@ -101,7 +112,7 @@ impl Cursor<'_> {
                 if self.description(create)? {
                     continue;
                 }
-                break;
+                return Ok(());
             };
             if seen.contains(&&clause[..4]) {
                 return Err(Error::invalid(format!("{clause} appears twice")));
@@ -109,7 +120,7 @@ impl Cursor<'_> {
             seen.push(&clause[..4]);
             match clause {
                 "PARTITIONED BY" | "PARTITION BY" => {
-                    table.partitions = self.loose_list(|cursor| cursor.partition_field(&mut table))?
+                    table.partitions = self.loose_list(|cursor| cursor.partition_field(table))?
                 }
                 "CLUSTERED BY" | "CLUSTER BY" => table.cluster = self.loose_list(Self::name)?,
                 "SORTED BY" => {
@@ -133,10 +144,6 @@ impl Cursor<'_> {
                 }
             }
         }
-        if self.words("AS") || self.sees_query() {
-            table.query = Some(self.query()?);
-        }
-        Ok(table)
     }
 
     /// A list whose brackets may be left out.
@@ -145,7 +152,7 @@ impl Cursor<'_> {
     }
 
     /// A column, the primary key or an index.
-    fn table_element(&mut self, table: &mut TableClauses) -> Result<()> {
+    pub fn table_element(&mut self, table: &mut TableClauses) -> Result<()> {
         self.refuse("", &CONSTRAINTS[..1])?;
         if self.sees_symbol(1, Token::LParen) {
             self.refuse("", &CONSTRAINTS)?;
@@ -240,6 +247,8 @@ impl Cursor<'_> {
             "TBLPROPERTIES",
             "PRIMARY",
             "ENGINE",
+            "REFRESH",
+            "DISABLE",
             "AS",
         ];
         if is_plain

@@ -5,6 +5,7 @@ mod ast;
 pub(crate) mod compose;
 mod create;
 mod cursor;
+mod derived;
 mod dialect;
 mod rows;
 mod script;
@@ -18,6 +19,7 @@ use datafusion_sql::sqlparser::ast::{Expr, Query};
 use lakebed_format::Result;
 
 pub(crate) use ast::*;
+pub(crate) use derived::interval_text;
 pub use script::Script;
 pub(crate) use tokens::{BUCKET_HINT, TAG_MARK};
 pub(crate) use types::column_type;
@@ -31,6 +33,11 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
 /// Parses the stored text of a view.
 pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
     Cursor::parse_all(sql, Cursor::query)
+}
+
+/// Parses a dotted name that was given as a string.
+pub(crate) fn parse_path(text: &str) -> Result<Path> {
+    Cursor::parse_all(text, Cursor::path)
 }
 
 /// Parses the stored text of a default.

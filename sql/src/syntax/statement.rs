@@ -21,10 +21,7 @@ const UNSUPPORTED: [&str; 10] = [
 ];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 16] = [
-    "TABLE STREAM",
-    "DYNAMIC TABLE",
-    "MATERIALIZED VIEW",
+pub(super) const UNSUPPORTED_KINDS: [&str; 13] = [
     "EXTERNAL TABLE",
     "EXTERNAL VOLUME",
     "INVERTED INDEX",
@@ -38,6 +35,19 @@ pub(super) const UNSUPPORTED_KINDS: [&str; 16] = [
     "FUNCTION",
     "USER",
     "ROLE",
+];
+
+const KINDS: [&str; 10] = [
+    "TABLE STREAM",
+    "STREAM",
+    "DYNAMIC TABLE",
+    "MATERIALIZED VIEW",
+    "CATALOG",
+    "EXTERNAL CATALOG",
+    "SCHEMA",
+    "DATABASE",
+    "TABLE",
+    "VIEW",
 ];
 
 impl Cursor<'_> {
@@ -103,14 +113,37 @@ impl Cursor<'_> {
     }
 
     pub fn kind(&mut self, verb: &str) -> Result<ObjectKind> {
-        // `TABLE stream` may be a table of that name.
-        let is_table_named_stream = self.sees("TABLE STREAM")
-            && (!matches!(self.parser.peek_nth_token_ref(2).token, Token::Word(_))
-                || self.sees("TABLE STREAM AS"));
-        self.refuse(verb, &UNSUPPORTED_KINDS[usize::from(is_table_named_stream)..])?;
-        self.any(&["CATALOG", "EXTERNAL CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW"])
-            .map(kind_of)
-            .map_or_else(|| self.expected("CATALOG, SCHEMA, TABLE or VIEW"), Ok)
+        self.refuse(verb, &UNSUPPORTED_KINDS)?;
+        self.any(&KINDS[usize::from(self.sees_table_named_stream())..]).map(kind_of).map_or_else(
+            || {
+                self.expected(
+                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE or MATERIALIZED VIEW",
+                )
+            },
+            Ok,
+        )
+    }
+
+    fn sees_table_named_stream(&self) -> bool {
+        let clauses = [
+            "AS",
+            "LIKE",
+            "CLONE",
+            "ADD",
+            "DROP",
+            "ALTER",
+            "RENAME",
+            "SET",
+            "UNSET",
+            "TO",
+            "CASCADE",
+            "EXTENDED",
+            "PARTITIONED",
+            "PRIMARY",
+            "PROPERTIES",
+        ];
+        !matches!(self.parser.peek_nth_token_ref(2).token, Token::Word(_))
+            || clauses.iter().any(|word| self.sees(&format!("TABLE STREAM {word}")))
     }
 
     fn drop_objects(&mut self) -> Result<Statement> {
@@ -171,10 +204,15 @@ impl Cursor<'_> {
     }
 
     fn show(&mut self) -> Result<Show> {
-        let lacking =
-            ["TABLE STREAMS", "DYNAMIC TABLES", "DYNAMIC TABLE", "MATERIALIZED VIEWS", "VOLUMES", "PIPES"];
-        self.refuse("SHOW ", &lacking)?;
+        self.refuse("SHOW ", &["VOLUMES", "PIPES"])?;
+        if self.any(&["DYNAMIC TABLE REFRESH HISTORY", "MATERIALIZED VIEW REFRESH HISTORY"]).is_some() {
+            return self.refreshes();
+        }
         let words = [
+            "TABLE STREAMS",
+            "STREAMS",
+            "DYNAMIC TABLES",
+            "MATERIALIZED VIEWS",
             "CATALOGS",
             "SCHEMAS",
             "DATABASES",
@@ -219,10 +257,10 @@ impl Cursor<'_> {
 
     fn describe(&mut self) -> Result<Show> {
         if self.before_name(&["HISTORY"]).is_some() {
-            self.before_name(&["TABLE"]);
+            self.before_name(&["TABLE", "DYNAMIC TABLE", "MATERIALIZED VIEW"]);
             return self.path().map(Show::History);
         }
-        let kind = self.before_name(&["TABLE", "VIEW", "CATALOG", "SCHEMA", "DATABASE"]).map(kind_of);
+        let kind = self.before_name(&KINDS[usize::from(self.sees_table_named_stream())..]).map(kind_of);
         let (extended, name) = (self.before_name(&["EXTENDED", "FORMATTED"]).is_some(), self.path()?);
         let extended = self.words("EXTENDED") || extended;
         Ok(match kind {
@@ -237,6 +275,9 @@ fn kind_of(word: &str) -> ObjectKind {
         "CATALOG" | "EXTERNAL CATALOG" => ObjectKind::Catalog,
         "SCHEMA" | "DATABASE" => ObjectKind::Schema,
         "VIEW" => ObjectKind::View,
+        "TABLE STREAM" | "STREAM" => ObjectKind::Stream,
+        "DYNAMIC TABLE" => ObjectKind::DynamicTable,
+        "MATERIALIZED VIEW" => ObjectKind::MaterializedView,
         _ => ObjectKind::Table,
     }
 }

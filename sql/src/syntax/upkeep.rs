@@ -16,7 +16,7 @@ impl Cursor<'_> {
             &format!("{verb} "),
             &["SCHEMA", "DATABASE", "CATALOG", "VIEW"][..if verb == "UNDROP" { 4 } else { 0 }],
         )?;
-        self.before_name(&["TABLE"]);
+        self.before_name(&["TABLE", "DYNAMIC TABLE", "MATERIALIZED VIEW"]);
         let statement = match verb {
             "OPTIMIZE" => {
                 let (table, filter) = (

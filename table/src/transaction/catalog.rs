@@ -25,8 +25,7 @@ impl Transaction {
 
     #[doc(hidden)]
     pub fn create_table_with_id(&mut self, name: Name, options: TableOptions, id: ObjectId) -> Result<Table> {
-        let table = self.new_object(&name, 3, Kind::Table(options.definition()?))?;
-        self.create_object(Object { id, comment: options.comment, properties: options.properties, ..table })?;
+        self.create_object(Object { id, ..self.new_table(&name, options)? })?;
         self.table(name)
     }
 
@@ -87,6 +86,12 @@ impl Transaction {
             owner: self.base.lake.user.clone(),
             ..Object::new(self.base.lake.log.new_id(), parent, &name, kind)
         })
+    }
+
+    /// A table that is yet to be created.
+    pub fn new_table(&self, name: &Name, options: TableOptions) -> Result<Object> {
+        let table = self.new_object(name, 3, Kind::Table(options.definition()?))?;
+        Ok(Object { comment: options.comment, properties: options.properties, ..table })
     }
 
     pub fn create_object(&mut self, object: Object) -> Result<()> {

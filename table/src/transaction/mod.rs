@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::{Error, ErrorKind, Location, Result};
-use lakebed_txlog::{Action, ObjectId, Proposal, Touch, Write};
+use lakebed_txlog::{Action, Mark, ObjectId, Proposal, Touch, Write};
 
 pub use partitions::Partitions;
 pub use rows::NewRows;
@@ -45,6 +45,8 @@ pub struct Transaction {
     revived: Vec<Table>,
     staged: Vec<Arc<Staged>>,
     attached_bytes: usize,
+    /// Whether it may change the rows and the columns of derived tables.
+    is_refreshing: bool,
 }
 
 impl Transaction {
@@ -59,6 +61,7 @@ impl Transaction {
             revived: Vec::new(),
             staged,
             attached_bytes: 0,
+            is_refreshing: false,
         }
     }
 
@@ -143,10 +146,22 @@ impl Transaction {
         self.steps.iter().map(|(table, _)| *table).chain(altered).collect()
     }
 
+    fn check_writable(&self, table: &Table) -> Result<()> {
+        if self.is_refreshing { Ok(()) } else { table.check_not_derived() }
+    }
+
     /// Takes one step on `table`, and returns the table afterwards.
     fn step(&mut self, operation: &str, table: &Table, step: Draft) -> Result<Table> {
         let (id, table) = (table.object().id, table.within(&self.current)?);
         let write = step.to_write(id, Some(table.view()))?;
+        // A rewrite's first step has the mark, and its second adds the files.
+        let rewrites = |step: &Draft| step.marks.contains(&Mark::Rewrite);
+        if !(step.files.is_empty() && step.deleted.is_empty()
+            || rewrites(&step)
+            || self.steps.iter().any(|(table, step)| *table == id && rewrites(step)))
+        {
+            self.check_writable(&table)?;
+        }
         if !write.is_empty() {
             self.attached_bytes += write
                 .add_files
@@ -173,6 +188,19 @@ impl Transaction {
 impl Transaction {
     pub fn snapshot(&self) -> &Snapshot {
         &self.current
+    }
+
+    /// The lake as it was when the transaction began.
+    pub fn base(&self) -> &Snapshot {
+        &self.base
+    }
+
+    /// Runs `work`, which may change derived tables.
+    pub fn refreshing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let was_refreshing = std::mem::replace(&mut self.is_refreshing, true);
+        let outcome = self.atomically(work);
+        self.is_refreshing = was_refreshing;
+        outcome
     }
 
     /// The partitions that it writes, and their tables.
@@ -207,8 +235,25 @@ impl Transaction {
     }
 
     /// Adds steps that write no rows.
-    pub fn push(&mut self, operation: &str, actions: Vec<Action>) -> Result<()> {
+    pub fn push(&mut self, operation: &str, mut actions: Vec<Action>) -> Result<()> {
+        let log = self.current.log.clone();
+        let dropped = actions
+            .iter()
+            .filter_map(|action| if let Action::Drop(id) = action { log.object(*id) } else { None });
+        let states = dropped
+            .filter(|object| object.derivation().is_some())
+            .flat_map(|table| log.children(Some(table.id)));
+        let states: Vec<_> =
+            states.map(|state| Action::Drop(state.id)).filter(|drop| !actions.contains(drop)).collect();
+        actions.splice(0..0, states);
         for action in &actions {
+            if let Action::Alter(table) = action
+                && table.derivation().is_some()
+                && let Some(old) = self.current.table_with_id(table.id)?
+                && table.as_table().is_some_and(|table| table.schema != *old.schema())
+            {
+                self.check_writable(&old)?;
+            }
             if let Action::Create(object) | Action::Alter(object) = action {
                 let settings =
                     object.as_table().map(|table| Settings::of(&object.properties, table)).transpose()?;

@@ -20,6 +20,7 @@ impl Transaction {
     /// come before the transaction's other changes of that table.
     pub fn restore_table(&mut self, name: impl Into<Name>, version: Version) -> Result<Table> {
         let table = self.unwritten(self.table(name)?)?;
+        self.check_writable(&table)?;
         let old = table.at_version(version)?;
         if old.object().id != table.object().id {
             let name = &table.object().name;
@@ -55,7 +56,8 @@ impl Transaction {
     /// Creates a table that starts with the rows, columns and properties of `source`, which may be
     /// at an earlier version. The two share their files, and change apart from then on.
     pub fn clone_table(&mut self, name: impl Into<Name>, source: &Table) -> Result<Table> {
-        let definition = TableDefinition { tags: BTreeMap::new(), ..source.definition().clone() };
+        let definition =
+            TableDefinition { tags: BTreeMap::new(), derivation: None, ..source.definition().clone() };
         let source = if source.version() > self.base.version() {
             self.unwritten(source.clone())?.within(&self.base)?
         } else {

@@ -72,6 +72,23 @@ impl Deletes {
         Ok(flips.filter(|flip| from < flip.version && flip.version <= to).map(|flip| flip.file).collect())
     }
 
+    /// The positions that each of those versions flipped.
+    pub fn flips(
+        &self,
+        store: &dyn Store,
+        from: Version,
+        to: Version,
+    ) -> Result<BTreeMap<FileId, BTreeMap<Version, Positions>>> {
+        let mut found = BTreeMap::<FileId, BTreeMap<Version, Positions>>::new();
+        let flips =
+            self.flips.read(store, |segment| segment.last_version > from && segment.first_version <= to)?;
+        for flip in flips.filter(|flip| from < flip.version && flip.version <= to) {
+            *found.entry(flip.file).or_default().entry(flip.version).or_default() ^=
+                decode_positions(&flip.positions)?;
+        }
+        Ok(found)
+    }
+
     fn bases(&self, store: &dyn Store, files: &BTreeSet<FileId>) -> Result<ByFile> {
         let known = lock(&self.bases);
         let mut bases: ByFile =

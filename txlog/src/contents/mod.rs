@@ -1,5 +1,6 @@
 //! The files and the history of one table. Nothing of them is read until the table is used.
 
+mod changes;
 mod deletes;
 mod entries;
 mod manifest;
@@ -12,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use lakebed_format::store::Store;
 use lakebed_format::{Location, Result};
 
+pub use changes::FileChange;
 pub use entries::{FileEntry, HistoryEntry, Inlined, Totals};
 pub(crate) use entries::{Flip, Layer, RunEntry};
 pub use view::TableView;

@@ -193,7 +193,7 @@ impl TableView {
         Ok(!self.entries_by_id(ids, |_| true)?.is_empty())
     }
 
-    fn entries_by_id(
+    pub(super) fn entries_by_id(
         &self,
         ids: &BTreeSet<FileId>,
         is_dead_wanted: impl Fn(&Segment<FileEntry>) -> bool,

@@ -1,0 +1,216 @@
+//! One refresh of one table: by the changes of its sources if it can be, and else in full.
+
+use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::{Alteration, Table, Transaction};
+use lakebed_txlog::{Action, ObjectId, Outcome, Refresh, Trigger};
+
+use super::delta::{Changes, Era, Follower, Stateful};
+use super::prepare::{Prepared, broken, derivation};
+use super::stored;
+use crate::bind::{Scope, stored_column};
+use crate::lower::Lowering;
+
+/// A full run is cheaper once more than half of a source has changed, unless that is fewer rows than this.
+const MIN_LARGE_CHANGE: u64 = 1000;
+
+/// What came of a refresh, and the rows that it deleted and inserted.
+type Done = (Outcome, [u64; 2]);
+
+fn newest(transaction: &Transaction, id: ObjectId) -> Result<Table> {
+    transaction.snapshot().table_with_id(id)?.ok_or_else(|| Error::not_found("it was dropped"))
+}
+
+/// A time that is after every commit which `transaction` sees.
+pub(super) fn now_micros(transaction: &Transaction) -> i64 {
+    transaction.base().lake().now_micros().max(transaction.base().time_micros() + 1)
+}
+
+/// Notes `refresh` in the table's entry.
+pub(super) fn record(
+    transaction: &mut Transaction,
+    id: ObjectId,
+    change: impl FnOnce(&mut lakebed_txlog::Derivation),
+) -> Result<()> {
+    let mut object = newest(transaction, id)?.object().clone();
+    object.derivation_mut().map(change);
+    transaction.push("REFRESH", vec![Action::Alter(object)])
+}
+
+/// Makes the table `id` what its query gives in `scope`.
+pub(crate) fn refresh(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    id: ObjectId,
+    trigger: Trigger,
+) -> Result<Refresh> {
+    let (start_micros, table) = (now_micros(transaction), newest(transaction, id)?);
+    let prepared = Prepared::new(scope, table.object())?;
+    transaction.refreshing(|transaction| {
+        let table = follow_types(transaction, table, &prepared)?;
+        let (outcome, [rows_deleted, rows_inserted]) = update(transaction, &table, &prepared, trigger)?;
+        let refresh = Refresh {
+            start_micros,
+            end_micros: now_micros(transaction).max(start_micros),
+            trigger,
+            outcome,
+            rows_inserted,
+            rows_deleted,
+        };
+        // The version of what its own transaction has written is not known yet.
+        let committed = transaction.base().version();
+        let is_settled = |source: &Table| {
+            source.version() <= committed || source.is_unchanged_since(committed).unwrap_or(false)
+        };
+        let plan = prepared.digest.clone().filter(|_| prepared.reads.tables.values().all(is_settled));
+        let offsets = prepared
+            .reads
+            .tables
+            .iter()
+            .filter(|_| plan.is_some())
+            .map(|(id, source)| (*id, source.version().min(committed)))
+            .collect();
+        record(transaction, id, |derivation| {
+            (derivation.plan, derivation.offsets, derivation.refresh) = (plan, offsets, refresh.clone())
+        })?;
+        Ok(refresh)
+    })
+}
+
+/// Widens the columns whose values the query now gives in a wider type.
+fn follow_types(transaction: &mut Transaction, table: Table, prepared: &Prepared) -> Result<Table> {
+    let is_typed_by_query = derivation(table.object())?.is_typed_by_query;
+    for (field, given) in
+        table.schema().fields().iter().zip(prepared.plan.schema().fields()).filter(|_| is_typed_by_query)
+    {
+        let (old, new) = (&field.data_type, stored_column(&field.name, given.data_type())?.data_type);
+        if old.to_string() == new.to_string() || new.widens_to(old) {
+            continue;
+        }
+        if !old.widens_to(&new) {
+            return Err(broken(
+                table.object(),
+                &Error::invalid(format!("it gives the column {} as {new}, and not {old}", field.name)),
+            ));
+        }
+        transaction.alter_table(table.name(), Alteration::widen_column([field.name.as_str()], new))?;
+    }
+    newest(transaction, table.object().id)
+}
+
+fn update(
+    transaction: &mut Transaction,
+    table: &Table,
+    prepared: &Prepared,
+    trigger: Trigger,
+) -> Result<Done> {
+    let (scope, last) = (&prepared.scope, derivation(table.object())?);
+    let mut obstacle = prepared.reads.unsteady.clone().or(prepared.obstacle.clone());
+    let mut operators = if obstacle.is_none() { Stateful::all(scope, &prepared.plan)? } else { Vec::new() };
+    let states: Vec<_> = operators.iter().flat_map(Stateful::states).collect();
+    if let Some(data_type) =
+        states.iter().flat_map(|(_, types)| types).find(|data_type| stored_column("", data_type).is_err())
+    {
+        obstacle = Some(format!(
+            "its state would have values of {}, which no table holds",
+            lakebed_format::Type::describe(data_type)
+        ));
+        operators.clear();
+    }
+    let (mut changed, mut expired) = (Vec::new(), None);
+    for (source, offset) in
+        prepared.reads.tables.iter().filter_map(|(id, source)| Some((source, *last.offsets.get(id)?)))
+    {
+        expired = expired.or((!source.has_changes_after(offset)?).then_some(&source.object().name));
+        changed.extend((!source.is_unchanged_since(offset)?).then_some((source, offset)));
+    }
+    let log = transaction.snapshot().log();
+    let reason = match (&prepared.reads.unsteady, obstacle.clone(), expired) {
+        _ if trigger == Trigger::Initial => "it was created".to_owned(),
+        (Some(why), ..) => why.clone(),
+        _ if last.plan.is_none() => "it was filled from rows that were not yet committed".to_owned(),
+        _ if last.plan != prepared.digest => {
+            "a table, a view or a column that it reads was replaced or altered".to_owned()
+        }
+        _ if changed.is_empty() => return Ok((Outcome::NoData, [0, 0])),
+        (_, Some(why), _) => why,
+        (.., Some(source)) => format!("the changes of {source} are past its max_stream_lag, and gone"),
+        _ if states.iter().any(|(name, _)| log.find(Some(table.object().id), name).is_none()) => {
+            "it has no state for its plan, as after UNDROP".to_owned()
+        }
+        _ => match changes_of(&changed)?.map(|changes| {
+            transaction.atomically(|transaction| incremental(transaction, table, prepared, changes))
+        }) {
+            Ok(Ok(counts)) => return Ok((Outcome::Incremental, counts)),
+            Ok(Err(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Invalid | ErrorKind::Unsupported | ErrorKind::OutOfMemory
+                ) =>
+            {
+                format!("the changes could not be applied: {error}")
+            }
+            Ok(Err(error)) => return Err(error),
+            Err(reason) => reason,
+        },
+    };
+    full(transaction, table, prepared, obstacle.is_none().then_some(&operators[..]))
+        .map(|counts| (Outcome::Full { reason }, counts))
+}
+
+/// The changes of the sources, or why they are too many.
+fn changes_of(sources: &[(&Table, lakebed_table::Version)]) -> Result<Result<Changes, String>> {
+    let mut changes = Changes::new();
+    for &(source, offset) in sources {
+        let rows = source.difference_since(offset)?;
+        let (changed, all) = (
+            rows[0].count().max(rows[1].count()),
+            source.totals()?.rows.max(source.with_rows_of(offset).totals()?.rows),
+        );
+        if changed >= MIN_LARGE_CHANGE && changed > all / 2 {
+            return Ok(Err(format!(
+                "{changed} of the {all} rows of {} changed, so a full run is cheaper",
+                source.object().name
+            )));
+        }
+        changes.insert(source.object().id, (offset, rows));
+    }
+    Ok(Ok(changes))
+}
+
+fn incremental(
+    transaction: &mut Transaction,
+    table: &Table,
+    prepared: &Prepared,
+    changes: Changes,
+) -> Result<[u64; 2]> {
+    let scope = &prepared.scope;
+    let delta = Follower { scope, transaction, owner: table.object().id, changes }.delta(&prepared.plan)?;
+    let delta = delta.map(|rows| stored::converted(scope, table, rows))?.netted(&scope.context)?;
+    let deleted = delta.went.map_or(Ok(0), |rows| stored::remove_equal(scope, transaction, table, rows))?;
+    Ok([deleted, delta.came.map_or(Ok(0), |rows| stored::append(scope, transaction, table, rows))?])
+}
+
+/// With `operators`, it also fills their state for the next refresh.
+fn full(
+    transaction: &mut Transaction,
+    table: &Table,
+    prepared: &Prepared,
+    operators: Option<&[Stateful<'_>]>,
+) -> Result<[u64; 2]> {
+    let (scope, owner) = (&prepared.scope, table.object().id);
+    let mut actions: Vec<Action> =
+        transaction.snapshot().log().children(Some(owner)).map(|state| Action::Drop(state.id)).collect();
+    for (name, types) in operators.into_iter().flatten().flat_map(Stateful::states) {
+        actions.push(Action::Create(stored::new_state(transaction, table, &name, &types)?));
+    }
+    transaction.push("REFRESH", actions)?;
+    let mut follower = Follower { scope, transaction, owner, changes: Changes::new() };
+    let rows = match operators {
+        Some(operators) => operators
+            .iter()
+            .try_for_each(|operator| follower.fill(operator))
+            .and_then(|()| follower.rows(&prepared.plan, Era::New)),
+        None => Lowering::query(scope, &prepared.plan),
+    }?;
+    Ok([transaction.truncate(table)?, stored::append(scope, transaction, table, rows)?])
+}

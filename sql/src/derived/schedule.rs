@@ -1,0 +1,217 @@
+//! Refreshes tables after those that they read, all from one snapshot, and each in a commit of its own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::Table;
+use lakebed_txlog::{Derivation, Object, ObjectId, Outcome, Refresh, Trigger};
+
+use super::prepare::bind;
+use super::refresh::{now_micros, record, refresh};
+use crate::bind::Scope;
+use crate::session::Session;
+
+/// How often it starts again because another process has changed one of the tables.
+const MAX_ATTEMPTS: u32 = 40;
+const MAX_BACKOFF: Duration = Duration::from_millis(100);
+
+/// For each table that was tried: what was done and to how many rows, or why it failed.
+type Outcomes = Vec<(ObjectId, Result<(String, u64)>)>;
+
+pub(crate) struct Refresher<'a> {
+    session: &'a mut Session,
+    trigger: Trigger,
+    outcomes: Outcomes,
+    /// The tables that were tried from the present snapshot, as they are afterwards.
+    tried: BTreeMap<ObjectId, Result<Table>>,
+}
+
+/// The derived tables that the last of `path` reads. Each of `path` reads the next.
+fn sources(scope: &Scope, path: &[Arc<Object>]) -> Result<Vec<Arc<Object>>> {
+    let Some(last) = path.last() else { return Ok(Vec::new()) };
+    let tables = bind(scope, last)?.0.reads().tables.clone();
+    if let Some(first) = path.iter().position(|object| tables.contains_key(&object.id)) {
+        let names: Vec<&str> =
+            path[first..].iter().chain([&path[first]]).map(|object| object.name.as_str()).collect();
+        return Err(Error::invalid(format!(
+            "there is a cycle, as {}; give one of them another query with CREATE OR REPLACE",
+            names.join(" reads ")
+        )));
+    }
+    Ok(tables
+        .keys()
+        .filter_map(|id| scope.snapshot.log().object(*id))
+        .filter(|object| object.derivation().is_some())
+        .cloned()
+        .collect())
+}
+
+/// Refuses a new table whose query leads back to it.
+pub(crate) fn check_acyclic(scope: &Scope, id: ObjectId) -> Result<()> {
+    fn visit(scope: &Scope, path: &[Arc<Object>], seen: &mut Vec<ObjectId>) -> Result<()> {
+        // A source whose own query no longer runs still has its rows.
+        let is_binding = path.len() == 1 || path.last().is_some_and(|last| bind(scope, last).is_ok());
+        for source in if is_binding { sources(scope, path)? } else { Vec::new() } {
+            if !seen.contains(&source.id) {
+                seen.push(source.id);
+                visit(scope, &[path, &[source]].concat(), seen)?;
+            }
+        }
+        Ok(())
+    }
+    visit(scope, &Vec::from_iter(scope.snapshot.log().object(id).cloned()), &mut Vec::new())
+}
+
+/// A refresh that failed is tried again at once, and then after 1, 3, 7 seconds and so on, up to the interval.
+fn is_due(derivation: &Derivation, now_micros: i64) -> bool {
+    let pause_micros = match derivation.refresh.outcome {
+        Outcome::Failed { attempts, .. } => ((1 << (attempts.clamp(1, 32) - 1)) - 1) * 1_000_000,
+        _ => i64::MAX,
+    };
+    let interval = derivation.interval_micros.filter(|_| !derivation.is_suspended);
+    interval.is_some_and(|micros| now_micros - derivation.refresh.start_micros >= micros.min(pause_micros))
+}
+
+impl<'a> Refresher<'a> {
+    pub fn new(session: &'a mut Session, trigger: Trigger) -> Self {
+        Self { session, trigger, outcomes: Vec::new(), tried: BTreeMap::new() }
+    }
+
+    pub fn run(self, tables: &[ObjectId]) -> Result<Outcomes> {
+        self.run_for(|object, _| tables.contains(&object.id))
+    }
+
+    pub fn run_due(self) -> Result<Outcomes> {
+        self.run_for(|object, now_micros| {
+            object.derivation().is_some_and(|derivation| is_due(derivation, now_micros))
+        })
+    }
+
+    fn run_for(mut self, is_wanted: impl Fn(&Object, i64) -> bool) -> Result<Outcomes> {
+        let (lake, mut attempt) = (self.session.lake(), 0);
+        loop {
+            let scope = Scope::new(self.session, lake.snapshot()?)?;
+            let is_left = |object: &&Arc<Object>| {
+                is_wanted(object, scope.now_micros) && self.outcomes.iter().all(|(id, _)| *id != object.id)
+            };
+            let mut wanted: Vec<_> = scope.snapshot.log().objects().filter(is_left).cloned().collect();
+            wanted
+                .sort_by_key(|object| object.derivation().map(|derivation| derivation.refresh.start_micros));
+            self.tried.clear();
+            attempt += 1;
+            match wanted.into_iter().try_for_each(|object| self.visit(&scope, &[object])) {
+                Err(error) if error.kind() != ErrorKind::Cancelled && attempt < MAX_ATTEMPTS => {
+                    lake.store().environment().sleep_up_to(MAX_BACKOFF)
+                }
+                outcome => return outcome.map(|()| self.outcomes),
+            }
+        }
+    }
+
+    /// Refreshes the last of `path`, and records a failure. It fails itself if it is to start again, or is cancelled.
+    fn visit(&mut self, scope: &Scope, path: &[Arc<Object>]) -> Result<()> {
+        let Some(object) = path.last().filter(|object| !self.tried.contains_key(&object.id)) else {
+            return Ok(());
+        };
+        let mut ready = sources(scope, path);
+        for source in ready
+            .clone()
+            .into_iter()
+            .flatten()
+            .filter(|source| source.derivation().is_some_and(|source| !source.is_suspended))
+        {
+            self.visit(scope, &[path, std::slice::from_ref(&source)].concat())?;
+            if let Some(Err(error)) = self.tried.get(&source.id) {
+                ready = Err(Error::new(error.kind(), format!("it reads {error}")));
+            }
+        }
+        let (start_micros, described) =
+            (self.session.lake().now_micros(), format!("{} {}", object.kind.noun(), object.name));
+        let outcome = match ready.and_then(|_| self.commit(scope, object)) {
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Cancelled) => {
+                return Err(error);
+            }
+            Err(error) => {
+                // Where the store fails, so does this.
+                let _ = self.record_failure(object.id, start_micros, &error);
+                Err(error.within(&described))
+            }
+            done => done,
+        };
+        let report = |(_, refresh): (Table, Refresh)| {
+            let Refresh { rows_inserted, rows_deleted, .. } = refresh;
+            let how = match refresh.outcome {
+                Outcome::NoData => return (format!("{described} is up to date"), 0),
+                Outcome::Full { reason } => format!("in full ({reason})"),
+                _ => "incrementally".to_owned(),
+            };
+            (
+                format!("{described} refreshed {how}: {rows_inserted} rows inserted, {rows_deleted} deleted"),
+                rows_inserted + rows_deleted,
+            )
+        };
+        self.outcomes.push((object.id, outcome.clone().map(report)));
+        self.tried.insert(object.id, outcome.map(|(table, _)| table));
+        Ok(())
+    }
+
+    fn commit(&mut self, scope: &Scope, object: &Arc<Object>) -> Result<(Table, Refresh)> {
+        let (lake, mut scope) = (self.session.lake(), scope.clone());
+        let raced = || {
+            Error::new(
+                ErrorKind::Conflict,
+                format!(
+                    "{} {} was changed by another transaction; try again",
+                    object.kind.noun(),
+                    object.name
+                ),
+            )
+        };
+        let mut transaction = lake.begin()?;
+        if transaction.base().log().object(object.id) != Some(object) {
+            return Err(raced());
+        }
+        scope.pinned =
+            Arc::new(self.tried.iter().filter_map(|(id, table)| Some((*id, table.clone().ok()?))).collect());
+        let refreshed = refresh(&scope, &mut transaction, object.id, self.trigger).and_then(|refresh| {
+            transaction.set_operation("REFRESH");
+            let written = crate::statements::touches(&transaction);
+            let table = transaction.commit()?.table_with_id(object.id)?.ok_or_else(raced)?;
+            self.session.note_written(written);
+            Ok((table, refresh))
+        });
+        match refreshed {
+            Err(error)
+                if error.kind() == ErrorKind::Expired
+                    && lake.log().latest()?.last_vacuum() != scope.snapshot.log().last_vacuum() =>
+            {
+                Err(raced())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn record_failure(&self, id: ObjectId, start_micros: i64, error: &Error) -> Result<()> {
+        let note = |transaction: &mut lakebed_table::Transaction| {
+            let end_micros = now_micros(transaction).max(start_micros);
+            record(transaction, id, |derivation| {
+                let attempts = if let Outcome::Failed { attempts, .. } = derivation.refresh.outcome {
+                    attempts.saturating_add(1)
+                } else {
+                    1
+                };
+                let outcome = Outcome::Failed { message: error.to_string(), attempts };
+                derivation.refresh = Refresh {
+                    start_micros,
+                    end_micros,
+                    trigger: self.trigger,
+                    outcome,
+                    ..Refresh::default()
+                };
+            })
+        };
+        self.session.lake().transact(note).map(drop)
+    }
+}
