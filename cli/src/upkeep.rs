@@ -21,7 +21,7 @@ pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
     if is_once {
         let failures = refresh(&mut session);
         drop(session);
-        maintain(lake).map(say)?;
+        maintain(lake).map(|report| say(format_args!("maintenance: {report}")))?;
         return match failures? {
             0 => Ok(()),
             count => Err(Error::invalid(format!(

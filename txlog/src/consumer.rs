@@ -24,6 +24,8 @@ pub struct StreamDefinition {
 pub struct Derivation {
     /// The query.
     pub query: ViewDefinition,
+    /// The columns that it sees of each table and view that it names: those that they had when it was written.
+    pub source_columns: BTreeMap<String, Vec<String>>,
     /// Whether the types of the columns are the query's, and follow it.
     pub is_typed_by_query: bool,
     /// The zone in which it runs.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lakebed_format::{Error, FieldId, Id, PartitionSpec, Result, Schema, SortField, SpecId};
+use lakebed_format::{Error, FieldId, Id, PartitionSpec, Result, Schema, SortField, SpecId, same_name};
 use serde::{Deserialize, Serialize};
 
 /// The name of a new lake's catalog, and of the first schema of every catalog.
@@ -107,6 +107,14 @@ pub struct ViewDefinition {
     pub columns: Vec<String>,
     /// Whether those are the query's own names, which it must then keep giving.
     pub is_named_by_query: bool,
+}
+
+impl ViewDefinition {
+    /// Whether a run of the query that gives the columns `names` gives those of the view.
+    pub fn has_columns(&self, names: &[String]) -> bool {
+        let is_same = |(now, then): (&String, &String)| !self.is_named_by_query || same_name(now, then);
+        names.len() == self.columns.len() && names.iter().zip(&self.columns).all(is_same)
+    }
 }
 
 impl Object {

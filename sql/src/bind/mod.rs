@@ -56,6 +56,8 @@ pub(crate) struct Scope {
     pub base: Snapshot,
     /// Tables that are read at another version than the snapshot's.
     pub pinned: Arc<BTreeMap<ObjectId, Table>>,
+    /// For some tables and views, the only columns that the query sees.
+    pub visible_columns: Arc<BTreeMap<String, Vec<String>>>,
     reads: Arc<Mutex<Reads>>,
     /// The catalog and schema of unqualified names.
     pub place: [String; 2],
@@ -94,6 +96,7 @@ impl Scope {
             now_micros: session.lake().store().environment().now_micros().max(snapshot.time_micros()),
             base: snapshot.clone(),
             pinned: Arc::default(),
+            visible_columns: Arc::default(),
             reads: Arc::default(),
             snapshot,
             place: session.place.clone(),
@@ -122,6 +125,7 @@ impl Scope {
             place: query.context.clone(),
             time_zone: time_zone.into(),
             config: config_in(time_zone)?,
+            visible_columns: Arc::default(),
             reads: Arc::default(),
             aliases: Arc::default(),
             ..self.clone()

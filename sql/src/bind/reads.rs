@@ -13,6 +13,8 @@ pub(crate) struct Reads {
     pub tables: BTreeMap<ObjectId, Table>,
     /// What the names of those and of views stood for.
     pub names: BTreeSet<(String, ObjectId)>,
+    /// The columns of the tables and views that the statement itself names.
+    pub columns: BTreeMap<String, Vec<String>>,
     pub streams: BTreeSet<ObjectId>,
     /// Why its rows may differ while `tables` stay the same.
     pub unsteady: Option<String>,

@@ -57,7 +57,7 @@ impl RelationPlanner for Shared {
             (Some(_), _) | (_, Some(_)) if !is_plain => Err(only_tables()),
             (Some(cte), _) => Ok(cte.clone()),
             (_, Some(arguments)) => self.table_function(&path.join("."), &arguments.args),
-            _ => self.named(&path, version.as_ref(), with_hints),
+            _ => self.named(&path, version.as_ref(), with_hints).and_then(|plan| self.visible(&path, plan)),
         };
         let plan = plan.and_then(check_size).map_err(external)?;
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone()))))
@@ -88,7 +88,7 @@ impl Shared {
             _ => self
                 .scope
                 .reads()
-                .note_unsteady(format!("it reads {}, which is no table of this lake", name.table())),
+                .note_unsteady(format!("{} is none of this lake's tables", name.table())),
         }
         let columns = relation.columns(&self.scope);
         let keys = lock(&self.names).note_columns(columns.iter().map(|column| column.name().as_str()));
@@ -203,12 +203,29 @@ impl Shared {
         self.scan(reference, Relation::Table { table: Box::new(table), buckets, target })
     }
 
+    /// Hides the columns that came after a stored query was written, so that its `*` and its names keep their meaning.
+    fn visible(&self, path: &[String], plan: LogicalPlan) -> Result<LogicalPlan> {
+        if self.scope.view_depth > 0 {
+            return Ok(plan);
+        }
+        let (name, all) = (self.scope.name(path, 3).to_string().to_lowercase(), plan.schema().columns());
+        let kept: Vec<_> = match self.scope.visible_columns.get(&name) {
+            Some(names) => {
+                names.iter().filter_map(|name| all.iter().find(|column| column.name == *name)).collect()
+            }
+            None => all.iter().collect(),
+        };
+        self.scope.reads().columns.insert(name, kept.iter().map(|column| column.name.clone()).collect());
+        if kept.iter().copied().eq(&all) {
+            return Ok(plan);
+        }
+        let columns = kept.into_iter().cloned().map(Expr::Column);
+        LogicalPlanBuilder::from(plan).project(columns).and_then(LogicalPlanBuilder::build).ours()
+    }
+
     fn view(&self, view: &ViewDefinition) -> Result<LogicalPlan> {
         let (plan, names) = self.scope.within_view(view)?.bind(&*parse_query(&view.sql)?)?;
-        if names.len() != view.columns.len()
-            || (view.is_named_by_query
-                && !names.iter().zip(&view.columns).all(|(now, then)| same_name(now, then)))
-        {
+        if !view.has_columns(&names) {
             return Err(Error::invalid(format!(
                 "its query now gives the columns {}; create it again",
                 names.join(", ")

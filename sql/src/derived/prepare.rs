@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan};
-use lakebed_format::{Error, Result, same_name};
+use datafusion_expr::{Expr, LogicalPlan, TableScan};
+use lakebed_format::{Error, Result};
 use lakebed_txlog::{Derivation, Object};
 
 use crate::bind::{Reads, Scope};
@@ -42,29 +42,14 @@ pub(super) fn broken(object: &Object, error: &Error) -> Error {
 
 /// The query as written, with its types settled and the columns of the table, and the scope that it is bound in.
 pub(crate) fn bind(scope: &Scope, object: &Object) -> Result<(Scope, LogicalPlan)> {
-    let Derivation { query, time_zone, .. } = derivation(object)?;
-    let scope = scope.for_stored(query, time_zone)?;
+    let Derivation { query, time_zone, source_columns, .. } = derivation(object)?;
+    let mut scope = scope.for_stored(query, time_zone)?;
+    scope.visible_columns = Arc::new(source_columns.clone());
     let bind = || {
-        let (mut plan, names) = scope.bind(&*parse_query(&query.sql)?)?;
-        // A `*` stands for the columns that it had at first.
-        let place = |(place, name): (usize, &String)| match query.is_named_by_query {
-            true => names.iter().position(|other| same_name(other, name)),
-            false => (names.len() == query.columns.len()).then_some(place),
-        };
-        let places: Option<Vec<usize>> = query.columns.iter().enumerate().map(place).collect();
-        let places = places.ok_or_else(|| {
-            Error::invalid(format!(
-                "it gives the columns {}, and not {}",
-                names.join(", "),
-                query.columns.join(", ")
-            ))
-        })?;
-        if !places.iter().copied().eq(0..names.len()) {
-            let columns = plan.schema().columns();
-            plan = LogicalPlanBuilder::from(plan)
-                .project(places.iter().map(|&place| Expr::Column(columns[place].clone())))
-                .and_then(LogicalPlanBuilder::build)
-                .ours()?;
+        let (plan, names) = scope.bind(&*parse_query(&query.sql)?)?;
+        if !query.has_columns(&names) {
+            let (now, then) = (names.join(", "), query.columns.join(", "));
+            return Err(Error::invalid(format!("it gives the columns {now}, and not {then}")));
         }
         scope.settle(plan)
     };
@@ -167,7 +152,7 @@ fn obstacle(plan: &LogicalPlan) -> Option<&'static str> {
     };
     nodes(plan).into_iter().find_map(|node| match node {
         _ if !matches!(node.apply_expressions(search), Ok(TreeNodeRecursion::Continue)) => {
-            Some("a subquery that is no join")
+            Some("a subquery that cannot run as a join")
         }
         LogicalPlan::RecursiveQuery(_) => Some("a recursive CTE"),
         LogicalPlan::MaterializedCte(_) => Some("a materialized CTE"),

@@ -1,6 +1,6 @@
 //! One refresh of one table: by the changes of its sources if it can be, and else in full.
 
-use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_format::{Error, ErrorKind, Field, Result, Type};
 use lakebed_table::{Alteration, Table, Transaction};
 use lakebed_txlog::{Action, ObjectId, Outcome, Refresh, Trigger};
 
@@ -83,18 +83,32 @@ fn follow_types(transaction: &mut Transaction, table: Table, prepared: &Prepared
         table.schema().fields().iter().zip(prepared.plan.schema().fields()).filter(|_| is_typed_by_query)
     {
         let (old, new) = (&field.data_type, stored_column(&field.name, given.data_type())?.data_type);
-        if old.to_string() == new.to_string() || new.widens_to(old) {
-            continue;
+        let misfit = || Error::invalid(format!("it gives the column {} as {new}, and not {old}", field.name));
+        let steps = widenings(vec![field.name.clone()], old, &new);
+        for step in steps.ok_or_else(|| broken(table.object(), &misfit()))? {
+            transaction.alter_table(table.name(), step)?;
         }
-        if !old.widens_to(&new) {
-            return Err(broken(
-                table.object(),
-                &Error::invalid(format!("it gives the column {} as {new}, and not {old}", field.name)),
-            ));
-        }
-        transaction.alter_table(table.name(), Alteration::widen_column([field.name.as_str()], new))?;
     }
     newest(transaction, table.object().id)
+}
+
+/// The steps after which the part at `path`, now of type `old`, holds the values of `new`, if there are any.
+fn widenings(path: Vec<String>, old: &Type, new: &Type) -> Option<Vec<Alteration>> {
+    if !old.is_nested() {
+        return match new.widens_to(old) {
+            true => Some(Vec::new()),
+            false => old.widens_to(new).then(|| vec![Alteration::widen_column(path, new.clone())]),
+        };
+    }
+    let names = |data_type: &Type| Vec::from_iter(data_type.children().iter().map(|part| part.name.clone()));
+    if std::mem::discriminant(old) != std::mem::discriminant(new) || names(old) != names(new) {
+        return None;
+    }
+    let part = |(old, new): (&Field, &Field)| {
+        widenings([&path[..], std::slice::from_ref(&old.name)].concat(), &old.data_type, &new.data_type)
+    };
+    let steps: Option<Vec<_>> = old.children().into_iter().zip(new.children()).map(part).collect();
+    Some(steps?.into_iter().flatten().collect())
 }
 
 fn update(
@@ -112,7 +126,7 @@ fn update(
     {
         obstacle = Some(format!(
             "its state would have values of {}, which no table holds",
-            lakebed_format::Type::describe(data_type)
+            Type::describe(data_type)
         ));
         operators.clear();
     }

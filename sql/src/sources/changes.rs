@@ -56,7 +56,7 @@ pub(super) fn table_changes(scope: &Scope, arguments: &[ArrayRef]) -> Result<Rel
 
 /// The version that a number, a tag or an instant stands for.
 fn version(scope: &Scope, table: &Table, point: &ArrayRef) -> Result<Version> {
-    let text = value_text(point, 0);
+    let text = if point.logical_null_count() > 0 { "NULL".to_owned() } else { value_text(point, 0) };
     let text = text.trim_matches('\'');
     if let Some(version) =
         text.parse().map(Version).ok().or_else(|| table.tags().get(&text.to_lowercase()).copied())

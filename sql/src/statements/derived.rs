@@ -44,6 +44,7 @@ pub(super) fn create(
         }
         table.derivation = Some(Box::new(Derivation {
             query: definition,
+            source_columns: stored.reads().columns.clone(),
             is_typed_by_query: clauses.columns.is_empty(),
             time_zone: scope.time_zone.to_string(),
             is_view: refreshing.is_view,

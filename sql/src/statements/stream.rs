@@ -93,7 +93,7 @@ impl ScalarFunction for OnlyNewRows {
         let old = [ChangeKind::Delete, ChangeKind::UpdateBefore].map(ChangeKind::name);
         match arguments[0].as_string_view().iter().flatten().find(|kind| old.contains(kind)) {
             Some(kind) => Err(Error::invalid(format!(
-                "the changes have a {kind} row, which would be inserted like a new one; filter by __change_type, or use MERGE"
+                "the changes have a row of type {kind}, which would be inserted like a new one; filter by __change_type, or use MERGE"
             ))),
             None => Ok(Arc::new(BooleanArray::from(vec![true; rows]))),
         }
