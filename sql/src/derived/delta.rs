@@ -39,7 +39,7 @@ pub(super) struct Follower<'a> {
 
 /// An operator that keeps its rows.
 pub(super) enum Stateful<'a> {
-    Grouping(&'a LogicalPlan, Grouping),
+    Grouping(&'a LogicalPlan, Box<Grouping>),
     /// With the filter above it, if there is one, which often leaves one row of many.
     Window(&'a LogicalPlan, &'a Window),
 }
@@ -77,7 +77,7 @@ impl<'a> Stateful<'a> {
             _ if !is_stateful(node) => None,
             (LogicalPlan::Aggregate(aggregate), _) => Some(Self::Grouping(
                 &aggregate.input,
-                Grouping::new(scope, aggregate, |types| state_name(node, types))?,
+                Box::new(Grouping::new(scope, aggregate, |types| state_name(node, types))?),
             )),
             (_, window) => window.map(|window| Self::Window(node, window)),
         })
