@@ -14,6 +14,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "query-api": queries.run_through_api,
     "query-memory": queries.run_within_budget,
     "load": loading.run,
+    "load-csv": loading.run_from_csv,
     "load-memory": loading.run_within_budget,
     "upsert": upserts.run,
     "upsert-memory": upserts.run_from_cold_start,

@@ -1,4 +1,4 @@
-"""Loading lineitem from Parquet into a new table: time, size and memory."""
+"""Loading lineitem from Parquet or CSV into a new table: time, size and memory."""
 
 import shutil
 from pathlib import Path
@@ -79,4 +79,33 @@ def run_within_budget(bench: Bench) -> None:
             shutil.rmtree(folder)
     print_table(
         f"Loading within {BUDGET_MEBIBYTES} MiB", ["table", "scale", "seconds", "MB of data files", "peak MiB"], table
+    )
+
+
+def run_from_csv(bench: Bench) -> None:
+    """Both engines find the types by themselves. The longer file is the same rows ten times over."""
+    source, text, longer = (
+        bench.data(bench.scale) / "lineitem.parquet",
+        bench.scratch / "a.csv",
+        bench.scratch / "b.csv",
+    )
+    duckdb.execute(f"COPY (FROM '{source}') TO '{text}'")
+    with longer.open("wb") as out:
+        for turn in range(10):
+            with text.open("rb") as rows:
+                out.write(rows.readline()[: None if turn == 0 else 0])
+                shutil.copyfileobj(rows, out)
+    expected, table = duckdb.execute(f"SELECT count(*), sum(hash(rows)) FROM '{text}' AS rows").fetchall(), []
+    for engine, file, times in [("lakebed", text, 1), ("ducklake", text, 1), ("lakebed", longer, 10)]:
+        results = []
+        for _ in range(bench.rounds if times == 1 else 1):
+            folder = bench.folder()
+            with bench.worker(engine) as worker:
+                results.append((worker.call("timed_load", file, folder), worker.peak_bytes()))
+            check(engine, folder, [tuple(times * number for number in expected[0])])
+            shutil.rmtree(folder)
+        seconds, peak = min(results)
+        table.append([engine, f"{file.stat().st_size / 1e6:.0f}", f"{seconds:.2f}", str(peak // MEBIBYTE)])
+    print_table(
+        f"Loading lineitem from CSV, scale {bench.scale:g}", ["engine", "MB of text", "seconds", "peak MiB"], table
     )

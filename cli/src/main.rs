@@ -42,7 +42,7 @@ struct Arguments {
 enum Command {
     /// Run SQL on a lake: from -c and -f, else from standard input, or in a shell on a terminal
     Sql(SqlArguments),
-    /// Expire rows, compact files and vacuum, whenever that is due
+    /// Run pipes, refresh derived tables, expire rows, compact files and vacuum, whenever that is due
     Run {
         #[command(flatten)]
         lake: LakeArguments,

@@ -17,25 +17,38 @@ const MAX_PAUSE: Duration = Duration::from_secs(600);
 
 /// It may be ended at any moment: each piece of work is a commit, or deletes what nothing names.
 pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
-    let mut session = Session::new(lake.clone());
     if is_once {
-        let failures = refresh(&mut session);
+        let mut session = Session::new(lake.clone());
+        let failures = [report(session.load_all()), report(session.refresh_due())];
         drop(session);
         maintain(lake).map(|report| say(format_args!("maintenance: {report}")))?;
-        return match failures? {
-            0 => Ok(()),
-            count => Err(Error::invalid(format!(
+        return match failures {
+            [Err(error), _] | [_, Err(error)] => Err(error),
+            [Ok(0), Ok(0)] => Ok(()),
+            [Ok(0), Ok(count)] => Err(Error::invalid(format!(
                 "{count} of the refreshes failed; SHOW DYNAMIC TABLE REFRESH HISTORY says why"
             ))),
+            [Ok(count), _] => {
+                Err(Error::invalid(format!("{count} of the pipes failed; SHOW PIPES says why")))
+            }
         };
     }
-    // A long compaction must not hold up the schedules.
-    std::thread::spawn(move || {
-        loop {
-            let failed = refresh(&mut session).inspect_err(|error| say(format_args!("error: {error}")));
-            std::thread::sleep(if failed.is_err() { MIN_PAUSE } else { SCHEDULE_PAUSE });
-        }
-    });
+    // Pipes, schedules and compaction must not hold each other up.
+    for work in [Session::load_due, Session::refresh_due] {
+        let (mut session, store) = (Session::new(lake.clone()), lake.store().clone());
+        std::thread::spawn(move || {
+            loop {
+                let outcomes = work(&mut session);
+                let is_busy = outcomes.as_ref().is_ok_and(|outcomes| outcomes.iter().any(Result::is_ok));
+                let pause = match report(outcomes).inspect_err(|error| say(format_args!("error: {error}"))) {
+                    Err(_) => MIN_PAUSE,
+                    Ok(_) if is_busy => Duration::ZERO,
+                    Ok(_) => SCHEDULE_PAUSE,
+                };
+                store.environment().sleep(pause);
+            }
+        });
+    }
     let mut pause = MIN_PAUSE;
     loop {
         let start = Instant::now();
@@ -53,9 +66,9 @@ pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
     }
 }
 
-/// Returns the number of refreshes that failed.
-fn refresh(session: &mut Session) -> Result<usize> {
-    let outcomes = session.refresh_due()?;
+/// Returns the number of failures.
+fn report(outcomes: Result<Vec<Result<String>>>) -> Result<usize> {
+    let outcomes = outcomes?;
     for outcome in &outcomes {
         say(outcome.as_ref().map_or_else(|error| format!("error: {error}"), String::clone));
     }

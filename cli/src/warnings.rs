@@ -1,4 +1,4 @@
-//! Shows what the libraries warn of: work after a commit that failed, and will be tried again.
+//! Shows what the libraries warn of: a doubtful file, or work after a commit that failed.
 
 use std::fmt::Debug;
 

@@ -31,8 +31,8 @@ pub(crate) fn expire(table: &Table) -> Result<Report> {
             let cutoff = TimestampMicrosecondArray::from(vec![now_micros - micros]);
             let has_zone =
                 matches!(column.data_type.to_arrow(), arrow::datatypes::DataType::Timestamp(_, Some(_)));
-            rows_expired += transaction.delete(
-                table.name(),
+            rows_expired += transaction.delete_from(
+                &table,
                 col(&column.name).lt_eq(Scalar::new(cutoff.with_timezone_opt(has_zone.then_some("UTC")))),
             )?;
         }

@@ -32,7 +32,7 @@ pub(crate) struct Key {
     /// Each scan is replaced by a leaf that names the table and its last change, and holds neither.
     plan: LogicalPlan,
     names: Vec<String>,
-    settings: [(&'static str, String); 6],
+    settings: [(&'static str, String); 7],
 }
 
 impl Key {

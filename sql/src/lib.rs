@@ -24,6 +24,8 @@
 //! | `sources` | what a query can read besides tables |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
+//! | `files`, `volumes`, `pipes` | CSV, JSON and Parquet in and out; folders of them; loading what is new |
+//! | `hidden` | the tables that hold the state of those, and of derived tables |
 //! | `external` | catalogs whose tables are elsewhere |
 
 mod answer;
@@ -33,14 +35,20 @@ mod cost;
 mod derived;
 mod error;
 mod external;
+mod files;
 mod functions;
+mod hidden;
 mod lower;
+mod pipes;
 mod session;
 mod settings;
 mod sources;
 mod statements;
 mod syntax;
 mod tree;
+mod volumes;
 
+#[doc(hidden)]
+pub use files::write::Render;
 pub use session::{Monitor, Output, Session};
 pub use syntax::Script;

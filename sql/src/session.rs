@@ -8,6 +8,8 @@ use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
 use crate::external::Connections;
+use crate::files::File;
+use crate::pipes::Pipes;
 use crate::settings::Settings;
 use crate::{statements, syntax};
 
@@ -29,7 +31,10 @@ pub struct Session {
     pub(crate) monitor: Monitor,
     /// What BEGIN has started, and how many statements have written in it.
     pub(crate) transaction: Option<(Transaction, usize)>,
+    /// The files to remove once that is committed.
+    pub(crate) purges: Vec<File>,
     background: Background,
+    pipes: Pipes,
     pub(crate) connections: Connections,
     pub(crate) cache: ResultCache,
     /// Those of the running statement.
@@ -75,17 +80,17 @@ impl Session {
     /// A session in `default.default`, with the lake's threads and memory limit.
     pub fn new(lake: Lake) -> Self {
         let monitor = Monitor::default();
-        let settings = Settings::new(Resources {
-            cancellation: monitor.cancellation.clone(),
-            ..lake.resources().clone()
-        });
+        let resources = Resources { cancellation: monitor.cancellation.clone(), ..lake.resources().clone() };
+        let settings = Settings::new(resources, lake.outside());
         Self {
             lake,
             settings,
             place: [DEFAULT_NAME; 2].map(str::to_owned),
             monitor,
             transaction: None,
+            purges: Vec::new(),
             background: Background::default(),
+            pipes: Pipes::default(),
             connections: Connections::default(),
             cache: ResultCache::default(),
             parameters: Default::default(),
@@ -124,6 +129,25 @@ impl Session {
         let outcomes =
             self.start(0, |session| crate::derived::Refresher::new(session, Trigger::Scheduled).run_due())?;
         Ok(outcomes.into_iter().map(|(_, outcome)| outcome.map(|(message, _)| message)).collect())
+    }
+
+    /// Takes one batch of each pipe whose interval has passed. Returns what was loaded and set aside, and
+    /// why a pipe failed or paused, which holds up no other. Any number of processes may call it at once.
+    pub fn load_due(&mut self) -> Result<Vec<Result<String>>> {
+        self.run_pipes(false)
+    }
+
+    /// Like [`load_due`](Self::load_due), but goes on until no pipe has more, and waits up to five
+    /// minutes for files that are being written.
+    pub fn load_all(&mut self) -> Result<Vec<Result<String>>> {
+        self.run_pipes(true)
+    }
+
+    fn run_pipes(&mut self, drains: bool) -> Result<Vec<Result<String>>> {
+        let mut pipes = std::mem::take(&mut self.pipes);
+        let outcomes = self.start(0, |session| pipes.run(session, drains));
+        self.pipes = pipes;
+        outcomes
     }
 
     /// Runs the work of a statement with so many characters.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use lakebed_format::memory::{MIN_LIMIT_BYTES, MemoryBudget};
+use lakebed_format::store::Outside;
 use lakebed_format::{Error, Resources, Result};
 use lakebed_table::internal::parse_bytes;
 
@@ -12,6 +13,8 @@ const MAX_THREADS: usize = 1024;
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub resources: Resources,
+    /// None once SQL may no longer reach beyond the lake.
+    pub outside: Option<Arc<Outside>>,
     pub time_zone: Arc<str>,
     pub auto_compaction: bool,
     pub result_cache: bool,
@@ -19,9 +22,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(resources: Resources) -> Self {
+    pub fn new(resources: Resources, outside: Arc<Outside>) -> Self {
         Self {
             resources,
+            outside: Some(outside),
             time_zone: "UTC".into(),
             auto_compaction: true,
             result_cache: true,
@@ -53,6 +57,13 @@ impl Settings {
                 zone.parse::<Tz>().map_err(|_| refuse("a zone such as 'Europe/Berlin' or '+08:00'"))?;
                 self.time_zone = zone.into();
             }
+            "external_access" | "enable_external_access" => match (switch()?, &self.outside) {
+                (false, _) => self.outside = None,
+                (true, None) => {
+                    return Err(Error::invalid("external_access stays off for the rest of the session"));
+                }
+                (true, Some(_)) => {}
+            },
             "auto_compaction" => self.auto_compaction = switch()?,
             "result_cache" => self.result_cache = switch()?,
             "materialized_view_rewrite" => self.materialized_view_rewrite = switch()?,
@@ -66,9 +77,10 @@ impl Settings {
         Ok(())
     }
 
-    pub fn all(&self) -> [(&'static str, String); 6] {
+    pub fn all(&self) -> [(&'static str, String); 7] {
         [
             ("auto_compaction", self.auto_compaction.to_string()),
+            ("external_access", self.outside.is_some().to_string()),
             ("materialized_view_rewrite", self.materialized_view_rewrite.to_string()),
             ("memory_limit", self.resources.memory.limit_bytes().to_string()),
             ("result_cache", self.result_cache.to_string()),

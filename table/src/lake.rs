@@ -145,6 +145,11 @@ impl Lake {
     }
 
     #[doc(hidden)]
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    #[doc(hidden)]
     pub fn log(&self) -> &Log {
         &self.log
     }

@@ -140,7 +140,7 @@ impl Settings {
     /// The settings of a table, dropped or not.
     pub fn of_object(object: &Object) -> Result<Self> {
         let not_a_table =
-            || Error::invalid(format!("{} is a {}, not a table", object.name, object.kind.noun()));
+            || Error::invalid(format!("{} is {}, not a table", object.name, object.kind.described()));
         Self::of(&object.properties, object.as_table().ok_or_else(not_a_table)?)
     }
 }

@@ -10,8 +10,11 @@ class Lake:
     def __init__(self, path, **environment):
         self.path, self.environment = path, environment
 
+    def command(self, verb, *arguments):
+        return [os.environ["LAKEBED"], verb, str(self.path), *arguments]
+
     def start(self, verb, *arguments, **options):
-        command, pipe = [os.environ["LAKEBED"], verb, str(self.path), *arguments], subprocess.PIPE
+        command, pipe = self.command(verb, *arguments), subprocess.PIPE
         streams = {"stdin": pipe, "stdout": pipe, "stderr": pipe}
         return subprocess.Popen(command, text=True, env=os.environ | self.environment, **streams, **options)
 

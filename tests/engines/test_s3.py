@@ -2,7 +2,6 @@
 
 import os
 import random
-import socket
 import subprocess
 import threading
 import time
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
+from broker import free_address
 from lakes import Lake
 from proxy import Proxy
 from pyiceberg.catalog.rest import RestCatalog
@@ -22,8 +22,7 @@ USER, PASSWORD = "dummy-user", "dummy-password"
 def minio(tmp_path_factory):
     folder = tmp_path_factory.mktemp("minio")
     (folder / "data/bucket").mkdir(parents=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = free_address()
     settings = {
         "ROOT_USER": USER,
         "ROOT_PASSWORD": PASSWORD,
@@ -149,3 +148,22 @@ def test_a_missing_bucket_and_wrong_credentials_are_named(lake):
     assert "NoSuchBucket" in Lake("s3://missing/lake", **lake.environment).error("SELECT 1")
     said = Lake(lake.path, **lake.environment | {"AWS_SECRET_ACCESS_KEY": "hunter2"}).error("SELECT 1")
     assert "SignatureDoesNotMatch" in said and "hunter2" not in said
+
+
+def test_files_volumes_and_pipes_in_a_bucket(lake, tmp_path):
+    folder = f"s3://bucket/files/{tmp_path.name}"
+    (tmp_path / "a b.csv").write_text("id;price\n1;1,5\n")
+    lake.sql(f"""CREATE TABLE t (id BIGINT, price DOUBLE); CREATE VOLUME own; CREATE EXTERNAL VOLUME v LOCATION '{folder}';
+        PUT '{tmp_path}/a b.csv' TO VOLUME own; GET VOLUME own FILE 'a b.csv' TO '{folder}/in/';
+        COPY INTO VOLUME v SUBDIRECTORY 'in/day=1' FROM (SELECT id, 2e0 AS price FROM range(2, 5)) FILE_FORMAT = (TYPE = PARQUET);
+        CREATE EXTERNAL TABLE x USING PARQUET LOCATION '{folder}/in/*/*.parquet';
+        CREATE PIPE p AS COPY INTO t FROM VOLUME v PURGE = TRUE""")
+    assert lake.rows("SELECT file FROM VOLUME v") == ["in/a b.csv", "in/day=1/part-00001.parquet"]
+    assert lake.rows("SELECT sum(id), max(day) FROM x") == ["9 1"]
+    pasted = f'''SELECT * FROM s3("uri" = "{lake.environment["AWS_ENDPOINT_URL"]}/{folder[5:]}/in/*.csv", "use_path_style" = "true",
+        "s3.access_key" = "{USER}", "s3.secret_key" = "{PASSWORD}", "s3.region" = "us-east-1", "format" = "csv_with_names")'''
+    assert Lake(tmp_path / "local").rows(pasted) == ["1 1.5"]
+    assert "stores no secret" in lake.error(f"CREATE VIEW w AS {pasted}")
+    assert lake.finish("run", None, "--once")[0] == 0
+    assert lake.rows("SELECT count(*), sum(price) FROM t") == ["4 7.5"]
+    assert lake.rows("LIST VOLUME v") == []

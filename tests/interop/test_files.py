@@ -61,8 +61,13 @@ def comparable(values):
 
 @pytest.mark.skipif(not PUBLIC, reason="LAKEBED_PUBLIC_FILES is not set")
 @pytest.mark.parametrize("source", PUBLIC_FILES or [None], ids=lambda path: path and path.stem)
-def test_public_files_load_with_their_values(lake, source):
-    found = pq.read_table(load(lake, source))
+@pytest.mark.parametrize("is_copied_out", [False, True])
+def test_public_files_load_with_their_values(lake, tmp_path, source, is_copied_out):
+    files = load(lake, source)
+    if is_copied_out:
+        files = tmp_path / "out.parquet"
+        lake.rows(f"CREATE TABLE u LIKE t; COPY INTO u FROM '{source}'; COPY INTO '{files}' FROM TABLE u")
+    found = pq.read_table(files)
     listed = source.with_name(f"{source.stem}_expect.csv")
     if source.stem == "int96_from_spark":
         micros = [1704141296123456, 1704070800000000, 253402225200000000, 1735599600000000, None, 9089380393200000000]
@@ -75,3 +80,35 @@ def test_public_files_load_with_their_values(lake, source):
         assert found.column_names == expected.column_names
         for ours, theirs in zip(found.columns, expected.columns, strict=True):
             assert comparable(ours.to_pylist()) == comparable(theirs.to_pylist())
+
+
+def test_a_dataset_with_folders_and_changing_types_is_one_table(lake, tmp_path):
+    first = pa.table({"n": pa.array([1], pa.int32()), "x": [None], "city": ["a/b"], "year": [2023]})
+    second = pa.table({"n": [2**40, 3], "x": [1.5, None], "new": ["y", "z"], "city": [None, "007"], "year": [2024] * 2})
+    for table in first, second:
+        pq.write_to_dataset(table, tmp_path / "set", partition_cols=["year", "city"])
+    expected = [
+        {"n": 1, "x": None, "new": None, "year": 2023, "city": "a/b"},
+        {"n": 3, "x": None, "new": "z", "year": 2024, "city": "007"},
+        {"n": 2**40, "x": 1.5, "new": "y", "year": 2024, "city": None},
+    ]
+    assert lake.rows(f"SELECT * FROM read_parquet('{tmp_path}/set') ORDER BY n") == expected
+    lake.rows(
+        f"CREATE TABLE t (n BIGINT, x DOUBLE, new STRING, year INT, city STRING); COPY INTO t FROM '{tmp_path}/set'"
+    )
+    assert lake.rows("SELECT * FROM t ORDER BY n") == expected
+
+
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_duckdb_and_we_read_each_others_text(lake, tmp_path, kind):
+    flat = [
+        name for name in every_type(1).column_names if name.split("_")[0] not in ["binary", "array", "map", "struct"]
+    ]
+    source, theirs, ours = tmp_path / "source.parquet", tmp_path / f"theirs.{kind}", tmp_path / f"ours.{kind}"
+    pq.write_table(every_type(4000).select(flat), source)
+    duck = duckdb.connect()
+    duck.execute(f"CREATE TABLE t AS FROM '{source}'; CREATE TABLE u AS FROM t LIMIT 0; COPY t TO '{theirs}'")
+    lake.rows(f"""CREATE TABLE t AS SELECT * FROM read_parquet('{source}'); CREATE TABLE u LIKE t;
+        COPY INTO u FROM '{theirs}'; COPY INTO '{ours}' FROM TABLE t""")
+    assert lake.rows("SELECT * FROM u ORDER BY id") == lake.rows("SELECT * FROM t ORDER BY id")
+    assert duck.execute(f"COPY u FROM '{ours}'; SELECT count(*) FROM (FROM t EXCEPT ALL FROM u)").fetchone() == (0,)

@@ -6,6 +6,7 @@ mod conflicts;
 mod derived;
 mod differential;
 mod faults;
+mod files;
 mod fixture;
 mod history;
 mod iceberg;

@@ -1,4 +1,5 @@
-//! Runs the SQL scripts in `tests/sql`, each on a new lake. `$FOLDER` stands for `tests/sql/files`.
+//! Runs the SQL scripts in `tests/sql`, each on a new lake. `$FOLDER` stands for `tests/sql/files`, and
+//! `$SCRATCH` for an empty folder.
 
 use lakebed_sql::Output;
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
@@ -7,12 +8,17 @@ use crate::fixture::{Fixture, cells};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sql");
 
-impl DB for Fixture {
+struct Script(Fixture, tempfile::TempDir);
+
+impl DB for Script {
     type Error = lakebed_table::Error;
     type ColumnType = DefaultColumnType;
 
     fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Self::Error> {
-        Ok(match self.session.execute(&sql.replace("$FOLDER", &format!("{SCRIPTS}/files")))? {
+        let sql = sql
+            .replace("$FOLDER", &format!("{SCRIPTS}/files"))
+            .replace("$SCRATCH", self.1.path().to_str().unwrap());
+        Ok(match self.0.session.execute(&sql)? {
             Output::Rows(batches) => DBOutput::Rows {
                 types: vec![DefaultColumnType::Any; batches.schema().fields().len()],
                 rows: batches.map(|batch| cells(&batch?)).collect::<Result<Vec<_>, _>>()?.concat(),
@@ -31,7 +37,7 @@ fn sql_scripts_give_their_results() {
     assert!(!scripts.is_empty());
     let mut failures = Vec::new();
     for script in scripts {
-        let mut runner = Runner::new(|| async { Ok(Fixture::new()) });
+        let mut runner = Runner::new(|| async { Ok(Script(Fixture::new(), tempfile::tempdir().unwrap())) });
         for record in sqllogictest::parse_file(script).unwrap() {
             failures.extend(runner.run(record).err().map(|error| error.display(false).to_string()));
         }

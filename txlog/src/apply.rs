@@ -151,13 +151,12 @@ impl Snapshot {
                 self.object(id).ok_or_else(|| conflict(format!("what holds {} was dropped", object.name)))
             })
             .transpose()?;
-        let is_in_place = matches!(
-            (&object.kind, parent.map(|parent| &parent.kind)),
-            (Kind::Catalog | Kind::ExternalCatalog, None)
-                | (Kind::Schema, Some(Kind::Catalog))
-                | (Kind::Table(_) | Kind::View(_) | Kind::Stream(_), Some(Kind::Schema))
-        ) || (object.as_table().is_some()
-            && parent.is_some_and(|parent| parent.derivation().is_some()));
+        let is_in_place = match (&object.kind, parent.map(|parent| &parent.kind)) {
+            (Kind::Catalog | Kind::ExternalCatalog, parent) => parent.is_none(),
+            (Kind::Schema, parent) => parent == Some(&Kind::Catalog),
+            (Kind::Table(_), Some(parent)) if parent.holds_state() => true,
+            (_, parent) => parent == Some(&Kind::Schema),
+        };
         if !is_in_place {
             return Err(Error::invalid(format!(
                 "the {} {} cannot be put there",

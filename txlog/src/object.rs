@@ -42,7 +42,7 @@ pub enum Kind {
     Catalog,
     /// A catalog whose schemas are elsewhere. Its properties say where.
     ExternalCatalog,
-    /// It holds tables, views and streams.
+    /// It holds all that follows.
     Schema,
     /// It holds rows. A derived one also holds the tables in which its refreshes keep their state.
     Table(TableDefinition),
@@ -50,6 +50,15 @@ pub enum Kind {
     View(ViewDefinition),
     /// An offset in the changes of a table.
     Stream(crate::StreamDefinition),
+    /// Files elsewhere.
+    ExternalTable(crate::ExternalTable),
+    /// A folder of files. One of a lake holds the tables that have the files of all those without a location.
+    Volume {
+        /// An absolute path or a URL.
+        location: Option<String>,
+    },
+    /// It loads a table, and holds the tables in which it keeps its state.
+    Pipe(Box<crate::PipeDefinition>),
 }
 
 /// The shape of a table.
@@ -150,7 +159,26 @@ impl Kind {
             },
             Self::Stream(_) => "stream",
             Self::View(_) => "view",
+            Self::ExternalTable(_) => "external table",
+            Self::Volume { .. } => "volume",
+            Self::Pipe(_) => "pipe",
         }
+    }
+
+    /// The word with its article.
+    pub fn described(&self) -> String {
+        format!("{} {}", if matches!(self, Self::ExternalTable(_)) { "an" } else { "a" }, self.noun())
+    }
+
+    /// Whether lists of tables have it.
+    pub fn is_table_or_view(&self) -> bool {
+        matches!(self, Self::Table(_) | Self::View(_) | Self::ExternalTable(_))
+    }
+
+    /// Whether it may hold hidden tables, which go with it.
+    pub fn holds_state(&self) -> bool {
+        matches!(self, Self::Volume { .. } | Self::Pipe(_))
+            || matches!(self, Self::Table(table) if table.derivation.is_some())
     }
 }
 

@@ -47,7 +47,7 @@ class Engine:
         raise NotImplementedError
 
     def load(self, source: Path, folder: Path) -> None:
-        """Makes a new table in `folder` of the Parquet file `source`."""
+        """Makes a new table in `folder` of the Parquet or CSV file `source`."""
         raise NotImplementedError
 
     def timed_load(self, source: Path, folder: Path) -> float:

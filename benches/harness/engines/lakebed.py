@@ -87,7 +87,7 @@ class Adapter(Engine):
     def timed_load(self, source: Path, folder: Path) -> float:
         self.shell.close()
         self.shell = self._open(folder)
-        return self.shell.run(f"CREATE TABLE t AS SELECT * FROM read_parquet('{source}')")[0]
+        return self.shell.run(f"CREATE TABLE t AS SELECT * FROM read_{source.suffix[1:]}('{source}')")[0]
 
     def load_keyed(self, source: Path) -> None:
         self.shell.run(f"CREATE TABLE t PRIMARY KEY (o_orderkey) AS SELECT * FROM read_parquet('{source}')")

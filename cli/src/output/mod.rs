@@ -1,14 +1,12 @@
 //! Writes result rows, as they come.
 
-mod json;
 mod table;
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
-use arrow::datatypes::{DataType, Schema};
-use lakebed_format::convert::convert;
+use arrow::array::{RecordBatch, StringViewArray};
+use arrow::datatypes::Schema;
+use lakebed_sql::Render;
 use lakebed_table::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -21,26 +19,6 @@ pub enum Format {
     Json,
     /// One object on each line
     Jsonl,
-}
-
-/// The text of each value. An instant is shown on the clock of its zone, and bytes in hexadecimal.
-fn texts(column: &ArrayRef) -> Result<StringViewArray> {
-    let column = match column.data_type() {
-        DataType::Timestamp(unit, Some(_)) => convert(column, &DataType::Timestamp(*unit, None))?,
-        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
-            let hexadecimal =
-                |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-            Arc::new(
-                convert(column, &DataType::BinaryView)?
-                    .as_binary_view()
-                    .iter()
-                    .map(|bytes| bytes.map(hexadecimal))
-                    .collect::<StringViewArray>(),
-            )
-        }
-        _ => column.clone(),
-    };
-    Ok(convert(&column, &DataType::Utf8View)?.as_string_view().clone())
 }
 
 fn emit(out: &mut impl Write, text: &str) -> Result<()> {
@@ -67,7 +45,7 @@ pub fn write(
     match format {
         Format::Table => table::write(schema, batches, out),
         Format::Csv => write_csv(schema, batches, out),
-        Format::Json | Format::Jsonl => json::write(format == Format::Jsonl, batches, out),
+        Format::Json | Format::Jsonl => write_json(format == Format::Jsonl, batches, out),
     }?;
     out.flush().map_err(|cause| failed(&cause))
 }
@@ -77,29 +55,27 @@ fn write_csv(
     batches: impl Iterator<Item = Result<RecordBatch>>,
     out: &mut impl Write,
 ) -> Result<()> {
-    fn push_line<'a>(values: impl Iterator<Item = Option<&'a str>>, text: &mut String) {
-        for (position, value) in values.enumerate() {
-            text.push_str(if position > 0 { "," } else { "" });
-            match value {
-                Some(value) if value.is_empty() || value.contains([',', '"', '\n', '\r']) => {
-                    text.extend(["\"", &value.replace('"', "\"\""), "\""])
-                }
-                value => text.push_str(value.unwrap_or_default()),
-            }
-        }
-        text.push('\n');
-    }
-    let mut text = String::new();
-    push_line(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut text);
+    let render = Render::default();
+    emit(out, &render.csv_header(schema))?;
+    { batches }.try_for_each(|batch| emit(out, &render.csv(&batch?)?))
+}
+
+fn write_json(
+    as_lines: bool,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: &mut impl Write,
+) -> Result<()> {
+    let [open, between, after] = if as_lines { ["", "", "\n"] } else { ["[", ",\n", ""] };
+    let mut is_first = true;
     for batch in batches {
-        let batch = batch?;
-        let columns = batch.columns().iter().map(texts).collect::<Result<Vec<_>>>()?;
-        (0..batch.num_rows())
-            .for_each(|row| push_line(columns.iter().map(|column| cell(column, row)), &mut text));
-        emit(out, &text)?;
-        text.clear();
+        for object in Render::default().objects(batch?)? {
+            emit(
+                out,
+                &format!("{}{object}{after}", if std::mem::take(&mut is_first) { open } else { between }),
+            )?;
+        }
     }
-    emit(out, &text)
+    if as_lines { Ok(()) } else { emit(out, if is_first { "[]\n" } else { "]\n" }) }
 }
 
 fn cell(column: &StringViewArray, row: usize) -> Option<&str> {

@@ -4,10 +4,11 @@ use std::io::Write;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use lakebed_sql::Render;
 use lakebed_table::Result;
 use unicode_width::UnicodeWidthStr;
 
-use super::{cell, emit, texts};
+use super::{cell, emit};
 
 const MEASURED_ROWS: usize = 10_000;
 
@@ -25,7 +26,8 @@ fn printable(text: &str) -> String {
 }
 
 fn rows_of(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
-    let columns = batch.columns().iter().map(texts).collect::<Result<Vec<_>>>()?;
+    let columns =
+        batch.columns().iter().map(|column| Render::default().texts(column)).collect::<Result<Vec<_>>>()?;
     Ok((0..batch.num_rows())
         .map(|row| columns.iter().map(|column| printable(cell(column, row).unwrap_or("NULL"))).collect())
         .collect())

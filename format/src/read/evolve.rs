@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
-use arrow::datatypes::{DataType, Field as ArrowField, FieldRef};
+use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Int64Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::ParquetFile;
 use crate::convert::{check_no_time_lost, convert};
-use crate::{Datum, Field, Result, Type};
+use crate::{Datum, Error, Field, Result, Type};
 
 impl ParquetFile {
     /// What [`arrow_reader`](Self::arrow_reader) gave for `field`, as `to`. In a table's file, the
@@ -22,8 +22,23 @@ impl ParquetFile {
             convert(&in_utc.unwrap_or_else(|| reshape(self, stored, &field.data_type))?, to)
         } else {
             convert(stored, to)
+                .and_then(|converted| check_no_digit_lost(stored, &converted).map(|()| converted))
         }
     }
+}
+
+/// Where one file has a column as BIGINT and another as DOUBLE, long numbers must not round.
+fn check_no_digit_lost(stored: &ArrayRef, converted: &ArrayRef) -> Result<()> {
+    let (Some(numbers), true) = (stored.as_primitive_opt::<Int64Type>(), converted.data_type().is_floating())
+    else {
+        return Ok(());
+    };
+    let is_rounded = |number: &i64| *number as f64 as i128 != i128::from(*number);
+    numbers
+        .iter()
+        .flatten()
+        .find(is_rounded)
+        .map_or(Ok(()), |number| Err(Error::invalid(format!("a DOUBLE would lose digits of {number}"))))
 }
 
 fn holding(field: &FieldRef, values: &dyn Array) -> FieldRef {

@@ -8,7 +8,6 @@ mod evolve;
 mod prune;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, TimeUnit};
@@ -25,7 +24,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 pub use cache::{FileCache, OpenFiles};
 
-use crate::store::{Source, Store, open_outside_file};
+use crate::store::{Source, Store};
 use crate::{
     BATCH_ROWS, DataFile, Datum, Error, ErrorKind, Field, FieldId, Result, Type, contain_panic, same_name,
 };
@@ -69,11 +68,6 @@ impl ParquetFile {
         Self::new(file.location.to_string(), Arc::new(source), true)
     }
 
-    /// Opens a file that someone else wrote.
-    pub fn open_outside(path: &Path) -> Result<Self> {
-        Self::new(path.display().to_string(), open_outside_file(path)?, false)
-    }
-
     /// Opens any bytes as a file whose columns are matched by name.
     pub fn from_source(name: &str, source: Arc<dyn Source>) -> Result<Self> {
         Self::new(name.to_owned(), source, false)
@@ -89,6 +83,17 @@ impl ParquetFile {
             )));
         }
         Ok(file)
+    }
+
+    /// Gives columns that it lacks a value.
+    pub fn with_constants(mut self, constants: BTreeMap<FieldId, Option<Datum>>) -> Self {
+        self.fallbacks.constants = constants;
+        self
+    }
+
+    /// Whether the column at `position` has no type, as one of nothing but NULL may.
+    pub fn is_untyped(&self, position: usize) -> bool {
+        self.metadata.schema().fields().get(position).is_some_and(|field| field.data_type().is_null())
     }
 
     /// Whether what is stored with this id and name is `field`.

@@ -75,7 +75,7 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Treats "no such file" as an answer.
-fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

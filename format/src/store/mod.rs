@@ -3,6 +3,7 @@
 mod local;
 mod memory;
 mod outside;
+mod paths;
 #[cfg(feature = "remote")]
 mod remote;
 
@@ -13,7 +14,8 @@ use bytes::Bytes;
 
 pub use local::{LocalStore, open_outside_file};
 pub use memory::{Fault, MemoryStore, Operation};
-pub use outside::{Outside, StorageOptions, open, path_within};
+pub use outside::{Outside, StorageOptions, local_path, open, path_within};
+pub use paths::{absolute, real_path};
 
 use crate::{Environment, Error, Result};
 
@@ -25,6 +27,17 @@ pub enum Put {
     Created,
     /// The path was taken.
     Exists,
+}
+
+/// A file as a listing has it.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// Its path or its URL.
+    pub path: String,
+    /// Its length.
+    pub size_bytes: u64,
+    /// When it was last written, in microseconds since 1970.
+    pub modified_micros: i64,
 }
 
 /// Immutable files, with one atomic operation. What is written is visible at once to all readers.
@@ -87,6 +100,19 @@ pub trait Store: Send + Sync {
     /// The names of the files and folders right under `folder` (`""` for the top), in no order.
     fn list(&self, folder: &str) -> Result<Vec<String>>;
 
+    /// All files beneath `folder`, in no order. Only other programs' files need this.
+    fn walk(&self, _folder: &str) -> Result<Vec<Listed>> {
+        Err(Error::unsupported(format!("listing {}", self.location())))
+    }
+
+    /// The file at `path` as [`walk`](Self::walk) has it, if there is one.
+    fn describe(&self, path: &str) -> Result<Option<Listed>> {
+        Ok(self
+            .walk(path.rsplit_once('/').map_or("", |(folder, _)| folder))?
+            .into_iter()
+            .find(|file| file.path == path))
+    }
+
     /// Removes a file, if it exists.
     fn delete(&self, path: &str) -> Result<()>;
 
@@ -138,7 +164,8 @@ impl Source for Bytes {
     }
 }
 
-fn check_range(range: &Range<u64>, size_bytes: u64) -> Result<()> {
+/// Refuses a range that is not within a file.
+pub fn check_range(range: &Range<u64>, size_bytes: u64) -> Result<()> {
     if range.start > range.end || range.end > size_bytes {
         return Err(Error::corrupt(format!(
             "it is truncated: bytes {range:?} are wanted, and it has {size_bytes}"

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
-use super::{LocalStore, Source, Store, open_outside_file};
+use super::{Listed, LocalStore, Source, Store, Upload, open_outside_file, paths, real_path};
 use crate::{Error, Result, lock};
 
 /// Settings of remote stores, which go before those of the environment.
@@ -21,7 +21,7 @@ impl std::fmt::Debug for StorageOptions {
 }
 
 /// The path of a local file, in any of its spellings.
-fn local_path(url: &str) -> Option<&str> {
+pub fn local_path(url: &str) -> Option<&str> {
     url.strip_prefix("file://")
         .or_else(|| url.strip_prefix("file:"))
         .or((!url.contains("://")).then_some(url))
@@ -66,7 +66,7 @@ pub(super) fn unknown_scheme(url: &str) -> Error {
     ))
 }
 
-/// Reads files by their paths or URLs, wherever they are.
+/// Reads and writes files by their paths or URLs, wherever they are.
 pub struct Outside {
     home: (String, Arc<dyn Store>),
     options: StorageOptions,
@@ -82,6 +82,13 @@ impl Outside {
     /// What is within `home` is read through that.
     pub fn new(home: Arc<dyn Store>, options: StorageOptions) -> Self {
         Self { home: (home.url(), home), options, buckets: Mutex::default() }
+    }
+
+    /// The same, with more settings for remote stores.
+    pub fn with_options(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut options = self.options.clone();
+        options.0.extend(more);
+        Self::new(self.home.1.clone(), options)
     }
 
     /// The lake's own store.
@@ -124,6 +131,60 @@ impl Outside {
         match self.place(url)? {
             Place::In(store, path) => store.open(path),
             Place::Local(path) => open_outside_file(path),
+        }
+    }
+
+    /// The file at `url`, if there is one.
+    pub fn describe(&self, url: &str) -> Result<Option<Listed>> {
+        let found = match self.place(url)? {
+            Place::In(_, path) if path.is_empty() || url.ends_with('/') => None,
+            Place::In(store, path) => store.describe(path)?,
+            Place::Local(path) => paths::describe(path)?,
+        };
+        Ok(found.map(|file| Listed { path: url.to_owned(), ..file }))
+    }
+
+    /// All files beneath a folder, in no order. Their paths start as `url` does.
+    pub fn walk(&self, url: &str) -> Result<Vec<Listed>> {
+        let folder = url.trim_end_matches('/');
+        let below = |file: Listed, root: &str| {
+            let rest = file.path.strip_prefix(root)?.trim_start_matches('/');
+            (!rest.is_empty()).then(|| Listed { path: format!("{folder}/{rest}"), ..file.clone() })
+        };
+        Ok(match self.place(url)? {
+            Place::In(store, path) => {
+                store.walk(path)?.into_iter().filter_map(|file| below(file, path)).collect()
+            }
+            Place::Local(path) => paths::walk(path)?.into_iter().filter_map(|file| below(file, "")).collect(),
+        })
+    }
+
+    /// The place of a file that may be changed: any but the lake's own.
+    fn changeable<'a>(&self, url: &'a str) -> Result<Place<'a>> {
+        let is_own = match (real_path(url), real_path(&self.home.0)) {
+            (Some(path), Some(lake)) => path.starts_with(lake),
+            _ => path_within(&self.home.0, url).is_some(),
+        };
+        if is_own {
+            Err(Error::invalid(format!("{url} is within the lake, whose files only Lakebed changes")))
+        } else {
+            self.place(url)
+        }
+    }
+
+    /// Starts a file that replaces any at `url` once it is finished.
+    pub fn create(&self, url: &str) -> Result<Box<dyn Upload>> {
+        match self.changeable(url)? {
+            Place::In(store, path) => store.create(path),
+            Place::Local(path) => paths::create(path),
+        }
+    }
+
+    /// Removes a file, if it exists.
+    pub fn delete(&self, url: &str) -> Result<()> {
+        match self.changeable(url)? {
+            Place::In(store, path) => store.delete(path),
+            Place::Local(path) => paths::delete(path),
         }
     }
 

@@ -31,6 +31,7 @@ use datafusion_optimizer::{Analyzer, Optimizer, OptimizerConfig};
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast;
 use lakebed_format::convert::convert;
+use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result, Type, lock};
 use lakebed_query::{Context, Plan};
 use lakebed_table::{Batches, Name, Snapshot, Table};
@@ -41,8 +42,10 @@ pub(crate) use reads::Reads;
 
 use crate::error::{IntoOurs, external};
 use crate::external::Connections;
+use crate::files::File;
 use crate::functions::{FUNCTIONS, apply};
 use crate::lower::Lowering;
+use crate::pipes::kafka::Message;
 use crate::session::Session;
 use crate::sources::Candidates;
 
@@ -69,6 +72,13 @@ pub(crate) struct Scope {
     /// What the hints in the query of an UPDATE, DELETE or MERGE stand for.
     pub candidates: Candidates,
     pub merge_source: Option<RecordBatch>,
+    /// The batch of a pipe, which `read_kafka` then gives.
+    pub messages: Option<Arc<[Message]>>,
+    /// The files that a COPY has loaded, and that are to go once it is committed.
+    pub purges: Arc<Mutex<Vec<File>>>,
+    /// Whether the query's text is in the log, or is about to be.
+    pub is_stored: bool,
+    outside: Option<Arc<Outside>>,
     pub connections: Connections,
     /// The views that are being expanded.
     view_depth: usize,
@@ -107,6 +117,10 @@ impl Scope {
             parameters: session.parameters.clone(),
             candidates: Candidates::All,
             merge_source: None,
+            messages: None,
+            purges: Arc::default(),
+            is_stored: false,
+            outside: session.settings.outside.clone(),
             connections: session.connections.clone(),
             view_depth: 0,
             aliases: Arc::default(),
@@ -119,10 +133,11 @@ impl Scope {
     }
 
     /// A scope for a stored query, which notes its reads apart from the statement's.
-    pub fn for_stored(&self, query: &ViewDefinition, time_zone: &str) -> Result<Self> {
+    pub fn for_stored(&self, place: &[String; 2], time_zone: &str) -> Result<Self> {
         Ok(Self {
             parameters: Arc::default(),
-            place: query.context.clone(),
+            place: place.clone(),
+            is_stored: true,
             time_zone: time_zone.into(),
             config: config_in(time_zone)?,
             visible_columns: Arc::default(),
@@ -130,6 +145,13 @@ impl Scope {
             aliases: Arc::default(),
             ..self.clone()
         })
+    }
+
+    /// The way to all that is not in the lake.
+    pub fn outside(&self) -> Result<Arc<Outside>> {
+        self.outside
+            .clone()
+            .ok_or_else(|| Error::invalid("external_access is off, so SQL cannot reach beyond the lake"))
     }
 
     /// What has been read so far.
@@ -190,6 +212,10 @@ impl Scope {
             Kind::Stream(stream) => {
                 let table = crate::sources::stream_table(self, &object.name, stream)?;
                 Ok([table.schema().fields(), &lakebed_table::internal::Feed::change_fields()].concat())
+            }
+            Kind::ExternalTable(table) => {
+                let columns = crate::sources::external_table(self, table)?.columns(self);
+                columns.iter().map(|column| stored_column(column.name(), column.data_type())).collect()
             }
             _ => Ok(object.as_table().map(|table| table.schema.fields().to_vec()).unwrap_or_default()),
         }

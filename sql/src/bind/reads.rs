@@ -15,6 +15,7 @@ pub(crate) struct Reads {
     pub names: BTreeSet<(String, ObjectId)>,
     /// The columns of the tables and views that the statement itself names.
     pub columns: BTreeMap<String, Vec<String>>,
+    pub topics: Vec<crate::pipes::kafka::Topic>,
     pub streams: BTreeSet<ObjectId>,
     /// Why its rows may differ while `tables` stay the same.
     pub unsteady: Option<String>,

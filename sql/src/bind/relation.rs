@@ -16,7 +16,7 @@ use crate::error::{IntoOurs, external, too_deep};
 use crate::external::Foreign;
 use crate::sources::{self, Arguments, Relation, Source};
 use crate::syntax::compose::{SOURCE_HINT, TARGET_HINT};
-use crate::syntax::{BUCKET_HINT, parse_query};
+use crate::syntax::{BUCKET_HINT, FileClause, FilePlace, VolumeName, parse_query, volume_clause};
 
 /// Views and CTEs that each use the one before twice double the plan at every step.
 const MAX_PLAN_NODES: usize = 20_000;
@@ -46,6 +46,9 @@ impl RelationPlanner for Shared {
             .iter()
             .map(|part| part.as_ident().map_or_else(|| part.to_string(), |part| part.value.clone()))
             .collect();
+        let volume = args.as_ref().and_then(|arguments| volume_clause(&path, &arguments.args));
+        let is_table = volume.as_ref().is_some_and(|clause| self.is_table_called_volume(clause, context));
+        let (path, args) = if is_table { (vec!["volume".to_owned()], &None) } else { (path, args) };
         let is_plain = version.is_none() && with_hints.is_empty();
         let only_tables = || Error::invalid(format!("{name} is no table, so it has no AS OF and no BUCKET"));
         let cte = if let ([name], None) = (&path[..], args) {
@@ -56,6 +59,8 @@ impl RelationPlanner for Shared {
         let plan = match (cte, args) {
             (Some(_), _) | (_, Some(_)) if !is_plain => Err(only_tables()),
             (Some(cte), _) => Ok(cte.clone()),
+            (_, Some(_)) if let Some(clause) = &volume => sources::volume(&self.scope, clause)
+                .and_then(|rows| self.scan(TableReference::bare("volume"), rows)),
             (_, Some(arguments)) => self.table_function(&path.join("."), &arguments.args),
             _ => self.named(&path, version.as_ref(), with_hints).and_then(|plan| self.visible(&path, plan)),
         };
@@ -85,10 +90,7 @@ impl Shared {
         match &relation {
             Relation::Range { .. } => {}
             Relation::Table { table, .. } if is_own(table) => {}
-            _ => self
-                .scope
-                .reads()
-                .note_unsteady(format!("{} is none of this lake's tables", name.table())),
+            _ => self.scope.reads().note_unsteady(format!("{} is none of this lake's tables", name.table())),
         }
         let columns = relation.columns(&self.scope);
         let keys = lock(&self.names).note_columns(columns.iter().map(|column| column.name().as_str()));
@@ -101,6 +103,16 @@ impl Shared {
         LogicalPlanBuilder::scan(identity, Arc::new(source), None)
             .and_then(|scan| scan.alias(name)?.build())
             .ours()
+    }
+
+    /// `FROM volume v` may also be a table with an alias.
+    fn is_table_called_volume(&self, clause: &FileClause, context: &dyn RelationPlannerContext) -> bool {
+        let find = |path: &[String]| self.scope.snapshot.object(&self.scope.name(path, 3), 3).ok();
+        let FilePlace::Volume(VolumeName::Named(name)) = &clause.place else { return false };
+        clause.format.is_none()
+            && !find(name).is_some_and(|object| matches!(object.kind, Kind::Volume { .. }))
+            && (context.get_cte(&TableReference::bare("volume")).is_some()
+                || find(&["volume".to_owned()]).is_some())
     }
 
     fn table_function(&self, name: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
@@ -179,6 +191,20 @@ impl Shared {
             check_plain()?;
             self.scope.reads().streams.insert(stream.id);
             return self.scan(reference, sources::stream_changes(&self.scope, stream)?);
+        }
+        if let Some(Kind::ExternalTable(table)) = object.map(|object| &object.kind) {
+            let rows = sources::external_table(&self.scope, table)
+                .map_err(|error| error.within(format!("external table {last}")))?;
+            let rows = match rows {
+                Relation::Iceberg(table) if hints.is_empty() => {
+                    match self.scope.foreign_as_of(Foreign::Iceberg(table), version)? {
+                        Foreign::Iceberg(table) => Relation::Iceberg(table),
+                        Foreign::Lake(table) => Relation::Table { table, buckets: None, target: None },
+                    }
+                }
+                rows => check_plain().map(|()| rows)?,
+            };
+            return self.scan(reference, rows);
         }
         if let Some(Kind::View(view)) = object.map(|object| &object.kind) {
             check_plain()?;

@@ -135,7 +135,10 @@ impl Estimate {
             Some(Relation::Iceberg(table)) => table.estimated_rows().map_or(UNKNOWN_ROWS, |rows| rows as f64),
             Some(Relation::Parquet(files)) => files.splits().iter().map(|split| split.rows() as f64).sum(),
             Some(Relation::Changes(feed)) => feed.count() as f64,
-            Some(Relation::Csv(files)) => files.estimated_rows() as f64,
+            Some(Relation::Text(files)) => files.estimated_rows() as f64,
+            Some(Relation::Kafka(_, messages)) => {
+                messages.as_ref().map_or(UNKNOWN_ROWS, |messages| messages.len() as f64)
+            }
             Some(Relation::Range { count, .. }) => *count as f64,
             Some(Relation::Rows(batch)) => batch.num_rows() as f64,
             None => UNKNOWN_ROWS,

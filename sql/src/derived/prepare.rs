@@ -43,7 +43,7 @@ pub(super) fn broken(object: &Object, error: &Error) -> Error {
 /// The query as written, with its types settled and the columns of the table, and the scope that it is bound in.
 pub(crate) fn bind(scope: &Scope, object: &Object) -> Result<(Scope, LogicalPlan)> {
     let Derivation { query, time_zone, source_columns, .. } = derivation(object)?;
-    let mut scope = scope.for_stored(query, time_zone)?;
+    let mut scope = scope.for_stored(&query.context, time_zone)?;
     scope.visible_columns = Arc::new(source_columns.clone());
     let bind = || {
         let (plan, names) = scope.bind(&*parse_query(&query.sql)?)?;

@@ -20,11 +20,6 @@ fn newest(transaction: &Transaction, id: ObjectId) -> Result<Table> {
     transaction.snapshot().table_with_id(id)?.ok_or_else(|| Error::not_found("it was dropped"))
 }
 
-/// A time that is after every commit which `transaction` sees.
-pub(super) fn now_micros(transaction: &Transaction) -> i64 {
-    transaction.base().lake().now_micros().max(transaction.base().time_micros() + 1)
-}
-
 /// Notes `refresh` in the table's entry.
 pub(super) fn record(
     transaction: &mut Transaction,
@@ -43,14 +38,14 @@ pub(crate) fn refresh(
     id: ObjectId,
     trigger: Trigger,
 ) -> Result<Refresh> {
-    let (start_micros, table) = (now_micros(transaction), newest(transaction, id)?);
+    let (start_micros, table) = (transaction.time_micros(), newest(transaction, id)?);
     let prepared = Prepared::new(scope, table.object())?;
     transaction.refreshing(|transaction| {
         let table = follow_types(transaction, table, &prepared)?;
         let (outcome, [rows_deleted, rows_inserted]) = update(transaction, &table, &prepared, trigger)?;
         let refresh = Refresh {
             start_micros,
-            end_micros: now_micros(transaction).max(start_micros),
+            end_micros: transaction.time_micros().max(start_micros),
             trigger,
             outcome,
             rows_inserted,

@@ -9,7 +9,7 @@ use lakebed_table::Table;
 use lakebed_txlog::{Derivation, Object, ObjectId, Outcome, Refresh, Trigger};
 
 use super::prepare::bind;
-use super::refresh::{now_micros, record, refresh};
+use super::refresh::{record, refresh};
 use crate::bind::Scope;
 use crate::session::Session;
 
@@ -195,7 +195,7 @@ impl<'a> Refresher<'a> {
 
     fn record_failure(&self, id: ObjectId, start_micros: i64, error: &Error) -> Result<()> {
         let note = |transaction: &mut lakebed_table::Transaction| {
-            let end_micros = now_micros(transaction).max(start_micros);
+            let end_micros = transaction.time_micros().max(start_micros);
             record(transaction, id, |derivation| {
                 let attempts = if let Outcome::Failed { attempts, .. } = derivation.refresh.outcome {
                     attempts.saturating_add(1)

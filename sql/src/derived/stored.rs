@@ -30,13 +30,13 @@ pub(super) fn new_state(
         .map(|(position, data_type)| stored_column(&format!("c{position}"), data_type));
     let inherited =
         owner.properties().iter().filter(|(key, _)| key.starts_with("vacuum.") || *key == "auto_compaction");
-    let options = TableOptions::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)?)
-        .property("data_retention_days", "0");
-    let table = transaction.new_table(
-        &owner.name(),
+    let options = TableOptions::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)?);
+    crate::hidden::new(
+        transaction,
+        owner.object().id,
+        name,
         inherited.fold(options, |options, (key, value)| options.property(key, value)),
-    )?;
-    Ok(Object { parent: Some(owner.object().id), name: name.to_owned(), ..table })
+    )
 }
 
 /// The rows of `table` in `types`, each with its address.

@@ -126,6 +126,7 @@ impl Scope {
         else {
             return Ok(None);
         };
+        self.outside()?;
         let known = lock(&self.connections.0)
             .get(&object.id)
             .filter(|connection| connection.object == *object)
@@ -192,7 +193,7 @@ impl External<'_> {
                 let children =
                     snapshot.log().children(Some(snapshot.object(&path.clone().into(), path.len())?.id));
                 Ok(children
-                    .filter(|object| !matches!(object.kind, Kind::View(_) | Kind::Stream(_)))
+                    .filter(|object| matches!(object.kind, Kind::Schema | Kind::Table(_)))
                     .map(|object| object.name.clone())
                     .collect())
             }

@@ -29,7 +29,7 @@ const FIELDS: [(&str, &str); 22] = [
 ];
 
 /// A pattern with a `%` is `strftime`'s already, or MySQL's if it has that one's `%i` for minutes.
-pub(super) fn to_strftime(pattern: &str) -> Result<String> {
+pub(crate) fn to_strftime(pattern: &str) -> Result<String> {
     if pattern.contains('%') {
         return Ok(if pattern.contains("%i") {
             pattern.replace("%M", "%B").replace("%i", "%M").replace("%s", "%S")

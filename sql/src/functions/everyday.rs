@@ -13,6 +13,7 @@ use lakebed_format::{Error, Type};
 use lakebed_query::Arithmetic;
 
 use super::date_pattern::to_strftime;
+use super::json::Reading;
 use super::{FUNCTIONS, arithmetic, json};
 use crate::bind::Scope;
 use crate::error::external;
@@ -24,10 +25,16 @@ pub(crate) const PARAMETER: &str = "$";
 pub(crate) const WIDEST: &str = "$widest";
 
 /// Each name, and how it is called.
-const USAGES: [(&str, &str); 31] = [
+const USAGES: [(&str, &str); 37] = [
     (WIDEST, "value"),
     ("get_json_object", "text, path"),
     ("from_json", "text, 'type'"),
+    ("json_extract_string", "text, path"),
+    ("json_extract", "text, path"),
+    ("json_array_length", "text [, path]"),
+    ("json_object_keys", "text [, path]"),
+    ("json_valid", "text"),
+    ("to_json", "value"),
     (PARAMETER, "number"),
     ("sign", "number"),
     ("unix_timestamp", "[timestamp]"),
@@ -121,6 +128,9 @@ pub(crate) fn expand(
     let is = |value: &Expr, test: fn(&DataType) -> bool| {
         value.get_type(schema).is_ok_and(|data_type| test(&data_type))
     };
+    let read = |text: &Expr, path: Option<&Expr>, reading| {
+        json::call(text.clone(), path.cloned().unwrap_or(lit("$")), reading, scope.messages.is_some())
+    };
     let moment = |value: &Expr| {
         if is(value, |t| t.is_string() || t.is_null()) {
             cast(value.clone(), DataType::Timestamp(TimeUnit::Microsecond, None))
@@ -183,12 +193,21 @@ pub(crate) fn expand(
                 0,
             )?)
         }
-        ("get_json_object", [text, path]) => json::call(text.clone(), path.clone(), DataType::Utf8View),
-        ("from_json", [text, Expr::Literal(ScalarValue::Utf8(Some(written)), _)]) => json::call(
-            text.clone(),
-            lit("$"),
-            scope.arrow_type(&crate::syntax::parse_type(written).map_err(external)?),
+        ("get_json_object" | "json_extract_string", [text, path]) => {
+            read(text, Some(path), Reading::As(DataType::Utf8View))
+        }
+        ("json_extract", [text, path]) => read(text, Some(path), Reading::Json),
+        ("json_array_length", [text, path @ ..]) if path.len() < 2 => {
+            read(text, path.first(), Reading::Length)
+        }
+        ("json_object_keys", [text, path @ ..]) if path.len() < 2 => read(text, path.first(), Reading::Keys),
+        ("json_valid", [text]) => read(text, None, Reading::IsValid),
+        ("from_json", [text, Expr::Literal(ScalarValue::Utf8(Some(written)), _)]) => read(
+            text,
+            None,
+            Reading::As(scope.arrow_type(&crate::syntax::parse_type(written).map_err(external)?)),
         ),
+        ("to_json", [value]) => json::to_json(value.clone()),
         (WIDEST, [value]) => match value.get_type(schema)? {
             DataType::Decimal128(_, scale) => cast(value.clone(), DataType::Decimal128(38, scale)),
             other if other.is_integer() => cast(value.clone(), DataType::Int64),

@@ -1,122 +1,126 @@
-//! `get_json_object` and `from_json`. As in Spark, text that is no JSON gives NULL.
+//! Functions on JSON text. As in Spark, text that is no JSON gives NULL; in a pipe it is an error, so that
+//! the message is set aside.
 
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use datafusion_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use lakebed_format::convert::{convert, convert_or_null};
-use lakebed_format::{Error, Result, Type, same_name};
-use serde_json::Value;
+use lakebed_format::convert::convert;
+use lakebed_format::{Error, Result, Type};
 
-/// Reads JSON text as a value of a type, from a path within it.
+use crate::files::json;
+use crate::files::values::{Bytes, Cell, Rules};
+use crate::files::write::Render;
+
+/// What is made of the value at a path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Reading {
+    As(DataType),
+    /// Its JSON, so a string keeps its quotes.
+    Json,
+    Length,
+    Keys,
+    IsValid,
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct FromJson {
-    to: DataType,
+    reading: Reading,
+    is_strict: bool,
     signature: Signature,
 }
 
-pub(super) fn call(text: Expr, path: Expr, to: DataType) -> Expr {
-    ScalarUDF::from(FromJson { to, signature: Signature::string(2, Volatility::Immutable) })
+pub(super) fn call(text: Expr, path: Expr, reading: Reading, is_strict: bool) -> Expr {
+    ScalarUDF::from(FromJson { reading, is_strict, signature: Signature::any(2, Volatility::Immutable) })
         .call(vec![text, path])
 }
 
 /// Follows a path such as `$.a[0]['b c']`.
-fn follow<'a>(mut value: Option<&'a Value>, path: &str) -> Result<Option<&'a Value>> {
+fn follow<'a>(mut value: Cell<'a>, path: &str) -> Result<Cell<'a>> {
     let malformed =
         || Error::invalid(format!("'{path}' is no JSON path of names and indexes, such as $.a[0].b"));
+    let member = |value: Cell<'a>, name: &str| {
+        Some(json::members(value.raw).ok()?.into_iter().rfind(|(key, _)| key == name)?.1)
+    };
     let mut rest = path.strip_prefix('$').filter(|rest| !rest.contains('*')).ok_or_else(malformed)?;
     while !rest.is_empty() {
         let step;
-        if let Some(after) = rest.strip_prefix('.') {
+        let next = if let Some(after) = rest.strip_prefix('.') {
             (step, rest) = after.split_at(after.find(['.', '[']).unwrap_or(after.len()));
-            value = value.and_then(|value| value.get(step));
+            member(value, step)
         } else if let Some(after) = rest.strip_prefix("['") {
             (step, rest) = after.split_once("']").ok_or_else(malformed)?;
-            value = value.and_then(|value| value.get(step));
+            member(value, step)
         } else {
             (step, rest) =
                 rest.strip_prefix('[').and_then(|after| after.split_once(']')).ok_or_else(malformed)?;
             let index: usize = step.parse().map_err(|_| malformed())?;
-            value = value.and_then(|value| value.get(index));
-        }
+            json::elements(value.raw).ok().and_then(|elements| elements.get(index).copied())
+        };
+        value = next.unwrap_or(Cell::NULL);
     }
     Ok(value)
 }
 
-/// A value of another shape than the type's is NULL.
-fn to_array(values: &[Option<&Value>], to: &DataType) -> Result<ArrayRef> {
-    let nulls = |has_shape: fn(&Value) -> bool| {
-        Some(values.iter().map(|value| value.is_some_and(has_shape)).collect::<NullBuffer>())
-    };
-    Ok(match to {
-        DataType::List(element) => {
-            let lists =
-                || values.iter().map(|value| value.and_then(Value::as_array).map_or(&[][..], Vec::as_slice));
-            let elements = to_array(&lists().flatten().map(Some).collect::<Vec<_>>(), element.data_type())?;
-            Arc::new(ListArray::try_new(
-                element.clone(),
-                OffsetBuffer::from_lengths(lists().map(<[Value]>::len)),
-                elements,
-                nulls(Value::is_array),
-            )?)
+impl FromJson {
+    fn data_type(&self) -> DataType {
+        match &self.reading {
+            Reading::As(to) => to.clone(),
+            Reading::Json => DataType::Utf8View,
+            Reading::Length => DataType::Int64,
+            Reading::Keys => Type::array(Type::String).to_arrow(),
+            Reading::IsValid => DataType::Boolean,
         }
-        DataType::Struct(fields) => {
-            let column = |field: &arrow::datatypes::FieldRef| {
-                let members = values.iter().map(|value| {
-                    value.and_then(|value| {
-                        value.get(field.name()).or_else(|| {
-                            Some(value.as_object()?.iter().find(|(key, _)| same_name(key, field.name()))?.1)
-                        })
-                    })
-                });
-                to_array(&members.collect::<Vec<_>>(), field.data_type())
-            };
-            Arc::new(StructArray::try_new(
-                fields.clone(),
-                fields.iter().map(column).collect::<Result<_>>()?,
-                nulls(Value::is_object),
-            )?)
+    }
+
+    fn read(&self, texts: &StringViewArray, paths: &StringViewArray) -> Result<ArrayRef> {
+        if self.reading == Reading::IsValid {
+            return Ok(Arc::new(
+                texts.iter().map(|text| Some(json::value(text?).is_ok())).collect::<BooleanArray>(),
+            ));
         }
-        DataType::Map(entries, _) => {
-            let DataType::Struct(parts) = entries.data_type() else {
-                return Err(Error::invalid("a map needs a key and a value"));
-            };
-            let maps = || values.iter().map(|value| value.and_then(Value::as_object));
-            let keys: ArrayRef =
-                Arc::new(StringViewArray::from_iter_values(maps().flatten().flat_map(|map| map.keys())));
-            let items = to_array(
-                &maps().flatten().flat_map(|map| map.values().map(Some)).collect::<Vec<_>>(),
-                parts[1].data_type(),
-            )?;
-            let pairs = StructArray::try_new(
-                parts.clone(),
-                vec![convert(&keys, parts[0].data_type())?, items],
-                None,
-            )?;
-            Arc::new(MapArray::try_new(
-                entries.clone(),
-                OffsetBuffer::from_lengths(maps().map(|map| map.map_or(0, |map| map.len()))),
-                pairs,
-                nulls(Value::is_object),
-                false,
-            )?)
-        }
-        _ => {
-            let text = |value: &Option<&Value>| {
-                value
-                    .filter(|value| !value.is_null())
-                    .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            };
-            convert_or_null(
-                &(Arc::new(values.iter().map(text).collect::<StringViewArray>()) as ArrayRef),
-                to,
-            )?
-        }
-    })
+        let find = |(text, path): (_, _)| {
+            let (Some(text), Some(path)) = (text, path) else { return Ok(Cell::NULL) };
+            match json::value(text) {
+                Err(cause) if self.is_strict => Err(Error::invalid(json::flaw(text, &cause))),
+                document => follow(document.unwrap_or(Cell::NULL), path),
+            }
+        };
+        let cells = texts.iter().zip(paths).map(find).collect::<Result<Vec<_>>>()?;
+        let values: ArrayRef = match &self.reading {
+            Reading::Length => Arc::new(
+                cells
+                    .iter()
+                    .map(|cell| Some(json::elements(cell.raw).ok()?.len() as i64))
+                    .collect::<Int64Array>(),
+            ),
+            Reading::Keys => {
+                let mut lists = ListBuilder::new(StringViewBuilder::new());
+                lists.extend(
+                    cells.iter().map(|cell| {
+                        Some(json::members(cell.raw).ok()?.into_iter().map(|(key, _)| Some(key)))
+                    }),
+                );
+                Arc::new(lists.finish())
+            }
+            Reading::As(to) => {
+                let (rules, mut misfits) =
+                    (Rules { ignores_extra_keys: true, bytes: Bytes::Utf8, ..Rules::default() }, Vec::new());
+                let values = rules.column(&cells, to, &mut misfits)?;
+                misfits
+                    .pop()
+                    .filter(|_| self.is_strict)
+                    .map_or(Ok(values), |misfit| Err(Error::invalid(misfit.why)))?
+            }
+            _ => Arc::new(
+                cells.iter().map(|cell| (!cell.is_null()).then_some(cell.raw)).collect::<StringViewArray>(),
+            ),
+        };
+        convert(&values, &self.data_type())
+    }
 }
 
 impl ScalarUDFImpl for FromJson {
@@ -125,12 +129,12 @@ impl ScalarUDFImpl for FromJson {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> datafusion_common::Result<String> {
-        Ok(format!(
-            "from_json({}, {}, {})",
-            arguments[0].schema_name(),
-            arguments[1].schema_name(),
-            Type::describe(&self.to)
-        ))
+        let reading = if let Reading::As(to) = &self.reading {
+            Type::describe(to)
+        } else {
+            format!("{:?}", self.reading)
+        };
+        Ok(format!("from_json({}, {}, {reading})", arguments[0].schema_name(), arguments[1].schema_name()))
     }
 
     fn signature(&self) -> &Signature {
@@ -138,20 +142,42 @@ impl ScalarUDFImpl for FromJson {
     }
 
     fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
-        Ok(self.to.clone())
+        Ok(self.data_type())
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
         super::invoke(&arguments, |arguments| {
             let (texts, paths) =
                 (convert(&arguments[0], &DataType::Utf8View)?, convert(&arguments[1], &DataType::Utf8View)?);
-            let documents: Vec<Option<Value>> =
-                texts.as_string_view().iter().map(|text| serde_json::from_str(text?).ok()).collect();
-            let found = documents
-                .iter()
-                .zip(paths.as_string_view())
-                .map(|(document, path)| path.map_or(Ok(None), |path| follow(document.as_ref(), path)));
-            to_array(&found.collect::<Result<Vec<_>>>()?, &self.to)
+            self.read(texts.as_string_view(), paths.as_string_view())
+        })
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ToJson(Signature);
+
+pub(super) fn to_json(value: Expr) -> Expr {
+    ScalarUDF::from(ToJson(Signature::any(1, Volatility::Immutable))).call(vec![value])
+}
+
+impl ScalarUDFImpl for ToJson {
+    fn name(&self) -> &str {
+        "to_json"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
+        Ok(DataType::Utf8View)
+    }
+
+    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
+        super::invoke(&arguments, |arguments| {
+            let texts = Render::faithful().json(&arguments[0])?.into_iter();
+            Ok(Arc::new(texts.map(|text| (text != "null").then_some(text)).collect::<StringViewArray>()))
         })
     }
 }

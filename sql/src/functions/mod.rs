@@ -3,7 +3,7 @@
 pub(crate) mod apply;
 pub(crate) mod arithmetic;
 pub(crate) mod cast;
-mod date_pattern;
+pub(crate) mod date_pattern;
 pub(crate) mod everyday;
 mod json;
 pub(crate) mod single_value;

@@ -125,7 +125,21 @@ impl Lowering<'_> {
                     String::new,
                 ));
             }
-            Relation::Csv(files) => files.plan(self.scope),
+            Relation::Text(files) => {
+                let schema = Arc::new(node.source.schema().project(&outputs)?);
+                return Ok(files
+                    .plan(&self.scope.context.resources, schema, &outputs)
+                    .described(node.table_name.to_string()));
+            }
+            Relation::Kafka(topic, messages) => {
+                let (schema, cancellation) = (
+                    Arc::new(node.source.schema().project(&outputs)?),
+                    self.scope.context.resources.cancellation.clone(),
+                );
+                return Ok(topic
+                    .plan(messages.clone(), schema, outputs, cancellation)
+                    .described(topic.name.clone()));
+            }
             Relation::Range { first, step, count } => Plan::range(*first, *step, *count),
             Relation::Rows(batch) => Plan::values(batch.clone()),
         };

@@ -46,7 +46,7 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
         let own = object
             .iter()
             .flat_map(|schema| log.children(Some(schema.id)))
-            .filter(|object| !matches!(object.kind, Kind::Stream(_)))
+            .filter(|object| object.kind.is_table_or_view())
             .map(|object| (object.name.clone(), Some(&**object)));
         let others = external
             .as_ref()

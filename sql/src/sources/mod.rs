@@ -1,14 +1,11 @@
 //! What a query can read.
 
 mod changes;
-mod csv;
-mod csv_records;
 mod information_schema;
 mod metadata;
-mod parquet;
+mod outside;
 mod report;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -23,14 +20,15 @@ use lakebed_table::Table;
 use lakebed_table::internal::{Feed, RowSet};
 
 pub(crate) use changes::{check_followable, stream_changes, stream_table};
-pub(crate) use csv::{CsvFiles, CsvOptions};
 pub(crate) use information_schema::{INFORMATION_TABLES, information_schema};
 pub(crate) use lakebed_table::internal::INFORMATION_SCHEMA;
 pub(crate) use metadata::metadata_table;
-pub(crate) use parquet::ParquetFiles;
+pub(crate) use outside::{external_table, listing, volume};
 pub(crate) use report::Report;
 
 use crate::bind::Scope;
+use crate::files::{self, Format, Options, ParquetFiles, TextFiles};
+use crate::pipes::kafka::{Message, Topic};
 
 /// The rows that a statement may change. It reads them with their addresses and ids.
 #[derive(Clone)]
@@ -45,12 +43,22 @@ pub(crate) fn target_columns() -> [lakebed_format::Field; 2] {
 }
 
 pub(crate) enum Relation {
-    Table { table: Box<Table>, buckets: Option<Vec<i64>>, target: Option<Candidates> },
+    Table {
+        table: Box<Table>,
+        buckets: Option<Vec<i64>>,
+        target: Option<Candidates>,
+    },
     Changes(Box<Feed>),
     Iceberg(Box<IcebergTable>),
     Parquet(ParquetFiles),
-    Csv(CsvFiles),
-    Range { first: i64, step: i64, count: u64 },
+    Text(TextFiles),
+    /// With the batch of a pipe, if it is one's.
+    Kafka(Topic, Option<Arc<[Message]>>),
+    Range {
+        first: i64,
+        step: i64,
+        count: u64,
+    },
     Rows(RecordBatch),
 }
 
@@ -73,18 +81,22 @@ impl Relation {
             ),
             Self::Iceberg(table) => table.identity(),
             Self::Range { first, step, count } => format!("range({count} from {first} by {step})"),
-            Self::Parquet(files) if files.files.len() == 1 => files.files[0].name().to_owned(),
             _ => format!("{name}#{}", UNNAMED.fetch_add(1, Ordering::Relaxed)),
         }
     }
 
     pub fn columns(&self, scope: &Scope) -> Vec<Field> {
+        let of_messages;
         let fields = match self {
             Self::Table { table, .. } => table.schema().fields(),
             Self::Changes(feed) => feed.schema.fields(),
             Self::Iceberg(table) => table.schema().fields(),
             Self::Parquet(files) => files.schema.fields(),
-            Self::Csv(files) => &files.fields[..],
+            Self::Text(files) => &files.fields[..],
+            Self::Kafka(topic, _) => {
+                of_messages = topic.fields();
+                &of_messages
+            }
             Self::Range { .. } => return vec![Field::new("id", DataType::Int64, false)],
             Self::Rows(batch) => {
                 return batch.schema().fields().iter().map(|field| (**field).clone()).collect();
@@ -197,24 +209,40 @@ fn texts(value: &ArrayRef) -> Result<Vec<String>> {
 
 pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Relation> {
     let Arguments { function, positional, named } = arguments;
-    let options = named
-        .iter()
-        .map(|(name, value)| Ok((name.clone(), texts(value)?.concat())))
-        .collect::<Result<Vec<_>>>()?;
-    let paths = |patterns: &ArrayRef| {
-        Ok::<_, Error>(
-            texts(patterns)?.iter().map(|pattern| find_files(pattern)).collect::<Result<Vec<_>>>()?.concat(),
-        )
-    };
+    let mut options = Vec::new();
+    for (name, value) in &named {
+        options.extend(texts(value)?.into_iter().map(|text| (name.to_lowercase(), text)));
+    }
     match (function.as_str(), &positional[..], &options[..]) {
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
         ("table_changes", arguments, []) => changes::table_changes(scope, arguments),
-        ("read_parquet", [patterns], []) => ParquetFiles::open(&paths(patterns)?).map(Relation::Parquet),
-        ("read_csv", [patterns], _) => {
-            CsvFiles::infer(paths(patterns)?, CsvOptions::parse(&options)?).map(Relation::Csv)
+        ("read_parquet" | "read_csv" | "read_json", [patterns], _) => {
+            let format = Format::named(&function["read_".len()..])?;
+            let (options, files) = (
+                Options::parse(Some(format), &options)?,
+                files::find_all(&scope.outside()?, &texts(patterns)?)?,
+            );
+            outside::rows_of(scope, &files, format, options)
         }
+        ("s3", [], _) => outside::s3(scope, &options),
+        ("read_kafka", ..) => {
+            scope.outside()?;
+            let topic = Topic::new(
+                &positional.iter().map(|value| Ok(texts(value)?.join(","))).collect::<Result<Vec<_>>>()?,
+                &options,
+            )?;
+            scope.reads().topics.push(topic.clone());
+            Ok(Relation::Kafka(topic, scope.messages.clone()))
+        }
+        ("load_history", [name], []) => {
+            let table =
+                scope.snapshot.table(scope.name(&crate::syntax::parse_path(&texts(name)?.concat())?, 3))?;
+            crate::pipes::load_history(scope, &table).map(Relation::Rows)
+        }
+        ("load_history", ..) => Err(Error::invalid("load_history takes the name of a table")),
+        ("s3", ..) => Err(Error::invalid(r#"s3 takes pairs, such as "uri" = "s3://bucket/data/*.parquet""#)),
         ("read_iceberg", [location], options) if options.iter().all(|(name, _)| name == "snapshot_id") => {
-            let table = IcebergTable::open(&scope.snapshot.lake().outside(), &texts(location)?.concat());
+            let table = IcebergTable::open(&scope.outside()?, &texts(location)?.concat());
             let at = |table: IcebergTable, (_, id): &(String, String)| {
                 table.at(AsOf::Snapshot(
                     id.parse().map_err(|_| Error::invalid(format!("{id} is no id of a snapshot")))?,
@@ -225,16 +253,14 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
         ("read_iceberg", _, []) => {
             Err(Error::invalid("read_iceberg takes a table's folder, or one of its metadata files"))
         }
-        (
-            "range" | "generate_series" | "table_changes" | "read_parquet" | "read_iceberg",
-            _,
-            [(name, _), ..],
-        ) => Err(Error::unsupported(format!("the option {name} of {function}"))),
-        ("read_parquet" | "read_csv", ..) => {
+        ("range" | "generate_series" | "table_changes" | "read_iceberg", _, [(name, _), ..]) => {
+            Err(Error::unsupported(format!("the option {name} of {function}")))
+        }
+        ("read_parquet" | "read_csv" | "read_json", ..) => {
             Err(Error::invalid(format!("{function} takes a path or a pattern, such as 'data/*'")))
         }
         _ => Err(Error::unsupported(format!(
-            "the table function {function} (range, generate_series, table_changes, read_parquet, read_csv and read_iceberg are)"
+            "the table function {function} (range, generate_series, table_changes, load_history, read_parquet, read_csv, read_json, read_iceberg, read_kafka and s3 are)"
         ))),
     }
 }
@@ -264,30 +290,4 @@ fn range(bounds: &[ArrayRef], includes_end: bool) -> Result<Relation> {
         step,
         count: count.try_into().map_err(|_| Error::invalid("the range is too long"))?,
     })
-}
-
-/// The files that a path, a folder or a pattern names, in order. There is at least one.
-pub(crate) fn find_files(pattern: &str) -> Result<Vec<PathBuf>> {
-    let pattern = pattern.strip_prefix("file://").unwrap_or(pattern);
-    if let Some((scheme, _)) = pattern.split_once("://") {
-        return Err(Error::unsupported(format!("reading from {scheme}://")));
-    }
-    let path = PathBuf::from(pattern);
-    if path.is_file() {
-        return Ok(vec![path]);
-    }
-    let wide = if path.is_dir() {
-        format!("{}/**/*", glob::Pattern::escape(pattern.trim_end_matches('/')))
-    } else {
-        pattern.to_owned()
-    };
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = glob::glob_with(&wide, options)
-        .map_err(|cause| Error::invalid(format!("'{pattern}' is no pattern: {}", cause.msg)))?;
-    let mut files = matches
-        .map(|found| found.map_err(|cause| Error::io("list", cause.path().display(), cause.error())))
-        .collect::<Result<Vec<_>>>()?;
-    // Spark leaves `_SUCCESS` beside its files.
-    files.retain(|file| file.is_file() && !file.ends_with("_SUCCESS"));
-    if files.is_empty() { Err(Error::not_found(format!("no file matches '{pattern}'"))) } else { Ok(files) }
 }

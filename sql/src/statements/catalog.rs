@@ -11,16 +11,28 @@ use crate::session::Output;
 use crate::sources::INFORMATION_SCHEMA;
 use crate::syntax::{Change, ObjectKind, Path};
 
+/// Whether it is the volume that holds the files of the others.
+pub(super) fn is_hidden(object: &Object) -> bool {
+    matches!(object.kind, Kind::Volume { .. }) && object.name.starts_with('$')
+}
+
 /// The object of `kind` with this name.
-pub(super) fn find<'a>(scope: &'a Scope, kind: ObjectKind, name: &Path) -> Result<&'a Arc<Object>> {
+pub(crate) fn find<'a>(scope: &'a Scope, kind: ObjectKind, name: &Path) -> Result<&'a Arc<Object>> {
     let full = scope.name(name, kind.levels());
     if full.parts().get(1).is_some_and(|schema| same_name(schema, INFORMATION_SCHEMA)) {
         return Err(Error::invalid(format!("{INFORMATION_SCHEMA} is read-only")));
     }
     match scope.snapshot.object(&full, kind.levels()) {
-        Ok(object) if !kind.holds(object) => {
-            Err(Error::invalid(format!("{} is a {}, not a {}", object.name, object.kind.noun(), kind.noun())))
+        Ok(object) if is_hidden(object) => {
+            Err(Error::not_found(format!("{} {full} does not exist", kind.noun())))
         }
+        Ok(object) if !kind.holds(object) => Err(Error::invalid(format!(
+            "{} is {}, not a{} {}",
+            object.name,
+            object.kind.described(),
+            if kind == ObjectKind::ExternalTable { "n" } else { "" },
+            kind.noun()
+        ))),
         Err(error)
             if error.kind() == ErrorKind::NotFound && kind.levels() == 3 && kind != ObjectKind::Table =>
         {
@@ -88,7 +100,7 @@ fn check_not_built_in(object: &Object, verb: &str) -> Result<()> {
 fn drop_all(log: &Snapshot, object: &Object, cascade: bool, actions: &mut Vec<Action>) -> Result<()> {
     for child in log.children(Some(object.id)) {
         let is_built_in =
-            (child.kind == Kind::Schema && child.name == DEFAULT_NAME) || object.as_table().is_some();
+            (child.kind == Kind::Schema && child.name == DEFAULT_NAME) || object.kind.holds_state();
         if !cascade && !is_built_in {
             return Err(Error::invalid(format!(
                 "it holds the {} {}; drop that first, or add CASCADE",
@@ -181,8 +193,9 @@ pub(super) fn alter(
         }
     };
     if altered.kind == Kind::ExternalCatalog {
-        crate::external::Settings::of(&altered.properties)?;
+        scope.outside().and_then(|_| crate::external::Settings::of(&altered.properties))?;
     }
+    super::pipe::settle(scope, &mut altered, false)?;
     transaction.push(operation, vec![Action::Alter(altered)])?;
     Ok(Output::done(format!("{} {} altered", kind.noun(), object.name)))
 }

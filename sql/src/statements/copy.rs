@@ -1,83 +1,158 @@
-//! COPY INTO a table. All files go in one commit.
+//! COPY into a table, with all its files in one commit, and COPY out to files.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use lakebed_format::{Error, Field, Predicate, Result};
-use lakebed_query::{Expr, Plan, Scan, ScanColumn};
-use lakebed_table::{Table, Transaction};
+use lakebed_format::{Error, Result, lock};
+use lakebed_table::Transaction;
 
 use super::insert::{Loader, targets, writable_table};
+use super::load::{Load, Loaded};
 use crate::bind::Scope;
+use crate::files::write::Style;
+use crate::files::{Format, Options};
 use crate::session::Output;
-use crate::sources::{CsvFiles, CsvOptions, ParquetFiles, find_files};
-use crate::syntax::{Path, Properties};
+use crate::syntax::{CopyIn, CopyOut, CopySource, FileClause, FilePlace};
+use crate::volumes::{self, Volume};
 
-pub(super) fn copy(
-    scope: &Scope,
-    transaction: &mut Transaction,
-    name: &Path,
-    pattern: &str,
-    format: Option<&str>,
-    options: &Properties,
-) -> Result<Output> {
-    let table = writable_table(scope, name)?;
-    let mut loader = Loader::new(scope, &table)?;
-    for path in find_files(pattern)? {
-        let (plan, fields) = open(scope, &table, path.clone(), format, options)?;
-        let names: Vec<String> = fields.into_iter().map(|field| field.name).collect();
-        let file = path.display().to_string();
-        let loaded = targets(&table, &names).and_then(|targets| loader.load(plan, &targets));
-        loaded.map_err(|error| {
-            if error.to_string().contains(&file) {
-                error
-            } else {
-                error.within(format!("while loading {file}"))
-            }
-        })?;
-    }
-    transaction.set_operation("COPY");
-    Ok(super::rows_written(loader.finish(transaction)?, "inserted"))
+/// A folder gets a new file after so many rows.
+const PART_ROWS: u64 = 8 << 20;
+const PART: &str = "part-";
+/// A message lists no more of what was skipped.
+const MAX_LISTED: usize = 1000;
+
+/// Refuses options that no file could be read with.
+pub(crate) fn check_options(clause: &FileClause) -> Result<Options> {
+    Options::parse(clause.format.as_deref().map(Format::named).transpose()?, &clause.options)
 }
 
-fn open(
-    scope: &Scope,
-    table: &Table,
-    path: PathBuf,
-    format: Option<&str>,
-    options: &Properties,
-) -> Result<(Plan, Vec<Field>)> {
-    let extension = path.extension().map(|extension| extension.to_string_lossy().into_owned());
-    match format.or(extension.as_deref()).unwrap_or_default().to_lowercase().as_str() {
-        "parquet" | "parq" | "pq" => {
-            if let Some((option, _)) = options.first() {
-                return Err(Error::unsupported(format!("the Parquet option {option}")));
-            }
-            let files = ParquetFiles::open(&[path])?;
-            let fields = files.schema.fields().to_vec();
-            let columns = fields
-                .iter()
-                .map(|field| ScanColumn {
-                    field: field.clone(),
-                    data_type: scope.arrow_type(&field.data_type),
-                })
-                .collect();
-            Ok((
-                Plan::scan(
-                    Arc::new(Scan::new(columns, (0..fields.len()).collect(), Expr::and([]), Predicate::TRUE)),
-                    files.splits(),
-                ),
-                fields,
-            ))
+pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyIn) -> Result<Output> {
+    let table = writable_table(scope, &copy.table)?;
+    transaction.set_operation("COPY");
+    let clause = match &copy.source {
+        CopySource::Files(clause) => clause,
+        CopySource::Query(_) if copy.purges || copy.continues => {
+            return Err(Error::unsupported("PURGE or ON_ERROR=CONTINUE with a query"));
         }
-        "csv" | "tsv" | "txt" => CsvFiles::for_table(path, CsvOptions::parse(options)?, table.schema())
-            .map(|files| (files.plan(scope), files.fields)),
-        other if format.is_some() || ["json", "jsonl", "gz", "zst"].contains(&other) => {
-            Err(Error::unsupported(format!("COPY from {other} files")))
+        CopySource::Query(query) => {
+            let (query, mut loader) = (scope.query(query)?, Loader::new(scope, &table)?);
+            loader.load(query.plan, &query_targets(&table, &copy.columns, &query.names)?)?;
+            return Ok(super::rows_written(loader.finish(transaction)?, "inserted"));
         }
-        _ => Err(Error::invalid(format!(
-            "the name of {} does not tell its format; add USING CSV or USING PARQUET",
-            path.display()
-        ))),
+    };
+    check_options(clause)?;
+    let (volume, mut files) = volumes::data_files(scope, clause)?;
+    let mut loaded = vec![Loaded::default(); files.len()];
+    Load { scope, table: &table, copy, clause, is_pipe: false }.run(transaction, &files, &mut loaded)?;
+    let mut output = super::rows_written(loaded.iter().map(|file| file.rows).sum(), "inserted");
+    if let Output::Done { message, .. } = &mut output {
+        message.push_str(&if files.is_empty() {
+            ", as the volume has no such files".to_owned()
+        } else {
+            skipped(&loaded)
+        });
     }
+    // A file with rows that were left out stays.
+    let mut is_whole = loaded.iter().map(|file| copy.purges && file.skipped == 0 && file.failure.is_none());
+    files.retain(|_| is_whole.next() == Some(true));
+    match volume {
+        Some(volume @ Volume::Inside(_)) => volume.remove(transaction, &files)?,
+        _ => lock(&scope.purges).extend(files),
+    }
+    Ok(output)
+}
+
+/// The columns that a query's go into: those that are listed, else those of the same names, else all in order.
+pub(crate) fn query_targets<'a>(
+    table: &'a lakebed_table::Table,
+    listed: &[String],
+    names: &[String],
+) -> Result<Vec<&'a lakebed_format::Field>> {
+    let by_name = listed.is_empty().then(|| targets(table, names).ok()).flatten();
+    by_name.map_or_else(|| targets(table, listed), Ok)
+}
+
+/// What follows the number of rows that were loaded.
+pub(crate) fn skipped(loaded: &[Loaded]) -> String {
+    let (rows, files) = (
+        loaded.iter().map(|file| file.skipped).sum(),
+        loaded.iter().filter(|file| file.failure.is_some()).count() as u64,
+    );
+    let counts = [(rows, "row"), (files, "file")].into_iter().filter(|(count, _)| *count > 0);
+    let mut text: String =
+        counts.map(|(count, noun)| format!(", {} skipped", super::counted(count, noun))).collect();
+    let reasons = loaded
+        .iter()
+        .flat_map(|file| file.errors.iter().cloned().chain(file.failure.iter().map(Error::to_string)));
+    let listed = reasons.take(MAX_LISTED).map(|reason| text.extend(["\n  ", &reason])).count() as u64;
+    text.extend((listed < rows + files).then(|| format!("\n  and {} more", rows + files - listed)));
+    text
+}
+
+pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &CopyOut) -> Result<Output> {
+    let clause = &copy.to;
+    let (volume, prefix, single) = match (&clause.place, &clause.files[..]) {
+        (_, [_, _, ..]) => return Err(Error::invalid("COPY writes one FILE, or a folder")),
+        (FilePlace::Volume(name), names) => {
+            (Volume::resolve(scope, name)?, volumes::prefix(clause)?, names.first().cloned())
+        }
+        (FilePlace::Path(path), []) if clause.subdirectory.is_none() && !path.is_empty() => {
+            let (outside, url) = (scope.outside()?, lakebed_format::store::absolute(path)?);
+            let is_folder = path.ends_with('/') || outside.is_folder(&url);
+            match url
+                .rsplit_once('/')
+                .filter(|(folder, name)| name.contains('.') && !is_folder && !folder.ends_with('/'))
+            {
+                Some((folder, name)) => {
+                    (Volume::Outside(outside, folder.to_owned()), String::new(), Some(name.to_owned()))
+                }
+                None => (Volume::Outside(outside, url.trim_end_matches('/').to_owned()), String::new(), None),
+            }
+        }
+        (FilePlace::Path(_), _) => {
+            return Err(Error::invalid(
+                "COPY needs a path, and takes FILE and SUBDIRECTORY only for a volume",
+            ));
+        }
+    };
+    let format = clause
+        .format
+        .as_deref()
+        .map(Format::named)
+        .transpose()?
+        .or_else(|| Format::of_name(single.as_ref()?).0);
+    let format = format.ok_or_else(|| {
+        Error::invalid("the path does not tell the format; add FILE_FORMAT = (TYPE = CSV), JSON or PARQUET")
+    })?;
+    let tsv = clause.format.as_deref().filter(|name| name.eq_ignore_ascii_case("tsv")).map(|_| ".tsv");
+    let style = Style::new(
+        format,
+        &[single.as_deref().unwrap_or_default(), tsv.unwrap_or_default()].concat(),
+        &clause.options,
+    )?;
+    let extension = style.extension();
+    let mut earlier = if single.is_some() { Vec::new() } else { volume.list(scope, &prefix)? };
+    earlier.retain(|file| {
+        file.name[prefix.len()..]
+            .strip_prefix(PART)
+            .and_then(|rest| rest.strip_suffix(&extension))
+            .is_some_and(|number| number.parse::<u32>().is_ok())
+    });
+    if let Some(file) = earlier.first().filter(|_| !copy.overwrites) {
+        return Err(Error::invalid(format!(
+            "the folder has {} already; choose another, or add OVERWRITE = TRUE",
+            file.name
+        )));
+    }
+    let batches = scope.query(&copy.query)?.execute(&scope.context)?;
+    let (schema, mut batches, mut rows) = (batches.schema().clone(), batches.peekable(), 0);
+    let names = (1..).map(|number| {
+        prefix.clone() + &single.clone().unwrap_or_else(|| format!("{PART}{number:05}{extension}"))
+    });
+    transaction.set_operation("COPY");
+    let written = volume.write(transaction, names, |_, sink| {
+        rows +=
+            style.write(&schema, &mut batches, if single.is_some() { u64::MAX } else { PART_ROWS }, sink)?;
+        Ok(batches.peek().is_some())
+    })?;
+    earlier.retain(|file| !written.contains(&file.name));
+    volume.remove(transaction, &earlier)?;
+    Ok(super::rows_written(rows, &format!("written to {}", written.join(", "))))
 }

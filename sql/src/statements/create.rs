@@ -2,7 +2,7 @@
 
 use lakebed_format::{Error, Field, Result, Schema, Transform, Type};
 use lakebed_table::{Table, TableOptions, Transaction};
-use lakebed_txlog::{Action, Kind, Object, ViewDefinition};
+use lakebed_txlog::{Action, ExternalTable, Kind, Object, ViewDefinition};
 
 use super::defaults::settle_default;
 use super::insert::{self, Loader};
@@ -21,13 +21,16 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Stream(..) => ObjectKind::Stream,
         Definition::Derived(_, Refreshing { is_view: true, .. }) => ObjectKind::MaterializedView,
         Definition::Derived(..) => ObjectKind::DynamicTable,
+        Definition::External(_) => ObjectKind::ExternalTable,
+        Definition::Volume(_) => ObjectKind::Volume,
+        Definition::Pipe(_) => ObjectKind::Pipe,
     };
     let name = scope.name(&create.name, kind.levels());
     let described = format!("{} {}", kind.noun(), create.name.join("."));
     let existing = scope.snapshot.object(&name, kind.levels()).ok();
     match (existing, create.if_exists) {
         (Some(_), IfExists::Skip) => return Ok(Output::done(format!("{described} exists already"))),
-        (Some(_), IfExists::Replace) => {
+        (Some(_), IfExists::Replace) if kind != ObjectKind::Pipe => {
             transaction.push("", vec![Action::Drop(super::catalog::find(scope, kind, &create.name)?.id)])?
         }
         _ => {}
@@ -36,6 +39,21 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Table(clauses) => return create_table(scope, transaction, create, clauses),
         Definition::Derived(clauses, refreshing) => {
             return super::derived::create(scope, transaction, create, clauses, refreshing);
+        }
+        Definition::Pipe(sql) => {
+            let replaced = existing
+                .filter(|_| create.if_exists == IfExists::Replace)
+                .map(|_| super::catalog::find(scope, kind, &create.name));
+            super::pipe::create(scope, transaction, create, sql, replaced.transpose()?.map(|pipe| &**pipe))?;
+            return Ok(Output::done(format!("{described} created")));
+        }
+        Definition::External(table) => {
+            let table = ExternalTable { location: location(scope, &table.location)?, ..table.clone() };
+            (!table.columns.is_empty()).then(|| Schema::new(table.columns.clone())).transpose()?;
+            crate::sources::external_table(scope, &table).map(|_| Kind::ExternalTable(table))?
+        }
+        Definition::Volume(url) => {
+            Kind::Volume { location: url.as_ref().map(|url| location(scope, url)).transpose()? }
         }
         Definition::Stream(table, version) => {
             Kind::Stream(super::stream::definition(scope, table, version.as_deref(), &create.properties)?)
@@ -55,13 +73,16 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Catalog { is_external }
             if *is_external || create.properties.iter().any(|(key, _)| key == "type") =>
         {
+            scope.outside()?;
             crate::external::Settings::of(&create.properties.iter().cloned().collect())?;
             Kind::ExternalCatalog
         }
         Definition::Catalog { .. } => Kind::Catalog,
         Definition::Schema => Kind::Schema,
         Definition::View { columns, query, sql } => {
-            let names = scope.query(query)?.names;
+            let mut stored = scope.clone();
+            stored.is_stored = true;
+            let names = stored.query(query)?.names;
             if !columns.is_empty() && columns.len() != names.len() {
                 return Err(Error::invalid(format!(
                     "{described} names {} columns, but its query gives {}",
@@ -91,6 +112,17 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         scope.at(transaction.snapshot()).bind(query)?;
     }
     Ok(Output::done(format!("{described} created")))
+}
+
+/// A location as the log keeps it.
+fn location(scope: &Scope, url: &str) -> Result<String> {
+    if url.split_once("://").is_some_and(|(scheme, rest)| {
+        scheme.starts_with("s3") && rest.split('/').next().is_some_and(|host| host.contains('@'))
+    }) {
+        return Err(Error::invalid("the log stores no secret, so leave credentials to the environment"));
+    }
+    let url = lakebed_format::store::absolute(url)?;
+    scope.outside()?.describe(&format!("{url}/")).map(|_| url)
 }
 
 /// The options of a table that is created with these clauses, perhaps for the rows of a query.

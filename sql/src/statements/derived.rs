@@ -23,7 +23,7 @@ pub(super) fn create(
         columns: Vec::new(),
         is_named_by_query,
     };
-    let stored = scope.for_stored(&definition, &scope.time_zone)?;
+    let stored = scope.for_stored(&scope.place, &scope.time_zone)?;
     let mut query = stored.query(&*crate::syntax::parse_query(&definition.sql)?)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);

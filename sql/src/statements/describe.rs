@@ -14,7 +14,7 @@ use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
 use crate::bind::{Scope, stored_column};
 use crate::sources::{INFORMATION_SCHEMA, Report};
-use crate::syntax::{ObjectKind, Path, interval_text, parse_query};
+use crate::syntax::{ObjectKind, Path, compose, interval_text};
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
@@ -37,9 +37,7 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
         Ok(object) => scope.columns_of(object)?,
         // What is no object may still be read: `t$files`, or a table of `information_schema`.
         Err(_) => {
-            let path: Vec<String> =
-                name.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
-            let query = scope.query(&*parse_query(&format!("SELECT * FROM {}", path.join(".")))?)?;
+            let query = scope.query(&*compose::all_of(name)?)?;
             query
                 .names
                 .iter()
@@ -88,20 +86,55 @@ pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, Strin
         }
         _ => {}
     }
-    let names = if object.derivation().is_some() { DERIVED_FACTS } else { STREAM_FACTS };
-    facts.extend(
-        names.into_iter().zip(progress(scope, object)?).filter_map(|(name, value)| Some((name, value?))),
-    );
+    facts.extend(progress(scope, object)?.into_iter().filter_map(|(name, value)| Some((name, value?))));
     let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
 }
 
-pub(super) const STREAM_FACTS: [&str; 5] = ["table_name", "mode", "offset", "state", "has_changes"];
-pub(super) const DERIVED_FACTS: [&str; 5] =
-    ["refresh_interval", "state", "is_fresh", "last_refresh", "query"];
+/// What SHOW has of each object of a kind, beside its name.
+pub(super) fn fact_names(kind: ObjectKind) -> &'static [&'static str] {
+    match kind {
+        ObjectKind::Stream => &["table_name", "mode", "offset", "state", "has_changes"],
+        ObjectKind::DynamicTable | ObjectKind::MaterializedView => {
+            &["refresh_interval", "state", "is_fresh", "last_refresh", "query"]
+        }
+        ObjectKind::Volume => &["location"],
+        ObjectKind::ExternalTable => &["location", "format"],
+        ObjectKind::Pipe => &["table_name", "state", "error_message", "offsets", "statement"],
+        _ => &[],
+    }
+}
 
-/// The values of the facts above, for a stream or a derived table.
-pub(super) fn progress(scope: &Scope, object: &Object) -> Result<[Option<String>; 5]> {
+/// Those facts of `object`.
+pub(super) fn progress(scope: &Scope, object: &Object) -> Result<Vec<(&'static str, Option<String>)>> {
+    let (kind, values) = match &object.kind {
+        Kind::Volume { location } => (ObjectKind::Volume, vec![location.clone()]),
+        Kind::ExternalTable(table) => {
+            (ObjectKind::ExternalTable, vec![Some(table.location.clone()), Some(table.format.clone())])
+        }
+        Kind::Pipe(pipe) => {
+            let state = if pipe.is_paused {
+                "PAUSED"
+            } else if pipe.error.is_some() {
+                "FAILING"
+            } else {
+                "RUNNING"
+            };
+            let offsets = (!pipe.offsets.is_empty())
+                .then(|| joined(pipe.offsets.iter().map(|(partition, next)| format!("{partition}: {next}"))));
+            let table = scope.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
+            (
+                ObjectKind::Pipe,
+                vec![table, Some(state.to_owned()), pipe.error.clone(), offsets, Some(pipe.sql.clone())],
+            )
+        }
+        Kind::Stream(_) => (ObjectKind::Stream, consumption(scope, object)?.into()),
+        _ => (ObjectKind::DynamicTable, consumption(scope, object)?.into()),
+    };
+    Ok(fact_names(kind).iter().copied().zip(values).collect())
+}
+
+fn consumption(scope: &Scope, object: &Object) -> Result<[Option<String>; 5]> {
     if let Some(derivation) = object.derivation() {
         return Ok([
             derivation.interval_micros.map(interval_text),
@@ -248,6 +281,21 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
             let (mode, initial) = (stream_mode(stream), stream.has_initial_rows);
             lines.push(format!("WITH PROPERTIES ('{MODE}' = '{mode}', '{INITIAL_ROWS}' = '{initial}')"));
         }
+        Kind::Volume { location: Some(location) } => {
+            lines[0] =
+                format!("CREATE EXTERNAL VOLUME {} LOCATION {}", quote_name(&object.name), quoted(location))
+        }
+        Kind::ExternalTable(table) => {
+            let columns = joined(
+                table.columns.iter().map(|field| format!("{} {}", quote_name(&field.name), field.data_type)),
+            );
+            let options = joined(
+                table.options.iter().map(|(key, value)| format!("{} = {}", quoted(key), quoted(value))),
+            );
+            lines.extend((!columns.is_empty()).then(|| format!("({columns})")));
+            lines.push(format!("USING {} LOCATION {}", table.format.to_uppercase(), quoted(&table.location)));
+            lines.extend((!options.is_empty()).then(|| format!("OPTIONS ({options})")));
+        }
         Kind::View(view) if !view.is_named_by_query => {
             lines[0] += &format!(" ({})", joined(view.columns.iter().map(|column| quote_name(column))))
         }
@@ -273,8 +321,10 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
         );
         lines.push(format!("AS {}", derivation.query.sql));
     }
-    if let Kind::View(view) = &object.kind {
-        lines.push(format!("AS {}", view.sql));
+    match &object.kind {
+        Kind::View(view) => lines.push(format!("AS {}", view.sql)),
+        Kind::Pipe(pipe) => lines.push(format!("AS {}", pipe.sql)),
+        _ => {}
     }
     Ok(lines.join("\n"))
 }

@@ -110,13 +110,16 @@ pub(super) fn writable_table(scope: &Scope, name: &Path) -> Result<Table> {
 }
 
 /// A table of this lake, derived or not.
-pub(super) fn own_table(scope: &Scope, name: &Path) -> Result<Table> {
-    super::catalog::find(scope, ObjectKind::Table, name)?;
+pub(crate) fn own_table(scope: &Scope, name: &Path) -> Result<Table> {
+    let object = super::catalog::find(scope, ObjectKind::Table, name)?;
+    object
+        .as_table()
+        .ok_or_else(|| Error::invalid(format!("{} is an external table, which is read-only", object.name)))?;
     scope.snapshot.table(scope.name(name, 3))
 }
 
 /// The columns that `names` lists, or all if it is empty.
-pub(super) fn targets<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a Field>> {
+pub(crate) fn targets<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a Field>> {
     let mut fields: Vec<&Field> = Vec::new();
     for name in names {
         let field = table
@@ -143,7 +146,7 @@ fn check_width(table: &Table, plan: &Plan, targets: &[&Field]) -> Result<()> {
 }
 
 /// Rows with all columns of `table`: those of `plan` in `targets`, and defaults in the others.
-fn table_rows(scope: &Scope, table: &Table, plan: Plan, targets: &[&Field]) -> Result<Batches> {
+pub(crate) fn table_rows(scope: &Scope, table: &Table, plan: Plan, targets: &[&Field]) -> Result<Batches> {
     check_width(table, &plan, targets)?;
     let (name, fields) = (&table.object().name, table.schema().fields());
     let column = |field: &Field| {

@@ -9,24 +9,32 @@ mod defaults;
 mod derived;
 mod describe;
 mod insert;
+mod load;
 mod merge;
 mod partition;
+mod pipe;
 mod query;
 mod show;
 mod stream;
 mod update;
 mod upkeep;
+mod volume;
 
 use arrow::array::RecordBatch;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Result, lock};
 use lakebed_table::{Batches, Transaction};
 use lakebed_txlog::{ObjectId, Touch};
 
 use crate::bind::Scope;
+use crate::files::File;
 use crate::session::{Output, Session};
-use crate::syntax::{Create, Definition, Show, Statement};
+use crate::syntax::{Create, Definition, IfExists, Show, Statement};
 
+pub(crate) use catalog::find as find_object;
+pub(crate) use copy::{check_options, query_targets, skipped};
 pub(crate) use defaults::assigned;
+pub(crate) use insert::{own_table, table_rows, targets};
+pub(crate) use load::{Load, Loaded, is_bad_input, sieve};
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let lake = session.lake();
@@ -74,6 +82,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 .transaction
                 .take()
                 .ok_or_else(|| Error::invalid("no transaction is open; BEGIN starts one"))?;
+            let purges = std::mem::take(&mut session.purges);
             if matches!(statement, Statement::Rollback) {
                 return Ok(Output::done("rolled back"));
             }
@@ -83,6 +92,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             let written = touches(&transaction);
             transaction.commit()?;
             session.note_written(written);
+            purges.iter().for_each(File::purge);
             Ok(Output::done("committed"))
         }
         _ => {
@@ -90,27 +100,37 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             let attempt = |transaction: &mut Transaction| {
                 let scope = scope_in(session, transaction)?;
                 let output = write(&scope, transaction, &statement)?;
-                // A view names a stream, and takes none of its rows.
-                if !matches!(statement, Statement::Create(Create { definition: Definition::View { .. }, .. }))
-                {
+                // A view names a stream, and takes none of its rows; nor does a file that no commit has.
+                if !matches!(
+                    statement,
+                    Statement::Create(Create { definition: Definition::View { .. }, .. })
+                        | Statement::CopyOut(_)
+                ) {
                     stream::consume(&scope, transaction)?;
                 }
-                Ok(output)
+                if matches!(
+                    statement,
+                    Statement::Drop { .. } | Statement::Create(Create { if_exists: IfExists::Replace, .. })
+                ) {
+                    crate::volumes::sweep(transaction)?;
+                }
+                Ok((output, std::mem::take(&mut *lock(&scope.purges))))
             };
             let Some((mut transaction, writes)) = open else {
-                let ((output, written), _) =
+                let (((output, purges), written), _) =
                     lake.transact(|transaction| Ok((attempt(transaction)?, touches(transaction))))?;
                 session.note_written(written);
+                purges.iter().for_each(File::purge);
                 return Ok(output);
             };
             let outcome = transaction.atomically(attempt);
             session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
-            outcome
+            outcome.map(|(output, purges)| (session.purges.extend(purges), output).1)
         }
     }
 }
 
-fn scope_in(session: &Session, transaction: &Transaction) -> Result<Scope> {
+pub(crate) fn scope_in(session: &Session, transaction: &Transaction) -> Result<Scope> {
     Ok(Scope::new(session, transaction.base().clone())?.at(transaction.snapshot()))
 }
 
@@ -149,9 +169,11 @@ fn write(scope: &Scope, transaction: &mut Transaction, statement: &Statement) ->
         Statement::Truncate { table, partitions } => {
             partition::truncate(scope, transaction, table, partitions)
         }
-        Statement::Copy { table, pattern, format, options } => {
-            copy::copy(scope, transaction, table, pattern, format.as_deref(), options)
-        }
+        Statement::CopyIn(copy) => copy::copy_in(scope, transaction, copy),
+        Statement::CopyOut(copy) => copy::copy_out(scope, transaction, copy),
+        Statement::Put(paths, to) => volume::put(scope, transaction, paths, to),
+        Statement::Get(from, path) => volume::get(scope, from, path),
+        Statement::Remove(from) => volume::remove(scope, transaction, from),
         _ => Err(Error::invalid("the statement writes nothing")),
     }
 }
@@ -160,6 +182,10 @@ fn rows(batch: RecordBatch) -> Output {
     Output::Rows(Batches::new(batch.schema(), Box::new(std::iter::once(Ok(batch)))))
 }
 
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 fn rows_written(rows: u64, verb: &str) -> Output {
-    Output::Done { message: format!("{rows} {} {verb}", if rows == 1 { "row" } else { "rows" }), rows }
+    Output::Done { message: format!("{} {verb}", counted(rows, "row")), rows }
 }

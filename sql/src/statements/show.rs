@@ -9,7 +9,7 @@ use lakebed_format::{Error, Result, same_name};
 use lakebed_table::{Batches, internal};
 use lakebed_txlog::{Kind, Object};
 
-use super::catalog::{find, place};
+use super::catalog::{find, is_hidden, place};
 use super::describe;
 use crate::bind::Scope;
 use crate::settings::Settings;
@@ -46,10 +46,15 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
     let table = |name: &Path| scope.snapshot.table(scope.name(name, 3));
     match show {
         Show::Objects {
-            kind: kind @ (ObjectKind::Stream | ObjectKind::DynamicTable | ObjectKind::MaterializedView),
+            kind:
+                kind @ (ObjectKind::Stream
+                | ObjectKind::DynamicTable
+                | ObjectKind::MaterializedView
+                | ObjectKind::Volume
+                | ObjectKind::Pipe),
             within,
             like,
-        } => matching(consumers(scope, *kind, within.as_ref())?, like.as_deref()),
+        } => matching(with_facts(scope, *kind, within.as_ref())?, like.as_deref()),
         Show::Refreshes { .. } => crate::derived::history(scope),
         Show::Objects { kind, within, like } => objects(scope, *kind, within.as_ref(), like.as_deref()),
         Show::Create(kind, name) => Report::of([describe::create_statement(scope, *kind, name)?])
@@ -92,6 +97,7 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             .text("key", |(key, _)| (*key).clone())
             .text("value", |(_, value)| (*value).clone())
             .finish(),
+        Show::Files(clause) => crate::sources::listing(scope, clause),
         Show::DataTypes => Report::of(DATA_TYPES).text("type_name", |name| (*name).to_owned()).finish(),
         Show::Settings => Report::of(settings.all())
             .text("name", |(name, _)| (*name).to_owned())
@@ -112,7 +118,7 @@ fn objects(
             .log()
             .children(parent)
             .filter(|object| match object.kind {
-                Kind::Stream(_) => false,
+                Kind::Stream(_) | Kind::Volume { .. } | Kind::Pipe(_) => false,
                 Kind::View(_) => true,
                 _ => kind != ObjectKind::View,
             })
@@ -146,19 +152,22 @@ fn objects(
     matching(Report::of(names).text(column, String::clone).finish()?, like)
 }
 
-/// The streams or the derived tables of a schema, each with the facts that its kind has.
-fn consumers(scope: &Scope, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
+/// The objects of one kind in a schema, each with the facts that the kind has.
+fn with_facts(scope: &Scope, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
     let schema = find(scope, ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
-    let objects = scope.snapshot.log().children(Some(schema.id)).filter(|object| kind.holds(object));
+    let objects = scope
+        .snapshot
+        .log()
+        .children(Some(schema.id))
+        .filter(|object| kind.holds(object) && !is_hidden(object));
     let rows = objects
         .map(|object| Ok((object.name.clone(), describe::progress(scope, object)?)))
         .collect::<Result<Vec<_>>>()?;
-    let columns = if kind == ObjectKind::Stream { describe::STREAM_FACTS } else { describe::DERIVED_FACTS };
     let report = Report::of(rows).text("name", |(name, _)| name.clone());
-    columns
-        .into_iter()
+    describe::fact_names(kind)
+        .iter()
         .enumerate()
-        .fold(report, |report, (position, name)| report.text(name, |(_, facts)| facts[position].clone()))
+        .fold(report, |report, (position, name)| report.text(name, |(_, facts)| facts[position].1.clone()))
         .finish()
 }
 

@@ -42,6 +42,9 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
         }
         Upkeep::Maintain(None) => maintain(lake),
     }?;
+    if matches!(upkeep, Upkeep::Maintain(None) | Upkeep::Vacuum { table: None, .. }) {
+        lake.transact(crate::volumes::sweep)?;
+    }
     Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })
 }
 

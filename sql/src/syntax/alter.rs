@@ -30,6 +30,9 @@ impl Cursor<'_> {
         }
         let change = match self.any(&["RENAME TO", "RENAME", "SET COMMENT", "SET", "UNSET"]) {
             Some("SET COMMENT") => Change::SetComment(self.string()?),
+            Some("SET") if kind == ObjectKind::Pipe && self.sees_symbol(1, Token::Eq) => {
+                Change::SetProperties(self.pipe_options()?)
+            }
             Some("SET") => {
                 self.any(&PROPERTIES);
                 Change::SetProperties(self.properties()?)

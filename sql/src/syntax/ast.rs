@@ -3,6 +3,9 @@
 use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, TableFactor, TableVersion, TableWithJoins};
 use lakebed_format::{Field, Transform};
 use lakebed_table::{Alteration, KeyMode};
+use lakebed_txlog::{ExternalTable, Kind};
+
+use super::{CopyIn, CopyOut, FileClause};
 
 /// The parts of a dotted name, as written.
 pub(crate) type Path = Vec<String>;
@@ -17,6 +20,9 @@ pub(crate) enum ObjectKind {
     Stream,
     DynamicTable,
     MaterializedView,
+    ExternalTable,
+    Volume,
+    Pipe,
 }
 
 impl ObjectKind {
@@ -30,12 +36,24 @@ impl ObjectKind {
     }
 
     pub fn noun(self) -> &'static str {
-        ["catalog", "schema", "table", "view", "stream", "dynamic table", "materialized view"][self as usize]
+        [
+            "catalog",
+            "schema",
+            "table",
+            "view",
+            "stream",
+            "dynamic table",
+            "materialized view",
+            "external table",
+            "volume",
+            "pipe",
+        ][self as usize]
     }
 
-    /// Whether `object` is one. A derived table is a table too.
+    /// Whether `object` is one. Derived and external tables are tables too.
     pub fn holds(self, object: &lakebed_txlog::Object) -> bool {
-        object.kind.noun() == self.noun() || (self == Self::Table && object.as_table().is_some())
+        object.kind.noun() == self.noun()
+            || (self == Self::Table && matches!(object.kind, Kind::Table(_) | Kind::ExternalTable(_)))
     }
 }
 
@@ -111,12 +129,11 @@ pub(crate) enum Statement {
     Begin,
     Commit,
     Rollback,
-    Copy {
-        table: Path,
-        pattern: String,
-        format: Option<String>,
-        options: Properties,
-    },
+    CopyIn(Box<CopyIn>),
+    CopyOut(Box<CopyOut>),
+    Put(Vec<String>, Box<FileClause>),
+    Get(Box<FileClause>, String),
+    Remove(Box<FileClause>),
     Use {
         kind: Option<ObjectKind>,
         name: Path,
@@ -139,13 +156,24 @@ pub(crate) struct Create {
 
 #[derive(Debug)]
 pub(crate) enum Definition {
-    Catalog { is_external: bool },
+    Catalog {
+        is_external: bool,
+    },
     Schema,
     Table(TableClauses),
     Clone(Path, Option<Box<TableVersion>>),
-    View { columns: Vec<String>, query: Box<Query>, sql: String },
+    View {
+        columns: Vec<String>,
+        query: Box<Query>,
+        sql: String,
+    },
     Stream(Path, Option<Box<TableVersion>>),
     Derived(TableClauses, Refreshing),
+    External(ExternalTable),
+    /// With its location.
+    Volume(Option<String>),
+    /// With the text of its COPY.
+    Pipe(String),
 }
 
 /// The clauses that only a derived table has.
@@ -278,6 +306,7 @@ pub(crate) enum Show {
     TablesHistory { within: Option<Path>, like: Option<String> },
     Properties(Path),
     Refreshes { filter: Option<Box<Expr>>, limit: Option<u32> },
+    Files(Box<FileClause>),
     DataTypes,
     Settings,
 }

@@ -83,6 +83,12 @@ pub(crate) fn select(
     Ok(query)
 }
 
+/// `SELECT * FROM table`.
+pub(crate) fn all_of(table: &[String]) -> Result<Box<Query>> {
+    let path: Vec<String> = table.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
+    parse_query(&format!("SELECT * FROM {}", path.join(".")))
+}
+
 /// Whether `value` is the word DEFAULT.
 pub(crate) fn is_default(value: &Expr) -> bool {
     matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))

@@ -54,6 +54,9 @@ impl Cursor<'_> {
                 clone
             }
             ObjectKind::Table => Definition::Table(self.table(&mut create)?),
+            ObjectKind::ExternalTable => self.external_table(&mut create)?,
+            ObjectKind::Volume => self.volume_definition(&mut create, is_external)?,
+            ObjectKind::Pipe => self.pipe(&mut create)?,
             ObjectKind::Stream => self.stream(&mut create)?,
             ObjectKind::DynamicTable | ObjectKind::MaterializedView => self.derived(&mut create, kind)?,
             ObjectKind::View => {

@@ -2,7 +2,7 @@
 
 use datafusion_sql::sqlparser::ast::{Expr, Query, VisitMut};
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
-use datafusion_sql::sqlparser::tokenizer::{Location, Token};
+use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use lakebed_format::{Error, Result};
 
 use super::dialect::LakebedDialect;
@@ -19,12 +19,16 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn parse_all<T>(sql: &'a str, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (tokens, bucket_clauses) = tokenize(sql)?;
+    pub fn over(sql: &'a str, tokens: Vec<TokenWithSpan>, bucket_clauses: Vec<BucketClause>) -> Self {
         let parser = Parser::new(&LakebedDialect)
             .with_recursion_limit(MAX_PARSER_RECURSION)
             .with_tokens_with_locations(tokens);
-        let mut cursor = Self { parser, sql, bucket_clauses };
+        Self { parser, sql, bucket_clauses }
+    }
+
+    pub fn parse_all<T>(sql: &'a str, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (tokens, bucket_clauses) = tokenize(sql)?;
+        let mut cursor = Self::over(sql, tokens, bucket_clauses);
         let parsed = parse(&mut cursor)?;
         while cursor.symbol(Token::SemiColon) {}
         if !cursor.is_at_end() {

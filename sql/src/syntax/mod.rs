@@ -7,9 +7,11 @@ mod create;
 mod cursor;
 mod derived;
 mod dialect;
+mod files;
 mod rows;
 mod script;
 mod shape;
+mod sources;
 mod statement;
 mod tokens;
 mod types;
@@ -20,19 +22,26 @@ use lakebed_format::Result;
 
 pub(crate) use ast::*;
 pub(crate) use derived::interval_text;
+pub(crate) use files::{CopyIn, CopyOut, CopySource, FileClause, FilePlace, VolumeName};
 pub use script::Script;
+pub(crate) use sources::volume_clause;
 pub(crate) use tokens::{BUCKET_HINT, TAG_MARK};
 pub(crate) use types::column_type;
 
 use cursor::Cursor;
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    Cursor::parse_all(sql, Cursor::statement)
+    Cursor::parse_all(&sources::with_quoted_urls(sql), Cursor::statement)
 }
 
 /// Parses the stored text of a view.
 pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
     Cursor::parse_all(sql, Cursor::query)
+}
+
+/// Parses the stored text of a pipe.
+pub(crate) fn parse_pipe(sql: &str) -> Result<CopyIn> {
+    Cursor::parse_all(sql, Cursor::pipe_copy)
 }
 
 /// Parses a dotted name that was given as a string.

@@ -29,6 +29,8 @@ enum State {
     Escaped,
     /// In `$$…$$`.
     Dollars,
+    /// In `file:///data/*.csv`.
+    Url,
     LineComment,
     BlockComment(usize),
 }
@@ -62,6 +64,8 @@ impl Script {
                     }
                     continue;
                 }
+                (State::Code, [b'/', b'/', ..]) if before.ends_with(b"file:") => (State::Url, 2),
+                (State::Url, [byte, ..]) if byte.is_ascii_whitespace() || *byte == b';' => (State::Code, 0),
                 (State::Code, [b'-', b'-', ..]) => (State::LineComment, 2),
                 (State::Code, [b'/', b'*', ..]) => (State::BlockComment(1), 2),
                 (State::Code, [byte, after @ ..]) => {
@@ -110,8 +114,13 @@ mod tests {
 
     #[test]
     fn statements_end_at_the_same_places_however_the_text_arrives() {
-        let expected =
-            ["a 'it''s;' \"x;\" `y;`", "-- c;\nb /* ; /* ; */ ; */ é", "E'\\';' $$;$$ t$$x", "1 - 2 /"];
+        let expected = [
+            "a 'it''s;' \"x;\" `y;`",
+            "-- c;\nb /* ; /* ; */ ; */ é",
+            "E'\\';' $$;$$ t$$x",
+            "PUT file:///a/*.csv",
+            "1 - 2 /",
+        ];
         let text = format!("\u{feff};{}", expected.join(" ; /* nothing */;\n"));
         for piece_length in [1, 2, 3, 1000] {
             let (mut script, mut found) = (Script::default(), Vec::new());

@@ -7,29 +7,14 @@ use super::cursor::Cursor;
 use super::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 10] = [
-    "REPLACE INTO",
-    "SAVEPOINT",
-    "ROLLBACK TO",
-    "PUT",
-    "GET",
-    "LIST",
-    "REMOVE",
-    "GRANT",
-    "REVOKE",
-    "ANALYZE",
-];
+const UNSUPPORTED: [&str; 6] = ["REPLACE INTO", "SAVEPOINT", "ROLLBACK TO", "GRANT", "REVOKE", "ANALYZE"];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 13] = [
-    "EXTERNAL TABLE",
-    "EXTERNAL VOLUME",
+pub(super) const UNSUPPORTED_KINDS: [&str; 9] = [
     "INVERTED INDEX",
     "UNIQUE INDEX",
     "VECTOR INDEX",
     "INDEX",
-    "VOLUME",
-    "PIPE",
     "TEMPORARY",
     "TEMP",
     "FUNCTION",
@@ -37,7 +22,7 @@ pub(super) const UNSUPPORTED_KINDS: [&str; 13] = [
     "ROLE",
 ];
 
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 14] = [
     "TABLE STREAM",
     "STREAM",
     "DYNAMIC TABLE",
@@ -48,6 +33,10 @@ const KINDS: [&str; 10] = [
     "DATABASE",
     "TABLE",
     "VIEW",
+    "EXTERNAL TABLE",
+    "EXTERNAL VOLUME",
+    "VOLUME",
+    "PIPE",
 ];
 
 impl Cursor<'_> {
@@ -56,7 +45,9 @@ impl Cursor<'_> {
             return self.query().map(Statement::Query);
         }
         self.refuse("", &UNSUPPORTED)?;
-        if let Some(statement) = self.upkeep()? {
+        if let Some(statement) =
+            self.upkeep()?.map_or_else(|| self.volume_statement(), |statement| Ok(Some(statement)))?
+        {
             return Ok(statement);
         }
         if let Some(statement) = self.transaction()?.map(Ok).or_else(|| self.change_of_rows()) {
@@ -117,7 +108,7 @@ impl Cursor<'_> {
         self.any(&KINDS[usize::from(self.sees_table_named_stream())..]).map(kind_of).map_or_else(
             || {
                 self.expected(
-                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE or MATERIALIZED VIEW",
+                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME or PIPE",
                 )
             },
             Ok,
@@ -171,24 +162,6 @@ impl Cursor<'_> {
         }))
     }
 
-    fn copy(&mut self) -> Result<Statement> {
-        self.words("INTO");
-        if matches!(self.parser.peek_token_ref().token, Token::SingleQuotedString(_) | Token::LParen)
-            || self.sees("USER VOLUME")
-        {
-            return Err(Error::unsupported("COPY to a file or a volume"));
-        }
-        let table = self.path()?;
-        self.refuse("COPY … ", &["TO"])?;
-        self.require("FROM")?;
-        self.refuse("COPY from a ", &["VOLUME", "USER VOLUME", "TABLE VOLUME"])?;
-        let pattern = self.string()?;
-        let format = self.words("USING").then(|| self.name()).transpose()?;
-        let options = self.words("OPTIONS").then(|| self.properties()).transpose()?.unwrap_or_default();
-        self.refuse("COPY … ", &["FILES", "SUBDIRECTORY", "REGEXP", "PURGE", "ON_ERROR"])?;
-        Ok(Statement::Copy { table, pattern, format, options })
-    }
-
     fn set(&mut self) -> Result<Statement> {
         if self.is_at_end() {
             return Ok(Statement::Show(Show::Settings));
@@ -204,7 +177,6 @@ impl Cursor<'_> {
     }
 
     fn show(&mut self) -> Result<Show> {
-        self.refuse("SHOW ", &["VOLUMES", "PIPES"])?;
         if self.any(&["DYNAMIC TABLE REFRESH HISTORY", "MATERIALIZED VIEW REFRESH HISTORY"]).is_some() {
             return self.refreshes();
         }
@@ -220,6 +192,8 @@ impl Cursor<'_> {
             "TAGS",
             "TABLES",
             "VIEWS",
+            "VOLUMES",
+            "PIPES",
             "CREATE",
             "PARTITIONS",
             "COLUMNS",
@@ -264,7 +238,9 @@ impl Cursor<'_> {
         let (extended, name) = (self.before_name(&["EXTENDED", "FORMATTED"]).is_some(), self.path()?);
         let extended = self.words("EXTENDED") || extended;
         Ok(match kind {
-            Some(kind @ (ObjectKind::Catalog | ObjectKind::Schema)) => Show::Container(kind, name),
+            Some(
+                kind @ (ObjectKind::Catalog | ObjectKind::Schema | ObjectKind::Volume | ObjectKind::Pipe),
+            ) => Show::Container(kind, name),
             _ => Show::Columns { name, extended },
         })
     }
@@ -278,6 +254,9 @@ fn kind_of(word: &str) -> ObjectKind {
         "TABLE STREAM" | "STREAM" => ObjectKind::Stream,
         "DYNAMIC TABLE" => ObjectKind::DynamicTable,
         "MATERIALIZED VIEW" => ObjectKind::MaterializedView,
+        "EXTERNAL TABLE" => ObjectKind::ExternalTable,
+        "VOLUME" | "EXTERNAL VOLUME" => ObjectKind::Volume,
+        "PIPE" => ObjectKind::Pipe,
         _ => ObjectKind::Table,
     }
 }

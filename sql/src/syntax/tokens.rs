@@ -33,6 +33,7 @@ pub(super) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClaus
         .ours()?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     check_depth(&tokens)?;
+    let tokens = super::sources::rewrite(sql, tokens)?;
     let (mut kept, mut clauses) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new());
     let mut rest = tokens.into_iter();
     while let Some(mut token) = rest.next() {

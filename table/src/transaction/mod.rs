@@ -195,6 +195,11 @@ impl Transaction {
         &self.base
     }
 
+    /// The present, or at least a time after every commit that it sees.
+    pub fn time_micros(&self) -> i64 {
+        self.base.lake.now_micros().max(self.base.time_micros() + 1)
+    }
+
     /// Runs `work`, which may change derived tables.
     pub fn refreshing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let was_refreshing = std::mem::replace(&mut self.is_refreshing, true);
@@ -240,9 +245,8 @@ impl Transaction {
         let dropped = actions
             .iter()
             .filter_map(|action| if let Action::Drop(id) = action { log.object(*id) } else { None });
-        let states = dropped
-            .filter(|object| object.derivation().is_some())
-            .flat_map(|table| log.children(Some(table.id)));
+        let states =
+            dropped.filter(|object| object.kind.holds_state()).flat_map(|table| log.children(Some(table.id)));
         let states: Vec<_> =
             states.map(|state| Action::Drop(state.id)).filter(|drop| !actions.contains(drop)).collect();
         actions.splice(0..0, states);

@@ -62,7 +62,12 @@ impl Transaction {
     /// Deletes the rows for which `filter` is true, and returns their number. Files that have only
     /// such rows are not read.
     pub fn delete(&mut self, name: impl Into<Name>, filter: Filter) -> Result<u64> {
-        let table = self.table(name)?;
+        self.delete_from(&self.table(name)?, filter)
+    }
+
+    #[doc(hidden)]
+    pub fn delete_from(&mut self, table: &Table, filter: Filter) -> Result<u64> {
+        let table = table.within(&self.current)?;
         if !filter.is_exact() {
             return Err(Error::invalid("a filter with an opaque part cannot delete; scan for the row ids"));
         }

@@ -6,7 +6,7 @@ use crate::fixture::Fixture;
 fn run(fixture: &mut Fixture) -> Vec<String> {
     let outcomes = fixture.session.refresh_due().unwrap().into_iter();
     let mut names: Vec<_> =
-        outcomes.map(|outcome| outcome.map_or_else(|error| format!("!{error}"), |done| done)).collect();
+        outcomes.map(|outcome| outcome.unwrap_or_else(|error| format!("!{error}"))).collect();
     names.iter_mut().for_each(|name| {
         *name = name.replace("dynamic table ", "").split([' ', ':']).next().unwrap().to_owned()
     });

@@ -5,6 +5,7 @@ mod disk;
 mod source;
 mod upload;
 
+use std::collections::HashSet;
 use std::future::Future;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,10 +13,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
-use super::{Put, Source, StorageOptions, Store, Turn, Upload};
+use super::{Listed, Put, Source, StorageOptions, Store, Turn, Upload};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 use disk::DiskCache;
 use source::RemoteSource;
@@ -103,6 +105,12 @@ impl RemoteStore {
         let path = Path::parse(format!("{}{path}", self.prefix))
             .map_err(|cause| Error::invalid(format!("{url}: {cause}")))?;
         Ok(Object { client: self.client.clone(), path, url })
+    }
+
+    /// A listing has finer times than the object itself.
+    fn listed(&self, file: &ObjectMeta) -> Listed {
+        let path = file.location.as_ref().strip_prefix(&self.prefix).unwrap_or_default().to_owned();
+        Listed { path, size_bytes: file.size, modified_micros: file.last_modified.timestamp() * 1_000_000 }
     }
 
     /// The parts of checkpoints and the key runs have ids for names, and are read again and again.
@@ -227,6 +235,27 @@ impl Store for RemoteStore {
             .run("list", |client, path| async move { client.list_with_delimiter(Some(&path)).await })?;
         let paths = found.objects.iter().map(|object| &object.location).chain(&found.common_prefixes);
         Ok(paths.filter_map(Path::filename).map(str::to_owned).collect())
+    }
+
+    fn walk(&self, folder: &str) -> Result<Vec<Listed>> {
+        let found: Vec<ObjectMeta> =
+            self.object(folder)?.run("list", |client, path| client.list(Some(&path)).try_collect())?;
+        // Consoles make an empty object for each folder.
+        let folders: HashSet<&str> = found
+            .iter()
+            .flat_map(|file| {
+                file.location.as_ref().match_indices('/').map(|(end, _)| &file.location.as_ref()[..end])
+            })
+            .collect();
+        let files = found.iter().filter(|file| file.size > 0 || !folders.contains(file.location.as_ref()));
+        Ok(files.map(|file| self.listed(file)).collect())
+    }
+
+    fn describe(&self, path: &str) -> Result<Option<Listed>> {
+        match self.object(path)?.run("read", |client, path| async move { client.head(&path).await }) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(|file| Some(self.listed(&file))),
+        }
     }
 
     fn delete(&self, path: &str) -> Result<()> {

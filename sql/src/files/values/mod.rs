@@ -1,0 +1,95 @@
+//! From the text of CSV fields and JSON values to typed columns. A value is read exactly, or reported.
+
+mod column;
+mod guess;
+mod moment;
+mod number;
+mod spelling;
+
+use std::borrow::Cow;
+
+pub(crate) use column::{Bytes, Rules};
+pub(crate) use guess::Guess;
+pub(crate) use spelling::{Evidence, Spelling};
+
+/// One value as a file has it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cell<'a> {
+    pub raw: &'a str,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// The record lacks the column.
+    Absent,
+    Null,
+    /// A CSV field without quotes.
+    Plain,
+    /// What is within the quotes of a CSV field, and the character that escapes, if it occurs.
+    Quoted(Option<(u8, u8)>),
+    /// A JSON string, with its quotes.
+    String,
+    /// Any other JSON.
+    Json,
+}
+
+impl<'a> Cell<'a> {
+    pub const ABSENT: Self = Self { raw: "", form: Form::Absent };
+    pub const NULL: Self = Self { raw: "", form: Form::Null };
+
+    pub fn plain(raw: &'a str) -> Self {
+        Self { raw, form: Form::Plain }
+    }
+
+    /// `raw` is one valid JSON value.
+    pub fn json(raw: &'a str) -> Self {
+        match raw {
+            "null" => Self::NULL,
+            _ => Self { raw, form: if raw.starts_with('"') { Form::String } else { Form::Json } },
+        }
+    }
+
+    pub fn is_null(self) -> bool {
+        matches!(self.form, Form::Absent | Form::Null)
+    }
+
+    #[inline]
+    pub fn text(self) -> Cow<'a, str> {
+        match self.form {
+            Form::Quoted(Some((quote, escape))) => unescaped(self.raw, quote.into(), escape.into()).into(),
+            Form::String => {
+                let inner = &self.raw[1..self.raw.len() - 1];
+                // Half of a surrogate pair is no character, and stays as it was written.
+                let decoded = inner.contains('\\').then(|| serde_json::from_str::<String>(self.raw).ok());
+                decoded.flatten().map_or(inner.into(), Cow::Owned)
+            }
+            _ => self.raw.into(),
+        }
+    }
+
+    /// The text as a message shows it.
+    pub fn shown(self) -> String {
+        const CHARACTERS: usize = 80;
+        let text = self.text();
+        let end = text.char_indices().nth(CHARACTERS).map_or(text.len(), |(end, _)| end);
+        format!("'{}{}'", &text[..end], if end < text.len() { "…" } else { "" })
+    }
+}
+
+fn unescaped(raw: &str, quote: char, escape: char) -> String {
+    let (mut text, mut characters) = (String::with_capacity(raw.len()), raw.chars().peekable());
+    while let Some(character) = characters.next() {
+        let escaped = characters.next_if(|&next| character == escape && (next == quote || next == escape));
+        text.push(escaped.unwrap_or(character));
+    }
+    text
+}
+
+/// `text` without the spaces around it, unless it means no value in a column that is not text.
+#[inline]
+fn trimmed(text: &str) -> Option<&str> {
+    let is_tight = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    let is_tight = is_tight(text.as_bytes().first()) && is_tight(text.as_bytes().last());
+    Some(if is_tight { text } else { text.trim() }).filter(|text| !matches!(*text, "" | "NULL" | "null"))
+}

@@ -1,0 +1,142 @@
+//! Numbers as people write them, with either decimal mark and with groups of thousands.
+
+const MAX_DIGITS: u32 = 38;
+
+/// `digits × 10^exponent`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Number {
+    is_negative: bool,
+    digits: u128,
+    /// The length of `digits`.
+    length: u32,
+    exponent: i32,
+    /// Whether it had more digits than are kept.
+    is_cut: bool,
+    /// Whether it has a decimal mark or an exponent.
+    pub is_fractional: bool,
+    /// Whether it is written like a postal code or a telephone number: `007`, `+4930123456`.
+    pub is_code: bool,
+    /// Whether it is grouped like an identifier: `123 456 789`, `12.345.678`.
+    pub is_doubtful: bool,
+}
+
+/// The length of the mark between thousands that `bytes` starts with.
+fn group_mark(bytes: &[u8], other_mark: u8) -> Option<usize> {
+    match bytes {
+        [byte, ..] if [other_mark, b' ', b'\''].contains(byte) => Some(1),
+        [0xc2, 0xa0, ..] => Some(2),
+        // A narrow or a thin space, or an apostrophe.
+        [0xe2, 0x80, 0xaf | 0x89 | 0x99, ..] => Some(3),
+        _ => None,
+    }
+}
+
+impl Number {
+    #[inline]
+    pub fn read(text: &str, has_decimal_comma: bool) -> Option<Self> {
+        let (mark, other_mark) = if has_decimal_comma { (b',', b'.') } else { (b'.', b',') };
+        let (is_negative, has_plus, unsigned) = match text.as_bytes() {
+            [b'-', rest @ ..] | [0xe2, 0x88, 0x92, rest @ ..] => (true, false, rest),
+            [b'+', rest @ ..] => (false, true, rest),
+            all => (false, false, all),
+        };
+        let (mut number, mut rest) = (Self { is_negative, ..Self::default() }, unsigned);
+        let mut count = number.take_digits(&mut rest, false);
+        number.is_code = count > 1 && unsigned[0] == b'0';
+        if let Some(length) = group_mark(rest, other_mark) {
+            let (between, mut groups) = (&rest[..length], 1);
+            ((1..=3).contains(&count) && unsigned[0] != b'0').then_some(())?;
+            while let Some(after) = rest.strip_prefix(between) {
+                (rest, groups) = (after, groups + 1);
+                (number.take_digits(&mut rest, false) == 3).then_some(())?;
+            }
+            number.is_doubtful = rest.is_empty() && (between == b" " || (between == b"." && groups > 2));
+            // An IP address.
+            number.is_code = rest.is_empty() && between == b"." && groups == 4;
+        }
+        if let Some(after) = rest.strip_prefix(&[mark]) {
+            (rest, number.is_fractional) = (after, true);
+            count += number.take_digits(&mut rest, true);
+        }
+        if let [b'e' | b'E', power @ ..] = rest {
+            let power: i16 = std::str::from_utf8(power).ok()?.parse().ok()?;
+            (rest, number.is_fractional) = (&[], true);
+            number.exponent = number.exponent.checked_add(power.into())?;
+        }
+        number.is_code |= has_plus && !number.is_fractional && number.length > 6;
+        (count > 0 && rest.is_empty()).then_some(number)
+    }
+
+    #[inline]
+    fn take_digits(&mut self, rest: &mut &[u8], are_places: bool) -> usize {
+        let count = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        for &byte in &rest[..count] {
+            if self.length < MAX_DIGITS {
+                self.digits = self.digits * 10 + u128::from(byte - b'0');
+                self.length += u32::from(self.digits > 0);
+                self.exponent -= i32::from(are_places);
+            } else {
+                self.is_cut |= byte != b'0';
+                self.exponent += i32::from(!are_places);
+            }
+        }
+        *rest = &rest[count..];
+        count
+    }
+
+    /// The digits before and after the point.
+    pub fn extent(self) -> [u32; 2] {
+        let places = if self.is_cut { MAX_DIGITS + 1 } else { self.exponent.min(0).unsigned_abs() };
+        [self.length.saturating_add_signed(self.exponent), places]
+    }
+
+    /// Its value in units of `10^-scale`, with halves rounded away from zero, and whether that is exact.
+    #[inline]
+    pub fn scaled(self, scale: i32) -> Option<(i128, bool)> {
+        let shift = self.exponent + scale;
+        let (value, is_exact) = match 10u128.checked_pow(shift.unsigned_abs()) {
+            _ if shift == 0 || self.digits == 0 => (self.digits, true),
+            power if shift > 0 => (self.digits.checked_mul(power?)?, true),
+            Some(power) => ((self.digits + power / 2) / power, self.digits.is_multiple_of(power)),
+            None => (0, false),
+        };
+        let value = i128::try_from(value).ok()?;
+        Some((if self.is_negative { -value } else { value }, is_exact && !self.is_cut))
+    }
+
+    /// The nearest double, unless it is beyond them.
+    #[inline]
+    pub fn double(self) -> Option<f64> {
+        const POWERS: [f64; 16] =
+            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+        let value = match POWERS.get(self.exponent.unsigned_abs() as usize) {
+            // One division rounds correctly while both of its operands are exact.
+            Some(power) if self.length <= 15 && self.exponent <= 0 => self.digits as u64 as f64 / power,
+            _ => format!("{}e{}", self.digits, self.exponent).parse().ok()?,
+        };
+        (value.is_finite() && (value > 0.0 || self.digits == 0)).then_some(if self.is_negative {
+            -value
+        } else {
+            value
+        })
+    }
+
+    /// Whether the nearest double, written with as many digits, is this number again.
+    #[inline]
+    pub fn fits_double(self) -> bool {
+        if self.length <= 15 && self.exponent.abs() < 200 {
+            return true;
+        }
+        let Some(value) = self.double().filter(|_| !self.is_cut) else { return false };
+        let own = self.digits.to_string();
+        let own = own.trim_end_matches('0');
+        let is_own = |text: String| {
+            text.split('e').next().is_some_and(|digits| digits.replace('.', "").trim_end_matches('0') == own)
+        };
+        is_own(format!("{:e}", value.abs())) || is_own(format!("{:.*e}", own.len().max(1) - 1, value.abs()))
+    }
+}
+
+pub(super) fn non_finite(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|_| text.ends_with(|last: char| last.is_ascii_alphabetic()))
+}

@@ -1,0 +1,71 @@
+//! The tables in which derived tables, volumes and pipes keep their state. No statement can name them.
+
+use arrow::array::RecordBatch;
+use lakebed_format::{Field, Result, Schema, Type};
+use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
+use lakebed_txlog::{Action, Object, ObjectId};
+
+pub(crate) fn find(snapshot: &Snapshot, owner: ObjectId, name: &str) -> Result<Option<Table>> {
+    snapshot.log().find(Some(owner), name).map_or(Ok(None), |table| snapshot.table_with_id(table.id))
+}
+
+pub(crate) fn options(columns: &[(&str, Type)]) -> Result<TableOptions> {
+    Schema::new(columns.iter().map(|(name, data_type)| Field::new(*name, data_type.clone())))
+        .map(TableOptions::new)
+}
+
+/// A table that is yet to be created.
+pub(crate) fn new(
+    transaction: &Transaction,
+    owner: ObjectId,
+    name: &str,
+    options: TableOptions,
+) -> Result<Object> {
+    let table = transaction.new_table(&"hidden".into(), options.property("data_retention_days", "0"))?;
+    Ok(Object { parent: Some(owner), name: name.to_owned(), ..table })
+}
+
+pub(crate) fn find_or_create(
+    transaction: &mut Transaction,
+    owner: ObjectId,
+    name: &str,
+    options: impl Fn() -> Result<TableOptions>,
+) -> Result<Table> {
+    loop {
+        match find(transaction.snapshot(), owner, name)? {
+            Some(table) => return Ok(table),
+            None => transaction.push("", vec![Action::Create(new(transaction, owner, name, options()?)?)])?,
+        }
+    }
+}
+
+pub(crate) fn append(transaction: &mut Transaction, table: &Table, rows: &RecordBatch) -> Result<()> {
+    let mut writer = transaction.small_writer(table, false)?;
+    writer.write(rows)?;
+    transaction.add_files(writer.finish()?)
+}
+
+/// The cells of a batch, by the names of their columns.
+pub(crate) struct Row<'a>(&'a RecordBatch, usize);
+
+pub(crate) fn rows(batch: &RecordBatch) -> impl Iterator<Item = Row<'_>> {
+    (0..batch.num_rows()).map(move |row| Row(batch, row))
+}
+
+impl Row<'_> {
+    fn datum(&self, name: &str) -> Option<lakebed_format::Datum> {
+        lakebed_format::Datum::from_array(self.0.column_by_name(name)?, self.1)
+    }
+
+    /// NULL is empty.
+    pub fn text(&self, name: &str) -> String {
+        self.datum(name)
+            .and_then(|text| String::from_utf8(text.as_bytes()?.to_vec()).ok())
+            .unwrap_or_default()
+    }
+
+    /// NULL is 0.
+    pub fn number(&self, name: &str) -> i64 {
+        self.datum(name).and_then(|number| number.as_int()).unwrap_or_default() as i64
+    }
+}

@@ -1,0 +1,272 @@
+//! A batch of a pipe from a volume. A file is known by its name and its bytes: the same again is not loaded, of a
+//! longer one only the new lines are, and any other is a new file.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Read;
+use std::path::PathBuf;
+
+use lakebed_format::store::real_path;
+use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::Transaction;
+
+use super::debezium::Mirror;
+use super::ledger::{self, Entry, Taken};
+use super::{Pipe, Step};
+use crate::files::{Blocks, Compression, File, Format, Place, json, read_error};
+use crate::statements::{self, Load, Loaded, is_bad_input};
+use crate::syntax::FileClause;
+use crate::volumes::{self, Volume};
+
+const MAX_BATCH_FILES: usize = 1000;
+const MAX_BATCH_BYTES: u64 = 1 << 30;
+/// What programs call a file until it is whole.
+const DRAFT_ENDINGS: [&str; 7] =
+    [".tmp", ".temp", ".part", ".partial", ".crdownload", ".filepart", "._copying_"];
+
+type Stamp = (String, u64, i64);
+
+#[derive(Default)]
+pub(super) struct Seen {
+    /// When each file was first seen as it is, for those whose own time is in the future.
+    since_micros: HashMap<Stamp, i64>,
+    /// A listing in which nothing was new.
+    idle: Option<Vec<Stamp>>,
+}
+
+fn stamp(file: &File) -> Stamp {
+    (file.name.clone(), file.size_bytes, file.modified_micros)
+}
+
+fn local_path(file: &File) -> Option<PathBuf> {
+    if let Place::Outside(_, url) = &file.place { real_path(url) } else { None }
+}
+
+/// The files that processes have open for writing, as far as Linux shows them.
+fn open_for_writing() -> HashSet<PathBuf> {
+    let entries =
+        |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let descriptors = entries("/proc".into()).flat_map(|process| entries(process.join("fd")));
+    let writing =
+        descriptors.filter(|link| link.symlink_metadata().is_ok_and(|link| !link.permissions().readonly()));
+    writing.filter_map(|link| link.read_link().ok()).collect()
+}
+
+/// What `file` will have been taken as, and where to go on in it.
+fn examine(file: &File, before: &Taken) -> Result<(Taken, Loaded)> {
+    let (source, mut hasher) = (file.open()?, blake3::Hasher::new());
+    let mut blocks = Blocks::new(source.clone());
+    let mut hash_on = |length: u64| {
+        hasher
+            .update_reader(blocks.by_ref().take(length))
+            .map(|hasher| hasher.finalize().to_hex().to_string())
+            .map_err(read_error)
+    };
+    let goes_on = hash_on(before.taken_bytes)? == before.hash && before.taken_bytes > 0;
+    let (size_bytes, modified_micros) = (file.size_bytes, file.modified_micros);
+    let taken = Taken {
+        size_bytes,
+        modified_micros,
+        is_whole: !goes_on || before.is_whole,
+        taken_bytes: size_bytes,
+        hash: hash_on(u64::MAX)?,
+        last_line: 0,
+    };
+    let mut loaded = Loaded { last_line: if goes_on { before.last_line } else { 0 }, ..Loaded::default() };
+    if goes_on
+        && before.last_line > 0
+        && source.size_bytes() > before.taken_bytes
+        && Format::of_name(&file.name).1 == Compression::None
+    {
+        let seam = source.read(before.taken_bytes.saturating_sub(2)..before.taken_bytes + 1)?;
+        if !seam[seam.len().saturating_sub(2)..].iter().any(|byte| b"\r\n\0".contains(byte)) {
+            loaded.errors.push(format!(
+                "{}, line {}: it was taken before it was whole; raise FILE_SETTLE_SECONDS",
+                file.name, before.last_line
+            ));
+        }
+    }
+    Ok((taken, loaded))
+}
+
+impl Pipe<'_> {
+    pub(super) fn take_files(
+        &self,
+        transaction: &mut Transaction,
+        clause: &FileClause,
+        seen: &mut Seen,
+    ) -> Result<Step> {
+        let (Some(volume), mut files) = volumes::data_files(&self.scope, clause)? else {
+            return Ok(Step::default());
+        };
+        files.retain(|file| !DRAFT_ENDINGS.iter().any(|ending| file.name.to_lowercase().ends_with(ending)));
+        let listing: Vec<Stamp> = files.iter().map(stamp).collect();
+        if seen.idle.as_ref() == Some(&listing) {
+            return Ok(Step::default());
+        }
+        let known = ledger::taken(&self.scope.snapshot, self.object.id, volume.identity())?;
+        let is_known = |file: &File| {
+            known.get(&file.name).is_some_and(|taken| {
+                (taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)
+            })
+        };
+        let (old, new): (Vec<File>, Vec<File>) = files.into_iter().partition(is_known);
+        seen.idle = new.is_empty().then_some(listing);
+        let mut step = Step::default();
+        // A runner may have stopped between its commit and its purge.
+        step.purges.extend(old.into_iter().filter(|file| self.copy.purges && known[&file.name].is_whole));
+        let files = self.ready(new, seen, &mut step);
+        let outcome = transaction
+            .atomically(|transaction| self.load(transaction, clause, &volume, (&files, &known), &mut step));
+        if files.iter().any(|file| file.is_unchanged().is_ok_and(|is_unchanged| !is_unchanged))
+            && outcome.is_err()
+        {
+            return Ok(Step { is_waiting: true, ..Step::default() });
+        }
+        if let (Volume::Inside(_), Ok(())) = (&volume, &outcome) {
+            volume.remove(transaction, &std::mem::take(&mut step.purges))?;
+        }
+        outcome.map(|()| step)
+    }
+
+    /// A batch of the files that nobody is writing.
+    fn ready(&self, files: Vec<File>, seen: &mut Seen, step: &mut Step) -> Vec<File> {
+        let now_micros = self.scope.snapshot.lake().now_micros();
+        let since = |file: &File| {
+            (
+                stamp(file),
+                seen.since_micros.get(&stamp(file)).copied().unwrap_or(now_micros).min(file.modified_micros),
+            )
+        };
+        seen.since_micros = files.iter().map(since).collect();
+        let (mut ready, mut bytes, writing) = (Vec::new(), 0, std::cell::LazyCell::new(open_for_writing));
+        for file in files {
+            if ready.len() == MAX_BATCH_FILES || bytes > MAX_BATCH_BYTES {
+                step.has_more = true;
+                break;
+            }
+            let is_fresh = now_micros - seen.since_micros[&stamp(&file)] < self.settings.settle_micros;
+            if local_path(&file).is_some_and(|path| is_fresh || writing.contains(&path)) {
+                step.is_waiting = true;
+                // Changes must keep their order, but a file that is never closed holds up no others.
+                if self.settings.cdc.is_some()
+                    || (is_fresh && self.table.primary_key().is_some() && file.size_bytes == 0)
+                {
+                    break;
+                }
+                continue;
+            }
+            bytes += file.size_bytes;
+            ready.push(file);
+        }
+        ready
+    }
+
+    fn load(
+        &self,
+        transaction: &mut Transaction,
+        clause: &FileClause,
+        volume: &Volume,
+        (files, known): (&[File], &HashMap<String, Taken>),
+        step: &mut Step,
+    ) -> Result<()> {
+        let before = |file: &File| known.get(&file.name).cloned().unwrap_or_default();
+        let (mut readable, mut states, mut loaded, mut trouble) = (Vec::new(), Vec::new(), Vec::new(), None);
+        for file in files {
+            match examine(file, &before(file)) {
+                Ok((taken, start)) => (readable.push(file.clone()), states.push(taken), loaded.push(start)).0,
+                // It is tried again, and holds up no other file.
+                Err(error) if error.kind() == ErrorKind::Storage && self.settings.cdc.is_none() => {
+                    trouble = Some(error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if readable.is_empty() {
+            return trouble.map_or(Ok(()), Err);
+        }
+        step.has_more |= trouble.is_some();
+        match self.settings.cdc {
+            Some(_) => step.obstacle = self.mirror_files(transaction, clause, &readable, &mut loaded)?,
+            None => Load { scope: &self.scope, table: &self.table, copy: &self.copy, clause, is_pipe: true }
+                .run(transaction, &readable, &mut loaded)?,
+        }
+        let mut entries = Vec::new();
+        for ((file, taken), loaded) in readable.iter().zip(states).zip(&loaded) {
+            if !file.is_unchanged()? {
+                return Err(Error::new(
+                    ErrorKind::Storage,
+                    format!("{} changed while it was read", file.name),
+                ));
+            }
+            let taken = match loaded.failure {
+                Some(_) => Taken {
+                    size_bytes: taken.size_bytes,
+                    modified_micros: taken.modified_micros,
+                    is_whole: false,
+                    ..before(file)
+                },
+                None => Taken {
+                    is_whole: taken.is_whole && loaded.errors.is_empty(),
+                    last_line: loaded.last_line,
+                    ..taken
+                },
+            };
+            step.purges.extend((self.copy.purges && taken.is_whole).then(|| file.clone()));
+            entries.push(Entry {
+                name: file.name.clone(),
+                loaded: loaded.clone(),
+                file: Some((volume.identity().to_owned(), taken)),
+                ..Entry::default()
+            });
+        }
+        let [rows, files] =
+            [(loaded.iter().map(|file| file.rows).sum(), "row"), (entries.len() as u64, "file")]
+                .map(|(count, noun)| statements::counted(count, noun));
+        step.report = (!entries.is_empty())
+            .then(|| format!("{rows} loaded from {files}{}", statements::skipped(&loaded)));
+        if entries.is_empty() { Ok(()) } else { ledger::append(transaction, self.object.id, &entries) }
+    }
+
+    /// Applies whole files of change events, and cuts `loaded` short at the first that it cannot.
+    fn mirror_files(
+        &self,
+        transaction: &mut Transaction,
+        clause: &FileClause,
+        files: &[File],
+        loaded: &mut Vec<Loaded>,
+    ) -> Result<Option<Error>> {
+        let (options, mirror) = (statements::check_options(clause)?, Mirror::new(self));
+        for (position, file) in files.iter().enumerate() {
+            let (done, after_line) = (loaded[position].clone(), loaded[position].last_line);
+            let apply = |transaction: &mut Transaction| {
+                json::documents(file, &options)?.try_fold(done, |mut done, documents| {
+                    let mut documents = documents?;
+                    documents.retain(|(line, _)| *line > after_line);
+                    let events: Vec<_> =
+                        documents.iter().map(|(_, text)| (None, Some(text.as_str()))).collect();
+                    let applied = mirror.apply(transaction, &events)?;
+                    if let Some(error) = applied.obstacle {
+                        return Err(
+                            error.within(format!("{}, line {}", file.name, documents[applied.count].0))
+                        );
+                    }
+                    (done.rows, done.skipped) =
+                        (done.rows + applied.count as u64 - applied.stale, done.skipped + applied.stale);
+                    Ok(Loaded {
+                        last_line: documents.last().map_or(done.last_line, |(line, _)| *line),
+                        ..done
+                    })
+                })
+            };
+            match transaction.atomically(apply) {
+                Ok(done) => loaded[position] = done,
+                Err(error) if is_bad_input(&error) && file.is_unchanged()? => {
+                    loaded.truncate(position);
+                    return Ok(Some(error));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,242 @@
+//! A batch of a pipe from Kafka. Its query runs on the batch's messages.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::DataType;
+use lakebed_format::convert::{Conformer, convert};
+use lakebed_format::{Error, FieldId, Result};
+use lakebed_table::Transaction;
+
+use super::debezium::Mirror;
+use super::kafka::{Connection, Message, Topic};
+use super::ledger::{self, Entry};
+use super::{Pipe, Step};
+use crate::bind::{Query, Scope};
+use crate::statements::{self, Loaded, is_bad_input, sieve};
+use crate::syntax::CopySource;
+
+const MAX_BATCH_MESSAGES: usize = 50_000;
+const MAX_BATCH_BYTES: usize = 64 << 20;
+
+fn place(topic: &Topic, partition: i32) -> String {
+    format!("{}/{partition}", topic.name)
+}
+
+fn at_message(topic: &Topic, message: &Message, error: Error) -> Error {
+    error.within(format!("topic {}, partition {}, offset {}", topic.name, message.partition, message.offset))
+}
+
+impl Pipe<'_> {
+    fn query(&self, messages: &[Message]) -> Result<(Scope, Query)> {
+        let CopySource::Query(query) = &self.copy.source else {
+            return Err(Error::invalid("the pipe has no query"));
+        };
+        let mut scope = self.scope.for_stored(&self.definition.context, &self.definition.time_zone)?;
+        scope.messages = Some(messages.into());
+        scope.query(query).map(|query| (scope, query))
+    }
+
+    /// The rows that `messages` give the table, and its columns that they lack.
+    fn rows(&self, messages: &[Message]) -> Result<(Vec<RecordBatch>, Vec<FieldId>)> {
+        let (scope, query) = self.query(messages)?;
+        let (targets, conformer) = (
+            statements::query_targets(&self.table, &self.copy.columns, &query.names)?,
+            Conformer::new(self.table.schema()),
+        );
+        let rows = statements::table_rows(&scope, &self.table, query.plan, &targets)?
+            .map(|batch| conformer.conform(&batch?));
+        let lacking = self.table.schema().fields().iter().filter(|field| !targets.contains(field));
+        Ok((rows.collect::<Result<_>>()?, lacking.map(|field| field.id).collect()))
+    }
+
+    /// The key and the value of each change event that `messages` give.
+    fn events(&self, messages: &[Message]) -> Result<Vec<[Option<String>; 2]>> {
+        let (scope, query) = self.query(messages)?;
+        let named = |name: &str| query.names.iter().position(|other| other.eq_ignore_ascii_case(name));
+        let value = named("value").or((query.names.len() == 1).then_some(0));
+        let columns = [
+            named("key"),
+            Some(value.ok_or_else(|| {
+                Error::invalid("the query of a pipe with CDC_FORMAT must give the columns key and value")
+            })?),
+        ];
+        let mut events = Vec::new();
+        for batch in query.plan.execute(&scope.context)? {
+            let batch = batch?;
+            let [key, value] = columns.map(|column| {
+                column.map(|column| convert(batch.column(column), &DataType::Utf8View)).transpose()
+            });
+            let texts = [key?, value?];
+            let text = |row: usize| {
+                texts.each_ref().map(|column| {
+                    column
+                        .as_ref()
+                        .filter(|column| column.is_valid(row))
+                        .map(|column| column.as_string_view().value(row).to_owned())
+                })
+            };
+            events.extend((0..batch.num_rows()).map(text));
+        }
+        Ok(events)
+    }
+
+    /// The topic that the query reads. A query that fails without messages is not the fault of any.
+    pub(super) fn topic(&self) -> Result<Topic> {
+        let (scope, _) = self.query(&[])?;
+        let reads = scope.reads().clone();
+        let (Ok([topic]), true) = (<[Topic; 1]>::try_from(reads.topics), reads.streams.is_empty()) else {
+            return Err(Error::invalid("the query of a pipe must read read_kafka, once, and no stream"));
+        };
+        match self.settings.cdc {
+            Some(_) => self.events(&[]).map(drop),
+            None => self.rows(&[]).map(drop),
+        }
+        .map(|()| topic)
+    }
+
+    pub(super) fn take_messages(
+        &mut self,
+        transaction: &mut Transaction,
+        connection: &mut Option<Connection>,
+    ) -> Result<Step> {
+        let topic = self.topic()?;
+        let open = connection
+            .take()
+            .filter(|open| open.topic == topic)
+            .map_or_else(|| Connection::open(&topic), Ok)?;
+        let (connection, mut entries, mut step) = (connection.insert(open), Vec::new(), Step::default());
+        let mut left = connection.bounds()?;
+        for (&partition, bounds) in &mut left {
+            let (name, first) = (place(&topic, partition), bounds.start);
+            let next = self.definition.offsets.get(&name).copied().unwrap_or(first);
+            let lost = Error::invalid(format!(
+                "{name}: the broker deleted the offsets from {next} to {} before they were read",
+                first - 1
+            ));
+            if next > bounds.end {
+                step.obstacle = Some(Error::invalid(format!(
+                    "{name} ends at offset {}, and the pipe is at {next}; if the topic is a new one, DROP the pipe and create it again",
+                    bounds.end
+                )));
+            } else if next < first && self.settings.cdc.is_some() {
+                step.obstacle = Some(Error::invalid(format!(
+                    "{lost}, so the mirror needs a new snapshot and a new pipe"
+                )));
+            } else if next < first {
+                let loaded = Loaded { failure: Some(lost), ..Loaded::default() };
+                entries.push(Entry { name, loaded, offsets: Some([next, first - 1]), ..Entry::default() });
+            }
+            bounds.start = next.max(first);
+        }
+        if step.obstacle.is_some() {
+            return Ok(step);
+        }
+        let mut reading = connection.read(left)?;
+        let max_bytes = MAX_BATCH_BYTES.min(self.scope.context.resources.memory.limit_bytes() / 16);
+        let mut messages = reading.take(
+            connection,
+            MAX_BATCH_MESSAGES,
+            max_bytes,
+            &self.scope.context.resources.cancellation,
+        )?;
+        let (mut next, mut skipped) = (reading.next_offsets(), Vec::new());
+        step.has_more = !reading.is_done();
+        if self.settings.cdc.is_some() {
+            let (count, obstacle) = self.mirror(transaction, &messages, &mut skipped)?;
+            step.obstacle = obstacle.map(|error| at_message(&topic, &messages[count], error));
+            next.extend(messages.drain(count..).rev().map(|message| (message.partition, message.offset)));
+        } else {
+            for (position, error) in self.insert(transaction, &messages)? {
+                let message = &messages[position];
+                let loaded = Loaded {
+                    failure: Some(at_message(&topic, message, error)),
+                    skipped: 1,
+                    ..Loaded::default()
+                };
+                let (name, offsets) = (place(&topic, message.partition), Some([message.offset; 2]));
+                entries.push(Entry { name, loaded, offsets, message: message.value.clone(), file: None });
+                skipped.push(position);
+            }
+        }
+        let set_aside: String = entries
+            .iter()
+            .take(10)
+            .flat_map(|entry| &entry.loaded.failure)
+            .map(|error| format!("\n  set aside: {error}"))
+            .collect();
+        let mut runs = BTreeMap::<i32, Entry>::new();
+        for (position, message) in messages.iter().enumerate() {
+            let run = runs
+                .entry(message.partition)
+                .or_insert_with(|| Entry { name: place(&topic, message.partition), ..Entry::default() });
+            run.offsets = Some([run.offsets.map_or(message.offset, |offsets| offsets[0]), message.offset]);
+            *if skipped.binary_search(&position).is_ok() {
+                &mut run.loaded.skipped
+            } else {
+                &mut run.loaded.rows
+            } += 1;
+        }
+        entries.extend(runs.into_values());
+        self.definition
+            .offsets
+            .extend(next.into_iter().map(|(partition, offset)| (place(&topic, partition), offset)));
+        if !entries.is_empty() {
+            let [taken, skipped] = [messages.len() - skipped.len(), skipped.len()]
+                .map(|count| statements::counted(count as u64, "message"));
+            step.report = Some(format!("{taken} loaded, {skipped} skipped{set_aside}"));
+            ledger::append(transaction, self.object.id, &entries)?;
+        }
+        Ok(step)
+    }
+
+    /// Returns the messages that are bad, each with the reason.
+    fn insert(&self, transaction: &mut Transaction, messages: &[Message]) -> Result<Vec<(usize, Error)>> {
+        let (mut batches, mut lacking, mut bad) = (Vec::new(), Vec::new(), Vec::new());
+        for (run, outcome) in sieve(messages.len(), |run| self.rows(&messages[run])) {
+            match outcome {
+                Ok((rows, lacks)) => (batches.extend(rows), lacking = lacks).0,
+                Err(error) if is_bad_input(&error) => bad.push((run.start, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        if self.table.primary_key().is_some() {
+            return transaction
+                .upsert_keeping(&self.table, batches.into_iter().map(Ok), &lacking)
+                .map(|_| bad);
+        }
+        let mut writer = transaction.small_writer(&self.table, false)?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        transaction.add_files(writer.finish()?).map(|()| bad)
+    }
+
+    /// Returns how many messages it applied, and why not the next.
+    fn mirror(
+        &self,
+        transaction: &mut Transaction,
+        messages: &[Message],
+        stale: &mut Vec<usize>,
+    ) -> Result<(usize, Option<Error>)> {
+        let mirror = Mirror::new(self);
+        let apply = |run: std::ops::Range<usize>| {
+            // A tombstone says nothing new, unless compaction has removed the delete before it.
+            let telling: Vec<Message> = messages[run]
+                .iter()
+                .filter(|message| message.value.is_some() || message.follows_gap)
+                .cloned()
+                .collect();
+            let events = self.events(&telling)?;
+            let events: Vec<_> =
+                events.iter().map(|[key, value]| (key.as_deref(), value.as_deref())).collect();
+            transaction.atomically(|transaction| mirror.apply_all(transaction, &events))
+        };
+        for (run, outcome) in sieve(messages.len(), apply) {
+            match outcome {
+                Ok(count) => stale.extend(run.take(count as usize)),
+                Err(error) if is_bad_input(&error) => return Ok((run.start, Some(error))),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((messages.len(), None))
+    }
+}

@@ -1,0 +1,257 @@
+//! Pipes: a COPY that is repeated for new files or Kafka messages. What was taken is part of the commit that
+//! loads it, and each such commit alters the pipe, so that of two runners only one gets through.
+
+mod debezium;
+mod files;
+pub(crate) mod kafka;
+mod ledger;
+mod messages;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::{Table, Transaction};
+use lakebed_txlog::{Action, Kind, Object, ObjectId, PipeDefinition};
+
+pub(crate) use ledger::load_history;
+pub(crate) use settings::{PAUSED, Settings};
+
+use crate::bind::Scope;
+use crate::files::File;
+use crate::session::Session;
+use crate::statements;
+use crate::syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
+
+/// How often it looks for the volumes of tables that VACUUM has purged.
+const SWEEP_MICROS: i64 = 3_600_000_000;
+const MAX_BACKOFF_MICROS: i64 = 30_000_000;
+const WAITING_PAUSE: Duration = Duration::from_millis(100);
+/// A file that is still being written after this is left for the next call.
+const MAX_WAIT_MICROS: i64 = 300_000_000;
+
+/// One batch of one pipe.
+struct Pipe<'a> {
+    object: &'a Object,
+    /// As it is to be committed.
+    definition: PipeDefinition,
+    settings: Settings,
+    scope: Scope,
+    copy: CopyIn,
+    table: Table,
+}
+
+#[derive(Default)]
+struct Step {
+    /// What it did, if it has anything to commit.
+    report: Option<String>,
+    /// Why the pipe must pause.
+    obstacle: Option<Error>,
+    has_more: bool,
+    is_waiting: bool,
+    /// Files to remove after the commit.
+    purges: Vec<File>,
+}
+
+/// What a session remembers of a pipe. None of it is needed to be right.
+#[derive(Default)]
+struct Watch {
+    pipe: Option<Arc<Object>>,
+    due_micros: i64,
+    failures: u32,
+    files: files::Seen,
+    connection: Option<kafka::Connection>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pipes {
+    watches: BTreeMap<ObjectId, Watch>,
+    swept_micros: i64,
+}
+
+impl<'a> Pipe<'a> {
+    fn open(scope: &Scope, object: &'a Object) -> Result<Self> {
+        let Kind::Pipe(definition) = &object.kind else {
+            return Err(Error::invalid(format!("{} is no pipe", object.name)));
+        };
+        let table = scope.snapshot.table_with_id(definition.table)?.ok_or_else(|| {
+            Error::not_found(
+                "its table was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE PIPE",
+            )
+        })?;
+        Ok(Self {
+            object,
+            definition: (**definition).clone(),
+            settings: Settings::of(&object.properties)?,
+            scope: scope.for_stored(&definition.context, &definition.time_zone)?,
+            copy: parse_pipe(&definition.sql)?,
+            table,
+        })
+    }
+
+    fn step(mut self, transaction: &mut Transaction, watch: &mut Watch) -> Result<Step> {
+        let before = self.definition.clone();
+        transaction.set_operation("PIPE");
+        let step = match &self.copy.source {
+            CopySource::Files(clause) => self.take_files(transaction, clause, &mut watch.files)?,
+            CopySource::Query(_) => self.take_messages(transaction, &mut watch.connection)?,
+        };
+        self.definition.error = step.obstacle.as_ref().map(Error::to_string);
+        self.definition.is_paused = step.obstacle.is_some();
+        if step.report.is_some() || self.definition != before {
+            transaction.push(
+                "",
+                vec![Action::Alter(Object {
+                    kind: Kind::Pipe(Box::new(self.definition)),
+                    ..self.object.clone()
+                })],
+            )?;
+        }
+        Ok(step)
+    }
+}
+
+/// Refuses a pipe that could not run.
+pub(crate) fn check(scope: &Scope, object: &Object) -> Result<()> {
+    let pipe = Pipe::open(scope, object)?;
+    statements::targets(&pipe.table, &pipe.copy.columns)?;
+    if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
+        return Err(Error::invalid(
+            "a pipe with CDC_FORMAT needs a table with a primary key, and skips nothing, so it takes no ON_ERROR=CONTINUE",
+        ));
+    }
+    match &pipe.copy.source {
+        CopySource::Query(_) if pipe.copy.purges => Err(Error::invalid("PURGE is for files")),
+        CopySource::Query(_) => pipe.topic().map(drop),
+        CopySource::Files(clause) if matches!(clause.place, FilePlace::Path(_)) => {
+            Err(Error::invalid("a pipe reads a volume; make one of the folder with CREATE EXTERNAL VOLUME"))
+        }
+        CopySource::Files(clause) if !clause.files.is_empty() => {
+            Err(Error::invalid("a pipe takes files as they come; pick them with SUBDIRECTORY or REGEXP"))
+        }
+        CopySource::Files(clause) => statements::check_options(clause)
+            .and_then(|_| crate::volumes::data_files(&pipe.scope, clause))
+            .map(drop),
+    }
+}
+
+fn running(object: &Object) -> bool {
+    matches!(&object.kind, Kind::Pipe(pipe) if !pipe.is_paused)
+}
+
+impl Pipes {
+    /// Takes a batch of each pipe that is due. With `drains`, it takes all that there is, and waits for files that are being written.
+    pub fn run(&mut self, session: &mut Session, drains: bool) -> Result<Vec<Result<String>>> {
+        let (lake, mut outcomes) = (session.lake(), Vec::new());
+        let (snapshot, start_micros) = (lake.snapshot()?, lake.now_micros());
+        self.watches.retain(|id, _| snapshot.log().object(*id).is_some_and(|pipe| running(pipe)));
+        if start_micros - self.swept_micros > SWEEP_MICROS {
+            self.swept_micros = start_micros;
+            outcomes.extend(lake.transact(crate::volumes::sweep).err().map(Err));
+        }
+        let mut left: Vec<&Arc<Object>> = snapshot.log().objects().filter(|object| running(object)).collect();
+        left.retain(|pipe| {
+            drains
+                || self
+                    .watches
+                    .get(&pipe.id)
+                    .is_none_or(|watch| watch.due_micros <= start_micros || watch.is_redefined(pipe))
+        });
+        while !left.is_empty() {
+            let (mut next, mut is_busy) = (Vec::new(), false);
+            for pipe in left {
+                let step = self.watches.entry(pipe.id).or_default().step(session, pipe, &mut outcomes)?;
+                is_busy |= step.has_more;
+                next.extend((drains && (step.has_more || step.is_waiting)).then_some(pipe));
+            }
+            if !is_busy && lake.now_micros() - start_micros > MAX_WAIT_MICROS {
+                outcomes.extend(
+                    next.drain(..).map(|pipe| {
+                        Ok(format!("pipe {}: a file is still being written, and waits", pipe.name))
+                    }),
+                );
+            }
+            if !is_busy && !next.is_empty() {
+                lake.store().environment().sleep(WAITING_PAUSE);
+            }
+            left = next;
+        }
+        Ok(outcomes)
+    }
+}
+
+impl Watch {
+    fn is_redefined(&self, pipe: &Object) -> bool {
+        let sql = |pipe: &Object| {
+            if let Kind::Pipe(definition) = &pipe.kind { definition.sql.clone() } else { String::new() }
+        };
+        self.pipe.as_ref().is_none_or(|known| known.properties != pipe.properties || sql(known) != sql(pipe))
+    }
+
+    /// It fails only if it is cancelled.
+    fn step(
+        &mut self,
+        session: &mut Session,
+        pipe: &Arc<Object>,
+        outcomes: &mut Vec<Result<String>>,
+    ) -> Result<Step> {
+        let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
+        let attempt = lake.transact(|transaction| {
+            let scope = statements::scope_in(session, transaction)?;
+            let Some(object) = scope.snapshot.log().object(pipe.id).filter(|pipe| running(pipe)) else {
+                return Ok(Default::default());
+            };
+            if self.is_redefined(object) {
+                (self.pipe, self.files) = (Some(object.clone()), Default::default());
+            }
+            Ok((Pipe::open(&scope, object)?.step(transaction, self)?, statements::touches(transaction)))
+        });
+        let (step, written) = match attempt {
+            Ok((done, _)) => done,
+            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+            Err(error) => {
+                // Where the store fails, so does this.
+                let _ = lake.transact(|transaction| note_error(transaction, pipe.id, &error));
+                outcomes.push(Err(error.within(described)));
+                self.due_micros =
+                    lake.now_micros() + (1_000_000 << self.failures.min(5)).min(MAX_BACKOFF_MICROS);
+                (self.failures, self.connection, self.files) = (self.failures + 1, None, Default::default());
+                return Ok(Step::default());
+            }
+        };
+        session.note_written(written);
+        step.purges.iter().for_each(File::purge);
+        outcomes.extend(
+            step.report
+                .iter()
+                .filter(|report| !report.is_empty())
+                .map(|report| Ok(format!("{described}: {report}"))),
+        );
+        outcomes.extend(step.obstacle.iter().map(|error| {
+            let way_out = format!(
+                "{error}; mend that, and then ALTER PIPE {} SET PIPE_EXECUTION_PAUSED = false",
+                pipe.name
+            );
+            Err(Error::new(error.kind(), way_out).within(format!("{described} is paused")))
+        }));
+        let interval_micros = Settings::of(&pipe.properties).map_or(0, |settings| settings.interval_micros);
+        (self.failures, self.due_micros) =
+            (0, lake.now_micros() + if step.has_more { 0 } else { interval_micros });
+        Ok(Step { has_more: step.has_more && step.obstacle.is_none(), ..step })
+    }
+}
+
+fn note_error(transaction: &mut Transaction, pipe: ObjectId, error: &Error) -> Result<()> {
+    let Some(mut object) = transaction.snapshot().log().object(pipe).map(|object| (**object).clone()) else {
+        return Ok(());
+    };
+    match &mut object.kind {
+        Kind::Pipe(pipe) if !pipe.is_paused && pipe.error != Some(error.to_string()) => {
+            pipe.error = Some(error.to_string())
+        }
+        _ => return Ok(()),
+    }
+    transaction.push("PIPE", vec![Action::Alter(object)])
+}

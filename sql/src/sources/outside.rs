@@ -1,0 +1,118 @@
+//! Relations over files: the `read_` functions, `s3`, volumes and external tables.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use lakebed_format::store::Outside;
+use lakebed_format::{Error, Result};
+use lakebed_iceberg::read::IcebergTable;
+use lakebed_txlog::ExternalTable;
+
+use super::{Relation, Report};
+use crate::bind::Scope;
+use crate::files::{self, File, Format, Options, ParquetFiles, Setting, TextFiles};
+use crate::syntax::{FileClause, FilePlace};
+use crate::volumes::{self, Volume};
+
+pub(super) fn rows_of(scope: &Scope, files: &[File], format: Format, options: Options) -> Result<Relation> {
+    let resources = &scope.context.resources;
+    match format {
+        _ if files.is_empty() && options.columns.is_empty() => {
+            Err(Error::not_found("there are no such files, so their columns are unknown"))
+        }
+        Format::Parquet => ParquetFiles::open(resources, files, &options, None).map(Relation::Parquet),
+        _ => TextFiles::open(resources, files, format, options).map(Relation::Text),
+    }
+}
+
+/// The files that `clause` picks from its volume.
+pub(crate) fn listing(scope: &Scope, clause: &FileClause) -> Result<RecordBatch> {
+    let FilePlace::Volume(name) = &clause.place else {
+        return Err(Error::invalid("only a volume can be listed"));
+    };
+    Report::of(Volume::resolve(scope, name)?.select(scope, clause)?)
+        .text("file", |file| file.name.clone())
+        .number("size", |file| file.size_bytes)
+        .instant("last_modified_time", &scope.time_zone, |file| file.modified_micros)
+        .finish()
+}
+
+pub(crate) fn volume(scope: &Scope, clause: &FileClause) -> Result<Relation> {
+    let Some(format) = clause.format.as_deref().map(Format::named).transpose()? else {
+        if !(clause.options.is_empty() && clause.columns.is_empty()) {
+            return Err(Error::invalid("the rows of a volume's files need USING CSV, JSON or PARQUET"));
+        }
+        return listing(scope, clause).map(Relation::Rows);
+    };
+    let mut options = Options::parse(Some(format), &clause.options)?;
+    options.columns.extend(clause.columns.iter().cloned());
+    rows_of(scope, &volumes::data_files(scope, clause)?.1, format, options)
+}
+
+pub(crate) fn external_table(scope: &Scope, table: &ExternalTable) -> Result<Relation> {
+    let outside = scope.outside()?;
+    if table.format == "iceberg" {
+        if !(table.columns.is_empty() && table.options.is_empty()) {
+            return Err(Error::invalid("an Iceberg table has its own columns, and takes no OPTIONS"));
+        }
+        return IcebergTable::open(&outside, &table.location).map(Box::new).map(Relation::Iceberg);
+    }
+    let format = Format::named(&table.format)?;
+    let mut options = Options::parse(Some(format), &table.options)?;
+    options.columns.extend(table.columns.iter().cloned());
+    rows_of(scope, &files::find(&outside, &table.location)?, format, options).map_err(|error| {
+        if error.to_string().contains(&table.location) { error } else { error.within(&table.location) }
+    })
+}
+
+/// The bucket's own URL, and the endpoint, of one that starts with `http://` or `https://`.
+fn divided(uri: &str, is_path_style: bool) -> Option<(String, String)> {
+    let (scheme, rest) = uri.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))?;
+    let (host, path) = rest.split_once('/')?;
+    match host
+        .split_once('.')
+        .filter(|(bucket, _)| !is_path_style && *bucket != "s3" && bucket.parse::<u8>().is_err())
+    {
+        Some((bucket, endpoint)) => Some((format!("s3://{bucket}/{path}"), format!("{scheme}://{endpoint}"))),
+        None => Some((format!("s3://{path}"), format!("{scheme}://{host}"))),
+    }
+}
+
+pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> {
+    let (mut uri, mut format, mut is_path_style, mut storage, mut rest) =
+        (None, None, false, Vec::new(), Vec::new());
+    for pair @ (name, value) in given {
+        let mut keep = |key: &str| storage.push((format!("aws_{key}"), value.clone()));
+        match name.to_lowercase().trim_start_matches("s3.").trim_start_matches("aws_") {
+            "uri" => uri = Some(value.clone()),
+            "format" => format = Some(value.to_lowercase()),
+            "use_path_style" => is_path_style = Setting::new(pair).switch()?,
+            "access_key" | "secret_key" | "session_token" if scope.is_stored => {
+                return Err(Error::invalid(format!(
+                    "the log stores no secret, so leave {name} to the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
+                )));
+            }
+            "access_key" => keep("access_key_id"),
+            "secret_key" => keep("secret_access_key"),
+            "endpoint" if !value.contains("://") => {
+                storage.push(("aws_endpoint".to_owned(), format!("https://{value}")))
+            }
+            key @ ("session_token" | "region" | "endpoint") => keep(key),
+            _ => rest.push(pair.clone()),
+        }
+    }
+    let mut uri =
+        uri.ok_or_else(|| Error::invalid("s3 needs a \"uri\", such as \"s3://bucket/data/*.parquet\""))?;
+    if let Some((own, endpoint)) = divided(&uri, is_path_style) {
+        uri = own;
+        storage.insert(0, ("aws_endpoint".to_owned(), endpoint));
+    }
+    let outside: Arc<Outside> = Arc::new(scope.outside()?.with_options(storage));
+    let files = files::find_all(&outside, &[uri])?;
+    if format.as_deref() == Some("csv_with_names") {
+        format = Some("csv".to_owned());
+        rest.push(("header".to_owned(), "true".to_owned()));
+    }
+    let format = files[0].format(format.as_deref().map(Format::named).transpose()?)?;
+    rows_of(scope, &files, format, Options::parse(Some(format), &rest)?)
+}

@@ -1,0 +1,278 @@
+//! Loads files into a table, for COPY and for pipes, and says what it left out.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema};
+use lakebed_format::convert::Conformer;
+use lakebed_format::{Error, ErrorKind, Field, FieldId, Predicate, Result};
+use lakebed_query::{Expr, Plan, Scan, ScanColumn};
+use lakebed_table::{Table, Transaction};
+
+use super::defaults::default_value;
+use super::insert::{table_rows, targets};
+use crate::bind::Scope;
+use crate::files::{
+    Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
+};
+use crate::syntax::{CopyIn, FileClause};
+
+/// The reasons for more rows than this are not kept.
+const MAX_ERRORS: usize = 100;
+
+/// Whether the error is the input's, so that trying again would not help.
+pub(crate) fn is_bad_input(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported)
+}
+
+/// Tries the items below `count` together, and after a bad one in halves. Gives, in order, each run with its result
+/// and each bad item with its error.
+pub(crate) fn sieve<T>(
+    count: usize,
+    mut attempt: impl FnMut(Range<usize>) -> Result<T>,
+) -> impl Iterator<Item = (Range<usize>, Result<T>)> {
+    let mut runs = Vec::from_iter((count > 0).then_some(0..count));
+    std::iter::from_fn(move || {
+        loop {
+            let run = runs.pop()?;
+            match attempt(run.clone()) {
+                Err(error) if is_bad_input(&error) && run.len() > 1 => {
+                    let middle = run.start.midpoint(run.end);
+                    runs.extend([middle..run.end, run.start..middle]);
+                }
+                outcome => return Some((run, outcome)),
+            }
+        }
+    })
+}
+
+/// What came of one file.
+#[derive(Clone, Default)]
+pub(crate) struct Loaded {
+    pub rows: u64,
+    pub skipped: u64,
+    pub errors: Vec<String>,
+    /// Where the last record starts. Those up to there are not taken again.
+    pub last_line: u64,
+    /// Why none of it was taken.
+    pub failure: Option<Error>,
+}
+
+pub(crate) struct Load<'a> {
+    pub scope: &'a Scope,
+    pub table: &'a Table,
+    pub copy: &'a CopyIn,
+    pub clause: &'a FileClause,
+    /// A pipe upserts into a table with a key, and leaves out a bad file.
+    pub is_pipe: bool,
+}
+
+struct Opened {
+    records: Box<dyn Iterator<Item = Result<Parsed>>>,
+    /// The table's columns that the file lacks.
+    lacking: Vec<FieldId>,
+    /// What its records are counted in.
+    unit: &'static str,
+}
+
+impl Load<'_> {
+    /// Takes each file after the line that its [`Loaded`] has, and fills that in.
+    pub fn run(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<()> {
+        let fresh = loaded.to_vec();
+        while !self.attempt(transaction, files, loaded)? {
+            loaded
+                .iter_mut()
+                .zip(&fresh)
+                .filter(|(loaded, _)| loaded.failure.is_none())
+                .for_each(|(loaded, fresh)| loaded.clone_from(fresh));
+        }
+        Ok(())
+    }
+
+    /// Returns false if it must start again, without a file that failed after some of its rows were written.
+    fn attempt(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<bool> {
+        let upserts = self.is_pipe && self.table.primary_key().is_some();
+        let mut writer =
+            if self.is_pipe { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
+        for (file, loaded) in files.iter().zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
+            let (first_line, mut failure) = (loaded.last_line, None);
+            let outcome =
+                self.open(file).inspect_err(|error| failure = Some(error.clone())).and_then(|opened| {
+                    let lacking = opened.lacking.clone();
+                    let mut batches = self
+                        .good_rows(file, opened, loaded)
+                        .inspect(|batch| failure = batch.as_ref().err().cloned());
+                    match upserts {
+                        true => transaction.upsert_keeping(self.table, batches, &lacking).map(drop),
+                        false => batches.try_for_each(|batch| writer.write(&batch?)),
+                    }
+                });
+            let Err(error) = outcome else { continue };
+            let is_the_files =
+                failure.is_some() || (upserts && loaded.rows > 0 && error.to_string().contains("is missing"));
+            let is_damaged = error.kind() == ErrorKind::Corrupt && error.to_string().starts_with(&file.name);
+            let error = if error.to_string().contains(&file.name) { error } else { error.within(&file.name) };
+            if !((self.is_pipe || self.copy.continues)
+                && is_the_files
+                && (is_bad_input(&error) || is_damaged))
+            {
+                return Err(error);
+            }
+            let has_written = loaded.rows > 0 && !upserts;
+            *loaded = Loaded { failure: Some(error), last_line: first_line, ..Loaded::default() };
+            if has_written {
+                return Ok(false);
+            }
+        }
+        transaction.add_files(writer.finish()?).map(|()| true)
+    }
+
+    fn good_rows<'a>(
+        &'a self,
+        file: &'a File,
+        opened: Opened,
+        loaded: &'a mut Loaded,
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
+        let (conformer, after_line) = (Conformer::new(self.table.schema()), loaded.last_line);
+        let mut sift = move |Parsed { batch, lines, mut faults }| {
+            let first = lines.partition_point(|line| *line <= after_line);
+            let mut good = Vec::new();
+            faults.retain(|fault| fault.line > after_line || fault.is_fatal);
+            for (run, outcome) in sieve(lines.len() - first, |run| {
+                conformer.conform(&batch.slice(first + run.start, run.len()))
+            }) {
+                match outcome {
+                    Ok(rows) => good.push(rows),
+                    Err(error) => faults.push(Fault {
+                        line: lines[first + run.start],
+                        why: error.to_string(),
+                        is_fatal: false,
+                    }),
+                }
+                if !self.copy.continues
+                    && !faults.is_empty()
+                    && faults.iter().any(|fault| fault.line <= lines[first + run.end - 1])
+                {
+                    break;
+                }
+            }
+            faults.sort_by_key(|fault| fault.line);
+            let error =
+                |fault: &Fault| format!("{}, {} {}: {}", file.name, opened.unit, fault.line, fault.why);
+            if let Some(fault) = faults.iter().find(|fault| fault.is_fatal || !self.copy.continues) {
+                return Err(Error::invalid(error(fault)));
+            }
+            loaded.errors.extend(faults.iter().take(MAX_ERRORS - loaded.errors.len()).map(error));
+            loaded.skipped += faults.len() as u64;
+            loaded.rows += good.iter().map(|rows| rows.num_rows() as u64).sum::<u64>();
+            loaded.last_line = lines
+                .last()
+                .into_iter()
+                .chain(faults.last().map(|fault| &fault.line))
+                .fold(loaded.last_line, |a, b| a.max(*b));
+            Ok(good)
+        };
+        opened.records.flat_map(move |parsed| match parsed.and_then(&mut sift) {
+            Ok(batches) => batches.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    }
+
+    fn open(&self, file: &File) -> Result<Opened> {
+        let format = file.format(self.clause.format.as_deref().map(Format::named).transpose()?)?;
+        let mut options = Options::parse(Some(format), &self.clause.options)?;
+        let stated = std::mem::take(&mut options.columns);
+        let stated = stated.iter().chain(&self.clause.columns).map(|field| field.name.clone());
+        let columns =
+            targets(self.table, &self.copy.columns.iter().cloned().chain(stated).collect::<Vec<_>>())?;
+        let columns: Vec<Field> = columns.into_iter().cloned().collect();
+        if format == Format::Parquet {
+            self.parquet(file, &options, &columns)
+        } else {
+            self.text(file, format, options, &columns)
+        }
+    }
+
+    fn text(&self, file: &File, format: Format, options: Options, columns: &[Field]) -> Result<Opened> {
+        let wanted = Wanted { fields: columns, is_partial: false };
+        let (text, fields) = (
+            TextFile::open(file, format, &Arc::new(options), Some(wanted), SAMPLE_BYTES)?,
+            self.table.schema().fields(),
+        );
+        let place = |field: &Field| {
+            columns.iter().position(|column| column.id == field.id).filter(|&column| !text.lacks(column))
+        };
+        let output = |field: &Field| {
+            let has_default = field.default.is_some() || field.write_default.is_some();
+            Ok(Output {
+                column: place(field),
+                is_inferred: false,
+                default: has_default.then(|| default_value(self.scope, field)).transpose()?,
+            })
+        };
+        let outputs = fields.iter().map(output).collect::<Result<_>>()?;
+        let lacking = fields.iter().filter(|field| place(field).is_none()).map(|field| field.id).collect();
+        let arrow = fields
+            .iter()
+            .map(|field| ArrowField::new(&field.name, self.scope.arrow_type(&field.data_type), true));
+        let schema = Arc::new(ArrowSchema::new(arrow.collect::<Vec<_>>()));
+        let records = Arc::new(text).rows(self.scope.context.resources.clone(), schema, outputs)?;
+        Ok(Opened { records: Box::new(records), lacking, unit: "line" })
+    }
+
+    fn parquet(&self, file: &File, options: &Options, columns: &[Field]) -> Result<Opened> {
+        let files = ParquetFiles::open(
+            &self.scope.context.resources,
+            std::slice::from_ref(file),
+            options,
+            Some(self.table.schema()),
+        )?;
+        let fields = files.schema.fields();
+        let places = Names::new(columns.iter().map(|column| &column.name))
+            .assign(&Vec::from_iter(fields.iter().map(|field| &field.name)));
+        let (mut read, mut into) = (Vec::new(), Vec::new());
+        for (position, (field, place)) in fields.iter().zip(places).enumerate() {
+            let Some(column) = place.map(|place| &columns[place]) else {
+                if options.ignores_extra_columns {
+                    continue;
+                }
+                let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
+                return Err(Error::invalid(format!(
+                    "there is no column {}; the columns are {} (ignore_extra_columns leaves it out)",
+                    field.name,
+                    names.join(", ")
+                )));
+            };
+            let data_type =
+                if files.files[0].is_untyped(position) { &column.data_type } else { &field.data_type };
+            read.push(ScanColumn { field: field.clone(), data_type: self.scope.arrow_type(data_type) });
+            into.push(column);
+        }
+        if into.is_empty() {
+            return Err(Error::invalid("it has none of the table's columns"));
+        }
+        let scan = Scan::new(read, (0..into.len()).collect(), Expr::and([]), Predicate::TRUE);
+        let batches = table_rows(self.scope, self.table, Plan::scan(Arc::new(scan), files.splits()), &into)?;
+        let mut rows = 1..;
+        let numbered = move |batch: RecordBatch| Parsed {
+            lines: rows.by_ref().take(batch.num_rows()).collect(),
+            batch,
+            faults: Vec::new(),
+        };
+        let lacking = self
+            .table
+            .schema()
+            .fields()
+            .iter()
+            .filter(|field| !into.contains(field))
+            .map(|field| field.id)
+            .collect();
+        let mut numbered = numbered;
+        Ok(Opened {
+            records: Box::new(batches.map(move |batch| batch.map(&mut numbered))),
+            lacking,
+            unit: "row",
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! PUT, GET, LIST and REMOVE.
+
+use lakebed_format::{Error, Result};
+use lakebed_table::Transaction;
+
+use crate::bind::Scope;
+use crate::files::write::{Sink, write_error};
+use crate::files::{self, Blocks, File, read_error};
+use crate::session::Output;
+use crate::syntax::{FileClause, FilePlace};
+use crate::volumes::{self, Volume};
+
+fn volume_of(scope: &Scope, clause: &FileClause) -> Result<Volume> {
+    match &clause.place {
+        FilePlace::Volume(name) => Volume::resolve(scope, name),
+        FilePlace::Path(path) => Err(Error::invalid(format!("'{path}' is no volume"))),
+    }
+}
+
+fn transfer(scope: &Scope, file: &File, sink: Sink<'_>) -> Result<()> {
+    use std::io::BufRead;
+    let mut blocks = Blocks::new(file.open()?);
+    while let block @ [_, ..] = blocks.fill_buf().map_err(read_error)? {
+        scope.context.resources.cancellation.check()?;
+        let length = sink.write_all(block).map(|()| block.len()).map_err(write_error)?;
+        blocks.consume(length);
+    }
+    Ok(())
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn done(count: usize, verb: &str) -> Output {
+    Output::done(format!("{} {verb}", super::counted(count as u64, "file")))
+}
+
+pub(super) fn put(
+    scope: &Scope,
+    transaction: &mut Transaction,
+    paths: &[String],
+    to: &FileClause,
+) -> Result<Output> {
+    let (volume, prefix, outside) = (volume_of(scope, to)?, volumes::prefix(to)?, scope.outside()?);
+    let (mut files, mut names) = (Vec::new(), Vec::new());
+    for path in paths {
+        let folder = lakebed_format::store::local_path(path).unwrap_or(path).trim_end_matches('/');
+        for file in files::find_all(&outside, std::slice::from_ref(path))? {
+            // The files of a folder keep their paths beneath it.
+            let below = file.name.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
+            names.push(below.unwrap_or(base_name(&file.name)).to_owned());
+            files.push(file);
+        }
+    }
+    if !to.files.is_empty() {
+        if to.files.len() != files.len() {
+            return Err(Error::invalid(format!(
+                "FILE names one file, and there are {}; use SUBDIRECTORY",
+                files.len()
+            )));
+        }
+        names.clone_from(&to.files);
+    }
+    let mut taken = std::collections::HashSet::new();
+    for name in &names {
+        if !taken.insert(volumes::clean(name)?) {
+            return Err(Error::invalid(format!(
+                "two of the files are called {name}; put their folder instead"
+            )));
+        }
+    }
+    transaction.set_operation("PUT");
+    let names = names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./")));
+    volume
+        .write(transaction, names, |position, sink| transfer(scope, &files[position], sink).map(|()| true))?;
+    Ok(done(files.len(), "put"))
+}
+
+pub(super) fn get(scope: &Scope, from: &FileClause, path: &str) -> Result<Output> {
+    let (files, outside) = (volume_of(scope, from)?.select(scope, from)?, scope.outside()?);
+    let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
+    let is_one = from.files.len() == 1;
+    for file in &files {
+        let name = volumes::clean(if is_one { base_name(&file.name) } else { &file.name[prefix.len()..] })?;
+        let is_folder = !is_one || path.ends_with('/') || outside.is_folder(&url);
+        let target = if is_folder { format!("{}/{name}", url.trim_end_matches('/')) } else { url.clone() };
+        volumes::write_outside(&outside, &target, |sink| transfer(scope, file, sink))?;
+    }
+    Ok(done(files.len(), "fetched"))
+}
+
+pub(super) fn remove(scope: &Scope, transaction: &mut Transaction, from: &FileClause) -> Result<Output> {
+    if from.files.is_empty() && from.subdirectory.is_none() && from.regexp.is_none() {
+        return Err(Error::invalid("REMOVE needs FILE, SUBDIRECTORY or REGEXP"));
+    }
+    let volume = volume_of(scope, from)?;
+    let files = volume.select(scope, from)?;
+    transaction.set_operation("REMOVE");
+    volume.remove(transaction, &files).map(|()| done(files.len(), "removed"))
+}

@@ -1,0 +1,223 @@
+//! Volumes: folders of files, in the lake or outside. No name leads out of one.
+
+mod inside;
+
+use std::io;
+use std::sync::Arc;
+
+use lakebed_format::store::{Outside, Upload, real_path};
+use lakebed_format::{Error, Result};
+use lakebed_table::Transaction;
+use lakebed_txlog::Kind;
+
+pub(crate) use inside::{Contents, sweep};
+
+use crate::bind::Scope;
+use crate::files::write::Sink;
+use crate::files::{self, File, Place};
+use crate::statements::{find_object, own_table};
+use crate::syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
+
+const MAX_NAME_BYTES: usize = 1024;
+
+#[derive(Clone)]
+pub(crate) enum Volume {
+    /// Under the key of its owner.
+    Inside(String),
+    /// At a location without a `/` at its end.
+    Outside(Arc<Outside>, String),
+}
+
+/// The name of a file or a folder within a volume.
+pub(crate) fn clean(name: &str) -> Result<&str> {
+    let trimmed = name.trim_start_matches("./").trim_end_matches('/');
+    let is_bad =
+        |part: &str| ["", ".", ".."].contains(&part) || part.contains(|c: char| c == '\\' || c.is_control());
+    if trimmed.split('/').any(is_bad) || name.len() > MAX_NAME_BYTES || name.contains("://") {
+        return Err(Error::invalid(format!(
+            "'{name}' is no path within a volume: it must be relative, without '..' or '\\', and of at most {MAX_NAME_BYTES} bytes"
+        )));
+    }
+    Ok(trimmed)
+}
+
+/// What the names in the SUBDIRECTORY of `clause` start with.
+pub(crate) fn prefix(clause: &FileClause) -> Result<String> {
+    let folder = clause.subdirectory.as_deref().filter(|folder| !["", "/", ".", "./"].contains(folder));
+    folder.map_or(Ok(String::new()), |folder| Ok(format!("{}/", clean(folder)?)))
+}
+
+fn matching(mut files: Vec<File>, clause: &FileClause) -> Result<Vec<File>> {
+    if let Some(pattern) = &clause.regexp {
+        let wanted = regex::Regex::new(pattern)
+            .map_err(|cause| Error::invalid(format!("REGEXP '{pattern}': {cause}")))?;
+        files.retain(|file| wanted.is_match(&file.name));
+    }
+    Ok(files)
+}
+
+/// The files to read rows from, in order.
+pub(crate) fn data_files(scope: &Scope, clause: &FileClause) -> Result<(Option<Volume>, Vec<File>)> {
+    match &clause.place {
+        FilePlace::Volume(name) => {
+            let (volume, prefix) = (Volume::resolve(scope, name)?, prefix(clause)?);
+            let mut files = volume.select(scope, clause)?;
+            files.retain(|file| !clause.files.is_empty() || !files::is_hidden(&file.name[prefix.len()..]));
+            Ok((Some(volume), files))
+        }
+        FilePlace::Path(path) => {
+            let (outside, prefix) = (scope.outside()?, prefix(clause)?);
+            let below = |rest: &str| {
+                if rest.is_empty() { path.clone() } else { format!("{}/{rest}", path.trim_end_matches('/')) }
+            };
+            let patterns = match &clause.files[..] {
+                [] => vec![below(&prefix)],
+                names => names.iter().map(|name| below(&format!("{prefix}{name}"))).collect(),
+            };
+            Ok((None, matching(files::find_all(&outside, &patterns)?, clause)?))
+        }
+    }
+}
+
+impl Volume {
+    pub fn resolve(scope: &Scope, name: &VolumeName) -> Result<Self> {
+        match name {
+            VolumeName::User => {
+                Ok(Self::Inside(inside::user_key(scope.snapshot.lake().user().unwrap_or_default())))
+            }
+            VolumeName::Table(table) => Ok(Self::Inside(own_table(scope, table)?.object().id.0.to_string())),
+            VolumeName::Named(name) => {
+                let object = find_object(scope, ObjectKind::Volume, name)?;
+                match &object.kind {
+                    Kind::Volume { location: Some(location) } => {
+                        Ok(Self::Outside(scope.outside()?, location.trim_end_matches('/').to_owned()))
+                    }
+                    _ => Ok(Self::Inside(object.id.0.to_string())),
+                }
+            }
+        }
+    }
+
+    /// Text that is the same for the same files.
+    pub fn identity(&self) -> &str {
+        let (Self::Inside(text) | Self::Outside(_, text)) = self;
+        text
+    }
+
+    /// The path or the URL of `name`, unless a link leads it out.
+    fn url(root: &str, name: &str) -> Result<String> {
+        let url = format!("{root}/{name}");
+        match [&url, &format!("{root}/")].map(|url| real_path(url)) {
+            [Some(path), Some(root)] if !path.starts_with(&root) => {
+                Err(Error::invalid(format!("'{name}' leads out of the volume, through a link")))
+            }
+            _ => Ok(url),
+        }
+    }
+
+    /// The files whose names start with `prefix`, which is empty or a folder, in order.
+    pub fn list(&self, scope: &Scope, prefix: &str) -> Result<Vec<File>> {
+        let mut files = match self {
+            Self::Inside(key) => inside::list(&scope.snapshot, key, prefix)?,
+            Self::Outside(outside, root) => {
+                let found = outside.walk(&Self::url(root, prefix)?)?.into_iter();
+                let named = found.filter_map(|file| {
+                    Some((file.path.strip_prefix(root)?.strip_prefix('/')?.to_owned(), file))
+                });
+                named
+                    .filter(|(name, _)| Self::url(root, name).is_ok())
+                    .map(|(name, file)| File::outside(outside, name, file))
+                    .collect()
+            }
+        };
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(files)
+    }
+
+    /// The files that FILES, SUBDIRECTORY and REGEXP pick.
+    pub fn select(&self, scope: &Scope, clause: &FileClause) -> Result<Vec<File>> {
+        let prefix = prefix(clause)?;
+        if clause.files.is_empty() {
+            return matching(self.list(scope, &prefix)?, clause);
+        }
+        let all = if matches!(self, Self::Inside(_)) { self.list(scope, &prefix)? } else { Vec::new() };
+        let mut files = Vec::<File>::new();
+        for name in &clause.files {
+            let name = format!("{prefix}{}", clean(name)?);
+            let file = match self {
+                Self::Inside(_) => all.iter().find(|file| file.name == name).cloned(),
+                Self::Outside(outside, root) => outside
+                    .describe(&Self::url(root, &name)?)?
+                    .map(|file| File::outside(outside, name.clone(), file)),
+            };
+            let file = file.ok_or_else(|| {
+                Error::not_found(format!("the volume has no file {name}; LIST shows its files"))
+            })?;
+            if files.iter().all(|other| other.name != name) {
+                files.push(file);
+            }
+        }
+        matching(files, clause)
+    }
+
+    /// Files in the lake go with the transaction, and others at once.
+    pub fn remove(&self, transaction: &mut Transaction, files: &[File]) -> Result<()> {
+        match self {
+            Self::Inside(key) => inside::remove(transaction, key, files),
+            Self::Outside(..) => files.iter().try_for_each(|file| match &file.place {
+                Place::Outside(outside, url) => outside.delete(url),
+                Place::Inside(..) => Ok(()),
+            }),
+        }
+    }
+
+    /// Writes a file for each of `names` through `fill`, in place of any of that name, until that returns false.
+    pub fn write(
+        &self,
+        transaction: &mut Transaction,
+        names: impl Iterator<Item = String>,
+        mut fill: impl FnMut(usize, Sink<'_>) -> Result<bool>,
+    ) -> Result<Vec<String>> {
+        let mut uploads =
+            if let Self::Inside(key) = self { Some(inside::Uploads::new(transaction, key)?) } else { None };
+        let mut written = Vec::new();
+        for (position, name) in names.enumerate() {
+            let name = clean(&name)?;
+            let has_more = match (self, &mut uploads) {
+                (_, Some(uploads)) => uploads.add(name, |sink| fill(position, sink)),
+                (Self::Outside(outside, root), _) => {
+                    write_outside(outside, &Self::url(root, name)?, |sink| fill(position, sink))
+                }
+                _ => Ok(false),
+            }?;
+            written.push(name.to_owned());
+            if !has_more {
+                break;
+            }
+        }
+        uploads.map_or(Ok(()), |uploads| uploads.finish(transaction)).map(|()| written)
+    }
+}
+
+struct Writing(Box<dyn Upload>);
+
+impl io::Write for Writing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map(|()| bytes.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The file appears whole, or not at all.
+pub(crate) fn write_outside<T>(
+    outside: &Outside,
+    url: &str,
+    fill: impl FnOnce(Sink<'_>) -> Result<T>,
+) -> Result<T> {
+    let mut file = Writing(outside.create(url)?);
+    let value = fill(&mut file)?;
+    file.0.finish().map(|()| value)
+}

@@ -1,0 +1,117 @@
+"""Pipes from a real broker."""
+
+import json
+import random
+import subprocess
+import time
+
+import pytest
+from broker import Broker
+from confluent_kafka import TopicPartition
+
+FIELDS = "SELECT CAST(get_json_object(value, '$.id') AS INT) AS id, get_json_object(value, '$.s') AS s"
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    broker = Broker(tmp_path_factory.mktemp("kafka"))
+    yield broker
+    broker.kill()
+
+
+def topic(broker, name, partitions=1):
+    broker.create(name, partitions)
+    return f"read_kafka(servers => '{broker.address}', topic => '{name}')"
+
+
+def numbered(ids):
+    return [(str(id), json.dumps({"id": id, "s": f"row {id}"})) for id in ids]
+
+
+def run_once(lake, status=0):
+    found, _, said = lake.finish("run", None, "--once")
+    assert found == status, said
+    return said
+
+
+def test_a_query_reads_every_codec_and_no_aborted_message(lake, broker):
+    source = topic(broker, "plain", 2)
+    for number, codec in enumerate(["none", "gzip", "snappy", "lz4", "zstd"]):
+        broker.send("plain", numbered(range(100 * number, 100 * number + 100)), compression_type=codec)
+    producer = broker.producer(transactional_id="one")
+    producer.init_transactions(60)
+    for key, end in [("kept", producer.commit_transaction), ("aborted", producer.abort_transaction)]:
+        producer.begin_transaction()
+        producer.produce("plain", b"\xff", key, partition=0, headers={"h": "v"}, timestamp=1500)
+        producer.flush(60)
+        end(60)
+    assert lake.rows(f"SELECT count(*), count(DISTINCT key), count(DISTINCT (partition, offset)) FROM {source}") == [
+        "501 501 501"
+    ]
+    assert "binary => true" in lake.error(f"SELECT value FROM {source}")
+    last = f"SELECT value, timestamp FROM {source[:-1]}, binary => true) WHERE headers['h'] IS NOT NULL"
+    assert lake.rows(last) == ["ff 1970-01-01 00:00:01.500"]
+    assert "absent" in lake.error(f"SELECT * FROM {source.replace('plain', 'absent')}")
+
+
+def test_bad_and_deleted_messages_are_set_aside(lake, broker):
+    source = topic(broker, "mixed")
+    lake.sql(
+        f"CREATE TABLE t (id INT PRIMARY KEY, s STRING); CREATE PIPE p AS COPY INTO t FROM ({FIELDS} FROM {source})"
+    )
+    bad = ["{broken", '{"id": "x"}', '{"s": "no key"}', b"\xff"]
+    broker.send("mixed", numbered([1, 2]) + [(None, value) for value in bad] + [(None, '{"id": 1, "s": "new"}')])
+    assert "offset 2" in run_once(lake)
+    broker.send("mixed", numbered([3, 4]))
+    for done in broker.admin.delete_records([TopicPartition("mixed", 0, 8)]).values():
+        done.result(60)
+    assert "deleted the offsets from 7 to 7" in run_once(lake)
+    assert lake.rows("SELECT * FROM t ORDER BY id") == ["1 new", "2 row 2", "4 row 4"]
+    failed = lake.rows("SELECT first_offset, message FROM load_history('t') WHERE status = 'FAILED' ORDER BY 1")
+    assert failed == ["2 {broken", '3 {"id": "x"}', '4 {"s": "no key"}', "5 \ufffd", "7 "]
+
+
+def test_change_events_are_applied_up_to_one_that_cannot_be(lake, broker):
+    def event(op, lsn, id, v=None):
+        payload = {"op": op, "source": {"lsn": lsn}, "before": None, "after": None if op == "d" else {"id": id, "v": v}}
+        return json.dumps({"id": id}), json.dumps({"schema": None, "payload": payload})
+
+    source = topic(broker, "changes")
+    pipe = f"CREATE OR REPLACE PIPE p CDC_FORMAT = 'debezium' AS COPY INTO t FROM (SELECT key, value FROM {source}"
+    lake.sql(f"CREATE TABLE t (id INT PRIMARY KEY, v INT); {pipe})")
+    tombstone = (json.dumps({"id": 1}), None)
+    first = [event("r", 1, 1, 1), event("r", 1, 2, 2), event("d", 2, 1), tombstone, event("c", 3, 1, 3)]
+    broker.send("changes", [*first, event("d", 2, 1), tombstone, event("u", 4, 2, "x"), event("c", 5, 3, 5)])
+    assert "offset 7" in run_once(lake, 1)
+    assert lake.rows("SELECT * FROM t ORDER BY id") == ["1 3", "2 2"]
+    assert " PAUSED " in lake.rows("SHOW PIPES")[0]
+    lake.sql(f"{pipe} WHERE offset <> 7)")
+    run_once(lake)
+    assert lake.rows("SELECT * FROM t ORDER BY id") == ["1 3", "2 2", "3 5"]
+
+
+def test_killed_runners_and_a_restarted_broker_lose_and_repeat_nothing(lake, broker):
+    source, rng, runners = topic(broker, "busy", 3), random.Random(1), []
+    lake.sql(f"""CREATE TABLE t (id INT, s STRING);
+        CREATE PIPE p BATCH_INTERVAL_IN_SECONDS = 0 AS COPY INTO t FROM ({FIELDS} FROM {source})""")
+    try:
+        for step in range(24):
+            runners.append(subprocess.Popen(lake.command("run"), stderr=subprocess.DEVNULL))
+            broker.send("busy", numbered(range(500 * step, 500 * step + 500)))
+            time.sleep(rng.uniform(0, 0.5))
+            if step == 12:
+                broker.kill()
+                broker.start()
+            if len(runners) > 1:
+                runners.pop(rng.randrange(2)).kill()
+        for _ in range(600):
+            if int(lake.rows("SELECT count(*) FROM t")[0]) >= 12000:
+                break
+            time.sleep(0.2)
+    finally:
+        for runner in runners:
+            runner.kill()
+    assert lake.rows("SELECT count(*), count(DISTINCT id), max(id) FROM t") == ["12000 12000 11999"]
+    assert "loaded" not in run_once(lake)
+    assert lake.rows("SELECT sum(rows_loaded) FROM load_history('t')") == ["12000"]
+    lake.check()

@@ -1,0 +1,41 @@
+//! The objects through which outside data comes in: external tables and pipes.
+
+use std::collections::BTreeMap;
+
+use lakebed_format::Field;
+use serde::{Deserialize, Serialize};
+
+use crate::ObjectId;
+
+/// Files elsewhere that are read as a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExternalTable {
+    /// `csv`, `json`, `parquet` or `iceberg`.
+    pub format: String,
+    /// An absolute path, a URL or a pattern.
+    pub location: String,
+    /// How the files are written.
+    pub options: Vec<(String, String)>,
+    /// None if they are those of the files.
+    pub columns: Vec<Field>,
+}
+
+/// A COPY that is repeated for what is new. The pipe's properties are its options.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PipeDefinition {
+    /// The statement.
+    pub sql: String,
+    /// The catalog and the schema in which its unqualified names are looked up.
+    pub context: [String; 2],
+    /// The zone in which it runs.
+    pub time_zone: String,
+    /// The table that it loads.
+    pub table: ObjectId,
+    /// Whether it waits to be resumed.
+    pub is_paused: bool,
+    /// Why its last batch failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// For each `topic/partition`, the next offset to read.
+    pub offsets: BTreeMap<String, i64>,
+}
