@@ -6,8 +6,8 @@ from .engines.lakebed import Shell, load_tables
 JOINED = "FROM lineitem JOIN orders ON l_orderkey = o_orderkey"
 REVENUE = "l_extendedprice * (1 - l_discount)"
 QUERIES = {
-    "aggregate, 4 groups": f"""SELECT l_returnflag, l_linestatus, sum(l_quantity) AS quantity, sum({REVENUE}) AS revenue,
-        avg(l_discount) AS discount, count(*) AS lines FROM lineitem GROUP BY 1, 2""",
+    "aggregate, 4 groups": f"""SELECT l_returnflag, l_linestatus, sum(l_quantity) AS quantity,
+        sum({REVENUE}) AS revenue, avg(l_discount) AS discount, count(*) AS lines FROM lineitem GROUP BY 1, 2""",
     "aggregate by supplier": f"SELECT l_suppkey, sum({REVENUE}) AS revenue, count(*) AS lines FROM lineitem GROUP BY 1",
     "join and aggregate": f"SELECT o_orderdate, o_orderpriority, sum({REVENUE}) AS revenue {JOINED} GROUP BY 1, 2",
     "join, every row": f"SELECT l_orderkey, l_linenumber, o_orderdate, {REVENUE} AS revenue {JOINED}",

@@ -71,6 +71,17 @@ def test_bad_and_deleted_messages_are_set_aside(lake, broker):
     assert failed == ["2 {broken", '3 {"id": "x"}', '4 {"s": "no key"}', "5 \ufffd", "7 "]
 
 
+def test_a_topic_that_was_made_anew_pauses_its_pipe(lake, broker):
+    source = topic(broker, "twice")
+    lake.sql(f"CREATE TABLE t (id INT, s STRING); CREATE PIPE p AS COPY INTO t FROM ({FIELDS} FROM {source})")
+    broker.send("twice", numbered([1, 2]))
+    run_once(lake)
+    broker.admin.delete_topics(["twice"])["twice"].result(60)
+    broker.create("twice", 1)
+    broker.send("twice", numbered([3, 4, 5]))
+    assert "if the topic is a new one" in run_once(lake, 1)
+
+
 def test_change_events_are_applied_up_to_one_that_cannot_be(lake, broker):
     def event(op, lsn, id, v=None):
         payload = {"op": op, "source": {"lsn": lsn}, "before": None, "after": None if op == "d" else {"id": id, "v": v}}

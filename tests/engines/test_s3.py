@@ -153,15 +153,18 @@ def test_a_missing_bucket_and_wrong_credentials_are_named(lake):
 def test_files_volumes_and_pipes_in_a_bucket(lake, tmp_path):
     folder = f"s3://bucket/files/{tmp_path.name}"
     (tmp_path / "a b.csv").write_text("id;price\n1;1,5\n")
-    lake.sql(f"""CREATE TABLE t (id BIGINT, price DOUBLE); CREATE VOLUME own; CREATE EXTERNAL VOLUME v LOCATION '{folder}';
+    lake.sql(f"""CREATE TABLE t (id BIGINT, price DOUBLE); CREATE VOLUME own;
+        CREATE EXTERNAL VOLUME v LOCATION '{folder}';
         PUT '{tmp_path}/a b.csv' TO VOLUME own; GET VOLUME own FILE 'a b.csv' TO '{folder}/in/';
-        COPY INTO VOLUME v SUBDIRECTORY 'in/day=1' FROM (SELECT id, 2e0 AS price FROM range(2, 5)) FILE_FORMAT = (TYPE = PARQUET);
+        COPY INTO VOLUME v SUBDIRECTORY 'in/day=1' FROM (SELECT id, 2e0 AS price FROM range(2, 5))
+          FILE_FORMAT = (TYPE = PARQUET);
         CREATE EXTERNAL TABLE x USING PARQUET LOCATION '{folder}/in/*/*.parquet';
         CREATE PIPE p AS COPY INTO t FROM VOLUME v PURGE = TRUE""")
     assert lake.rows("SELECT file FROM VOLUME v") == ["in/a b.csv", "in/day=1/part-00001.parquet"]
     assert lake.rows("SELECT sum(id), max(day) FROM x") == ["9 1"]
-    pasted = f'''SELECT * FROM s3("uri" = "{lake.environment["AWS_ENDPOINT_URL"]}/{folder[5:]}/in/*.csv", "use_path_style" = "true",
-        "s3.access_key" = "{USER}", "s3.secret_key" = "{PASSWORD}", "s3.region" = "us-east-1", "format" = "csv_with_names")'''
+    pasted = f'''SELECT * FROM s3("uri" = "{lake.environment["AWS_ENDPOINT_URL"]}/{folder[5:]}/in/*.csv",
+        "use_path_style" = "true", "s3.access_key" = "{USER}", "s3.secret_key" = "{PASSWORD}",
+        "s3.region" = "us-east-1", "format" = "csv_with_names")'''
     assert Lake(tmp_path / "local").rows(pasted) == ["1 1.5"]
     assert "stores no secret" in lake.error(f"CREATE VIEW w AS {pasted}")
     assert lake.finish("run", None, "--once")[0] == 0

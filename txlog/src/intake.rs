@@ -36,6 +36,16 @@ pub struct PipeDefinition {
     /// Why its last batch failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// For each `topic/partition`, the next offset to read.
-    pub offsets: BTreeMap<String, i64>,
+    /// For each `topic/partition`, how far it was read.
+    pub offsets: BTreeMap<String, Offset>,
+}
+
+/// A place in one partition of a Kafka topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offset {
+    /// The next to read.
+    pub next: i64,
+    /// The time of the message before that, by which a topic that was made anew is told apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_millis: Option<i64>,
 }

@@ -41,7 +41,7 @@ mod write;
 pub use commit::{Committed, Proposal, Rebase};
 pub use consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
 pub use contents::{FileChange, FileEntry, HistoryEntry, Inlined, TableView, Totals};
-pub use intake::{ExternalTable, PipeDefinition};
+pub use intake::{ExternalTable, Offset, PipeDefinition};
 pub use log::Log;
 pub use object::{
     BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, TableDefinition, ViewDefinition,

@@ -23,11 +23,10 @@ pub fn absolute(url: &str) -> Result<String> {
 pub fn real_path(url: &str) -> Option<PathBuf> {
     let path = std::path::absolute(local_path(url)?).ok()?;
     let step = |mut real: PathBuf, part: Component<'_>| {
-        if part == Component::ParentDir {
-            real.pop()
-        } else {
-            (real.push(part), true).1
-        };
+        match part {
+            Component::ParentDir => _ = real.pop(),
+            _ => real.push(part),
+        }
         fs::canonicalize(&real).unwrap_or(real)
     };
     Some(fs::canonicalize(&path).unwrap_or_else(|_| path.components().fold(PathBuf::new(), step)))

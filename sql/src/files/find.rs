@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
-use lakebed_format::store::{Listed, Outside, local_path};
+use lakebed_format::store::{Listed, Outside, local_path, real_path};
 use lakebed_format::{Error, Result};
 
 use super::File;
@@ -13,7 +13,7 @@ const MATCHING: MatchOptions =
 
 /// Whether a path within a folder is one of those that programs leave beside their data: `_SUCCESS`, `.crc`.
 pub(crate) fn is_hidden(path: &str) -> bool {
-    path.split('/').any(|part| part.starts_with(['.', '_']) && !part.contains('='))
+    path.split('/').any(|part| part.starts_with('.') || (part.starts_with('_') && !part.contains('=')))
 }
 
 /// Each pattern must match some.
@@ -53,6 +53,9 @@ pub(crate) fn find(outside: &Arc<Outside>, pattern: &str) -> Result<Vec<File>> {
                 found.extend(outside.describe(path)?);
                 found.extend(if is_partition { outside.walk(path)? } else { Vec::new() });
             }
+            // A link may lead back to a folder that was seen.
+            let mut seen = std::collections::HashSet::new();
+            found.retain(|file| !pattern.contains("**") || seen.insert(real_path(&file.path)));
             found
         }
         Some(_) => {

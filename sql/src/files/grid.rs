@@ -33,13 +33,21 @@ pub(super) struct Grid<'a> {
 
 impl<'a> Grid<'a> {
     pub fn new(chunk: &'a Chunk, wanted: &[bool]) -> Self {
-        let columns = wanted.iter().map(|is_wanted| is_wanted.then(Vec::new)).collect();
+        let rows = chunk.lines.min(chunk.text.len() / wanted.len().max(1)) + 1;
+        let columns = wanted.iter().map(|is_wanted| is_wanted.then(|| Vec::with_capacity(rows))).collect();
         Self { chunk, columns, lines: Vec::new(), faults: Vec::new(), counted: (0, chunk.first_line) }
     }
 
     fn line_at(&mut self, place: usize) -> u64 {
-        self.counted = (place, self.counted.1 + count_lines(&self.chunk.text[self.counted.0..place]));
+        if place > self.counted.0 {
+            self.counted = (place, self.counted.1 + count_lines(&self.chunk.text[self.counted.0..place]));
+        }
         self.counted.1
+    }
+
+    /// Saves counting the lines of the record that was just added.
+    pub fn note_one_line(&mut self, place: std::ops::Range<usize>) {
+        self.counted = (place.end, self.line_at(place.start) + 1);
     }
 
     pub fn refuse(&mut self, start: usize, why: impl Into<String>, is_fatal: bool) {

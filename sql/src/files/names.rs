@@ -7,6 +7,8 @@ use std::collections::HashMap;
 pub(crate) struct Names {
     places: [HashMap<String, Option<usize>>; 3],
     count: usize,
+    /// Whether letter case is all that may differ.
+    is_strict: bool,
 }
 
 fn forms(name: &str) -> [String; 3] {
@@ -22,8 +24,13 @@ impl Names {
         all
     }
 
+    pub fn strict() -> Self {
+        Self { is_strict: true, ..Self::default() }
+    }
+
     pub fn push(&mut self, name: &str) {
-        for (places, form) in self.places.iter_mut().zip(forms(name)) {
+        for (places, form) in self.places.iter_mut().zip(forms(name)).take(if self.is_strict { 2 } else { 3 })
+        {
             // A form that two names share picks neither.
             places.entry(form).and_modify(|place| *place = None).or_insert(Some(self.count));
         }

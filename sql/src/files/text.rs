@@ -90,6 +90,7 @@ enum Decoding {
 pub(super) struct Chunk {
     pub text: String,
     pub first_line: u64,
+    pub lines: usize,
     /// Whether it may have [`DAMAGE`].
     pub is_damaged: bool,
     pub is_last: bool,
@@ -177,27 +178,31 @@ impl Text {
         let rest = self.text.split_off(length);
         let (text, first_line) = (std::mem::replace(&mut self.text, rest), self.line);
         self.line += count_lines(&text);
-        Chunk { text, first_line, is_damaged: self.is_damaged, is_last: self.is_read && self.text.is_empty() }
+        Chunk {
+            text,
+            first_line,
+            lines: (self.line - first_line) as usize,
+            is_damaged: self.is_damaged,
+            is_last: self.is_read && self.text.is_empty(),
+        }
     }
 
     fn start(&mut self, stated: Option<&'static Encoding>) -> Result<Decoding> {
         let head = &self.bytes[..self.bytes.len().min(4096)];
         let zeros = [0, 1].map(|side| head.iter().skip(side).step_by(2).filter(|byte| **byte == 0).count());
-        let controls = head.iter().filter(|byte| matches!(byte, 1..9 | 14..26)).count();
+        let controls = head.iter().filter(|byte| matches!(byte, 4..9 | 14..26)).count();
         let encoding = match (Encoding::for_bom(head), stated) {
             _ if head.starts_with(&[0xff, 0xfe, 0, 0]) || head.starts_with(&[0, 0, 0xfe, 0xff]) => {
                 return Err(Error::unsupported("the encoding UTF-32"));
             }
-            (Some((encoding, length)), _) => (encoding, self.bytes.drain(..length)).0,
+            (Some((encoding, length)), _) => {
+                self.bytes.drain(..length);
+                encoding
+            }
             (None, Some(stated)) => stated,
             _ if zeros[1] > head.len() / 8 + 8 * zeros[0] => UTF_16LE,
             _ if zeros[0] > head.len() / 8 + 8 * zeros[1] => UTF_16BE,
-            _ if controls + zeros[0] + zeros[1] > 4 + head.len() / 20
-                && controls + zeros[0] > head.len() / 4
-                || (controls > 2 + head.len() / 25 && !head.is_ascii()) =>
-            {
-                return Err(Error::invalid("it is no text file"));
-            }
+            _ if controls > 2 + head.len() / 50 => return Err(Error::invalid("it is no text file")),
             _ => return Ok(Decoding::Open),
         };
         Ok(if encoding == UTF_8 {
@@ -240,7 +245,8 @@ impl Text {
                         DecoderResult::InputEmpty => break,
                         DecoderResult::OutputFull => {}
                         DecoderResult::Malformed(..) => {
-                            (self.is_damaged, ()) = (true, self.text.push(DAMAGE))
+                            self.is_damaged = true;
+                            self.text.push(DAMAGE);
                         }
                     }
                 }

@@ -38,7 +38,8 @@ impl TextFiles {
             Ok((Arc::new(file), guesses))
         };
         let opened: Vec<Result<_>> = resources.pool.install(|| files.par_iter().map(open).collect());
-        let (mut names, mut columns, mut all) = (Names::default(), Vec::<(String, Guess)>::new(), Vec::new());
+        let mut names = if format == Format::Json { Names::strict() } else { Names::default() };
+        let (mut columns, mut all) = (Vec::<(String, Guess)>::new(), Vec::new());
         let mut first = None::<Arc<TextFile>>;
         for opened in opened {
             let (file, guesses) = opened?;

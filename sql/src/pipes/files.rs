@@ -9,11 +9,10 @@ use lakebed_format::store::real_path;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::Transaction;
 
-use super::debezium::Mirror;
 use super::ledger::{self, Entry, Taken};
 use super::{Pipe, Step};
 use crate::files::{Blocks, Compression, File, Format, Place, json, read_error};
-use crate::statements::{self, Load, Loaded, is_bad_input};
+use crate::statements::{self, Load, Loaded, is_bad_input, sieve};
 use crate::syntax::FileClause;
 use crate::volumes::{self, Volume};
 
@@ -69,20 +68,17 @@ fn examine(file: &File, before: &Taken) -> Result<(Taken, Loaded)> {
         is_whole: !goes_on || before.is_whole,
         taken_bytes: size_bytes,
         hash: hash_on(u64::MAX)?,
-        last_line: 0,
+        records: 0,
     };
-    let mut loaded = Loaded { last_line: if goes_on { before.last_line } else { 0 }, ..Loaded::default() };
-    if goes_on
-        && before.last_line > 0
+    let mut loaded = Loaded { records: if goes_on { before.records } else { 0 }, ..Loaded::default() };
+    if loaded.records > 0
         && source.size_bytes() > before.taken_bytes
         && Format::of_name(&file.name).1 == Compression::None
     {
-        let seam = source.read(before.taken_bytes.saturating_sub(2)..before.taken_bytes + 1)?;
-        if !seam[seam.len().saturating_sub(2)..].iter().any(|byte| b"\r\n\0".contains(byte)) {
-            loaded.errors.push(format!(
-                "{}, line {}: it was taken before it was whole; raise FILE_SETTLE_SECONDS",
-                file.name, before.last_line
-            ));
+        let seam = source.read(before.taken_bytes - 1..before.taken_bytes + 1)?;
+        if seam[0] != b'}' && !seam.iter().any(|byte| b"\r\n\0".contains(byte)) {
+            let why = "was taken before it was whole; raise FILE_SETTLE_SECONDS";
+            loaded.errors.push(format!("{}: record {} {why}", file.name, before.records));
         }
     }
     Ok((taken, loaded))
@@ -109,11 +105,18 @@ impl Pipe<'_> {
                 (taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)
             })
         };
-        let (old, new): (Vec<File>, Vec<File>) = files.into_iter().partition(is_known);
+        let (mut new, mut step) = (Vec::new(), Step::default());
+        for file in files {
+            match known.get(&file.name).filter(|_| is_known(&file)) {
+                Some(taken) if !(self.copy.purges && taken.is_whole) => {}
+                // A runner may have stopped between its commit and its purge.
+                Some(taken) if examine(&file, taken).is_ok_and(|(now, _)| now.hash == taken.hash) => {
+                    step.purges.push(file)
+                }
+                _ => new.push(file),
+            }
+        }
         seen.idle = new.is_empty().then_some(listing);
-        let mut step = Step::default();
-        // A runner may have stopped between its commit and its purge.
-        step.purges.extend(old.into_iter().filter(|file| self.copy.purges && known[&file.name].is_whole));
         let files = self.ready(new, seen, &mut step);
         let outcome = transaction
             .atomically(|transaction| self.load(transaction, clause, &volume, (&files, &known), &mut step));
@@ -147,10 +150,8 @@ impl Pipe<'_> {
             let is_fresh = now_micros - seen.since_micros[&stamp(&file)] < self.settings.settle_micros;
             if local_path(&file).is_some_and(|path| is_fresh || writing.contains(&path)) {
                 step.is_waiting = true;
-                // Changes must keep their order, but a file that is never closed holds up no others.
-                if self.settings.cdc.is_some()
-                    || (is_fresh && self.table.primary_key().is_some() && file.size_bytes == 0)
-                {
+                // Upserts must keep their order.
+                if self.table.primary_key().is_some() {
                     break;
                 }
                 continue;
@@ -173,7 +174,11 @@ impl Pipe<'_> {
         let (mut readable, mut states, mut loaded, mut trouble) = (Vec::new(), Vec::new(), Vec::new(), None);
         for file in files {
             match examine(file, &before(file)) {
-                Ok((taken, start)) => (readable.push(file.clone()), states.push(taken), loaded.push(start)).0,
+                Ok((taken, start)) => {
+                    readable.push(file.clone());
+                    states.push(taken);
+                    loaded.push(start);
+                }
                 // It is tried again, and holds up no other file.
                 Err(error) if error.kind() == ErrorKind::Storage && self.settings.cdc.is_none() => {
                     trouble = Some(error)
@@ -207,7 +212,7 @@ impl Pipe<'_> {
                 },
                 None => Taken {
                     is_whole: taken.is_whole && loaded.errors.is_empty(),
-                    last_line: loaded.last_line,
+                    records: loaded.records,
                     ..taken
                 },
             };
@@ -235,28 +240,27 @@ impl Pipe<'_> {
         files: &[File],
         loaded: &mut Vec<Loaded>,
     ) -> Result<Option<Error>> {
-        let (options, mirror) = (statements::check_options(clause)?, Mirror::new(self));
+        let options = statements::check_options(clause)?;
         for (position, file) in files.iter().enumerate() {
-            let (done, after_line) = (loaded[position].clone(), loaded[position].last_line);
             let apply = |transaction: &mut Transaction| {
-                json::documents(file, &options)?.try_fold(done, |mut done, documents| {
+                let (mut done, mut known) = (loaded[position].clone(), loaded[position].records as usize);
+                for documents in json::documents(file, &options)? {
                     let mut documents = documents?;
-                    documents.retain(|(line, _)| *line > after_line);
+                    known -= documents.drain(..known.min(documents.len())).len();
                     let events: Vec<_> =
                         documents.iter().map(|(_, text)| (None, Some(text.as_str()))).collect();
-                    let applied = mirror.apply(transaction, &events)?;
-                    if let Some(error) = applied.obstacle {
-                        return Err(
-                            error.within(format!("{}, line {}", file.name, documents[applied.count].0))
-                        );
+                    for (run, outcome) in
+                        sieve(events.len(), |run| self.apply_events(transaction, &events[run]))
+                    {
+                        let stale = outcome.map_err(|error| {
+                            error.within(format!("{}, line {}", file.name, documents[run.start].0))
+                        })?;
+                        let count = run.len() as u64;
+                        (done.rows, done.skipped, done.records) =
+                            (done.rows + count - stale, done.skipped + stale, done.records + count);
                     }
-                    (done.rows, done.skipped) =
-                        (done.rows + applied.count as u64 - applied.stale, done.skipped + applied.stale);
-                    Ok(Loaded {
-                        last_line: documents.last().map_or(done.last_line, |(line, _)| *line),
-                        ..done
-                    })
-                })
+                }
+                Ok(done)
             };
             match transaction.atomically(apply) {
                 Ok(done) => loaded[position] = done,

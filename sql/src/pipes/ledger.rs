@@ -31,7 +31,7 @@ pub(super) struct Taken {
     /// Of the bytes whose rows are in the table.
     pub taken_bytes: u64,
     pub hash: String,
-    pub last_line: u64,
+    pub records: u64,
 }
 
 /// A file, a run of messages of one partition, or a message that was set aside.
@@ -83,7 +83,7 @@ fn to_batch(entries: &[Entry], now_micros: i64) -> Result<RecordBatch> {
         .number("is_whole", |entry| taken(entry).map(|taken| taken.is_whole.into()))
         .number("taken_bytes", |entry| taken(entry).map(|taken| taken.taken_bytes))
         .text("hash", |entry| taken(entry).map(|taken| taken.hash.clone()))
-        .number("last_line", |entry| taken(entry).map(|taken| taken.last_line))
+        .number("records", |entry| taken(entry).map(|taken| taken.records))
         // Files and what was set aside are remembered for as long as the pipe.
         .column("expires_from", |_| {
             instants(&|entry| (entry.file.is_none() && entry.loaded.failure.is_none()).then_some(now_micros))
@@ -109,7 +109,7 @@ pub(super) fn append(transaction: &mut Transaction, pipe: ObjectId, entries: &[E
 pub(super) fn taken(snapshot: &Snapshot, pipe: ObjectId, volume: &str) -> Result<HashMap<String, Taken>> {
     let Some(table) = hidden::find(snapshot, pipe, NAME)? else { return Ok(HashMap::new()) };
     let columns =
-        ["file_path", "load_time", "file_size", "modified", "is_whole", "taken_bytes", "hash", "last_line"];
+        ["file_path", "load_time", "file_size", "modified", "is_whole", "taken_bytes", "hash", "records"];
     let mut files = HashMap::<String, (i64, Taken)>::new();
     for batch in table.scan().select(columns).filter(col("volume").eq(volume)).read()? {
         for row in hidden::rows(&batch?) {
@@ -123,7 +123,7 @@ pub(super) fn taken(snapshot: &Snapshot, pipe: ObjectId, volume: &str) -> Result
                     is_whole: row.number("is_whole") != 0,
                     taken_bytes: row.number("taken_bytes") as u64,
                     hash: row.text("hash"),
-                    last_line: row.number("last_line") as u64,
+                    records: row.number("records") as u64,
                 };
             }
         }

@@ -7,8 +7,8 @@ use arrow::datatypes::DataType;
 use lakebed_format::convert::{Conformer, convert};
 use lakebed_format::{Error, FieldId, Result};
 use lakebed_table::Transaction;
+use lakebed_txlog::Offset;
 
-use super::debezium::Mirror;
 use super::kafka::{Connection, Message, Topic};
 use super::ledger::{self, Entry};
 use super::{Pipe, Step};
@@ -18,6 +18,13 @@ use crate::syntax::CopySource;
 
 const MAX_BATCH_MESSAGES: usize = 50_000;
 const MAX_BATCH_BYTES: usize = 64 << 20;
+
+struct Batch {
+    messages: Vec<Message>,
+    /// For each partition, the offset after them.
+    next: BTreeMap<i32, i64>,
+    has_more: bool,
+}
 
 fn place(topic: &Topic, partition: i32) -> String {
     format!("{}/{partition}", topic.name)
@@ -106,42 +113,12 @@ impl Pipe<'_> {
             .filter(|open| open.topic == topic)
             .map_or_else(|| Connection::open(&topic), Ok)?;
         let (connection, mut entries, mut step) = (connection.insert(open), Vec::new(), Step::default());
-        let mut left = connection.bounds()?;
-        for (&partition, bounds) in &mut left {
-            let (name, first) = (place(&topic, partition), bounds.start);
-            let next = self.definition.offsets.get(&name).copied().unwrap_or(first);
-            let lost = Error::invalid(format!(
-                "{name}: the broker deleted the offsets from {next} to {} before they were read",
-                first - 1
-            ));
-            if next > bounds.end {
-                step.obstacle = Some(Error::invalid(format!(
-                    "{name} ends at offset {}, and the pipe is at {next}; if the topic is a new one, DROP the pipe and create it again",
-                    bounds.end
-                )));
-            } else if next < first && self.settings.cdc.is_some() {
-                step.obstacle = Some(Error::invalid(format!(
-                    "{lost}, so the mirror needs a new snapshot and a new pipe"
-                )));
-            } else if next < first {
-                let loaded = Loaded { failure: Some(lost), ..Loaded::default() };
-                entries.push(Entry { name, loaded, offsets: Some([next, first - 1]), ..Entry::default() });
-            }
-            bounds.start = next.max(first);
-        }
-        if step.obstacle.is_some() {
-            return Ok(step);
-        }
-        let mut reading = connection.read(left)?;
-        let max_bytes = MAX_BATCH_BYTES.min(self.scope.context.resources.memory.limit_bytes() / 16);
-        let mut messages = reading.take(
-            connection,
-            MAX_BATCH_MESSAGES,
-            max_bytes,
-            &self.scope.context.resources.cancellation,
-        )?;
-        let (mut next, mut skipped) = (reading.next_offsets(), Vec::new());
-        step.has_more = !reading.is_done();
+        let Batch { mut messages, mut next, has_more } = match self.next_batch(connection, &mut entries)? {
+            Ok(batch) => batch,
+            Err(obstacle) => return Ok(Step { obstacle: Some(obstacle), ..step }),
+        };
+        let mut skipped = Vec::new();
+        step.has_more = has_more;
         if self.settings.cdc.is_some() {
             let (count, obstacle) = self.mirror(transaction, &messages, &mut skipped)?;
             step.obstacle = obstacle.map(|error| at_message(&topic, &messages[count], error));
@@ -178,9 +155,14 @@ impl Pipe<'_> {
             } += 1;
         }
         entries.extend(runs.into_values());
-        self.definition
-            .offsets
-            .extend(next.into_iter().map(|(partition, offset)| (place(&topic, partition), offset)));
+        for (partition, next) in next {
+            let last =
+                messages.iter().rfind(|message| message.partition == partition && message.offset + 1 == next);
+            let known = self.definition.offsets.entry(place(&topic, partition)).or_default();
+            if next > known.next {
+                *known = Offset { next, last_millis: last.and_then(|message| message.millis) };
+            }
+        }
         if !entries.is_empty() {
             let [taken, skipped] = [messages.len() - skipped.len(), skipped.len()]
                 .map(|count| statements::counted(count as u64, "message"));
@@ -190,12 +172,61 @@ impl Pipe<'_> {
         Ok(step)
     }
 
+    /// The next messages, or why the pipe cannot go on. Offsets that are gone are noted in `entries`.
+    fn next_batch(&self, connection: &Connection, entries: &mut Vec<Entry>) -> Result<Result<Batch, Error>> {
+        let (topic, mut left) = (&connection.topic, connection.bounds()?);
+        let known = |partition: i32| self.definition.offsets.get(&place(topic, partition)).copied();
+        let replaced = |partition: i32| {
+            let name = place(topic, partition);
+            Error::invalid(format!(
+                "{name} no longer has the message that was last taken; if the topic is a new one, DROP the pipe and create it again"
+            ))
+        };
+        for (&partition, bounds) in &mut left {
+            let Some(Offset { next, last_millis }) = known(partition) else { continue };
+            let (name, last_lost) = (place(topic, partition), bounds.start - 1);
+            let lost = format!(
+                "{name}: the broker deleted the offsets from {next} to {last_lost} before they were read"
+            );
+            if next > bounds.end {
+                return Ok(Err(replaced(partition)));
+            } else if next <= last_lost && self.settings.cdc.is_some() {
+                return Ok(Err(Error::invalid(format!(
+                    "{lost}, so the mirror needs a new snapshot and a new pipe"
+                ))));
+            } else if next <= last_lost {
+                let loaded = Loaded { failure: Some(Error::invalid(lost)), ..Loaded::default() };
+                entries.push(Entry { name, loaded, offsets: Some([next, last_lost]), ..Entry::default() });
+            }
+            // The last message is read again, to see that the topic is the same.
+            bounds.start = bounds.start.max(next - i64::from(last_millis.is_some() && next < bounds.end));
+        }
+        let (mut reading, resources) = (connection.read(left)?, &self.scope.context.resources);
+        let max_bytes = MAX_BATCH_BYTES.min(resources.memory.limit_bytes() / 16);
+        let mut messages = Vec::new();
+        while messages.is_empty() && !reading.is_done() {
+            for message in reading.take(connection, MAX_BATCH_MESSAGES, max_bytes, &resources.cancellation)? {
+                match known(message.partition).filter(|known| message.offset < known.next) {
+                    Some(known) if known.last_millis != message.millis => {
+                        return Ok(Err(replaced(message.partition)));
+                    }
+                    Some(_) => {}
+                    None => messages.push(message),
+                }
+            }
+        }
+        Ok(Ok(Batch { messages, next: reading.next_offsets(), has_more: !reading.is_done() }))
+    }
+
     /// Returns the messages that are bad, each with the reason.
     fn insert(&self, transaction: &mut Transaction, messages: &[Message]) -> Result<Vec<(usize, Error)>> {
         let (mut batches, mut lacking, mut bad) = (Vec::new(), Vec::new(), Vec::new());
         for (run, outcome) in sieve(messages.len(), |run| self.rows(&messages[run])) {
             match outcome {
-                Ok((rows, lacks)) => (batches.extend(rows), lacking = lacks).0,
+                Ok((rows, lacks)) => {
+                    batches.extend(rows);
+                    lacking = lacks;
+                }
                 Err(error) if is_bad_input(&error) => bad.push((run.start, error)),
                 Err(error) => return Err(error),
             }
@@ -217,7 +248,6 @@ impl Pipe<'_> {
         messages: &[Message],
         stale: &mut Vec<usize>,
     ) -> Result<(usize, Option<Error>)> {
-        let mirror = Mirror::new(self);
         let apply = |run: std::ops::Range<usize>| {
             // A tombstone says nothing new, unless compaction has removed the delete before it.
             let telling: Vec<Message> = messages[run]
@@ -228,7 +258,7 @@ impl Pipe<'_> {
             let events = self.events(&telling)?;
             let events: Vec<_> =
                 events.iter().map(|[key, value]| (key.as_deref(), value.as_deref())).collect();
-            transaction.atomically(|transaction| mirror.apply_all(transaction, &events))
+            self.apply_events(transaction, &events)
         };
         for (run, outcome) in sieve(messages.len(), apply) {
             match outcome {

@@ -65,8 +65,17 @@ pub(crate) fn query_targets<'a>(
     listed: &[String],
     names: &[String],
 ) -> Result<Vec<&'a lakebed_format::Field>> {
-    let by_name = listed.is_empty().then(|| targets(table, names).ok()).flatten();
-    by_name.map_or_else(|| targets(table, listed), Ok)
+    let is_moved = |(position, name): &(usize, &String)| {
+        table.schema().position(name).is_ok_and(|place| place != *position)
+    };
+    match (targets(table, names), names.iter().enumerate().find(is_moved)) {
+        _ if !listed.is_empty() => targets(table, listed),
+        (Ok(by_name), _) => Ok(by_name),
+        (Err(error), Some((_, name))) => Err(Error::invalid(format!(
+            "{error}; name all columns as the table does, as in their order {name} would go into another"
+        ))),
+        (Err(_), None) => targets(table, &[]),
+    }
 }
 
 /// What follows the number of rows that were loaded.
@@ -82,7 +91,9 @@ pub(crate) fn skipped(loaded: &[Loaded]) -> String {
         .iter()
         .flat_map(|file| file.errors.iter().cloned().chain(file.failure.iter().map(Error::to_string)));
     let listed = reasons.take(MAX_LISTED).map(|reason| text.extend(["\n  ", &reason])).count() as u64;
-    text.extend((listed < rows + files).then(|| format!("\n  and {} more", rows + files - listed)));
+    text.extend(
+        (0 < listed && listed < rows + files).then(|| format!("\n  and {} more", rows + files - listed)),
+    );
     text
 }
 

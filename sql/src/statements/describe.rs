@@ -120,8 +120,9 @@ pub(super) fn progress(scope: &Scope, object: &Object) -> Result<Vec<(&'static s
             } else {
                 "RUNNING"
             };
-            let offsets = (!pipe.offsets.is_empty())
-                .then(|| joined(pipe.offsets.iter().map(|(partition, next)| format!("{partition}: {next}"))));
+            let offsets = (!pipe.offsets.is_empty()).then(|| {
+                joined(pipe.offsets.iter().map(|(partition, offset)| format!("{partition}: {}", offset.next)))
+            });
             let table = scope.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
             (
                 ObjectKind::Pipe,

@@ -53,8 +53,8 @@ pub(crate) struct Loaded {
     pub rows: u64,
     pub skipped: u64,
     pub errors: Vec<String>,
-    /// Where the last record starts. Those up to there are not taken again.
-    pub last_line: u64,
+    /// How many have been taken, by earlier loads too. Those are not taken again.
+    pub records: u64,
     /// Why none of it was taken.
     pub failure: Option<Error>,
 }
@@ -77,7 +77,7 @@ struct Opened {
 }
 
 impl Load<'_> {
-    /// Takes each file after the line that its [`Loaded`] has, and fills that in.
+    /// Takes each file after the records that its [`Loaded`] has, and fills that in.
     pub fn run(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<()> {
         let fresh = loaded.to_vec();
         while !self.attempt(transaction, files, loaded)? {
@@ -96,21 +96,17 @@ impl Load<'_> {
         let mut writer =
             if self.is_pipe { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
         for (file, loaded) in files.iter().zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
-            let (first_line, mut failure) = (loaded.last_line, None);
-            let outcome =
-                self.open(file).inspect_err(|error| failure = Some(error.clone())).and_then(|opened| {
-                    let lacking = opened.lacking.clone();
-                    let mut batches = self
-                        .good_rows(file, opened, loaded)
-                        .inspect(|batch| failure = batch.as_ref().err().cloned());
-                    match upserts {
-                        true => transaction.upsert_keeping(self.table, batches, &lacking).map(drop),
-                        false => batches.try_for_each(|batch| writer.write(&batch?)),
-                    }
-                });
+            let (known, mut is_the_files) = (loaded.records, false);
+            let outcome = self.open(file).inspect_err(|_| is_the_files = true).and_then(|opened| {
+                let lacking = opened.lacking.clone();
+                let mut batches =
+                    self.good_rows(file, opened, loaded).inspect(|batch| is_the_files = batch.is_err());
+                match upserts {
+                    true => transaction.upsert_keeping(self.table, batches, &lacking).map(drop),
+                    false => batches.try_for_each(|batch| writer.write(&batch?)),
+                }
+            });
             let Err(error) = outcome else { continue };
-            let is_the_files =
-                failure.is_some() || (upserts && loaded.rows > 0 && error.to_string().contains("is missing"));
             let is_damaged = error.kind() == ErrorKind::Corrupt && error.to_string().starts_with(&file.name);
             let error = if error.to_string().contains(&file.name) { error } else { error.within(&file.name) };
             if !((self.is_pipe || self.copy.continues)
@@ -120,7 +116,7 @@ impl Load<'_> {
                 return Err(error);
             }
             let has_written = loaded.rows > 0 && !upserts;
-            *loaded = Loaded { failure: Some(error), last_line: first_line, ..Loaded::default() };
+            *loaded = Loaded { failure: Some(error), records: known, ..Loaded::default() };
             if has_written {
                 return Ok(false);
             }
@@ -134,11 +130,18 @@ impl Load<'_> {
         opened: Opened,
         loaded: &'a mut Loaded,
     ) -> impl Iterator<Item = Result<RecordBatch>> {
-        let (conformer, after_line) = (Conformer::new(self.table.schema()), loaded.last_line);
+        let (conformer, mut known) = (Conformer::new(self.table.schema()), loaded.records as usize);
         let mut sift = move |Parsed { batch, lines, mut faults }| {
-            let first = lines.partition_point(|line| *line <= after_line);
-            let mut good = Vec::new();
-            faults.retain(|fault| fault.line > after_line || fault.is_fatal);
+            let (mut first, mut good) = (0, Vec::new());
+            while known > 0 && (first < lines.len() || !faults.is_empty()) {
+                match faults.first().filter(|fault| lines.get(first).is_none_or(|line| fault.line < *line)) {
+                    Some(Fault { is_fatal: true, .. }) => break,
+                    Some(_) => _ = faults.remove(0),
+                    None => first += 1,
+                }
+                known -= 1;
+            }
+            loaded.records += (lines.len() - first + faults.len()) as u64;
             for (run, outcome) in sieve(lines.len() - first, |run| {
                 conformer.conform(&batch.slice(first + run.start, run.len()))
             }) {
@@ -151,8 +154,7 @@ impl Load<'_> {
                     }),
                 }
                 if !self.copy.continues
-                    && !faults.is_empty()
-                    && faults.iter().any(|fault| fault.line <= lines[first + run.end - 1])
+                    && faults.last().is_some_and(|fault| fault.line == lines[first + run.start])
                 {
                     break;
                 }
@@ -166,11 +168,6 @@ impl Load<'_> {
             loaded.errors.extend(faults.iter().take(MAX_ERRORS - loaded.errors.len()).map(error));
             loaded.skipped += faults.len() as u64;
             loaded.rows += good.iter().map(|rows| rows.num_rows() as u64).sum::<u64>();
-            loaded.last_line = lines
-                .last()
-                .into_iter()
-                .chain(faults.last().map(|fault| &fault.line))
-                .fold(loaded.last_line, |a, b| a.max(*b));
             Ok(good)
         };
         opened.records.flat_map(move |parsed| match parsed.and_then(&mut sift) {
@@ -187,10 +184,21 @@ impl Load<'_> {
         let columns =
             targets(self.table, &self.copy.columns.iter().cloned().chain(stated).collect::<Vec<_>>())?;
         let columns: Vec<Field> = columns.into_iter().cloned().collect();
-        if format == Format::Parquet {
-            self.parquet(file, &options, &columns)
-        } else {
-            self.text(file, format, options, &columns)
+        let opened = match format {
+            Format::Parquet => self.parquet(file, &options, &columns),
+            _ => self.text(file, format, options, &columns),
+        }?;
+        match self
+            .table
+            .settings()
+            .sequence
+            .as_ref()
+            .filter(|column| self.is_pipe && opened.lacking.contains(&column.id))
+        {
+            Some(column) => {
+                Err(Error::invalid(format!("it lacks {}, which is the sequence_column", column.name)))
+            }
+            None => Ok(opened),
         }
     }
 

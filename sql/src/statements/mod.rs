@@ -125,7 +125,9 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             };
             let outcome = transaction.atomically(attempt);
             session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
-            outcome.map(|(output, purges)| (session.purges.extend(purges), output).1)
+            let (output, purges) = outcome?;
+            session.purges.extend(purges);
+            Ok(output)
         }
     }
 }

@@ -249,7 +249,10 @@ impl Stored {
         let (block, mut blocks) = (Bytes::from(block), lock(&self.contents.blocks));
         blocks.push_front((key, block.clone()));
         let mut total = 0;
-        blocks.retain(|(_, block)| (total += block.len().max(BLOCK_BYTES / 64), total <= MAX_CACHED_BYTES).1);
+        blocks.retain(|(_, block)| {
+            total += block.len().max(BLOCK_BYTES / 64);
+            total <= MAX_CACHED_BYTES
+        });
         Ok(block)
     }
 }

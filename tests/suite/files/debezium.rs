@@ -50,8 +50,14 @@ fn events_in_any_order_and_any_number_of_times_give_the_source() {
                 format!(r#""file": "bin.{}", "pos": {}, "row": {}"#, 8 + lsn / 40, lsn % 40 / 2, lsn % 2)
             };
             let operation = match roll {
-                0 => (source.clear(), "t").1,
-                1..12 => (source.remove(&id), "d").1,
+                0 => {
+                    source.clear();
+                    "t"
+                }
+                1..12 => {
+                    source.remove(&id);
+                    "d"
+                }
                 _ => source.insert(id, lsn).map_or("c", |_| "u"),
             };
             events.push(event(operation, &place, &format!("\"id\": {id}, \"v\": {lsn}")));
@@ -92,6 +98,23 @@ fn an_unchanged_large_value_keeps_what_the_row_has() {
 }
 
 #[test]
+fn a_large_value_that_comes_late_replaces_the_one_that_was_kept() {
+    let mut mirror = Mirror::new("v INT, body STRING");
+    let put = |lsn: usize, body: &str| at("u", lsn, &format!(r#""id": 1, "v": {lsn}, "body": {body}"#));
+    assert_eq!(mirror.feed(&[put(1, "\"old\""), put(10, UNCHANGED)]), ["1 10 old"]);
+    assert_eq!(mirror.feed(&[put(8, "\"new\"")]), ["1 10 new"]);
+    assert_eq!(mirror.feed(&[put(5, "\"between\""), put(9, UNCHANGED)]), ["1 10 new"]);
+}
+
+#[test]
+fn columns_with_like_names_stay_apart() {
+    assert_eq!(
+        Mirror::new("v INT").feed(&[at("c", 1, r#""ID": 1, "v": 2, "_id": 3, "v_": 4"#)]),
+        ["1 2 3 4"]
+    );
+}
+
+#[test]
 fn a_schema_says_how_values_are_encoded_and_adds_columns() {
     let mut mirror = Mirror::new("price DECIMAL(9,3)");
     let fields = [
@@ -106,9 +129,9 @@ fn a_schema_says_how_values_are_encoded_and_adds_columns() {
             r#""struct", "name": "io.debezium.data.VariableScaleDecimal""#,
             r#"{"scale": 3, "value": "BQ=="}"#,
         ),
-        ("day", r#""int32", "name": "io.debezium.time.Date""#, "-1"),
+        ("day", r#""int32", "name": "io.debezium.time.Date", "default": 19000"#, "-1"),
         ("at", r#""int64", "name": "io.debezium.time.MicroTime""#, "3600000001"),
-        ("ms", r#""int64", "name": "io.debezium.time.Timestamp""#, "1500"),
+        ("ms", r#""int64", "name": "io.debezium.time.Timestamp", "default": 0"#, "1500"),
         ("tz", r#""string", "name": "io.debezium.time.ZonedTimestamp""#, r#""2024-01-01T01:00:00+01:00""#),
         ("days", r#""array", "items": {"type": "int32", "name": "io.debezium.time.Date"}"#, "[1, null]"),
         ("raw", r#""bytes""#, r#""aGk=""#),
@@ -129,7 +152,7 @@ fn a_schema_says_how_values_are_encoded_and_adds_columns() {
             .collect::<Vec<_>>(),
         [
             "0 1.500",
-            "0 1.500 NULL NULL NULL NULL NULL NULL NULL free",
+            "0 1.500 NULL 2022-01-08 NULL NULL NULL NULL NULL free",
             "1 -12.340 0.005 1969-12-31 01:00:00.000001 1970-01-01 00:00:01.500 2024-01-01 00:00:00+00:00 [1970-01-02, NULL] hi gold"
         ]
     );
@@ -148,6 +171,9 @@ fn an_event_that_cannot_be_applied_pauses_the_pipe_until_that_is_mended() {
     for (columns, bad, cause) in [
         ("v INT", "{\"id\": 1}".to_owned(), "no op"),
         ("v INT", at("x", 1, ""), "none of"),
+        ("v INT", at("c", 1, r#""id": 1, "v": 1, "V": 2"#), "two columns"),
+        ("v FLOAT", at("c", 1, r#""id": 1, "v": 16777217"#), "16777217"),
+        ("v DOUBLE", at("c", 1, r#""id": 1, "v": 9007199254740993"#), "9007199254740993"),
         ("v INT", at("d", 1, "\"v\": 1"), "lacks the key"),
         ("v DECIMAL(9,1)", at("c", 1, "\"id\": 1, \"v\": 1.25"), "1.25"),
         ("v DECIMAL(9,1)", at("c", 1, "\"id\": 1, \"v\": \"1234\""), "CDC_DECIMAL"),

@@ -63,6 +63,25 @@ fn a_bad_file_is_set_aside_and_the_others_are_upserted() {
 }
 
 #[test]
+fn records_that_go_on_within_a_line_are_taken() {
+    let mut desk = piped("", "");
+    desk.write("a.json", r#"{"id": 1}"#);
+    assert_eq!(loaded(&mut desk), "1");
+    desk.write("a.json", r#"{"id": 1}{"id": 2}"#);
+    assert_eq!(loaded(&mut desk), "1 2");
+}
+
+#[test]
+fn a_file_with_the_name_size_and_time_of_a_purged_one_is_loaded() {
+    let mut desk = piped("", "PURGE = TRUE");
+    for (text, rows) in [("1,a\n", "1a"), ("2,b\n", "1a 2b")] {
+        desk.write("a.csv", text);
+        std::fs::File::open(desk.path("a.csv")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_eq!(loaded(&mut desk), rows);
+    }
+}
+
+#[test]
 fn a_paused_pipe_takes_nothing() {
     let mut desk = piped("", "");
     desk.write("a.csv", "1,a\n");

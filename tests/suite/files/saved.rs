@@ -211,6 +211,7 @@ fn inferred_types_change_no_value() {
         ("123456789012345678901234 1", "DECIMAL(38,0)", "123456789012345678901234 1"),
         ("9007199254740993 0.5", "DECIMAL(38,1)", "9007199254740993.0 0.5"),
         ("0.30000000000000004 1e3 NaN", "DOUBLE", "0.30000000000000004 1000.0 NaN"),
+        ("12E3 1234", "STRING", "12E3 1234"),
         ("1e999 1", "STRING", "1e999 1"),
         ("192.168.100.200 192.168.100.201", "STRING", "192.168.100.200 192.168.100.201"),
         ("1.2.10 1.3.11", "STRING", "1.2.10 1.3.11"),
@@ -251,12 +252,58 @@ fn titles_headers_and_margins_cost_no_row() {
         ("id,said\n1,\"a \\\"b\\\" c\"\n", "1 a \"b\" c"),
         ("country,2023,2024\nde,1,2\nfr,3,4\n", "de 1 2|fr 3 4"),
         ("1|a|\n2|b|\n", "1 a|2 b"),
+        (",score\nAnn,NA\nBob,3\nCy,4\n", "Ann NA|Bob 3|Cy 4"),
+        (
+            "Name,Phone,,\nAnn,1,,\nBob,n/a,call,back\nCy,2,,\n",
+            "Ann 1 NULL NULL|Bob n/a call back|Cy 2 NULL NULL",
+        ),
+        ("Name:,Age:\nAnn,unknown\nBob,3\nCy,4\n", "Ann unknown|Bob 3|Cy 4"),
+        ("product name\nRed shirt\nBlue shirt\nShirt;XL\n", "Red shirt|Blue shirt|Shirt;XL"),
+        ("Name;Preis, EUR\nApfel;1,5\nBirne;2,5\n", "Apfel 1.5|Birne 2.5"),
+        ("Last, First\tCity\nLee, Ann\tRome\n", "Lee, Ann Rome"),
+        ("Sales report\nGenerated,2024-01-31\n\nname,amt\nAnn,1\n", "Ann 1"),
+        ("Sales report\n\n,amt\nAnn,3\nBob,4\n", "Ann 3|Bob 4"),
+        ("Sales\nname,city\nAnn,Rome\nBob,Oslo\n", "Ann Rome|Bob Oslo"),
+        (",Sales report,,\n,name,city,zip\n,Ann,Rome,x\n,Bob,Oslo,y\n", "Ann Rome x|Bob Oslo y"),
+        ("Sales report,,\n2024-01-31,,\n,,\nid,name,amt\n1,a,2\n", "1 a 2"),
+        ("Sales report,,,,\nid,name,,,\n1,Ann,,,\n", "1 Ann"),
+        ("Report 2024\n\nid,name,,,,\n1,Ann,,,,\n", "1 Ann"),
+        ("Report 2024\n\nid\n1\n2\n\x1a", "1|2"),
         ("a,b,c\nx,,\np,q,r\n", "x NULL NULL|p q r"),
         ("a,b\n\\N,\"\\N\"\n\"\",x\n", "NULL \\N|(empty) x"),
     ] {
         desk.write("f.csv", text);
         assert_eq!(desk.rows("SELECT * FROM read_csv('$DIR/f.csv')").join("|"), rows, "{text}");
     }
+}
+
+#[test]
+fn copy_takes_no_row_for_a_title() {
+    let mut desk = Desk::new();
+    for (columns, text, options, rows) in [
+        ("tag STRING", "tag\nred\ntag\nx;y\n", "trim", "red|tag|x;y"),
+        ("tag STRING", "Ann Lee\nBob Ray\nCy;Do\nEd\n", "trim", "Ann Lee|Bob Ray|Cy;Do|Ed"),
+        (
+            "name STRING, city STRING",
+            "Ann Lee\nBob,Oslo\nCy,Rome\n",
+            "null_padding",
+            "Ann Lee NULL|Bob Oslo|Cy Rome",
+        ),
+        ("name STRING, price DOUBLE", "Apfel;1,5\nBirne;2,5\n", "trim", "Apfel 1.5|Birne 2.5"),
+        ("id INT, name STRING", "Report,Q1\n\nid,name\n1,a\n", "trim", "1 a"),
+    ] {
+        desk.write("f.csv", text);
+        let load = format!(
+            "CREATE OR REPLACE TABLE t ({columns});\nCOPY INTO t FROM '$DIR/f.csv' OPTIONS ({options});\nSELECT * FROM t"
+        );
+        assert_eq!(desk.rows(&load).join("|"), rows, "{text}");
+    }
+    desk.write("f.csv", "Ann Lee\n1,a\n2,b\n");
+    desk.assert_refused("COPY INTO t FROM '$DIR/f.csv'", &["line 1: it has 1 fields"]);
+    desk.write("f.csv", "1,\"a\n2,b\n3,\"c\"\n4,d\n");
+    assert!(
+        desk.message("COPY INTO t FROM '$DIR/f.csv' ON_ERROR = CONTINUE").contains("the next 2 lines too")
+    );
 }
 
 #[test]
@@ -293,8 +340,10 @@ fn a_value_past_the_sample_settles_a_doubt_or_is_reported() {
 }
 
 #[test]
-fn json_keeps_its_numbers_and_its_nesting() {
+fn json_keeps_its_keys_its_numbers_and_its_nesting() {
     let mut desk = Desk::new();
+    desk.write("f.json", "{\"t1.5\": 1}\n{\"t15\": 2}");
+    assert_eq!(desk.rows("SELECT * FROM read_json('$DIR/f.json')"), ["1 NULL", "NULL 2"]);
     desk.write(
         "f.json",
         r#"{"id": 12345678901234567890123, "o": {"a": [1, 2]}, "e": 1, "E": 2, "x": NaN, "m": 1}
@@ -317,6 +366,7 @@ fn a_damaged_or_boundless_file_is_refused() {
         ("csv", b"a,b\n1,2\n3,4,5\n6,7\n", "line 3: it has 3 fields, not 2"),
         ("csv", b"a,b\n1,\xc3\xa9\xc3\xa9\n2,\xff\n", "line 3: it has bytes that are no text"),
         ("csv", b"a,b\n1,\xcf\xf0\xe8\xe2\xe5\xf2\n", "state its encoding"),
+        ("csv", b"first name,last name\nAnn,Lee,x\nBob,Ray,3\nCy,Do,4\n", "line 2: it has 3 fields"),
         ("csv", b"PK\x03\x04", "Excel"),
         ("csv", b"", "empty"),
         ("csv", ["a,b\n1,\"", &"x".repeat(70 << 20)].concat().as_bytes(), "limit of 64 MB"),

@@ -34,6 +34,25 @@ impl std::fmt::Display for Flaw {
     }
 }
 
+/// The bytes before a separator or a line end. It looks at eight at once, as most fields are short.
+#[inline(always)]
+fn field_length(bytes: &[u8], separator: u8) -> usize {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (number, word) in words.iter().enumerate() {
+        // The lowest bit that is set marks the first equal byte.
+        let marks = |byte: u8| {
+            let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        };
+        if let marks @ 1.. = marks(separator) | marks(b'\n') | marks(b'\r') {
+            return 8 * number + marks.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len()
+        + rest.iter().position(|byte| [separator, b'\n', b'\r'].contains(byte)).unwrap_or(rest.len())
+}
+
 impl Dialect {
     /// The place of the quote that closes a field whose text starts at `at`, and whether it has escapes.
     #[inline]
@@ -60,10 +79,7 @@ impl Dialect {
         cells: &mut Vec<Cell<'a>>,
     ) -> (usize, Option<Flaw>) {
         let (bytes, separator, mut flaw) = (text.as_bytes(), self.separator.unwrap_or(b'\n'), None);
-        let field_end = |at: usize| {
-            let is_end = |byte: &u8| *byte == separator || *byte == b'\n' || *byte == b'\r';
-            bytes[at..].iter().position(is_end).map_or(bytes.len(), |length| at + length)
-        };
+        let field_end = |at: usize| at + field_length(&bytes[at..], separator);
         cells.clear();
         loop {
             while self.is_padded && bytes.get(at) == Some(&b' ') {

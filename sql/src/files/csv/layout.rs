@@ -1,22 +1,24 @@
-//! Finds out from its first lines how a CSV file is written: its separator, its title and its header.
+//! Finds out from its first lines how a CSV file is laid out: its title, its header and its margins.
 
 use lakebed_format::{Field, Result};
 
-use super::dialect::{Dialect, Flaw};
+use super::dialect::Dialect;
 use super::is_blank;
+use super::sample::{Head, Record, Sample, is_value};
 use crate::files::names::Names;
 use crate::files::options::Options;
 use crate::files::text::{Text, count_lines};
-use crate::files::values::{Cell, Guess, Spelling};
+use crate::files::values::Cell;
 
 const HEAD_BYTES: usize = 128 << 10;
 const MAX_HEAD_BYTES: usize = 16 << 20;
-const MAX_RECORDS: usize = 200;
 const MAX_TITLE_RECORDS: usize = 50;
+const LINES: Dialect = Dialect { separator: None, quote: None, escape: 0, is_padded: false };
 
 pub(super) struct Layout {
     pub dialect: Dialect,
     pub header: Option<Vec<String>>,
+    pub has_title: bool,
     /// The line of the header, or of the first row.
     pub first_line: u64,
     /// Where the rows start.
@@ -25,280 +27,199 @@ pub(super) struct Layout {
     pub is_empty: Vec<bool>,
 }
 
-struct Record<'a> {
-    place: std::ops::Range<usize>,
-    cells: Vec<Cell<'a>>,
-    flaw: Option<Flaw>,
-    follows_empty_row: bool,
-}
-
-fn guess(cell: &Cell<'_>) -> Guess {
-    Guess::of(*cell, &Spelling::default())
-}
-
-/// Whether it is a number, a code of digits, a date or a boolean.
-fn is_value(cell: &Cell<'_>) -> bool {
-    !guess(cell).to_type().is_text()
-        || (!is_blank(cell) && cell.raw.trim().bytes().all(|byte| byte.is_ascii_digit()))
-}
-
 impl Record<'_> {
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !is_blank(cell)).count()
+    fn first_text(&self) -> &str {
+        self.filled().next().map_or("", |(_, cell)| cell.raw.trim())
     }
 
-    fn names(&self) -> Vec<String> {
-        self.cells.iter().map(|cell| cell.text().trim().trim_start_matches('\u{feff}').to_owned()).collect()
+    /// Whether it is written like no row: `Sales report`, `# by hand`.
+    fn is_phrase(&self) -> bool {
+        self.filled().count() == 1 && self.is_words() && self.first_text().contains([' ', ':', '#', '`'])
     }
 
-    fn is_words(&self) -> bool {
-        !self.cells.iter().any(is_value)
-    }
-
-    fn known(&self, names: &Names) -> usize {
-        names.assign(&self.names()).iter().flatten().count()
+    /// `Exported:,2024-01-01`.
+    fn is_labelled(&self) -> bool {
+        self.first_text().ends_with(':') && !self.filled().all(|(_, cell)| cell.raw.trim().ends_with(':'))
     }
 }
 
-/// The first records that are not empty, in one dialect.
-struct Sample<'a> {
-    dialect: Dialect,
-    records: Vec<Record<'a>>,
-    /// The most frequent number of fields above one.
-    width: usize,
-    /// The share of the records that have it, and no flaw.
-    regularity: f64,
-}
-
-impl<'a> Sample<'a> {
-    fn new(dialect: Dialect, head: &'a str, mut at: usize, is_all: bool) -> Self {
-        let (mut records, mut follows_empty_row) = (Vec::<Record<'a>>::new(), false);
-        while at < head.len() && records.len() < MAX_RECORDS {
-            let mut cells = Vec::new();
-            let (next, flaw) = dialect.split(head, at, &mut cells);
-            let record = Record { place: at..next, cells, flaw, follows_empty_row };
-            (at, follows_empty_row) = (next, record.filled() == 0 && flaw.is_none());
-            records.extend(
-                (!follows_empty_row && (is_all || next < head.len() || records.is_empty())).then_some(record),
-            );
-        }
-        let count = |width: usize| {
-            records.iter().filter(|record| record.cells.len() == width && record.flaw.is_none()).count()
-        };
-        let widths = records.iter().rev().map(|record| record.cells.len()).filter(|width| *width > 1);
-        let width = widths.max_by_key(|width| count(*width)).unwrap_or(1);
-        Self { dialect, regularity: count(width) as f64 / records.len().max(1) as f64, width, records }
-    }
-
-    /// Of two regular dialects, the right one cuts no number in two: `1,5;2,5`.
-    fn score(&self) -> (bool, f64, f64) {
-        let cells = || self.records.iter().take(20).flat_map(|record| &record.cells).take(1000);
-        (
-            self.width > 1,
-            self.regularity,
-            cells().filter(|cell| is_value(cell)).count() as f64 / cells().count().max(1) as f64,
-        )
-    }
-
+impl Sample<'_> {
     /// Whether a word of the record at `row` stands above a column of numbers or dates.
     fn heads_values(&self, row: usize) -> bool {
-        self.records[row].cells.iter().enumerate().any(|(place, cell)| {
-            let below = || {
-                self.records[row + 1..]
-                    .iter()
-                    .filter_map(|record| record.cells.get(place))
-                    .filter(|cell| guess(cell) != Guess::Nothing)
-            };
-            guess(cell) != Guess::Nothing
-                && !is_value(cell)
-                && 2 * below().filter(|cell| is_value(cell)).count() > below().count()
+        self.records[row].filled().filter(|(_, cell)| !is_value(cell)).any(|(place, _)| {
+            let below = self.records[row + 1..].iter().filter_map(|record| record.cells.get(place));
+            let below: Vec<_> = below
+                .filter(|cell| !is_blank(cell) && !["NULL", "null", "\\N"].contains(&cell.raw))
+                .collect();
+            2 * below.iter().filter(|cell| is_value(cell)).count() > below.len()
         })
     }
 
-    /// The first record that is no title.
-    fn top(&self, names: Option<&Names>) -> usize {
-        let is_full = |record: &Record<'_>| {
-            record.cells.len() == self.width
-                && record.filled() > (self.width / 2).max(1)
-                && !record.cells[0].raw.trim_end().ends_with(':')
+    fn is_comment(&self, record: &Record<'_>) -> bool {
+        record.cells.len() != self.width && record.first_text().starts_with('#')
+    }
+
+    /// Whether an empty row lies between two records.
+    fn has_gap(&self, above: usize, row: usize) -> bool {
+        self.records[above + 1..=row].iter().any(|record| record.follows_empty_row)
+    }
+
+    /// Whether the records above `row` can be a title. One of several cells must be set apart from the table.
+    fn may_follow_title(&self, row: usize, is_named: bool) -> bool {
+        let header = &self.records[row];
+        let is_title = |(above, record): (usize, &Record<'_>)| {
+            let is_unlike =
+                record.cells.len() != header.cells.len() || record.filled().count() < header.filled().count();
+            let is_line = record.filled().count() == 1 && self.width > 1;
+            is_line
+                || record.is_labelled()
+                || self.is_comment(record)
+                || (self.has_gap(above, row) && (is_unlike || is_named || self.records[0].is_phrase()))
         };
-        let candidates = || self.records.iter().take(MAX_TITLE_RECORDS).enumerate();
-        let Some((row, record)) = candidates().find(|(_, record)| is_full(record)) else { return 0 };
-        let is_named =
-            |record: &Record<'_>| names.is_some_and(|names| 2 * record.known(names) > record.filled());
-        if let Some((named, _)) = candidates()
-            .take(row + 1)
-            .filter(|(_, record)| is_named(record))
-            .max_by_key(|(_, record)| record.filled())
-        {
-            return named;
+        let first = &self.records[0];
+        // `,score` is a header whose first column has no name.
+        let is_half_named =
+            first.cells.len() == 2 && is_blank(&first.cells[0]) && !is_blank(&header.cells[0]);
+        let is_row =
+            first.cells.len() == self.width && first.filled().next().is_some_and(|(_, cell)| is_value(cell));
+        !is_half_named && !is_row && self.records[..row].iter().enumerate().all(is_title)
+    }
+
+    /// Whether the record at `row`, which may follow a title, is the header of a table below.
+    fn starts_table(&self, row: usize) -> bool {
+        let (header, below) = (&self.records[row], &self.records[row + 1..]);
+        let is_regular =
+            2 * below.iter().filter(|record| record.cells.len() == header.cells.len()).count() > below.len();
+        let is_sparse = header.filled().count() < 2;
+        if !header.is_words() || header.is_labelled() || header.cells.len() != self.width {
+            false
+        } else if self.width == 1 {
+            self.records[0].is_phrase() && header.follows_empty_row && self.heads_values(row)
+        } else if is_sparse {
+            is_blank(&header.cells[0])
+                && self.records[..row].iter().all(|record| record.cells.len() < self.width)
+                && self.heads_values(row)
+        } else if self.heads_values(row) || self.has_gap(0, row) {
+            is_regular || (below.is_empty() && self.width > 2)
+        } else {
+            // Over nothing but words, only one line is taken for a title.
+            let is_title = row == 1 && (self.records[0].is_phrase() || self.records[0].cells.len() == 1);
+            is_title && is_regular && below.len() + self.width > 3 && !header.is_spaced()
         }
-        let above = &self.records[..row];
-        let is_line =
-            |record: &Record<'_>| record.filled() == 1 && !is_blank(&record.cells[0]) && record.is_words();
-        let is_phrase = |record: &Record<'_>| {
-            is_line(record) && record.cells[0].raw.trim().contains([' ', ':', '#', '`'])
+    }
+
+    /// The first record that is no title. With `names`, only a header that has them follows one.
+    fn top(&self, names: Option<&Names>) -> usize {
+        let mut rows = 0..self.records.len().min(MAX_TITLE_RECORDS);
+        let after_comments = self.records.iter().position(|record| !self.is_comment(record)).unwrap_or(0);
+        let header = match names {
+            Some(names) => {
+                let is_named = |record: &Record<'_>| {
+                    record.cells.len() >= self.width && 2 * record.known(names) > record.filled().count()
+                };
+                rows.find(|&row| is_named(&self.records[row]))
+                    .filter(|&row| row == 0 || self.may_follow_title(row, true))
+            }
+            None => rows.skip(1).find(|&row| self.may_follow_title(row, false) && self.starts_table(row)),
         };
-        let is_comment =
-            |record: &Record<'_>| record.cells.len() < self.width && record.cells[0].raw.starts_with('#');
-        let has_gap = self.records[1.min(row)..=row].iter().any(|record| record.follows_empty_row);
-        let is_spaced = record.cells.iter().any(|cell| cell.raw.starts_with(' '));
-        let is_header = record.is_words()
-            && above.iter().all(|record| {
-                !record.cells.iter().find(|cell| !is_blank(cell)).is_some_and(is_value)
-                    || record.cells.len() == 1
-            })
-            && names.is_none_or(|names| {
-                record.known(names) > 0 || above.iter().all(|record| record.cells.len() < self.width)
-            })
-            && (self.heads_values(row)
-                || (has_gap
-                    && above.iter().all(|record| record.cells.len() < self.width || is_line(record)))
-                || (!is_spaced && above.iter().all(is_phrase)));
-        let is_set_apart = has_gap && above.iter().all(|record| record.cells.len() == 1 && is_phrase(record));
-        if is_header || is_set_apart || above.iter().all(is_comment) { row } else { 0 }
+        header.unwrap_or(after_comments)
     }
 
     fn is_header(&self, row: usize, names: Option<&Names>) -> bool {
-        let record = &self.records[row];
+        let (record, below) = (&self.records[row], &self.records[row + 1..]);
         if let Some(names) = names {
             return record.known(names) > 0
-                && (record.is_words() || 2 * record.known(names) >= record.filled());
+                && (record.is_words() || 2 * record.known(names) >= record.filled().count());
         }
-        let recurs = |(place, cell): (usize, &Cell<'_>)| {
-            !is_blank(cell)
-                && self.records[row + 1..].iter().any(|other| other.cells.get(place) == Some(cell))
-        };
+        if record.is_words() {
+            let recurs = |(place, cell): &(usize, &Cell<'_>)| {
+                below.iter().any(|other| other.cells.get(*place) == Some(cell))
+            };
+            return self.heads_values(row)
+                || 2 * record.filled().filter(recurs).count() <= record.cells.len();
+        }
         // Years may name columns, but no date or fraction does.
-        let is_name = |cell: &Cell<'_>| !is_value(cell) || cell.raw.trim().parse::<u16>().is_ok();
-        let is_year =
-            |cell: &Cell<'_>| cell.raw.trim().parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
-        let is_by_year = |below: &Record<'_>| {
-            !is_value(&record.cells[0])
-                && record.cells.len() > 2
-                && record.cells[1..].iter().all(is_year)
-                && !below.cells.iter().skip(1).all(is_year)
+        let number = |cell: &Cell<'_>| cell.raw.trim().parse::<u16>().ok();
+        let has_years = |record: &Record<'_>| {
+            record.cells.len() > 2
+                && record.cells[1..].iter().all(|cell| matches!(number(cell), Some(1900..2100)))
         };
-        match record.is_words() {
-            true => {
-                self.heads_values(row)
-                    || !record.cells.iter().enumerate().all(recurs)
-                        && record.cells.iter().enumerate().filter(|cell| recurs(*cell)).count() * 2
-                            <= record.cells.len()
-            }
-            false => {
-                record.cells.iter().all(is_name)
-                    && (self.heads_values(row) || self.records.get(row + 1).is_some_and(is_by_year))
-            }
-        }
+        let is_by_year = !is_value(&record.cells[0])
+            && has_years(record)
+            && below.first().is_some_and(|next| !has_years(next));
+        is_by_year
+            || (record.cells.iter().all(|cell| !is_value(cell) || number(cell).is_some())
+                && self.heads_values(row))
     }
 }
 
-/// The dialects that the options leave, the more usual first.
-fn dialects(options: &Options, separator: Option<u8>) -> Vec<Dialect> {
-    let separators = separator.map_or_else(|| b",\t;|".to_vec(), |separator| vec![separator]);
-    let quote = options.quote.unwrap_or(Some(b'"'));
-    let usual = |separator| Dialect {
-        separator: Some(separator),
-        quote,
-        escape: options.escape.or(quote).unwrap_or(0),
-        is_padded: false,
-    };
-    let variations = |separator: u8| {
-        let escaped = options.escape.is_none().then_some(Dialect { escape: b'\\', ..usual(separator) });
-        let bare = (options.quote.is_none() && b"\t|".contains(&separator))
-            .then_some(Dialect { quote: None, ..usual(separator) });
-        [Some(usual(separator)), escaped, bare].into_iter().flatten()
-    };
-    separators.into_iter().flat_map(variations).collect()
-}
-
-fn best<'a>(dialects: Vec<Dialect>, head: &'a str, at: usize, is_all: bool) -> Option<Sample<'a>> {
-    let has_chance = |(place, dialect): &(usize, Dialect)| {
-        let occurs = |byte: u8| head.as_bytes().contains(&byte);
-        *place == 0
-            || (dialect.separator.is_some_and(occurs)
-                && (dialect.quote == Some(dialect.escape) || occurs(b'"') || dialect.escape != b'\\'))
-    };
-    let sample = |(_, dialect): (usize, Dialect)| {
-        let plain = Sample::new(dialect, head, at, is_all);
-        let is_spaced = |record: &Record<'_>| {
-            record.cells.iter().skip(1).all(|cell| cell.raw.starts_with(' ') || cell.raw.is_empty())
-        };
-        let spaced = plain
-            .records
-            .iter()
-            .filter(|record| record.cells.len() > 1 && record.filled() > 1 && is_spaced(record))
-            .count();
-        let is_padded = dialect.separator != Some(b' ')
-            && plain.records.first().is_some_and(|first| first.cells.len() > 1 && is_spaced(first))
-            && 2 * spaced > plain.records.len();
-        if is_padded { Sample::new(Dialect { is_padded, ..dialect }, head, at, is_all) } else { plain }
-    };
-    let scored = dialects
-        .into_iter()
-        .enumerate()
-        .filter(has_chance)
-        .map(sample)
-        .map(|sample| (sample.score(), sample));
-    scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, sample)| sample)
-}
-
-pub(super) fn find(text: &mut Text, options: &Options, fields: Option<&[Field]>) -> Result<Layout> {
-    let (skip, mut length) = (options.skip.unwrap_or(0), HEAD_BYTES);
+/// The text from after the lines to skip, and the separator that Excel's `sep=;` there gives.
+fn head(text: &mut Text, skip: usize) -> Result<(Head<'_>, Option<u8>)> {
+    let mut length = HEAD_BYTES;
     while length < MAX_HEAD_BYTES
         && text.peek(length).map(|(head, is_all)| !is_all && count_lines(head) < skip as u64 + 5)?
     {
         length *= 2;
     }
-    let (head, is_all) = text.peek(length)?;
-    let lines = Dialect { separator: None, quote: None, escape: 0, is_padded: false };
-    let next_line = |at: usize| lines.split(head, at, &mut Vec::new()).0;
-    let mut at = (0..skip.min(head.len())).fold(0, |at, _| next_line(at));
-    let mut separator = options.separator;
-    // Excel's hint.
-    if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', hinted @ 0..128] =
-        head[at..next_line(at)].trim_matches(['\r', '\n', '"']).as_bytes()
-    {
-        (separator, at) = (separator.or(Some(*hinted)), next_line(at));
-    }
-    let names = fields.map(|fields| Names::new(fields.iter().map(|field| &field.name)));
-    let mut sample = best(dialects(options, separator), head, at, is_all)
-        .unwrap_or_else(|| Sample::new(lines, head, at, is_all));
-    let top =
-        if options.skip.is_some() || options.header == Some(false) { 0 } else { sample.top(names.as_ref()) };
-    let is_narrow = sample.records.get(top).is_some_and(|first| first.cells.len() == 1);
+    let (text, is_all) = text.peek(length)?;
+    let next_line = |at: usize| LINES.split(text, at, &mut Vec::new()).0;
+    let start = (0..skip).fold(0, |at, _| next_line(at));
+    Ok(match text[start..next_line(start)].trim_matches(['\r', '\n', '"']).to_ascii_lowercase().as_bytes() {
+        [b's', b'e', b'p', b'=', separator] => {
+            (Head { text, start: next_line(start), is_all }, Some(*separator))
+        }
+        _ => (Head { text, start, is_all }, None),
+    })
+}
+
+pub(super) fn find(text: &mut Text, options: &Options, fields: Option<&[Field]>) -> Result<Layout> {
+    let (head, hint) = head(text, options.skip.unwrap_or(0))?;
+    let (separator, names) =
+        (options.separator.or(hint), fields.map(|fields| Names::new(fields.iter().map(|field| &field.name))));
+    let top_of = |sample: &Sample<'_>| {
+        let has_names = |names: &&Names| {
+            sample.records.iter().take(MAX_TITLE_RECORDS).any(|record| record.known(names) > 0)
+        };
+        match (options.skip, options.header) {
+            (Some(_), _) | (_, Some(false)) => 0,
+            (_, Some(true)) => sample.top(names.as_ref().filter(has_names)),
+            (_, None) => sample.top(names.as_ref()),
+        }
+    };
+    let mut sample = Sample::best(options, separator, head);
+    // In a file of one column, what looks like a separator is part of a value.
     let may_be_one = fields.map_or(sample.width == 2 || sample.regularity < 0.5, |fields| fields.len() == 1);
-    if separator.is_none() && is_narrow && sample.width > 1 && may_be_one {
-        sample = Sample::new(Dialect { separator: None, ..sample.dialect }, head, at, is_all);
+    if separator.is_none()
+        && may_be_one
+        && sample.width > 1
+        && sample.records[top_of(&sample)].cells.len() == 1
+    {
+        sample = Sample::new(Dialect { separator: None, ..sample.dialect }, head);
     }
+    let (top, dialect) = (top_of(&sample), sample.dialect);
     let Some(first) = sample.records.get(top) else {
         return Ok(Layout {
-            dialect: sample.dialect,
+            dialect,
             header: None,
+            has_title: false,
             first_line: 1,
-            start: at,
+            start: head.start,
             is_empty: Vec::new(),
         });
     };
     let has_header =
         first.flaw.is_none() && options.header.unwrap_or_else(|| sample.is_header(top, names.as_ref()));
     let is_unused = |place: usize| {
-        let is_margin =
-            has_header || (place + 1 == first.cells.len() && sample.dialect.separator == Some(b'|'));
+        let is_margin = has_header || (place + 1 == first.cells.len() && dialect.separator == Some(b'|'));
         is_margin && sample.records[top..].iter().all(|record| record.cells.get(place).is_none_or(is_blank))
     };
+    let first_row = if top == 0 { head.start } else { first.place.start };
     Ok(Layout {
-        dialect: sample.dialect,
+        dialect,
         header: has_header.then(|| first.names()),
-        first_line: 1 + count_lines(&head[..first.place.start]),
-        start: if has_header {
-            first.place.end
-        } else if top == 0 {
-            at
-        } else {
-            first.place.start
-        },
+        has_title: top > 0,
+        first_line: 1 + count_lines(&head.text[..first.place.start]),
+        start: if has_header { first.place.end } else { first_row },
         is_empty: (0..first.cells.len().max(1)).map(is_unused).collect(),
     })
 }

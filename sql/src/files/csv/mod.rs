@@ -2,6 +2,7 @@
 
 mod dialect;
 mod layout;
+mod sample;
 
 use lakebed_format::{Error, Field, Result};
 
@@ -10,7 +11,7 @@ use dialect::{Dialect, Flaw};
 use super::grid::Grid;
 use super::names::Names;
 use super::options::Options;
-use super::text::{Chunk, Text};
+use super::text::{Chunk, Text, count_lines};
 use super::values::{Cell, Form};
 use super::{MAX_COLUMNS, Wanted, hive};
 
@@ -45,6 +46,12 @@ impl Csv {
         let at_header = |why: String| Error::invalid(format!("{name}, line {}: {why}", layout.first_line));
         if layout.is_empty.len() > MAX_COLUMNS {
             return Err(at_header(format!("it has more than the limit of {MAX_COLUMNS} columns")));
+        }
+        if layout.has_title {
+            tracing::warn!(
+                "{name}: what is above line {} is taken for a title; the option skip = 0 reads it",
+                layout.first_line
+            );
         }
         let used: Vec<usize> = (0..layout.is_empty.len()).filter(|&place| !layout.is_empty[place]).collect();
         let mut slots = vec![Slot::Empty; layout.is_empty.len()];
@@ -119,16 +126,26 @@ impl Csv {
                         })
                     };
                     grid.push(start..next, cell_of);
+                    if cells.iter().all(|cell| cell.form == Form::Plain) {
+                        grid.note_one_line(start..next);
+                    }
                     continue;
                 }
+            };
+            let more_lines = count_lines(chunk.text[start..next].trim_end());
+            let why = if more_lines > 0 {
+                format!("{why} (the record takes the next {more_lines} lines too)")
+            } else {
+                why
             };
             grid.refuse(start, why, flaw == Some(Flaw::Unclosed));
         }
     }
 }
 
+/// Old programs end a file with Ctrl-Z.
 fn is_blank(cell: &Cell<'_>) -> bool {
-    cell.raw.bytes().all(|byte| byte == b' ' || byte == b'\t')
+    cell.raw.bytes().all(|byte| matches!(byte, b' ' | b'\t' | 0x1a))
 }
 
 #[inline]

@@ -9,8 +9,8 @@ use base64::Engine;
 use lakebed_format::convert::{convert, convert_or_null, native_values, relabel};
 use lakebed_format::{Error, Result, Type};
 
-use super::moment::{Moment, time_of_day};
-use super::number::{Number, non_finite};
+use super::moment::{Moment, iso_date, time_of_day};
+use super::number::{Number, POWERS, non_finite, plain};
 use super::spelling::Doubt;
 use super::{Cell, Form, Spelling, trimmed};
 use crate::files::json;
@@ -59,15 +59,21 @@ impl Rules {
         Builder { rules: self, cells, to, misfits }.build()
     }
 
-    #[inline]
+    #[inline(always)]
+    fn plain(&self, cell: &Cell<'_>) -> Option<(i64, usize)> {
+        let has_points =
+            self.spelling.has_decimal_comma.map_or(!self.spelling.doubts_points, |has_comma| !has_comma);
+        plain(cell.raw.as_bytes()).filter(|(_, places)| *places == 0 || has_points)
+    }
+
     fn number(&self, text: &str, form: Form) -> Reading<Number> {
         let is_text = |number: &Number| self.is_inferred && (number.is_code || form == Form::String);
         Ok(self.spelling.number(text, form)?.filter(|number| !is_text(number)))
     }
 
-    fn float(&self, text: &str, form: Form) -> Reading<f64> {
+    fn float(&self, text: &str, form: Form, fits: impl Fn(Number) -> bool) -> Reading<f64> {
         Ok(match self.number(text, form)? {
-            Some(number) => number.double().filter(|_| !self.is_inferred || number.fits_double()),
+            Some(number) => number.double().filter(|_| !self.is_exact || fits(number)),
             None => non_finite(text),
         })
     }
@@ -105,37 +111,38 @@ impl<'a> Builder<'a> {
         Ok(match self.to {
             DataType::Utf8View => Arc::new(strings(self.cells)),
             DataType::Boolean => {
-                let values = self.each(|text, _| Ok(rules.boolean(text)));
+                let values = self.each(|_| None, |text, _| Ok(rules.boolean(text)));
                 Arc::new(BooleanArray::new(values.0.into(), values.1))
             }
             DataType::Int8 => self.integers::<Int8Type>(),
             DataType::Int16 => self.integers::<Int16Type>(),
             DataType::Int32 => self.integers::<Int32Type>(),
             DataType::Int64 => self.integers::<Int64Type>(),
-            DataType::Float64 => self.primitives::<Float64Type>(|text, form| rules.float(text, form)),
-            DataType::Float32 => self.primitives::<Float32Type>(|text, form| {
-                let fits = |value: &f64| (*value as f32).is_finite() || !value.is_finite();
-                Ok(rules.float(text, form)?.filter(fits).map(|value| value as f32))
-            }),
-            &DataType::Decimal128(precision, scale) => {
-                let limit = 10u128.pow(precision.into());
-                self.primitives::<Decimal128Type>(|text, form| {
-                    let scaled = rules.number(text, form)?.and_then(|number| number.scaled(scale.into()));
-                    let fits = |(value, is_exact): &(i128, bool)| {
-                        value.unsigned_abs() < limit && (*is_exact || !rules.is_exact)
-                    };
-                    Ok(scaled.filter(fits).map(|(value, _)| value))
-                })
-            }
-            DataType::Date32 => self.primitives::<Date32Type>(|text, _| {
-                Ok(rules
-                    .moment(text)?
-                    .filter(|moment| moment.nanos.unwrap_or(0) == 0)
-                    .map(|moment| moment.days))
-            }),
-            DataType::Time64(unit) => self.primitives::<Time64MicrosecondType>(|text, _| {
-                Ok(time_of_day(text).and_then(|nanos| rules.ticks(nanos.into(), *unit)))
-            }),
+            DataType::Float64 => self.primitives::<Float64Type>(
+                |cell| rules.plain(cell).map(|(digits, places)| digits as f64 / POWERS[places]),
+                |text, form| rules.float(text, form, Number::fits_double),
+            ),
+            DataType::Float32 => self.primitives::<Float32Type>(
+                |_| None,
+                |text, form| {
+                    let fits = |value: &f64| (*value as f32).is_finite() || !value.is_finite();
+                    Ok(rules.float(text, form, Number::fits_float)?.filter(fits).map(|value| value as f32))
+                },
+            ),
+            &DataType::Decimal128(precision, scale) => self.decimals(precision, scale),
+            DataType::Date32 => self.primitives::<Date32Type>(
+                |cell| iso_date(cell.raw.as_bytes()).filter(|_| rules.spelling.patterns.is_empty()),
+                |text, _| {
+                    Ok(rules
+                        .moment(text)?
+                        .filter(|moment| moment.nanos.unwrap_or(0) == 0)
+                        .map(|moment| moment.days))
+                },
+            ),
+            DataType::Time64(unit) => self.primitives::<Time64MicrosecondType>(
+                |_| None,
+                |text, _| Ok(time_of_day(text).and_then(|nanos| rules.ticks(nanos.into(), *unit))),
+            ),
             DataType::Timestamp(unit, zone) => self.timestamps(*unit, zone.is_some())?,
             DataType::List(_) | DataType::Map(..) => self.collections()?,
             DataType::Struct(fields) => self.structs(fields)?,
@@ -178,51 +185,83 @@ impl<'a> Builder<'a> {
         values
     }
 
+    /// `quick` reads the usual spelling, and `read` any.
     #[inline]
-    fn each<T: Default>(&mut self, read: impl Fn(&str, Form) -> Reading<T>) -> (Vec<T>, Option<NullBuffer>) {
-        let (mut values, mut nulls) =
-            (Vec::with_capacity(self.cells.len()), NullBufferBuilder::new(self.cells.len()));
-        for (row, cell) in self.cells.iter().enumerate() {
-            let value = trimmed(&cell.text()).and_then(|text| match read(text, cell.form) {
+    fn each<T: Default>(
+        &mut self,
+        quick: impl Fn(&Cell<'_>) -> Option<T>,
+        read: impl Fn(&str, Form) -> Reading<T>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
+        let (cells, mut nulls) = (self.cells, None::<Vec<bool>>);
+        let mut slow = |row: usize| {
+            let value = trimmed(&cells[row].text()).and_then(|text| match read(text, cells[row].form) {
                 Ok(Some(value)) => Some(value),
                 failed => {
                     self.refuse(row, failed.err());
                     None
                 }
             });
-            nulls.append(value.is_some());
-            values.push(value.unwrap_or_default());
-        }
-        (values, nulls.finish())
+            if value.is_none() {
+                nulls.get_or_insert_with(|| vec![true; cells.len()])[row] = false;
+            }
+            value.unwrap_or_default()
+        };
+        let values =
+            cells.iter().enumerate().map(|(row, cell)| quick(cell).unwrap_or_else(|| slow(row))).collect();
+        (values, nulls.map(NullBuffer::from))
     }
 
     fn primitives<T: ArrowPrimitiveType>(
         &mut self,
+        quick: impl Fn(&Cell<'_>) -> Option<T::Native>,
         read: impl Fn(&str, Form) -> Reading<T::Native>,
     ) -> ArrayRef {
-        let (values, nulls) = self.each(read);
+        let (values, nulls) = self.each(quick, read);
         Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.to.clone()))
     }
 
     fn integers<T: ArrowPrimitiveType<Native: TryFrom<i128>>>(&mut self) -> ArrayRef {
         let rules = self.rules;
-        self.primitives::<T>(|text, form| {
+        let quick = |cell: &Cell<'_>| {
+            i128::from(rules.plain(cell).filter(|(_, places)| *places == 0)?.0).try_into().ok()
+        };
+        self.primitives::<T>(quick, |text, form| {
             let value = rules.number(text, form)?.and_then(|number| number.scaled(0));
             Ok(value.filter(|(_, is_exact)| *is_exact).and_then(|(value, _)| value.try_into().ok()))
+        })
+    }
+
+    fn decimals(&mut self, precision: u8, scale: i8) -> ArrayRef {
+        let (rules, limit) = (self.rules, 10u128.pow(precision.into()));
+        let quick = |cell: &Cell<'_>| {
+            let (digits, places) = rules.plain(cell)?;
+            let power = *POWERS.get(usize::try_from(scale).ok()?.checked_sub(places)?)? as i64;
+            Some(i128::from(digits) * i128::from(power)).filter(|value| value.unsigned_abs() < limit)
+        };
+        self.primitives::<Decimal128Type>(quick, |text, form| {
+            let scaled = rules.number(text, form)?.and_then(|number| number.scaled(scale.into()));
+            let fits = |(value, is_exact): &(i128, bool)| {
+                value.unsigned_abs() < limit && (*is_exact || !rules.is_exact)
+            };
+            Ok(scaled.filter(fits).map(|(value, _)| value))
         })
     }
 
     /// A time without an offset is on the clock of the column's zone. In a column without one, an offset gives UTC.
     fn timestamps(&mut self, unit: TimeUnit, has_zone: bool) -> Result<ArrayRef> {
         let rules = self.rules;
-        let (values, nulls) = self.each(|text, _| {
-            let fits = |moment: &Moment| !rules.is_inferred || moment.offset_seconds.is_some() == has_zone;
-            Ok(rules.moment(text)?.filter(fits).and_then(|moment| {
-                let nanos =
-                    moment.local_nanos() - i128::from(moment.offset_seconds.unwrap_or(0)) * 1_000_000_000;
-                Some((rules.ticks(nanos, unit)?, moment.offset_seconds.is_some()))
-            }))
-        });
+        let (values, nulls) = self.each(
+            |_| None,
+            |text, _| {
+                let fits =
+                    |moment: &Moment| !rules.is_inferred || moment.offset_seconds.is_some() == has_zone;
+                Ok(rules.moment(text)?.filter(fits).and_then(|moment| {
+                    let nanos =
+                        moment.local_nanos() - i128::from(moment.offset_seconds.unwrap_or(0)) * 1_000_000_000;
+                    Some((rules.ticks(nanos, unit)?, moment.offset_seconds.is_some()))
+                }))
+            },
+        );
         let written = Int64Array::new(values.iter().map(|(ticks, _)| *ticks).collect(), nulls.clone());
         let zoned = convert(&relabel(&written, &DataType::Timestamp(unit, None))?, self.to)?;
         let zoned = native_values::<i64>(&zoned);
@@ -265,7 +304,11 @@ impl<'a> Builder<'a> {
         divide: impl Fn(&'b str) -> Option<Vec<T>>,
     ) -> (Vec<Vec<T>>, Option<NullBuffer>) {
         let parts = documents.iter().enumerate().map(|(row, text)| {
-            trimmed(text).and_then(|text| divide(text).or_else(|| (self.refuse(row, None), None).1))
+            let parts = divide(trimmed(text)?);
+            if parts.is_none() {
+                self.refuse(row, None);
+            }
+            parts
         });
         let parts: Vec<_> = parts.collect();
         let nulls = parts.iter().map(Option::is_some).collect();
@@ -337,7 +380,11 @@ fn strings(cells: &[Cell<'_>]) -> StringViewArray {
     let mut builder =
         StringViewBuilder::with_capacity(cells.len()).with_fixed_block_size(long_bytes.max(1) as u32);
     for cell in cells {
-        if cell.is_null() { builder.append_null() } else { builder.append_value(cell.text()) }
+        match cell.form {
+            Form::Plain => builder.append_value(cell.raw),
+            Form::Absent | Form::Null => builder.append_null(),
+            _ => builder.append_value(cell.text()),
+        }
     }
     builder.finish()
 }

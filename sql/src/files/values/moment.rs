@@ -156,6 +156,16 @@ impl Moment {
     }
 }
 
+/// The days since 1970 of `2024-01-31`.
+#[inline(always)]
+pub(super) fn iso_date(text: &[u8]) -> Option<i32> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
+    let digits = [y1, y2, y3, y4, m1, m2, d1, d2].map(|byte| u32::from(byte.wrapping_sub(b'0')));
+    let pair = |at: usize| 10 * digits[at] + digits[at + 1];
+    let date = NaiveDate::from_ymd_opt((100 * pair(0) + pair(2)) as i32, pair(4), pair(6));
+    date.filter(|_| digits.iter().all(|digit| *digit < 10)).map(|date| date.to_epoch_days())
+}
+
 /// The nanoseconds since midnight.
 pub(super) fn time_of_day(text: &str) -> Option<i64> {
     let mut reader = Reader(text.as_bytes());

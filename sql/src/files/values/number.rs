@@ -1,6 +1,31 @@
 //! Numbers as people write them, with either decimal mark and with groups of thousands.
 
 const MAX_DIGITS: u32 = 38;
+pub(super) const POWERS: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// The digits and the places of a number as programs write most: short, with a point, and neither a code nor -0.
+#[inline(always)]
+pub(super) fn plain(text: &[u8]) -> Option<(i64, usize)> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if !matches!(unsigned, [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.', ..]) || unsigned.len() > 15 {
+        return None;
+    }
+    let (mut digits, mut point) = (0, None);
+    for (place, byte) in unsigned.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ 0..10 => digits = digits * 10 + i64::from(digit),
+            _ if *byte == b'.' && point.is_none() => point = Some(place),
+            _ => return None,
+        }
+    }
+    let places = point.map_or(0, |point| unsigned.len() - 1 - point);
+    if unsigned.len() == text.len() {
+        Some((digits, places))
+    } else {
+        (digits > 0).then_some((-digits, places))
+    }
+}
 
 /// `digits × 10^exponent`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -14,7 +39,7 @@ pub(super) struct Number {
     is_cut: bool,
     /// Whether it has a decimal mark or an exponent.
     pub is_fractional: bool,
-    /// Whether it is written like a postal code or a telephone number: `007`, `+4930123456`.
+    /// Whether it is written like a code or a telephone number: `007`, `12E3`, `+4930123456`.
     pub is_code: bool,
     /// Whether it is grouped like an identifier: `123 456 789`, `12.345.678`.
     pub is_doubtful: bool,
@@ -60,6 +85,7 @@ impl Number {
         }
         if let [b'e' | b'E', power @ ..] = rest {
             let power: i16 = std::str::from_utf8(power).ok()?.parse().ok()?;
+            number.is_code |= rest[0] == b'E' && !number.is_fractional && rest[1].is_ascii_digit();
             (rest, number.is_fractional) = (&[], true);
             number.exponent = number.exponent.checked_add(power.into())?;
         }
@@ -107,8 +133,6 @@ impl Number {
     /// The nearest double, unless it is beyond them.
     #[inline]
     pub fn double(self) -> Option<f64> {
-        const POWERS: [f64; 16] =
-            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
         let value = match POWERS.get(self.exponent.unsigned_abs() as usize) {
             // One division rounds correctly while both of its operands are exact.
             Some(power) if self.length <= 15 && self.exponent <= 0 => self.digits as u64 as f64 / power,
@@ -124,19 +148,27 @@ impl Number {
     /// Whether the nearest double, written with as many digits, is this number again.
     #[inline]
     pub fn fits_double(self) -> bool {
-        if self.length <= 15 && self.exponent.abs() < 200 {
-            return true;
-        }
-        let Some(value) = self.double().filter(|_| !self.is_cut) else { return false };
+        (self.length <= 15 && self.exponent.abs() < 200)
+            || self.double().is_some_and(|value| self.is_written(value.abs()))
+    }
+
+    /// The same for a float, which may also be given as the double that it is.
+    pub fn fits_float(self) -> bool {
+        self.double().is_some_and(|value| {
+            self.is_written(value.abs() as f32) || (f64::from(value as f32) == value && self.fits_double())
+        })
+    }
+
+    fn is_written(self, value: impl std::fmt::LowerExp) -> bool {
         let own = self.digits.to_string();
         let own = own.trim_end_matches('0');
         let is_own = |text: String| {
             text.split('e').next().is_some_and(|digits| digits.replace('.', "").trim_end_matches('0') == own)
         };
-        is_own(format!("{:e}", value.abs())) || is_own(format!("{:.*e}", own.len().max(1) - 1, value.abs()))
+        !self.is_cut && (is_own(format!("{value:e}")) || is_own(format!("{value:.*e}", own.len().max(1) - 1)))
     }
 }
 
 pub(super) fn non_finite(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|_| text.ends_with(|last: char| last.is_ascii_alphabetic()))
+    text.ends_with(|last: char| last.is_ascii_alphabetic()).then(|| text.parse().ok())?
 }

@@ -53,7 +53,7 @@ impl Spelling {
     pub(super) fn moment(&self, text: &str) -> Result<Option<Moment>, Doubt> {
         let by_pattern = self.patterns.iter().find_map(|pattern| Moment::read_by(pattern, text));
         match by_pattern.or_else(|| Moment::read(text, self.is_day_first)) {
-            None if self.is_day_first.is_none() => {
+            None if self.is_day_first.is_none() && text.len() >= "1/2/2024".len() => {
                 either([false, true].map(|is_day_first| Moment::read(text, Some(is_day_first))), ORDER_DOUBT)
             }
             moment => Ok(moment),

@@ -15,6 +15,12 @@ pub(super) struct Row<'a> {
     pub schema: Option<Arc<Schema>>,
 }
 
+impl Row<'_> {
+    pub fn schema_of(&self, column: &str) -> Option<Arc<Schema>> {
+        self.schema.as_ref()?.field(column).cloned()
+    }
+}
+
 pub(super) enum Change<'a> {
     /// The row afterwards, and perhaps before.
     Put(Row<'a>, Option<Row<'a>>),
@@ -29,6 +35,8 @@ pub(super) enum Change<'a> {
 pub(super) struct Position {
     pub text: Option<String>,
     pub is_snapshot: bool,
+    /// Whether it only says where the stream was, as for a row of an incremental snapshot.
+    pub is_approximate: bool,
     /// A place that its transaction was committed after.
     pub committed_after: Option<String>,
 }
@@ -144,8 +152,10 @@ fn position(source: &Members<'_>) -> Position {
     let committed_after = sequence.and_then(|[last, _]| {
         last.map_or(Some(padded(u64::MAX.into())), |last| last.parse().ok().map(padded))
     });
-    // The chunks of an incremental snapshot are in the order of the stream, and have no place of their own.
-    let has_place = text("snapshot").as_deref() != Some("incremental");
-    let text = number("lsn").or_else(binlog).or_else(sql_server).or_else(oracle).filter(|_| has_place);
-    Position { text, is_snapshot: false, committed_after }
+    Position {
+        text: number("lsn").or_else(binlog).or_else(sql_server).or_else(oracle),
+        is_snapshot: false,
+        is_approximate: text("snapshot").as_deref() == Some("incremental"),
+        committed_after,
+    }
 }

@@ -28,7 +28,7 @@ pub(super) struct Schema {
     fields: Vec<Arc<Schema>>,
     items: Option<Arc<Schema>>,
     values: Option<Arc<Schema>>,
-    pub default: Option<Box<RawValue>>,
+    default: Option<Box<RawValue>>,
 }
 
 /// What a number or some bytes stand for.
@@ -45,6 +45,18 @@ enum Meaning {
 impl Schema {
     pub fn field(&self, name: &str) -> Option<&Arc<Self>> {
         self.fields.iter().find(|field| field.field.as_deref() == Some(name))
+    }
+
+    /// Debezium gives a default such as `now()` or a random UUID as zero.
+    pub fn constant_default(&self) -> Option<Cell<'_>> {
+        let default = Cell::json(self.default.as_ref()?.get());
+        let is_zero = default.raw == "0"
+            || ["\"1970-01-01T00:00:00", "\"00000000-0000-"]
+                .iter()
+                .any(|start| default.raw.starts_with(start));
+        let may_vary =
+            self.to_type().ticks_per_day().is_some() || matches!(self.to_type(), Type::Time | Type::Uuid);
+        Some(default).filter(|default| !(default.is_null() || is_zero && may_vary))
     }
 
     fn parameter(&self, name: &str) -> Option<i32> {

@@ -46,7 +46,7 @@ pub(crate) struct Message {
     pub offset: i64,
     /// Whether the offset before it has no message.
     pub follows_gap: bool,
-    millis: Option<i64>,
+    pub millis: Option<i64>,
     key: Option<Bytes>,
     pub value: Option<Bytes>,
     headers: Vec<(String, Option<Bytes>)>,
