@@ -190,6 +190,11 @@ impl Follower<'_> {
 
     /// What the changes do to the rows of `node`. It brings the state beneath up to date.
     pub fn delta(&mut self, node: &LogicalPlan) -> Result<Delta> {
+        self.delta_for(node, false)
+    }
+
+    /// An operator with state gives rows that both go and come, which are netted if they would cost work above.
+    fn delta_for(&mut self, node: &LogicalPlan, has_work_above: bool) -> Result<Delta> {
         if let Some((source, table)) = Source::table_of(node) {
             let Some((_, [went, came])) = self.changes.get(&table.object().id) else {
                 return Ok(Delta::default());
@@ -202,7 +207,7 @@ impl Follower<'_> {
             return Ok(Delta { went: scan(went)?, came: scan(came)? });
         }
         if let Some(operator) = Stateful::of(self.scope, node)? {
-            let delta = match (self.delta(operator.input())?, &operator) {
+            let delta = match (self.delta_for(operator.input(), true)?, &operator) {
                 (delta, _) if delta.is_empty() => delta,
                 (delta, Stateful::Grouping(input, grouping)) => grouping
                     .update(self, input, delta)?
@@ -211,10 +216,14 @@ impl Follower<'_> {
                     self.window(node, window, &operator.states()[0].0, delta)?
                 }
             };
-            return delta.netted(&self.scope.context);
+            return if has_work_above { delta.netted(&self.scope.context) } else { Ok(delta) };
         }
-        let mut inputs =
-            node.inputs().into_iter().map(|input| self.delta(input)).collect::<Result<Vec<_>>>()?;
+        let has_work_above = has_work_above || matches!(node, LogicalPlan::Join(_));
+        let mut inputs = node
+            .inputs()
+            .into_iter()
+            .map(|input| self.delta_for(input, has_work_above))
+            .collect::<Result<Vec<_>>>()?;
         let delta = match node {
             _ if inputs.iter().all(Delta::is_empty) => Delta::default(),
             LogicalPlan::Join(join) => self.join(join, [inputs.remove(0), inputs.remove(0)])?,
