@@ -158,3 +158,22 @@ fn an_unknown_feature_is_refused_by_name() {
             .contains("writing this lake needs the feature weft")
     );
 }
+
+#[test]
+fn a_rivals_record_settles_a_put_that_never_gets_an_answer() {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t (id INT)");
+    let (path, rival) = (format!("log/{:020}.commit", fixture.version() + 1), fixture.reopened());
+    let (rival, puts) = (std::sync::Mutex::new(rival), AtomicUsize::new(0));
+    fixture.store.inject(move |operation, at| {
+        // The first is ours, and the second the rival's.
+        match (at == path && operation != Operation::Read).then(|| puts.fetch_add(1, Ordering::Relaxed))? {
+            0 => drop(rival.lock().unwrap().sql("INSERT INTO t VALUES (1)")),
+            1 => return None,
+            _ => {}
+        }
+        Some(Fault::LostRequest)
+    });
+    fixture.sql("INSERT INTO t VALUES (2)");
+    assert_eq!(fixture.sql("SELECT id FROM t ORDER BY id"), ["1", "2"]);
+}

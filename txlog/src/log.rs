@@ -223,7 +223,13 @@ fn put(store: &dyn Store, record: &Record) -> Result<Option<bool>> {
             }
             _ => Ok((outcome == Put::Created).then_some(true)),
         });
+        // Another writer's record settles it without a put that gets through. Our own may not be durable yet.
+        let is_lost = || {
+            read_record(store, version)
+                .is_ok_and(|found| found.is_some_and(|found| found.transactions[0].id != id))
+        };
         match outcome {
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown && is_lost() => return Ok(Some(false)),
             Err(error) if doubt.is_some() || error.kind() == ErrorKind::OutcomeUnknown => doubt = Some(error),
             settled => return settled,
         }
