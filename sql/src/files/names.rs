@@ -60,13 +60,13 @@ impl Names {
 
     /// [`assign`](Self::assign), after adding the names that are new.
     pub fn admit(&mut self, names: &[impl AsRef<str>]) -> Vec<usize> {
-        let places = self.assign(names).into_iter().zip(names);
-        let admitted = |(place, name): (Option<usize>, &dyn AsRef<str>)| {
-            place.unwrap_or_else(|| {
+        let mut places = Vec::new();
+        for (place, name) in self.assign(names).into_iter().zip(names) {
+            places.push(place.unwrap_or(self.count));
+            if place.is_none() {
                 self.push(name.as_ref());
-                self.count - 1
-            })
-        };
-        places.map(|(place, name)| (place, name as &dyn AsRef<str>)).map(admitted).collect()
+            }
+        }
+        places
     }
 }

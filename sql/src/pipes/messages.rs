@@ -53,8 +53,7 @@ impl Pipe<'_> {
         );
         let rows = statements::table_rows(&scope, &self.table, query.plan, &targets)?
             .map(|batch| conformer.conform(&batch?));
-        let lacking = self.table.schema().fields().iter().filter(|field| !targets.contains(field));
-        Ok((rows.collect::<Result<_>>()?, lacking.map(|field| field.id).collect()))
+        Ok((rows.collect::<Result<_>>()?, statements::left_out(&self.table, &targets)))
     }
 
     /// The key and the value of each change event that `messages` give.

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Decimal128Array, Int64Array, NullArray, RecordBatch
 use arrow::datatypes::DataType;
 use datafusion_sql::sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
 use lakebed_format::convert::{convert, with_defaults};
-use lakebed_format::{Datum, Error, Field, Result, Transform};
+use lakebed_format::{Datum, Error, Field, FieldId, Result, Transform};
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_table::{Batches, Table, TableWriter, Transaction};
 
@@ -39,13 +39,7 @@ pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Inse
     let batches = table_rows(scope, &table, plan, &targets)?;
     if insert.mode == InsertMode::Upsert {
         named.map_or(Ok(()), |_| Err(Error::unsupported("UPSERT … PARTITION")))?;
-        let kept: Vec<_> = table
-            .schema()
-            .fields()
-            .iter()
-            .filter(|field| !targets.contains(field))
-            .map(|field| field.id)
-            .collect();
+        let kept = left_out(&table, &targets);
         return Ok(super::rows_written(transaction.upsert_keeping(&table, batches, &kept)?, "upserted"));
     }
     let mut writer = transaction.small_writer(&table, false)?;
@@ -132,6 +126,11 @@ pub(crate) fn targets<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a 
         fields.push(field);
     }
     Ok(if names.is_empty() { table.schema().fields().iter().collect() } else { fields })
+}
+
+/// The columns of `table` that are not among `targets`, and that an upsert therefore keeps.
+pub(crate) fn left_out(table: &Table, targets: &[&Field]) -> Vec<FieldId> {
+    table.schema().fields().iter().filter(|field| !targets.contains(field)).map(|field| field.id).collect()
 }
 
 fn check_width(table: &Table, plan: &Plan, targets: &[&Field]) -> Result<()> {

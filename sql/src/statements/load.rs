@@ -11,7 +11,7 @@ use lakebed_query::{Expr, Plan, Scan, ScanColumn};
 use lakebed_table::{Table, Transaction};
 
 use super::defaults::default_value;
-use super::insert::{table_rows, targets};
+use super::insert::{left_out, table_rows, targets};
 use crate::bind::Scope;
 use crate::files::{
     Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
@@ -263,24 +263,12 @@ impl Load<'_> {
         let scan = Scan::new(read, (0..into.len()).collect(), Expr::and([]), Predicate::TRUE);
         let batches = table_rows(self.scope, self.table, Plan::scan(Arc::new(scan), files.splits()), &into)?;
         let mut rows = 1..;
-        let numbered = move |batch: RecordBatch| Parsed {
+        let mut numbered = move |batch: RecordBatch| Parsed {
             lines: rows.by_ref().take(batch.num_rows()).collect(),
             batch,
             faults: Vec::new(),
         };
-        let lacking = self
-            .table
-            .schema()
-            .fields()
-            .iter()
-            .filter(|field| !into.contains(field))
-            .map(|field| field.id)
-            .collect();
-        let mut numbered = numbered;
-        Ok(Opened {
-            records: Box::new(batches.map(move |batch| batch.map(&mut numbered))),
-            lacking,
-            unit: "row",
-        })
+        let records = Box::new(batches.map(move |batch| batch.map(&mut numbered)));
+        Ok(Opened { records, lacking: left_out(self.table, &into), unit: "row" })
     }
 }

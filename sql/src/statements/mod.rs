@@ -33,7 +33,7 @@ use crate::syntax::{Create, Definition, IfExists, Show, Statement};
 pub(crate) use catalog::find as find_object;
 pub(crate) use copy::{check_options, query_targets, skipped};
 pub(crate) use defaults::assigned;
-pub(crate) use insert::{own_table, table_rows, targets};
+pub(crate) use insert::{left_out, own_table, table_rows, targets};
 pub(crate) use load::{Load, Loaded, is_bad_input, sieve};
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {

@@ -4,7 +4,6 @@ mod render;
 
 use std::io::{self, Write};
 use std::iter::Peekable;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -176,15 +175,14 @@ impl Style {
         let schema = Schema::new(fields.collect::<Result<Vec<_>>>()?)?;
         let properties = WriterProperties::builder().set_compression(self.codec).build();
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let unwrapped = |error: parquet::errors::ParquetError| Error::from(error);
-        let (conformer, arrow): (_, Arc<_>) = (Conformer::new(&schema), schema.to_arrow());
-        let mut writer = ArrowWriter::try_new_with_options(sink, arrow, options).map_err(unwrapped)?;
+        let conformer = Conformer::new(&schema);
+        let mut writer = ArrowWriter::try_new_with_options(sink, schema.to_arrow(), options)?;
         for batch in batches {
             writer.write(&conformer.conform(&batch?)?)?;
             if writer.memory_size() > MAX_ROW_GROUP_BYTES {
                 writer.flush()?;
             }
         }
-        writer.close().map(drop).map_err(unwrapped)
+        Ok(writer.close().map(drop)?)
     }
 }
