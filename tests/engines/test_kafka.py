@@ -99,6 +99,19 @@ def test_change_events_are_applied_up_to_one_that_cannot_be(lake, broker):
     lake.sql(f"{pipe} WHERE offset <> 7)")
     run_once(lake)
     assert lake.rows("SELECT * FROM t ORDER BY id") == ["1 3", "2 2", "3 5"]
+    # An aborted delete leaves the same gap before its tombstone as one that compaction has removed.
+    producer = broker.producer(transactional_id="gap")
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce("changes", event("d", 6, 1)[1])
+    producer.flush(60)
+    producer.abort_transaction(60)
+    broker.send("changes", [tombstone])
+    for _ in range(50):
+        run_once(lake)
+        if len(rows := lake.rows("SELECT * FROM t ORDER BY id")) < 3:
+            break
+    assert rows == ["2 2", "3 5"]
 
 
 def test_killed_runners_and_a_restarted_broker_lose_and_repeat_nothing(lake, broker):

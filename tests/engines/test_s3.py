@@ -166,6 +166,9 @@ def test_files_volumes_and_pipes_in_a_bucket(lake, tmp_path):
         "use_path_style" = "true", "s3.access_key" = "{USER}", "s3.secret_key" = "{PASSWORD}",
         "s3.region" = "us-east-1", "format" = "csv_with_names")'''
     assert Lake(tmp_path / "local").rows(pasted) == ["1 1.5"]
+    parquet = f's3("uri" = "{folder}/in/*/*.parquet", "format" = "parquet")'
+    lake.sql(f"COPY INTO '{folder}-out/a.json' FROM (SELECT id FROM {parquet})")
+    assert lake.rows(f'''SELECT sum(id) FROM s3("uri" = "{folder}-out/a.json", "format" = "json")''') == ["9"]
     assert "stores no secret" in lake.error(f"CREATE VIEW w AS {pasted}")
     assert lake.finish("run", None, "--once")[0] == 0
     assert lake.rows("SELECT count(*), sum(price) FROM t") == ["4 7.5"]
