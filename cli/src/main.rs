@@ -62,9 +62,9 @@ enum Command {
     Check {
         #[command(flatten)]
         lake: LakeArguments,
-        /// First build the index of each primary key anew from the rows
+        /// First make damaged checkpoints, key indexes and Iceberg exports anew
         #[arg(long)]
-        rebuild_index: bool,
+        repair: bool,
     },
 }
 
@@ -121,7 +121,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Sql(arguments) => sql(arguments),
         Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),
         Command::Serve { lake, listen } => upkeep::serve(lake.open(true)?, &listen),
-        Command::Check { lake, rebuild_index } => upkeep::verify(&lake.open(false)?, rebuild_index),
+        Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lakebed_compaction::{check, maintain, rebuild_index};
+use lakebed_compaction::{check, maintain, repair};
 use lakebed_server::Server;
 use lakebed_sql::Session;
 use lakebed_table::{Error, Lake, Result};
@@ -89,14 +89,9 @@ pub fn serve(lake: Lake, address: &str) -> Result<()> {
     server.run()
 }
 
-pub fn verify(lake: &Lake, rebuilds_indexes: bool) -> Result<()> {
-    let snapshot = lake.snapshot()?;
-    for name in snapshot.table_names().iter().filter(|_| rebuilds_indexes) {
-        let table = snapshot.table(name)?;
-        if table.primary_key().is_some() {
-            rebuild_index(&table).map_err(|error| error.within(format!("table {name}")))?;
-            say(format_args!("the index of table {name} was rebuilt"));
-        }
+pub fn verify(lake: &Lake, repairs: bool) -> Result<()> {
+    if repairs {
+        repair(lake)?.iter().for_each(say);
     }
     let problems = check(lake)?;
     problems.iter().for_each(say);
@@ -104,8 +99,11 @@ pub fn verify(lake: &Lake, rebuilds_indexes: bool) -> Result<()> {
         0 => lake
             .snapshot()
             .map(|snapshot| say(format_args!("ok: the lake is sound at version {}", snapshot.version()))),
-        count => Err(Error::corrupt(format!(
-            "the lake has {count} problems; --rebuild-index mends those of a key index"
-        ))),
+        count => {
+            let next =
+                if repairs { "" } else { "--repair mends checkpoints, key indexes and exports; otherwise, " };
+            let noun = if count == 1 { "problem" } else { "problems" };
+            Err(Error::corrupt(format!("the lake has {count} {noun}; {next}restore the files from a copy")))
+        }
     }
 }

@@ -1,9 +1,11 @@
-//! Verifies a lake against its checksums and its own rules.
+//! Verifies a lake against its checksums and its own rules, and mends what can be.
 
 use std::collections::BTreeSet;
 
+use lakebed_format::key::KeyRun;
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{DataFile, Error, ErrorKind, Result};
+use lakebed_iceberg::export;
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::ObjectId;
 use rayon::prelude::*;
@@ -11,9 +13,9 @@ use rayon::prelude::*;
 /// A VACUUM may delete what a check is about to read.
 const MAX_ATTEMPTS: usize = 5;
 
-/// Reads every byte that a retained version needs, and returns what is wrong: a file that is missing
-/// or damaged, totals that do not add up, an enforced key with two rows, or an index that disagrees
-/// with its table. It changes nothing.
+/// Reads every byte of the lake, orphans aside, and returns what is wrong: a file that is missing or
+/// damaged, totals that do not add up, an enforced key with two rows, or an index that disagrees with
+/// its table. It changes nothing.
 pub fn check(lake: &Lake) -> Result<Vec<Error>> {
     let mut problems = Vec::new();
     for _ in 0..MAX_ATTEMPTS {
@@ -21,39 +23,65 @@ pub fn check(lake: &Lake) -> Result<Vec<Error>> {
             Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(vec![error]),
             snapshot => snapshot?,
         };
-        problems = problems_of(snapshot.lake(), &snapshot);
+        problems = problems_of(snapshot.lake(), &snapshot)?;
         if problems.is_empty() || lake.snapshot()?.log().last_vacuum() == snapshot.log().last_vacuum() {
             break;
         }
     }
     let mut seen = BTreeSet::new();
-    let damage = |problem: Error| match problem.kind() {
-        ErrorKind::Expired => Error::corrupt(
-            problem
-                .to_string()
-                .replace("version expired: ", "")
-                .replace("; if this is the newest version, the lake is damaged", ""),
-        ),
-        _ => problem,
-    };
-    Ok(problems.into_iter().map(damage).filter(|problem| seen.insert(problem.to_string())).collect())
+    Ok(problems
+        .into_iter()
+        .map(Error::into_damage)
+        .filter(|problem| seen.insert(problem.to_string()))
+        .collect())
 }
 
-/// Builds the index of a table's primary key anew from its rows. Earlier versions lose theirs, and
-/// are read without.
-pub fn rebuild_index(table: &Table) -> Result<()> {
-    let rebuild =
-        |transaction: &mut lakebed_table::Transaction| transaction.rebuild_index("REBUILD INDEX", table);
-    table.lake().transact(rebuild).map(drop)
+/// Makes anew what is damaged and follows from the rest: checkpoints, key indexes and Iceberg exports.
+/// It changes no row, and returns what it did, for people. [`check`] then says what is left.
+///
+/// Earlier versions of a table whose index is rebuilt are read without one, and an export that is
+/// replaced starts its history again.
+pub fn repair(lake: &Lake) -> Result<Vec<String>> {
+    let lake = &lake.reopened()?;
+    let mut done = Vec::from_iter(lake.log().repair()?.then(|| "the checkpoints were repaired".to_owned()));
+    let snapshot = lake.snapshot()?;
+    for object in snapshot.log().all_tables() {
+        let mut note = |what: &str, outcome: Result<bool>| {
+            let name = snapshot.log().path(object).join(".");
+            match outcome {
+                Ok(is_done) => {
+                    done.extend(is_done.then(|| format!("the {what} of table {name} was made anew")))
+                }
+                Err(error) if error.is_unreadable() => {}
+                Err(error) => return Err(error.within(format!("table {name}"))),
+            }
+            Ok(())
+        };
+        let table = snapshot.table_with_id(object.id)?;
+        note("index", table.map_or(Ok(false), |table| repair_index(&snapshot, &table)))?;
+        note("export", export::repair(lake.log(), object.id))?;
+    }
+    Ok(done)
 }
 
-fn problems_of(lake: &Lake, snapshot: &Snapshot) -> Vec<Error> {
+fn repair_index(snapshot: &Snapshot, table: &Table) -> Result<bool> {
+    let lake = snapshot.lake();
+    let runs = table.view().runs_within(&snapshot.log().horizon(Some(table.object().id)))?;
+    match runs.iter().try_for_each(|run| verify_run(lake, run)).and_then(|()| table.verify_index()) {
+        Err(error) if error.is_unreadable() => {
+            lake.transact(|transaction| transaction.rebuild_index("REBUILD INDEX", table)).map(|_| true)
+        }
+        outcome => outcome.map(|()| false),
+    }
+}
+
+fn verify_run(lake: &Lake, run: &KeyRun) -> Result<()> {
+    run.location.verify(&**lake.store(), run.size_bytes, run.checksums)
+}
+
+fn problems_of(lake: &Lake, snapshot: &Snapshot) -> Result<Vec<Error>> {
     let log = snapshot.log();
-    let mut problems: Vec<Error> = match log.parts().and_then(|parts| log.read_history().map(|()| parts)) {
-        Ok(parts) => parts.iter().filter_map(|part| log.verify_part(part).err()).collect(),
-        Err(error) => vec![error],
-    };
-    problems.extend(lake.log().verify_floors_and_roots().err());
+    let mut problems = lake.log().problems(log)?;
     for table in log.all_tables() {
         let mut found = damaged_files(lake, snapshot, table.id).unwrap_or_else(|error| vec![error]);
         if found.is_empty() {
@@ -65,11 +93,12 @@ fn problems_of(lake: &Lake, snapshot: &Snapshot) -> Vec<Error> {
                 .err(),
             );
         }
+        found.extend(export::problems(log, table.id).unwrap_or_else(|error| vec![error]));
         problems.extend(
             found.into_iter().map(|problem| problem.within(format!("table {}", log.path(table).join(".")))),
         );
     }
-    problems
+    Ok(problems)
 }
 
 fn damaged_files(lake: &Lake, snapshot: &Snapshot, table: ObjectId) -> Result<Vec<Error>> {
@@ -77,21 +106,12 @@ fn damaged_files(lake: &Lake, snapshot: &Snapshot, table: ObjectId) -> Result<Ve
         (snapshot.log().table(table)?, snapshot.log().horizon(Some(table)), &**lake.store());
     let check_file = |file: &DataFile| {
         file.location.verify(store, file.size_bytes, file.checksums)?;
-        match ParquetFile::open(store, file)?.group_starts().last() {
-            Some(&rows) if rows == file.rows => Ok(()),
-            _ => Err(Error::corrupt(format!(
-                "{} does not have the {} rows of its entry",
-                file.location, file.rows
-            ))),
-        }
+        ParquetFile::open(store, file).map(drop)
     };
     let (files, runs) = (view.files_within(&horizon)?, view.runs_within(&horizon)?);
     Ok(lake.resources().pool.install(|| {
         let files = files.par_iter().map(|entry| check_file(&entry.file));
-        files
-            .chain(runs.par_iter().map(|run| run.location.verify(store, run.size_bytes, run.checksums)))
-            .filter_map(Result::err)
-            .collect()
+        files.chain(runs.par_iter().map(|run| verify_run(lake, run))).filter_map(Result::err).collect()
     }))
 }
 

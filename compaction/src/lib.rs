@@ -23,7 +23,7 @@
 //! | `select`, `optimize`, `zorder` | which files to rewrite, and how |
 //! | `expiry` | `data_lifecycle` and `ttl.column` |
 //! | `vacuum` | giving up history, and deleting files |
-//! | `check` | verifying a lake |
+//! | `check` | verifying and repairing a lake |
 
 mod background;
 mod check;
@@ -37,7 +37,7 @@ mod zorder;
 
 #[doc(hidden)]
 pub use background::Background;
-pub use check::{check, rebuild_index};
+pub use check::{check, repair};
 pub use optimize::Optimize;
 pub use policy::{maintain, maintain_table};
 pub use report::Report;

@@ -6,6 +6,8 @@ use std::io;
 use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
 
+const EXPIRED: &str = "version expired: ";
+
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -74,12 +76,25 @@ impl Error {
     }
 
     pub fn expired(why: impl Display) -> Self {
-        Self::new(ErrorKind::Expired, format!("version expired: {why}"))
+        Self::new(ErrorKind::Expired, format!("{EXPIRED}{why}"))
     }
 
     /// For a file that the log names, and the store does not have.
     pub fn gone(path: impl Display) -> Self {
-        Self::expired(format!("{path} is missing; if this is the newest version, the lake is damaged"))
+        Self::expired(format!("{path} is missing"))
+    }
+
+    /// For a file that is [gone](Self::gone), and that no VACUUM can have taken.
+    pub fn into_damage(self) -> Self {
+        match self.kind {
+            ErrorKind::Expired => Self::corrupt(self.message.replace(EXPIRED, "")),
+            _ => self,
+        }
+    }
+
+    /// Whether stored bytes are wrong or gone, so that it may help to read others.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.kind, ErrorKind::Corrupt | ErrorKind::Expired)
     }
 
     pub fn unsupported(what: impl Display) -> Self {

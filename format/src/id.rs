@@ -26,6 +26,14 @@ impl Id {
         (self.0.get_version_num() == 7).then(|| (self.0.as_u128() >> 80) as i64 * 1000 + 999)
     }
 
+    /// It, or if it was made before `micros`, one with the same random part that was made then.
+    pub fn not_before(self, micros: i64) -> Self {
+        match self.0.as_bytes().last_chunk() {
+            Some(random) if self.time_micros() < Some(micros) => Self::new(micros, *random),
+            _ => self,
+        }
+    }
+
     /// It in the usual form of a UUID.
     pub fn hyphenated(self) -> String {
         self.0.hyphenated().to_string()

@@ -37,6 +37,8 @@ mod error;
 mod external;
 mod files;
 mod functions;
+#[doc(hidden)]
+pub mod fuzzing;
 mod hidden;
 mod lower;
 mod pipes;

@@ -154,10 +154,7 @@ impl Session {
     fn start<T>(&mut self, length: usize, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.monitor.cancellation.reset();
         self.monitor.progress.reset();
-        let stack_bytes = BASE_STACK_BYTES
-            .saturating_add(length.saturating_mul(STACK_BYTES_PER_CHARACTER))
-            .min(MAX_STACK_BYTES);
-        contain_panic(ErrorKind::Invalid, || stacker::maybe_grow(stack_bytes, stack_bytes, || work(self)))
+        with_stack(length, || work(self))
     }
 
     pub(crate) fn note_written(&mut self, partitions: Vec<(ObjectId, Touch)>) {
@@ -170,6 +167,14 @@ impl Session {
     pub(crate) fn lake(&self) -> Lake {
         self.lake.with_resources(self.settings.resources.clone())
     }
+}
+
+/// Runs `work` on a stack that has room for a statement with so many characters.
+pub(crate) fn with_stack<T>(length: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let stack_bytes = BASE_STACK_BYTES
+        .saturating_add(length.saturating_mul(STACK_BYTES_PER_CHARACTER))
+        .min(MAX_STACK_BYTES);
+    contain_panic(ErrorKind::Invalid, || stacker::maybe_grow(stack_bytes, stack_bytes, work))
 }
 
 impl Output {

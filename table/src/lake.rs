@@ -70,14 +70,13 @@ impl LakeOptions {
             ),
             cancellation: Cancellation::default(),
         };
-        let log =
-            if self.must_exist { Log::open(store.clone()) } else { Log::open_or_create(store.clone()) }?;
+        let log = Arc::new(if self.must_exist { Log::open(store) } else { Log::open_or_create(store) }?);
         let user = self.user.or_else(|| {
             ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
         });
         Ok(Lake {
-            log: Arc::new(log),
-            cache: Arc::new(FileCache::new(store)),
+            cache: cache_of(&log),
+            log,
             resources,
             user,
             storage: Arc::new(self.storage),
@@ -85,6 +84,10 @@ impl LakeOptions {
             has_turn: false,
         })
     }
+}
+
+fn cache_of(log: &Arc<Log>) -> Arc<FileCache> {
+    Arc::new(FileCache::new(log.store().clone()).with_keeper(log.clone()))
 }
 
 /// A folder of tables with one log. Any number of processes may have it open; clones are cheap.
@@ -177,11 +180,8 @@ impl Lake {
     }
 
     fn on(&self, store: Arc<dyn Store>) -> Result<Self> {
-        Ok(Self {
-            log: Arc::new(Log::open(store.clone())?),
-            cache: Arc::new(FileCache::new(store)),
-            ..self.clone()
-        })
+        let log = Arc::new(Log::open(store)?);
+        Ok(Self { cache: cache_of(&log), log, ..self.clone() })
     }
 
     #[doc(hidden)]

@@ -125,6 +125,12 @@ impl Table {
         WrittenFiles::from_bytes(self, bytes)
     }
 
+    /// A file with an earlier id cannot be committed. A VACUUM whose clock was ahead of ours has put it in our future.
+    pub(crate) fn fence_micros(&self) -> i64 {
+        let fence = |table| self.snapshot.log.horizon(table).fence_micros;
+        fence(None).max(fence(Some(self.object.id)))
+    }
+
     pub(crate) fn write_all(
         &self,
         batches: impl IntoIterator<Item = RecordBatch>,

@@ -80,6 +80,7 @@ impl TableWriter {
                 table.object().id.0,
                 if purpose.is_tombstones { "keys" } else { "data" }
             ),
+            fence_micros: table.fence_micros(),
             schema: Schema::of(table.file_fields(purpose)?),
             spec: spec?.clone(),
             partition,

@@ -1,9 +1,9 @@
-//! Failing stores and damaged files.
+//! Failing stores, and lakes of newer releases.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lakebed_format::store::{Fault, MemoryStore, Operation, Store};
+use lakebed_format::store::{Fault, Operation, Store};
 use lakebed_table::{ErrorKind, Lake};
 
 use crate::fixture::Fixture;
@@ -76,62 +76,13 @@ fn a_commit_is_whole_and_durable_or_absent_whatever_operation_fails() {
     assert_eq!(outcomes.len(), 3, "{outcomes:?}");
 }
 
-#[test]
-fn a_flipped_bit_or_a_cut_anywhere_is_an_error_and_never_a_wrong_answer() {
-    let mut fixture = before_a_checkpoint(false);
-    fixture.sql(INSERT);
-    fixture.sql("INSERT INTO t SELECT 100 + id * id % 1000003, 5 FROM range(20000)");
-    let everything = |store: &MemoryStore| {
-        let mut fixture = Fixture::on(store.clone(), Lake::options().threads(1))?;
-        Ok::<_, lakebed_table::Error>([
-            fixture.try_sql("SELECT sum(id), sum(p) FROM t")?,
-            fixture.try_sql("DESC HISTORY t")?,
-            vec![format!("{:?}", fixture.lake.table("t")?.view().written()?)],
-            fixture.try_sql("BEGIN").and_then(|_| {
-                fixture.try_sql("MERGE INTO t USING t s ON t.id = s.id WHEN MATCHED THEN DELETE")
-            })?,
-            fixture.try_sql("SELECT * FROM t VERSION AS OF 5")?,
-        ])
-    };
-    let (store, mut random) = (&fixture.store, fastrand::Rng::with_seed(1));
-    everything(store).unwrap();
-    for path in
-        store.paths().into_iter().filter(|path| !path.starts_with("log/") || path.ends_with("32.commit"))
-    {
-        let intact = store.read(&path).unwrap().unwrap().to_vec();
-        for at in [0, intact.len() - 1].into_iter().chain((0..6).map(|_| random.usize(..intact.len()))) {
-            let mut flipped = intact.clone();
-            flipped[at] ^= 1 << (at % 8);
-            for damaged in [flipped, intact[..at].to_vec()] {
-                store.overwrite(&path, damaged);
-                let error = everything(store).expect_err(&path);
-                assert!(
-                    error.kind() == ErrorKind::Corrupt && error.to_string().contains(&path),
-                    "{path}, byte {at}: {error}"
-                );
-            }
-        }
-        store.overwrite(&path, intact);
-    }
-}
-
-#[test]
-fn a_missing_record_is_not_taken_for_the_end_of_the_log() {
-    let fixture = before_a_checkpoint(true);
-    fixture.store.delete("log/00000000000000000007.commit").unwrap();
-    let error = Fixture::on(fixture.store, Lake::options()).err().unwrap();
-    assert_eq!(
-        (error.kind(), error.to_string().as_str()),
-        (ErrorKind::Corrupt, "memory/log/00000000000000000007.commit is missing")
-    );
-}
-
 /// Writes version 1 as a newer release might.
 fn with_record(features: &str, actions: &str) -> lakebed_table::Result<Fixture> {
     let store = Fixture::new().store;
-    let id = "0".repeat(32);
+    let first = String::from_utf8_lossy(&store.read("lakebed.lake")?.unwrap()).into_owned();
+    let (id, follows) = ("0".repeat(32), &first.split(r#""id":""#).nth(1).unwrap()[..32]);
     let body = format!(
-        r#"{{"transactions":[{{"id":"{id}","version":1,"time_micros":1,"operation":"X","features":{features},"actions":{actions},"more":1}}]}}"#
+        r#"{{"follows":"{follows}","transactions":[{{"id":"{id}","version":1,"time_micros":1,"operation":"X","features":{features},"actions":{actions},"more":1}}]}}"#
     );
     let mut frame =
         [b"LKBD\x01\x00R\x00", &(body.len() as u32).to_le_bytes()[..], body.as_bytes(), b"an attachment"]

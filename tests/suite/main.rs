@@ -3,6 +3,7 @@
 mod api;
 mod changes;
 mod conflicts;
+mod damage;
 mod derived;
 mod differential;
 mod faults;

@@ -7,11 +7,20 @@ use lakebed_format::{Error, ErrorKind, Id, Result};
 
 use crate::contents::Contents;
 use crate::record::Transaction;
-use crate::snapshot::{Moment, ObjectEntry};
+use crate::snapshot::{MAX_DEPTH, Moment, ObjectEntry};
 use crate::{Action, Dropped, Kind, Object, ObjectId, Snapshot, Version};
 
 fn conflict(message: String) -> Error {
     Error::new(ErrorKind::Conflict, format!("{message} by another transaction; try again"))
+}
+
+fn is_in_place(object: &Object, parent: Option<&Arc<Object>>) -> bool {
+    match (&object.kind, parent.map(|parent| &parent.kind)) {
+        (Kind::Catalog | Kind::ExternalCatalog, parent) => parent.is_none(),
+        (Kind::Schema, parent) => parent == Some(&Kind::Catalog),
+        (Kind::Table(_), Some(parent)) if parent.holds_state() => true,
+        (_, parent) => parent == Some(&Kind::Schema),
+    }
 }
 
 impl Snapshot {
@@ -30,6 +39,7 @@ impl Snapshot {
         transaction.features.check_readable()?;
         self.features.reader.extend(transaction.features.reader.iter().cloned());
         self.features.writer.extend(transaction.features.writer.iter().cloned());
+        self.id = transaction.id;
         self.moment = Moment {
             version: transaction.version,
             time_micros: transaction.time_micros,
@@ -45,7 +55,7 @@ impl Snapshot {
             .collect::<Result<BTreeSet<_>>>()?;
         for id in touched.into_iter().flatten() {
             if let Some(contents) = self.tables.get_mut(&id) {
-                *contents = Arc::new(contents.after(transaction));
+                Arc::make_mut(contents).apply(transaction);
             }
         }
         if self.due_root.is_none() && self.is_at_vacuum() {
@@ -144,6 +154,21 @@ impl Snapshot {
         }
     }
 
+    /// Holds a stored catalog to the rules that its actions had to follow.
+    pub(crate) fn check_catalog(&self) -> Result<()> {
+        let is_sound = |object: &Arc<Object>| {
+            is_in_place(object, object.parent.and_then(|id| self.object(id)))
+                && self.lineage(object).nth(MAX_DEPTH).is_none()
+                && object.as_table().is_none_or(|_| self.tables.contains_key(&object.id))
+        };
+        match self.objects().find(|object| !is_sound(object)) {
+            Some(object) => {
+                Err(Error::corrupt(format!("the {} {} is out of place", object.kind.noun(), object.name)))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn enter(&mut self, object: &Object) -> Result<()> {
         let parent = object
             .parent
@@ -151,13 +176,7 @@ impl Snapshot {
                 self.object(id).ok_or_else(|| conflict(format!("what holds {} was dropped", object.name)))
             })
             .transpose()?;
-        let is_in_place = match (&object.kind, parent.map(|parent| &parent.kind)) {
-            (Kind::Catalog | Kind::ExternalCatalog, parent) => parent.is_none(),
-            (Kind::Schema, parent) => parent == Some(&Kind::Catalog),
-            (Kind::Table(_), Some(parent)) if parent.holds_state() => true,
-            (_, parent) => parent == Some(&Kind::Schema),
-        };
-        if !is_in_place {
+        if !is_in_place(object, parent) {
             return Err(Error::invalid(format!(
                 "the {} {} cannot be put there",
                 object.kind.noun(),

@@ -4,16 +4,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::Result;
-use lakebed_format::store::Store;
+use lakebed_format::store::{Put, Store};
+use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
 use crate::frame::{self, Content};
-use crate::record::{Features, Needs};
+use crate::record::{Features, Needs, check_time};
 use crate::retention::Retention;
 use crate::segment::Shelf;
 use crate::snapshot::{Moment, ObjectEntry, Tail};
+use crate::spare::Spare;
 use crate::{ObjectId, Snapshot, Version};
 
 pub(crate) const ROOTS: &str = "checkpoints";
@@ -42,6 +43,7 @@ pub(crate) fn is_due(snapshot: &Snapshot) -> bool {
 
 #[derive(Serialize, Deserialize)]
 struct Root {
+    id: Id,
     version: Version,
     time_micros: i64,
     features: Features,
@@ -53,7 +55,7 @@ struct Root {
     retention: Arc<Retention>,
 }
 
-fn root_path(version: Version) -> String {
+pub(crate) fn root_path(version: Version) -> String {
     format!("{ROOTS}/{:020}.checkpoint", version.0)
 }
 
@@ -68,38 +70,65 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
         let root = frame::from_json::<Root>(&body)
             .or_else(|error| frame::from_json::<Needs>(&body)?.features.check_readable().and(Err(error)))?;
         root.features.check_readable()?;
-        if root.version == version {
-            Ok(root)
-        } else {
-            Err(lakebed_format::Error::corrupt(format!("it holds version {}", root.version)))
+        check_time(root.time_micros)?;
+        if root.version != version || version.0 >= Version::LIMIT {
+            return Err(Error::corrupt(format!("it holds version {}", root.version)));
         }
+        let mut lake = root.into_snapshot(store);
+        lake.spare = Spare::new(&lake);
+        lake.check_catalog().map(|()| lake)
     };
-    Ok(frame::read(&**store, &root_path(version), Content::Checkpoint, parse)?.map(|root| Snapshot {
-        store: store.clone(),
-        moment: Moment { version, time_micros: root.time_micros, id: 0 },
-        features: root.features,
-        catalog: Arc::new(root.objects.into_iter().collect()),
-        retired: root.retired,
-        timeline: root.timeline,
-        tables: root
-            .manifests
-            .into_iter()
-            .map(|(id, path)| (id, Arc::new(Contents::new(id, Some(path)))))
-            .collect(),
-        base: version,
-        tail: Tail::default(),
-        applications: root.applications,
-        is_preview: false,
-        retention: root.retention,
-        due_root: None,
-    }))
+    frame::read(&**store, &root_path(version), Content::Checkpoint, parse)
+}
+
+impl Root {
+    fn into_snapshot(self, store: &Arc<dyn Store>) -> Snapshot {
+        Snapshot {
+            id: self.id,
+            store: store.clone(),
+            moment: Moment { version: self.version, time_micros: self.time_micros, id: 0 },
+            features: self.features,
+            catalog: Arc::new(self.objects.into_iter().collect()),
+            retired: self.retired,
+            timeline: self.timeline,
+            tables: self
+                .manifests
+                .into_iter()
+                .map(|(id, path)| (id, Arc::new(Contents::new(id, Some(path)))))
+                .collect(),
+            base: self.version,
+            spare: Arc::default(),
+            tail: Tail::default(),
+            applications: self.applications,
+            is_preview: false,
+            retention: self.retention,
+            due_root: None,
+        }
+    }
 }
 
 /// Stores `snapshot`, and returns it as built on the new checkpoint. The root comes last, so a
 /// checkpoint is whole or absent.
 pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
-    let store = &*snapshot.store;
-    let mut stored = Snapshot { base: snapshot.version(), tail: Tail::default(), ..snapshot.clone() };
+    // After a VACUUM no record is left to stand in for a damaged part.
+    write_checked(snapshot, snapshot.is_at_vacuum() || snapshot.spare.was_needed())
+}
+
+/// With `verifies`, it shares no damaged part that the log can replace.
+pub(crate) fn write_checked(snapshot: &Snapshot, verifies: bool) -> Result<Snapshot> {
+    let stored = match verifies.then(|| snapshot.verify_parts()) {
+        Some(Err(error)) => snapshot
+            .without_checkpoint(error, store)
+            .or_else(|error| if error.is_unreadable() { store(snapshot) } else { Err(error) }),
+        _ => snapshot.read(store),
+    };
+    Ok(stored?.unwrap_or_else(|| snapshot.clone()))
+}
+
+/// None if another's root came first. No root names our parts then, so nothing may be built on them.
+fn store(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
+    let (store, spare) = (&*snapshot.store, Spare::new(snapshot));
+    let mut stored = Snapshot { base: snapshot.version(), spare, tail: Tail::default(), ..snapshot.clone() };
     let (retention, is_trimming) = (&snapshot.retention, snapshot.is_at_vacuum());
     if is_trimming {
         let lake = &retention.lake;
@@ -125,6 +154,7 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
     }
     store.sync_folder(PARTS)?;
     let root = Root {
+        id: stored.id,
         version: stored.version(),
         time_micros: stored.time_micros(),
         features: stored.features.clone(),
@@ -136,19 +166,18 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
         retention: stored.retention.clone(),
     };
     if store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?
-        == lakebed_format::store::Put::Exists
+        == Put::Exists
     {
-        // No root names our parts, so nothing may be built on them.
-        return Ok(snapshot.clone());
+        return Ok(None);
     }
-    let is_spare =
+    let is_unused =
         |old: &Version| *old < root.version && retention.vacuums.iter().all(|(vacuum, _)| vacuum != old);
     list(store)?
         .into_iter()
         .skip(KEPT_ROOTS)
-        .filter(is_spare)
+        .filter(is_unused)
         .try_for_each(|old| store.delete(&root_path(old)))?;
-    Ok(stored)
+    Ok(Some(stored))
 }
 
 /// Writes a manifest, a segment or a pack, and returns its path.

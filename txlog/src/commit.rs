@@ -33,6 +33,8 @@ pub struct Proposal {
     pub actions: Vec<Action>,
     /// Its other steps.
     pub writes: Rebase,
+    /// Whether it gets a version even if it has no steps.
+    pub is_forced: bool,
 }
 
 /// The outcome of a commit.
@@ -53,6 +55,7 @@ impl Proposal {
             user: None,
             actions,
             writes: Box::new(|_| Ok(Vec::new())),
+            is_forced: false,
         }
     }
 }
@@ -132,6 +135,7 @@ impl Log {
                 store.environment().sleep_up_to(PAUSE);
             }
             let (mut last, mut transactions) = (self.latest()?, Vec::new());
+            let follows = last.id;
             last.features.check_writable()?;
             let follow = |waiter: &Arc<Waiter>| {
                 let committed = self.follow(&last, waiter, transactions.is_empty())?;
@@ -140,7 +144,7 @@ impl Log {
                 Ok(committed)
             };
             let outcomes = group.iter().map(follow).collect();
-            if transactions.is_empty() || self.append(&Record { transactions })? {
+            if transactions.is_empty() || self.append(&Record { follows, transactions })? {
                 return Ok(outcomes);
             }
         }
@@ -149,7 +153,7 @@ impl Log {
 
     /// What the lake would be if the transaction of `waiter` came right after `last`.
     fn follow(&self, last: &Arc<Snapshot>, waiter: &Waiter, starts_record: bool) -> Result<Committed> {
-        let Proposal { read, operation, user, actions, writes } = &waiter.proposal;
+        let Proposal { read, operation, user, actions, writes, is_forced } = &waiter.proposal;
         let is_replayed = |action: &Action| matches!(action, Action::Progress { application, sequence } if last.application_sequence(application) >= Some(*sequence));
         let actions: Vec<Action> = match actions.iter().any(is_replayed) {
             true => Vec::new(),
@@ -159,7 +163,7 @@ impl Log {
                 .chain(writes(last)?.into_iter().map(|write| Action::Write(Box::new(write))))
                 .collect(),
         };
-        if actions.is_empty() {
+        if actions.is_empty() && !is_forced {
             return Ok(Committed { snapshot: last.clone(), transaction: None });
         }
         let time_micros = self.store().environment().now_micros().max(last.time_micros().saturating_add(1));

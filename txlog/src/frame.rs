@@ -11,9 +11,12 @@ const FORMAT_VERSION: u16 = 1;
 pub(crate) const HEADER_BYTES: usize = 12;
 /// A shorter body is read sooner than a decompressor starts.
 const MIN_COMPRESSED_BYTES: usize = 16 << 10;
+/// A body is at most this many times as long as it is stored, so a small file cannot take much memory.
+const MAX_RATIO: usize = 1024;
+const CRC_BYTES: usize = 4;
 
 /// What a frame holds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
 pub(crate) enum Content {
     Record = b'R',
@@ -26,15 +29,17 @@ pub(crate) enum Content {
 }
 
 pub(crate) fn encode(content: Content, body: &[u8], attachment: &[Bytes]) -> Result<Vec<u8>> {
-    let compressed =
-        (body.len() >= MIN_COMPRESSED_BYTES).then(|| zstd::bulk::compress(body, 1).ok()).flatten();
+    let compressed = (body.len() >= MIN_COMPRESSED_BYTES && content != Content::Pack)
+        .then(|| zstd::bulk::compress(body, 1).ok())
+        .flatten()
+        .filter(|stored| body.len() / MAX_RATIO < stored.len());
     let stored = compressed.as_deref().unwrap_or(body);
     let length =
         u32::try_from(stored.len()).map_err(|_| Error::invalid("the transaction is too large; divide it"))?;
     let kinds = [content as u8, compressed.is_some().into()];
     let header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &kinds, &length.to_le_bytes()].concat();
     let parts = || [&header[..], stored].into_iter().chain(attachment.iter().map(|part| &part[..]));
-    let mut frame = Vec::with_capacity(parts().map(<[u8]>::len).sum::<usize>() + 4);
+    let mut frame = Vec::with_capacity(parts().map(<[u8]>::len).sum::<usize>() + CRC_BYTES);
     parts().for_each(|part| frame.extend_from_slice(part));
     frame.extend(crc32fast::hash(&frame).to_le_bytes());
     Ok(frame)
@@ -43,7 +48,7 @@ pub(crate) fn encode(content: Content, body: &[u8], attachment: &[Bytes]) -> Res
 /// The body and the attachment.
 pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<(Bytes, Bytes)> {
     let parts = frame
-        .split_last_chunk::<4>()
+        .split_last_chunk::<CRC_BYTES>()
         .and_then(|(covered, crc)| Some((covered, covered.first_chunk::<HEADER_BYTES>()?, crc)));
     let Some((covered, header, crc)) = parts.filter(|_| frame.starts_with(MAGIC)) else {
         return Err(Error::corrupt("it is truncated or no Lakebed file"));
@@ -62,12 +67,32 @@ pub(crate) fn decode(content: Content, frame: &Bytes) -> Result<(Bytes, Bytes)> 
             Err(Error::corrupt(format!("it is no {content:?} file")))
         }
         0 => Ok(frame.slice(HEADER_BYTES..end)),
-        1 => zstd::decode_all(&frame[HEADER_BYTES..end])
-            .map(Bytes::from)
-            .map_err(|cause| Error::corrupt(cause.to_string())),
+        1 => decompress(&frame[HEADER_BYTES..end]),
         _ => Err(Error::unsupported(format!("the codec {codec}"))),
     }?;
     Ok((body, frame.slice(end..covered.len())))
+}
+
+fn decompress(stored: &[u8]) -> Result<Bytes> {
+    let stated = zstd::zstd_safe::get_frame_content_size(stored).ok().flatten();
+    let length = stated
+        .filter(|length| length / MAX_RATIO as u64 <= stored.len() as u64)
+        .ok_or_else(|| Error::corrupt("its body states no length, or too great a one"))?;
+    zstd::bulk::decompress(stored, length as usize)
+        .map(Bytes::from)
+        .map_err(|cause| Error::corrupt(cause.to_string()))
+}
+
+/// Whether a frame that has no attachment is the start of one, as an upload that was cut short leaves it.
+pub(crate) fn is_unfinished(frame: &[u8]) -> bool {
+    let Some((body, crc)) = frame.get(HEADER_BYTES..).and_then(<[u8]>::split_last_chunk::<CRC_BYTES>) else {
+        return true;
+    };
+    let (kind, stated) = frame[..HEADER_BYTES].split_at(HEADER_BYTES - 4);
+    let is_short = stated.try_into().is_ok_and(|stated| body.len() < u32::from_le_bytes(stated) as usize);
+    // It is whole if nothing but its length is wrong.
+    is_short
+        && crc32fast::hash(&[kind, &(body.len() as u32).to_le_bytes(), body].concat()).to_le_bytes() != *crc
 }
 
 pub(crate) fn encode_json(content: Content, value: &impl Serialize) -> Result<Vec<u8>> {

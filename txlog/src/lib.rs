@@ -21,6 +21,7 @@
 //! | `segment`, `checkpoint` | history in a form that opens fast |
 //! | `log`, `commit` | finding the newest version, and adding one |
 //! | `retention`, `sweep` | what history is kept, and which of the log's files may go |
+//! | `spare`, `verify` | working around damage, and finding and mending it |
 
 mod apply;
 mod checkpoint;
@@ -35,7 +36,9 @@ mod record;
 mod retention;
 mod segment;
 mod snapshot;
+mod spare;
 mod sweep;
+mod verify;
 mod write;
 
 pub use commit::{Committed, Proposal, Rebase};

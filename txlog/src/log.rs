@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use lakebed_format::store::{Put, Store};
-use lakebed_format::{Error, ErrorKind, Result, lock};
+use lakebed_format::{Error, ErrorKind, Id, Result, lock};
 
 use crate::commit::Queue;
 use crate::frame::{self, Content};
@@ -16,11 +16,15 @@ pub(crate) const RECORDS: &str = "log";
 /// Each lost race is another writer's success, so this many mean starvation.
 pub(crate) const MAX_RACES: u32 = 2000;
 const MAX_PUTS: u32 = 4;
+/// Where the log is too long to list, opening looks this many versions past its end.
+const MAX_PROBES: u64 = 256;
 
 /// The log of one lake. Any number of processes may have it open.
 pub struct Log {
     store: Arc<dyn Store>,
     newest: Mutex<Arc<Snapshot>>,
+    /// The newest root that was passed over, and why.
+    damaged_root: Mutex<Option<(Version, Error)>>,
     pub(crate) queue: Queue,
 }
 
@@ -28,7 +32,7 @@ pub(crate) fn record_path(version: Version) -> String {
     if version.0 == 0 { MARKER.to_owned() } else { format!("{RECORDS}/{:020}.commit", version.0) }
 }
 
-fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
+pub(crate) fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
     frame::read(store, &record_path(first), Content::Record, |body, attachment| {
         let record = Record::decode(&body, attachment)?;
         let is_in_sequence = !record.transactions.is_empty()
@@ -41,33 +45,73 @@ fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
     })
 }
 
-fn replay(snapshot: &mut Snapshot, record: Record) -> Result<()> {
+pub(crate) fn replay(snapshot: &mut Snapshot, record: Record) -> Result<()> {
+    let path = record_path(record.transactions[0].version);
+    let damaged =
+        |why: String, lake: &Snapshot| Error::corrupt(format!("{}/{path}: {why}", lake.store.location()));
+    if record.follows != snapshot.id {
+        return Err(damaged("it follows another record than the one before".to_owned(), snapshot));
+    }
     snapshot.tail.records += 1;
     record.transactions.into_iter().try_for_each(|transaction| {
         let version = transaction.version;
         snapshot.apply(&Arc::new(transaction), version).map_err(|error| match error.kind() {
             ErrorKind::Unsupported => error,
-            _ => Error::corrupt(format!("version {version} of the log does not apply: {error}")),
+            _ => damaged(format!("version {version} does not apply: {error}"), snapshot),
         })
     })
+}
+
+/// The lake at version 0.
+pub(crate) fn first_snapshot(store: &Arc<dyn Store>) -> Result<Snapshot> {
+    let Some(first) = read_record(&**store, Version(0))? else {
+        return Err(Error::not_found(format!("{} is not a lake: it has no {MARKER}", store.location())));
+    };
+    let mut snapshot = Snapshot::empty(store.clone());
+    replay(&mut snapshot, first).map(|()| snapshot)
 }
 
 impl Log {
     /// Opens the lake in `store`.
     pub fn open(store: Arc<dyn Store>) -> Result<Self> {
-        let Some(first) = read_record(&*store, Version(0))? else {
-            return Err(Error::not_found(format!("{} is not a lake: it has no {MARKER}", store.location())));
+        let first = Arc::new(first_snapshot(&store)?);
+        let log = Self {
+            newest: Mutex::new(first.clone()),
+            damaged_root: Mutex::default(),
+            queue: Queue::default(),
+            store,
         };
-        let mut snapshot = Snapshot::empty(store.clone());
-        replay(&mut snapshot, first)?;
-        let log = Self { newest: Mutex::new(Arc::new(snapshot.clone())), queue: Queue::default(), store };
-        let newest = log.catch_up(log.checkpoint_after(Version(0))?.unwrap_or_else(|| Arc::new(snapshot)))?;
-        // A missing record looks like the end of the log, and a commit there would fork the history.
-        let next = newest.version().next();
-        if log.store.read(&record_path(next.next()))?.is_some() && log.latest()?.version() < next {
-            return Err(Error::corrupt(format!("{}/{} is missing", log.store.location(), record_path(next))));
-        }
+        let newest = log.catch_up(log.checkpoint_after(Version(0))?.unwrap_or(first))?.version();
+        log.check_reaches(log.record_after(newest)?)?;
         Ok(log)
+    }
+
+    /// A record that comes later than the one after `version`, if one is easy to find.
+    fn record_after(&self, version: Version) -> Result<Option<Version>> {
+        let next = record_path(version.next());
+        if let Some(names) = self.store.list_after(RECORDS, &next[RECORDS.len() + 1..])? {
+            return Ok(sweep::versions_in(&names, ".commit").first().copied());
+        }
+        let exists = |later: Version| self.store.read(&record_path(later)).map(|found| found.map(|_| later));
+        (2..MAX_PROBES).find_map(|step| exists(Version(version.0 + step)).transpose()).transpose()
+    }
+
+    /// Fails if the log ends before a record that was `seen`, or before a damaged root. A missing
+    /// record looks like the end of the log, and a commit there would fork the history.
+    pub(crate) fn check_reaches(&self, seen: Option<Version>) -> Result<()> {
+        let damaged = lock(&self.damaged_root).clone();
+        let Some(seen) = seen.max(damaged.as_ref().map(|(version, _)| *version)) else { return Ok(()) };
+        match self.latest()?.version() {
+            newest if newest >= seen => Ok(()),
+            newest => {
+                let root = damaged.map_or_else(String::new, |(_, error)| format!(", and {error}"));
+                Err(Error::corrupt(format!(
+                    "{}/{} is missing{root}",
+                    self.store.location(),
+                    record_path(newest.next())
+                )))
+            }
+        }
     }
 
     /// Opens the lake in `store`, after creating it if the store is empty.
@@ -88,7 +132,7 @@ impl Log {
                 Object::new(ObjectId(environment.new_id()), Some(catalog.id), DEFAULT_NAME, Kind::Schema);
             let (id, actions) = (environment.new_id(), vec![Action::Create(catalog), Action::Create(schema)]);
             let first = Transaction::new(id, Version(0), environment.now_micros(), "CREATE LAKE", actions);
-            put(&*store, &Record { transactions: vec![first] })?;
+            put(&*store, &Record { follows: Id::default(), transactions: vec![first] })?;
         }
         Self::open(store)
     }
@@ -117,7 +161,12 @@ impl Log {
             }
             match &newest.due_root {
                 // Catching up then finds that root, ours or another's.
-                Some(vacuum) => drop(checkpoint::write(vacuum)?),
+                Some(vacuum) => {
+                    // Only a damaged one could be there and not be found.
+                    if checkpoint::read(&self.store, vacuum.version())?.is_none() {
+                        checkpoint::write(vacuum)?;
+                    }
+                }
                 None if checkpoint::is_due(&newest) => {
                     return checkpoint::write(&newest).map(|stored| drop(self.remember(Arc::new(stored))));
                 }
@@ -127,18 +176,28 @@ impl Log {
         Ok(())
     }
 
-    /// The newest checkpoint, if that is later than `version`.
+    /// The newest checkpoint with a sound root, if that is later than `version`.
     fn checkpoint_after(&self, version: Version) -> Result<Option<Arc<Snapshot>>> {
-        for _ in 0..MAX_RACES {
-            let Some(&newest) = checkpoint::list(&*self.store)?.first().filter(|&&newest| newest > version)
-            else {
-                break;
-            };
-            if let Some(snapshot) = checkpoint::read(&self.store, newest)? {
-                return Ok(Some(Arc::new(snapshot)));
+        'listing: for _ in 0..MAX_RACES {
+            for root in checkpoint::list(&*self.store)?.into_iter().take_while(|root| *root > version) {
+                match checkpoint::read(&self.store, root) {
+                    Ok(Some(snapshot)) => return Ok(Some(Arc::new(snapshot))),
+                    Ok(None) => continue 'listing,
+                    Err(error) if error.kind() == ErrorKind::Corrupt => self.pass_over(root, error),
+                    Err(error) => return Err(error),
+                }
             }
+            break;
         }
         Ok(None)
+    }
+
+    fn pass_over(&self, root: Version, error: Error) {
+        let mut known = lock(&self.damaged_root);
+        if known.as_ref().is_none_or(|(known, _)| *known < root) {
+            tracing::warn!(%error, "the log is read in place of a checkpoint");
+            *known = Some((root, error));
+        }
     }
 
     fn catch_up(&self, mut snapshot: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
@@ -148,16 +207,25 @@ impl Log {
             // What was read at or below the floor may be a stalled writer's, and is not believed.
             let floor = sweep::floor(&*self.store)?;
             if floor > start {
-                let missing = || {
-                    Error::corrupt(format!(
-                        "{}: the checkpoint of version {floor} is missing",
-                        self.store.location()
-                    ))
+                let missing = || match &*lock(&self.damaged_root) {
+                    Some((root, error)) if *root >= floor => error.clone(),
+                    _ => Error::corrupt(format!(
+                        "{}/{} is missing",
+                        self.store.location(),
+                        checkpoint::root_path(floor)
+                    )),
                 };
                 snapshot = self.checkpoint_after(Version(floor.0 - 1))?.ok_or_else(missing)?;
                 continue;
             }
-            let is_at_end = is_at_end?;
+            let is_at_end = match is_at_end {
+                // A record that a checkpoint covers is not needed.
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    snapshot = self.checkpoint_after(start)?.ok_or(error)?;
+                    continue;
+                }
+                outcome => outcome?,
+            };
             // The parts of an old checkpoint do not stay for ever.
             match checkpoint::is_due(&snapshot)
                 .then(|| self.checkpoint_after(snapshot.base))
@@ -189,8 +257,7 @@ impl Log {
                 return Ok(has_won);
             }
             // The name may have been free only because its record was trimmed.
-            let moment =
-                self.latest()?.timeline.last_where(&*self.store, |moment| moment.version <= version)?;
+            let moment = self.latest()?.last_moment(|moment| moment.version <= version)?;
             let moment = moment
                 .filter(|moment| moment.version == version)
                 .ok_or_else(|| Error::expired("it is no longer retained"))?;

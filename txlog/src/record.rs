@@ -18,6 +18,9 @@ const KNOWN_FEATURES: [&str; 0] = [];
 pub struct Version(pub u64);
 
 impl Version {
+    /// Versions, addresses and counts stay below this, so that sums of them do not overflow.
+    pub(crate) const LIMIT: u64 = 1 << 62;
+
     pub(crate) fn next(self) -> Self {
         Self(self.0 + 1)
     }
@@ -77,6 +80,14 @@ impl Features {
     }
 }
 
+pub(crate) fn check_time(micros: i64) -> Result<()> {
+    if micros.unsigned_abs() < Version::LIMIT {
+        Ok(())
+    } else {
+        Err(Error::corrupt("a time is out of range"))
+    }
+}
+
 fn check_known(features: &BTreeSet<String>, use_of_lake: &str) -> Result<()> {
     match features.iter().find(|feature| !KNOWN_FEATURES.contains(&feature.as_str())) {
         Some(feature) => Err(Error::new(
@@ -102,6 +113,8 @@ pub(crate) struct Transaction {
 /// One file of the log: transactions with consecutive versions. It is named for the first.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
+    /// The id of the transaction before, so that records of two histories never mix.
+    pub follows: Id,
     pub transactions: Vec<Transaction>,
 }
 
@@ -135,6 +148,7 @@ impl Record {
         let mut record = Self::parse(body)?;
         for transaction in &mut record.transactions {
             transaction.features.check_readable()?;
+            check_time(transaction.time_micros)?;
             for action in &mut transaction.actions {
                 if let Action::Write(write) = action {
                     write.take_attachment(&mut attachment)?;

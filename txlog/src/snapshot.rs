@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lakebed_format::store::Store;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::contents::Contents;
 use crate::record::Features;
 use crate::retention::Retention;
 use crate::segment::Shelf;
+use crate::spare::Spare;
 use crate::{Object, ObjectId, TableView, Version};
+
+/// Twice that of a catalog, a schema, an object and a table of its state. Only damage leads further.
+pub(crate) const MAX_DEPTH: usize = 8;
 
 /// One state of an object, and the versions in which it held.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +68,8 @@ impl FromIterator<Arc<ObjectEntry>> for Catalog {
 pub struct Snapshot {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) moment: Moment,
+    /// That of the newest transaction that it has seen.
+    pub(crate) id: Id,
     pub(crate) features: Features,
     pub(crate) catalog: Arc<Catalog>,
     /// Earlier states of objects, and dropped ones.
@@ -73,6 +79,7 @@ pub struct Snapshot {
     pub(crate) tables: BTreeMap<ObjectId, Arc<Contents>>,
     /// The version of the checkpoint that this was built on.
     pub(crate) base: Version,
+    pub(crate) spare: Arc<Spare>,
     pub(crate) tail: Tail,
     /// The last sequence number of each application.
     pub(crate) applications: Arc<BTreeMap<String, u64>>,
@@ -98,12 +105,14 @@ impl Snapshot {
         Self {
             store,
             moment: Moment::default(),
+            id: Id::default(),
             features: Features::default(),
             catalog: Arc::default(),
             retired: Shelf::default(),
             timeline: Shelf::default(),
             tables: BTreeMap::new(),
             base: Version::default(),
+            spare: Arc::default(),
             tail: Tail::default(),
             applications: Arc::default(),
             is_preview: false,
@@ -143,8 +152,15 @@ impl Snapshot {
     }
 
     /// The earlier states of objects that VACUUM has left, in no order.
-    pub fn former_objects(&self) -> Result<impl Iterator<Item = &Arc<Object>>> {
-        Ok(self.retired.read(&*self.store, |_| true)?.map(|entry| &entry.object))
+    pub fn former_objects(&self) -> Result<Vec<Arc<Object>>> {
+        self.read(|lake| {
+            Ok(lake.retired.read(&*self.store, |_| true)?.map(|entry| entry.object.clone()).collect())
+        })
+    }
+
+    /// The last moment that `is_early` holds for, as it does for all before.
+    pub(crate) fn last_moment(&self, is_early: impl Fn(&Moment) -> bool) -> Result<Option<Arc<Moment>>> {
+        self.read(|lake| lake.timeline.last_where(&*self.store, &is_early))
     }
 
     /// The object called `name`, in any letter case, within `parent` or among the catalogs.
@@ -164,17 +180,21 @@ impl Snapshot {
 
     /// The names of an object's catalog and schema, as far as it has them, and its own.
     pub fn path(&self, object: &Object) -> Vec<String> {
-        let mut path =
-            object.parent.and_then(|id| self.object(id)).map_or_else(Vec::new, |parent| self.path(parent));
-        path.push(object.name.clone());
+        let mut path: Vec<_> =
+            self.lineage(object).take(MAX_DEPTH).map(|object| object.name.clone()).collect();
+        path.reverse();
         path
+    }
+
+    /// An object, the one that holds it, and so on.
+    pub(crate) fn lineage<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Object> {
+        std::iter::successors(Some(object), |object| self.object(object.parent?).map(|parent| &**parent))
     }
 
     /// The files and the history of a table.
     pub fn table(&self, id: ObjectId) -> Result<TableView> {
         self.check_retained(id, self.version())?;
-        let contents = &self.tables[&id];
-        Ok(TableView { store: self.store.clone(), contents: contents.clone(), version: self.version() })
+        Ok(TableView::new(self, self.tables[&id].clone()))
     }
 
     /// The lake at an earlier version.
@@ -185,26 +205,26 @@ impl Snapshot {
                 self.retention.lake.version
             )));
         }
-        let moment = self
-            .timeline
-            .last_where(&*self.store, |moment| moment.version <= version)?
-            .filter(|_| version <= self.version());
+        let moment =
+            self.last_moment(|moment| moment.version <= version)?.filter(|_| version <= self.version());
         let moment = moment.ok_or_else(|| {
             Error::not_found(format!("there is no version {version}; the newest is {}", self.version()))
-        })?;
-        let retired = self.retired.read(&*self.store, |segment| {
-            segment.first_version <= version && version < segment.last_version
         })?;
         let held = |entry: &&Arc<ObjectEntry>| {
             entry.added <= version && entry.removed.is_none_or(|removed| version < removed)
         };
-        let catalog = retired.chain(self.catalog.by_id.values()).filter(held).cloned().collect();
+        let catalog = self.read(|lake| {
+            let retired = lake.retired.read(&*self.store, |segment| {
+                segment.first_version <= version && version < segment.last_version
+            })?;
+            Ok(retired.chain(self.catalog.by_id.values()).filter(held).cloned().collect())
+        })?;
         Ok(Self { moment: *moment, catalog: Arc::new(catalog), ..self.clone() })
     }
 
     /// The newest version that was committed at or before an instant, if the lake is that old.
     pub fn version_at(&self, time_micros: i64) -> Result<Option<Version>> {
-        let moment = self.timeline.last_where(&*self.store, |moment| moment.time_micros <= time_micros)?;
+        let moment = self.last_moment(|moment| moment.time_micros <= time_micros)?;
         let oldest = self.retention.lake.version;
         if moment.as_ref().map_or(Version(0), |moment| moment.version) < oldest {
             return Err(Error::expired(format!(

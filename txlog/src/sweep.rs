@@ -3,23 +3,27 @@
 use std::collections::BTreeSet;
 
 use lakebed_format::store::Store;
-use lakebed_format::{Error, ErrorKind, Id, Result};
+use lakebed_format::{Error, Id, Result};
 
 use crate::checkpoint::{self, PARTS, ROOTS};
 use crate::frame::{self, Content};
 use crate::log::RECORDS;
 use crate::{Log, Snapshot, Version};
 
-const FLOORS: &str = "floor";
+pub(crate) const FLOORS: &str = "floor";
 
 /// The versions in the names of a folder's files, newest first.
 pub(crate) fn numbered(store: &dyn Store, folder: &str, extension: &str) -> Result<Vec<Version>> {
+    Ok(versions_in(&store.list(folder)?, extension))
+}
+
+pub(crate) fn versions_in(names: &[String], extension: &str) -> Vec<Version> {
     let version = |name: &String| {
         name.strip_suffix(extension).filter(|digits| digits.len() == 20)?.parse().ok().map(Version)
     };
-    let mut versions: Vec<_> = store.list(folder)?.iter().filter_map(version).collect();
+    let mut versions: Vec<_> = names.iter().filter_map(version).collect();
     versions.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(versions)
+    versions
 }
 
 /// The records up to this version may have been deleted, and their names taken again by stalled writers.
@@ -27,7 +31,7 @@ pub(crate) fn floor(store: &dyn Store) -> Result<Version> {
     Ok(numbered(store, FLOORS, ".floor")?.first().copied().unwrap_or_default())
 }
 
-fn floor_path(version: Version) -> String {
+pub(crate) fn floor_path(version: Version) -> String {
     format!("{FLOORS}/{:020}.floor", version.0)
 }
 
@@ -41,30 +45,12 @@ fn id_in(name: &str, extensions: &[&str]) -> Option<Id> {
 
 impl Snapshot {
     /// The manifests, segments and packs of the checkpoint that it is built on. All are read.
-    pub fn parts(&self) -> Result<BTreeSet<String>> {
+    pub(crate) fn parts(&self) -> Result<BTreeSet<String>> {
         let mut parts: BTreeSet<String> = self.retired.paths().chain(self.timeline.paths()).collect();
         for contents in self.tables.values() {
             contents.add_parts(&*self.store, &mut parts)?;
         }
         Ok(parts)
-    }
-
-    /// Decodes the segments of the catalog's history.
-    pub fn read_history(&self) -> Result<()> {
-        self.retired
-            .read(&*self.store, |_| true)
-            .map(drop)
-            .and(self.timeline.read(&*self.store, |_| true).map(drop))
-    }
-
-    /// Checks one of its [parts](Self::parts) against its checksum.
-    pub fn verify_part(&self, path: &str) -> Result<()> {
-        let content = match path.rsplit('.').next() {
-            Some("pack") => Content::Pack,
-            Some("manifest") => Content::Manifest,
-            _ => Content::Segment,
-        };
-        frame::read_named(&*self.store, path, content, |_, _| Ok(()))
     }
 }
 
@@ -91,7 +77,11 @@ impl Log {
         root: &Snapshot,
         since_micros: i64,
     ) -> Result<Vec<String>> {
-        let mut kept = root.parts()?;
+        let mut kept = match root.parts() {
+            // What a damaged part names is not known.
+            Err(error) if error.is_unreadable() => return Ok(Vec::new()),
+            parts => parts?,
+        };
         let mut kept_from = i64::MAX;
         if root.time_micros() > since_micros {
             let roots = checkpoint::list(&**self.store())?
@@ -105,25 +95,14 @@ impl Log {
             };
             match older.and_then(|older| Ok((older.parts()?, older.time_micros()))) {
                 Ok((parts, micros)) => (kept_from, ()) = (micros, kept.extend(parts)),
-                // A VACUUM with a shorter grace period has been at it.
-                Err(error) if error.kind() == ErrorKind::Expired => return Ok(Vec::new()),
+                // A VACUUM with a shorter grace period has been at it, or it is damaged.
+                Err(error) if error.is_unreadable() => return Ok(Vec::new()),
                 Err(error) => return Err(error),
             }
         }
         let is_unused =
             |(id, path): &&(Id, String)| id.time_micros() < Some(kept_from) && !kept.contains(path);
         Ok(listed.iter().filter(is_unused).map(|(_, path)| path.clone()).collect())
-    }
-
-    /// Checks the floors and the roots, which opening need not read.
-    pub fn verify_floors_and_roots(&self) -> Result<()> {
-        let store = &**self.store();
-        let floor =
-            |version| frame::read(store, &floor_path(version), Content::Floor, |_, _| Ok(())).map(drop);
-        numbered(store, FLOORS, ".floor")?.into_iter().try_for_each(floor)?;
-        checkpoint::list(store)?
-            .into_iter()
-            .try_for_each(|version| checkpoint::read(self.store(), version).map(drop))
     }
 
     /// The records up to `version`.

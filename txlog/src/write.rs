@@ -241,7 +241,9 @@ impl Write {
             .map(|revived| &mut revived.file)
             .chain(&mut self.add_files)
             .map(Arc::make_mut)
-            .map(|file| (&mut file.location, file.size_bytes));
+            .map(|file| file.check_rows().map(|()| (&mut file.location, file.size_bytes)))
+            .collect::<Result<Vec<_>>>()?
+            .into_iter();
         let runs = self.add_runs.iter_mut().map(Arc::make_mut).map(|run| (&mut run.location, run.size_bytes));
         for (location, size_bytes) in files.chain(runs) {
             if let Location::Attached(bytes) = location {

@@ -1,7 +1,7 @@
 //! Walks a key run in one direction.
 
 use super::node::Node;
-use super::{OpenRun, Target, malformed};
+use super::{MAX_HEIGHT, OpenRun, Target, malformed};
 use crate::Result;
 
 /// A place in a key run. It starts before the first entry, and only moves on.
@@ -9,12 +9,14 @@ pub struct Cursor<'a> {
     run: &'a OpenRun,
     /// The nodes from the root down, and the entry in each. It is empty past the end.
     path: Vec<(Node, usize)>,
+    /// Where the last node that it entered on each level ends. So no damage can make it walk one twice.
+    ends: [u64; MAX_HEIGHT as usize],
 }
 
 impl<'a> Cursor<'a> {
     /// A cursor that has read nothing yet.
     pub fn new(run: &'a OpenRun) -> Self {
-        Self { run, path: vec![(run.root.clone(), 0)] }
+        Self { run, path: vec![(run.root.clone(), 0)], ends: [0; _] }
     }
 
     /// Whether it is past the last entry.
@@ -25,7 +27,7 @@ impl<'a> Cursor<'a> {
     /// Moves to the first entry from here on whose key is not below `key`, and says if it is `key`.
     pub fn seek(&mut self, key: &[u8]) -> Result<bool> {
         loop {
-            let is_leaf = self.path.len() == self.run.height;
+            let (level, is_leaf) = (self.path.len(), self.path.len() == self.run.height);
             let Some((node, entry)) = self.path.last_mut() else { return Ok(false) };
             let is_equal;
             (*entry, is_equal) = node.search(key, *entry);
@@ -35,7 +37,11 @@ impl<'a> Cursor<'a> {
             } else if is_leaf {
                 return Ok(is_equal);
             } else {
-                let child = self.run.child(node, *entry)?;
+                let [offset, length, _] = node.values(*entry);
+                if offset < std::mem::replace(&mut self.ends[level], offset.saturating_add(length)) {
+                    return Err(malformed().within(&self.run.name));
+                }
+                let child = self.run.node(offset..self.ends[level])?;
                 self.path.push((child, 0));
             }
         }

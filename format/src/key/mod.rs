@@ -114,10 +114,8 @@ impl OpenRun {
         Ok(())
     }
 
-    fn child(&self, parent: &Node, entry: usize) -> Result<Node> {
-        let [offset, length, _] = parent.values(entry);
-        let node = self.source.read(offset..offset.saturating_add(length)).and_then(Node::parse);
-        node.map_err(|error| error.within(&self.name))
+    fn node(&self, range: std::ops::Range<u64>) -> Result<Node> {
+        self.source.read(range).and_then(Node::parse).map_err(|error| error.within(&self.name))
     }
 }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::{Keys, malformed};
 use crate::Result;
 
+pub(super) const MAX_NODE_ENTRIES: usize = 128;
 /// The number of entries and the length of the prefix.
 const HEAD_BYTES: usize = 8;
 /// A column's base, its step and its width.
@@ -42,7 +43,10 @@ impl Node {
             *column = Column { base, step, width: head[16].into(), start: next + COLUMN_HEAD_BYTES };
             next = column.start + column.width * entries;
         }
-        if entries == 0 || next > bytes.len() || columns.iter().any(|column| column.width > 8) {
+        if !(1..=MAX_NODE_ENTRIES).contains(&entries)
+            || next > bytes.len()
+            || columns.iter().any(|column| column.width > 8)
+        {
             return Err(malformed());
         }
         Ok(Self { bytes, entries, prefix_bytes, columns, suffixes_start: next })

@@ -73,7 +73,7 @@ fn runs_and_their_merge_find_what_a_sorted_list_does() {
                 })
                 .collect();
             model.sort();
-            let mut writer = RunWriter::new(&store, "keys", 1000);
+            let mut writer = RunWriter::new(&store, "keys", RunId(store.environment().new_id()), 1000);
             for (key, file, position, row_id) in &model {
                 let file = writer.file_number(*file);
                 writer.push(key, Target { file, position: *position, row_id: *row_id }).unwrap();
@@ -83,7 +83,7 @@ fn runs_and_their_merge_find_what_a_sorted_list_does() {
             all.extend(model);
         }
         let deleted: Positions = (0..20_000).step_by(3).collect();
-        let mut writer = RunWriter::new(&store, "keys", 0);
+        let mut writer = RunWriter::new(&store, "keys", RunId(store.environment().new_id()), 0);
         writer
             .merge(&runs, |file| (file != files[0]).then(|| deleted.clone().into()), &Cancellation::default())
             .unwrap();

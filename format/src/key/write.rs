@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::node::Node;
+use super::node::{MAX_NODE_ENTRIES, Node};
 use super::{Cursor, HEADER, KeyRun, Keys, OpenRun, RunId, Target};
 use crate::checksum::BlockSummer;
 use crate::location::Sink;
@@ -14,7 +14,6 @@ use crate::store::Store;
 use crate::{Cancellation, DeletionVector, FileId, Result};
 
 /// A look-up checks a whole node, so nodes and blocks are small.
-const MAX_NODE_ENTRIES: usize = 128;
 const MAX_NODE_BYTES: usize = 4096;
 const BLOCK_BYTES: u32 = 512;
 const BUFFER_BYTES: usize = 1 << 20;
@@ -44,8 +43,7 @@ pub struct RunWriter {
 
 impl RunWriter {
     /// Starts a run in `folder`. It gets no file if it has at most `max_attached_bytes`.
-    pub fn new(store: &Arc<dyn Store>, folder: &str, max_attached_bytes: usize) -> Self {
-        let id = RunId(store.environment().new_id());
+    pub fn new(store: &Arc<dyn Store>, folder: &str, id: RunId, max_attached_bytes: usize) -> Self {
         Self {
             id,
             store: store.clone(),

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::ParquetFile;
 use crate::key::{KeyRun, OpenRun};
 use crate::store::Store;
-use crate::{DataFile, Id, Location, Result, lock};
+use crate::{Checksums, DataFile, ErrorKind, Id, Location, Result, lock};
 
 /// Well below the operating system's limit on mappings.
 const MAX_FILES: usize = 8192;
@@ -23,13 +24,30 @@ pub trait OpenFiles: Send + Sync {
 
 impl OpenFiles for FileCache {
     fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
-        self.open_with(file, || ParquetFile::open(&*self.store, file))
+        self.open_with(file, || {
+            let location = self.sound(file.id.0, &file.location, file.size_bytes, file.checksums)?;
+            let moved = location.map(|location| DataFile { location, ..file.clone() });
+            ParquetFile::open(&*self.store, moved.as_ref().unwrap_or(file))
+        })
+        .map_err(|error| match (&self.keeper, error.kind()) {
+            (Some(keeper), ErrorKind::Expired) if keeper.retains(file) => error.into_damage(),
+            _ => error,
+        })
     }
+}
+
+/// What a lake's log knows of files that cannot be read.
+pub trait Keeper: Send + Sync {
+    /// Whether a retained version has `file` in just that place.
+    fn retains(&self, file: &DataFile) -> bool;
+    /// The bytes of the file with this id, if a commit record still has them.
+    fn attached(&self, id: Id) -> Option<Bytes>;
 }
 
 /// The open files of one lake. The oldest is closed first.
 pub struct FileCache {
     store: Arc<dyn Store>,
+    keeper: Option<Arc<dyn Keeper>>,
     files: Mutex<Open<ParquetFile>>,
     runs: Mutex<Open<OpenRun>>,
 }
@@ -67,7 +85,29 @@ fn attached_bytes(location: &Location) -> usize {
 impl FileCache {
     /// An empty cache over `store`.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, files: Open::new(MAX_FILES), runs: Open::new(MAX_RUNS) }
+        Self { store, keeper: None, files: Open::new(MAX_FILES), runs: Open::new(MAX_RUNS) }
+    }
+
+    /// Asks `keeper` about files that are damaged or missing.
+    pub fn with_keeper(self, keeper: Arc<dyn Keeper>) -> Self {
+        Self { keeper: Some(keeper), ..self }
+    }
+
+    /// Another place of bytes whose copy in a pack is damaged.
+    fn sound(
+        &self,
+        id: Id,
+        location: &Location,
+        size_bytes: u64,
+        checksums: Checksums,
+    ) -> Result<Option<Location>> {
+        let (Location::Packed { .. }, Some(keeper)) = (location, &self.keeper) else { return Ok(None) };
+        match location.verify(&*self.store, size_bytes, checksums) {
+            Err(error) if error.is_unreadable() => {
+                Ok(Some(Location::Attached(keeper.attached(id).ok_or(error)?)))
+            }
+            outcome => outcome.map(|()| None),
+        }
     }
 
     /// The open `file`, which `open` gives if it is not open yet.

@@ -22,7 +22,7 @@ use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-pub use cache::{FileCache, OpenFiles};
+pub use cache::{FileCache, Keeper, OpenFiles};
 
 use crate::store::{Source, Store};
 use crate::{
@@ -65,7 +65,14 @@ impl ParquetFile {
     /// Opens a file of a lake. Every read is checked against its checksums.
     pub fn open(store: &dyn Store, file: &DataFile) -> Result<Self> {
         let source = file.location.open(store, file.size_bytes, file.checksums)?;
-        Self::new(file.location.to_string(), Arc::new(source), true)
+        let opened = Self::new(file.location.to_string(), Arc::new(source), true)?;
+        if opened.group_starts.last() != Some(&file.rows) {
+            return Err(Error::corrupt(format!(
+                "{} does not have the {} rows of its entry",
+                opened.name, file.rows
+            )));
+        }
+        Ok(opened)
     }
 
     /// Opens any bytes as a file whose columns are matched by name.

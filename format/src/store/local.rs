@@ -16,6 +16,9 @@ use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 /// After this much of an upload the disk is set to work, so that the last sync has little to wait for.
 const WRITE_BEHIND_BYTES: usize = 8 << 20;
 
+/// A folder is listed in no order, at about this many names in a millisecond.
+const MAX_CHEAP_NAMES: usize = 2048;
+
 /// The folder of the empty files whose locks are the turns.
 const TURNS: &str = "turns";
 
@@ -61,6 +64,14 @@ impl LocalStore {
         }
         lock(&self.durable_folders).insert(folder.to_owned());
         Ok(())
+    }
+
+    fn list_some(&self, folder: &str, limit: usize) -> Result<Vec<String>> {
+        let folder = self.resolve(folder)?;
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+        let names = if_exists(fs::read_dir(&folder))
+            .and_then(|entries| entries.into_iter().flatten().take(limit).map(name).collect());
+        names.map_err(|cause| Error::io("list", folder.display(), &cause))
     }
 
     fn create_file(&self, path: &Path) -> io::Result<File> {
@@ -178,11 +189,13 @@ impl Store for LocalStore {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let folder = self.resolve(folder)?;
-        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
-        let names = if_exists(fs::read_dir(&folder))
-            .and_then(|entries| entries.into_iter().flatten().map(name).collect());
-        names.map_err(|cause| Error::io("list", folder.display(), &cause))
+        self.list_some(folder, usize::MAX)
+    }
+
+    fn list_after(&self, folder: &str, name: &str) -> Result<Option<Vec<String>>> {
+        let names = self.list_some(folder, MAX_CHEAP_NAMES)?;
+        Ok((names.len() < MAX_CHEAP_NAMES)
+            .then(|| names.into_iter().filter(|other| **other > *name).collect()))
     }
 
     fn delete(&self, path: &str) -> Result<()> {

@@ -100,6 +100,11 @@ pub trait Store: Send + Sync {
     /// The names of the files and folders right under `folder` (`""` for the top), in no order.
     fn list(&self, folder: &str) -> Result<Vec<String>>;
 
+    /// Those of the files right under `folder` whose names sort after `name`, unless it is costly to tell.
+    fn list_after(&self, folder: &str, name: &str) -> Result<Option<Vec<String>>> {
+        Ok(Some(self.list(folder)?.into_iter().filter(|other| **other > *name).collect()))
+    }
+
     /// All files beneath `folder`, in no order. Only other programs' files need this.
     fn walk(&self, _folder: &str) -> Result<Vec<Listed>> {
         Err(Error::unsupported(format!("listing {}", self.location())))

@@ -71,6 +71,7 @@ pub struct Outside {
     home: (String, Arc<dyn Store>),
     options: StorageOptions,
     buckets: Mutex<BTreeMap<String, Arc<dyn Store>>>,
+    is_confined: bool,
 }
 
 enum Place<'a> {
@@ -81,14 +82,19 @@ enum Place<'a> {
 impl Outside {
     /// What is within `home` is read through that.
     pub fn new(home: Arc<dyn Store>, options: StorageOptions) -> Self {
-        Self { home: (home.url(), home), options, buckets: Mutex::default() }
+        Self { home: (home.url(), home), options, buckets: Mutex::default(), is_confined: false }
+    }
+
+    /// One that reaches nothing but `home`, which is not in a local folder.
+    pub fn confined(home: Arc<dyn Store>) -> Self {
+        Self { is_confined: true, ..Self::new(home, StorageOptions::default()) }
     }
 
     /// The same, with more settings for remote stores.
     pub fn with_options(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut options = self.options.clone();
         options.0.extend(more);
-        Self::new(self.home.1.clone(), options)
+        Self { is_confined: self.is_confined, ..Self::new(self.home.1.clone(), options) }
     }
 
     /// The lake's own store.
@@ -99,6 +105,9 @@ impl Outside {
     fn place<'a>(&self, url: &'a str) -> Result<Place<'a>> {
         if let Some(path) = path_within(&self.home.0, url).filter(|_| !self.home.0.starts_with("file:")) {
             return Ok(Place::In(self.home.1.clone(), path));
+        }
+        if self.is_confined {
+            return Err(Error::not_found(format!("{url} is not within {}", self.home.0)));
         }
         if let Some(path) = local_path(url) {
             return Ok(Place::Local(Path::new(path)));

@@ -47,7 +47,7 @@ impl FileWriter {
             schema.root_schema_ptr(),
             Arc::new(properties(&schema, &shared.layout.bloom_filters)),
         )?;
-        let id = FileId(shared.store.environment().new_id());
+        let id = FileId(shared.store.environment().new_id().not_before(shared.layout.fence_micros));
         let path = format!("{}/{}.parquet", shared.layout.folder, id.0);
         Ok(Self {
             library: ArrowRowGroupWriterFactory::try_new(&parquet, shared.arrow.clone())?,

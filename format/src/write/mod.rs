@@ -42,6 +42,8 @@ const MAX_INLINED_FILES: usize = 1024;
 pub struct Layout {
     /// The folder for new files.
     pub folder: String,
+    /// The ids of new files are no earlier than this, whatever the clock says.
+    pub fence_micros: i64,
     /// The columns.
     pub schema: Schema,
     /// Partitions and buckets.

@@ -7,6 +7,7 @@ use lakebed_format::store::{Put, Store, path_within};
 use lakebed_format::{DataFile, Error, Id, Result};
 use lakebed_txlog::{ObjectId, Version};
 
+use super::seal;
 use crate::metadata::Metadata;
 
 /// The property with the last version that an export has seen.
@@ -105,54 +106,69 @@ impl Folder {
 
     /// A file here, by its URL at the time.
     pub(super) fn read(&self, url: &str) -> Result<Bytes> {
-        let path = self.path_of(url.rsplit('/').next().unwrap_or_default());
-        self.store.read(&path)?.ok_or_else(|| Error::gone(path))
+        let name = url.rsplit('/').next().unwrap_or_default();
+        let path = self.path_of(name);
+        let contents = self.store.read(&path)?.ok_or_else(|| Error::gone(&path))?;
+        seal::check_file(name, &contents).map(|()| contents).map_err(|error| error.within(path))
     }
 
     /// Writes a file for the export `number`, and returns its URL.
     pub fn add(&self, number: u64, ending: &str, contents: &[u8]) -> Result<String> {
-        let path = self.path_of(&format!("e{number}-{}{ending}", self.store.environment().new_id()));
+        let (id, seal) = (self.store.environment().new_id(), seal::of_file(contents));
+        let path = self.path_of(&format!("e{number}-{id}{seal}{ending}"));
         let mut upload = self.store.create(&path)?;
         upload.write(contents)?;
         upload.finish().map(|()| self.url_of(&path))
     }
 
-    pub(super) fn export(&self, number: u64) -> Result<Option<Export>> {
-        let path = self.path_of(&metadata_name(number));
-        let metadata = self
-            .store
-            .read(&path)?
-            .map(|bytes| Metadata::parse(&bytes).map_err(|error| error.within(&path)))
-            .transpose()?;
-        Ok(metadata.map(|metadata| Export { number, url: self.url_of(&path), metadata }))
+    fn metadata_file(&self, number: u64) -> Result<Option<(u64, Bytes)>> {
+        Ok(self.store.read(&self.path_of(&metadata_name(number)))?.map(|json| (number, json)))
     }
 
-    fn hint(&self) -> Result<Option<u64>> {
+    pub(super) fn parse(&self, (number, json): (u64, Bytes)) -> Result<Export> {
+        let path = self.path_of(&metadata_name(number));
+        let metadata = seal::check_metadata(&json).and_then(|()| Metadata::parse(&json));
+        Ok(Export {
+            number,
+            url: self.url_of(&path),
+            metadata: metadata.map_err(|error| error.within(&path))?,
+        })
+    }
+
+    pub(super) fn export(&self, number: u64) -> Result<Option<Export>> {
+        self.metadata_file(number)?.map(|file| self.parse(file)).transpose()
+    }
+
+    pub(super) fn hint(&self) -> Result<Option<u64>> {
         Ok(self
             .store
             .read(&self.path_of(HINT))?
             .and_then(|bytes| std::str::from_utf8(&bytes).ok()?.parse().ok()))
     }
 
-    pub(super) fn newest_listed(&self) -> Result<Option<Export>> {
-        let newest = self.store.list(&self.path)?.iter().filter_map(|name| metadata_number(name)).max();
-        newest.map_or(Ok(None), |number| self.export(number))
+    /// The number and the bytes of the newest metadata file. It mends a hint that is behind.
+    pub(super) fn newest(&self) -> Result<Option<(u64, Bytes)>> {
+        let hint = self.hint()?;
+        let mut newest = hint.map_or(Ok(None), |number| self.metadata_file(number))?;
+        if newest.is_none() {
+            let listed = self.store.list(&self.path)?.iter().filter_map(|name| metadata_number(name)).max();
+            newest = listed.map_or(Ok(None), |number| self.metadata_file(number))?;
+        }
+        while let Some(next) =
+            newest.as_ref().map_or(Ok(None), |(number, _)| self.metadata_file(number + 1))?
+        {
+            newest = Some(next);
+        }
+        newest
+            .iter()
+            .filter(|(number, _)| Some(*number) != hint)
+            .try_for_each(|(number, _)| self.raise_hint(*number))?;
+        Ok(newest)
     }
 
-    /// The newest export, if there is any. It mends a hint that is behind.
+    /// The newest export, if there is any.
     pub fn current(&self) -> Result<Option<Export>> {
-        let hint = self.hint()?;
-        let mut current = hint
-            .map_or(Ok(None), |number| self.export(number))?
-            .map_or_else(|| self.newest_listed(), |hinted| Ok(Some(hinted)))?;
-        while let Some(next) = current.as_ref().map_or(Ok(None), |current| self.export(current.number + 1))? {
-            current = Some(next);
-        }
-        current
-            .iter()
-            .filter(|current| Some(current.number) != hint)
-            .try_for_each(|current| self.raise_hint(current.number))?;
-        Ok(current)
+        self.newest()?.map(|file| self.parse(file)).transpose()
     }
 
     pub(super) fn raise_hint(&self, number: u64) -> Result<()> {
@@ -169,7 +185,7 @@ impl Folder {
             self.store.sync_folder(&self.path)?;
         }
         let json = serde_json::to_vec(metadata).map_err(|cause| Error::invalid(cause.to_string()))?;
-        match self.store.put_if_absent(&self.path_of(&metadata_name(number)), &json)? {
+        match self.store.put_if_absent(&self.path_of(&metadata_name(number)), &seal::with_checksum(&json))? {
             Put::Created => self.raise_hint(number),
             Put::Exists => Ok(()),
         }

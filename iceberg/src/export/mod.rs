@@ -7,7 +7,9 @@
 mod describe;
 mod folder;
 mod manifests;
+mod seal;
 mod sweep;
+mod verify;
 
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_txlog::{HistoryEntry, Log, Mark, ObjectId, Snapshot, Version};
@@ -15,6 +17,7 @@ use lakebed_txlog::{HistoryEntry, Log, Mark, ObjectId, Snapshot, Version};
 pub use describe::{Settings, check, describe};
 pub use folder::{Export, Folder};
 pub use sweep::{copies, garbage, pinned_versions};
+pub use verify::{problems, repair};
 
 use crate::metadata::{self, LogEntry, Metadata, Reference};
 use manifests::Manifests;
@@ -26,37 +29,47 @@ const EXPORTED_MS: &str = "lakebed.exported-ms";
 
 /// Brings the export of a table up to its newest version, and returns it.
 pub fn export(log: &Log, table: ObjectId) -> Result<Export> {
-    publish(log, table, true)?.ok_or_else(|| Error::not_found("the table was dropped"))
+    publish(log, table, Aim::Advance)?.ok_or_else(|| Error::not_found("the table was dropped"))
 }
 
 /// Takes the snapshots that VACUUM has given up out of a table's export, if it has one.
 pub fn trim(log: &Log, table: ObjectId) -> Result<()> {
     // A moved table that its format version cannot say has no export to mend.
-    publish(log, table, false)
+    publish(log, table, Aim::Trim)
         .map(drop)
         .or_else(|error| if error.kind() == ErrorKind::Invalid { Ok(()) } else { Err(error) })
 }
 
-fn publish(log: &Log, table: ObjectId, is_advancing: bool) -> Result<Option<Export>> {
-    let (folder, mut wanted) = (Folder::new(log.store(), table), None);
+#[derive(Clone, Copy, PartialEq)]
+enum Aim {
+    Trim,
+    Advance,
+    /// To build on no export up to this one, as its files are damaged.
+    Replace(u64),
+}
+
+fn publish(log: &Log, table: ObjectId, mut aim: Aim) -> Result<Option<Export>> {
+    let (folder, mut wanted, is_advancing) = (Folder::new(log.store(), table), None, aim != Aim::Trim);
     for _ in 0..MAX_RACES {
         // In this order, so that the lake is never older than its export.
-        let (current, lake) = (folder.current()?, log.latest()?);
+        let (current, lake) = (folder.newest()?, log.latest()?);
         if lake.object(table).is_none() || (current.is_none() && !is_advancing) {
             return Ok(None);
         }
         let (horizon, number) =
-            (lake.horizon(Some(table)), current.as_ref().map_or(1, |current| current.number + 1));
+            (lake.horizon(Some(table)), current.as_ref().map_or(1, |(number, _)| number + 1));
         let is_retained =
             |snapshot: &metadata::Snapshot| horizon.retains(Version(snapshot.sequence_number as u64));
-        let base = current.filter(|current| {
-            current.metadata.location == folder.location
+        let base = current.and_then(|file| folder.parse(file).ok()).filter(|current| {
+            !matches!(aim, Aim::Replace(last) if current.number <= last)
+                && current.metadata.location == folder.location
                 && current.metadata.snapshots.last().is_none_or(is_retained)
         });
         let newest =
             lake.table(table)?.last_change(|_| true)?.map(|change| change.version).unwrap_or_default();
         let wanted = *wanted.get_or_insert(if is_advancing { newest } else { Version(0) });
         let is_behind = base.as_ref().is_none_or(|base| base.version() < wanted);
+        let has_base = base.is_some();
         let mut metadata = match base {
             Some(base) if !is_behind && base.metadata.snapshots.iter().all(is_retained) => {
                 return Ok(Some(base));
@@ -71,6 +84,7 @@ fn publish(log: &Log, table: ObjectId, is_advancing: bool) -> Result<Option<Expo
             Err(error)
                 if error.kind() == ErrorKind::Expired
                     && log.latest()?.last_vacuum() != lake.last_vacuum() => {}
+            Err(error) if error.is_unreadable() && has_base => aim = Aim::Replace(number - 1),
             Err(error) => return Err(error),
         }
     }

@@ -26,7 +26,7 @@ pub fn pinned_versions(folder: &Folder, since_micros: i64) -> Result<BTreeSet<Ve
     Ok(pins)
 }
 
-fn copied(name: &str) -> Option<Id> {
+pub(super) fn copied(name: &str) -> Option<Id> {
     name.strip_prefix("inlined-")?.strip_suffix(".parquet")?.parse().ok()
 }
 
@@ -44,7 +44,7 @@ fn oldest_in_use(folder: &Folder, numbers: &[u64], since_micros: i64) -> Result<
         .map_or(Ok(None), |number| folder.export(*number))
 }
 
-fn names_in(folder: &Folder, export: &Export) -> Result<BTreeSet<String>> {
+pub(super) fn names_in(folder: &Folder, export: &Export) -> Result<BTreeSet<String>> {
     let (mut names, name) =
         (BTreeSet::new(), |url: &str| url.rsplit('/').next().unwrap_or_default().to_owned());
     for list in export.metadata.snapshots.iter().map(|snapshot| &snapshot.manifest_list) {

@@ -1,7 +1,5 @@
 //! Writes manifests and lists, in versions 2 and 3. Nothing in them is left to be inherited.
 
-use std::collections::HashMap;
-
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Codec, Decimal, Schema, Writer};
@@ -55,11 +53,15 @@ fn container(
         let notes = notes
             .into_iter()
             .chain([("avro.schema", schema.to_string()), ("avro.codec", "deflate".to_owned())]);
-        let notes: HashMap<_, _> =
-            notes.map(|(key, text)| (key.to_owned(), Value::Bytes(text.into_bytes()))).collect();
-        let notes = GenericDatumWriter::builder(&Schema::parse(json!({"type": "map", "values": "bytes"}))?)
-            .build()?
-            .write_value_to_vec(Value::Map(notes))?;
+        // A list of pairs has the bytes of a map, and keeps its order.
+        let pair = |(key, text): (&str, String)| {
+            record("note", [member(0, "key", "string", key), member(1, "value", "string", text)])
+        };
+        let (pair_schemas, pairs): (Vec<_>, Vec<_>) = notes.map(pair).collect();
+        let notes =
+            GenericDatumWriter::builder(&Schema::parse(json!({"type": "array", "items": pair_schemas[0]}))?)
+                .build()?
+                .write_value_to_vec(Value::Array(pairs))?;
         let (schema, header) =
             (Schema::parse(schema.clone())?, [&b"Obj\x01"[..], &notes, &SYNC_MARKER].concat());
         let mut writer =

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lakebed_format::read::{ParquetFile, StoredColumn};
-use lakebed_format::{BATCH_ROWS, Datum, Error, Result};
+use lakebed_format::{BATCH_ROWS, Datum, Error, ErrorKind, Result};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::ScanColumn;
@@ -16,45 +16,38 @@ use crate::vector::Vector;
 const MAX_DISCARDED_ROWS: usize = 4 * BATCH_ROWS;
 
 pub(super) struct ColumnReader {
-    pages: Pages,
+    /// None if the file lacks the column.
+    stored: Option<Stored>,
     /// The rows that were decoded last, and the number of the first of them.
     current: Vector,
     start: usize,
 }
 
-enum Pages {
-    Ours(ChunkDecoder),
-    Library {
-        file: Arc<ParquetFile>,
-        group: usize,
-        column: StoredColumn,
-        wanted: Box<ScanColumn>,
-        reader: Option<Box<ParquetRecordBatchReader>>,
-    },
-    Missing,
+struct Stored {
+    file: Arc<ParquetFile>,
+    group: usize,
+    column: StoredColumn,
+    wanted: ScanColumn,
+    ours: Option<ChunkDecoder>,
+    library: Option<Box<ParquetRecordBatchReader>>,
 }
 
 impl ColumnReader {
     pub fn open(file: &Arc<ParquetFile>, group: usize, wanted: &ScanColumn) -> Result<Self> {
-        let constant =
-            |value, rows| Datum::repeated(value, &wanted.data_type, 1).map(|one| Vector::Constant(one, rows));
         let Some(column) = file.column(&wanted.field) else {
-            let current = constant(file.absent_value(&wanted.field), file.group_rows(group))?;
-            return Ok(Self { pages: Pages::Missing, current, start: 0 });
+            let one = Datum::repeated(file.absent_value(&wanted.field), &wanted.data_type, 1)?;
+            return Ok(Self {
+                stored: None,
+                current: Vector::Constant(one, file.group_rows(group)),
+                start: 0,
+            });
         };
-        let pages =
-            match column.leaf.filter(|&leaf| ChunkDecoder::knows(file.chunk(group, leaf), &wanted.data_type))
-            {
-                Some(leaf) => Pages::Ours(ChunkDecoder::new(file, group, leaf, &wanted.data_type)?),
-                None => Pages::Library {
-                    file: file.clone(),
-                    group,
-                    column,
-                    wanted: Box::new(wanted.clone()),
-                    reader: None,
-                },
-            };
-        Ok(Self { pages, current: Vector::unused(0), start: 0 })
+        let known =
+            column.leaf.filter(|&leaf| ChunkDecoder::knows(file.chunk(group, leaf), &wanted.data_type));
+        let ours = known.map(|leaf| ChunkDecoder::new(file, group, leaf, &wanted.data_type)).transpose()?;
+        let stored =
+            Stored { file: file.clone(), group, column, wanted: wanted.clone(), ours, library: None };
+        Ok(Self { stored: Some(stored), current: Vector::unused(0), start: 0 })
     }
 
     pub fn read(&mut self, mut rows: Range<usize>) -> Result<Vector> {
@@ -76,18 +69,18 @@ impl ColumnReader {
 
     /// Decodes some rows, from `next` or a later row up to `wanted`, and says which is their first.
     fn advance(&mut self, mut next: usize, wanted: usize) -> Result<Option<(usize, Vector)>> {
-        match &mut self.pages {
-            Pages::Ours(decoder) => decoder.page_at(wanted),
-            Pages::Missing => Ok(None),
-            Pages::Library { file, group, column, wanted: target, reader } => {
-                if reader.is_none() || wanted - next > MAX_DISCARDED_ROWS {
-                    (*reader, next) = (Some(Box::new(file.arrow_reader(*group, *column, wanted)?)), wanted);
-                }
-                let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose()? else {
-                    return Ok(None);
-                };
-                Ok(Some((next, Vector::Flat(file.adapt(batch.column(0), &target.field, &target.data_type)?))))
-            }
+        let Some(Stored { file, group, column, wanted: target, ours, library }) = &mut self.stored else {
+            return Ok(None);
+        };
+        match ours.as_mut().map(|decoder| decoder.page_at(wanted)) {
+            Some(Err(error)) if error.kind() == ErrorKind::Unsupported => *ours = None,
+            Some(page) => return page,
+            None => {}
         }
+        if library.is_none() || wanted - next > MAX_DISCARDED_ROWS {
+            (*library, next) = (Some(Box::new(file.arrow_reader(*group, *column, wanted)?)), wanted);
+        }
+        let Some(batch) = library.as_mut().and_then(Iterator::next).transpose()? else { return Ok(None) };
+        Ok(Some((next, Vector::Flat(file.adapt(batch.column(0), &target.field, &target.data_type)?))))
     }
 }

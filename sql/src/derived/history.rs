@@ -12,7 +12,8 @@ use crate::sources::Report;
 /// The refreshes of all derived tables of the lake, the newest first.
 pub(crate) fn history(scope: &Scope) -> Result<RecordBatch> {
     let (log, mut refreshes) = (scope.snapshot.log(), BTreeMap::new());
-    for state in log.former_objects()?.chain(log.objects()) {
+    let former = log.former_objects()?;
+    for state in former.iter().chain(log.objects()) {
         if let (Some(derivation), Some(table)) = (state.derivation(), log.object(state.id)) {
             refreshes
                 .insert((derivation.refresh.end_micros, state.id), (log.path(table), &derivation.refresh));

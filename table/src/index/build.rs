@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::key::{KeyRun, Keys, OpenRun, RunWriter, Target};
+use lakebed_format::key::{KeyRun, Keys, OpenRun, RunId, RunWriter, Target};
 use lakebed_format::{DataFile, DeletionVector, FileId, Result, lineage};
 use lakebed_query::LakeFile;
 
@@ -34,6 +34,7 @@ impl Table {
         RunWriter::new(
             self.snapshot.lake.store(),
             &format!("tables/{}/keys", self.object().id.0),
+            RunId(self.lake().store().environment().new_id().not_before(self.fence_micros())),
             max_attached_bytes,
         )
     }

@@ -2,6 +2,7 @@
 //! live and its row is not deleted, so a delete writes nothing here.
 
 mod build;
+mod scan;
 mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -88,7 +89,7 @@ impl Table {
     }
 
     /// What `runs` hold for `keys`, which ascend, in the order of the keys and then of the addresses.
-    pub(crate) fn find_in(&self, runs: &[Arc<KeyRun>], keys: &[&[u8]]) -> Result<Vec<Hit>> {
+    fn find_in(&self, runs: &[Arc<KeyRun>], keys: &[&[u8]]) -> Result<Vec<Hit>> {
         let lake = &self.snapshot.lake;
         let runs = runs.iter().map(|run| lake.cache.open_run(run)).collect::<Result<Vec<_>>>()?;
         let find = |(chunk, keys): (usize, &[&[u8]])| {
@@ -118,15 +119,33 @@ impl Table {
             deleted.is_none_or(|deleted| !deleted.contains(target.position)).then(hit)
         });
         let mut hits: Vec<Hit> = live.collect();
+        if let Some(hit) = hits.iter().find(|hit| u64::from(hit.position) >= hit.entry.file.rows) {
+            return Err(Error::corrupt(format!(
+                "the index has a row that {} does not",
+                hit.entry.file.location
+            )));
+        }
         hits.chunk_by_mut(|a, b| a.key == b.key).for_each(|same| same.sort_by_key(Hit::address));
         Ok(hits)
     }
 
+    /// The rows and tombstones of `keys`, as [`find_in`](Self::find_in) gives them.
     pub(crate) fn find(&self, keys: &[&[u8]]) -> Result<Vec<Hit>> {
-        if !self.view().has_runs()? {
-            return Err(Error::expired("the key index was rebuilt since this version; use a filter"));
+        if self.view().has_runs()? {
+            self.find_at_least(&self.view().runs()?, keys)
+        } else {
+            self.find_by_scan(keys)
         }
-        self.find_in(&self.view().runs()?, keys)
+    }
+
+    /// What `runs` hold for `keys`, or if one is damaged, what the whole table does.
+    pub(crate) fn find_at_least(&self, runs: &[Arc<KeyRun>], keys: &[&[u8]]) -> Result<Vec<Hit>> {
+        match self.find_in(runs, keys) {
+            Err(error) if error.is_unreadable() => self.find_by_scan(keys).inspect(|_| {
+                tracing::warn!(%error, "the table was scanned in place of its key index");
+            }),
+            hits => hits,
+        }
     }
 
     fn rows_of_keys(&self, keys: &Keys) -> Result<RowSet> {

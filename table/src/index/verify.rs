@@ -1,10 +1,9 @@
 //! Holds the index to the rows.
 
-use lakebed_format::key::{Cursor, Keys};
-use lakebed_format::{Error, Result, lineage};
+use lakebed_format::key::Cursor;
+use lakebed_format::{Error, Result};
 
 use crate::Table;
-use crate::rows::numbers;
 
 impl Table {
     /// Fails unless each row and tombstone has its one entry, there are no others, and an enforced key is unique.
@@ -13,17 +12,10 @@ impl Table {
         let Some(is_enforced) = self.definition().key.as_ref().map(|key| key.is_enforced) else {
             return Ok(());
         };
-        let key = self.key_fields()?;
-        let fields: Vec<_> =
-            key.iter().cloned().chain([lineage::ADDRESS, lineage::ROW_ID].map(lineage::field)).collect();
-        let (mut keys, mut rows) = (Keys::default(), 0);
-        for batch in self.read(&self.lake_files(&self.all_files()?)?, &fields)? {
-            let batch = batch?;
-            let [addresses, ids] = [0, 1].map(|column| numbers(batch.column(key.len() + column)));
-            keys.clear();
-            keys.extend(&key, &batch.columns()[..key.len()])?;
-            let sought = super::distinct(&keys);
-            let hits = self.find(&sought)?;
+        let (runs, mut rows) = (self.view().runs()?, 0);
+        self.scan_keys(|keys, [addresses, ids]| {
+            let sought = super::distinct(keys);
+            let hits = self.find_in(&runs, &sought)?;
             for row in 0..keys.count() {
                 let place = sought.partition_point(|key| *key < keys.get(row));
                 let hits = &hits[hits.partition_point(|hit| hit.key < place)
@@ -42,7 +34,8 @@ impl Table {
                 return Err(Error::corrupt(format!("{damage} {}", self.key_text(keys.get(row)))));
             }
             rows += keys.count() as u64;
-        }
+            Ok(())
+        })?;
         match self.counting_entries()? {
             entries if entries == rows => Ok(()),
             entries => Err(Error::corrupt(format!("the index has {entries} entries for {rows} rows"))),

@@ -121,7 +121,7 @@ impl Table {
         let (store, source) = (self.lake().store(), self.lake().store().open(&new.path)?);
         let (checksums, tail) = Checksums::of_foreign(&*source)?;
         let file = DataFile {
-            id: FileId(store.environment().new_id()),
+            id: FileId(store.environment().new_id().not_before(self.fence_micros())),
             location: Location::File(new.path.clone()),
             size_bytes: source.size_bytes(),
             rows: new.rows,

@@ -124,7 +124,7 @@ impl Meanwhile {
         new_runs.retain(|run| old_runs.iter().all(|old| old.id != run.id));
         for claim in draft.claims.iter().filter(|_| !new_runs.is_empty()) {
             self.head.visit_keys(claim, |keys, _| {
-                let now = self.head.find_in(&new_runs, keys)?;
+                let now = self.head.find_at_least(&new_runs, keys)?;
                 let same_key: Vec<_> = now.chunk_by(|a, b| a.key == b.key).collect();
                 let keys: Vec<&[u8]> = same_key.iter().map(|hits| keys[hits[0].key]).collect();
                 let then: BTreeSet<_> =

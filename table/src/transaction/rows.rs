@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
+use lakebed_format::key::KeyRun;
 use lakebed_format::{DataFile, Error, Filter, Predicate, Result, Schema, lineage};
 use lakebed_txlog::{Mark, Touch};
 
@@ -122,12 +123,26 @@ impl Transaction {
     }
 
     fn merge_full_tiers(&mut self, mut table: Table) -> Result<()> {
-        while let Some(runs) = table.runs_to_merge()? {
-            let merged = table.merge_runs(&runs, &self.staged[0])?;
-            let runs = vec![(runs.iter().map(|run| run.id).collect(), merged)];
-            table = self.step("", &table, Draft { runs, ..Draft::default() })?;
+        while let Some(runs) = table.runs_to_merge()?
+            && let Some(step) = self.merged(&table, &runs)?
+        {
+            table = self.step("", &table, step)?;
         }
         Ok(())
+    }
+
+    /// The step that merges `runs`, unless one of them is damaged.
+    pub(super) fn merged(&self, table: &Table, runs: &[Arc<KeyRun>]) -> Result<Option<Draft>> {
+        match table.merge_runs(runs, &self.staged[0]) {
+            Err(error) if error.is_unreadable() => {
+                tracing::warn!(%error, "the runs of a key index were not merged");
+                Ok(None)
+            }
+            merged => Ok(Some(Draft {
+                runs: vec![(runs.iter().map(|run| run.id).collect(), merged?)],
+                ..Draft::default()
+            })),
+        }
     }
 }
 

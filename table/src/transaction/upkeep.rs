@@ -90,10 +90,8 @@ impl Transaction {
 
     /// Replaces `runs` of the index by one without the entries that no longer count.
     pub fn merge_runs(&mut self, operation: &str, table: &Table, runs: &[Arc<KeyRun>]) -> Result<()> {
-        let merged = table.within(&self.current)?.merge_runs(runs, &self.staged[0])?;
-        let runs = vec![(runs.iter().map(|run| run.id).collect(), merged)];
-        self.step(operation, table, Draft { marks: [Mark::Rewrite].into(), runs, ..Draft::default() })
-            .map(drop)
+        let Some(step) = self.merged(&table.within(&self.current)?, runs)? else { return Ok(()) };
+        self.step(operation, table, Draft { marks: [Mark::Rewrite].into(), ..step }).map(drop)
     }
 
     /// Builds the index anew from the files, and reads none of its runs.

@@ -1,6 +1,6 @@
 //! What `check` finds in a damaged lake, and what it mends.
 
-use lakebed_compaction::{check, rebuild_index};
+use lakebed_compaction::{check, repair};
 use lakebed_format::store::Store;
 use lakebed_table::ErrorKind;
 use lakebed_txlog::{Action, Kind, Object, Proposal, Write};
@@ -11,30 +11,6 @@ fn problems(fixture: &Fixture) -> String {
     let problems = check(&fixture.lake).unwrap();
     assert!(problems.iter().all(|problem| problem.kind() == ErrorKind::Corrupt), "{problems:?}");
     problems.iter().map(ToString::to_string).collect()
-}
-
-#[test]
-fn every_damaged_or_missing_file_is_named() {
-    let mut fixture = Fixture::new();
-    fixture.script(
-        "CREATE TABLE t PRIMARY KEY (id) PROPERTIES ('vacuum.grace' = 0) AS SELECT id, id * id AS v FROM range(5000); UPDATE t SET v = 0 WHERE id < 9;
-        OPTIMIZE t; CREATE TABLE gone PROPERTIES ('vacuum.grace' = 0) AS SELECT 1 AS x; DROP TABLE gone; VACUUM; DELETE FROM t WHERE id = 5",
-    );
-    assert_eq!(problems(&fixture), "");
-    for path in fixture.store.paths() {
-        let intact = fixture.store.read(&path).unwrap().unwrap().to_vec();
-        for at in [0, intact.len() / 2, intact.len() - 1] {
-            let mut flipped = intact.clone();
-            flipped[at] ^= 4;
-            fixture.store.overwrite(&path, flipped);
-            assert!(problems(&fixture).contains(&path), "{path}, byte {at}");
-        }
-        if path.starts_with("tables/") || path.starts_with("metadata/") {
-            fixture.store.delete(&path).unwrap();
-            assert!(problems(&fixture).contains(&format!("{path} is missing")), "{path}");
-        }
-        fixture.store.overwrite(&path, intact);
-    }
 }
 
 #[test]
@@ -56,7 +32,7 @@ fn a_lost_index_is_found_and_rebuilt() {
         }
         let mut fixture = fixture.reopened();
         assert!(problems(&fixture).contains(if loses_file { "is missing" } else { "the index lacks a row" }));
-        rebuild_index(&fixture.lake.table("t").unwrap()).unwrap();
+        assert_eq!(repair(&fixture.lake).unwrap(), ["the index of table default.default.t was made anew"]);
         assert_eq!(problems(&fixture), "");
         assert_eq!(fixture.sql("SELECT * FROM t VERSION AS OF 1 WHERE id = 1"), ["1 0"]);
         fixture.script("RESTORE TABLE t TO VERSION AS OF 1; UPSERT INTO t VALUES (2, 2)");

@@ -223,3 +223,15 @@ fn restored_rows_keep_their_ids_and_a_new_row_gets_a_new_one() {
     let rows = lines(fixture.reopened().lake.table("t").unwrap().scan().with_row_ids().read().unwrap());
     assert_eq!(rows.unwrap(), ["0 0", "1 1", "2 2", "9 4"]);
 }
+
+#[test]
+fn a_vacuum_whose_clock_is_years_ahead_stops_no_writer() {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t (id INT PRIMARY KEY) PROPERTIES ('max_inline_size' = 0)");
+    fixture.pass_hours(90_000);
+    fixture.sql("VACUUM");
+    fixture.pass_hours(-90_000);
+    fixture.script("INSERT INTO t VALUES (1), (2); UPSERT INTO t VALUES (2), (3); OPTIMIZE t; VACUUM");
+    assert_eq!(fixture.sql("SELECT sum(id) FROM t"), ["6"]);
+    fixture.assert_sound("after the jump");
+}

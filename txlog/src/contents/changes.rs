@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lakebed_format::{FileId, Positions, Result};
 
+use super::manifest::Manifest;
 use super::{FileEntry, HistoryEntry, TableView};
 use crate::{Mark, Version};
 
@@ -27,19 +28,18 @@ impl HistoryEntry {
 }
 
 impl TableView {
-    /// The version that it shows.
-    pub fn version(&self) -> Version {
-        self.version
-    }
-
-    /// The same table at an earlier version, which must be retained.
-    pub fn at(&self, version: Version) -> Self {
-        Self { version, ..self.clone() }
-    }
-
     /// What `versions` did. They follow `from`, and all from there on are retained.
     pub fn changes(&self, from: Version, versions: &BTreeSet<Version>) -> Result<Vec<FileChange>> {
-        let (manifest, store) = (self.contents.load(&*self.store)?, &*self.store);
+        self.read(|manifest| self.changes_in(manifest, from, versions))
+    }
+
+    fn changes_in(
+        &self,
+        manifest: &Manifest,
+        from: Version,
+        versions: &BTreeSet<Version>,
+    ) -> Result<Vec<FileChange>> {
+        let store = &*self.store;
         let flips = manifest.deletes.flips(store, from, self.version)?;
         let mut ids: BTreeSet<FileId> = flips.keys().copied().collect();
         ids.extend(
@@ -54,8 +54,10 @@ impl TableView {
         ids.extend(late.filter(is_touched).map(|entry| entry.file.id));
         // A file that came back has an entry for each stay.
         let mut stays = BTreeMap::<FileId, Vec<&Arc<FileEntry>>>::new();
-        for entry in
-            self.entries_by_id(&ids, is_late)?.into_iter().filter(|entry| !entry.file.is_tombstones())
+        for entry in manifest
+            .entries_by_id(store, &ids, is_late)?
+            .into_iter()
+            .filter(|entry| !entry.file.is_tombstones())
         {
             stays.entry(entry.file.id).or_default().push(entry);
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::deletes::Deletes;
 use super::{FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
 use crate::record::Transaction;
-use crate::segment::Shelf;
+use crate::segment::{Segment, Shelf};
 use crate::{Horizon, Mark, ObjectId, RowId, Touch, Version, Write};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,6 +42,22 @@ impl Manifest {
         let mut later =
             self.removals.range((entry.file.id, entry.added)..=(entry.file.id, Version(u64::MAX)));
         entry.removed.or_else(|| later.next().map(|(_, version)| *version))
+    }
+
+    /// The entries of `ids`, but for those in the dead segments that `is_dead_wanted` leaves out.
+    pub fn entries_by_id(
+        &self,
+        store: &dyn Store,
+        ids: &BTreeSet<FileId>,
+        is_dead_wanted: impl Fn(&Segment<FileEntry>) -> bool,
+    ) -> Result<Vec<&Arc<FileEntry>>> {
+        let mut entries: Vec<_> =
+            self.live.recent.iter().filter(|entry| ids.contains(&entry.file.id)).collect();
+        let dead = self.dead.segments.iter().filter(|segment| is_dead_wanted(segment));
+        for segment in self.live.segments.iter().chain(dead) {
+            entries.extend(segment.find(store, ids)?);
+        }
+        Ok(entries)
     }
 
     pub fn apply(&mut self, id: ObjectId, transaction: &Transaction) {

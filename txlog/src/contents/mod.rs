@@ -21,11 +21,11 @@ pub use view::TableView;
 use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
 use crate::record::Transaction;
-use crate::{Horizon, ObjectId};
+use crate::{Horizon, ObjectId, Snapshot, Write};
 use manifest::Manifest;
 
 /// A table's last manifest, and the transactions that have touched the table since.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Contents {
     id: ObjectId,
     path: Option<String>,
@@ -38,17 +38,22 @@ impl Contents {
         Self { id, path, changes: Vec::new(), loaded: OnceLock::new() }
     }
 
-    pub fn after(&self, transaction: &Arc<Transaction>) -> Self {
-        let loaded = self.loaded.get().cloned().map_or_else(OnceLock::new, |mut manifest| {
-            manifest.apply(self.id, transaction);
-            manifest.into()
-        });
-        Self {
-            id: self.id,
-            path: self.path.clone(),
-            changes: self.changes.iter().chain([transaction]).cloned().collect(),
-            loaded,
-        }
+    pub fn apply(&mut self, transaction: &Arc<Transaction>) {
+        self.loaded.get_mut().into_iter().for_each(|manifest| manifest.apply(self.id, transaction));
+        self.changes.push(transaction.clone());
+    }
+
+    /// The same contents on `base`, which is the lake at their checkpoint.
+    pub fn on(&self, base: &Snapshot) -> Self {
+        let mut contents =
+            base.tables.get(&self.id).map_or_else(|| Self::new(self.id, None), |base| (**base).clone());
+        self.changes.iter().for_each(|transaction| contents.apply(transaction));
+        contents
+    }
+
+    /// Those of the transactions since its manifest.
+    pub fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.changes.iter().flat_map(|transaction| transaction.writes())
     }
 
     fn load(&self, store: &dyn Store) -> Result<&Manifest> {

@@ -34,7 +34,7 @@ impl Manifest {
         if parts.is_empty() {
             return Ok(());
         }
-        let path = write_part(store, "pack", &frame::encode(Content::Pack, &[], &parts)?)?;
+        let path = write_part(store, "pack", &frame::encode(Content::Pack, &parts.concat(), &[])?)?;
         let mut offset = HEADER_BYTES as u64;
         for (location, part) in locations.into_iter().zip(parts) {
             *location = Location::Packed { path: path.clone(), offset };

@@ -1,28 +1,55 @@
 //! The files, the deleted rows, the key runs and the history of a table, as of one version.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lakebed_format::key::KeyRun;
 use lakebed_format::store::Store;
-use lakebed_format::{ColumnStats, DeletionVector, FieldId, FileId, PartitionValues, Result, Sketch, SpecId};
+use lakebed_format::{
+    ColumnStats, DataFile, DeletionVector, FieldId, FileId, PartitionValues, Result, Sketch, SpecId,
+};
 
 use super::manifest::Manifest;
 use super::{Contents, FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
 use crate::segment::Segment;
-use crate::{Horizon, RowId, Version};
+use crate::spare::Spare;
+use crate::{Horizon, RowId, Snapshot, Version};
 
 /// A table as of one version.
 #[derive(Clone)]
 pub struct TableView {
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) contents: Arc<Contents>,
-    pub(crate) version: Version,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) version: Version,
+    contents: Arc<Contents>,
+    spare: Arc<Spare>,
+    /// `contents` without their checkpoint, once that has proved damaged.
+    replayed: Arc<OnceLock<Contents>>,
 }
 
 impl TableView {
-    fn manifest(&self) -> Result<&Manifest> {
-        self.contents.load(&*self.store)
+    pub(crate) fn new(lake: &Snapshot, contents: Arc<Contents>) -> Self {
+        let (store, spare) = (lake.store.clone(), lake.spare.clone());
+        Self { store, version: lake.version(), contents, spare, replayed: Arc::default() }
+    }
+
+    /// The version that it shows.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The same table at an earlier version, which must be retained.
+    pub fn at(&self, version: Version) -> Self {
+        Self { version, ..self.clone() }
+    }
+
+    /// Looks into the manifest and its segments, or where those are damaged into what the log gives.
+    pub(super) fn read<'a, T>(&'a self, read: impl Fn(&'a Manifest) -> Result<T>) -> Result<T> {
+        let read = |contents: &'a Contents| read(contents.load(&*self.store)?);
+        self.replayed.get().map_or_else(|| read(&self.contents), read).or_else(|error| {
+            self.spare.instead(&self.store, error, |base| {
+                read(self.replayed.get_or_init(|| self.contents.on(base)))
+            })
+        })
     }
 
     fn shows(&self, manifest: &Manifest, entry: &FileEntry) -> bool {
@@ -35,16 +62,19 @@ impl TableView {
         may_hold: impl Fn(&Segment<FileEntry>) -> bool,
         is_wanted: impl Fn(&FileEntry) -> bool,
     ) -> Result<Vec<Arc<FileEntry>>> {
-        let (manifest, store) = (self.manifest()?, &*self.store);
-        let may_hold =
-            |segment: &Segment<FileEntry>| segment.first_version <= self.version && may_hold(segment);
-        let dead =
-            manifest.dead.read(store, |segment| segment.last_version > self.version && may_hold(segment))?;
-        let entries = manifest.live.read(store, may_hold)?.chain(dead);
-        let mut files: Vec<_> =
-            entries.filter(|entry| is_wanted(entry) && self.shows(manifest, entry)).cloned().collect();
-        files.sort_by_key(|entry| entry.first_row_id);
-        Ok(files)
+        self.read(|manifest| {
+            let store = &*self.store;
+            let may_hold =
+                |segment: &Segment<FileEntry>| segment.first_version <= self.version && may_hold(segment);
+            let dead = manifest
+                .dead
+                .read(store, |segment| segment.last_version > self.version && may_hold(segment))?;
+            let entries = manifest.live.read(store, may_hold)?.chain(dead);
+            let mut files: Vec<_> =
+                entries.filter(|entry| is_wanted(entry) && self.shows(manifest, entry)).cloned().collect();
+            files.sort_by_key(|entry| entry.first_row_id);
+            Ok(files)
+        })
     }
 
     /// Its files of rows in the order in which they were added, but for segments that `may_hold`
@@ -85,22 +115,28 @@ impl TableView {
     /// The files, of tombstones too, that it had at `version` and that have been removed since. One
     /// that came back is among these, and among [`files_after`](Self::files_after).
     pub fn files_removed_after(&self, version: Version) -> Result<Vec<Arc<FileEntry>>> {
-        let manifest = self.manifest()?;
-        let dead = manifest.dead.read(&*self.store, |segment| {
-            segment.first_version <= version && version < segment.last_version
-        })?;
-        let unburied =
-            self.entries_by_id(&manifest.removals.iter().map(|(id, _)| *id).collect(), |_| false)?;
-        let is_wanted = |entry: &&Arc<FileEntry>| {
-            entry.added <= version
-                && manifest.removal(entry).is_some_and(|removed| version < removed && removed <= self.version)
-        };
-        Ok(dead.chain(unburied).filter(is_wanted).cloned().collect())
+        self.read(|manifest| {
+            let dead = manifest.dead.read(&*self.store, |segment| {
+                segment.first_version <= version && version < segment.last_version
+            })?;
+            let unburied = manifest.entries_by_id(
+                &*self.store,
+                &manifest.removals.iter().map(|(id, _)| *id).collect(),
+                |_| false,
+            )?;
+            let is_wanted = |entry: &&Arc<FileEntry>| {
+                entry.added <= version
+                    && manifest
+                        .removal(entry)
+                        .is_some_and(|removed| version < removed && removed <= self.version)
+            };
+            Ok(dead.chain(unburied).filter(is_wanted).cloned().collect())
+        })
     }
 
     /// The files whose deleted rows have changed after `version`.
     pub fn flipped_after(&self, version: Version) -> Result<BTreeSet<FileId>> {
-        self.manifest()?.deletes.flipped(&*self.store, version, self.version)
+        self.read(|manifest| manifest.deletes.flipped(&*self.store, version, self.version))
     }
 
     /// Its files, of tombstones too, for whose first and last address `has_any` holds.
@@ -115,114 +151,124 @@ impl TableView {
 
     /// Those of `ids` that are its files, of rows or of tombstones.
     pub fn files_by_id(&self, ids: &BTreeSet<FileId>) -> Result<BTreeMap<FileId, Arc<FileEntry>>> {
-        let manifest = self.manifest()?;
-        let entries = self.entries_by_id(ids, |segment| segment.last_version > self.version)?.into_iter();
-        Ok(entries
-            .filter(|entry| self.shows(manifest, entry))
-            .map(|entry| (entry.file.id, entry.clone()))
-            .collect())
+        self.read(|manifest| {
+            let entries = manifest
+                .entries_by_id(&*self.store, ids, |segment| segment.last_version > self.version)?
+                .into_iter();
+            Ok(entries
+                .filter(|entry| self.shows(manifest, entry))
+                .map(|entry| (entry.file.id, entry.clone()))
+                .collect())
+        })
     }
 
     /// The versions after `version` that removed one of `ids`.
     pub fn removals_after(&self, version: Version, ids: &BTreeSet<FileId>) -> Result<BTreeSet<Version>> {
-        let (manifest, entries) =
-            (self.manifest()?, self.entries_by_id(ids, |segment| segment.last_version > version)?);
-        Ok(entries
-            .into_iter()
-            .filter_map(|entry| manifest.removal(entry))
-            .filter(|removed| *removed > version)
-            .collect())
+        self.read(|manifest| {
+            let entries =
+                manifest.entries_by_id(&*self.store, ids, |segment| segment.last_version > version)?;
+            Ok(entries
+                .into_iter()
+                .filter_map(|entry| manifest.removal(entry))
+                .filter(|removed| *removed > version)
+                .collect())
+        })
     }
 
     /// The files, of tombstones too, that any version within `horizon` has. One that came back is there twice.
     pub fn files_within(&self, horizon: &Horizon) -> Result<Vec<Arc<FileEntry>>> {
-        let (manifest, store) = (self.manifest()?, &*self.store);
-        let entries = manifest.live.read(store, |_| true)?.chain(manifest.dead.read(store, |_| true)?);
-        Ok(entries.filter(|entry| horizon.keeps(entry.added, manifest.removal(entry))).cloned().collect())
+        self.read(|manifest| {
+            let store = &*self.store;
+            let entries = manifest.live.read(store, |_| true)?.chain(manifest.dead.read(store, |_| true)?);
+            Ok(entries.filter(|entry| horizon.keeps(entry.added, manifest.removal(entry))).cloned().collect())
+        })
     }
 
     /// The key runs that any version within `horizon` has.
     pub fn runs_within(&self, horizon: &Horizon) -> Result<Vec<Arc<KeyRun>>> {
-        let manifest = self.manifest()?;
-        let entries = manifest.dead_runs.read(&*self.store, |_| true)?.chain(&manifest.runs);
-        Ok(entries
-            .filter(|entry| horizon.keeps(entry.added, entry.removed))
-            .map(|entry| entry.run.clone())
-            .collect())
+        self.read(|manifest| {
+            let entries = manifest.dead_runs.read(&*self.store, |_| true)?.chain(&manifest.runs);
+            Ok(entries
+                .filter(|entry| horizon.keeps(entry.added, entry.removed))
+                .map(|entry| entry.run.clone())
+                .collect())
+        })
     }
 
     /// When each partition of the table's newest state was last written, maintenance aside.
     pub fn written(&self) -> Result<BTreeMap<(SpecId, PartitionValues), i64>> {
-        let mut written = BTreeMap::new();
-        for touch in self.manifest()?.touches.read(&*self.store, |_| true)? {
-            let micros = written.entry((touch.spec, touch.partition.clone())).or_insert(i64::MIN);
-            *micros = touch.time_micros.unwrap_or(i64::MAX).max(*micros);
-        }
-        Ok(written)
+        self.read(|manifest| {
+            let mut written = BTreeMap::new();
+            for touch in manifest.touches.read(&*self.store, |_| true)? {
+                let micros = written.entry((touch.spec, touch.partition.clone())).or_insert(i64::MIN);
+                *micros = touch.time_micros.unwrap_or(i64::MAX).max(*micros);
+            }
+            Ok(written)
+        })
     }
 
     /// The last of its versions that `is_early` holds for, as it does for all before.
     pub fn last_change(&self, is_early: impl Fn(&HistoryEntry) -> bool) -> Result<Option<Arc<HistoryEntry>>> {
-        self.manifest()?
-            .history
-            .last_where(&*self.store, |entry| entry.version <= self.version && is_early(entry))
+        self.read(|manifest| {
+            manifest
+                .history
+                .last_where(&*self.store, |entry| entry.version <= self.version && is_early(entry))
+        })
     }
 
     /// The last version that restored the table, or 0.
     pub fn last_restore(&self) -> Result<Version> {
-        Ok(self.manifest()?.last_restore)
+        self.read(|manifest| Ok(manifest.last_restore))
     }
 
     /// The version that created the table, and its time.
     pub fn created(&self) -> Result<(Version, i64)> {
-        Ok(self.manifest()?.created.unwrap_or_default())
+        self.read(|manifest| Ok(manifest.created.unwrap_or_default()))
     }
 
     /// False for a version from before its key index was rebuilt.
     pub fn has_runs(&self) -> Result<bool> {
-        Ok(self.manifest()?.runs_since <= self.version)
+        self.read(|manifest| Ok(manifest.runs_since <= self.version))
     }
 
     /// The distinct values that its columns have ever had.
     pub fn sketches(&self) -> Result<BTreeMap<FieldId, Sketch>> {
-        Ok(self.manifest()?.sketches.iter().map(|(field, sketch)| (*field, (**sketch).clone())).collect())
+        self.read(|manifest| {
+            Ok(manifest.sketches.iter().map(|(field, sketch)| (*field, (**sketch).clone())).collect())
+        })
     }
 
     /// Whether any of `ids` is or was one of its files.
     pub fn has_had_any(&self, ids: &BTreeSet<FileId>) -> Result<bool> {
-        Ok(!self.entries_by_id(ids, |_| true)?.is_empty())
+        self.read(|manifest| Ok(!manifest.entries_by_id(&*self.store, ids, |_| true)?.is_empty()))
     }
 
-    pub(super) fn entries_by_id(
-        &self,
-        ids: &BTreeSet<FileId>,
-        is_dead_wanted: impl Fn(&Segment<FileEntry>) -> bool,
-    ) -> Result<Vec<&Arc<FileEntry>>> {
-        let Manifest { live, dead, .. } = self.manifest()?;
-        let mut entries: Vec<_> = live.recent.iter().filter(|entry| ids.contains(&entry.file.id)).collect();
-        for segment in
-            live.segments.iter().chain(dead.segments.iter().filter(|segment| is_dead_wanted(segment)))
-        {
-            entries.extend(segment.find(&*self.store, ids)?);
-        }
-        Ok(entries)
+    /// Whether a version within `horizon` has `file`, in just that place.
+    pub(crate) fn keeps(&self, file: &DataFile, horizon: &Horizon) -> Result<bool> {
+        self.read(|manifest| {
+            let entries = manifest.entries_by_id(&*self.store, &[file.id].into(), |_| true)?;
+            Ok(entries.iter().any(|entry| {
+                entry.file.location == file.location && horizon.keeps(entry.added, manifest.removal(entry))
+            }))
+        })
     }
 
     /// The deleted rows of those of `files` that have any.
     pub fn deleted(&self, files: &BTreeSet<FileId>) -> Result<BTreeMap<FileId, DeletionVector>> {
-        self.manifest()?.deletes.at(&*self.store, self.version, files)
+        self.read(|manifest| manifest.deletes.at(&*self.store, self.version, files))
     }
 
     /// The runs of its key index.
     pub fn runs(&self) -> Result<Vec<Arc<KeyRun>>> {
-        let manifest = self.manifest()?;
-        let holds = |added, removed| added <= self.version && self.version < removed;
-        let dead = manifest
-            .dead_runs
-            .read(&*self.store, |segment| holds(segment.first_version, segment.last_version))?;
-        let is_visible =
-            |entry: &&Arc<RunEntry>| holds(entry.added, entry.removed.unwrap_or(Version(u64::MAX)));
-        Ok(dead.chain(&manifest.runs).filter(is_visible).map(|entry| entry.run.clone()).collect())
+        self.read(|manifest| {
+            let holds = |added, removed| added <= self.version && self.version < removed;
+            let dead = manifest
+                .dead_runs
+                .read(&*self.store, |segment| holds(segment.first_version, segment.last_version))?;
+            let is_visible =
+                |entry: &&Arc<RunEntry>| holds(entry.added, entry.removed.unwrap_or(Version(u64::MAX)));
+            Ok(dead.chain(&manifest.runs).filter(is_visible).map(|entry| entry.run.clone()).collect())
+        })
     }
 
     /// The versions that changed it, oldest first.
@@ -232,43 +278,46 @@ impl TableView {
 
     /// The versions after `version` that changed it, oldest first.
     pub fn history_after(&self, version: Version) -> Result<Vec<HistoryEntry>> {
-        let overlaps = |first, last| version < last && first <= self.version;
-        let entries = self
-            .manifest()?
-            .history
-            .read(&*self.store, |segment| overlaps(segment.first_version, segment.last_version))?;
-        Ok(entries
-            .filter(|entry| overlaps(entry.version, entry.version))
-            .map(|entry| (**entry).clone())
-            .collect())
+        self.read(|manifest| {
+            let overlaps = |first, last| version < last && first <= self.version;
+            let entries = manifest
+                .history
+                .read(&*self.store, |segment| overlaps(segment.first_version, segment.last_version))?;
+            Ok(entries
+                .filter(|entry| overlaps(entry.version, entry.version))
+                .map(|entry| (**entry).clone())
+                .collect())
+        })
     }
 
     /// Its size.
     pub fn totals(&self) -> Result<Totals> {
-        let manifest = self.manifest()?;
-        let last_stored = manifest.history.segments.last().map(|segment| segment.last_version);
-        if manifest.history.recent.last().map(|entry| entry.version).or(last_stored) <= Some(self.version) {
-            return Ok(manifest.totals);
-        }
-        Ok(manifest
-            .history
-            .last_where(&*self.store, |entry| entry.version <= self.version)?
-            .map(|entry| entry.total)
-            .unwrap_or_default())
+        self.read(|manifest| {
+            let last_stored = manifest.history.segments.last().map(|segment| segment.last_version);
+            if manifest.history.recent.last().map(|entry| entry.version).or(last_stored) <= Some(self.version)
+            {
+                return Ok(manifest.totals);
+            }
+            Ok(manifest
+                .history
+                .last_where(&*self.store, |entry| entry.version <= self.version)?
+                .map(|entry| entry.total)
+                .unwrap_or_default())
+        })
     }
 
     /// The address that the next row added to the table's newest state gets.
     pub fn next_address(&self) -> Result<RowId> {
-        Ok(self.manifest()?.next_row_id)
+        self.read(|manifest| Ok(manifest.next_row_id))
     }
 
     /// The inlined files of the table's newest state.
     pub fn inlined(&self) -> Result<Inlined> {
-        Ok(self.manifest()?.inlined)
+        self.read(|manifest| Ok(manifest.inlined))
     }
 
     /// About how many distinct values a column has ever had, if that is known.
     pub fn distinct_values(&self, field: FieldId) -> Result<Option<u64>> {
-        Ok(self.manifest()?.sketches.get(&field).map(|sketch| sketch.estimate()))
+        self.read(|manifest| Ok(manifest.sketches.get(&field).map(|sketch| sketch.estimate())))
     }
 }

@@ -110,6 +110,7 @@ impl Entry for FileEntry {
                 clustering: clustering.optional_text(row)?,
                 stats,
             };
+            file.check_rows()?;
             let (added, removed) = (Version(added.number(row)?), removed.optional_number(row)?.map(Version));
             Ok(Self {
                 file: Arc::new(file),

@@ -10,7 +10,7 @@ use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
-use arrow::ipc::reader::StreamReader;
+use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use lakebed_format::store::Store;
 use lakebed_format::{ColumnStats, Error, ErrorKind, FileId, Result, SpecId, contain_panic};
@@ -169,7 +169,8 @@ impl<T: Entry> Segment<T> {
         }
         let parse = |body: bytes::Bytes, _| {
             let columns = contain_panic(ErrorKind::Corrupt, || {
-                Ok(StreamReader::try_new(&body[..], None)?.next().transpose()?)
+                // This decoder sets no memory aside on the word of the stream.
+                Ok(StreamDecoder::new().decode(&mut body.into())?)
             });
             let columns = columns
                 .map_err(|error| Error::corrupt(error.to_string()))?

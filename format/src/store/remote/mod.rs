@@ -237,6 +237,14 @@ impl Store for RemoteStore {
         Ok(paths.filter_map(Path::filename).map(str::to_owned).collect())
     }
 
+    fn list_after(&self, folder: &str, name: &str) -> Result<Option<Vec<String>>> {
+        let offset = self.object(&format!("{folder}/{name}"))?.path;
+        let list =
+            |client: Arc<dyn ObjectStore>, path| client.list_with_offset(Some(&path), &offset).try_collect();
+        let found: Vec<ObjectMeta> = self.object(folder)?.run("list", list)?;
+        Ok(Some(found.iter().filter_map(|file| file.location.filename()).map(str::to_owned).collect()))
+    }
+
     fn walk(&self, folder: &str) -> Result<Vec<Listed>> {
         let found: Vec<ObjectMeta> =
             self.object(folder)?.run("list", |client, path| client.list(Some(&path)).try_collect())?;

@@ -19,6 +19,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use crate::kernels::{self, Isa};
 use crate::vector::{Coded, Vector, narrow_type, primitive};
 
+/// It decodes a page at once, and a few bytes can claim any number of rows. The library reads longer ones in parts.
+const MAX_PAGE_ROWS: usize = 1 << 20;
+
 pub(super) struct ChunkDecoder {
     pages: Box<dyn PageReader>,
     physical: PhysicalType,
@@ -105,6 +108,9 @@ impl ChunkDecoder {
             };
             if rows > self.rows - self.next_row || promised_rows.is_some_and(|promised| promised != rows) {
                 return Err(Error::corrupt("a page has another number of rows than the footer says"));
+            }
+            if rows > MAX_PAGE_ROWS {
+                return Err(Error::unsupported("so long a page"));
             }
             let nulls = if self.is_optional { packed::validity(&levels, rows)? } else { None };
             self.next_row += rows;

@@ -128,3 +128,17 @@ fn damaged_files_give_an_error_or_valid_arrays() {
     }
     assert!(errors > 50, "only {errors} of the damaged files were noticed");
 }
+
+#[test]
+fn a_page_of_millions_of_rows_is_read_in_parts() {
+    let rows = (1 << 20) + 5;
+    let column: Int32Array = (0..rows).map(|row| (row == rows - 2).then_some(7)).collect();
+    let batch = RecordBatch::try_from_iter([("c", Arc::new(column) as ArrayRef)]).unwrap();
+    let properties = WriterProperties::builder()
+        .set_data_page_row_count_limit(usize::MAX)
+        .set_max_row_group_row_count(None);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    let read = scan(writer.into_inner().unwrap().into()).unwrap();
+    assert_eq!(concat_batches(&read[0].schema(), &read).unwrap().column(0), batch.column(0));
+}

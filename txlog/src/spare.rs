@@ -1,0 +1,120 @@
+//! Works around a damaged checkpoint. Until the next VACUUM, all that it holds is also in the root of
+//! the last one and the records since.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use lakebed_format::read::Keeper;
+use lakebed_format::store::Store;
+use lakebed_format::{DataFile, Error, Id, Location, Result};
+
+use crate::log::{first_snapshot, read_record, record_path, replay};
+use crate::{Log, Snapshot, Version, Write, checkpoint, sweep};
+
+/// Another way to the lake at the version of a checkpoint.
+#[derive(Default)]
+pub(crate) struct Spare {
+    /// The version of the last VACUUM, or 0. Any later checkpoint may be built on its root.
+    start: Version,
+    end: Version,
+    /// That of the transaction at `end`.
+    id: Id,
+    replayed: OnceLock<Snapshot>,
+}
+
+impl Spare {
+    pub fn new(checkpoint: &Snapshot) -> Arc<Self> {
+        let start = checkpoint.last_vacuum().map_or(Version(0), |(version, _)| version);
+        Arc::new(Self { start, end: checkpoint.version(), id: checkpoint.id, replayed: OnceLock::new() })
+    }
+
+    pub fn was_needed(&self) -> bool {
+        self.replayed.get().is_some()
+    }
+
+    fn replay(&self, store: &Arc<dyn Store>) -> Result<&Snapshot> {
+        if let Some(replayed) = self.replayed.get() {
+            return Ok(replayed);
+        }
+        let mut lake = match self.start {
+            start if start >= self.end => None,
+            Version(0) => Some(first_snapshot(store)?),
+            start => checkpoint::read(store, start)?,
+        }
+        .ok_or_else(|| Error::expired("no earlier checkpoint is left"))?;
+        while lake.version() < self.end {
+            let next = lake.version().next();
+            replay(&mut lake, read_record(&**store, next)?.ok_or_else(|| Error::gone(record_path(next)))?)?;
+        }
+        // Each record names the one before, so none of these was a stalled writer's.
+        if lake.id != self.id {
+            return Err(Error::expired("the records are gone"));
+        }
+        Ok(self.replayed.get_or_init(|| lake))
+    }
+
+    /// After reading the checkpoint has failed with `error`, reads what the log gives, if that helps.
+    pub fn instead<'a, T>(
+        &'a self,
+        store: &Arc<dyn Store>,
+        error: Error,
+        read: impl FnOnce(&'a Snapshot) -> Result<T>,
+    ) -> Result<T> {
+        if !error.is_unreadable() {
+            return Err(error);
+        }
+        let is_first = !self.was_needed();
+        match self.replay(store).and_then(read) {
+            Ok(value) => {
+                if is_first {
+                    tracing::warn!(%error, "the log was read in place of a checkpoint");
+                }
+                Ok(value)
+            }
+            Err(other) if !other.is_unreadable() => Err(other),
+            // A VACUUM raises the floor above a checkpoint before it takes any part of it.
+            Err(_) if sweep::floor(&**store)? <= self.end => Err(error.into_damage()),
+            Err(_) => Err(error),
+        }
+    }
+}
+
+impl Snapshot {
+    /// Runs `read` on it, and if a part of its checkpoint is damaged, on the same state without that.
+    pub(crate) fn read<T>(&self, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        read(self).or_else(|error| self.without_checkpoint(error, read))
+    }
+
+    pub(crate) fn without_checkpoint<T>(&self, error: Error, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        self.spare.instead(&self.store, error, |base| {
+            let (mut retired, mut timeline) = (base.retired.clone(), base.timeline.clone());
+            retired.recent.extend_from_slice(&self.retired.recent);
+            timeline.recent.extend_from_slice(&self.timeline.recent);
+            let tables =
+                self.tables.iter().map(|(id, contents)| (*id, Arc::new(contents.on(base)))).collect();
+            read(&Self { retired, timeline, tables, ..self.clone() })
+        })
+    }
+}
+
+impl Keeper for Log {
+    fn retains(&self, file: &DataFile) -> bool {
+        self.latest().is_ok_and(|lake| {
+            let keeps = |table| lake.table(table)?.keeps(file, &lake.horizon(Some(table)));
+            lake.all_tables().any(|table| keeps(table.id).unwrap_or(false))
+        })
+    }
+
+    fn attached(&self, id: Id) -> Option<Bytes> {
+        let lake = self.latest().ok()?;
+        let find = |write: &Write| {
+            let files = write.revive_files.iter().map(|revived| &revived.file).chain(&write.add_files);
+            files.filter(|file| file.id.0 == id).find_map(|file| match &file.location {
+                Location::Attached(bytes) => Some(bytes.clone()),
+                _ => None,
+            })
+        };
+        let base = lake.spare.replay(self.store()).ok()?;
+        base.tables.values().flat_map(|contents| contents.writes()).find_map(find)
+    }
+}
