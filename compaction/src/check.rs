@@ -14,7 +14,7 @@ use rayon::prelude::*;
 const MAX_ATTEMPTS: usize = 5;
 
 /// Reads every byte of the lake, orphans aside, and returns what is wrong: a file that is missing or
-/// damaged, totals that do not add up, an enforced key with two rows, or an index that disagrees with
+/// damaged, totals or statistics that are wrong, an enforced key with two rows, or an index that disagrees with
 /// its table. It changes nothing.
 pub fn check(lake: &Lake) -> Result<Vec<Error>> {
     let mut problems = Vec::new();
@@ -88,7 +88,11 @@ fn problems_of(lake: &Lake, snapshot: &Snapshot) -> Result<Vec<Error>> {
             let live = snapshot.table_with_id(table.id);
             found.extend(
                 live.and_then(|live| {
-                    live.map_or(Ok(()), |table| check_totals(&table).and_then(|()| table.verify_index()))
+                    live.map_or(Ok(()), |table| {
+                        check_totals(&table)
+                            .and_then(|()| table.verify_entries())
+                            .and_then(|()| table.verify_index())
+                    })
                 })
                 .err(),
             );

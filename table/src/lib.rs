@@ -37,6 +37,7 @@
 //! | `export` | the table as an Iceberg table |
 //! | `history`, `changes` | the versions that can be read, and the changes between them |
 //! | `index` | the rows of a key |
+//! | `verify` | whether the log tells the truth about files |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
 
 mod alter;
@@ -58,6 +59,7 @@ mod split;
 mod successor;
 mod table;
 mod transaction;
+mod verify;
 mod writer;
 
 pub use alter::Alteration;

@@ -192,3 +192,24 @@ fn another_lake_is_a_read_only_catalog() {
         );
     }
 }
+
+#[test]
+fn a_stalled_export_under_a_deleted_number_misleads_no_vacuum() {
+    let mut fixture = Fixture::new();
+    fixture.script("CREATE TABLE t AS SELECT 1 AS x; EXPORT TABLE t TO ICEBERG; INSERT INTO t VALUES (2)");
+    let mut rival = fixture.reopened();
+    fixture.interrupt(
+        |operation, path| operation == Operation::Put && path.ends_with("v2.metadata.json"),
+        move || {
+            rival.sql("EXPORT TABLE t TO ICEBERG");
+            rival.pass_hours(2);
+            rival.script("INSERT INTO t VALUES (4); EXPORT TABLE t TO ICEBERG");
+            rival.pass_hours(2);
+            rival.sql("VACUUM");
+        },
+    );
+    let url = fixture.lake.table("t").unwrap().export_iceberg().unwrap();
+    fixture.pass_hours(-2);
+    fixture.script("CREATE SCHEMA s; VACUUM");
+    assert_eq!(fixture.sql(&format!("SELECT sum(x) FROM read_iceberg('{url}')")), ["7"]);
+}

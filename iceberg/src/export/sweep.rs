@@ -2,6 +2,7 @@
 //!
 //! A file is named for the export that it was written for, and an export inherits only from the one
 //! before. So a file that is no later than the oldest export that stays, and not in it, is in none.
+//! But a stalled exporter may publish under a number that was deleted, so the newest is asked too.
 
 use std::collections::BTreeSet;
 
@@ -78,8 +79,14 @@ pub fn garbage(
             Some(None) => return Ok(Vec::new()),
             Some(Some(export)) => {
                 // A stalled exporter may have set it back.
-                numbers.last().into_iter().try_for_each(|newest| folder.raise_hint(*newest))?;
-                (export.number, names_in(folder, &export)?)
+                let newest = numbers.last().copied().unwrap_or(export.number);
+                folder.raise_hint(newest)?;
+                let mut needed = names_in(folder, &export)?;
+                if newest != export.number {
+                    let Some(newest) = folder.export(newest)? else { return Ok(Vec::new()) };
+                    needed.extend(names_in(folder, &newest)?);
+                }
+                (export.number, needed)
             }
         };
     names.retain(|name| {

@@ -1,0 +1,21 @@
+-- Columns by id, defaults, wider types, and names that come and go.
+CREATE TABLE t (id INT, f FLOAT, n DECIMAL(5, 1), gone STRING, s STRUCT<a INT, b STRING>);
+INSERT INTO t VALUES (1, 0.1, 1.5, 'old', named_struct('a', 1, 'b', 'x')), (2, NULL, NULL, NULL, NULL);
+ALTER TABLE t ADD COLUMN added STRING DEFAULT 'since';
+ALTER TABLE t DROP COLUMN gone;
+ALTER TABLE t ADD COLUMN gone STRING;
+ALTER TABLE t RENAME COLUMN id TO number;
+BEGIN;
+ALTER TABLE t ALTER COLUMN number TYPE BIGINT;
+ALTER TABLE t ALTER COLUMN f TYPE DOUBLE;
+ALTER TABLE t ALTER COLUMN n TYPE DECIMAL(30, 1);
+ALTER TABLE t ADD COLUMN s.c INT DEFAULT 7;
+ALTER TABLE t DROP COLUMN s.a;
+ALTER TABLE t RENAME COLUMN s.b TO a;
+COMMIT;
+INSERT INTO t VALUES (5000000000, 0.1, 1e20, named_struct('a', 'y', 'c', NULL), NULL, 'new');
+CREATE CATALOG sales;
+ALTER TABLE t RENAME TO sales.default.Orders;
+DROP TABLE sales.default.orders;
+CREATE TABLE t AS SELECT 'another' AS x;
+UNDROP TABLE sales.default.orders;

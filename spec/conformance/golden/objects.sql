@@ -1,0 +1,15 @@
+-- Each other kind of object, and an export. Before it: printf 'id\n7\n' > seven.csv
+CREATE TABLE t (id INT PRIMARY KEY, v INT) PROPERTIES ('data_retention_days' = 90);
+CREATE VIEW v AS SELECT id FROM t;
+CREATE STREAM s ON TABLE t;
+INSERT INTO t VALUES (1, 10), (2, 10);
+CREATE TABLE seen AS SELECT id FROM s;
+CREATE DYNAMIC TABLE totals AS SELECT v, count(*) AS n, avg(id) AS mean FROM t GROUP BY v;
+CREATE MATERIALIZED VIEW few AS SELECT id FROM t WHERE id < 2;
+UPSERT INTO t VALUES (2, 20);
+REFRESH DYNAMIC TABLE totals;
+CREATE VOLUME inbox;
+PUT 'seven.csv' TO VOLUME inbox;
+CREATE PIPE p AS COPY INTO seen FROM VOLUME inbox USING CSV;
+CREATE EXTERNAL TABLE e (id INT) USING CSV LOCATION 'seven.csv';
+EXPORT TABLE t TO ICEBERG;

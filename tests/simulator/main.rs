@@ -1,0 +1,89 @@
+//! Runs the real code as several processes on one failing store, and holds it to a model. A history
+//! follows from its seed alone. `LAKEBED_SEEDS=7..8` runs one, and `LAKEBED_TRACE=1` prints its steps.
+//!
+//! | module | job |
+//! |---|---|
+//! | `world` | who runs next, and what goes wrong |
+//! | `store` | one process's view of the store and the clock |
+//! | `model` | the rows at each version, and which commits may be |
+//! | `write`, `read`, `process` | what a process does, and what it may be told |
+//! | `audit` | what must hold when all is calm again |
+
+mod audit;
+mod model;
+mod process;
+mod read;
+mod store;
+mod world;
+mod write;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, mpsc};
+
+use lakebed_format::Resources;
+use rayon::ThreadPool;
+
+use process::Process;
+use world::{PROCESSES, World};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const QUICK_SEEDS: Range<u64> = 0..200;
+
+/// How often each thing has happened.
+type Counts = BTreeMap<String, u64>;
+
+/// Each process works on one thread, so the world decides the order of all that it does.
+fn pools() -> Vec<Arc<ThreadPool>> {
+    (0..PROCESSES).map(|_| Resources::new_pool(1).unwrap()).collect()
+}
+
+/// Returns the counts and a digest of the store's operations, or what went wrong.
+fn history(seed: u64, pools: &[Arc<ThreadPool>]) -> Result<(Counts, u64), String> {
+    let (world, (done, all_done)) = (World::new(seed), mpsc::channel::<()>());
+    pools[0].install(|| Process::new(&world, 0, &pools[0]).attempt("set up", write::set_up));
+    world.start();
+    for (number, pool) in pools.iter().enumerate() {
+        let (mut process, done) = (Process::new(&world, number, pool), done.clone());
+        pool.spawn(move || {
+            process.run();
+            drop(done);
+        });
+    }
+    drop(done);
+    all_done.recv().unwrap_err();
+    world.calm_down();
+    pools[0].install(|| Process::new(&world, 0, &pools[0]).attempt("audit", audit::audit));
+    world.finish()
+}
+
+#[test]
+fn histories_agree_with_the_model() {
+    let stated = std::env::var("LAKEBED_SEEDS").ok().map(|range| {
+        let (first, end) = range.split_once("..").expect("LAKEBED_SEEDS is like 0..1000");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let (pools, mut totals) = (pools(), Counts::new());
+    for seed in stated.clone().unwrap_or(QUICK_SEEDS) {
+        let (counts, _) = history(seed, &pools).unwrap_or_else(|failure| {
+            panic!("seed {seed}: {failure}\nLAKEBED_SEEDS={seed}..{} repeats it", seed + 1)
+        });
+        counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
+    }
+    totals.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
+    let expected = "write: ok, write: Conflict, write: DuplicateKey, write: OutcomeUnknown, write: Expired, write: Storage, \
+        consume: ok, consume: Conflict, restore: ok, clone: ok, tag: ok, read: ok, read: Expired, export: ok, optimize: ok, \
+        VACUUM, OPTIMIZE, power loss, kill, stall, clock jump, full disk, late put, put below the floor";
+    let missed: Vec<_> = expected.split(", ").filter(|what| !totals.contains_key(*what)).collect();
+    assert!(stated.is_some() || missed.is_empty(), "no history had {missed:?}");
+}
+
+#[test]
+fn a_seed_gives_the_same_history_again() {
+    let pools = pools();
+    for seed in 0..5 {
+        assert_eq!(history(seed, &pools), history(seed, &pools), "seed {seed}");
+    }
+}

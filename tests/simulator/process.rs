@@ -1,0 +1,108 @@
+//! One process. It takes random steps, and starts again after it is killed.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use lakebed_compaction::{Optimize, Vacuum, maintain};
+use lakebed_table::{ErrorKind, Lake, Result};
+use rayon::ThreadPool;
+
+use crate::model::{KEYED, PLAIN, SINK};
+use crate::store::View;
+use crate::world::World;
+use crate::{read, write};
+
+type Step = fn(&mut Process, &Lake) -> Result<()>;
+
+/// What a process does, and how often.
+const STEPS: [(&str, usize, Step); 10] = [
+    ("write", 18, write::change_rows),
+    ("consume", 3, write::consume),
+    ("restore", 1, write::restore),
+    ("clone", 1, write::clone),
+    ("tag", 1, write::tag),
+    ("read", 4, read::read),
+    ("export", 2, read::export),
+    ("optimize", 4, |process, lake| Optimize::new().run(&lake.table(process.table())?).map(drop)),
+    ("vacuum", 4, |_, lake| Vacuum::lake(lake).run().map(drop)),
+    ("maintain", 1, |_, lake| maintain(lake).map(drop)),
+];
+
+pub struct Process {
+    pub world: Arc<World>,
+    pub number: usize,
+    pub rng: Rng,
+    /// An error that the model has found the present step to deserve.
+    pub deserved: Option<ErrorKind>,
+    pool: Arc<ThreadPool>,
+    lake: Option<Lake>,
+}
+
+impl Process {
+    pub fn new(world: &Arc<World>, number: usize, pool: &Arc<ThreadPool>) -> Self {
+        let rng = world.state().rng.fork();
+        Self { world: world.clone(), number, rng, deserved: None, pool: pool.clone(), lake: None }
+    }
+
+    pub fn table(&mut self) -> &'static str {
+        [KEYED, KEYED, KEYED, PLAIN, PLAIN, SINK][self.rng.usize(..6)]
+    }
+
+    pub fn run(&mut self) {
+        self.world.await_turn(self.number);
+        let steps: Vec<_> = STEPS.iter().flat_map(|step| std::iter::repeat_n(step, step.1)).collect();
+        for _ in 0..self.rng.usize(3..12) {
+            let (name, _, step) = steps[self.rng.usize(..steps.len())];
+            self.attempt(name, *step);
+        }
+        self.world.leave(self.number);
+    }
+
+    pub fn attempt(&mut self, name: &str, step: Step) {
+        let mut state = self.world.state();
+        if state.has_failed() {
+            return;
+        }
+        state.trace(format_args!("== begins to {name}"));
+        let health = &mut state.health[self.number];
+        self.lake.take_if(|_| health.is_dead);
+        (health.is_dead, health.has_faults, self.deserved) = (false, false, None);
+        drop(state);
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.open().and_then(|lake| step(self, &lake))));
+        // What a failed scan has left to do is done within this process's turn.
+        while rayon::yield_local() == Some(rayon::Yield::Executed) {}
+        let mut state = self.world.state();
+        match outcome {
+            Err(panic) => state
+                .fail(format!("{name}: {}", panic.downcast_ref::<String>().map_or("a panic", |text| text))),
+            Ok(Ok(())) => state.count(&format!("{name}: ok")),
+            Ok(Err(error)) => {
+                let (health, has_vacuumed) = (state.health[self.number], !state.model.vacuums.is_empty());
+                let is_allowed = match error.kind() {
+                    kind if self.deserved == Some(kind) => true,
+                    _ if self.world.is_calm() => false,
+                    // A VACUUM may take a file that is being written, or an old export's.
+                    ErrorKind::Storage => health.has_faults || has_vacuumed,
+                    ErrorKind::NotFound => name == "export" && has_vacuumed,
+                    ErrorKind::OutcomeUnknown => health.has_faults,
+                    ErrorKind::Expired => has_vacuumed,
+                    ErrorKind::Conflict => ["optimize", "vacuum", "maintain", "export"].contains(&name),
+                    _ => false,
+                };
+                state.count(&format!("{name}: {:?}", error.kind()));
+                state.trace(format_args!("== {error}"));
+                if !is_allowed {
+                    state.fail(format!("{name} fails with {error:?}"));
+                }
+            }
+        }
+    }
+
+    fn open(&mut self) -> Result<Lake> {
+        let store = Arc::new(View { world: self.world.clone(), process: self.number });
+        let options = Lake::options().thread_pool(self.pool.clone()).memory_limit_bytes(1 << 28).user("u");
+        let lake = self.lake.take().map_or_else(|| options.open_store(store), Ok)?;
+        Ok(self.lake.insert(lake).clone())
+    }
+}

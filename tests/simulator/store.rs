@@ -1,0 +1,105 @@
+//! The store and the clock as one process has them. It tells the world what its puts have done.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use lakebed_format::store::{Put, Source, Store, Turn, Upload};
+use lakebed_format::{Environment, ErrorKind, Id, Result, SeededEnvironment};
+
+use crate::world::World;
+
+pub struct View {
+    pub world: Arc<World>,
+    pub process: usize,
+}
+
+impl View {
+    fn peek(&self, path: &str) -> Option<Bytes> {
+        self.world.calmly(|store| store.read(path)).unwrap()
+    }
+}
+
+impl Environment for View {
+    fn now_micros(&self) -> i64 {
+        let mut state = self.world.state();
+        state.now_micros += 1000;
+        state.now_micros + state.health[self.process].skew_micros
+    }
+
+    fn new_id(&self) -> Id {
+        let ids = SeededEnvironment::new(self.world.state().rng.u64(..));
+        ids.jump(self.now_micros() - ids.now_micros());
+        ids.new_id()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        self.world.state().now_micros += duration.as_micros() as i64;
+    }
+}
+
+impl Store for View {
+    fn location(&self) -> String {
+        self.world.store.location()
+    }
+
+    fn environment(&self) -> &dyn Environment {
+        self
+    }
+
+    fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        self.world.store.read(path)
+    }
+
+    fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
+        self.world.store.open(path)
+    }
+
+    fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {
+        self.world.store.replace(path, contents)
+    }
+
+    fn put_if_absent(&self, path: &str, contents: &[u8]) -> Result<Put> {
+        let outcome = self.world.store.put_if_absent(path, contents);
+        let (found, mut state) = (self.peek(path), self.world.state());
+        if found.is_some_and(|found| found == contents) {
+            state.created(path, contents);
+        } else if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
+            && state.rng.bool()
+        {
+            state.late_puts.push((path.to_owned(), Bytes::copy_from_slice(contents)));
+        }
+        outcome
+    }
+
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
+        self.world.store.create(path)
+    }
+
+    fn sync_folder(&self, folder: &str) -> Result<()> {
+        self.world.store.sync_folder(folder)?;
+        let is_within = |path: &str| path.rsplit_once('/').is_some_and(|(parent, _)| parent == folder);
+        self.world.state().deleted.retain(|(path, _)| !is_within(path));
+        Ok(())
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.world.store.list(folder)
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        let contents = self.peek(path);
+        self.world.store.delete(path)?;
+        self.world.state().deleted.extend(contents.map(|contents| (path.to_owned(), contents)));
+        Ok(())
+    }
+
+    // As on an object store, there are no turns, and nothing may rest on them.
+    fn take_turn(&self, _name: &str) -> Option<Turn> {
+        Some(Box::new(()))
+    }
+
+    fn is_turn_taken(&self, _name: &str) -> bool {
+        false
+    }
+}
