@@ -6,6 +6,7 @@ use lakebed_format::key::KeyRun;
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{DataFile, Error, ErrorKind, Result};
 use lakebed_iceberg::export;
+use lakebed_table::internal::DEFAULT_GRACE_MICROS;
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::ObjectId;
 use rayon::prelude::*;
@@ -43,24 +44,29 @@ pub fn check(lake: &Lake) -> Result<Vec<Error>> {
 /// replaced starts its history again.
 pub fn repair(lake: &Lake) -> Result<Vec<String>> {
     let lake = &lake.reopened()?;
-    let mut done = Vec::from_iter(lake.log().repair()?.then(|| "the checkpoints were repaired".to_owned()));
+    let repair_log = || {
+        let is_done = lake.log().repair(DEFAULT_GRACE_MICROS)?;
+        Ok::<_, Error>(
+            is_done.then(|| "a new checkpoint has replaced the damaged files of the log".to_owned()),
+        )
+    };
+    let mut done = Vec::from_iter(repair_log()?);
     let snapshot = lake.snapshot()?;
     for object in snapshot.log().all_tables() {
-        let mut note = |what: &str, outcome: Result<bool>| {
-            let name = snapshot.log().path(object).join(".");
-            match outcome {
-                Ok(is_done) => {
-                    done.extend(is_done.then(|| format!("the {what} of table {name} was made anew")))
-                }
-                Err(error) if error.is_unreadable() => {}
-                Err(error) => return Err(error.within(format!("table {name}"))),
-            }
-            Ok(())
-        };
-        let table = snapshot.table_with_id(object.id)?;
-        note("index", table.map_or(Ok(false), |table| repair_index(&snapshot, &table)))?;
-        note("export", export::repair(lake.log(), object.id))?;
+        let index = snapshot
+            .table_with_id(object.id)
+            .and_then(|table| table.map_or(Ok(false), |table| repair_index(&snapshot, &table)));
+        let name = snapshot.log().path(object).join(".");
+        for (what, outcome) in [("index", index), ("export", export::repair(lake.log(), object.id))] {
+            done.extend(match outcome {
+                Ok(is_done) => is_done.then(|| format!("the {what} of table {name} was repaired")),
+                Err(error) if error.is_unreadable() => None,
+                Err(error) => Some(format!("the {what} of table {name} could not be repaired: {error}")),
+            });
+        }
     }
+    // A new index may have made a damaged pack unnecessary.
+    done.extend(if done.is_empty() { None } else { repair_log()? });
     Ok(done)
 }
 

@@ -82,7 +82,12 @@ fn use_table(table: &Table) -> Result<()> {
         table.history().and_then(|history| {
             let first = history.first().map_or(Version(0), |entry| entry.version);
             drain(table.changes(first).mode(ChangeMode::Original).read()?)?;
-            drain(table.at_time(history.get(1).map_or(0, |entry| entry.time_micros))?.scan().read()?)
+            drain(
+                table
+                    .at_time(history.get(history.len() / 2).map_or(0, |entry| entry.time_micros))?
+                    .scan()
+                    .read()?,
+            )
         }),
         match table.primary_key() {
             Some(_) => table.upsert([rows(3..5, 9)]).map(drop),

@@ -2,6 +2,7 @@
 //! the parser. Any error is fine; a panic, a hang or a huge allocation is not.
 
 pub mod checkpoint;
+#[cfg(feature = "sql")]
 pub mod csv;
 pub mod deletion_vector;
 pub mod iceberg_metadata;
@@ -10,6 +11,7 @@ mod lake;
 mod mutate;
 pub mod page;
 pub mod record;
+#[cfg(feature = "sql")]
 pub mod statement;
 
 use std::sync::{LazyLock, Mutex, Once};
@@ -58,7 +60,7 @@ macro_rules! fuzz {
     };
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "sql"))]
 mod tests {
     use super::*;
 

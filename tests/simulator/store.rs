@@ -43,6 +43,10 @@ impl Store for View {
         self.world.store.location()
     }
 
+    fn is_remote(&self) -> bool {
+        self.world.is_remote
+    }
+
     fn environment(&self) -> &dyn Environment {
         self
     }

@@ -19,6 +19,8 @@ const MAX_STEPS: u64 = 200_000;
 
 pub struct World {
     pub store: MemoryStore,
+    /// Whether the log is followed by listing it.
+    pub is_remote: bool,
     state: Mutex<State>,
     turns: [Condvar; PROCESSES],
     /// Whether the store is being used by the world itself, or with nothing going wrong.
@@ -118,7 +120,13 @@ impl World {
             is_traced: std::env::var_os("LAKEBED_TRACE").is_some(),
         };
         let (store, state) = (MemoryStore::new(seed), Mutex::new(state));
-        Arc::new(Self { store, state, turns: Default::default(), is_calm: true.into() })
+        Arc::new(Self {
+            store,
+            is_remote: seed.is_multiple_of(3),
+            state,
+            turns: Default::default(),
+            is_calm: true.into(),
+        })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

@@ -201,3 +201,82 @@ fn a_gap_is_found_in_a_folder_that_is_too_long_to_list() {
     });
     assert!(Lake::open(folder.path()).unwrap_err().to_string().ends_with("03.commit is missing"));
 }
+
+/// Commits so many versions that change no table.
+fn pad(fixture: &Fixture, versions: u64) {
+    for _ in 0..versions {
+        fixture.lake.transact(|transaction| transaction.once("pad", transaction.base().version().0)).unwrap();
+    }
+}
+
+#[test]
+fn a_process_that_has_the_lake_open_does_not_write_into_a_gap() {
+    for (later, lost) in [(2, 2..3), (35, 2..3), (35, 2..38)] {
+        let mut fixture = Fixture::new();
+        fixture.sql("CREATE TABLE t AS SELECT 1 AS k");
+        let mut other = fixture.reopened();
+        other.sql("INSERT INTO t VALUES (2)");
+        pad(&other, later);
+        lost.for_each(|version| fixture.store.delete(&format!("log/{version:020}.commit")).unwrap());
+        let outcome = fixture.try_sql("INSERT INTO t VALUES (4)").map_err(|error| error.to_string());
+        if later == 2 {
+            assert!(outcome.unwrap_err().ends_with("02.commit is missing"));
+            continue;
+        }
+        assert_eq!(fixture.reopened().sql("SELECT sum(k) FROM t"), ["7"]);
+        assert!(problems(&fixture.lake).contains("02.commit is missing"));
+        repair(&fixture.lake).unwrap();
+        assert_eq!(
+            (problems(&fixture.lake), fixture.sql("SELECT k FROM t VERSION AS OF 1")),
+            (String::new(), vec!["1".into()])
+        );
+    }
+}
+
+#[test]
+fn an_earlier_checkpoint_stands_in_for_a_lost_record_and_repair_harms_nothing_that_it_cannot_mend() {
+    let mut fixture = Fixture::new();
+    for statement in ["CREATE TABLE t AS SELECT 1 AS k", "INSERT INTO t VALUES (2)"] {
+        fixture.sql(statement);
+        pad(&fixture, 32);
+    }
+    let manifest = fixture.store.paths().into_iter().rfind(|path| path.ends_with(".manifest")).unwrap();
+    for (record, is_mendable) in [(2, true), (40, false)] {
+        let copy = fixture.copied();
+        [&manifest, &format!("log/{record:020}.commit")].iter().for_each(|path| flip(&copy.store, path));
+        let (before, sum) = (copy.store.paths(), copy.reopened().try_sql("SELECT sum(k) FROM t").ok());
+        assert_eq!(sum, is_mendable.then(|| vec!["3".to_owned()]));
+        assert_eq!(repair(&copy.lake).unwrap().len(), usize::from(is_mendable));
+        assert_eq!(
+            (problems(&copy.lake).is_empty(), copy.store.paths() != before),
+            (is_mendable, is_mendable)
+        );
+    }
+}
+
+#[test]
+fn an_export_that_cannot_be_made_again_holds_up_no_other_repair() {
+    let mut fixture = Fixture::new();
+    fixture.script(
+        "CREATE TABLE e AS SELECT 1 AS k; EXPORT TABLE e TO ICEBERG; ALTER TABLE e ADD COLUMN c INT DEFAULT 4;
+        CREATE TABLE gone AS SELECT 1 AS k; EXPORT TABLE gone TO ICEBERG; DROP TABLE gone;
+        CREATE TABLE t PRIMARY KEY (k) PROPERTIES ('max_inline_size' = 0) AS SELECT 1 AS k",
+    );
+    let paths = fixture.store.paths();
+    paths
+        .iter()
+        .filter(|path| path.ends_with("list.avro") || path.ends_with(".keys"))
+        .for_each(|path| flip(&fixture.store, path));
+    assert!(repair(&fixture.lake).unwrap()[0].contains("table default.default.e could not be repaired"));
+    assert!(
+        check(&fixture.lake)
+            .unwrap()
+            .iter()
+            .all(|problem| problem.to_string().starts_with("table default.default.e:"))
+    );
+    fixture.store.delete("lakebed.lake").unwrap();
+    assert_eq!(
+        Fixture::on(fixture.store, Lake::options()).err().unwrap().to_string(),
+        "memory/lakebed.lake is missing"
+    );
+}

@@ -111,11 +111,7 @@ impl Root {
 /// checkpoint is whole or absent.
 pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
     // After a VACUUM no record is left to stand in for a damaged part.
-    write_checked(snapshot, snapshot.is_at_vacuum() || snapshot.spare.was_needed())
-}
-
-/// With `verifies`, it shares no damaged part that the log can replace.
-pub(crate) fn write_checked(snapshot: &Snapshot, verifies: bool) -> Result<Snapshot> {
+    let verifies = snapshot.is_at_vacuum() || snapshot.spare.was_needed();
     let stored = match verifies.then(|| snapshot.verify_parts()) {
         Some(Err(error)) => snapshot
             .without_checkpoint(error, store)

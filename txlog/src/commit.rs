@@ -33,8 +33,6 @@ pub struct Proposal {
     pub actions: Vec<Action>,
     /// Its other steps.
     pub writes: Rebase,
-    /// Whether it gets a version even if it has no steps.
-    pub is_forced: bool,
 }
 
 /// The outcome of a commit.
@@ -55,7 +53,6 @@ impl Proposal {
             user: None,
             actions,
             writes: Box::new(|_| Ok(Vec::new())),
-            is_forced: false,
         }
     }
 }
@@ -153,7 +150,7 @@ impl Log {
 
     /// What the lake would be if the transaction of `waiter` came right after `last`.
     fn follow(&self, last: &Arc<Snapshot>, waiter: &Waiter, starts_record: bool) -> Result<Committed> {
-        let Proposal { read, operation, user, actions, writes, is_forced } = &waiter.proposal;
+        let Proposal { read, operation, user, actions, writes } = &waiter.proposal;
         let is_replayed = |action: &Action| matches!(action, Action::Progress { application, sequence } if last.application_sequence(application) >= Some(*sequence));
         let actions: Vec<Action> = match actions.iter().any(is_replayed) {
             true => Vec::new(),
@@ -163,7 +160,7 @@ impl Log {
                 .chain(writes(last)?.into_iter().map(|write| Action::Write(Box::new(write))))
                 .collect(),
         };
-        if actions.is_empty() && !is_forced {
+        if actions.is_empty() {
             return Ok(Committed { snapshot: last.clone(), transaction: None });
         }
         let time_micros = self.store().environment().now_micros().max(last.time_micros().saturating_add(1));

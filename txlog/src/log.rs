@@ -32,6 +32,10 @@ pub(crate) fn record_path(version: Version) -> String {
     if version.0 == 0 { MARKER.to_owned() } else { format!("{RECORDS}/{:020}.commit", version.0) }
 }
 
+pub(crate) fn missing(store: &dyn Store, record: Version) -> Error {
+    Error::corrupt(format!("{}/{} is missing", store.location(), record_path(record)))
+}
+
 pub(crate) fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
     frame::read(store, &record_path(first), Content::Record, |body, attachment| {
         let record = Record::decode(&body, attachment)?;
@@ -82,14 +86,14 @@ impl Log {
             store,
         };
         let newest = log.catch_up(log.checkpoint_after(Version(0))?.unwrap_or(first))?.version();
-        log.check_reaches(log.record_after(newest)?)?;
+        // A remote log has just been listed.
+        log.check_reaches(if log.store.is_remote() { None } else { log.record_after(newest)? })?;
         Ok(log)
     }
 
-    /// A record that comes later than the one after `version`, if one is easy to find.
+    /// The last record after `version`, or some later one than the next, if that is easy to find.
     fn record_after(&self, version: Version) -> Result<Option<Version>> {
-        let next = record_path(version.next());
-        if let Some(names) = self.store.list_after(RECORDS, &next[RECORDS.len() + 1..])? {
+        if let Some(names) = self.store.list_after(RECORDS, &format!("{:020}.commit", version.0))? {
             return Ok(sweep::versions_in(&names, ".commit").first().copied());
         }
         let exists = |later: Version| self.store.read(&record_path(later)).map(|found| found.map(|_| later));
@@ -105,11 +109,7 @@ impl Log {
             newest if newest >= seen => Ok(()),
             newest => {
                 let root = damaged.map_or_else(String::new, |(_, error)| format!(", and {error}"));
-                Err(Error::corrupt(format!(
-                    "{}/{} is missing{root}",
-                    self.store.location(),
-                    record_path(newest.next())
-                )))
+                Err(Error::corrupt(format!("{}{root}", missing(&*self.store, newest.next()))))
             }
         }
     }
@@ -122,6 +122,11 @@ impl Log {
                 store.list("")?.into_iter().find(|name| !name.ends_with(".draft") && name != "lost+found");
             if let (Some(name), None) = (stranger, store.read(MARKER)?) {
                 let place = store.location();
+                if sweep::floor(&*store).is_ok_and(|floor| floor > Version(0))
+                    || !sweep::numbered(&*store, RECORDS, ".commit").unwrap_or_default().is_empty()
+                {
+                    return Err(missing(&*store, Version(0)));
+                }
                 return Err(Error::invalid(format!(
                     "{place} is not a lake and not empty (it holds {name}); name a new or empty folder"
                 )));
@@ -226,12 +231,12 @@ impl Log {
                 }
                 outcome => outcome?,
             };
-            // The parts of an old checkpoint do not stay for ever.
-            match checkpoint::is_due(&snapshot)
-                .then(|| self.checkpoint_after(snapshot.base))
-                .transpose()?
-                .flatten()
-            {
+            // The parts of an old checkpoint do not stay for ever. And one past the end shows that records are lost.
+            let known = match checkpoint::is_due(&snapshot) {
+                true => Some(snapshot.base),
+                false => (!self.store.is_remote()).then(|| snapshot.version()),
+            };
+            match known.map(|known| self.checkpoint_after(known)).transpose()?.flatten() {
                 Some(newer) => snapshot = newer,
                 None if is_at_end => return Ok(self.remember(snapshot)),
                 None => {}
@@ -241,8 +246,21 @@ impl Log {
 
     /// Applies a tail's worth of records at most, and says whether there are no more.
     fn replay_some(&self, snapshot: &mut Arc<Snapshot>) -> Result<bool> {
+        let store = &*self.store;
+        let listed = store.is_remote().then(|| self.record_after(snapshot.version())).transpose()?;
         for _ in 0..checkpoint::MAX_TAIL_RECORDS {
-            let Some(record) = read_record(&*self.store, snapshot.version().next())? else { return Ok(true) };
+            let next = snapshot.version().next();
+            if listed.is_some_and(|last| last < Some(next)) {
+                return Ok(true);
+            }
+            let record = match read_record(store, next)? {
+                Some(record) => record,
+                None if listed.is_none() && store.read(&record_path(next.next()))?.is_none() => {
+                    return Ok(true);
+                }
+                // It may have come meanwhile.
+                None => read_record(store, next)?.ok_or_else(|| missing(store, next))?,
+            };
             replay(Arc::make_mut(snapshot), record)?;
         }
         Ok(false)

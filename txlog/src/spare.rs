@@ -15,11 +15,19 @@ use crate::{Log, Snapshot, Version, Write, checkpoint, sweep};
 #[derive(Default)]
 pub(crate) struct Spare {
     /// The version of the last VACUUM, or 0. Any later checkpoint may be built on its root.
-    start: Version,
+    pub start: Version,
     end: Version,
     /// That of the transaction at `end`.
     id: Id,
     replayed: OnceLock<Snapshot>,
+}
+
+/// The lake at version 0, or at that of a root.
+pub(crate) fn stored_at(store: &Arc<dyn Store>, version: Version) -> Result<Snapshot> {
+    match version {
+        Version(0) => first_snapshot(store),
+        _ => checkpoint::read(store, version)?.ok_or_else(|| Error::gone(checkpoint::root_path(version))),
+    }
 }
 
 impl Spare {
@@ -36,12 +44,21 @@ impl Spare {
         if let Some(replayed) = self.replayed.get() {
             return Ok(replayed);
         }
-        let mut lake = match self.start {
-            start if start >= self.end => None,
-            Version(0) => Some(first_snapshot(store)?),
-            start => checkpoint::read(store, start)?,
+        // The earliest start shares the fewest parts with the damaged checkpoint.
+        let mut outcome = self.replay_from(store, self.start);
+        for root in checkpoint::list(&**store)?.into_iter().rev().filter(|root| *root > self.start) {
+            if outcome.as_ref().is_err_and(Error::is_unreadable) {
+                outcome = self.replay_from(store, root);
+            }
         }
-        .ok_or_else(|| Error::expired("no earlier checkpoint is left"))?;
+        outcome.map(|lake| self.replayed.get_or_init(|| lake))
+    }
+
+    fn replay_from(&self, store: &Arc<dyn Store>, start: Version) -> Result<Snapshot> {
+        if start >= self.end {
+            return Err(Error::expired("no earlier checkpoint is left"));
+        }
+        let mut lake = stored_at(store, start)?;
         while lake.version() < self.end {
             let next = lake.version().next();
             replay(&mut lake, read_record(&**store, next)?.ok_or_else(|| Error::gone(record_path(next)))?)?;
@@ -50,7 +67,7 @@ impl Spare {
         if lake.id != self.id {
             return Err(Error::expired("the records are gone"));
         }
-        Ok(self.replayed.get_or_init(|| lake))
+        Ok(lake)
     }
 
     /// After reading the checkpoint has failed with `error`, reads what the log gives, if that helps.
@@ -67,7 +84,7 @@ impl Spare {
         match self.replay(store).and_then(read) {
             Ok(value) => {
                 if is_first {
-                    tracing::warn!(%error, "the log was read in place of a checkpoint");
+                    tracing::warn!(error = %error.into_damage(), "the log was read in place of a checkpoint");
                 }
                 Ok(value)
             }

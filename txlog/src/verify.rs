@@ -1,12 +1,15 @@
 //! Finds the damaged ones among the log's own files, and replaces those that can be.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use lakebed_format::store::Store;
 use lakebed_format::{Error, ErrorKind, Result};
 
 use crate::frame::{self, Content};
-use crate::log::{RECORDS, read_record, record_path};
+use crate::log::{RECORDS, missing, read_record, record_path};
+use crate::spare::stored_at;
 use crate::sweep::{FLOORS, floor_path, numbered};
-use crate::{Log, Proposal, Snapshot, checkpoint};
+use crate::{Action, Log, Proposal, Snapshot, Vacuum, checkpoint};
 
 /// Paths, and what is wrong there.
 type Damage = Vec<(String, Error)>;
@@ -48,15 +51,41 @@ impl Log {
         let store = &**self.store();
         let records = numbered(store, RECORDS, ".commit")?;
         let mut problems: Vec<_> = self.check_reaches(records.first().copied()).err().into_iter().collect();
-        let records =
-            damaged(records, |version| record_path(*version), |version| read_record(store, *version))?;
-        let unneeded = |(_, error)| {
-            Error::corrupt(format!("{error}; a checkpoint stands in for it, and VACUUM removes it"))
-        };
-        problems.extend(records.into_iter().map(unneeded).chain(lake.verify_parts().err()));
-        let others = [self.damaged_floors()?, self.damaged_roots()?, self.damaged_parts()?];
-        problems.extend(others.into_iter().flatten().map(|(_, error)| error));
+        problems.extend(lake.verify_parts().err());
+        problems.extend(self.damaged_files()?.into_iter().map(|(_, error)| error));
+        problems.extend(self.verify_spare(lake).err());
         Ok(problems)
+    }
+
+    /// Fails unless the log could stand in for the checkpoint of `lake`.
+    fn verify_spare(&self, lake: &Snapshot) -> Result<()> {
+        let (store, start) = (self.store(), lake.spare.start);
+        let walk = || {
+            let first = stored_at(store, start)?;
+            first.verify_parts()?;
+            let (mut id, mut version) = (first.id, start);
+            while version < lake.base {
+                let next = version.next();
+                let record = read_record(&**store, next)?.ok_or_else(|| missing(&**store, next))?;
+                if record.follows != id {
+                    return Err(Error::corrupt(format!(
+                        "{} follows another record than the one before",
+                        record_path(next)
+                    )));
+                }
+                record.transactions.iter().for_each(|last| (id, version) = (last.id, last.version));
+            }
+            Ok(())
+        };
+        // A VACUUM may have moved the start.
+        walk().or_else(|error: Error| if self.latest()?.spare.start == start { Err(error) } else { Ok(()) })
+    }
+
+    fn damaged_files(&self) -> Result<Damage> {
+        let (store, path) = (&**self.store(), |version: &_| record_path(*version));
+        let records =
+            damaged(numbered(store, RECORDS, ".commit")?, path, |version| read_record(store, *version))?;
+        Ok([records, self.damaged_floors()?, self.damaged_roots()?, self.damaged_parts()?].concat())
     }
 
     fn damaged_floors(&self) -> Result<Damage> {
@@ -79,32 +108,31 @@ impl Log {
         damaged(self.list_parts()?, |(_, path)| path.clone(), read)
     }
 
-    /// Writes a sound checkpoint if the newest is not, and removes the damaged files that nothing
-    /// needs then. Returns whether there was anything to do.
-    pub fn repair(&self) -> Result<bool> {
-        let store = &**self.store();
-        let (floors, roots, parts) = (self.damaged_floors()?, self.damaged_roots()?, self.damaged_parts()?);
-        // The lake has opened without these.
-        roots.iter().try_for_each(|(path, _)| store.delete(path))?;
-        floors
-            .iter()
-            .try_for_each(|(path, _)| store.replace(path, &frame::encode(Content::Floor, &[], &[])?))?;
-        let mut lake = self.latest()?;
-        let is_damaged = lake.verify_parts().is_err();
-        if is_damaged || !roots.is_empty() {
-            // A version has one root, so the new one needs a version of its own.
-            let proposal =
-                Proposal { is_forced: true, ..Proposal::new(lake.version(), "REPAIR", Vec::new()) };
-            self.commit(proposal)?;
-            self.checkpoint_if_due(&self.latest()?)?;
-            lake = self.latest()?;
-            if lake.due_root.is_none() {
-                lake = self.remember(checkpoint::write_checked(&lake, true)?.into());
-            }
+    /// If anything is wrong, commits a VACUUM that gives up no version. Its checkpoint is sound, and
+    /// makes the damaged files unnecessary. Returns whether it did; it does nothing if that cannot be.
+    pub fn repair(&self, grace_micros: i64) -> Result<bool> {
+        let (store, lake) = (&**self.store(), self.latest()?);
+        if self.problems(&lake)?.is_empty() {
+            return Ok(false);
         }
-        if lake.verify_parts().is_ok() {
-            parts.iter().try_for_each(|(path, _)| store.delete(path))?;
+        match lake.read(Snapshot::verify_parts) {
+            Err(error) if error.is_unreadable() => return Ok(false),
+            outcome => outcome?,
         }
-        Ok(is_damaged || floors.len() + roots.len() + parts.len() > 0)
+        // The lake has opened without these, and one may be in the way of the root that is due.
+        self.damaged_roots()?.iter().try_for_each(|(path, _)| store.delete(path))?;
+        let (damaged, horizon) = (self.damaged_files()?, lake.horizon(None));
+        let vacuum = Vacuum { lake: horizon, tables: BTreeMap::new(), purged: BTreeSet::new(), grace_micros };
+        let version = self
+            .commit(Proposal::new(lake.version(), "REPAIR", vec![Action::Vacuum(vacuum)]))?
+            .snapshot
+            .version();
+        if let Some(root) = self.raise_floor(version)? {
+            root.verify_parts()?;
+            let paths =
+                self.records_up_to(version)?.into_iter().chain(damaged.into_iter().map(|(path, _)| path));
+            paths.into_iter().try_for_each(|path| store.delete(&path))?;
+        }
+        Ok(true)
     }
 }

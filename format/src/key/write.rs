@@ -92,6 +92,7 @@ impl RunWriter {
             cursor.read_key(&mut key);
             heap.push(Reverse((key, run)));
         }
+        let mut next = Vec::new();
         while let Some(mut least) = heap.peek_mut() {
             cancellation.check()?;
             let Reverse((key, run)) = &mut *least;
@@ -104,9 +105,13 @@ impl RunWriter {
                 self.push(key, Target { file, ..target })?;
             }
             cursor.advance()?;
-            cursor.read_key(key);
+            cursor.read_key(&mut next);
             if cursor.is_done() {
                 PeekMut::pop(least);
+            } else if next < *key {
+                return Err(super::malformed().within(&runs[*run].name));
+            } else {
+                std::mem::swap(key, &mut next);
             }
         }
         Ok(())

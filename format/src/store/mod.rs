@@ -79,6 +79,11 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// Whether each operation is a request, so that one listing costs less than several reads.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// The same store without its caches, if it has any.
     fn uncached(&self) -> Option<Arc<dyn Store>> {
         None

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lakebed_format::{Error, ErrorKind, Location, Result};
 use lakebed_txlog::{Horizon, Log, ObjectId, Snapshot};
 
-use super::folder::{HINT, export_number, metadata_number};
+use super::folder::{HINT, export_number, metadata_name, metadata_number};
 use super::sweep::{copied, names_in};
 use super::{Aim, Folder, publish, seal};
 
@@ -34,7 +34,10 @@ fn damaged(folder: &Folder, lake: &Snapshot, table: ObjectId) -> Result<BTreeMap
                 _ => Ok(()),
             },
             _ if name == HINT && folder.hint()?.is_none_or(|again| Some(again) == hint && hint > newest) => {
-                Err(Error::corrupt(format!("{path} names no export")))
+                let named = hint.map_or("no export".to_owned(), |hint| {
+                    format!("{}, which is missing", metadata_name(hint))
+                });
+                Err(Error::corrupt(format!("{path} names {named}")))
             }
             _ => Ok(()),
         }
@@ -64,14 +67,21 @@ pub fn repair(log: &Log, table: ObjectId) -> Result<bool> {
         folder.store.delete(&folder.path_of(name))
     });
     if damaged.is_empty() {
-        return Ok(false);
+        // This mends a hint that lags or is lost.
+        return folder.newest().map(|_| false);
     }
-    damaged.keys().filter(|name| metadata_number(name).is_none()).try_for_each(delete)?;
+    damaged.keys().filter(|name| *name == HINT || copied(name).is_some()).try_for_each(delete)?;
     let mut earlier = folder.store.list(&folder.path)?;
     earlier.retain(|name| metadata_number(name).is_some());
     earlier.sort_by_key(|name| metadata_number(name));
-    if let Some(last) = earlier.last().and_then(|name| metadata_number(name)) {
-        publish(log, table, Aim::Replace(last))?;
+    let last = earlier.last().and_then(|name| metadata_number(name));
+    // A dropped table gets no new export.
+    if last.map(|last| publish(log, table, Aim::Replace(last))).transpose()?.flatten().is_none() {
+        earlier.push(HINT.to_owned());
     }
-    earlier.iter().try_for_each(delete).map(|()| true)
+    earlier
+        .iter()
+        .chain(damaged.keys().filter(|name| export_number(name).is_some()))
+        .try_for_each(delete)
+        .map(|()| true)
 }

@@ -142,7 +142,7 @@ impl Table {
     pub(crate) fn find_at_least(&self, runs: &[Arc<KeyRun>], keys: &[&[u8]]) -> Result<Vec<Hit>> {
         match self.find_in(runs, keys) {
             Err(error) if error.is_unreadable() => self.find_by_scan(keys).inspect(|_| {
-                tracing::warn!(%error, "the table was scanned in place of its key index");
+                tracing::warn!(error = %error.into_damage(), "the table was scanned in place of its key index");
             }),
             hits => hits,
         }

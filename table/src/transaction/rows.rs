@@ -135,7 +135,7 @@ impl Transaction {
     pub(super) fn merged(&self, table: &Table, runs: &[Arc<KeyRun>]) -> Result<Option<Draft>> {
         match table.merge_runs(runs, &self.staged[0]) {
             Err(error) if error.is_unreadable() => {
-                tracing::warn!(%error, "the runs of a key index were not merged");
+                tracing::warn!(error = %error.into_damage(), "the runs of a key index were not merged");
                 Ok(None)
             }
             merged => Ok(Some(Draft {

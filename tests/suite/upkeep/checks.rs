@@ -32,7 +32,7 @@ fn a_lost_index_is_found_and_rebuilt() {
         }
         let mut fixture = fixture.reopened();
         assert!(problems(&fixture).contains(if loses_file { "is missing" } else { "the index lacks a row" }));
-        assert_eq!(repair(&fixture.lake).unwrap(), ["the index of table default.default.t was made anew"]);
+        assert_eq!(repair(&fixture.lake).unwrap(), ["the index of table default.default.t was repaired"]);
         assert_eq!(problems(&fixture), "");
         assert_eq!(fixture.sql("SELECT * FROM t VERSION AS OF 1 WHERE id = 1"), ["1 0"]);
         fixture.script("RESTORE TABLE t TO VERSION AS OF 1; UPSERT INTO t VALUES (2, 2)");

@@ -206,6 +206,10 @@ impl Store for RemoteStore {
         whole.read(range).map(|part| Bytes::copy_from_slice(&part))
     }
 
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     fn uncached(&self) -> Option<Arc<dyn Store>> {
         Some(Arc::new(Self { disk: None, last_whole: Arc::default(), ..self.clone() }))
     }
