@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksums, ColumnStats, Error, FieldId, Id, Location, PartitionValues, Result, SpecId};
+use crate::{Checksums, ColumnStats, FieldId, Id, Location, PartitionValues, SpecId, limits};
 
 /// The identity of a data file, wherever its bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,8 +18,10 @@ pub struct DataFile {
     /// Its place.
     pub location: Location,
     /// Its length.
+    #[serde(deserialize_with = "limits::read::<{ limits::LENGTH }, _>")]
     pub size_bytes: u64,
     /// The number of its rows.
+    #[serde(deserialize_with = "limits::read::<{ limits::ROWS }, _>")]
     pub rows: u64,
     /// Where its checksums are.
     pub checksums: Checksums,
@@ -38,14 +40,6 @@ impl DataFile {
     /// Whether it holds the tombstones of deleted keys, and no rows of the table.
     pub fn is_tombstones(&self) -> bool {
         self.spec == SpecId::TOMBSTONES
-    }
-
-    /// Refuses a stored entry with more rows than positions can count.
-    pub fn check_rows(&self) -> Result<()> {
-        match u32::try_from(self.rows) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Error::corrupt(format!("a file cannot have {} rows", self.rows))),
-        }
     }
 
     /// The files that it has to itself: none if it is inlined, and two if another engine wrote it.

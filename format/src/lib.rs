@@ -30,6 +30,7 @@ mod environment;
 mod error;
 mod id;
 pub mod key;
+pub mod limits;
 pub mod lineage;
 mod location;
 pub mod memory;

@@ -82,8 +82,8 @@ impl ColumnStats {
                 self.upper.take().zip(other.upper.as_ref()).map(|(a, b)| if *b > a { b.clone() } else { a });
             self.inexact |= other.inexact;
         }
-        self.nulls = self.nulls.zip(other.nulls).map(|(a, b)| a + b);
-        self.nans = self.nans.zip(other.nans).map(|(a, b)| a + b);
+        self.nulls = self.nulls.zip(other.nulls).and_then(|(a, b)| a.checked_add(b));
+        self.nans = self.nans.zip(other.nans).and_then(|(a, b)| a.checked_add(b));
         self.rows += other.rows;
     }
 

@@ -71,7 +71,7 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
             .or_else(|error| frame::from_json::<Needs>(&body)?.features.check_readable().and(Err(error)))?;
         root.features.check_readable()?;
         check_time(root.time_micros)?;
-        if root.version != version || version.0 >= Version::LIMIT {
+        if root.version != version {
             return Err(Error::corrupt(format!("it holds version {}", root.version)));
         }
         let mut lake = root.into_snapshot(store);

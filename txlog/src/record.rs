@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use bytes::Bytes;
-use lakebed_format::{Error, Id, Result};
+use lakebed_format::{Error, Id, Result, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::frame::{self, Content};
@@ -15,12 +15,9 @@ const KNOWN_FEATURES: [&str; 0] = [];
 
 /// The number of a transaction. A new lake is at version 0, and each commit adds one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Version(pub u64);
+pub struct Version(#[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")] pub u64);
 
 impl Version {
-    /// Versions, addresses and counts stay below this, so that sums of them do not overflow.
-    pub(crate) const LIMIT: u64 = 1 << 62;
-
     pub(crate) fn next(self) -> Self {
         Self(self.0 + 1)
     }
@@ -34,7 +31,7 @@ impl fmt::Display for Version {
 
 /// The identity of a row within its table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RowId(pub u64);
+pub struct RowId(#[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")] pub u64);
 
 /// One step of a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,11 +78,7 @@ impl Features {
 }
 
 pub(crate) fn check_time(micros: i64) -> Result<()> {
-    if micros.unsigned_abs() < Version::LIMIT {
-        Ok(())
-    } else {
-        Err(Error::corrupt("a time is out of range"))
-    }
+    limits::check(micros.unsigned_abs(), limits::COUNT).map(drop)
 }
 
 fn check_known(features: &BTreeSet<String>, use_of_lake: &str) -> Result<()> {

@@ -186,12 +186,16 @@ impl Snapshot {
         }
         // A root is of use until a later one is older than the grace period, and a few are enough.
         let vacuums = &mut retention.vacuums;
-        if matches!(vacuums[..], [.., before, last] if last.1 - before.1 < vacuum.grace_micros / 4) {
+        if matches!(vacuums[..], [.., before, last] if last.1.saturating_sub(before.1) < vacuum.grace_micros / 4)
+        {
             vacuums.pop();
         }
         vacuums.push(now);
         vacuums.drain(
-            ..vacuums.iter().rposition(|(_, micros)| *micros <= now.1 - vacuum.grace_micros).unwrap_or(0),
+            ..vacuums
+                .iter()
+                .rposition(|(_, micros)| *micros <= now.1.saturating_sub(vacuum.grace_micros))
+                .unwrap_or(0),
         );
         self.all_tables()
             .try_for_each(|table| self.check_tags(table))

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use lakebed_format::key::{KeyRun, RunId};
 use lakebed_format::{
     DataFile, Error, FieldId, FileId, Location, PartitionValues, Positions, Result, Sketch, SpecId,
-    decode_positions, encode_positions,
+    decode_positions, encode_positions, limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -90,6 +90,7 @@ pub struct RevivedFile {
     /// The version that last changed the rows for which it stores none.
     pub changed: Version,
     /// Its rows, without those that this table had deleted when it last had the file.
+    #[serde(deserialize_with = "limits::read::<{ limits::ROWS }, _>")]
     pub rows: u64,
 }
 
@@ -142,8 +143,10 @@ pub struct RemovedFile {
     /// The file.
     pub id: FileId,
     /// Its rows that were not deleted.
+    #[serde(deserialize_with = "limits::read::<{ limits::ROWS }, _>")]
     pub rows: u64,
     /// Its length.
+    #[serde(deserialize_with = "limits::read::<{ limits::LENGTH }, _>")]
     pub size_bytes: u64,
     /// Whether it holds tombstones.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -241,9 +244,7 @@ impl Write {
             .map(|revived| &mut revived.file)
             .chain(&mut self.add_files)
             .map(Arc::make_mut)
-            .map(|file| file.check_rows().map(|()| (&mut file.location, file.size_bytes)))
-            .collect::<Result<Vec<_>>>()?
-            .into_iter();
+            .map(|file| (&mut file.location, file.size_bytes));
         let runs = self.add_runs.iter_mut().map(Arc::make_mut).map(|run| (&mut run.location, run.size_bytes));
         for (location, size_bytes) in files.chain(runs) {
             if let Location::Attached(bytes) = location {

@@ -19,6 +19,7 @@ pub use encode::{Keys, decode_key, encode_datum};
 pub use write::RunWriter;
 
 use crate::checksum::VerifiedSource;
+use crate::limits;
 use crate::store::{Source, Store};
 use crate::{Checksums, Error, FileId, Id, Location, Result};
 use node::Node;
@@ -42,8 +43,10 @@ pub struct KeyRun {
     /// Its place.
     pub location: Location,
     /// Its length.
+    #[serde(deserialize_with = "limits::read::<{ limits::LENGTH }, _>")]
     pub size_bytes: u64,
     /// The number of its entries, which is not 0.
+    #[serde(deserialize_with = "limits::read::<{ limits::LENGTH }, _>")]
     pub entries: u64,
     /// Where its checksums are.
     pub checksums: Checksums,

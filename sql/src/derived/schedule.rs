@@ -71,7 +71,9 @@ fn is_due(derivation: &Derivation, now_micros: i64) -> bool {
         _ => i64::MAX,
     };
     let interval = derivation.interval_micros.filter(|_| !derivation.is_suspended);
-    interval.is_some_and(|micros| now_micros - derivation.refresh.start_micros >= micros.min(pause_micros))
+    interval.is_some_and(|micros| {
+        now_micros.saturating_sub(derivation.refresh.start_micros) >= micros.min(pause_micros)
+    })
 }
 
 impl<'a> Refresher<'a> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use lakebed_format::key::KeyRun;
-use lakebed_format::{DataFile, FileId};
+use lakebed_format::{DataFile, FileId, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::{Mark, Origin, RowId, Version};
@@ -37,10 +37,13 @@ impl FileEntry {
 #[non_exhaustive]
 pub struct Totals {
     /// How many they are.
+    #[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")]
     pub files: u64,
     /// Their rows that are not deleted.
+    #[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")]
     pub rows: u64,
     /// Their lengths.
+    #[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")]
     pub bytes: u64,
 }
 
@@ -92,10 +95,13 @@ pub struct HistoryEntry {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Inlined {
     /// How many they are.
+    #[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")]
     pub files: u64,
     /// Their lengths.
+    #[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")]
     pub bytes: u64,
     /// The writes that added any since the last rewrite that removed any.
+    #[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")]
     pub writes: u64,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Result, limits};
 
 /// Builds columns from entries. All are nullable, and hold 64-bit integers, text or bytes.
 pub(super) struct Builder<'a, T> {
@@ -72,6 +72,11 @@ impl<'a> Column<'a> {
 
     pub fn number(&self, row: usize) -> Result<u64> {
         self.optional_number(row)?.ok_or_else(|| self.malformed())
+    }
+
+    /// A version, an address or a total.
+    pub fn count(&self, row: usize) -> Result<u64> {
+        limits::check(self.number(row)?, limits::COUNT)
     }
 
     pub fn bytes(&self, row: usize) -> Result<&'a [u8]> {

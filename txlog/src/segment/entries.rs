@@ -47,10 +47,10 @@ impl Entry for HistoryEntry {
         });
         each_row(columns, |row| {
             let totals = |[files, rows, bytes]: &[Column<'_>; 3]| -> Result<_> {
-                Ok(Totals { files: files.number(row)?, rows: rows.number(row)?, bytes: bytes.number(row)? })
+                Ok(Totals { files: files.count(row)?, rows: rows.count(row)?, bytes: bytes.count(row)? })
             };
             Ok(Self {
-                version: Version(version.number(row)?),
+                version: Version(version.count(row)?),
                 time_micros: time_micros.number(row)? as i64,
                 user: user.optional_text(row)?,
                 operation: operation.text(row)?,
@@ -91,7 +91,7 @@ impl Entry for Moment {
             ["version", "time_micros", "id"].map(|name| Column::of(columns, name));
         each_row(columns, |row| {
             Ok(Self {
-                version: Version(version.number(row)?),
+                version: Version(version.count(row)?),
                 time_micros: time_micros.number(row)? as i64,
                 id: id.number(row)?,
             })
@@ -119,7 +119,7 @@ impl Entry for ObjectEntry {
         each_row(columns, |row| {
             let object = frame::from_json(object.text::<String>(row)?.as_bytes())?;
             Ok(Self {
-                added: Version(added.number(row)?),
+                added: Version(added.count(row)?),
                 removed: removed.optional_number(row)?.map(Version),
                 object,
             })
@@ -180,7 +180,7 @@ fn flips<T>(columns: &RecordBatch, entry: fn(Flip) -> T) -> Result<Vec<Arc<T>>> 
     let [file, version, positions] = ["file", "version", "positions"].map(|name| Column::of(columns, name));
     each_row(columns, |row| {
         let positions = Bytes::copy_from_slice(positions.bytes(row)?);
-        Ok(entry(Flip { file: FileId(file.text(row)?), version: Version(version.number(row)?), positions }))
+        Ok(entry(Flip { file: FileId(file.text(row)?), version: Version(version.count(row)?), positions }))
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lakebed_format::{Checksums, ColumnStats, DataFile, FieldId, FileId, Location, Result, SpecId};
+use lakebed_format::{Checksums, ColumnStats, DataFile, FieldId, FileId, Location, Result, SpecId, limits};
 
 use super::columns::{Builder, Column, each_row};
 use super::{Entry, FileSummary};
@@ -98,8 +98,8 @@ impl Entry for FileEntry {
                     Some(offset) => Location::Packed { path: path.text(row)?, offset },
                     None => Location::File(path.text(row)?),
                 },
-                size_bytes: size_bytes.number(row)?,
-                rows: rows.number(row)?,
+                size_bytes: limits::check(size_bytes.number(row)?, limits::LENGTH)?,
+                rows: limits::check(rows.number(row)?, limits::ROWS)?,
                 checksums: Checksums {
                     block_bytes: block_bytes.number(row)? as u32,
                     tail_offset: tail_offset.number(row)?,
@@ -110,12 +110,11 @@ impl Entry for FileEntry {
                 clustering: clustering.optional_text(row)?,
                 stats,
             };
-            file.check_rows()?;
-            let (added, removed) = (Version(added.number(row)?), removed.optional_number(row)?.map(Version));
+            let (added, removed) = (Version(added.count(row)?), removed.optional_number(row)?.map(Version));
             Ok(Self {
                 file: Arc::new(file),
-                first_row_id: RowId(first_row_id.number(row)?),
-                changed: Version(changed.number(row)?),
+                first_row_id: RowId(first_row_id.count(row)?),
+                changed: Version(changed.count(row)?),
                 added,
                 removed,
             })
