@@ -170,6 +170,7 @@ impl Snapshot {
     }
 
     fn enter(&mut self, object: &Object) -> Result<()> {
+        object.as_table().map_or(Ok(()), |table| table.check())?;
         let parent = object
             .parent
             .map(|id| {

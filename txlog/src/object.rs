@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakebed_format::{Error, FieldId, Id, PartitionSpec, Result, Schema, SortField, SpecId, same_name};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The name of a new lake's catalog, and of the first schema of every catalog.
 pub const DEFAULT_NAME: &str = "default";
@@ -45,7 +45,7 @@ pub enum Kind {
     /// It holds all that follows.
     Schema,
     /// It holds rows. A derived one also holds the tables in which its refreshes keep their state.
-    Table(TableDefinition),
+    Table(#[serde(deserialize_with = "TableDefinition::read")] TableDefinition),
     /// A named query.
     View(ViewDefinition),
     /// An offset in the changes of a table.
@@ -183,6 +183,36 @@ impl Kind {
 }
 
 impl TableDefinition {
+    /// Refuses a shape that the code for keys, partitions and new fields cannot work with.
+    pub(crate) fn check(&self) -> Result<()> {
+        let is_flat =
+            |id: &FieldId| self.schema.field_of(*id).is_ok_and(|field| !field.data_type.is_nested());
+        let partition_fields = || self.specs.iter().flat_map(PartitionSpec::all_fields);
+        let mut ids =
+            partition_fields().map(|field| field.id).chain([self.last_field_id, self.schema.last_id()]);
+        let problem = if self.schema.fields().is_empty() {
+            "a table needs a column"
+        } else if self
+            .key
+            .as_ref()
+            .is_some_and(|key| key.fields.is_empty() || !key.fields.iter().all(is_flat))
+        {
+            "a primary key needs columns of the table that are not nested"
+        } else if partition_fields().any(|field| field.sources.is_empty()) {
+            "a partition field needs a source"
+        } else if ids.any(|id| i32::try_from(id.0).is_err()) {
+            "a field id is out of range"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(problem))
+    }
+
+    fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let table = Self::deserialize(deserializer)?;
+        table.check().map(|()| table).map_err(serde::de::Error::custom)
+    }
+
     /// The partitioning of new files.
     pub fn current_spec(&self) -> Result<&PartitionSpec> {
         self.specs.last().ok_or_else(|| Error::corrupt("a table has no partition spec"))
