@@ -17,6 +17,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "load-csv": loading.run_from_csv,
     "load-memory": loading.run_within_budget,
     "upsert": upserts.run,
+    "upsert-python": upserts.run_from_python,
     "upsert-memory": upserts.run_from_cold_start,
     "commit": commits.run,
     "commit-processes": commits.run_from_processes,

@@ -1,13 +1,20 @@
 """Upserts into orders, the scan after them, and single rows by key."""
 
+import os
 import random
+import shutil
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import duckdb
+import pyarrow.feather
+import pyarrow.parquet
 
-from .bench import Bench, print_table
-from .engines import TOTAL, Rows, as_text
+import lakebed
+
+from .bench import Bench, print_table, through_api
+from .engines import TOTAL, Rows, as_text, timed
 from .engines.lakebed import Shell
 from .worker import MEBIBYTE, OwnMemory, Worker
 
@@ -63,6 +70,36 @@ def run(bench: Bench) -> None:
                 table.append([f"{engine} {worker.version}", *cells, get, str(worker.peak_bytes() // MEBIBYTE)])
         header = ["ms", "upsert", "scan before", "scan after", "row by key", "peak MiB"]
         print_table(f"Upserts of {BATCH_ROWS:,} rows into orders, scale {scale:g}", header, table)
+
+
+def run_from_python(bench: Bench) -> None:
+    source, loaded = bench.data(bench.scale) / "orders.parquet", bench.folder()
+    batches, totals, _ = prepare(bench, source)
+    with lakebed.open(loaded) as lake:
+        lake.sql(f"CREATE TABLE t PRIMARY KEY (o_orderkey) AS SELECT * FROM read_parquet('{source}')")
+    rows, files = [pyarrow.parquet.read_table(batch) for batch in batches], [b.with_suffix(".arrow") for b in batches]
+    for table, file in zip(rows, files, strict=True):
+        pyarrow.feather.write_feather(table, file, compression="uncompressed")
+
+    def from_rust(path: Path) -> list[float]:
+        return [seconds for (seconds,) in through_api("upserts", path, bench.threads, *files)]
+
+    def from_python(path: Path) -> list[float]:
+        with lakebed.open(path, threads=bench.threads) as lake:
+            return [timed(partial(lake.table("t").upsert, table))[0] for table in rows]
+
+    times: list[list[float]] = [[], []]
+    for _ in range(3 * bench.rounds):
+        for own, upsert in zip(times, [from_rust, from_python], strict=True):
+            path = Path(shutil.copytree(loaded, bench.folder() / "lake"))
+            os.sync()
+            own.extend(upsert(path))
+            if as_text(lakebed.open(path).sql(TOTAL).to_polars().rows()) != totals:
+                raise RuntimeError("the upserts left other rows")
+            shutil.rmtree(path)
+    rust, python = map(median, times)
+    row = [f"{1000 * rust:.1f}", f"{1000 * python:.1f}", f"{python / rust:.2f}"]
+    print_table(f"Upserts of {BATCH_ROWS:,} rows from memory, median", ["Rust, ms", "Python, ms", "ratio"], [row])
 
 
 def run_from_cold_start(bench: Bench) -> None:

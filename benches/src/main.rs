@@ -3,6 +3,7 @@
 
 mod commits;
 mod scan;
+mod upserts;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -23,6 +24,8 @@ enum Command {
     Query { number: usize, scale: f64 },
     /// Query 6 through a scan of lineitem.
     Q6 { lake: PathBuf, threads: usize, rounds: usize },
+    /// Upserts into the table t, of the rows in each Arrow file.
+    Upserts { lake: PathBuf, threads: usize, files: Vec<PathBuf> },
     /// Commits of one row, in turns with the disk's own synced put.
     Commits { folder: PathBuf, count: usize },
     /// Commits of one row from several threads.
@@ -43,6 +46,9 @@ fn main() -> Outcome {
             Ok(())
         }
         Command::Q6 { lake, threads, rounds } => scan::query_6(&Lake::open(lake)?, threads, rounds),
+        Command::Upserts { lake, threads, files } => {
+            upserts::of_files(&Lake::options().threads(threads).open(lake)?, &files)
+        }
         Command::Commits { folder, count } => commits::in_turns(&folder, count),
         Command::CommitRate { lake, count, threads } => commits::from_threads(&lake, count, threads),
         Command::Open { lake, rounds } => commits::open(&lake, rounds),

@@ -13,13 +13,12 @@ mod progress;
 mod runner;
 mod shell;
 mod upkeep;
-mod warnings;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use lakebed_table::internal::parse_bytes;
 use lakebed_table::{Error, Lake, LakeOptions, Result};
 
@@ -30,9 +29,18 @@ use runner::Runner;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const EXAMPLES: &str = "\
+Examples:
+  lakebed sql my-lake                  open a shell, and create the lake if it is missing
+  lakebed sql my-lake -c \"CREATE TABLE t AS SELECT * FROM read_csv('t.csv')\"
+  lakebed sql my-lake -c 'SELECT * FROM t VERSION AS OF 1' --format csv
+  lakebed run my-lake --once           load, refresh, compact and vacuum what is due
+
+The exit status is 0, 1 for an error, and 2 for wrong usage.";
+
 /// An embeddable lakehouse table format.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -65,6 +73,11 @@ enum Command {
         /// First make damaged checkpoints, key indexes and Iceberg exports anew
         #[arg(long)]
         repair: bool,
+    },
+    /// Print the completions for a shell, as in: source <(lakebed completions bash)
+    Completions {
+        /// The shell that is to read them
+        shell: clap_complete::Shell,
     },
 }
 
@@ -116,12 +129,19 @@ impl LakeArguments {
 }
 
 fn execute(command: Command) -> Result<()> {
-    warnings::show();
+    lakebed_sql::internal::show_warnings(|text| say(format_args!("warning: {text}")));
     match command {
         Command::Sql(arguments) => sql(arguments),
         Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),
         Command::Serve { lake, listen } => upkeep::serve(lake.open(true)?, &listen),
         Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lakebed", &mut script);
+            std::io::stdout()
+                .write_all(&script)
+                .map_err(|cause| Error::io("write to", "standard output", &cause))
+        }
     }
 }
 

@@ -18,6 +18,7 @@ const MAX_ATTEMPTS: usize = 5;
 /// damaged, totals or statistics that are wrong, an enforced key with two rows, or an index that disagrees with
 /// its table. It changes nothing.
 pub fn check(lake: &Lake) -> Result<Vec<Error>> {
+    let _span = tracing::info_span!("check").entered();
     let mut problems = Vec::new();
     for _ in 0..MAX_ATTEMPTS {
         let snapshot = match lake.reopened().and_then(|lake| lake.snapshot()) {

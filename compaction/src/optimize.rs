@@ -85,6 +85,7 @@ pub(crate) fn compact(
     zorder: &[Field],
     files: impl Fn(&Table) -> Result<Vec<Arc<FileEntry>>>,
 ) -> Result<Report> {
+    let _span = tracing::info_span!("compact", table = table.object().name, operation).entered();
     let mut report = Report::default();
     for _ in 0..MAX_ROUNDS {
         let (done, has_moved) = persevere(|failures| {

@@ -102,6 +102,7 @@ impl Vacuum {
 
     /// Commits, and then deletes. With nothing to give up it does neither.
     pub fn run(&self) -> Result<Report> {
+        let _span = tracing::info_span!("vacuum").entered();
         let log = self.lake.log();
         let committed = persevere(|_| {
             let snapshot = log.latest()?;

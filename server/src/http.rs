@@ -33,6 +33,12 @@ pub struct Server {
     door: Arc<Door>,
 }
 
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
 struct Door {
     catalog: Catalog,
     token: Option<String>,

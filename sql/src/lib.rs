@@ -2,13 +2,13 @@
 //! on `lakebed-query`.
 //!
 //! ```
-//! use lakebed_sql::{Output, Session};
+//! use lakebed_sql::Session;
 //! use lakebed_table::Lake;
 //!
 //! # let folder = tempfile::tempdir().unwrap();
 //! let mut session = Session::new(Lake::open(folder.path())?);
 //! session.execute("CREATE TABLE t AS SELECT * FROM range(1000)")?;
-//! let Output::Rows(mut batches) = session.execute("SELECT * FROM t WHERE id < 3")? else { panic!() };
+//! let mut batches = session.execute_with("SELECT * FROM t WHERE id < $1", [3])?.into_rows()?;
 //! assert_eq!(batches.next().unwrap()?.num_rows(), 3);
 //! # Ok::<(), lakebed_table::Error>(())
 //! ```
@@ -27,10 +27,12 @@
 //! | `files`, `volumes`, `pipes` | CSV, JSON and Parquet in and out; folders of them; loading what is new |
 //! | `hidden` | the tables that hold the state of those, and of derived tables |
 //! | `external` | catalogs whose tables are elsewhere |
+//! | `condition`, `warnings` | a scan with a SQL filter, and warnings as text, for the command line and Python |
 
 mod answer;
 mod bind;
 mod cache;
+mod condition;
 mod cost;
 mod derived;
 mod error;
@@ -49,8 +51,15 @@ mod statements;
 mod syntax;
 mod tree;
 mod volumes;
+mod warnings;
 
-#[doc(hidden)]
-pub use files::write::Render;
 pub use session::{Monitor, Output, Session};
 pub use syntax::Script;
+
+/// What the command line and the Python package need beyond the API. None of it is stable.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::condition::compile;
+    pub use crate::files::write::Render;
+    pub use crate::warnings::show_warnings;
+}

@@ -1,9 +1,11 @@
 //! One user's place in a lake.
 
+use std::sync::{Arc, Mutex};
+
 use lakebed_compaction::Background;
-use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic};
+use lakebed_format::{Cancellation, Error, ErrorKind, Resources, Result, contain_panic, lock};
 use lakebed_query::Progress;
-use lakebed_table::{Batches, Lake, Literal, Transaction};
+use lakebed_table::{Batches, Lake, Literal, Name, Snapshot, TableWriter, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
@@ -33,12 +35,21 @@ pub struct Session {
     pub(crate) transaction: Option<(Transaction, usize)>,
     /// The files to remove once that is committed.
     pub(crate) purges: Vec<File>,
-    background: Background,
+    background: Arc<Mutex<Background>>,
     pipes: Pipes,
     pub(crate) connections: Connections,
-    pub(crate) cache: ResultCache,
+    pub(crate) cache: Arc<Mutex<ResultCache>>,
+    /// In a [fork](Self::fork), what SET and USE have done.
+    choices: Option<Vec<Choice>>,
     /// Those of the running statement.
-    pub(crate) parameters: std::sync::Arc<[arrow::array::ArrayRef]>,
+    pub(crate) parameters: Arc<[arrow::array::ArrayRef]>,
+}
+
+/// A change of a session's own state.
+#[derive(Clone)]
+pub(crate) enum Choice {
+    Setting(String, String),
+    Place([String; 2]),
 }
 
 /// The result of a statement.
@@ -89,10 +100,11 @@ impl Session {
             monitor,
             transaction: None,
             purges: Vec::new(),
-            background: Background::default(),
+            background: Arc::default(),
             pipes: Pipes::default(),
             connections: Connections::default(),
-            cache: ResultCache::default(),
+            cache: Arc::default(),
+            choices: None,
             parameters: Default::default(),
         }
     }
@@ -118,6 +130,7 @@ impl Session {
         sql: &str,
         parameters: impl IntoIterator<Item = impl Into<Literal>>,
     ) -> Result<Output> {
+        let _span = tracing::info_span!("statement").entered();
         self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
         self.start(sql.len(), |session| statements::run(session, syntax::parse(sql)?))
     }
@@ -159,13 +172,100 @@ impl Session {
 
     pub(crate) fn note_written(&mut self, partitions: Vec<(ObjectId, Touch)>) {
         if self.settings.auto_compaction {
-            self.background.note(&self.lake(), partitions);
+            lock(&self.background).note(&self.lake(), partitions);
         }
     }
 
+    pub(crate) fn choose(&mut self, choice: Choice) -> Result<()> {
+        match &choice {
+            Choice::Setting(name, value) => self.settings.set(name, value)?,
+            Choice::Place(place) => self.place = place.clone(),
+        }
+        self.choices.iter_mut().for_each(|choices| choices.push(choice.clone()));
+        Ok(())
+    }
+}
+
+/// What `lakebed-python` needs, where many threads share one set of settings.
+#[doc(hidden)]
+impl Session {
     /// The lake, working with this session's resources.
-    pub(crate) fn lake(&self) -> Lake {
+    pub fn lake(&self) -> Lake {
         self.lake.with_resources(self.settings.resources.clone())
+    }
+
+    /// A session with the same place, settings, cache and upkeep, and a monitor and transactions of its own.
+    pub fn fork(&self) -> Self {
+        let mut fork = Self {
+            settings: self.settings.clone(),
+            place: self.place.clone(),
+            background: self.background.clone(),
+            connections: self.connections.clone(),
+            cache: self.cache.clone(),
+            choices: Some(Vec::new()),
+            ..Self::new(self.lake.clone())
+        };
+        fork.settings.resources.cancellation = fork.monitor.cancellation.clone();
+        fork
+    }
+
+    /// Does what SET and USE have done in `fork`.
+    pub fn follow(&mut self, fork: &mut Self) -> Result<()> {
+        fork.choices.iter_mut().flat_map(std::mem::take).try_for_each(|choice| self.choose(choice))
+    }
+
+    pub fn time_zone(&self) -> &str {
+        &self.settings.time_zone
+    }
+
+    /// The full name of a table.
+    pub fn name(&self, path: &[String]) -> Name {
+        self.place[..3usize.saturating_sub(path.len()).min(2)]
+            .iter()
+            .chain(path)
+            .cloned()
+            .collect::<Vec<_>>()
+            .into()
+    }
+
+    /// What a statement would read.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.transaction
+            .as_ref()
+            .map_or_else(|| self.lake().snapshot(), |(open, _)| Ok(open.snapshot().clone()))
+    }
+
+    /// Writes files that [`write`](Self::write) may add.
+    pub fn writer(&self, name: &Name) -> Result<TableWriter> {
+        self.monitor.cancellation.reset();
+        let table = self.snapshot()?.table(name)?.with_resources(self.settings.resources.clone());
+        table.check_not_derived()?;
+        match &self.transaction {
+            Some((open, _)) => open.small_writer(&table, false),
+            None => self.lake.begin()?.small_writer(&table, false),
+        }
+    }
+
+    /// Writes as a statement would: in the open transaction, or in one that is tried again after a conflict.
+    pub fn write<T>(&mut self, mut work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.monitor.cancellation.reset();
+        let lake = self.lake();
+        if let Some((open, writes)) = &mut self.transaction {
+            open.work_with(&lake);
+            return open.atomically(work).inspect(|_| *writes += 1);
+        }
+        let ((value, written), _) = lake.transact(|own| Ok((work(own)?, statements::touches(own))))?;
+        self.note_written(written);
+        Ok(value)
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session")
+            .field("lake", &self.lake)
+            .field("place", &self.place)
+            .finish_non_exhaustive()
     }
 }
 
@@ -178,6 +278,16 @@ pub(crate) fn with_stack<T>(length: usize, work: impl FnOnce() -> Result<T>) -> 
 }
 
 impl Output {
+    /// The rows of a query. For a statement that gives none, and is done all the same, an error.
+    pub fn into_rows(self) -> Result<Batches> {
+        match self {
+            Self::Rows(batches) => Ok(batches),
+            Self::Done { message, .. } => {
+                Err(Error::invalid(format!("the statement ran, and gives no rows: {message}")))
+            }
+        }
+    }
+
     pub(crate) fn done(message: impl Into<String>) -> Self {
         Self::Done { message: message.into(), rows: 0 }
     }

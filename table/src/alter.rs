@@ -16,6 +16,7 @@ use crate::{KeyMode, Name, successor};
 /// A column is named by its path: `address.city` is a field of a struct, `tags.element` the element of
 /// an array, and `scores.value` the value of a map.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Alteration(Step);
 
 #[derive(Clone, Debug)]

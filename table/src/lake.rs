@@ -14,6 +14,7 @@ use crate::{Name, Snapshot, Table, TableOptions, Transaction};
 
 /// How to open a lake.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct LakeOptions {
     must_exist: bool,
     threads: usize,
@@ -117,7 +118,7 @@ impl Lake {
 
     /// The newest version.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot { lake: self.clone(), log: self.log.latest()? })
+        Ok(Snapshot::new(self.clone(), self.log.latest()?))
     }
 
     /// A table at the newest version.

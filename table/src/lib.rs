@@ -26,7 +26,8 @@
 //! # Ok::<(), lakebed_table::Error>(())
 //! ```
 //!
-//! Everything is synchronous, and every handle may be shared between threads.
+//! Everything is synchronous, and every handle may be shared between threads. The folder `examples` has a
+//! CDC sink, an engine over splits and a consumer of changes.
 //!
 //! | module | job |
 //! |---|---|
@@ -39,8 +40,10 @@
 //! | `index` | the rows of a key |
 //! | `verify` | whether the log tells the truth about files |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
+//! | `batches` | rows on their way in and out |
 
 mod alter;
+mod batches;
 mod changes;
 mod export;
 mod history;
@@ -64,6 +67,7 @@ mod writer;
 
 pub use alter::Alteration;
 pub use arrow;
+pub use batches::{Batches, IntoBatch};
 pub use changes::{ChangeMode, ChangesBuilder};
 pub use lake::{Lake, LakeOptions};
 pub use lakebed_format::{
@@ -72,14 +76,14 @@ pub use lakebed_format::{
 pub use lakebed_txlog::{HistoryEntry, Totals, Version};
 pub use name::Name;
 pub use options::{KeyMode, TableOptions};
-pub use scan::{Batches, ScanBuilder, ScanMetrics, ScanPlan};
+pub use scan::{ScanBuilder, ScanMetrics, ScanPlan};
 pub use snapshot::Snapshot;
 pub use split::Split;
 pub use table::Table;
-pub use transaction::Transaction;
+pub use transaction::{CommitMetrics, Transaction};
 pub use writer::{TableWriter, WrittenFiles};
 
-/// What `lakebed-sql` needs beyond the API. None of it is stable.
+/// What the other Lakebed crates need beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
@@ -90,5 +94,6 @@ pub mod internal {
     pub use crate::prune::Pruned;
     pub use crate::rewrite::Rewriter;
     pub use crate::rows::{Addresses, RowSet};
+    pub use crate::scan::Compiled;
     pub use crate::transaction::{NewRows, Partitions};
 }

@@ -23,6 +23,7 @@ pub enum KeyMode {
 
 /// The columns, layout and settings of a new table. They are checked when it is created.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct TableOptions {
     schema: Schema,
     partitions: Vec<(String, Transform)>,

@@ -4,6 +4,7 @@
 //! and others hold their commits back until it is done.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lakebed_format::store::Turn;
@@ -33,7 +34,10 @@ impl Lake {
             let tables = transaction.tables();
             let has_worked = value.is_ok();
             let error = match value.and_then(|value| Ok((value, transaction.commit()?))) {
-                Ok((value, snapshot)) => return Ok((value, Snapshot { lake: self.clone(), ..snapshot })),
+                Ok((value, mut after)) => {
+                    after.commit.iter_mut().for_each(|commit| Arc::make_mut(commit).retries = attempt - 1);
+                    return Ok((value, Snapshot { lake: self.clone(), ..after }));
+                }
                 Err(error) => error,
             };
             match error.kind() {
@@ -45,6 +49,7 @@ impl Lake {
             if attempt == MAX_ATTEMPTS {
                 return Err(Error::new(error.kind(), format!("{error} ({attempt} attempts were made)")));
             }
+            tracing::debug!(%error, attempt, "the transaction starts again");
             if attempt == ATTEMPTS_BEFORE_TURN {
                 turns.extend(self.take_turns(&tables)?);
                 lake.has_turn = true;

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, RecordBatchReader};
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
 use lakebed_format::convert::Conformer;
-use lakebed_format::{Error, Field, Filter, Predicate, Result, Schema, lineage};
+use lakebed_format::{ColumnStats, Error, Field, Filter, Predicate, Result, Schema, lineage};
 use lakebed_query::{Context, Plan, Scan};
+use tracing::field::Empty;
 
 use crate::prune::Pruned;
 use crate::rows::scan_of;
-use crate::{Split, Table};
+use crate::{Batches, Split, Table};
 
 /// Describes a scan of a [`Table`].
 #[derive(Clone, Debug)]
@@ -24,11 +24,31 @@ pub struct ScanBuilder {
     buckets: Option<Vec<i64>>,
     keys: Option<RecordBatch>,
     has_row_ids: bool,
+    compiled: Option<Compiled>,
+}
+
+/// The columns and the filter of a scan, as the operators take them.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// The schema of its batches.
+    pub schema: SchemaRef,
+    /// What to read of each split.
+    pub scan: Arc<Scan>,
+    /// Accepts at least its rows.
+    pub predicate: Predicate,
 }
 
 impl ScanBuilder {
     pub(crate) fn new(table: Table) -> Self {
-        Self { table, columns: None, filters: Vec::new(), buckets: None, keys: None, has_row_ids: false }
+        Self {
+            table,
+            columns: None,
+            filters: Vec::new(),
+            buckets: None,
+            keys: None,
+            has_row_ids: false,
+            compiled: None,
+        }
     }
 
     /// Returns these columns, in this order. Filters may test others.
@@ -59,8 +79,21 @@ impl ScanBuilder {
         Self { has_row_ids: true, ..self }
     }
 
+    /// Takes the place of the columns and the filters.
+    #[doc(hidden)]
+    pub fn compiled(self, compiled: Compiled) -> Self {
+        Self { compiled: Some(compiled), ..self }
+    }
+
     /// Finds the splits to read. It opens no data file.
     pub fn plan(self) -> Result<ScanPlan> {
+        let span = tracing::debug_span!(
+            "plan_scan",
+            table = self.table.object().name,
+            files = Empty,
+            splits = Empty
+        )
+        .entered();
         let (mut plan, predicate) = self.without_splits()?;
         plan.pruned = match (&self.keys, &self.buckets) {
             (Some(_), Some(_)) => return Err(Error::invalid("a scan takes keys or buckets, and not both")),
@@ -82,6 +115,7 @@ impl ScanBuilder {
                 rows,
             }));
         }
+        span.record("files", plan.pruned.files.len()).record("splits", plan.splits.len());
         Ok(plan)
     }
 
@@ -91,7 +125,7 @@ impl ScanBuilder {
         self.without_splits()?.0.read_split(split)
     }
 
-    fn without_splits(&self) -> Result<(ScanPlan, Predicate)> {
+    fn compile(&self) -> Result<Compiled> {
         let schema = self.table.schema();
         let mut selected: Vec<Field> = match &self.columns {
             Some(names) => names.iter().map(|name| schema.field(name).cloned()).collect::<Result<_>>()?,
@@ -101,9 +135,16 @@ impl ScanBuilder {
         let predicate = Predicate::and(
             self.filters.iter().map(|filter| filter.bind(schema)).collect::<Result<Vec<_>>>()?,
         );
+        let scan = scan_of(&self.table, &selected, &predicate)?;
+        Ok(Compiled { schema: Schema::of(selected).to_arrow(), scan, predicate })
+    }
+
+    fn without_splits(&self) -> Result<(ScanPlan, Predicate)> {
+        let Compiled { schema, scan, predicate } =
+            self.compiled.clone().map_or_else(|| self.compile(), Ok)?;
         let plan = ScanPlan {
-            scan: scan_of(&self.table, &selected, &predicate)?,
-            schema: Schema::of(selected).to_arrow(),
+            scan,
+            schema,
             splits: Vec::new(),
             exact_filters: self.filters.iter().map(Filter::is_exact).collect(),
             pruned: Pruned::default(),
@@ -171,9 +212,11 @@ impl ScanPlan {
 
     fn named(
         &self,
-        parts: impl Iterator<Item = Result<(Vec<arrow::array::ArrayRef>, usize)>> + Send + 'static,
+        mut parts: impl Iterator<Item = Result<(Vec<arrow::array::ArrayRef>, usize)>> + Send + 'static,
     ) -> Batches {
         let schema = self.schema.clone();
+        let span = tracing::debug_span!("scan", table = self.table.object().name);
+        let parts = std::iter::from_fn(move || span.in_scope(|| parts.next()));
         let batch = move |(columns, rows)| {
             Ok(RecordBatch::try_new_with_options(
                 schema.clone(),
@@ -182,6 +225,15 @@ impl ScanPlan {
             )?)
         };
         Batches::new(self.schema.clone(), Box::new(parts.map(move |parts| parts.and_then(&batch))))
+    }
+
+    /// What the log knows of a column in the files to read, deleted and filtered rows included.
+    #[doc(hidden)]
+    pub fn column_stats(&self, field: &Field) -> Option<ColumnStats> {
+        self.pruned.files.iter().try_fold(ColumnStats::empty(), |mut all, file| {
+            all.merge(&file.file.column_stats(field.id)?);
+            Some(all)
+        })
     }
 
     /// What planning ruled out, and what the reads so far have.
@@ -198,6 +250,12 @@ impl ScanPlan {
             pages_pruned: read.pages_pruned.load(Ordering::Relaxed),
             rows_read: read.rows_read.load(Ordering::Relaxed),
         }
+    }
+}
+
+impl std::fmt::Debug for ScanPlan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ScanPlan").field("table", &self.table).field("splits", &self.splits.len()).finish()
     }
 }
 
@@ -223,44 +281,4 @@ pub struct ScanMetrics {
     pub pages_pruned: u64,
     /// Rows that were tested against the filters.
     pub rows_read: u64,
-}
-
-/// Arrow batches of one schema, computed as they are taken.
-pub struct Batches {
-    schema: SchemaRef,
-    batches: lakebed_format::sort::Batches<'static>,
-}
-
-impl Batches {
-    #[doc(hidden)]
-    pub fn new(schema: SchemaRef, batches: lakebed_format::sort::Batches<'static>) -> Self {
-        Self { schema, batches }
-    }
-
-    /// The schema of every batch.
-    pub fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    /// The same batches as Arrow's own kind of reader.
-    pub fn into_reader(self) -> impl RecordBatchReader + Send {
-        arrow::array::RecordBatchIterator::new(
-            self.batches.map(|batch| batch.map_err(ArrowError::from)),
-            self.schema,
-        )
-    }
-}
-
-impl Iterator for Batches {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.batches.next()
-    }
-}
-
-impl std::fmt::Debug for Batches {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Batches").field("schema", &self.schema).finish_non_exhaustive()
-    }
 }

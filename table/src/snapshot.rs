@@ -6,16 +6,26 @@ use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, Result};
 use lakebed_txlog::{Kind, Object, ObjectId, Version};
 
-use crate::{Lake, Name, Table};
+use crate::{CommitMetrics, Lake, Name, Table};
 
 /// All tables of a lake at one version. Later commits do not change it.
 #[derive(Clone)]
 pub struct Snapshot {
     pub(crate) lake: Lake,
     pub(crate) log: Arc<lakebed_txlog::Snapshot>,
+    pub(crate) commit: Option<Arc<CommitMetrics>>,
 }
 
 impl Snapshot {
+    pub(crate) fn new(lake: Lake, log: Arc<lakebed_txlog::Snapshot>) -> Self {
+        Self { lake, log, commit: None }
+    }
+
+    /// What the commit did that returned this snapshot, if one did.
+    pub fn commit_metrics(&self) -> Option<CommitMetrics> {
+        self.commit.as_deref().copied()
+    }
+
     /// Its version.
     pub fn version(&self) -> Version {
         self.log.version()
@@ -28,7 +38,7 @@ impl Snapshot {
 
     /// The lake at an earlier version, as far as VACUUM has left it.
     pub fn at_version(&self, version: Version) -> Result<Self> {
-        Ok(Self { lake: self.lake.clone(), log: Arc::new(self.log.at(version)?) })
+        Ok(Self::new(self.lake.clone(), Arc::new(self.log.at(version)?)))
     }
 
     /// The lake as it was at an instant, in microseconds since 1970.

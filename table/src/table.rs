@@ -9,7 +9,9 @@ use lakebed_txlog::{Kind, Object, TableDefinition, TableView, Totals, Version};
 
 use crate::properties::Settings;
 use crate::writer::Purpose;
-use crate::{Batches, KeyMode, Name, ScanBuilder, Snapshot, TableWriter, Transaction, WrittenFiles};
+use crate::{
+    Batches, IntoBatch, KeyMode, Name, ScanBuilder, Snapshot, TableWriter, Transaction, WrittenFiles,
+};
 
 /// A table at one version of its lake. Later commits do not change what it reads.
 ///
@@ -42,6 +44,11 @@ impl Table {
     /// The version of the lake that it shows.
     pub fn version(&self) -> Version {
         self.view.version()
+    }
+
+    /// The lake at that version, with its other tables.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
     /// Its columns.
@@ -77,14 +84,14 @@ impl Table {
     }
 
     /// Appends rows. [`TableWriter`] says how columns are matched.
-    pub fn append(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
+    pub fn append(&self, batches: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
         let files = self.write_all(batches, Purpose::SMALL)?;
         self.change(|transaction, _| transaction.add_files(files.share()))
     }
 
     /// [`Transaction::upsert`]. It keeps all batches until it is done; a transaction streams them.
-    pub fn upsert(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
-        let batches: Vec<_> = batches.into_iter().collect();
+    pub fn upsert(&self, batches: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
+        let batches: Vec<_> = batches.into_iter().map(IntoBatch::into_batch).collect::<Result<_>>()?;
         self.change(|transaction, name| transaction.upsert(name, batches.clone()).map(drop))
     }
 
@@ -94,8 +101,8 @@ impl Table {
     }
 
     /// [`Transaction::delete_keys`].
-    pub fn delete_keys(&self, keys: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
-        let keys: Vec<_> = keys.into_iter().collect();
+    pub fn delete_keys(&self, keys: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
+        let keys: Vec<_> = keys.into_iter().map(IntoBatch::into_batch).collect::<Result<_>>()?;
         self.change(|transaction, name| transaction.delete_keys(name, keys.clone()).map(drop))
     }
 
@@ -133,11 +140,12 @@ impl Table {
 
     pub(crate) fn write_all(
         &self,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item = impl IntoBatch>,
         purpose: Purpose,
     ) -> Result<WrittenFiles> {
+        let _span = tracing::debug_span!("write", table = self.object.name).entered();
         let mut writer = TableWriter::new(self, purpose)?;
-        batches.into_iter().try_for_each(|batch| writer.write(&batch))?;
+        batches.into_iter().try_for_each(|batch| writer.write(&batch.into_batch()?))?;
         writer.finish()
     }
 }
@@ -171,6 +179,12 @@ impl Table {
         self.object.derivation().map_or(Ok(()), |_| {
             Err(Error::invalid(format!("{name} is a {noun}, whose rows and columns follow from its query; change its sources and REFRESH it, or replace it")))
         })
+    }
+
+    pub fn with_resources(&self, resources: lakebed_format::Resources) -> Self {
+        let mut table = self.clone();
+        table.snapshot.lake.resources = resources;
+        table
     }
 
     pub fn lake(&self) -> &crate::Lake {

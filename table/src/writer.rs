@@ -34,6 +34,7 @@ impl Purpose {
 /// Columns are matched by name, in any order and letter case; one that is left out gets its default,
 /// or NULL. A number goes into any numeric column that it fits, with extra places rounded, and text is
 /// parsed as the column's type. Any other mismatch is an error, after which the writer cannot finish.
+#[must_use]
 pub struct TableWriter {
     writer: Writer,
     table: Table,
@@ -126,6 +127,18 @@ impl TableWriter {
     }
 }
 
+impl std::fmt::Debug for TableWriter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TableWriter").field("table", &self.table).finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for WrittenFiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WrittenFiles").field("rows", &self.rows()).finish_non_exhaustive()
+    }
+}
+
 /// Files that are not yet part of their table. Dropping this removes them.
 #[must_use = "the rows are lost unless a transaction adds the files"]
 pub struct WrittenFiles {
@@ -178,7 +191,8 @@ impl WrittenFiles {
     }
 
     /// The same files for one attempt to commit them. They stay while any handle does.
-    pub(crate) fn share(&self) -> Self {
+    #[doc(hidden)]
+    pub fn share(&self) -> Self {
         Self { write: self.write.clone(), key: self.key.clone(), staged: self.staged.clone() }
     }
 }

@@ -93,6 +93,8 @@ fn literals_compare_by_their_exact_values() {
     assert_eq!(found(col("f").gt(0.1)), "2,-3");
     assert_eq!(found(col("f").eq(0.1f32)), "2");
     assert_eq!(found(col("day").lt("2024-01-01 00:00:01")), "2");
+    assert_eq!(found(col("n").lt(u64::MAX).and(col("n").not_eq(2u8))), "-3");
+    assert_eq!(found(col("n").is_in([Some(2), None]).or(!col("n").eq(None::<i32>))), "2");
     let error = table.scan().filter(col("day").eq(5)).read().unwrap_err();
     assert_eq!(error.to_string(), "filter on column day: cannot convert INT to DATE");
 }

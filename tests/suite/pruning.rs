@@ -10,6 +10,7 @@ use lakebed_format::{Comparison, Datum};
 use lakebed_table::*;
 
 use crate::fixture::Fixture;
+use crate::provider::Engine;
 
 const COMPARISONS: [(Comparison, &str); 6] = [
     (Comparison::Equal, "="),
@@ -216,7 +217,7 @@ fn layout(rng: &mut Rng, domains: &[Domain], is_large: bool) -> (TableOptions, V
 #[test]
 fn pruned_equals_unpruned() {
     let domains = domains();
-    let mut pruned = [0; 4];
+    let (mut pruned, mut through_provider) = ([0; 4], 0);
     for seed in 0..24 {
         let (rng, mut fixture, is_large) = (&mut Rng::with_seed(seed), Fixture::new(), seed % 8 == 0);
         let (options, favoured) = layout(rng, &domains, is_large);
@@ -256,6 +257,8 @@ fn pruned_equals_unpruned() {
                 ])
                 .unwrap();
         }
+        let engine = Engine::on(&fixture.lake);
+        engine.hold("plain", table.scan().read().unwrap().map(Result::unwrap).collect());
         for _ in 0..25 {
             let (filter, sql, truth) = condition(rng, &domains, &favoured, 2);
             let expected: Vec<i64> =
@@ -286,9 +289,17 @@ fn pruned_equals_unpruned() {
                 "SELECT count(*) FILTER (WHERE {sql}), coalesce(sum(id) FILTER (WHERE {sql}), 0) FROM t"
             );
             assert_eq!(fixture.sql(&unpruned), summary, "seed {seed}: {sql}");
+            // DataFusion has rules of its own, and takes no text for a UUID.
+            let through =
+                |table| engine.try_sql(&format!("SELECT count(*), sum(id) FROM {table} WHERE {sql}"));
+            if let Ok(expected) = through("datafusion.public.plain") {
+                assert_eq!(through("t").unwrap(), expected, "seed {seed}: {sql}");
+                through_provider += 1;
+            }
         }
     }
     assert!(pruned.iter().all(|&count| count > 10), "some kind of pruning hardly happened: {pruned:?}");
+    assert!(through_provider > 300, "DataFusion took only {through_provider} conditions");
 }
 
 #[test]

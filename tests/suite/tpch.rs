@@ -1,4 +1,4 @@
-//! The 22 TPC-H queries at a small scale, against DataFusion's executor.
+//! The 22 TPC-H queries at a small scale, against DataFusion's executor on rows in memory.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use lakebed_table::{Schema, TableOptions};
 use tpchgen::generators::*;
 use tpchgen_arrow::*;
 
-use crate::fixture::{Fixture, cells};
+use crate::fixture::{Fixture, cells, lines};
+use crate::provider::Engine;
 
 const SCALE: f64 = 0.01;
 
@@ -58,11 +59,17 @@ fn the_queries_give_what_datafusion_gives() {
             .unwrap();
     }
     let query = |number| lakebed_benches::tpch_query(number, SCALE).unwrap();
+    let provided = Engine::on(&fixture.lake);
     for number in 1..=22 {
         let lakebed_sql::Output::Rows(ours) = fixture.session.execute(&query(number)).unwrap() else {
             panic!()
         };
         let theirs = runtime.block_on(async { oracle.sql(&query(number)).await?.collect().await }).unwrap();
+        assert_eq!(
+            provided.sql(&query(number)),
+            lines(theirs.iter().cloned().map(Ok)).unwrap(),
+            "query {number}"
+        );
         let ours: Vec<String> = ours.flat_map(|batch| cells(&batch.unwrap()).unwrap().concat()).collect();
         let theirs: Vec<String> = theirs.iter().flat_map(|batch| cells(batch).unwrap().concat()).collect();
         assert!(

@@ -110,6 +110,7 @@ impl Root {
 /// Stores `snapshot`, and returns it as built on the new checkpoint. The root comes last, so a
 /// checkpoint is whole or absent.
 pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
+    let _span = tracing::info_span!("checkpoint", version = snapshot.version().0).entered();
     // After a VACUUM no record is left to stand in for a damaged part.
     let verifies = snapshot.is_at_vacuum() || snapshot.spare.was_needed();
     let stored = match verifies.then(|| snapshot.verify_parts()) {

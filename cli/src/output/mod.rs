@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use arrow::array::{RecordBatch, StringViewArray};
 use arrow::datatypes::Schema;
-use lakebed_sql::Render;
+use lakebed_sql::internal::Render;
 use lakebed_table::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lakebed_sql::Render;
+use lakebed_sql::internal::Render;
 use lakebed_table::Result;
 use unicode_width::UnicodeWidthStr;
 

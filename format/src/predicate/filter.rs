@@ -8,6 +8,7 @@ use crate::Comparison;
 
 /// A condition on the rows of a table, with SQL's rules for NULL. Start one with [`col`].
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Filter(pub(super) Node);
 
 #[derive(Clone, Debug)]
@@ -135,7 +136,7 @@ impl Column {
     }
 }
 
-/// A value in a [`Filter`]: a Rust number, boolean, string or byte slice, or any Arrow scalar.
+/// A value in a [`Filter`]: a Rust number, boolean, string or byte slice, or any Arrow scalar. `None` is NULL.
 ///
 /// A string converts to the column's type, so `"1994-01-01"` is a date and `"0.05"` a decimal.
 /// Numbers compare by their exact values; a float counts as its shortest digits.
@@ -155,6 +156,18 @@ impl<T: Array + 'static> From<Scalar<T>> for Literal {
     }
 }
 
+impl<T: Into<Literal>> From<Option<T>> for Literal {
+    fn from(value: Option<T>) -> Self {
+        value.map_or_else(|| Self(new_null_array(&arrow::datatypes::DataType::Null, 1)), Into::into)
+    }
+}
+
+impl From<&String> for Literal {
+    fn from(value: &String) -> Self {
+        value.as_str().into()
+    }
+}
+
 macro_rules! literals {
     ($($native:ty => $array:ty),*) => {$(
         impl From<$native> for Literal {
@@ -165,5 +178,7 @@ macro_rules! literals {
     )*};
 }
 
-literals!(bool => BooleanArray, i32 => Int32Array, i64 => Int64Array, f32 => Float32Array, f64 => Float64Array);
+literals!(bool => BooleanArray, f32 => Float32Array, f64 => Float64Array);
+literals!(i8 => Int8Array, i16 => Int16Array, i32 => Int32Array, i64 => Int64Array);
+literals!(u8 => UInt8Array, u16 => UInt16Array, u32 => UInt32Array, u64 => UInt64Array);
 literals!(&str => StringArray, String => StringArray, &[u8] => BinaryArray);

@@ -177,18 +177,6 @@ impl Scope {
 
     /// The Arrow type of a column in queries: instants bear the session's zone.
     pub fn arrow_type(&self, column: &Type) -> DataType {
-        fn in_zone(data_type: &DataType, zone: &Arc<str>) -> DataType {
-            let part = |field: &Arc<Field>| {
-                Arc::new((**field).clone().with_data_type(in_zone(field.data_type(), zone)))
-            };
-            match data_type {
-                DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(zone.clone())),
-                DataType::List(element) => DataType::List(part(element)),
-                DataType::Map(entries, sorted) => DataType::Map(part(entries), *sorted),
-                DataType::Struct(fields) => DataType::Struct(fields.iter().map(part).collect()),
-                other => other.clone(),
-            }
-        }
         in_zone(&column.to_arrow(), &self.time_zone)
     }
 
@@ -495,5 +483,18 @@ impl ContextProvider for Binder {
 
     fn udwf_names(&self) -> Vec<String> {
         FUNCTIONS.window.keys().cloned().collect()
+    }
+}
+
+/// `data_type` with its instants, at any depth, on the clock of `zone`.
+pub(crate) fn in_zone(data_type: &DataType, zone: &Arc<str>) -> DataType {
+    let part =
+        |field: &Arc<Field>| Arc::new((**field).clone().with_data_type(in_zone(field.data_type(), zone)));
+    match data_type {
+        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(zone.clone())),
+        DataType::List(element) => DataType::List(part(element)),
+        DataType::Map(entries, sorted) => DataType::Map(part(entries), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(part).collect()),
+        other => other.clone(),
     }
 }

@@ -15,7 +15,7 @@ use lakebed_query::Arithmetic;
 use super::date_pattern::to_strftime;
 use super::json::Reading;
 use super::{FUNCTIONS, arithmetic, json};
-use crate::bind::Scope;
+use crate::bind::{Scope, in_zone};
 use crate::error::external;
 
 /// What `$1` is rewritten to a call of.
@@ -186,12 +186,10 @@ pub(crate) fn expand(
         }
         (PARAMETER, [Expr::Literal(ScalarValue::Int64(Some(number)), _)]) => {
             let value = (*number as usize).checked_sub(1).and_then(|position| scope.parameters.get(position));
-            lit(ScalarValue::try_from_array(
-                value.ok_or_else(|| {
-                    external(Error::invalid(format!("the parameter ${number} has no value")))
-                })?,
-                0,
-            )?)
+            let value = value
+                .ok_or_else(|| external(Error::invalid(format!("the parameter ${number} has no value"))))?;
+            let value = arrow::compute::cast(value, &in_zone(value.data_type(), &scope.time_zone))?;
+            lit(ScalarValue::try_from_array(&value, 0)?)
         }
         ("get_json_object" | "json_extract_string", [text, path]) => {
             read(text, Some(path), Reading::As(DataType::Utf8View))

@@ -157,6 +157,20 @@ impl Lowering<'_> {
         outputs: &[usize],
         splits: impl FnOnce(&Predicate) -> Result<(Vec<Split>, String)>,
     ) -> Result<Plan> {
+        let (scan, predicate) = self.filtered_scan(node, table, outputs)?;
+        let (splits, files) = splits(&predicate)?;
+        let condition =
+            if node.filters.is_empty() { String::new() } else { format!(" where {}", listed(&node.filters)) };
+        Ok(Plan::scan(scan, splits).described(format!("{}{condition}; {files}", node.table_name)))
+    }
+
+    /// What to read of each split, and the predicate that picks the splits.
+    pub fn filtered_scan(
+        &self,
+        node: &TableScan,
+        table: &Schema,
+        outputs: &[usize],
+    ) -> Result<(Arc<Scan>, Predicate)> {
         let arrow = node.source.schema();
         let planned = DFSchema::try_from_qualified_schema(node.table_name.clone(), &arrow).ours()?;
         let mut read: BTreeSet<usize> = outputs.iter().copied().collect();
@@ -168,7 +182,6 @@ impl Lowering<'_> {
             DFSchema::try_from_qualified_schema(node.table_name.clone(), &arrow.project(&read)?).ours()?;
         let filter = query::Expr::and(self.expressions(&node.filters, &read_schema)?);
         let predicate = Pruning { table, planned: &planned }.predicate(&node.filters);
-        let (splits, files) = splits(&predicate)?;
         let columns = read.iter().map(|&position| ScanColumn {
             field: table
                 .fields()
@@ -179,9 +192,6 @@ impl Lowering<'_> {
         });
         let outputs =
             outputs.iter().map(|output| read.partition_point(|position| position < output)).collect();
-        let condition =
-            if node.filters.is_empty() { String::new() } else { format!(" where {}", listed(&node.filters)) };
-        Ok(Plan::scan(Arc::new(Scan::new(columns.collect(), outputs, filter, predicate)), splits)
-            .described(format!("{}{condition}; {files}", node.table_name)))
+        Ok((Arc::new(Scan::new(columns.collect(), outputs, filter, predicate.clone())), predicate))
     }
 }

@@ -34,8 +34,8 @@ pub(super) fn table_changes(scope: &Scope, arguments: &[ArrayRef]) -> Result<Rel
     let (mode, arguments) = match arguments.split_last().map(|(last, rest)| (word(last), rest)) {
         Some((word, rest)) if word == "ORIGINAL" => (ChangeMode::Original, rest),
         Some((word, rest)) if word == "APPEND_ONLY" => (ChangeMode::AppendOnly, rest),
-        Some((word, rest)) if word == "STANDARD" => (ChangeMode::Netted, rest),
-        _ => (ChangeMode::Netted, arguments),
+        Some((word, rest)) if word == "STANDARD" => (ChangeMode::Standard, rest),
+        _ => (ChangeMode::Standard, arguments),
     };
     let (name, from, to) = match arguments {
         [name, from, to @ ..] if to.len() <= 1 && name.data_type().is_string() => (name, from, to.first()),
@@ -103,6 +103,6 @@ pub(crate) fn stream_changes(scope: &Scope, object: &Object) -> Result<Relation>
             stream.offset
         )));
     }
-    let mode = if stream.is_append_only { ChangeMode::AppendOnly } else { ChangeMode::Netted };
+    let mode = if stream.is_append_only { ChangeMode::AppendOnly } else { ChangeMode::Standard };
     changes(&table, stream.offset, mode, stream.has_initial_rows)
 }

@@ -27,7 +27,7 @@ use lakebed_txlog::{ObjectId, Touch};
 
 use crate::bind::Scope;
 use crate::files::File;
-use crate::session::{Output, Session};
+use crate::session::{Choice, Output, Session};
 use crate::syntax::{Create, Definition, IfExists, Show, Statement};
 
 pub(crate) use catalog::find as find_object;
@@ -53,7 +53,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         }
         Statement::Show(show) => show::show(&read(session)?, &session.settings, show).map(rows),
         Statement::Use { kind, name } => {
-            session.place = catalog::place(&read(session)?, *kind, name)?;
+            session.choose(Choice::Place(catalog::place(&read(session)?, *kind, name)?))?;
             Ok(Output::done(format!("using {}", session.place.join("."))))
         }
         Statement::Refresh(kind, name) => {
@@ -63,9 +63,9 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 _ => catalog::refresh(&scope, *kind, name),
             }
         }
-        Statement::Set { name, value } => {
-            session.settings.set(name, value).map(|()| Output::done(format!("{name} set")))
-        }
+        Statement::Set { name, value } => session
+            .choose(Choice::Setting(name.clone(), value.clone()))
+            .map(|()| Output::done(format!("{name} set"))),
         Statement::Upkeep(_) if session.is_in_transaction() => Err(Error::invalid(
             "OPTIMIZE, VACUUM, MAINTAIN and EXPORT commit by themselves; end the transaction first",
         )),

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use datafusion_expr::LogicalPlan;
 use datafusion_sql::sqlparser::ast;
-use lakebed_format::Result;
+use lakebed_format::{Result, lock};
 use lakebed_table::Batches;
 
 use crate::bind::{Query, Scope};
@@ -40,12 +40,12 @@ fn plan(
 
 pub(super) fn run(scope: &Scope, session: &mut Session, query: &ast::Query) -> Result<Batches> {
     let (logical, names, key) = settle(scope, session, query)?;
-    if let Some(batches) = key.as_ref().and_then(|key| session.cache.get(key)) {
+    if let Some(batches) = key.as_ref().and_then(|key| lock(&session.cache).get(key)) {
         return Ok(batches);
     }
     let batches = Query { plan: plan(scope, session, logical)?.0, names }.execute(&scope.context)?;
     Ok(match key {
-        Some(key) => session.cache.keep(key, batches, session.settings.resources.memory.limit_bytes()),
+        Some(key) => lock(&session.cache).keep(key, batches, session.settings.resources.memory.limit_bytes()),
         None => batches,
     })
 }
@@ -63,7 +63,7 @@ pub(super) fn explain(
     }
     let views = views.into_iter().map(|view| format!("Rewritten to read the materialized view {view}"));
     let cached = key
-        .and_then(|key| session.cache.get(&key))
+        .and_then(|key| lock(&session.cache).get(&key))
         .filter(|_| !analyzes)
         .map(|_| "The result cache has the rows".to_owned());
     Report::of(plan.explain(analyzes).into_iter().chain(views).chain(cached))

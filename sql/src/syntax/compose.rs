@@ -43,12 +43,20 @@ fn alias(name: Ident) -> TableAlias {
     TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }
 
+pub(crate) fn table(path: &[String]) -> TableFactor {
+    table_with(path, None, Vec::new())
+}
+
 pub(crate) fn hinted_table(path: &[String], alias_name: Option<Ident>, hint: &str) -> TableFactor {
+    table_with(path, alias_name, vec![Expr::Identifier(Ident::new(hint))])
+}
+
+fn table_with(path: &[String], alias_name: Option<Ident>, with_hints: Vec<Expr>) -> TableFactor {
     TableFactor::Table {
         name: path.iter().map(|part| name(part)).collect::<Vec<_>>().into(),
         alias: alias_name.map(alias),
         args: None,
-        with_hints: vec![Expr::Identifier(Ident::new(hint))],
+        with_hints,
         version: None,
         with_ordinality: false,
         partitions: Vec::new(),

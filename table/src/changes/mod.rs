@@ -22,7 +22,7 @@ pub const CHANGE_COLUMNS: [&str; 3] = ["__change_type", "__commit_version", "__c
 pub enum ChangeMode {
     /// How it differs between the two versions, with the version of its last change.
     #[default]
-    Netted,
+    Standard,
     /// What each version did to it.
     Original,
     /// The row as it was first inserted.
@@ -138,7 +138,7 @@ impl Feed {
     /// at `from` count as inserted then.
     pub fn new(table: &Table, from: Version, mode: ChangeMode, has_initial_rows: bool) -> Result<Self> {
         let initial = has_initial_rows.then(|| table.initial_event(from)).transpose()?;
-        let events = initial.into_iter().chain(table.events(from, mode == ChangeMode::Netted)?).collect();
+        let events = initial.into_iter().chain(table.events(from, mode == ChangeMode::Standard)?).collect();
         Ok(Self {
             parts: pairs::parts(table, events, mode)?,
             schema: widest_schema(table, from)?,

@@ -70,7 +70,7 @@ fn judge(story: &[Sighting], mode: ChangeMode, mut give: impl FnMut(Sighting, Ch
         }
     };
     let events = story.chunk_by(|a, b| a.event == b.event);
-    if mode != ChangeMode::Netted {
+    if mode != ChangeMode::Standard {
         return events.for_each(compare);
     }
     // A restore may only move a row to the file that it was in before.

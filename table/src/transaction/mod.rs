@@ -6,6 +6,7 @@
 mod catalog;
 mod draft;
 mod import;
+mod metrics;
 mod partitions;
 mod rebase;
 mod revive;
@@ -15,10 +16,13 @@ mod upsert;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use lakebed_format::{Error, ErrorKind, Location, Result};
 use lakebed_txlog::{Action, Mark, ObjectId, Proposal, Touch, Write};
+use tracing::field::Empty;
 
+pub use metrics::CommitMetrics;
 pub use partitions::Partitions;
 pub use rows::NewRows;
 
@@ -96,16 +100,24 @@ impl Transaction {
             drafts.entry(table).or_default().absorb(step);
         }
         if actions.is_empty() && drafts.is_empty() {
-            return Ok(base);
+            return Ok(Snapshot { commit: Some(Arc::default()), ..base });
         }
-        let lake = base.lake.clone();
+        let (lake, start) = (base.lake.clone(), Instant::now());
+        let span = tracing::info_span!(
+            "commit",
+            operation,
+            version = Empty,
+            rows_added = Empty,
+            rows_removed = Empty
+        )
+        .entered();
         lake.resources.cancellation.check()?;
         lake.give_way(&tables)?;
         let operation = if operation.is_empty() { "PROGRESS".to_owned() } else { operation };
         let proposal = Proposal::new(base.version(), &operation, actions);
-        let base = Snapshot { lake: Lake { is_serial: true, ..base.lake }, log: base.log };
+        let base = Snapshot::new(Lake { is_serial: true, ..base.lake }, base.log);
         let writes = Box::new(move |head: &lakebed_txlog::Snapshot| {
-            let head = Snapshot { lake: base.lake.clone(), log: Arc::new(head.clone()) };
+            let head = Snapshot::new(base.lake.clone(), Arc::new(head.clone()));
             revived.iter().try_for_each(|table| revive::check_unchanged(table, &base, &head))?;
             let writes = drafts.iter().map(|(table, draft)| {
                 match revived.iter().find(|revived| revived.object().id == *table) {
@@ -127,7 +139,10 @@ impl Transaction {
             committed.writes().flat_map(Write::locations).filter_map(Location::own_path).map(str::to_owned);
         let named: BTreeSet<String> = named.chain(tails).collect();
         staged.iter().for_each(|staged| staged.keep(|path| named.contains(path)));
-        let after = Snapshot { log: committed.snapshot.clone(), lake };
+        let metrics = CommitMetrics::of(&committed, start.elapsed());
+        let after = Snapshot { log: committed.snapshot.clone(), lake, commit: Some(Arc::new(metrics)) };
+        span.record("version", after.version().0);
+        span.record("rows_added", metrics.rows_added).record("rows_removed", metrics.rows_removed);
         for error in committed.writes().filter_map(|write| after.flush_if_due(write).err()) {
             tracing::warn!(%error, "inlined rows were not flushed; a later commit will try again");
         }
@@ -271,5 +286,11 @@ impl Transaction {
             self.actions.extend(actions);
         }
         Ok(())
+    }
+}
+
+impl std::fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Transaction").field("base", &self.base).finish_non_exhaustive()
     }
 }

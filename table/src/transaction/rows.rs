@@ -12,7 +12,7 @@ use lakebed_txlog::{Mark, Touch};
 use super::{Draft, Transaction};
 use crate::rows::{Addresses, RowSet, numbers};
 use crate::writer::Purpose;
-use crate::{Name, Table, TableWriter, WrittenFiles};
+use crate::{IntoBatch, Name, Table, TableWriter, WrittenFiles};
 
 /// Past this much in one record, rows get files of their own however few they are.
 const MAX_ATTACHED_BYTES: usize = 16 << 20;
@@ -48,7 +48,7 @@ impl Transaction {
     pub fn append(
         &mut self,
         name: impl Into<Name>,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item = impl IntoBatch>,
     ) -> Result<u64> {
         let files = self.table(name)?.write_all(batches, self.purpose(&[]))?;
         let rows = files.rows();

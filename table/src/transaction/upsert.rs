@@ -14,7 +14,7 @@ use lakebed_format::{Datum, Error, Field, FieldId, Result, Schema, lineage};
 
 use super::{NewRows, Transaction};
 use crate::index::{Hit, rows_hit};
-use crate::{Name, Table};
+use crate::{IntoBatch, Name, Table};
 
 /// Changes are resolved in lots of at most this much, and of a sixteenth of the memory limit.
 const MAX_LOT_BYTES: usize = 128 << 20;
@@ -70,9 +70,9 @@ impl Transaction {
     pub fn upsert(
         &mut self,
         name: impl Into<Name>,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item = impl IntoBatch>,
     ) -> Result<u64> {
-        self.upsert_keeping(&self.table(name)?, batches.into_iter().map(Ok), &[])
+        self.upsert_keeping(&self.table(name)?, batches.into_iter().map(IntoBatch::into_batch), &[])
     }
 
     /// Deletes the rows with these primary keys, and returns their number. The batches have the key's
@@ -80,9 +80,10 @@ impl Transaction {
     pub fn delete_keys(
         &mut self,
         name: impl Into<Name>,
-        keys: impl IntoIterator<Item = RecordBatch>,
+        keys: impl IntoIterator<Item = impl IntoBatch>,
     ) -> Result<u64> {
-        let changes = keys.into_iter().map(|batch| Ok((vec![true; batch.num_rows()], batch)));
+        let changes =
+            keys.into_iter().map(|keys| keys.into_batch().map(|keys| (vec![true; keys.num_rows()], keys)));
         self.change_by_key("DELETE", &self.table(name)?, changes, &[]).map(|(_, deleted)| deleted)
     }
 
@@ -126,6 +127,7 @@ impl Transaction {
         changes: impl IntoIterator<Item = Result<(Vec<bool>, RecordBatch)>>,
         kept: &[FieldId],
     ) -> Result<(u64, u64)> {
+        let _span = tracing::debug_span!("change_by_key", table = table.object().name, operation).entered();
         table.key_fields()?;
         let max_bytes = (self.base.lake.resources.memory.limit_bytes() / 16).min(MAX_LOT_BYTES);
         self.atomically(|transaction| {

@@ -64,7 +64,7 @@ fn the_changes_between_two_versions_of_a_random_history_lead_from_one_to_the_oth
             let (from, last) = (rng.u64(..=to), table.at_version(Version(to)).unwrap());
             let context = format!("seed {seed}, ({from}, {to}]");
             let [netted, original, appended] =
-                [ChangeMode::Netted, ChangeMode::Original, ChangeMode::AppendOnly]
+                [ChangeMode::Standard, ChangeMode::Original, ChangeMode::AppendOnly]
                     .map(|mode| changes(&last, from, mode, &columns));
             for changes in [&netted, &original] {
                 let mut state = states[from as usize].clone();

@@ -1,4 +1,4 @@
-//! Shows what the libraries warn of: a doubtful file, or work after a commit that failed.
+//! Passes on what the libraries warn of: a doubtful file, or work after a commit that failed.
 
 use std::fmt::Debug;
 
@@ -6,11 +6,12 @@ use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-struct Warnings;
+struct Warnings(fn(String));
 
-pub fn show() {
+/// Hands each warning in this process to `show`.
+pub fn show_warnings(show: fn(String)) {
     // It fails only if there is a subscriber already.
-    let _ = tracing::subscriber::set_global_default(Warnings);
+    let _ = tracing::subscriber::set_global_default(Warnings(show));
 }
 
 impl Subscriber for Warnings {
@@ -19,9 +20,9 @@ impl Subscriber for Warnings {
     }
 
     fn event(&self, event: &Event<'_>) {
-        let mut parts = vec!["warning".to_owned()];
+        let mut parts = Vec::new();
         event.record(&mut |_: &Field, value: &dyn Debug| parts.push(format!("{value:?}")));
-        crate::say(parts.join(": "));
+        (self.0)(parts.join(": "));
     }
 
     fn new_span(&self, _: &Attributes<'_>) -> Id {

@@ -1,0 +1,60 @@
+"""Lakebed, an embeddable lakehouse table format.
+
+    lake = lakebed.open("my-lake")
+    users = lake.create_table("users", {"id": [1, 2], "city": ["Oslo", "Lima"]}, primary_key="id")
+    users.upsert({"id": [2], "city": ["Rome"]})
+    users.scan(filter="id > 1").to_polars()
+    lake.sql("SELECT count(*) FROM users WHERE city = $1", ["Rome"]).to_arrow()
+
+Warnings go to the logger `lakebed`.
+"""
+
+from ._errors import (
+    AlreadyExistsError,
+    ConflictError,
+    CorruptError,
+    DuplicateKeyError,
+    Error,
+    ExpiredError,
+    InvalidError,
+    NotFoundError,
+    OutcomeUnknownError,
+    OutOfMemoryError,
+    StorageError,
+    UnsupportedError,
+)
+from ._lake import Lake, Transaction, open
+from ._native import VERSION
+from ._rows import Result, Rows
+from ._scan import Scan, Split
+from ._table import Table
+
+__version__: str = VERSION
+del VERSION
+
+__all__ = [
+    "AlreadyExistsError",
+    "ConflictError",
+    "CorruptError",
+    "DuplicateKeyError",
+    "Error",
+    "ExpiredError",
+    "InvalidError",
+    "Lake",
+    "NotFoundError",
+    "OutOfMemoryError",
+    "OutcomeUnknownError",
+    "Result",
+    "Rows",
+    "Scan",
+    "Split",
+    "StorageError",
+    "Table",
+    "Transaction",
+    "UnsupportedError",
+    "open",
+]
+
+# Tracebacks and `help` then show the names that users import.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,268 @@
+"""A lake and its transactions."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Self
+
+import pyarrow as pa
+
+from . import _inputs, _native
+from ._address import Address
+from ._errors import AlreadyExistsError, InvalidError
+from ._inputs import Data, Names
+from ._rows import Result
+from ._table import Table
+
+# The `with` blocks that this thread or task is in.
+_entered: ContextVar[tuple[Transaction, ...]] = ContextVar("lakebed", default=())
+
+
+def open(
+    path: str | os.PathLike[str],
+    *,
+    create: bool = True,
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+    user: str | None = None,
+    storage_options: Mapping[str, str] | None = None,
+) -> Lake:
+    """Opens the lake in a folder or at `s3://bucket/prefix`, after creating it if it is missing.
+
+    `threads` is one for each core, and `memory_limit` (bytes, or such as "2GB") three fifths of the memory,
+    unless given. `user` is the name that commits record. `storage_options`, such as `aws_endpoint`, take the
+    place of the environment.
+    """
+    location = os.fsdecode(path)
+    if location and "://" not in location:
+        location = os.path.join(os.getcwd(), os.path.expanduser(location))
+    if threads is not None and not 1 <= threads <= 1024:
+        raise InvalidError(f"threads must be a number from 1 to 1024, not {threads}")
+    limit = None if memory_limit is None else str(memory_limit)
+    return Lake(Address(location, threads or 0, limit, user, tuple((storage_options or {}).items())), create)
+
+
+class Connection(ABC):
+    """What a lake and a transaction both do."""
+
+    def sql(self, text: str, params: Sequence[object] | None = None) -> Result:
+        """Runs a statement at once, with `params` as `$1`, `$2` and so on.
+
+        Several, divided by `;`, run until one fails, and give the result of the last.
+        """
+        statements, row = _native.statements(text), _inputs.parameters(params)
+        if not statements:
+            raise InvalidError("the text has no statement")
+        with self._session() as session:
+            was_in_transaction = session.is_in_transaction
+            for statement in statements:
+                if was_in_transaction and not session.is_in_transaction:
+                    raise _ended()
+                result = Result(*session.execute(statement, row))
+            if session.is_in_transaction and not was_in_transaction:
+                raise InvalidError(
+                    "BEGIN has no COMMIT in this text, and is rolled back; use `with lake.transaction()`"
+                )
+        return result
+
+    def table(self, name: Names) -> Table:
+        """The table `[[catalog.]schema.]table`. For a part with a dot in it, give a list of the parts."""
+        with self._session() as session:
+            return Table(self, session.table(_inputs.path(name), None).name)
+
+    def create_table(
+        self,
+        name: Names,
+        data: Data | None = None,
+        *,
+        schema: pa.Schema | None = None,
+        primary_key: Names = (),
+        partition_by: Names = (),
+        cluster_by: Names = (),
+        buckets: int | None = None,
+        sort_by: Names = (),
+        properties: Mapping[str, object] | None = None,
+        comment: str | None = None,
+        exist_ok: bool = False,
+    ) -> Table:
+        """Creates a table, in one commit with the rows of `data`. Its columns are those of `schema`, or of `data`.
+
+        `partition_by` takes columns and transforms such as `days(at)`, and `sort_by` columns and such as
+        `at DESC`. With `exist_ok`, a table of that name is returned as it is, and `data` is not written.
+        """
+        if isinstance(data, pa.Schema) and schema is None:
+            data, schema = None, data
+        batches = None if data is None else _inputs.reader(data)
+        if schema is None and batches is None:
+            raise TypeError("create_table needs data or a schema")
+        columns = pa.schema(schema) if batches is None or schema is not None else batches.schema
+
+        def clause(words: str, parts: Names) -> str:
+            terms = [_inputs.quoted(part) if part in columns.names else part for part in _inputs.listed(parts)]
+            return f"{words} ({', '.join(terms)})" if terms else ""
+
+        pairs = [f"{_inputs.literal(key)} = {_inputs.literal(str(value))}" for key, value in (properties or {}).items()]
+        parts = [
+            f"CREATE TABLE {_inputs.quoted(*_inputs.path(name))}",
+            f"({', '.join(_native.column_definitions(pa.RecordBatchReader.from_batches(columns, [])))})",
+            clause("PRIMARY KEY", primary_key),
+            clause("PARTITIONED BY", partition_by),
+            clause("CLUSTERED BY", cluster_by),
+            clause("SORTED BY", sort_by),
+            "" if buckets is None else f"INTO {buckets:d} BUCKETS",
+            "" if comment is None else f"COMMENT {_inputs.literal(comment)}",
+            f"PROPERTIES ({', '.join(pairs)})" if pairs else "",
+        ]
+        try:
+            with self._atomically() as transaction, transaction._session() as session:
+                session.execute(" ".join(parts), None)
+                try:
+                    if batches is not None:
+                        transaction.table(name).append(batches)
+                except BaseException:
+                    session.execute(f"DROP TABLE {_inputs.quoted(*_inputs.path(name))}", None)
+                    raise
+        except AlreadyExistsError:
+            if not exist_ok:
+                raise
+        return self.table(name)
+
+    @contextmanager
+    def _atomically(self) -> Iterator[Transaction]:
+        current = self._current()
+        if isinstance(current, Transaction):
+            yield current
+        else:
+            with self._lake().transaction() as own:
+                yield own
+
+    @abstractmethod
+    def _lake(self) -> Lake: ...
+
+    @abstractmethod
+    def _current(self) -> Connection:
+        """The transaction that work through this belongs to, or else the lake."""
+
+    @abstractmethod
+    def _session(self) -> AbstractContextManager[_native.Session]:
+        """A session that no other thread uses meanwhile."""
+
+
+class Lake(Connection):
+    """An open lake. Threads may share it, and any number of processes may have it open. See `lakebed.open`.
+
+    It compacts what it writes on a thread of its own. `close`, the end of a `with` block and the end of the
+    program wait for that.
+    """
+
+    def __init__(self, address: Address, create: bool = False) -> None:
+        self._address = address
+        self._open(create)
+
+    @property
+    def path(self) -> str:
+        """Where it is."""
+        return self._address.path
+
+    def transaction(self) -> Transaction:
+        """For `with`: the block's writes are one commit at its end, or none if it raises."""
+        return Transaction(self)
+
+    def close(self) -> None:
+        """Waits for compaction. Afterwards only results and scans that were made before can be used."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Lake {self.path}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Lake, (self._address,)
+
+    def _open(self, create: bool) -> None:
+        self._root, self._process = self._address.open(create), os.getpid()
+        self._close = weakref.finalize(self, self._root.close)
+
+    def _fork(self) -> _native.Session:
+        if self._process != os.getpid() and self._close.alive:
+            self._open(create=False)
+        return self._root.fork()
+
+    def _lake(self) -> Lake:
+        return self
+
+    def _current(self) -> Connection:
+        return next((open for open in _entered.get() if open._owner is self and open._is_entered), self)
+
+    @contextmanager
+    def _session(self) -> Iterator[_native.Session]:
+        if (current := self._current()) is not self:
+            with current._session() as session:
+                yield session
+            return
+        session = self._fork()
+        try:
+            yield session
+        finally:
+            self._root.join(session)
+
+
+class Transaction(Connection):
+    """Reads one version with its own writes, and commits them together. See `Lake.transaction`.
+
+    Within its block, the lake and the lake's tables work in it too. Other threads do so only through this
+    object. The commit raises `ConflictError` if another has changed the same rows; then run the block again.
+    """
+
+    def __init__(self, lake: Lake) -> None:
+        self._owner, self._lock = lake, threading.RLock()
+        self._is_entered = self._has_committed = False
+
+    def __enter__(self) -> Self:
+        if self._is_entered or self._owner._current() is not self._owner:
+            raise InvalidError("a transaction is open already")
+        self._own = self._owner._fork()
+        self._own.execute("BEGIN", None)
+        self._is_entered, self._has_committed = True, False
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        _entered.set(tuple(other for other in _entered.get() if other is not self))
+        with self._lock:
+            self._is_entered = False
+            try:
+                if failure is None and self._own.is_in_transaction:
+                    self._own.execute("COMMIT", None)
+                    self._has_committed = True
+            finally:
+                self._owner._root.join(self._own)
+
+    def _lake(self) -> Lake:
+        return self._owner
+
+    def _current(self) -> Connection:
+        # After a failure, a thread that still writes to its tables must not commit a part of the work.
+        return self._owner._current() if self._has_committed else self
+
+    @contextmanager
+    def _session(self) -> Iterator[_native.Session]:
+        with self._lock:
+            if not self._is_entered or not self._own.is_in_transaction:
+                raise _ended()
+            yield self._own
+
+
+def _ended() -> InvalidError:
+    return InvalidError("the transaction is not open: it lasts from `with` until its block ends, or until ROLLBACK")

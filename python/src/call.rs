@@ -1,0 +1,103 @@
+//! Long calls. Python handles signals only between the steps of its main thread, so the work runs on a
+//! helper while the caller, without the GIL, waits and looks for them.
+
+use std::cell::RefCell;
+use std::sync::Mutex;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use lakebed_format::{Error, ErrorKind, Result, contain_panic, lock};
+use pyo3::prelude::*;
+
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// That of a worker, as a helper evaluates expressions too.
+const HELPER_STACK_BYTES: usize = 32 << 20;
+const MAX_WAITING_WARNINGS: usize = 100;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// The helper of this thread, and the process in which it runs.
+    static HELPER: RefCell<Option<(u32, Sender<Job>)>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`. If a signal's handler raises, it calls `cancel` until the work has ended, and raises that.
+pub fn call<T: Send + 'static>(
+    py: Python<'_>,
+    cancel: impl Fn() + Send,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let (reply, replied) = channel();
+    hand_over(Box::new(move || drop(reply.send(contain_panic(ErrorKind::Invalid, work)))))?;
+    let outcome = py.detach(move || {
+        let mut signals = Ok(());
+        loop {
+            match replied.recv_timeout(SIGNAL_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) => {
+                    signals =
+                        signals.and_then(|()| Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(())));
+                    if signals.is_err() {
+                        cancel();
+                    }
+                }
+                reply => return signals.map(|()| reply),
+            }
+        }
+    })?;
+    log_warnings(py)?;
+    let lost = |_| Err(Error::new(ErrorKind::OutcomeUnknown, "the thread of the call was lost"));
+    outcome.unwrap_or_else(lost).map_err(raise)
+}
+
+fn hand_over(job: Job) -> PyResult<()> {
+    HELPER.with_borrow_mut(|helper| {
+        let process = std::process::id();
+        std::mem::forget(helper.take_if(|(owner, _)| *owner != process));
+        let (_, jobs) = match helper {
+            Some(helper) => helper,
+            None => {
+                let (jobs, waiting) = channel::<Job>();
+                let thread = std::thread::Builder::new().name("lakebed-call".to_owned());
+                thread
+                    .stack_size(HELPER_STACK_BYTES)
+                    .spawn(move || waiting.into_iter().for_each(|job| job()))?;
+                helper.insert((process, jobs))
+            }
+        };
+        // A job that is not taken drops its reply, which the caller sees.
+        let _ = jobs.send(job);
+        Ok(())
+    })
+}
+
+/// The exception that is named for the kind of `error`.
+pub fn raise(error: impl Into<Error>) -> PyErr {
+    let error = error.into();
+    let exception = |py: Python<'_>| {
+        let module = py.import("lakebed._errors")?;
+        let class =
+            module.getattr(format!("{:?}Error", error.kind())).or_else(|_| module.getattr("Error"))?;
+        class.call1((error.to_string(),)).map(PyErr::from_value)
+    };
+    Python::attach(exception).unwrap_or_else(|failure| failure)
+}
+
+/// Keeps a warning for the next call, as other threads must not wait for the GIL.
+pub fn note_warning(text: String) {
+    let mut waiting = lock(&WARNINGS);
+    if waiting.len() < MAX_WAITING_WARNINGS {
+        waiting.push(text);
+    }
+}
+
+fn log_warnings(py: Python<'_>) -> PyResult<()> {
+    let waiting = std::mem::take(&mut *lock(&WARNINGS));
+    waiting.into_iter().try_for_each(|text| {
+        py.import("logging")?
+            .call_method1("getLogger", ("lakebed",))?
+            .call_method1("warning", (text,))
+            .map(drop)
+    })
+}

@@ -1,0 +1,214 @@
+//! Statements and writes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use arrow::array::ArrayRef;
+use lakebed_format::memory::MIN_LIMIT_BYTES;
+use lakebed_format::{Error, Field, Result};
+use lakebed_sql::{Monitor, Output, Script};
+use lakebed_table::internal::parse_bytes;
+use lakebed_table::{Lake, TableWriter, Version};
+use pyo3::prelude::*;
+
+use crate::call::{call, raise};
+use crate::exchange::{Held, Offered};
+use crate::owned::Owned;
+use crate::read::Table;
+
+/// The statements of a text.
+#[pyfunction]
+pub fn statements(text: &str) -> Vec<String> {
+    let mut script = Script::default();
+    script.push(text);
+    let mut statements: Vec<String> = std::iter::from_fn(|| script.next_statement()).collect();
+    statements.extend(script.finish());
+    statements
+}
+
+/// The columns that hold such rows, as CREATE TABLE takes them.
+#[pyfunction]
+pub fn column_definitions(rows: Offered) -> PyResult<Vec<String>> {
+    let text = |field: Field| {
+        format!(
+            "`{}` {}{}",
+            field.name.replace('`', "``"),
+            field.data_type,
+            if field.nullable { "" } else { " NOT NULL" }
+        )
+    };
+    rows.schema().fields().iter().map(|field| Field::from_arrow(field).map(text).map_err(raise)).collect()
+}
+
+/// Parameters come as the columns of one row.
+pub fn parameters_of(row: Option<Offered>) -> Result<Vec<ArrayRef>> {
+    Ok(row
+        .map(Offered::batches)
+        .transpose()?
+        .and_then(|mut row| row.pop())
+        .map(|row| row.into_parts().1)
+        .unwrap_or_default())
+}
+
+#[pyclass(frozen, module = "lakebed._native")]
+pub struct Session {
+    session: Owned<lakebed_sql::Session>,
+    monitor: Monitor,
+}
+
+impl Session {
+    fn of(session: lakebed_sql::Session) -> Self {
+        Self { monitor: session.monitor(), session: Owned::new(session) }
+    }
+
+    fn long<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut lakebed_sql::Session) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let session = self.session.access();
+        call(py, || self.monitor.cancel(), move || session.with(work))
+    }
+
+    fn short<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut lakebed_sql::Session) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let session = self.session.access();
+        py.detach(|| session.with(work)).map_err(raise)
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        create: bool,
+        threads: usize,
+        memory_limit: Option<String>,
+        user: Option<String>,
+        storage: BTreeMap<String, String>,
+    ) -> PyResult<Self> {
+        let mut options = Lake::options().create(create).threads(threads);
+        if let Some(limit) = memory_limit {
+            let refusal = || {
+                raise(Error::invalid(format!(
+                    "memory_limit must be a size of at least 4MB, such as '2GB', not '{limit}'"
+                )))
+            };
+            let bytes = parse_bytes(&limit).filter(|&bytes| bytes >= MIN_LIMIT_BYTES).ok_or_else(refusal)?;
+            options = options.memory_limit_bytes(bytes as usize);
+        }
+        options = user.into_iter().fold(options, |options, user| options.user(user));
+        options =
+            storage.into_iter().fold(options, |options, (key, value)| options.storage_option(key, value));
+        call(py, || (), move || options.open(path)).map(lakebed_sql::Session::new).map(Self::of)
+    }
+
+    fn fork(&self, py: Python<'_>) -> PyResult<Self> {
+        self.short(py, |session| Ok(session.fork())).map(Self::of)
+    }
+
+    /// Does what SET and USE have done in `fork`, and closes that.
+    fn join(&self, py: Python<'_>, fork: &Self) -> PyResult<()> {
+        let (session, fork) = (self.session.access(), fork.session.access());
+        py.detach(|| fork.take().and_then(|mut fork| session.with(|session| session.follow(&mut fork))))
+            .map_err(raise)
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.session.close(py);
+    }
+
+    #[getter]
+    fn is_in_transaction(&self, py: Python<'_>) -> PyResult<bool> {
+        self.short(py, |session| Ok(session.is_in_transaction()))
+    }
+
+    #[getter]
+    fn time_zone(&self, py: Python<'_>) -> PyResult<String> {
+        self.short(py, |session| Ok(session.time_zone().to_owned()))
+    }
+
+    /// The rows, or else what was done and to how many rows.
+    fn execute(
+        &self,
+        py: Python<'_>,
+        text: String,
+        parameters: Option<Offered>,
+    ) -> PyResult<(Held, Option<(String, u64)>)> {
+        self.long(py, move |session| {
+            let parameters = parameters_of(parameters)?.into_iter().map(arrow::array::Scalar::new);
+            Ok(match session.execute_with(&text, parameters)? {
+                Output::Rows(rows) => (Held::new(rows.schema().clone(), rows.collect::<Result<_>>()?), None),
+                Output::Done { message, rows, .. } => {
+                    (Held::new(arrow::datatypes::Schema::empty().into(), Vec::new()), Some((message, rows)))
+                }
+                _ => return Err(Error::unsupported("the result of this statement")),
+            })
+        })
+    }
+
+    /// The table that has this name now, or had it at `version`.
+    fn table(&self, py: Python<'_>, name: Vec<String>, version: Option<u64>) -> PyResult<Table> {
+        let table = self.long(py, move |session| {
+            let mut snapshot = session.snapshot()?;
+            if let Some(version) = version {
+                snapshot = snapshot.at_version(Version(version))?;
+            }
+            snapshot.table(session.name(&name))
+        });
+        table.map(Owned::new).map(Table)
+    }
+
+    fn writer(&self, py: Python<'_>, name: Vec<String>) -> PyResult<Writer> {
+        let writer = self.long(py, move |session| session.writer(&name.into()))?;
+        Ok(Writer { writer: Owned::new(writer), monitor: self.monitor.clone() })
+    }
+
+    fn append(&self, py: Python<'_>, writer: &Writer) -> PyResult<u64> {
+        let writer = writer.writer.access();
+        self.long(py, move |session| {
+            let files = writer.take()?.finish()?;
+            session.write(|transaction| transaction.add_files(files.share())).map(|()| files.rows())
+        })
+    }
+
+    fn upsert(&self, py: Python<'_>, name: Vec<String>, rows: Offered) -> PyResult<u64> {
+        self.long(py, move |session| {
+            let rows = rows.batches()?;
+            session.write(|transaction| transaction.upsert(name.clone(), rows.clone()))
+        })
+    }
+
+    fn delete_keys(&self, py: Python<'_>, name: Vec<String>, keys: Offered) -> PyResult<u64> {
+        self.long(py, move |session| {
+            let keys = keys.batches()?;
+            session.write(|transaction| transaction.delete_keys(name.clone(), keys.clone()))
+        })
+    }
+}
+
+/// The files of an append.
+#[pyclass(frozen, module = "lakebed._native")]
+pub struct Writer {
+    writer: Owned<TableWriter>,
+    monitor: Monitor,
+}
+
+#[pymethods]
+impl Writer {
+    fn write(&self, py: Python<'_>, rows: Offered) -> PyResult<()> {
+        let writer = self.writer.access();
+        let write =
+            move |writer: &mut TableWriter| rows.batches()?.iter().try_for_each(|batch| writer.write(batch));
+        call(py, || self.monitor.cancel(), move || writer.with(write))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.writer.close(py);
+    }
+}
