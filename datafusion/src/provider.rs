@@ -5,12 +5,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{ScalarValue, exec_err};
+use datafusion::common::{DFSchema, ScalarValue, exec_err};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, Volatility, create_udf, lit};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExecBuilder;
+use lakebed_format::Predicate;
 use lakebed_table::{Error, Field, Snapshot, Table};
 
 use crate::scan::{Request, ScanExec};
@@ -110,10 +114,13 @@ impl TableProvider for LakeTable {
         self.defaults[self.schema.index_of(column).ok()?].as_ref()
     }
 
+    /// DataFusion goes on rewriting a filter that it has pushed, perhaps into a form that has no translation.
+    /// So `scan` applies all that it is given in full, and what rules out no row stays with DataFusion.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |condition: &&Expr| match filter::translate(condition, self.table.schema()).is_exact() {
-            true => TableProviderFilterPushDown::Exact,
-            false => TableProviderFilterPushDown::Inexact,
+        let schema = self.table.schema();
+        let support = |condition: &&Expr| match filter::translate(condition, schema).bind(schema) {
+            Ok(predicate) if predicate != Predicate::TRUE => TableProviderFilterPushDown::Exact,
+            _ => TableProviderFilterPushDown::Unsupported,
         };
         Ok(filters.iter().map(support).collect())
     }
@@ -122,23 +129,34 @@ impl TableProvider for LakeTable {
         &self,
         state: &dyn Session,
         projection: Option<&[usize]>,
-        filters: &[Expr],
+        conditions: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (table, snapshot) = self.current(state).await?;
+        let (schema, (table, snapshot)) = (self.table.schema(), self.current(state).await?);
         let filters: Vec<_> =
-            filters.iter().map(|condition| filter::translate(condition, self.table.schema())).collect();
-        let fields = self.table.schema().fields();
+            conditions.iter().map(|condition| filter::translate(condition, schema)).collect();
+        let inexact = conditions.iter().zip(&filters).filter(|(_, filter)| !filter.is_exact());
+        let rest = conjunction(inexact.map(|(condition, _)| unnormalize_col(condition.clone())));
+        let mut read = projection.map_or_else(|| (0..schema.fields().len()).collect(), <[_]>::to_vec);
+        let wanted = read.len();
+        for column in rest.iter().flat_map(Expr::column_refs) {
+            let position = self.schema.index_of(&column.name)?;
+            if !read.contains(&position) {
+                read.push(position);
+            }
+        }
         let request = Request {
-            fields: projection.map_or_else(
-                || fields.to_vec(),
-                |kept| kept.iter().map(|&position| fields[position].clone()).collect(),
-            ),
-            limit: limit.filter(|_| filters.iter().all(|filter| filter.is_exact())),
+            fields: read.iter().map(|&position| schema.fields()[position].clone()).collect(),
+            limit: limit.filter(|_| rest.is_none()),
             filters,
             partitions: state.config().target_partitions(),
         };
-        Ok(Arc::new(blocking(move || ScanExec::plan(&table, request, snapshot)).await?))
+        let scan = Arc::new(blocking(move || ScanExec::plan(&table, request, snapshot)).await?);
+        let Some(rest) = rest else { return Ok(scan) };
+        let rest = state.create_physical_expr(rest, &DFSchema::try_from(scan.schema())?)?;
+        Ok(Arc::new(
+            FilterExecBuilder::new(rest, scan).apply_projection(Some((0..wanted).collect()))?.build()?,
+        ))
     }
 
     async fn insert_into(

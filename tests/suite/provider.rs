@@ -71,6 +71,12 @@ fn columns_filters_and_limits_go_into_a_parallel_scan() {
         !pushed.contains("FilterExec") && plan("SELECT id FROM t WHERE id % 2 = 0").contains("FilterExec")
     );
     assert_eq!(engine.sql("SELECT id FROM t WHERE id % 50 = 49 AND p = 4 LIMIT 2"), ["49", "99"]);
+    // DataFusion pushes this, and then turns it into `id = 7 OR NULL`.
+    assert_eq!(engine.sql("SELECT p FROM t WHERE id IN (7, NULL)"), ["2"]);
+    assert_eq!(
+        engine.sql("SELECT count(*) FROM (SELECT 1 FROM t WHERE id = 0 OR id % 50 = 49 LIMIT 3)"),
+        ["3"]
+    );
     assert!(!plan("SELECT count(*) FROM t").contains("LakebedScan"));
     assert_eq!(engine.sql("SELECT count(*), count(s), min(id) FROM t WHERE p = 1"), ["19 19 6"]);
     assert_eq!(engine.sql("SELECT count(*) FROM t"), ["99"]);
