@@ -11,7 +11,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let lake = Lake::options().create(false).open(arguments.next().ok_or("usage: query LAKE SQL...")?)?;
     let config =
         SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("lake", "default");
-    let context = SessionContext::new_with_config(config);
+    let context = SessionContext::new_with_config(
+        config.set_bool("datafusion.sql_parser.parse_float_as_decimal", true),
+    );
     context.register_catalog("lake", Arc::new(LakeCatalog::new(lake)));
     tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
         for statement in arguments {

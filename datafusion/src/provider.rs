@@ -25,7 +25,8 @@ use crate::{blocking, external, filter};
 /// A table for DataFusion. Projections, filters and limits go into the scan, whose splits are read
 /// in parallel.
 ///
-/// Each write is one commit. `INSERT INTO` appends, `INSERT OVERWRITE` replaces all rows, and
+/// Each write is one commit. `INSERT INTO` appends, `INSERT OVERWRITE` replaces the partitions that get rows, and
+///
 /// `REPLACE INTO` upserts by the primary key, holding its rows in memory.
 #[derive(Clone, Debug)]
 pub struct LakeTable {

@@ -12,7 +12,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use futures_util::TryStreamExt;
-use lakebed_table::{Table, WrittenFiles};
+use lakebed_table::{Table, Transaction, WrittenFiles};
 
 use crate::blocking;
 
@@ -39,25 +39,37 @@ impl DataSink for Sink {
         let (table, operation) = (self.table.clone(), self.operation);
         if operation == InsertOp::Replace {
             let batches: Vec<RecordBatch> = batches.try_collect().await?;
-            let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-            return blocking(move || table.upsert(batches).map(|_| rows)).await;
+            return blocking(move || {
+                at_its_version(&table, |transaction| transaction.upsert(table.name(), batches))
+            })
+            .await;
         }
         let mut writer = blocking(move || table.lake().begin()?.small_writer(&table, false)).await?;
         while let Some(batch) = batches.try_next().await? {
             writer = blocking(move || writer.write(&batch).map(|()| writer)).await?;
         }
         let table = self.table.clone();
-        blocking(move || commit(&table, &writer.finish()?, operation)).await
+        blocking(move || commit(&table, writer.finish()?, operation)).await
     }
 }
 
-fn commit(table: &Table, files: &WrittenFiles, operation: InsertOp) -> lakebed_table::Result<u64> {
-    table.lake().transact(|transaction| {
-        if operation == InsertOp::Overwrite {
-            transaction.set_operation("INSERT OVERWRITE");
-            transaction.truncate(&table.within(transaction.snapshot())?)?;
-        }
-        transaction.add_files(files.share())
-    })?;
-    Ok(files.rows())
+fn commit(table: &Table, files: WrittenFiles, operation: InsertOp) -> lakebed_table::Result<u64> {
+    let rows = files.rows();
+    if operation == InsertOp::Overwrite {
+        at_its_version(table, |transaction| transaction.overwrite(table.name(), files))?;
+    } else {
+        table.lake().transact(|transaction| transaction.add_files(files.share()))?;
+    }
+    Ok(rows)
+}
+
+/// The new rows may follow from those that the statement read. So it conflicts with what has changed
+/// since, and is not tried again.
+fn at_its_version(
+    table: &Table,
+    write: impl FnOnce(&mut Transaction) -> lakebed_table::Result<u64>,
+) -> lakebed_table::Result<u64> {
+    let mut transaction = table.snapshot().begin();
+    let rows = write(&mut transaction)?;
+    transaction.commit().map(|_| rows)
 }

@@ -1,13 +1,12 @@
 //! What the log knows of a scan, for DataFusion's choice of joins and for `count(*)`.
 
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
-use lakebed_format::Datum;
+use datafusion::common::{ColumnStatistics, Statistics};
 use lakebed_table::{Field, Result, ScanPlan, Split, Table};
 
 use crate::scan::Request;
 
-/// Planning does not go through the bounds of more files than this.
+/// Planning does not go through the statistics of more files than this.
 const MAX_FILES: u64 = 4096;
 /// DataFusion's own guess at the share of rows that a filter keeps is a fifth.
 const ROWS_PER_MATCH: u64 = 5;
@@ -36,25 +35,12 @@ pub(crate) fn of(table: &Table, request: &Request, plan: &ScanPlan) -> Result<St
     })
 }
 
-/// None of it is exact, as files count their deleted rows.
+/// None of it is exact, as files count their deleted rows. There are no bounds: DataFusion puts those
+/// through a filter's casts, and fails the query if that of a deleted or filtered row does not fit.
 fn column(table: &Table, field: &Field, plan: &ScanPlan) -> Result<ColumnStatistics> {
-    let known = (plan.metrics().files_read <= MAX_FILES)
-        .then(|| plan.column_stats(field))
-        .flatten()
-        .unwrap_or_default();
+    let nulls = (plan.metrics().files_read <= MAX_FILES).then(|| plan.null_count(field)).flatten();
     let count =
         |count: Option<u64>| count.map_or(Precision::Absent, |count| Precision::Inexact(count as usize));
-    let bound = |bound: Option<Datum>| {
-        let array = bound
-            .filter(|_| !field.data_type.is_float())
-            .and_then(|bound| bound.to_array(&field.data_type.to_arrow()).ok());
-        array
-            .and_then(|array| ScalarValue::try_from_array(&array, 0).ok())
-            .map_or(Precision::Absent, Precision::Inexact)
-    };
-    Ok(ColumnStatistics::new_unknown()
-        .with_null_count(count(known.nulls))
-        .with_distinct_count(count(table.view().distinct_values(field.id)?))
-        .with_min_value(bound(known.lower))
-        .with_max_value(bound(known.upper)))
+    let distinct = table.view().distinct_values(field.id)?;
+    Ok(ColumnStatistics::new_unknown().with_null_count(count(nulls)).with_distinct_count(count(distinct)))
 }

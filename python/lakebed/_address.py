@@ -2,6 +2,7 @@
 
 import functools
 import os
+import uuid
 from dataclasses import dataclass, field
 
 from . import _native
@@ -14,6 +15,8 @@ class Address:
     memory_limit: str | None
     user: str | None
     storage_options: tuple[tuple[str, str], ...] = field(repr=False)
+    # A lake may be deleted, and another made at its path. A worker must not take one for the other.
+    opening: uuid.UUID = field(default_factory=uuid.uuid4)
 
     def open(self, create: bool = False) -> _native.Session:
         storage = dict(self.storage_options)

@@ -1,14 +1,16 @@
 """What users hand in: rows and parameters as Arrow, and names as SQL."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from ._errors import InvalidError
+from ._rows import Rows
 
 
 class ArrowStream(Protocol):
@@ -25,30 +27,83 @@ Names: TypeAlias = str | Sequence[str]
 def _converting(what: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError) as error:
+    except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
         raise InvalidError(f"{what} cannot be converted to Arrow: {error}") from error
 
 
-def reader(data: Data) -> pa.RecordBatchReader:
+def reader(data: Data, target: Callable[[], pa.Schema]) -> pa.RecordBatchReader:
     """The batches of `data`. Their code runs on the caller's thread, and its exceptions keep their types."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if isinstance(data, pa.RecordBatchReader):
         return data
+    if isinstance(data, Rows):
+        return pa.RecordBatchReader.from_batches(data.schema, data.to_batches())
+    if polars and isinstance(data, polars.LazyFrame):
+        data = data.collect()
+    if polars and isinstance(data, polars.DataFrame) and polars.Object in data.dtypes:
+        raise InvalidError("a column of Python objects cannot be stored")
+    if pandas and isinstance(data, pandas.DataFrame):
+        named = [name for name in data.index.names if name is not None and name not in data.columns]
+        return _table(
+            [(str(name), column) for name, column in (data.reset_index(named) if named else data).items()], target
+        )
+    if hasattr(data, "__arrow_c_stream__"):
+        return pa.RecordBatchReader.from_stream(data)
+    if isinstance(data, Mapping):
+        return _table(list(data.items()), target)
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        if any(row.keys() != data[0].keys() for row in data):
+            raise InvalidError("all rows must have the same columns")
+        return _table([(name, [row[name] for row in data]) for name in (data[0] if data else ())], target)
+    raise TypeError(f"this {type(data).__name__} is no Arrow stream (as a scan is), dict of columns or list of dicts")
+
+
+def _table(columns: list[tuple[str, Any]], target: Callable[[], pa.Schema]) -> pa.RecordBatchReader:
+    def array(name: str, values: Any) -> pa.Array:
+        if not isinstance(name, str):
+            raise InvalidError(f"the name of a column is text, not {name!r}")
+        if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__iter__"):
+            raise InvalidError(f"column {name} needs a list of values; one row is written as [{{...}}]")
+        with _converting(f"column {name}"):
+            if isinstance(values, pa.Array | pa.ChunkedArray):
+                return values
+            # Typed columns say what they are. In pandas, NaN stands for NULL.
+            if str(getattr(values, "dtype", "object")).lower() != "object":
+                converted = pa.array(values)
+                if getattr(converted.type, "extension_name", "") == "pandas.period":
+                    raise TypeError("a period has no type here; use to_timestamp()")
+                return converted
+            return _objects(list(values), lambda: _type_of(name, target()), is_pandas=hasattr(values, "iloc"))
+
+    arrays = [array(name, values) for name, values in columns]
     with _converting("the data"):
-        pandas = sys.modules.get("pandas")
-        if pandas and isinstance(data, pandas.DataFrame):
-            named = [name for name in data.index.names if name is not None]
-            return pa.Table.from_pandas(data.reset_index(named) if named else data, preserve_index=False).to_reader()
-        if hasattr(data, "__arrow_c_stream__"):
-            return pa.RecordBatchReader.from_stream(data)
-        if isinstance(data, Mapping):
-            if texts := [name for name, values in data.items() if isinstance(values, str | bytes | Mapping | set)]:
-                raise InvalidError(f"column {texts[0]} needs a list of values; one row is written as [{{...}}]")
-            return pa.table(dict(data)).to_reader()
-        if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-            if any(row.keys() != data[0].keys() for row in data):
-                raise InvalidError("all rows must have the same columns")
-            return pa.Table.from_pylist(data).to_reader()
-    raise TypeError(f"expected an Arrow stream, a dict of columns or a list of dicts, not {type(data).__name__}")
+        return pa.table(arrays, names=[name for name, _ in columns]).to_reader()
+
+
+def _type_of(name: str, schema: pa.Schema) -> pa.DataType | None:
+    return next((field.type for field in schema if field.name.lower() == name.lower()), None)
+
+
+def _has_map(type: pa.DataType) -> bool:
+    return pa.types.is_map(type) or any(_has_map(type.field(part).type) for part in range(type.num_fields))
+
+
+def _objects(values: list[Any], target: Callable[[], pa.DataType | None], is_pandas: bool) -> pa.Array:
+    """Python's values, where pyarrow's guess at their type would lose something."""
+    kinds, wanted = set(map(type, values)), None
+    if any(issubclass(kind, dict | list | tuple) for kind in kinds) and (column := target()) and _has_map(column):
+        wanted = column
+    elif any(issubclass(kind, datetime) for kind in kinds):
+        values = [datetime.combine(v, time()) if type(v) is date else None if v != v else v for v in values]
+        if len({value.tzinfo is None for value in values if isinstance(value, datetime)}) > 1:
+            raise ValueError("some of its times have a zone, and some have none")
+        if precise := next((value for value in values if getattr(value, "nanosecond", 0)), None):
+            wanted, is_pandas = pa.timestamp("ns", precise.tzinfo and "UTC"), True
+    elif kinds <= {int, type(None)} and any(
+        value and value.bit_length() > 63 and value != -(2**63) for value in values
+    ):
+        values = [None if value is None else Decimal(value) for value in values]
+    return pa.array(values, wanted, from_pandas=is_pandas)
 
 
 def parameters(values: Sequence[object] | None) -> pa.RecordBatch | None:
@@ -56,18 +111,18 @@ def parameters(values: Sequence[object] | None) -> pa.RecordBatch | None:
     if values is not None and (isinstance(values, str | bytes) or not isinstance(values, Sequence)):
         raise TypeError(f"params must be a list of the values of $1, $2 and so on, not {type(values).__name__}")
     with _converting("a parameter"):
-        return pa.record_batch([_column(value) for value in values], names=[""] * len(values)) if values else None
+        return pa.record_batch([_parameter(value) for value in values], names=[""] * len(values)) if values else None
 
 
-def _column(value: Any) -> pa.Array:
+def _parameter(value: Any) -> pa.Array:
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
-    if isinstance(value, int) and value.bit_length() > 63:
-        return pa.array([Decimal(value)])
-    # pyarrow would cut a pandas Timestamp at microseconds.
-    if getattr(value, "nanosecond", 0):
-        return pa.array([value], pa.timestamp("ns", value.tzinfo), from_pandas=True)
-    return pa.array([value])
+    if isinstance(value, timedelta):
+        nanos = (value.seconds * 10**6 + value.microseconds) * 1000 + getattr(value, "nanoseconds", 0)
+        return pa.array([pa.MonthDayNano([0, value.days, nanos])])
+    if getattr(value, "ndim", None) == 0:  # It is numpy's.
+        return pa.array(value.reshape(1))
+    return _objects([value], lambda: None, is_pandas=False)
 
 
 def listed(names: Names) -> list[str]:
@@ -82,5 +137,7 @@ def quoted(*parts: str) -> str:
     return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
 
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def literal(value: str | int | float) -> str:
+    if not isinstance(value, str | int | float):
+        raise TypeError(f"expected text or a number, not {type(value).__name__}")
+    return "'" + (str(value).lower() if isinstance(value, bool) else str(value)).replace("'", "''") + "'"

@@ -20,6 +20,8 @@ from ._inputs import Data, Names
 from ._rows import Result
 from ._table import Table
 
+# What SET has made of each setting, and under None what USE has chosen.
+_Choices = dict[str | None, list[str]]
 # The `with` blocks that this thread or task is in.
 _entered: ContextVar[tuple[Transaction, ...]] = ContextVar("lakebed", default=())
 
@@ -87,7 +89,7 @@ class Connection(ABC):
         cluster_by: Names = (),
         buckets: int | None = None,
         sort_by: Names = (),
-        properties: Mapping[str, object] | None = None,
+        properties: Mapping[str, str | int | float] | None = None,
         comment: str | None = None,
         exist_ok: bool = False,
     ) -> Table:
@@ -98,16 +100,19 @@ class Connection(ABC):
         """
         if isinstance(data, pa.Schema) and schema is None:
             data, schema = None, data
-        batches = None if data is None else _inputs.reader(data)
+        batches = None if data is None else _inputs.reader(data, lambda: pa.schema(schema or []))
         if schema is None and batches is None:
             raise TypeError("create_table needs data or a schema")
         columns = pa.schema(schema) if batches is None or schema is not None else batches.schema
+
+        if not columns.names:
+            raise InvalidError("a table needs a column; where the data has none, give a schema")
 
         def clause(words: str, parts: Names) -> str:
             terms = [_inputs.quoted(part) if part in columns.names else part for part in _inputs.listed(parts)]
             return f"{words} ({', '.join(terms)})" if terms else ""
 
-        pairs = [f"{_inputs.literal(key)} = {_inputs.literal(str(value))}" for key, value in (properties or {}).items()]
+        pairs = [f"{_inputs.literal(key)} = {_inputs.literal(value)}" for key, value in (properties or {}).items()]
         parts = [
             f"CREATE TABLE {_inputs.quoted(*_inputs.path(name))}",
             f"({', '.join(_native.column_definitions(pa.RecordBatchReader.from_batches(columns, [])))})",
@@ -120,13 +125,13 @@ class Connection(ABC):
             f"PROPERTIES ({', '.join(pairs)})" if pairs else "",
         ]
         try:
-            with self._atomically() as transaction, transaction._session() as session:
-                session.execute(" ".join(parts), None)
+            with self._atomically() as transaction:
+                transaction.sql(" ".join(parts))
                 try:
                     if batches is not None:
                         transaction.table(name).append(batches)
                 except BaseException:
-                    session.execute(f"DROP TABLE {_inputs.quoted(*_inputs.path(name))}", None)
+                    transaction.sql(f"DROP TABLE {_inputs.quoted(*_inputs.path(name))}")
                     raise
         except AlreadyExistsError:
             if not exist_ok:
@@ -161,8 +166,8 @@ class Lake(Connection):
     program wait for that.
     """
 
-    def __init__(self, address: Address, create: bool = False) -> None:
-        self._address = address
+    def __init__(self, address: Address, create: bool = False, choices: _Choices | None = None) -> None:
+        self._address, self._choices = address, choices or {}
         self._open(create)
 
     @property
@@ -188,11 +193,19 @@ class Lake(Connection):
         return f"<Lake {self.path}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Lake, (self._address,)
+        return Lake, (self._address, False, self._choices)
 
     def _open(self, create: bool) -> None:
         self._root, self._process = self._address.open(create), os.getpid()
         self._close = weakref.finalize(self, self._root.close)
+        for setting, values in self._choices.items():
+            self._root.choose(setting, values)
+
+    def _join(self, fork: _native.Session) -> None:
+        for setting, values in fork.leave():
+            self._choices[setting and setting.lower()] = values
+            if self._close.alive:
+                self._root.choose(setting, values)
 
     def _fork(self) -> _native.Session:
         if self._process != os.getpid() and self._close.alive:
@@ -203,7 +216,8 @@ class Lake(Connection):
         return self
 
     def _current(self) -> Connection:
-        return next((open for open in _entered.get() if open._owner is self and open._is_entered), self)
+        # A task that began in a block stays with its transaction after a failure, and so commits no part of it.
+        return next((own for own in _entered.get() if own._owner is self and not own._has_committed), self)
 
     @contextmanager
     def _session(self) -> Iterator[_native.Session]:
@@ -215,7 +229,7 @@ class Lake(Connection):
         try:
             yield session
         finally:
-            self._root.join(session)
+            self._join(session)
 
 
 class Transaction(Connection):
@@ -230,11 +244,14 @@ class Transaction(Connection):
         self._is_entered = self._has_committed = False
 
     def __enter__(self) -> Self:
-        if self._is_entered or self._owner._current() is not self._owner:
-            raise InvalidError("a transaction is open already")
+        if hasattr(self, "_own"):
+            raise InvalidError("a transaction is used once; call `lake.transaction()` again")
+        if (current := self._owner._current()) is not self._owner:
+            with current._session():
+                raise InvalidError("a transaction is open already")
         self._own = self._owner._fork()
         self._own.execute("BEGIN", None)
-        self._is_entered, self._has_committed = True, False
+        self._is_entered = True
         _entered.set((*_entered.get(), self))
         return self
 
@@ -247,7 +264,7 @@ class Transaction(Connection):
                     self._own.execute("COMMIT", None)
                     self._has_committed = True
             finally:
-                self._owner._root.join(self._own)
+                self._owner._join(self._own)
 
     def _lake(self) -> Lake:
         return self._owner

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 _STEP_BYTES = 8 << 20
 
 
-def steps(source: _native.Source, has_views: bool, step_bytes: int = _STEP_BYTES) -> Iterator[_native.Held]:
+def steps(source: _native.Source, has_views: bool) -> Iterator[_native.Held]:
     """One pass, in steps that start small, as a consumer may want only the first rows."""
     reader, size = source.reader(has_views), 1
     while (held := reader.take(size)).rows:
         yield held
-        size = min(step_bytes, max(size * 4, 1 << 18))
+        size = min(_STEP_BYTES, max(size * 4, 1 << 18))
 
 
 def to_polars(held: _native.Held) -> polars.DataFrame:
@@ -78,12 +78,12 @@ class Rows:
         return frame
 
     def _head(self) -> pa.Table:
-        head = self.schema.empty_table()
-        for held in steps(self._source, has_views=False, step_bytes=1):
-            head = pa.concat_tables([head, pa.table(held)])
-            if head.num_rows > _display.SHOWN_ROWS:
+        head: list[pa.RecordBatch] = []
+        for batch in self.to_batches():
+            head.append(batch)
+            if sum(map(len, head)) > _display.SHOWN_ROWS:
                 break
-        return head
+        return pa.Table.from_batches(head, self.schema)
 
     def __repr__(self) -> str:
         return _display.as_text(self._head(), self._count)

@@ -33,8 +33,8 @@ class Request:
 
     def narrowed(self, columns: list[str] | None, condition: str | None, params: Sequence[object]) -> Request:
         """`params` are all of them: those of the filter, and then those of `condition`."""
-        both = " AND ".join(f"({part}\n)" for part in (self.filter, condition) if part is not None)
-        return replace(self, columns=self.columns if columns is None else columns, filter=both or None, params=params)
+        both = f"({self.filter}\n) AND {condition}" if self.filter and condition else self.filter or condition
+        return replace(self, columns=self.columns if columns is None else columns, filter=both, params=params)
 
     def portable(self) -> Request:
         if self.address is None:

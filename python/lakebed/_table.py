@@ -55,8 +55,11 @@ class Table:
 
     def append(self, data: Data) -> int:
         """Adds rows, within the memory limit however many they are, and returns their number."""
-        batches = _inputs.reader(data)
-        with self._user()._session() as session, closing(session.writer(self._path)) as writer:
+        batches, user = self._reader(data), self._user()
+        with user._session() as session:
+            writer = session.writer(self._path)
+        # The session is free meanwhile, as the source of the rows may need it.
+        with closing(writer):
             pending, rows, size = [], 0, 0
             for batch in batches:
                 for start in range(0, batch.num_rows, _WRITE_ROWS):
@@ -66,7 +69,8 @@ class Table:
                         writer.write(pa.Table.from_batches(pending))
                         pending, rows, size = [], 0, 0
             writer.write(pa.Table.from_batches(pending, batches.schema))
-            return session.append(writer)
+            with user._session() as session:
+                return session.append(writer)
 
     def upsert(self, data: Data) -> int:
         """Inserts rows, each in place of any with its primary key, and returns the number given.
@@ -74,7 +78,7 @@ class Table:
         Of several with one key the last wins. Columns that are left out keep their values. All of `data`
         is held in memory, so that the write can be tried again after a conflict.
         """
-        rows = _inputs.reader(data).read_all()
+        rows = self._reader(data).read_all()
         with self._user()._session() as session:
             return session.upsert(self._path, rows)
 
@@ -88,7 +92,7 @@ class Table:
             return self._execute(
                 f"DELETE FROM {_inputs.quoted(*self._path)} WHERE {_condition(filter)}", params
             ).row_count
-        rows = _inputs.reader(keys).read_all()
+        rows = self._reader(keys).read_all()
         with self._user()._session() as session:
             return session.delete_keys(self._path, rows)
 
@@ -155,9 +159,6 @@ class Table:
             text += f" ZORDER BY ({', '.join(map(_inputs.quoted, _inputs.listed(zorder_by)))})"
         return self._execute(text)
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.scan().__arrow_c_stream__(requested_schema)
-
     def __reduce__(self) -> tuple[object, ...]:
         if self._user() is not self._connection._lake():
             raise InvalidError("a table cannot be pickled in a transaction, which other processes cannot join")
@@ -171,6 +172,9 @@ class Table:
 
     def _user(self) -> Connection:
         return self._connection._current()
+
+    def _reader(self, data: Data) -> pa.RecordBatchReader:
+        return _inputs.reader(data, lambda: self.schema)
 
     def _now(self) -> _native.Table:
         with self._user()._session() as session:

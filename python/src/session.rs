@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use arrow::array::ArrayRef;
 use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
+use lakebed_sql::internal::Choice;
 use lakebed_sql::{Monitor, Output, Script};
 use lakebed_table::internal::parse_bytes;
 use lakebed_table::{Lake, TableWriter, Version};
@@ -13,6 +14,7 @@ use pyo3::prelude::*;
 
 use crate::call::{call, raise};
 use crate::exchange::{Held, Offered};
+use crate::fit::Fit;
 use crate::owned::Owned;
 use crate::read::Table;
 
@@ -112,11 +114,23 @@ impl Session {
         self.short(py, |session| Ok(session.fork())).map(Self::of)
     }
 
-    /// Does what SET and USE have done in `fork`, and closes that.
-    fn join(&self, py: Python<'_>, fork: &Self) -> PyResult<()> {
-        let (session, fork) = (self.session.access(), fork.session.access());
-        py.detach(|| fork.take().and_then(|mut fork| session.with(|session| session.follow(&mut fork))))
+    /// Closes a fork, and returns what SET and USE have done in it: a setting or none, and values.
+    fn leave(&self, py: Python<'_>) -> PyResult<Vec<(Option<String>, Vec<String>)>> {
+        let session = self.session.access();
+        let parts = |choice| match choice {
+            Choice::Setting(name, value) => (Some(name), vec![value]),
+            Choice::Place(place) => (None, place.to_vec()),
+        };
+        py.detach(|| session.take().map(|session| session.into_choices().into_iter().map(parts).collect()))
             .map_err(raise)
+    }
+
+    fn choose(&self, py: Python<'_>, setting: Option<String>, values: Vec<String>) -> PyResult<()> {
+        let choice = match (setting, <[String; 2]>::try_from(values)) {
+            (Some(name), Err(value)) => Choice::Setting(name, value.concat()),
+            (_, place) => Choice::Place(place.unwrap_or_default()),
+        };
+        self.short(py, |session| session.choose(choice))
     }
 
     fn close(&self, py: Python<'_>) {
@@ -165,28 +179,29 @@ impl Session {
     }
 
     fn writer(&self, py: Python<'_>, name: Vec<String>) -> PyResult<Writer> {
-        let writer = self.long(py, move |session| session.writer(&name.into()))?;
-        Ok(Writer { writer: Owned::new(writer), monitor: self.monitor.clone() })
+        let (fit, writer) =
+            self.long(py, move |session| Ok((Fit::new(session, &name)?, session.writer(&name.into())?)))?;
+        Ok(Writer { writer: Owned::new(writer), fit, monitor: self.monitor.clone() })
     }
 
     fn append(&self, py: Python<'_>, writer: &Writer) -> PyResult<u64> {
-        let writer = writer.writer.access();
+        let (monitor, writer) = (&writer.monitor, writer.writer.access());
+        let files = call(py, || monitor.cancel(), move || writer.take()?.finish())?;
         self.long(py, move |session| {
-            let files = writer.take()?.finish()?;
             session.write(|transaction| transaction.add_files(files.share())).map(|()| files.rows())
         })
     }
 
     fn upsert(&self, py: Python<'_>, name: Vec<String>, rows: Offered) -> PyResult<u64> {
         self.long(py, move |session| {
-            let rows = rows.batches()?;
+            let rows = Fit::new(session, &name)?.batches(rows)?;
             session.write(|transaction| transaction.upsert(name.clone(), rows.clone()))
         })
     }
 
     fn delete_keys(&self, py: Python<'_>, name: Vec<String>, keys: Offered) -> PyResult<u64> {
         self.long(py, move |session| {
-            let keys = keys.batches()?;
+            let keys = Fit::new(session, &name)?.batches(keys)?;
             session.write(|transaction| transaction.delete_keys(name.clone(), keys.clone()))
         })
     }
@@ -196,15 +211,17 @@ impl Session {
 #[pyclass(frozen, module = "lakebed._native")]
 pub struct Writer {
     writer: Owned<TableWriter>,
+    fit: Fit,
     monitor: Monitor,
 }
 
 #[pymethods]
 impl Writer {
     fn write(&self, py: Python<'_>, rows: Offered) -> PyResult<()> {
-        let writer = self.writer.access();
-        let write =
-            move |writer: &mut TableWriter| rows.batches()?.iter().try_for_each(|batch| writer.write(batch));
+        let (writer, fit) = (self.writer.access(), self.fit.clone());
+        let write = move |writer: &mut TableWriter| {
+            fit.batches(rows)?.iter().try_for_each(|batch| writer.write(batch))
+        };
         call(py, || self.monitor.cancel(), move || writer.with(write))
     }
 

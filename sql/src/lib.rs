@@ -59,7 +59,9 @@ pub use syntax::Script;
 /// What the command line and the Python package need beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::bind::in_zone;
     pub use crate::condition::compile;
     pub use crate::files::write::Render;
+    pub use crate::session::Choice;
     pub use crate::warnings::show_warnings;
 }

@@ -47,8 +47,10 @@ pub struct Session {
 
 /// A change of a session's own state.
 #[derive(Clone)]
-pub(crate) enum Choice {
+pub enum Choice {
+    /// A setting, and its value.
     Setting(String, String),
+    /// The current catalog and schema.
     Place([String; 2]),
 }
 
@@ -176,7 +178,8 @@ impl Session {
         }
     }
 
-    pub(crate) fn choose(&mut self, choice: Choice) -> Result<()> {
+    #[doc(hidden)]
+    pub fn choose(&mut self, choice: Choice) -> Result<()> {
         match &choice {
             Choice::Setting(name, value) => self.settings.set(name, value)?,
             Choice::Place(place) => self.place = place.clone(),
@@ -209,9 +212,9 @@ impl Session {
         fork
     }
 
-    /// Does what SET and USE have done in `fork`.
-    pub fn follow(&mut self, fork: &mut Self) -> Result<()> {
-        fork.choices.iter_mut().flat_map(std::mem::take).try_for_each(|choice| self.choose(choice))
+    /// What SET and USE have done in a fork.
+    pub fn into_choices(self) -> Vec<Choice> {
+        self.choices.unwrap_or_default()
     }
 
     pub fn time_zone(&self) -> &str {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use lakebed_format::convert::Conformer;
-use lakebed_format::{ColumnStats, Error, Field, Filter, Predicate, Result, Schema, lineage};
+use lakebed_format::{Error, Field, Filter, Predicate, Result, Schema, lineage};
 use lakebed_query::{Context, Plan, Scan};
 use tracing::field::Empty;
 
@@ -103,6 +103,7 @@ impl ScanBuilder {
                     .key_fields()?
                     .into_iter()
                     .map(|field| Field::new(field.name, field.data_type).not_null());
+                self.table.check_keys_are_exact(keys)?;
                 let keys = Conformer::new(&Schema::of(fields)).conform(keys)?;
                 self.table.prune_to(&self.table.rows_with_keys(keys.columns())?)?
             }
@@ -227,13 +228,10 @@ impl ScanPlan {
         Batches::new(self.schema.clone(), Box::new(parts.map(move |parts| parts.and_then(&batch))))
     }
 
-    /// What the log knows of a column in the files to read, deleted and filtered rows included.
+    /// The NULLs of a column in the files to read, deleted and filtered rows included.
     #[doc(hidden)]
-    pub fn column_stats(&self, field: &Field) -> Option<ColumnStats> {
-        self.pruned.files.iter().try_fold(ColumnStats::empty(), |mut all, file| {
-            all.merge(&file.file.column_stats(field.id)?);
-            Some(all)
-        })
+    pub fn null_count(&self, field: &Field) -> Option<u64> {
+        self.pruned.files.iter().map(|file| file.file.column_stats(field.id)?.nulls).sum()
     }
 
     /// What planning ruled out, and what the reads so far have.

@@ -17,6 +17,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// A transaction that began at this version.
+    #[doc(hidden)]
+    pub fn begin(&self) -> crate::Transaction {
+        crate::Transaction::new(self.clone())
+    }
+
     pub(crate) fn new(lake: Lake, log: Arc<lakebed_txlog::Snapshot>) -> Self {
         Self { lake, log, commit: None }
     }

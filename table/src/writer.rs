@@ -33,7 +33,8 @@ impl Purpose {
 ///
 /// Columns are matched by name, in any order and letter case; one that is left out gets its default,
 /// or NULL. A number goes into any numeric column that it fits, with extra places rounded, and text is
-/// parsed as the column's type. Any other mismatch is an error, after which the writer cannot finish.
+/// parsed as the column's type. A struct with none of the column's names is matched by position. Any
+/// other mismatch is an error, after which the writer cannot finish.
 #[must_use]
 pub struct TableWriter {
     writer: Writer,

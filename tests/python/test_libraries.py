@@ -42,14 +42,14 @@ def test_each_library_writes(lake, users):
 
 def test_duckdb_and_polars_query_a_keyed_table_without_a_copy(lake, tmp_path):
     lake.sql("CREATE TABLE t PRIMARY KEY (id) AS SELECT id, 'old ' || id % 3 AS state FROM range(300000)")
-    orders = lake.table("t")
-    orders.upsert({"id": [0, 300_000], "state": ["new", "new"]})
-    orders.delete("id BETWEEN 1 AND 9")
+    lake.table("t").upsert({"id": [0, 300_000], "state": ["new", "new"]})
+    lake.table("t").delete("id BETWEEN 1 AND 9")
+    orders = lake.table("t").scan()
     files = sorted(tmp_path.rglob("*"))
     expected = [("new", 2), ("old 0", 99_996), ("old 1", 99_997)]
     query = "SELECT a.state, count(*) FROM orders a JOIN orders b USING (id) WHERE a.state <> 'old 2' GROUP BY 1"
     assert sorted(duckdb.sql(query).fetchall()) == expected
-    for frame in [pl.DataFrame(orders).lazy(), orders.scan().to_polars(lazy=True)]:
+    for frame in [pl.DataFrame(orders).lazy(), orders.to_polars(lazy=True)]:
         assert sorted(frame.filter(pl.col("state") != "old 2").group_by("state").len().collect().rows()) == expected
     assert sorted(tmp_path.rglob("*")) == files
 

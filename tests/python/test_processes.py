@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -68,10 +69,19 @@ def test_a_program_ends_quietly_with_things_left_open(tmp_path):
 import lakebed, pyarrow as pa
 lake = lakebed.open({str(tmp_path)!r})
 lake.sql("CREATE TABLE t AS SELECT * FROM range(500000)")
-batches, reader = lake.table("t").scan().to_batches(), pa.RecordBatchReader.from_stream(lake.table("t"))
+batches, reader = lake.table("t").scan().to_batches(), pa.RecordBatchReader.from_stream(lake.table("t").scan())
 next(batches), reader.read_next_batch()
 lake.transaction().__enter__().sql("DELETE FROM t")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
     assert lakebed.open(tmp_path).table("t").scan().to_arrow().num_rows == 500_000
+
+
+def test_a_pickled_lake_keeps_its_settings_and_a_pickled_scan_its_lake(tmp_path):
+    for key in [1, 2]:
+        with lakebed.open(tmp_path / "lake") as lake:
+            lake.sql("CREATE SCHEMA s; USE s; SET timezone = 'Asia/Tokyo'; CREATE TABLE t AS SELECT $1 AS id", [key])
+            scan = pickle.loads(pickle.dumps(lake)).table("t").scan(filter="hour(TIMESTAMPTZ '2020-01-01 00:00Z') = 9")
+            assert total(pickle.loads(pickle.dumps(scan))) == key
+        shutil.rmtree(tmp_path / "lake")

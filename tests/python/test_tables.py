@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -17,6 +18,7 @@ import lakebed
 
 
 def rows(readable):
+    readable = readable.scan() if isinstance(readable, lakebed.Table) else readable
     return sorted((tuple(row.values()) for row in pa.table(readable).to_pylist()), key=repr)
 
 
@@ -218,3 +220,67 @@ def test_results_show_as_tables(lake, users):
     assert repr(result) == "id  city\n--  -------\n1   <b>Oslo\n2   <b>Lima\n3   NULL\n(3 rows)"
     assert "<th>city</th>" in users._repr_html_() and "<td>&lt;b&gt;Oslo</td>" in result._repr_html_()
     assert repr(lake.sql("SELECT * FROM range(5000)")).endswith("19\n(the first 20 of 5,000 rows)")
+
+
+def test_a_transaction_hands_out_scans_and_lends_itself_to_the_source_of_an_append(lake, users):
+    with lake.transaction() as transaction, ThreadPoolExecutor() as pool:
+        for _ in range(5):
+            scan = users.scan()  # noqa: F841
+            users.upsert(duckdb.sql("SELECT id, city || '!' AS city FROM scan"))
+        results = (pool.submit(transaction.sql, f"SELECT {key} AS id").result(60) for key in [4, 5])
+        batches = (batch for result in results for batch in result.to_batches())
+        users.append(pa.RecordBatchReader.from_batches(pa.schema({"id": pa.int64()}), batches))
+        users.upsert(users.scan())
+        lake.close()
+    assert rows(lakebed.open(lake.path).table("users").scan(filter="id IN (1, 5)")) == [(1, "Oslo!!!!!"), (5, None)]
+
+
+def test_a_task_that_outlives_its_failed_transaction_commits_nothing(lake, users):
+    async def late():
+        users.append({"id": [9]})
+
+    async def main():
+        with pytest.raises(KeyError), lake.transaction():
+            task = asyncio.create_task(late())
+            raise KeyError
+        with pytest.raises(lakebed.InvalidError):
+            await task
+
+    asyncio.run(main())
+    assert users.version == 1
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+@pytest.mark.parametrize("column", ["TIMESTAMPTZ", "TIMESTAMP", "DATE"])
+def test_times_are_written_as_sql_writes_them(lake, zone, column):
+    lake.sql(f"SET timezone = '{zone}'; CREATE TABLE t (id INT PRIMARY KEY, at {column})")
+    table = lake.table("t")
+    for value in [datetime(2020, 1, 1, 22), datetime.fromisoformat("2020-01-02 01:00+05:00"), "2020-01-01"]:
+        lake.sql("DELETE FROM t; INSERT INTO t VALUES (1, $1)", [value])
+        table.append({"id": [2], "at": [value]})
+        table.upsert([{"id": 3, "at": value}])
+        assert rows(lake.sql("SELECT count(*), count(DISTINCT at) FROM t")) == [(3, 1)], value
+
+
+def test_a_key_is_never_rounded_to_that_of_another_row(lake, users):
+    days = lake.create_table("days", {"day": [date(2020, 1, 1)]}, primary_key="day")
+    for table, key in [(users, 1.5), (users, Decimal("1.5")), (users, "1.5"), (days, datetime(2020, 1, 1, 5))]:
+        with pytest.raises(lakebed.InvalidError):
+            table.delete(keys={table.primary_key[0]: [key]})
+    assert (users.delete(keys={"id": [2.0]}), days.delete(keys={"day": ["2020-01-01"]})) == (1, 1)
+
+
+def test_values_of_python_lose_nothing_on_their_way_in(lake):
+    lake.sql("CREATE TABLE t (ns TIMESTAMP_NS, m MAP<STRING, INT>, s STRUCT<lat: INT, lon: INT>, span BIGINT)")
+    table, precise = lake.table("t"), pd.Timestamp("2020-01-01 00:00:00.123456789")
+    table.append({"ns": [date(2020, 1, 1), precise, pd.NaT], "m": [{"a": 1}, [("b", 2)], None]})
+    table.append(table.scan(["ns", "m"]).to_pandas())
+    expected = [(pd.Timestamp("2020-01-01"), [("a", 1)]), (precise, [("b", 2)]), (None, None)]
+    assert rows(table.scan(["ns", "m"])) == sorted(2 * expected, key=repr)
+    for unit in ["s", "ns"]:
+        table.append(pd.DataFrame({"span": pd.Series([timedelta(seconds=1)], dtype=f"timedelta64[{unit}]")}))
+    assert rows(table.scan("span", "span > 0")) == [(1_000_000,)] * 2
+    for lossy in [{"s": [{"longitude": 2, "latitude": 1}]}, {"span": pa.array([1], pa.duration("ns"))}]:
+        with pytest.raises(lakebed.InvalidError):
+            table.append(lossy)
+    assert rows(lake.sql("SELECT DATE '2020-01-02' + $1", [timedelta(days=-1)])) == [(date(2020, 1, 1),)]

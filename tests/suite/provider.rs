@@ -188,3 +188,41 @@ fn the_scans_of_a_statement_read_one_version() {
     }
     assert!(raced >= 4, "only {raced} commits fell within the statement");
 }
+
+#[test]
+fn a_write_undoes_nothing_that_was_committed_after_it_read() {
+    let swap = "ALTER TABLE t RENAME COLUMN a TO c; ALTER TABLE t RENAME COLUMN b TO a; ALTER TABLE t RENAME COLUMN c TO b";
+    for (write, rival, expected) in [
+        ("INSERT OVERWRITE", "UPDATE t SET a = 7", "1 7 2"),
+        ("REPLACE INTO", "UPDATE t SET a = 7", "1 7 2"),
+        ("INSERT OVERWRITE", "INSERT INTO t VALUES (2, 0, 0)", "1 11 2,2 0 0"),
+        ("REPLACE INTO", swap, "1 11 2"),
+    ] {
+        let mut fixture = Fixture::new();
+        fixture.script("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t VALUES (1, 1, 2)");
+        let engine = Engine::on(&fixture.lake);
+        let outcome = engine.runtime.block_on(async {
+            let statement = engine.context.sql(&format!("{write} t SELECT id, a + 10, b FROM t")).await?;
+            let plan = statement.create_physical_plan().await?;
+            fixture.script(rival);
+            datafusion::physical_plan::collect(plan, engine.context.task_ctx()).await
+        });
+        let found = fixture.sql("SELECT * FROM t ORDER BY id").join(",");
+        assert_eq!(
+            (found.as_str(), outcome.is_ok()),
+            (expected, expected.contains("11")),
+            "{write}, {rival}"
+        );
+    }
+}
+
+#[test]
+fn a_value_that_no_row_has_any_more_fails_no_cast() {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t AS SELECT * FROM (VALUES (1, DATE '2020-01-01'), (9000000000, DATE '9999-12-31')) v(n, day)");
+    fixture.sql("DELETE FROM t WHERE n > 1");
+    assert_eq!(
+        Engine::on(&fixture.lake).sql("SELECT n FROM t WHERE day < now() AND CAST(n AS INT) + 1 > 0"),
+        ["1"]
+    );
+}

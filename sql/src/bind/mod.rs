@@ -487,7 +487,7 @@ impl ContextProvider for Binder {
 }
 
 /// `data_type` with its instants, at any depth, on the clock of `zone`.
-pub(crate) fn in_zone(data_type: &DataType, zone: &Arc<str>) -> DataType {
+pub fn in_zone(data_type: &DataType, zone: &Arc<str>) -> DataType {
     let part =
         |field: &Arc<Field>| Arc::new((**field).clone().with_data_type(in_zone(field.data_type(), zone)));
     match data_type {

@@ -8,10 +8,11 @@ mod verify;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use lakebed_format::convert::value_text;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, TimeUnit};
+use lakebed_format::convert::{convert, normalize_floats, value_text};
 use lakebed_format::key::{Cursor, KeyRun, Keys, decode_key, encode_datum};
-use lakebed_format::{Datum, Error, ErrorKind, Field, FileId, Predicate, Result};
+use lakebed_format::{Datum, Error, ErrorKind, Field, FileId, Predicate, Result, same_name};
 use lakebed_txlog::FileEntry;
 use rayon::prelude::*;
 
@@ -146,6 +147,35 @@ impl Table {
             }),
             hits => hits,
         }
+    }
+
+    /// Refuses keys that would be rounded on their way into the key's types, and so name other rows.
+    pub(crate) fn check_keys_are_exact(&self, keys: &RecordBatch) -> Result<()> {
+        let fields = self.key_fields()?;
+        for (name, given) in keys.schema_ref().fields().iter().map(|field| field.name()).zip(keys.columns()) {
+            let Some(field) = fields.iter().find(|field| same_name(&field.name, name)) else { continue };
+            let to = field.data_type.to_arrow();
+            let finest = match given.data_type() {
+                // A FLOAT stands for the doubles and decimals around it.
+                from if *from == to || to.is_floating() => continue,
+                from if from.is_numeric() || from.is_temporal() => from.clone(),
+                _ if to.is_numeric() => DataType::Float64,
+                _ if to == DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, None),
+                _ => continue,
+            };
+            // What cannot be converted at all is refused later, in the same words as any write.
+            let Ok(stored) = convert(given, &to) else { continue };
+            let [given, stored] =
+                [given, &stored].map(|keys| convert(keys, &finest).map(|keys| normalize_floats(&keys)));
+            let given = given?;
+            if let Some(row) =
+                arrow::compute::kernels::cmp::distinct(&given, &stored?)?.values().set_indices().next()
+            {
+                let (value, data_type) = (value_text(&given, row), &field.data_type);
+                return Err(Error::invalid(format!("column {name}: no key of {data_type} is {value}")));
+            }
+        }
+        Ok(())
     }
 
     fn rows_of_keys(&self, keys: &Keys) -> Result<RowSet> {

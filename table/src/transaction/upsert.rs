@@ -82,9 +82,12 @@ impl Transaction {
         name: impl Into<Name>,
         keys: impl IntoIterator<Item = impl IntoBatch>,
     ) -> Result<u64> {
-        let changes =
-            keys.into_iter().map(|keys| keys.into_batch().map(|keys| (vec![true; keys.num_rows()], keys)));
-        self.change_by_key("DELETE", &self.table(name)?, changes, &[]).map(|(_, deleted)| deleted)
+        let table = self.table(name)?;
+        let change = |keys: RecordBatch| {
+            table.check_keys_are_exact(&keys).map(|()| (vec![true; keys.num_rows()], keys))
+        };
+        self.change_by_key("DELETE", &table, keys.into_iter().map(|keys| change(keys.into_batch()?)), &[])
+            .map(|(_, deleted)| deleted)
     }
 
     /// Applies changes in order: a row is an [upsert](Self::upsert), or where `is_delete` is true a
