@@ -1,13 +1,16 @@
-"""What the workloads share: data, workers and the report's tables."""
+"""What the workloads share: data, workers and the report."""
 
 import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from .engines import Setup
+from .engines import TABLES, Setup, Tables
+from .report import Report
 from .worker import Worker
 
 
@@ -21,6 +24,7 @@ class Bench:
     queries: list[int]
     peers: list[str] | None
     bucket: str | None
+    report: Report = field(default_factory=Report)
 
     def engines(self, able: list[str]) -> list[str]:
         return [name for name in able if self.peers is None or name in ["lakebed", *self.peers]]
@@ -39,28 +43,26 @@ class Bench:
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def worker(self, engine: str) -> Worker:
-        return Worker(
-            engine, Setup(self.data(self.scale), self.folder(), self.threads, self.scale), self.target / "bench"
-        )
+    def tables(self, scale: float) -> Tables:
+        return {table: [self.data(scale) / f"{table}.parquet"] for table in TABLES}
 
-    def query_text(self, number: int) -> str:
-        return subprocess.check_output(helper_command("query", number, self.scale), text=True)
+    def worker(self, engine: str, scale: float | None = None) -> Worker:
+        return Worker(engine, Setup(self.folder(), self.threads, scale or self.scale), self.target / "bench")
+
+    @contextmanager
+    def workers(self, engines: list[str], scale: float) -> Iterator[list[Worker]]:
+        with ExitStack() as stack:
+            yield [stack.enter_context(self.worker(engine, scale)) for engine in engines]
+
+    def query_text(self, number: int, scale: float) -> str:
+        return subprocess.check_output(helper_command("query", number, scale), text=True)
 
 
 def helper_command(*arguments: object) -> list[str]:
     return [str(Path(os.environ["LAKEBED"]).with_name("lakebed-bench")), *map(str, arguments)]
 
 
-def through_api(*arguments: object) -> list[list[float]]:
-    """The numbers that `lakebed-bench` prints for each round of a workload."""
-    lines = subprocess.check_output(helper_command(*arguments), text=True).splitlines()
-    return [[float(word) for word in line.split()] for line in lines]
-
-
-def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
-    """Prints Markdown."""
-    widths = [max(len(row[column]) for row in [header, *rows]) for column in range(len(header))]
-    print(f"\n### {title}\n")
-    for row in [header, ["-" * width for width in widths], *rows]:
-        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |", flush=True)
+def through_api(*arguments: object) -> tuple[list[list[float]], int]:
+    """The numbers that `lakebed-bench` prints for each round of a workload, and its peak memory."""
+    *lines, peak = subprocess.check_output(helper_command(*arguments), text=True).splitlines()
+    return [[float(word) for word in line.split()] for line in lines], int(peak)

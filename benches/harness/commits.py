@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
-from .bench import Bench, print_table, through_api
-from .engines import timed
+from .bench import Bench, through_api
+from .engines import able_to, timed
 from .engines.lakebed import Shell
+from .report import MEBIBYTE, Figure
 
-ENGINES = ["lakebed", "lance", "ducklake", "paimon", "deltars"]
 FILES_PER_DAY = 100
 
 
@@ -25,32 +25,38 @@ def summary(label: str, times: list[float]) -> list[str]:
 
 
 def run(bench: Bench) -> None:
-    count, best = scaled(bench, 300), dict[str, list[float]]()
-    for engine in bench.engines(ENGINES) * bench.rounds:
+    count, best, peaks = scaled(bench, 300), dict[str, list[float]](), {}
+    for engine in bench.engines(able_to("commit_rows")) * bench.rounds:
         with bench.worker(engine) as worker:
             times, rows = worker.call("commit_rows", count)
             if rows != count:
                 raise RuntimeError(f"{engine} has {rows} rows after {count} commits")
-            label = f"{engine} {worker.version}"
-            best[label] = min(best.get(label, times), times, key=median)
-    table = [summary(label, times) for label, times in best.items()]
-    print_table(f"{count} commits of one row", ["ms", "median", "mean"], table)
+            best[worker.label] = min(best.get(worker.label, times), times, key=median)
+            peaks[worker.label] = worker.peak_bytes()
+    table = [[*summary(label, times), str(peaks[label] // MEBIBYTE)] for label, times in best.items()]
+    bench.report.table(f"{count} commits of one row", ["ms", "median", "mean", "peak MiB"], table)
+    figures = [Figure(label, median(times), peaks[label]) for label, times in best.items()]
+    bench.report.score("A durable row through SQL", figures, 0.7)
 
+
+def run_through_api(bench: Bench) -> None:
     count = scaled(bench, 20_000)
-    ours, disk = (list(column) for column in zip(*through_api("commits", bench.folder(), count), strict=True))
-    tenth = count // 10
-    parts = [("first tenth", slice(tenth)), ("last tenth", slice(-tenth, None))]
+    turns, peak = through_api("commits", bench.folder(), count)
+    ours, disk = (list(column) for column in zip(*turns, strict=True))
+    parts = [("first tenth", slice(count // 10)), ("last tenth", slice(-count // 10, None))]
     table = [
         summary(f"{name}, {part}", times[rounds])
         for part, rounds in parts
         for name, times in [("lakebed-table", ours), ("synced put", disk)]
     ]
-    print_table(
-        f"{count:,} commits of one row through the API, in turns with the disk", ["ms", "median", "mean"], table
-    )
-    rates = [count / through_api("commit-rate", bench.folder(), count, threads)[0][0] for threads in [1, 16]]
-    row = [*(f"{rate:.0f}" for rate in rates), f"{rates[1] / rates[0]:.1f}"]
-    print_table("Commits in a second", ["1 thread", "16 threads", "ratio"], [row])
+    title = f"{count:,} commits of one row through the API, in turns with the disk"
+    bench.report.table(title, ["ms", "median", "mean"], table)
+    figures = [Figure("lakebed", median(ours), peak), Figure("the disk's synced put", median(disk))]
+    bench.report.score("A durable row through the API", figures, 1.3)
+    runs = [[through_api("commit-rate", bench.folder(), count, n) for n in [16, 1]] for _ in range(bench.rounds)]
+    bests = [min(own) for own in zip(*runs, strict=True)]
+    figures = [Figure("one thread", rounds[0][0] / count, peak) for rounds, peak in bests]
+    bench.report.score("Time for each commit from 16 threads", figures, 1 / 8)
 
 
 def insert_rows(shell: Shell, count: int) -> None:
@@ -72,7 +78,9 @@ def run_from_processes(bench: Bench) -> None:
             raise RuntimeError("the table has other rows than were committed")
         for shell in shells:
             shell.close()
-    print_table(f"Commits in a second from processes, to {bench.bucket or 'a folder'}", [*rates], [[*rates.values()]])
+    bench.report.table(
+        f"Commits in a second from processes, to {bench.bucket or 'a folder'}", [*rates], [[*rates.values()]]
+    )
 
 
 def first_query(bench: Bench, lake: Path, sql: str, expected: int) -> float:
@@ -105,13 +113,15 @@ def run_history(bench: Bench) -> None:
     for count in counts:
         lake = bench.folder()
         through_api("commit-rate", lake, count, 1)
-        seconds, rows = min(through_api("open", lake, 10 * bench.rounds))
+        seconds, rows = min(through_api("open", lake, 10 * bench.rounds)[0])
         if rows != count:
             raise RuntimeError(f"the table has {rows} rows after {count} commits")
         opening.append(seconds)
         counting.append(min(whole_process(lake, count) for _ in range(10 * bench.rounds)))
     table = [report("open and count through the API", opening), report("a `lakebed sql` that counts", counting)]
-    print_table("A long history", ["ms", *(f"{count:,} commits" for count in counts), "ratio"], table)
+    figures = [Figure("lakebed", opening[1]), Figure(f"after {counts[0]:,}", opening[0])]
+    bench.report.score(f"Open and count after {counts[1]:,} commits", figures, 2)
+    bench.report.table("A long history", ["ms", *(f"{count:,} commits" for count in counts), "ratio"], table)
 
 
 def run_files(bench: Bench) -> None:
@@ -131,5 +141,7 @@ def run_files(bench: Bench) -> None:
         shell.close()
         query = "SELECT sum(id) FROM t WHERE ts >= '2024-01-05' AND ts < '2024-01-06'"
         times.append(first_query(bench, lake, query, sum(range(rows))))
-    header = ["ms", *(f"{days * FILES_PER_DAY:,} files" for days in all_days), "ratio"]
-    print_table("Many files", header, [report("a first query of one day", times)])
+    few, many = (f"{days * FILES_PER_DAY:,} files" for days in all_days)
+    bench.report.score(
+        f"A first query of one day among {many}", [Figure("lakebed", times[1]), Figure(few, times[0])], 3
+    )

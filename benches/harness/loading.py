@@ -5,11 +5,11 @@ from pathlib import Path
 
 import duckdb
 
-from .bench import Bench, print_table
+from .bench import Bench
+from .engines import able_to
 from .engines.lakebed import Shell
-from .worker import MEBIBYTE, memory_bytes
+from .report import MEBIBYTE, Figure
 
-ENGINES = ["lakebed", "ducklake", "deltars", "pyiceberg"]
 BUDGET_MEBIBYTES = 256
 LAYOUTS = [
     "",
@@ -37,20 +37,18 @@ def run(bench: Bench) -> None:
     source = bench.data(bench.scale) / "lineitem.parquet"
     expected = fingerprint([source])
     best: dict[str, tuple[float, int, int]] = {}
-    for engine in ENGINES * bench.rounds:
+    for engine in bench.engines(["lakebed", *able_to("load")]) * bench.rounds:
         folder = bench.folder()
         with bench.worker(engine) as worker:
             result = (worker.call("timed_load", source, folder), size_bytes(folder), worker.peak_bytes())
-            label = f"{engine} {worker.version}"
+            label = worker.label
         check(engine, folder, expected)
         shutil.rmtree(folder)
         best[label] = min(best.get(label, result), result)
     table = [[label, f"{s:.2f}", f"{size / 1e6:.1f}", str(peak // MEBIBYTE)] for label, (s, size, peak) in best.items()]
-    ours, *peers = best.values()
-    table.append(
-        ["ratio to the best peer", *(f"{ours[i] / max(min(peer[i] for peer in peers), 1e-9):.2f}" for i in range(3))]
-    )
-    print_table(
+    bench.report.score("Loading lineitem", [Figure(name, s, peak) for name, (s, _, peak) in best.items()], 0.7)
+    bench.report.score("The size of its files", [Figure(name, one[1] / 1e6) for name, one in best.items()], 1.1, "MB")
+    bench.report.table(
         f"Loading lineitem, scale {bench.scale:g}", ["engine", "seconds", "MB of data files", "peak MiB"], table
     )
 
@@ -64,7 +62,7 @@ def run_within_budget(bench: Bench) -> None:
             folder = bench.folder()
             shell = Shell(folder, "--threads", str(bench.threads), "--memory-limit", f"{BUDGET_MEBIBYTES}MB")
             seconds, _ = shell.run(f"CREATE TABLE t {layout} AS SELECT * FROM read_parquet('{source}')")
-            peak = memory_bytes(shell.process.pid, "VmHWM")
+            peak = shell.peak_bytes()
             shell.close()
             check("lakebed", folder, expected)
             table.append(
@@ -77,7 +75,7 @@ def run_within_budget(bench: Bench) -> None:
                 ]
             )
             shutil.rmtree(folder)
-    print_table(
+    bench.report.table(
         f"Loading within {BUDGET_MEBIBYTES} MiB", ["table", "scale", "seconds", "MB of data files", "peak MiB"], table
     )
 
@@ -106,6 +104,6 @@ def run_from_csv(bench: Bench) -> None:
             shutil.rmtree(folder)
         seconds, peak = min(results)
         table.append([engine, f"{file.stat().st_size / 1e6:.0f}", f"{seconds:.2f}", str(peak // MEBIBYTE)])
-    print_table(
+    bench.report.table(
         f"Loading lineitem from CSV, scale {bench.scale:g}", ["engine", "MB of text", "seconds", "peak MiB"], table
     )

@@ -1,7 +1,8 @@
 """Incremental refreshes beside our own full ones."""
 
-from .bench import Bench, print_table
+from .bench import Bench
 from .engines.lakebed import Shell, load_tables
+from .report import Figure
 
 JOINED = "FROM lineitem JOIN orders ON l_orderkey = o_orderkey"
 REVENUE = "l_extendedprice * (1 - l_discount)"
@@ -22,8 +23,8 @@ def check(shell: Shell, query: str) -> None:
 
 
 def run(bench: Bench) -> None:
-    lake, table = bench.folder(), []
-    load_tables(lake, bench.data(bench.scale), ["lineitem", "orders"])
+    lake, table, scale = bench.folder(), [], 10 * bench.scale
+    load_tables(lake, bench.data(scale), ["lineitem", "orders"])
     shell = Shell(lake, "--threads", str(bench.threads))
     last_key = int(shell.run("SELECT max(l_orderkey) FROM lineitem")[1][0][0] or 0)
     changes = [f"l_orderkey > {last_key * 999 // 1000}", "l_partkey % 1000 = 7"]
@@ -38,10 +39,13 @@ def run(bench: Bench) -> None:
                 if shell.run("SHOW DYNAMIC TABLE REFRESH HISTORY LIMIT 1")[1][0][5] != "INCREMENTAL":
                     raise RuntimeError(f"the refresh was not incremental: {query}")
             row.append(f"{1000 * min(times):.0f} ({min(times) / full:.3f})")
+            if change == changes[0]:
+                figures = [Figure("lakebed", min(times), shell.peak_bytes()), Figure("a full one", full)]
+                bench.report.score(f"Refresh: {label}", figures, 0.3 if "join" in label else 0.1)
         check(shell, query)
         # The next query starts from the table as it was loaded.
         shell.run("RESTORE TABLE lineitem TO VERSION AS OF 1")
         table.append(row)
     shell.close()
-    title = f"Refresh after an UPDATE of 0.1% of lineitem, scale {bench.scale:g}, ms (ratio to a full refresh)"
-    print_table(title, ["query", "full", "newest rows", "scattered rows"], table)
+    title = f"Refresh after an UPDATE of 0.1% of lineitem, scale {scale:g}, ms (ratio to a full refresh)"
+    bench.report.table(title, ["query", "full", "newest rows", "scattered rows"], table)

@@ -1,31 +1,36 @@
 """OPTIMIZE of many small files, and what many small upserts leave behind."""
 
+import os
 import random
 from pathlib import Path
 
-from .bench import Bench, print_table
+from .bench import Bench
 from .commits import scaled
-from .engines import TOTAL
+from .engines import TOTAL, able_to
 from .engines.lakebed import Shell
-from .worker import MEBIBYTE
+from .report import MEBIBYTE, Figure
 
-ENGINES = ["lakebed", "deltars", "ducklake", "lance"]
 UPSERTED_ROWS = 10
 KEEPS_NOTHING = "PROPERTIES ('data_retention_days' = 0, 'vacuum.grace' = 0)"
 
 
 def run_optimize(bench: Bench) -> None:
-    source, files, table, totals = bench.data(bench.scale) / "orders.parquet", scaled(bench, 1000), [], set()
-    for engine in bench.engines(ENGINES):
+    source, files, totals = bench.data(bench.scale) / "orders.parquet", scaled(bench, 1000), set()
+    best: dict[str, tuple[float, int, int]] = {}
+    for engine in bench.engines(able_to("optimize")) * bench.rounds:
         with bench.worker(engine) as worker:
             before = worker.call("load_in_pieces", source, files)
+            os.sync()
             seconds, after = worker.call("optimize")
+            result = (seconds, after, worker.peak_bytes())
             totals.add(str(worker.call("total")[1]))
             if before != files or len(totals) > 1:
                 raise RuntimeError(f"{engine} had {before} files, and the totals are now {totals}")
-            peak = worker.peak_bytes() // MEBIBYTE
-            table.append([f"{engine} {worker.version}", f"{seconds:.2f}", str(after), str(peak)])
-    print_table(f"OPTIMIZE of orders in {files:,} files", ["engine", "seconds", "files after", "peak MiB"], table)
+            best[worker.label] = min(best.get(worker.label, result), result)
+    table = [[name, f"{s:.2f}", str(after), str(peak // MEBIBYTE)] for name, (s, after, peak) in best.items()]
+    title = f"OPTIMIZE of orders in {files:,} files"
+    bench.report.table(title, ["engine", "seconds", "files after", "peak MiB"], table)
+    bench.report.score(title, [Figure(name, s, peak) for name, (s, _, peak) in best.items()], 0.7)
 
 
 def measure(bench: Bench, lake: Path) -> tuple[list[float], object]:
@@ -65,4 +70,4 @@ def run_small_upserts(bench: Bench) -> None:
         ratios = (f"{now[i]:.1f} ({now[i] / loaded[i]:.2f})" for i in (1, 2))
         table.append([label, f"{now[0]:.0f}", *ratios])
     title = f"Orders after {count:,} upserts of {UPSERTED_ROWS} rows (ratios to a fresh load)"
-    print_table(title, ["table", "data files", "scan, ms", "MB on disk"], table)
+    bench.report.table(title, ["table", "data files", "scan, ms", "MB on disk"], table)

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -13,13 +14,12 @@ import pyarrow.parquet
 
 import lakebed
 
-from .bench import Bench, print_table, through_api
-from .engines import TOTAL, Rows, as_text, timed
+from .bench import Bench, through_api
+from .engines import TOTAL, Rows, able_to, as_text, timed
 from .engines.lakebed import Shell
-from .worker import MEBIBYTE, OwnMemory, Worker
+from .report import MEBIBYTE, Figure
+from .worker import OwnMemory, Worker
 
-ENGINES = ["lakebed", "paimon", "ducklake", "lance", "deltars"]
-WITH_LOOK_UPS = ["lakebed", "ducklake", "lance"]
 BATCHES, BATCH_ROWS, LOOK_UPS = 10, 10_000, 50
 
 
@@ -55,21 +55,37 @@ def look_up(worker: Worker, prices: dict[int, str]) -> float:
 
 
 def run(bench: Bench) -> None:
-    for scale in [bench.scale, 10 * bench.scale]:
-        source, table = bench.data(scale) / "orders.parquet", []
-        batches, totals, prices = prepare(bench, source)
-        for engine in bench.engines(ENGINES):
-            with bench.worker(engine) as worker:
-                worker.call("load_keyed", source)
-                rounds = 3 * bench.rounds
-                before = best_total(worker, rounds, None)
-                times = [median(worker.call("upsert", batch) for batch in batches), before]
-                times.append(best_total(worker, rounds, totals))
-                get = f"{1000 * look_up(worker, prices):.2f}" if engine in WITH_LOOK_UPS else ""
-                cells = [f"{1000 * seconds:.1f}" for seconds in times]
-                table.append([f"{engine} {worker.version}", *cells, get, str(worker.peak_bytes() // MEBIBYTE)])
-        header = ["ms", "upsert", "scan before", "scan after", "row by key", "peak MiB"]
-        print_table(f"Upserts of {BATCH_ROWS:,} rows into orders, scale {scale:g}", header, table)
+    upserts = [run_at(bench, scale) for scale in [bench.scale, 10 * bench.scale]]
+    bench.report.score(
+        "Upsert into ten times the rows", [upserts[1], replace(upserts[0], name="the smaller table")], 1.5
+    )
+
+
+def run_at(bench: Bench, scale: float) -> Figure:
+    source, table = bench.data(scale) / "orders.parquet", []
+    batches, totals, prices = prepare(bench, source)
+    upserts, befores, afters, look_ups = (list[Figure]() for _ in range(4))
+    for engine in bench.engines(able_to("upsert")):
+        with bench.worker(engine) as worker:
+            worker.call("load_keyed", source)
+            os.sync()
+            rounds = 5 * bench.rounds
+            before = best_total(worker, rounds, None)
+            times = [median(worker.call("upsert", batch) for batch in batches), before]
+            times.append(best_total(worker, rounds, totals))
+            times += [look_up(worker, prices)] if engine in able_to("get") else []
+            for figures, seconds in zip([upserts, befores, afters, look_ups], times, strict=False):
+                figures.append(worker.figure(seconds))
+            cells = [f"{1000 * seconds:,.2f}" for seconds in times] + [""]
+            table.append([worker.label, *cells[:4], str(worker.peak_bytes() // MEBIBYTE)])
+    header, size = ["ms", "upsert", "scan before", "scan after", "row by key", "peak MiB"], f"at scale {scale:g}"
+    bench.report.table(f"Upserts of {BATCH_ROWS:,} rows into orders {size}", header, table)
+    bench.report.score(f"Upsert {size}", upserts, 0.5)
+    if scale > bench.scale:
+        bench.report.score("The scan after those", afters, 0.5)
+        bench.report.score("The scan after those", [afters[0], replace(befores[0], name="our scan before")], 1.1)
+        bench.report.score("A row by key", look_ups, 0.5)
+    return upserts[0]
 
 
 def run_from_python(bench: Bench) -> None:
@@ -82,7 +98,7 @@ def run_from_python(bench: Bench) -> None:
         pyarrow.feather.write_feather(table, file, compression="uncompressed")
 
     def from_rust(path: Path) -> list[float]:
-        return [seconds for (seconds,) in through_api("upserts", path, bench.threads, *files)]
+        return [seconds for (seconds,) in through_api("upserts", path, bench.threads, *files)[0]]
 
     def from_python(path: Path) -> list[float]:
         with lakebed.open(path, threads=bench.threads) as lake:
@@ -98,8 +114,7 @@ def run_from_python(bench: Bench) -> None:
                 raise RuntimeError("the upserts left other rows")
             shutil.rmtree(path)
     rust, python = map(median, times)
-    row = [f"{1000 * rust:.1f}", f"{1000 * python:.1f}", f"{python / rust:.2f}"]
-    print_table(f"Upserts of {BATCH_ROWS:,} rows from memory, median", ["Rust, ms", "Python, ms", "ratio"], [row])
+    bench.report.score("Upsert from Python", [Figure("lakebed", python), Figure("from Rust", rust)], 1.2)
 
 
 def run_from_cold_start(bench: Bench) -> None:
@@ -117,4 +132,6 @@ def run_from_cold_start(bench: Bench) -> None:
         raise RuntimeError("the upsert left other rows")
     shell.close()
     row = [f"{1000 * seconds:.1f}", str(memory.peak_bytes // MEBIBYTE)]
-    print_table(f"{BATCH_ROWS:,} rows into {rows:,}, in a new process", ["ms", "peak MiB, mapped files aside"], [row])
+    bench.report.table(
+        f"{BATCH_ROWS:,} rows into {rows:,}, in a new process", ["ms", "peak MiB, mapped files aside"], [row]
+    )

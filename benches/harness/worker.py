@@ -11,8 +11,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from .engines import Setup
-
-MEBIBYTE = 1 << 20
+from .report import Figure
 
 
 def memory_bytes(pid: int, field: str) -> int:
@@ -55,7 +54,8 @@ class Worker:
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | threads
         )
-        self.version = str(self._exchange(setup))
+        version, self.tolerance = self._exchange(setup)
+        self.label = f"{name} {version}"
 
     def _exchange(self, message: object) -> Any:
         assert self.process.stdin and self.process.stdout
@@ -73,6 +73,9 @@ class Worker:
         """The most resident memory so far, mapped files included."""
         return memory_bytes(self.call("pid"), "VmHWM")
 
+    def figure(self, seconds: float) -> Figure:
+        return Figure(self.label, seconds, self.peak_bytes())
+
     def __enter__(self) -> Self:
         return self
 
@@ -86,7 +89,7 @@ def serve(name: str) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     engine = importlib.import_module(f"harness.engines.{name}").Adapter(pickle.load(sys.stdin.buffer))
-    reply = engine.version()
+    reply = engine.version(), engine.tolerance
     while True:
         pickle.dump(reply, replies)
         replies.flush()

@@ -1,5 +1,5 @@
 //! The harness's way to the TPC-H texts and to `lakebed-table`. A workload prints one line of
-//! numbers for each round, the seconds first.
+//! numbers for each round, the seconds first, and then its peak memory in bytes.
 
 mod commits;
 mod scan;
@@ -39,11 +39,16 @@ fn timed<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<(f64, T)> {
     work().map(|result| (start.elapsed().as_secs_f64(), result))
 }
 
+fn peak_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    Some(1024 * status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()?)
+}
+
 fn main() -> Outcome {
     match Command::parse() {
         Command::Query { number, scale } => {
             println!("{}", lakebed_benches::tpch_query(number, scale).ok_or("queries go from 1 to 22")?);
-            Ok(())
+            return Ok(());
         }
         Command::Q6 { lake, threads, rounds } => scan::query_6(&Lake::open(lake)?, threads, rounds),
         Command::Upserts { lake, threads, files } => {
@@ -52,5 +57,7 @@ fn main() -> Outcome {
         Command::Commits { folder, count } => commits::in_turns(&folder, count),
         Command::CommitRate { lake, count, threads } => commits::from_threads(&lake, count, threads),
         Command::Open { lake, rounds } => commits::open(&lake, rounds),
-    }
+    }?;
+    println!("{}", peak_bytes().unwrap_or(0));
+    Ok(())
 }

@@ -1,5 +1,6 @@
 """One adapter for each engine. Each module has a class `Adapter`, and runs in a process of its own."""
 
+import ast
 import os
 import time
 from collections.abc import Callable
@@ -12,14 +13,24 @@ TABLES = ["region", "nation", "supplier", "customer", "part", "partsupp", "order
 
 Rows = list[list[str | None]]
 """Result rows, with each value as text."""
+Tables = dict[str, list[Path]]
+"""The Parquet files of each table."""
+
+
+@dataclass(frozen=True)
+class Log:
+    """The web log, whose table is `hits`."""
+
+    loaded: Path
+    changes: list[Path]
+    days: list[Path]
+    """Its rows with the changes, in a file for each day."""
 
 
 @dataclass(frozen=True)
 class Setup:
     """What every engine is given."""
 
-    data: Path
-    """The generator's Parquet files, one for each table."""
     scratch: Path
     """An empty folder of the engine's own."""
     threads: int
@@ -28,6 +39,9 @@ class Setup:
 
 class Engine:
     """An engine overrides the methods of the work that it takes part in."""
+
+    tolerance = (1e-12, 1e-6)
+    """How far its numbers may be from DuckDB's: relatively, or absolutely."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -39,11 +53,16 @@ class Engine:
         """The process that does the work."""
         return os.getpid()
 
-    def prepare_queries(self) -> None:
+    def prepare_queries(self, tables: Tables) -> None:
         """Untimed work before the first query."""
+        raise NotImplementedError
 
-    def query(self, number: int, sql: str) -> tuple[float, Rows]:
-        """The seconds that a TPC-H query takes, and its rows."""
+    def prepare_log(self, log: Log) -> None:
+        """The same for the web log. An engine without upserts gets their outcome."""
+        self.prepare_queries({"hits": log.days})
+
+    def query(self, name: str, sql: str) -> tuple[float, Rows]:
+        """The seconds that a query takes, and its rows."""
         raise NotImplementedError
 
     def load(self, source: Path, folder: Path) -> None:
@@ -80,6 +99,19 @@ class Engine:
     def optimize(self) -> tuple[float, int]:
         """The seconds that compacting it takes, and its files afterwards."""
         raise NotImplementedError
+
+
+def able_to(method: str) -> list[str]:
+    """The engines whose adapters have `method`, ours first. They are not imported: some need their own Python."""
+
+    def has_it(module: Path) -> bool:
+        adapters = (node for node in ast.parse(module.read_text()).body if getattr(node, "name", "") == "Adapter")
+        return any(
+            getattr(node, "name", "") == method for adapter in adapters for node in ast.iter_child_nodes(adapter)
+        )
+
+    names = [module.stem for module in Path(__file__).parent.glob("*.py") if has_it(module)]
+    return sorted(names, key=lambda name: (name != "lakebed", name))
 
 
 TOTAL = "SELECT count(*), sum(o_totalprice) FROM t"

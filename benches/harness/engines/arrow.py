@@ -23,9 +23,13 @@ def read(source: Path) -> pyarrow.Table:
 
 
 def pieces(source: Path, count: int) -> list[pyarrow.Table]:
-    rows = read(source)
-    ends = [len(rows) * number // count for number in range(count + 1)]
-    return [rows[start:end] for start, end in pairwise(ends)]
+    whole = read(source)
+    ends = [len(whole) * number // count for number in range(count + 1)]
+    return [whole[start:end] for start, end in pairwise(ends)]
+
+
+def rows(table: pyarrow.Table) -> Rows:
+    return as_text(list(zip(*(column.to_pylist() for column in table.columns), strict=True)))
 
 
 def one_row(number: int) -> pyarrow.Table:

@@ -9,7 +9,8 @@ from queue import Queue
 
 import pyarrow.parquet
 
-from . import TABLES, TOTAL, Engine, Rows, Setup, arrow
+from ..worker import memory_bytes
+from . import TOTAL, Engine, Log, Rows, Setup, Tables, arrow
 
 
 class Shell:
@@ -46,6 +47,9 @@ class Shell:
         rows = list(csv.reader(iter(self.lines.get, "end_of_rows\n")))[1:]
         return seconds, [[value or None for value in row] or [None] for row in rows]
 
+    def peak_bytes(self) -> int:
+        return memory_bytes(self.process.pid, "VmHWM")
+
     def finish(self) -> None:
         """Ends the input, and waits for the session's upkeep."""
         assert self.process.stdin
@@ -64,6 +68,15 @@ def load_tables(lake: Path, data: Path, tables: list[str]) -> None:
     shell.close()
 
 
+def load_log(lake: Path, log: Log) -> None:
+    shell = Shell(lake)
+    layout = "PRIMARY KEY (id) PARTITIONED BY (days(time))"
+    shell.run(f"CREATE TABLE hits {layout} AS SELECT * FROM read_parquet('{log.loaded}')")
+    for batch in log.changes:
+        shell.run(f"UPSERT INTO hits SELECT * FROM read_parquet('{batch}')")
+    shell.finish()
+
+
 class Adapter(Engine):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -78,10 +91,20 @@ class Adapter(Engine):
     def pid(self) -> int:
         return self.shell.process.pid
 
-    def prepare_queries(self) -> None:
-        load_tables(self.setup.scratch / "lake", self.setup.data, TABLES)
+    def prepare_queries(self, tables: Tables) -> None:
+        load_tables(self.setup.scratch / "lake", tables["lineitem"][0].parent, list(tables))
 
-    def query(self, number: int, sql: str) -> tuple[float, Rows]:
+    def prepare_log(self, log: Log) -> None:
+        load_log(self.setup.scratch / "lake", log)
+
+    def files_of(self, tables: list[str]) -> Tables:
+        """An export moves the rows of small tables into files."""
+        for table in tables:
+            self.shell.run(f"EXPORT TABLE {table} TO ICEBERG")
+        paths = {table: self.shell.run(f"SELECT file_path FROM {table}$files")[1] for table in tables}
+        return {table: [self.setup.scratch / "lake" / str(row[0]) for row in rows] for table, rows in paths.items()}
+
+    def query(self, name: str, sql: str) -> tuple[float, Rows]:
         return self.shell.run(sql)
 
     def timed_load(self, source: Path, folder: Path) -> float:

@@ -6,7 +6,7 @@ from decimal import Decimal
 import polars as pl
 from polars import LazyFrame, col
 
-from . import Setup
+from . import Tables
 
 REVENUE = col("l_extendedprice") * (1 - col("l_discount"))
 
@@ -20,11 +20,11 @@ def link(left: LazyFrame, left_on: str, right: LazyFrame, right_on: str) -> Lazy
 
 
 class Queries:
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+    def __init__(self, tables: Tables, scale: float) -> None:
+        self.tables, self.scale = tables, scale
 
     def __getattr__(self, table: str) -> LazyFrame:
-        return pl.scan_parquet(self.setup.data / f"{table}.parquet")
+        return pl.scan_parquet(self.tables[table])
 
     def nations_in(self, region: str) -> LazyFrame:
         return link(self.nation, "n_regionkey", self.region.filter(col("r_name") == region), "r_regionkey")
@@ -140,7 +140,7 @@ class Queries:
     def q11(self) -> LazyFrame:
         stock = link(self.partsupp, "ps_suppkey", self.suppliers_in("GERMANY"), "s_suppkey")
         values = stock.group_by("ps_partkey").agg(value=(col("ps_supplycost") * col("ps_availqty")).sum())
-        threshold = col("value").sum().cast(pl.Float64) * (0.0001 / self.setup.scale)
+        threshold = col("value").sum().cast(pl.Float64) * (0.0001 / self.scale)
         return values.filter(col("value").cast(pl.Float64) > threshold).sort("value", descending=True)
 
     def q12(self) -> LazyFrame:
