@@ -8,6 +8,7 @@ use std::time::Instant;
 use lakebed_format::Resources;
 use lakebed_format::spill::SpillFile;
 
+use crate::cutoff::ColumnCutoff;
 use crate::key_filter::KeyFilters;
 
 /// The resources of one execution.
@@ -21,6 +22,8 @@ pub struct Context {
     pub(crate) metrics: Arc<Metrics>,
     /// What the operator that holds this context may drop from its output.
     pub(crate) key_filters: KeyFilters,
+    /// The same, from a sort above it.
+    pub(crate) cutoff: Option<ColumnCutoff>,
     /// The one bucket that scans read, if not all.
     pub(crate) bucket: Option<u32>,
     /// Whether the other workers have work of their own, so that this stays on one.
@@ -36,6 +39,7 @@ impl Context {
             spill: SpillFile::default(),
             metrics: Arc::default(),
             key_filters: Vec::new(),
+            cutoff: None,
             bucket: None,
             is_serial: false,
         }

@@ -22,13 +22,14 @@
 //! | `plan`, `pipeline`, `stream`, `context` | what to run, and how workers share it out |
 //! | `scan`, `source` | where rows come from |
 //! | `project`, `expand`, `aggregate`, `join`, `window`, `sort`, `limit` | the operators |
-//! | `subplan`, `buckets`, `key_filter` | how operators spare each other work |
+//! | `subplan`, `buckets`, `key_filter`, `cutoff` | how operators spare each other work |
 //! | `partitions`, `buffer` | rows that may spill |
 
 mod aggregate;
 mod buckets;
 mod buffer;
 mod context;
+mod cutoff;
 mod expand;
 mod expr;
 mod hashing;

@@ -12,7 +12,8 @@ use crate::hashing::hash_rows;
 use crate::pipeline::Morsel;
 use crate::vector::{Batch, Vector};
 
-const PARTITION_BITS: u32 = 5;
+/// With many workers there are more, so that each has two.
+const MIN_PARTITIONS: usize = 32;
 /// Keys that this many divisions have not parted are equal.
 const MAX_DEPTH: u32 = 8;
 
@@ -29,11 +30,12 @@ pub(crate) struct Partitions {
 
 impl Partitions {
     pub fn new(depth: u32, context: &Context) -> Self {
+        let count = (2 * context.threads()).next_power_of_two().max(MIN_PARTITIONS);
         Self {
             depth,
-            held: vec![Vec::new(); 1 << PARTITION_BITS],
+            held: vec![Vec::new(); count],
             held_bytes: 0,
-            spilled: vec![Run::new(&context.spill); 1 << PARTITION_BITS],
+            spilled: vec![Run::new(&context.spill); count],
             reservation: context.resources.memory.reserve("partitioning"),
             context: context.clone(),
         }
@@ -45,6 +47,15 @@ impl Partitions {
 
     /// Adds the rows of `batch`, whose keys are `keys`.
     pub fn push(&mut self, batch: &Batch, keys: &Batch) -> Result<()> {
+        self.divide(batch, keys, Vector::owned)
+    }
+
+    /// The same for a batch that is all that its buffers hold, so that no text needs to be copied.
+    pub fn push_whole(&mut self, batch: &Batch, keys: &Batch) -> Result<()> {
+        self.divide(batch, keys, |column| Ok(column.clone()))
+    }
+
+    fn divide(&mut self, batch: &Batch, keys: &Batch, keep: fn(&Vector) -> Result<Vector>) -> Result<()> {
         if self.depth > MAX_DEPTH {
             return Err(Error::new(
                 ErrorKind::OutOfMemory,
@@ -53,14 +64,12 @@ impl Partitions {
         }
         let mut rows = vec![Vec::new(); self.held.len()];
         for (row, hash) in (0..).zip(hash_rows(keys, u64::from(self.depth) + 1)?) {
-            rows[(hash >> (64 - PARTITION_BITS)) as usize].push(row);
+            rows[(hash >> (64 - self.held.len().ilog2())) as usize].push(row);
         }
         for (held, rows) in self.held.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
             let part = batch.take(&rows.into())?;
-            let part = Batch {
-                columns: part.columns.iter().map(Vector::owned).collect::<Result<_>>()?,
-                rows: part.rows,
-            };
+            let part =
+                Batch { columns: part.columns.iter().map(keep).collect::<Result<_>>()?, rows: part.rows };
             self.held_bytes += part.size_bytes() + 256 * part.columns.len();
             held.push(part);
         }
@@ -84,7 +93,8 @@ impl Partitions {
 
     /// The rows of each partition, from all `workers`.
     pub fn combine(workers: Vec<Self>) -> Vec<Morsel> {
-        let mut partitions: Vec<Vec<Morsel>> = (0..1 << PARTITION_BITS).map(|_| Vec::new()).collect();
+        let mut partitions: Vec<Vec<Morsel>> =
+            workers.iter().take(1).flat_map(|worker| &worker.held).map(|_| Vec::new()).collect();
         for worker in workers {
             let reservation = Arc::new(worker.reservation);
             for ((parts, held), run) in partitions.iter_mut().zip(worker.held).zip(worker.spilled) {

@@ -9,6 +9,7 @@ use lakebed_format::Result;
 use lakebed_format::sort::Batches;
 
 use crate::context::{Context, Metrics};
+use crate::cutoff::ColumnCutoff;
 use crate::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
 use crate::stream;
@@ -68,7 +69,17 @@ impl Plan {
 
     /// Starts a plan that may leave out the rows which fail one of `key_filters`.
     pub(crate) fn start_filtered(&self, context: &Context, key_filters: KeyFilters) -> Result<Pipeline> {
-        let context = Context { metrics: self.metrics.clone(), key_filters, ..context.clone() };
+        self.start_cut(context, key_filters, None)
+    }
+
+    /// Starts a plan that may also leave out the rows past `cutoff`.
+    pub(crate) fn start_cut(
+        &self,
+        context: &Context,
+        key_filters: KeyFilters,
+        cutoff: Option<ColumnCutoff>,
+    ) -> Result<Pipeline> {
+        let context = Context { metrics: self.metrics.clone(), key_filters, cutoff, ..context.clone() };
         context.resources.cancellation.check()?;
         Ok(self.operator.clone().start(&self.inputs, &context)?.measured(context))
     }

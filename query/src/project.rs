@@ -19,8 +19,10 @@ impl Operator for Project {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        let cutoff =
+            context.cutoff.clone().and_then(|(column, cutoff)| Some((self.0[column].as_column()?, cutoff)));
         Ok(inputs[0]
-            .start_filtered(context, through(&context.key_filters, &self.0))?
+            .start_cut(context, through(&context.key_filters, &self.0), cutoff)?
             .map(move |batch| evaluate_all(&self.0, &batch)))
     }
 }
@@ -33,13 +35,13 @@ impl Operator for Filter {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        Ok(inputs[0].start_filtered(context, context.key_filters.clone())?.map(move |batch| {
-            batch.select(
-                &self.0.apply(Mask::all(batch.rows), |part, mask| {
+        Ok(inputs[0].start_cut(context, context.key_filters.clone(), context.cutoff.clone())?.map(
+            move |batch| {
+                batch.select(&self.0.apply(Mask::all(batch.rows), |part, mask| {
                     narrow_mask(&self.0.parts[part], &batch, mask)
-                })?,
-            )
-        }))
+                })?)
+            },
+        ))
     }
 }
 

@@ -4,23 +4,21 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use arrow::row::Rows;
 use lakebed_format::memory::{Reservation, columns_bytes, compact};
 use lakebed_format::sort::{
     Batches, KeyEncoder, Merge, RowRef, SORT_BYTES_PER_ROW, SortKey, gather, sort_rows,
 };
 use lakebed_format::spill::{PIECE_BYTES, Run};
-use lakebed_format::{BATCH_ROWS, Comparison, Result};
+use lakebed_format::{BATCH_ROWS, Result};
 
 use crate::context::Context;
-use crate::expr::Expr;
+use crate::cutoff::{ColumnCutoff, Cutoff};
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Mask, nameless};
-
-/// Top-k sorts what it holds once that is this many rows more than it needs.
-const TOP_SLACK_ROWS: usize = 1024;
 
 struct Sort {
     keys: Vec<SortKey>,
@@ -88,8 +86,6 @@ struct Worker {
     held: Held,
     runs: Vec<Run>,
     reservation: Reservation,
-    /// True for rows that come after the last wanted one, by their first key alone.
-    is_too_late: Option<Expr>,
 }
 
 impl Sort {
@@ -99,22 +95,35 @@ impl Sort {
         morsel: usize,
         mut batch: Batch,
         encoder: &KeyEncoder,
+        cutoff: Option<&ColumnCutoff>,
         context: &Context,
     ) -> Result<()> {
-        if let Some(is_too_late) = &worker.is_too_late {
+        if let Some((column, cutoff)) = cutoff {
             let mut mask = Mask::all(batch.rows);
-            mask.and_not(&Mask::from_truth(&is_too_late.evaluate(&batch)?)?);
+            cutoff.narrow(&batch.columns[*column], &mut mask)?;
             if mask.count() == 0 {
                 return Ok(());
             }
             batch = batch.select(&mask)?;
         }
         worker.held.push(morsel, &batch.to_arrow()?, encoder)?;
-        if worker.held.rows / 2 > self.wanted.saturating_add(TOP_SLACK_ROWS) {
-            for best in std::mem::take(&mut worker.held).sorted(self.wanted, context).into_batches() {
-                worker.held.push(0, &best?, encoder)?;
+        if worker.held.rows / 2 > self.wanted {
+            let morsels = std::mem::take(&mut worker.held.morsels);
+            let Sorted { batches, mut order } = std::mem::take(&mut worker.held).sorted(self.wanted, context);
+            if let Some(((column, cutoff), &(batch, row))) = cutoff.zip(order.last()) {
+                cutoff.tighten(compact(&batches[batch as usize].column(*column).slice(row as usize, 1)))?;
             }
-            worker.is_too_late = worker.held.batches.last().and_then(|last| self.after_last_row(last));
+            // The best stay with their morsels, by which ties are broken in the end.
+            order.sort_unstable();
+            let morsel = |(batch, _): &RowRef| morsels[*batch as usize];
+            for best in order.chunk_by(|a, b| morsel(a) == morsel(b)).flat_map(|rows| rows.chunks(BATCH_ROWS))
+            {
+                worker.held.push(
+                    morsel(&best[0]),
+                    &gather(batches[0].schema_ref(), &batches, best)?,
+                    encoder,
+                )?;
+            }
         }
         if worker.held.bytes > context.worker_share_bytes()
             || worker.reservation.resize(worker.held.bytes).is_err()
@@ -126,14 +135,6 @@ impl Sort {
             worker.reservation.resize(0)?;
         }
         Ok(())
-    }
-
-    fn after_last_row(&self, batch: &RecordBatch) -> Option<Expr> {
-        let key = self.keys.first()?;
-        let bound = batch.column(key.column).slice(batch.num_rows() - 1, 1);
-        let comparison = if key.options.descending { Comparison::Less } else { Comparison::Greater };
-        (bound.logical_null_count() == 0 && !bound.data_type().is_nested())
-            .then(|| Expr::compare(comparison, Expr::Column(key.column), Expr::Literal(bound)))
     }
 }
 
@@ -151,17 +152,45 @@ impl Operator for Sort {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        let encoder = Arc::new(KeyEncoder::new(&self.keys, |column| inputs[0].types()[column].clone())?);
+        let first = self.keys.first().filter(|_| self.wanted < usize::MAX);
+        let cutoff = first.map(|key| (key.column, Arc::new(Cutoff::new(key.options.descending))));
+        self.run(
+            &inputs[0].start_cut(context, Vec::new(), cutoff.clone())?,
+            inputs[0].types(),
+            cutoff.as_ref(),
+            context,
+        )
+    }
+}
+
+/// The rows of `input`, whose columns have `types`, in the order of `keys`.
+pub(crate) fn sorted(
+    input: &Pipeline,
+    types: &[DataType],
+    keys: Vec<SortKey>,
+    context: &Context,
+) -> Result<Pipeline> {
+    Sort { keys, wanted: usize::MAX }.run(input, types, None, context)
+}
+
+impl Sort {
+    fn run(
+        &self,
+        input: &Pipeline,
+        types: &[DataType],
+        cutoff: Option<&ColumnCutoff>,
+        context: &Context,
+    ) -> Result<Pipeline> {
+        let encoder = Arc::new(KeyEncoder::new(&self.keys, |column| types[column].clone())?);
         let new_worker = || {
             Ok(Worker {
                 held: Held::default(),
                 runs: Vec::new(),
                 reservation: context.resources.memory.reserve("a sort"),
-                is_too_late: None,
             })
         };
-        let workers = inputs[0].start(context)?.fold(context, new_worker, |worker, morsel, batch| {
-            self.push(worker, morsel, batch, &encoder, context)
+        let workers = input.fold(context, new_worker, |worker, morsel, batch| {
+            self.push(worker, morsel, batch, &encoder, cutoff, context)
         })?;
         let (mut parts, mut runs, mut reservations) = (Vec::new(), Vec::new(), Vec::new());
         for worker in workers {

@@ -86,6 +86,9 @@ impl Node {
             Ordering::Greater => return (first, false),
             Ordering::Equal => {}
         }
+        if let Some(found) = self.search_words(rest, first) {
+            return found;
+        }
         // Where the keys that are sought outnumber the entries, the first try is mostly the last.
         let (mut low, mut high, mut tried, mut is_equal) = (first, self.entries, first, false);
         while low < high {
@@ -96,6 +99,34 @@ impl Node {
             tried = low.midpoint(high);
         }
         (low, is_equal)
+    }
+
+    /// The same search where all suffixes are as long as `rest` and fit a word, as those of integers do.
+    #[inline]
+    fn search_words(&self, rest: &[u8], first: usize) -> Option<(usize, bool)> {
+        let (Column { base, step, width, .. }, length) = (self.columns[0], rest.len());
+        if width != 0 || [base, step] != [length as u64; 2] || !(1..=8).contains(&length) {
+            return None;
+        }
+        // A word is read up to the end of its suffix. The heads of the columns lie before the first.
+        let bytes = self.bytes.get(self.suffixes_start - 8..self.suffixes_start + length * self.entries)?;
+        let word = |entry: usize| {
+            let word =
+                bytes[length * (entry + 1)..].first_chunk().map_or(0, |word| u64::from_be_bytes(*word));
+            word & u64::MAX >> (64 - 8 * length)
+        };
+        let sought = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let (mut low, mut count) = (first, if word(first) < sought { self.entries - first } else { 0 });
+        if count > 0 && word(self.entries - 1) < sought {
+            return Some((self.entries, false));
+        }
+        // The entry at `low` is below, and that `count` after it is not.
+        while count > 1 {
+            let half = count / 2;
+            low = std::hint::select_unpredictable(word(low + half) < sought, low + half, low);
+            count -= half;
+        }
+        Some((low + count, word(low + count) == sought))
     }
 
     /// Appends the node of `keys`, which ascend, with one of `values` for each.

@@ -87,6 +87,8 @@ impl FileWriter {
                 &pieces,
                 leaves,
                 shared.layout.bloom_filters.contains(&fields[position].id),
+                // Inlined rows are soon rewritten, and their writer waits for them.
+                !shared.is_inlining,
             )
         };
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();

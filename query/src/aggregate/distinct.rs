@@ -8,20 +8,34 @@ use arrow::buffer::{OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Field};
 use lakebed_format::Result;
 use lakebed_format::convert::native_values;
+use rayon::prelude::*;
 
 use super::grouper::Grouper;
-use super::{Accumulator, Groups};
-use crate::vector::{Batch, Vector};
+use super::table::Table;
+use super::{Accumulator, Aggregate, GroupBy, Groups};
+use crate::context::Context;
+use crate::partitions::Partitions;
+use crate::pipeline::Morsel;
+use crate::vector::{Batch, Vector, gather};
 
 pub(super) struct Distinct {
     function: Box<dyn Accumulator>,
     /// Its keys are a group and the arguments.
     pairs: Grouper,
+    types: Vec<DataType>,
 }
 
 impl Distinct {
-    pub fn new(function: Box<dyn Accumulator>, arguments: Vec<DataType>) -> Result<Self> {
-        Ok(Self { function, pairs: Grouper::new(&[vec![DataType::UInt32], arguments].concat())? })
+    pub fn new(aggregate: &Aggregate, input: &[DataType]) -> Result<Self> {
+        let arguments = aggregate.arguments.iter().map(|argument| argument.data_type(input));
+        let types: Vec<_> = [DataType::UInt32].into_iter().chain(arguments).collect();
+        Ok(Self { function: aggregate.plain()?, pairs: Grouper::new(&types)?, types })
+    }
+
+    /// The function, with all values.
+    fn fed(mut self, groups: usize) -> Result<Box<dyn Accumulator>> {
+        let (ids, arguments) = unzip(self.pairs)?;
+        self.function.update(&arguments, &Groups::new(&ids, groups, false)).map(|()| self.function)
     }
 
     fn insert(&mut self, ids: Vec<u32>, arguments: impl Iterator<Item = Vector>) -> Result<()> {
@@ -81,13 +95,64 @@ impl Accumulator for Distinct {
         arguments.into_iter().map(list).collect()
     }
 
-    fn finish(mut self: Box<Self>, groups: usize) -> Result<ArrayRef> {
-        let (ids, arguments) = unzip(self.pairs)?;
-        self.function.update(&arguments, &Groups::new(&ids, groups, false))?;
-        self.function.finish(groups)
+    fn finish(self: Box<Self>, groups: usize) -> Result<ArrayRef> {
+        self.fed(groups)?.finish(groups)
     }
 
     fn size_bytes(&self) -> usize {
         self.pairs.size_bytes()
     }
+
+    fn take_distinct(&mut self) -> Result<Vec<ArrayRef>> {
+        std::mem::replace(&mut self.pairs, Grouper::new(&self.types)?).into_keys()
+    }
+}
+
+/// Merges tables of few groups with many DISTINCT values. Those are divided by their hash, so that no two
+/// parts share one, and the function's states of the parts add up.
+pub(super) fn merge_in_parallel(plan: &GroupBy, mut tables: Vec<Table>, context: &Context) -> Result<Table> {
+    let pool = &context.resources.pool;
+    let take = |table: &mut Table| table.accumulators.iter_mut().map(|state| state.take_distinct()).collect();
+    let mut pairs: Vec<Vec<Vec<ArrayRef>>> =
+        pool.install(|| tables.par_iter_mut().map(take).collect::<Result<_>>())?;
+    let mut merged = Table::new(plan)?;
+    let ids =
+        tables.into_iter().map(|table| merged.merge(&table.into_states()?)).collect::<Result<Vec<_>>>()?;
+    let all: Vec<u32> = (0..merged.groups() as u32).collect();
+    for (place, aggregate) in
+        plan.aggregates.iter().enumerate().filter(|(_, aggregate)| aggregate.is_distinct)
+    {
+        let divide = |(pairs, ids): (&mut Vec<Vec<ArrayRef>>, &Vec<u32>)| {
+            let (mut columns, mut partitions) =
+                (std::mem::take(&mut pairs[place]), Partitions::new(0, context));
+            columns[0] = Arc::new(UInt32Array::from(gather(ids, &native_values(&columns[0]))));
+            let pairs =
+                Batch { rows: columns[0].len(), columns: columns.into_iter().map(Vector::Flat).collect() };
+            partitions.push_whole(&pairs, &pairs).map(|()| partitions)
+        };
+        let state = |part: Morsel| {
+            let mut distinct = Distinct::new(aggregate, &plan.input)?;
+            for pairs in part {
+                context.resources.cancellation.check()?;
+                pairs?.into_slices().try_for_each(|pairs| distinct.pairs.group(&pairs).map(drop))?;
+            }
+            let is_empty = distinct.pairs.len() == 0;
+            (!is_empty).then(|| distinct.fed(all.len())?.state(all.len())).transpose()
+        };
+        let states: Vec<Option<Vec<ArrayRef>>> = pool.install(|| {
+            let divided = pairs.par_iter_mut().zip(&ids).map(divide).collect::<Result<_>>()?;
+            Partitions::combine(divided).into_par_iter().with_max_len(1).map(state).collect::<Result<_>>()
+        })?;
+        let mut total = aggregate.plain()?;
+        for state in states.iter().flatten() {
+            total.merge(
+                &state.iter().cloned().map(Vector::Flat).collect::<Vec<_>>(),
+                &Groups::new(&all, all.len(), true),
+            )?;
+        }
+        if states.iter().any(Option::is_some) {
+            merged.accumulators[place] = total;
+        }
+    }
+    Ok(merged)
 }

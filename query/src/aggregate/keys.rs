@@ -3,18 +3,15 @@
 //! A value of fixed width takes its bits and one more for NULL. Any other is interned, and takes
 //! the 32 bits of its number.
 
-use std::sync::Arc;
-
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
-use arrow::row::{RowConverter, SortField};
-use hashbrown::HashTable;
+use lakebed_format::Result;
 use lakebed_format::convert::{native_values, normalize_floats};
-use lakebed_format::{Result, hash_bytes};
 
+use super::interner::Interner;
 use crate::expr::as_i64;
-use crate::vector::{Batch, Vector, gather, narrow_type, primitive};
+use crate::vector::{Batch, narrow_type, primitive};
 
 /// Some bits of one of a key's words.
 #[derive(Clone, Copy)]
@@ -74,6 +71,14 @@ impl KeyPacker {
         Ok(Self { keys: types.iter().map(key).collect::<Result<_>>()?, used })
     }
 
+    /// The interner of its only key, whose numbers are then those of the groups.
+    pub fn into_interner(mut self) -> Result<Box<Interner>, Self> {
+        match self.keys.pop_if(|key| self.used == [32] && matches!(key, Key::Interned { .. })) {
+            Some(Key::Interned { interner, .. }) => Ok(interner),
+            _ => Err(self),
+        }
+    }
+
     pub fn words(&self) -> usize {
         self.used.len()
     }
@@ -118,7 +123,7 @@ impl KeyPacker {
         let words = self.words();
         let column = |key: Key| match key {
             Key::Interned { number, interner } => {
-                interner.into_values(number.get(keys, words).map(|number| number as u32).collect())
+                interner.into_values(Some(number.get(keys, words).map(|number| number as u32).collect()))
             }
             Key::Fixed { data_type, value, null } => {
                 let has_nulls = null.get(keys, words).any(|is_null| is_null == 1);
@@ -155,95 +160,4 @@ fn bits_of(array: &ArrayRef) -> arrow::buffer::ScalarBuffer<i64> {
         Some(8) => native_values(array),
         _ => each::<i128>(array, |value| value as i64),
     })
-}
-
-/// Numbers the distinct values of one column from 1. NULL is 0.
-struct Interner {
-    /// Turns values that are not text into bytes.
-    converter: Option<RowConverter>,
-    /// A value's hash and number.
-    table: HashTable<(u32, u32)>,
-    bytes: Vec<u8>,
-    /// Value `n` lies between `ends[n - 1]` and `ends[n]`.
-    ends: Vec<i64>,
-    /// The numbers of the entries of the last dictionary, as far as they were used.
-    dictionary: Option<(ArrayRef, Vec<u32>)>,
-}
-
-const UNKNOWN: u32 = u32::MAX;
-
-impl Interner {
-    fn new(data_type: &DataType) -> Result<Self> {
-        let converter = (data_type != &DataType::Utf8View)
-            .then(|| RowConverter::new(vec![SortField::new(data_type.clone())]))
-            .transpose()?;
-        Ok(Self { converter, table: HashTable::new(), bytes: Vec::new(), ends: vec![0], dictionary: None })
-    }
-
-    fn size_bytes(&self) -> usize {
-        self.table.allocation_size() + self.bytes.capacity() + 8 * self.ends.capacity()
-    }
-
-    fn intern(&mut self, value: &[u8]) -> u32 {
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let hash = hash_bytes(value) as u32;
-        let stored = |number: usize| &self.bytes[self.ends[number - 1] as usize..self.ends[number] as usize];
-        if let Some(&(_, number)) = self
-            .table
-            .find(spread(hash), |&(other, number)| other == hash && stored(number as usize) == value)
-        {
-            return number;
-        }
-        let number = self.ends.len() as u32;
-        self.bytes.extend_from_slice(value);
-        self.ends.push(self.bytes.len() as i64);
-        self.table.insert_unique(spread(hash), (hash, number), |&(hash, _)| spread(hash));
-        number
-    }
-
-    fn number(&mut self, column: &Vector) -> Result<Vec<u32>> {
-        if let Some(converter) = &self.converter {
-            let rows = converter.convert_columns(&[normalize_floats(&column.array()?)])?;
-            return Ok(rows.iter().map(|row| self.intern(row.data())).collect());
-        }
-        let Vector::Coded(coded) = column else {
-            return Ok(column
-                .flat()?
-                .as_string_view()
-                .iter()
-                .map(|text| text.map_or(0, |text| self.intern(text.as_bytes())))
-                .collect());
-        };
-        let known =
-            self.dictionary.take().filter(|(dictionary, _)| Arc::ptr_eq(dictionary, &coded.dictionary));
-        let mut numbers = known.map_or_else(|| vec![UNKNOWN; coded.dictionary.len()], |(_, numbers)| numbers);
-        let entries = coded.dictionary.as_string_view();
-        for code in coded.codes.iter().map(|&code| code as usize) {
-            if numbers[code] == UNKNOWN {
-                numbers[code] =
-                    if entries.is_valid(code) { self.intern(entries.value(code).as_bytes()) } else { 0 };
-            }
-        }
-        Ok(gather(&self.dictionary.insert((coded.dictionary.clone(), numbers)).1, &coded.codes))
-    }
-
-    fn into_values(self, numbers: Vec<u32>) -> Result<ArrayRef> {
-        let values = LargeBinaryArray::try_new(
-            arrow::buffer::OffsetBuffer::new(self.ends.into()),
-            self.bytes.into(),
-            None,
-        )?;
-        if let Some(converter) = self.converter {
-            let parser = converter.parser();
-            return Ok(converter
-                .convert_rows(numbers.iter().map(|&number| parser.parse(values.value(number as usize - 1))))?
-                .swap_remove(0));
-        }
-        let entries = StringViewArray::from(&LargeStringArray::try_from_binary(values)?);
-        Ok(arrow::compute::take(
-            &entries,
-            &numbers.iter().map(|number| number.checked_sub(1)).collect::<UInt32Array>(),
-            None,
-        )?)
-    }
 }

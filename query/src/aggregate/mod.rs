@@ -6,7 +6,9 @@ mod direct;
 mod distinct;
 mod extreme;
 mod grouper;
+mod interner;
 mod keys;
+mod slots;
 mod sum;
 mod table;
 
@@ -32,6 +34,8 @@ use table::Table;
 const MAX_TABLE_GROUPS: usize = 1 << 20;
 /// Fewer groups than this are merged by one thread.
 const MIN_PARTITIONED_GROUPS: usize = 8192;
+/// So are the DISTINCT values of those groups, up to this much.
+const MAX_SERIAL_DISTINCT_BYTES: usize = 2 << 20;
 /// With at most this many groups, a batch is summed up on the stack first.
 const FEW_GROUPS: usize = 256;
 
@@ -53,6 +57,10 @@ pub trait Accumulator: Send {
     fn finish(self: Box<Self>, groups: usize) -> Result<ArrayRef>;
     /// The memory that it holds.
     fn size_bytes(&self) -> usize;
+    /// Of a DISTINCT aggregate: takes out the groups and the arguments that it has seen together.
+    fn take_distinct(&mut self) -> Result<Vec<ArrayRef>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The group of each row of a batch.
@@ -121,15 +129,18 @@ impl Aggregate {
     }
 
     pub(crate) fn accumulator(&self, input: &[DataType]) -> Result<Box<dyn Accumulator>> {
-        let plain: Box<dyn Accumulator> = match &self.function {
+        if self.is_distinct { Ok(Box::new(distinct::Distinct::new(self, input)?)) } else { self.plain() }
+    }
+
+    /// The accumulator without DISTINCT.
+    fn plain(&self) -> Result<Box<dyn Accumulator>> {
+        Ok(match &self.function {
             Function::Count => Box::<count::Count>::default(),
             Function::Sum => sum::accumulator(&self.data_type),
             Function::Min => extreme::accumulator(&self.data_type, std::cmp::Ordering::Less)?,
             Function::Max => extreme::accumulator(&self.data_type, std::cmp::Ordering::Greater)?,
             Function::Other(function) => function.accumulator()?,
-        };
-        let types = || self.arguments.iter().map(|argument| argument.data_type(input)).collect();
-        if self.is_distinct { Ok(Box::new(distinct::Distinct::new(plain, types())?)) } else { Ok(plain) }
+        })
     }
 }
 
@@ -164,9 +175,10 @@ impl GroupBy {
     fn empty_table(&self, worker: &mut Worker) -> Result<()> {
         let states = std::mem::replace(&mut worker.table, Table::new(self)?).into_states()?;
         worker.reservation.resize(0)?;
-        worker
-            .partitions
-            .push(&states, &Batch { columns: states.columns[..self.keys.len()].to_vec(), rows: states.rows })
+        worker.partitions.push_whole(
+            &states,
+            &Batch { columns: states.columns[..self.keys.len()].to_vec(), rows: states.rows },
+        )
     }
 
     /// Merges the states of one partition, in parts if its groups do not fit the memory.
@@ -217,8 +229,18 @@ impl Operator for GroupBy {
         if workers.iter().all(|worker| worker.partitions.is_empty())
             && (workers.len() == 1 || groups < MIN_PARTITIONED_GROUPS)
         {
-            let mut table = workers.swap_remove(0).table;
-            workers.into_iter().try_for_each(|worker| table.merge(&worker.table.into_states()?))?;
+            let (mut tables, _reservations): (Vec<_>, Vec<_>) =
+                workers.into_iter().map(|worker| (worker.table, worker.reservation)).unzip();
+            let table = if tables.len() > 1
+                && self.aggregates.iter().any(|aggregate| aggregate.is_distinct)
+                && tables.iter().map(Table::size_bytes).sum::<usize>() > MAX_SERIAL_DISTINCT_BYTES
+            {
+                context.metrics.time(|| distinct::merge_in_parallel(&self, tables, context))?
+            } else {
+                let mut table = tables.swap_remove(0);
+                tables.into_iter().try_for_each(|other| table.merge(&other.into_states()?).map(drop))?;
+                table
+            };
             return Ok(Pipeline::from_batches(table.finish()?.into_slices().collect()));
         }
         context.resources.pool.install(|| {

@@ -16,7 +16,7 @@ pub(super) struct Table {
     /// None without keys, when there is always one group.
     grouper: Option<Grouper>,
     direct: DirectIndex,
-    accumulators: Vec<Box<dyn Accumulator>>,
+    pub accumulators: Vec<Box<dyn Accumulator>>,
 }
 
 impl Table {
@@ -65,8 +65,8 @@ impl Table {
         Ok(())
     }
 
-    /// Takes in rows of another table's [`into_states`](Self::into_states).
-    pub fn merge(&mut self, states: &Batch) -> Result<()> {
+    /// Takes in rows of another table's [`into_states`](Self::into_states), and returns their groups.
+    pub fn merge(&mut self, states: &Batch) -> Result<Vec<u32>> {
         let (keys, columns) = states.columns.split_at(states.columns.len() - self.accumulators.len());
         let ids = match &mut self.grouper {
             Some(grouper) => grouper.group(&Batch { columns: keys.to_vec(), rows: states.rows })?,
@@ -79,7 +79,7 @@ impl Table {
                 &groups,
             )?;
         }
-        Ok(())
+        Ok(ids)
     }
 
     /// The keys, then a struct for each aggregate.

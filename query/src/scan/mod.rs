@@ -114,7 +114,7 @@ impl Scan {
         self: &Arc<Self>,
         split: &Split,
     ) -> Result<impl Iterator<Item = Result<Batch>> + Send + use<>> {
-        reader::SplitReader::new(self.clone(), split)
+        reader::SplitReader::new(self.clone(), split, None)
     }
 }
 
@@ -141,6 +141,7 @@ impl Operator for ScanOperator {
         } else {
             Arc::new(self.scan.narrowed(&context.key_filters))
         };
+        let cutoff = context.cutoff.clone().map(|(output, cutoff)| (scan.outputs[output], cutoff));
         progress.add(0, splits.iter().map(Split::rows).sum());
         Ok(Pipeline::new(splits.len(), move |morsel| {
             let split = &splits[morsel];
@@ -151,7 +152,7 @@ impl Operator for ScanOperator {
                     Batch { columns: Vec::new(), rows: split.selected_rows() as usize }.into_slices().map(Ok),
                 ));
             }
-            Ok(Box::new(scan.read(split)?))
+            Ok(Box::new(reader::SplitReader::new(scan.clone(), split, cutoff.clone())?))
         }))
     }
 

@@ -12,6 +12,7 @@ use lakebed_format::{BATCH_ROWS, ErrorKind, FieldId, Positions, Result, contain_
 use super::column::ColumnReader;
 use super::filter::CodeFilter;
 use super::{Scan, Selection, Split};
+use crate::cutoff::ColumnCutoff;
 use crate::expr::narrow_mask;
 use crate::vector::{Batch, Mask, Vector};
 
@@ -26,10 +27,11 @@ pub(super) struct SplitReader {
     readers: Vec<Option<ColumnReader>>,
     /// For each part of the filter, the columns that it reads and its verdicts on a dictionary.
     parts: Vec<(Vec<usize>, CodeFilter)>,
+    cutoff: Option<ColumnCutoff>,
 }
 
 impl SplitReader {
-    pub fn new(scan: Arc<Scan>, split: &Split) -> Result<Self> {
+    pub fn new(scan: Arc<Scan>, split: &Split, cutoff: Option<ColumnCutoff>) -> Result<Self> {
         let file = split.open()?;
         let starts = &file.group_starts()[..file.group_starts().len() - 1];
         let first = match only_rows(split) {
@@ -52,6 +54,7 @@ impl SplitReader {
             windows: Vec::new().into_iter(),
             readers: Vec::new(),
             parts,
+            cutoff,
         })
     }
 
@@ -106,7 +109,7 @@ impl SplitReader {
     }
 
     fn read_window(&mut self, window: Range<usize>) -> Result<Batch> {
-        let Self { scan, file, split, group, readers, parts, .. } = self;
+        let Self { scan, file, split, group, readers, parts, cutoff, .. } = self;
         let (rows, first_position) = (window.len(), file.group_starts()[*group] + window.start as u64);
         let selected = selected(split, first_position, rows);
         let selected_rows = selected.count();
@@ -133,7 +136,7 @@ impl SplitReader {
                 })
                 .clone()
         };
-        let mask = scan.filter.apply(selected, |part, mask| {
+        let mut mask = scan.filter.apply(selected, |part, mask| {
             let (condition, (columns, codes)) = (&scan.filter.parts[part], &mut parts[part]);
             columns.iter().try_for_each(|&column| load(&mut batch, column))?;
             match columns[..] {
@@ -141,6 +144,10 @@ impl SplitReader {
                 _ => narrow_mask(condition, &batch, mask),
             }
         })?;
+        if let Some((column, cutoff)) = cutoff.as_ref().filter(|_| mask.count() > 0) {
+            load(&mut batch, *column)?;
+            cutoff.narrow(&batch.columns[*column], &mut mask)?;
+        }
         let count = mask.count();
         if count == 0 {
             return Ok(Batch { columns: Vec::new(), rows: 0 });

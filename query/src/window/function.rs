@@ -29,6 +29,8 @@ pub enum WindowFunction {
     Rank,
     /// `dense_rank()`.
     DenseRank,
+    /// The first argument of the row so far on, or where the partition has none, the second.
+    Shift(i64),
     /// The values in the frame that are not NULL.
     Count,
     /// Their sum.
@@ -91,6 +93,16 @@ impl WindowFunction {
             Self::RowNumber => ranks(|row, _, _| row),
             Self::Rank => ranks(|_, first_peer, _| first_peer),
             Self::DenseRank => ranks(|_, _, run| run),
+            Self::Shift(offset) => {
+                let source = |rows: &Range<usize>, row: usize| {
+                    row.checked_add_signed(*offset as isize)
+                        .filter(|other| rows.contains(other))
+                        .map_or((1, row), |other| (0, other))
+                };
+                let sources =
+                    layout.partitions.iter().flat_map(|rows| rows.clone().map(move |row| source(rows, row)));
+                arrow::compute::interleave(&[&arguments[0], &arguments[1]], &sources.collect::<Vec<_>>())?
+            }
             Self::Count => Arc::new(Int64Array::from_iter_values(
                 slide(&frames()?, |row| valid(row).map(|_| 1), |a, b| a + b).map(Option::unwrap_or_default),
             )),

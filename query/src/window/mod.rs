@@ -1,6 +1,7 @@
-//! Window functions. The input is sorted, and cut into chunks of whole partitions, of which each
-//! worker takes one. A chunk keeps the columns that the functions read in memory; the rest may spill.
+//! Window functions. Each worker sorts a part of the input, and cuts it into chunks of whole partitions.
+//! A chunk keeps the columns that the functions read in memory; the rest may spill.
 
+mod divide;
 mod frame;
 mod function;
 
@@ -13,15 +14,15 @@ use arrow::row::OwnedRow;
 use lakebed_format::Result;
 use lakebed_format::memory::Reservation;
 use lakebed_format::sort::{KeyEncoder, SortKey};
-use rayon::prelude::*;
 
 pub use frame::{Bound, Layout};
 pub use function::{ForeignWindowFunction, WindowFunction};
 
 use crate::buffer::Buffer;
 use crate::context::Context;
-use crate::pipeline::{Morsel, Pipeline};
+use crate::pipeline::{Morsel, Pipeline, or_error};
 use crate::plan::{Operator, Plan};
+use crate::sort::sorted;
 use crate::stream::{InOrder, in_order};
 use crate::vector::{Batch, Vector};
 
@@ -183,17 +184,38 @@ impl Operator for Window {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        let (input, mut types) = (inputs[0].start(context)?, inputs[0].types().to_vec());
+        let mut keys = [&self.partition[..], &self.order].concat();
+        if self.partition.is_empty() {
+            let input = if keys.is_empty() { input } else { sorted(&input, &types, keys, context)? };
+            return Ok(Pipeline::from_parts(vec![self.evaluate(input, &types, context)?], Ok));
+        }
+        let (parts, context) = (divide::divide(&input, &self.partition, context)?, context.serial());
+        keys.push(SortKey { column: types.len(), options: Default::default() });
+        types.push(DataType::Int64);
+        Ok(Pipeline::new(parts.morsels, move |part| {
+            let part =
+                sorted(&Pipeline::from_parts(vec![parts.open(part)], Ok), &types, keys.clone(), &context)?;
+            let without_places = part.map(|mut batch| {
+                batch.columns.pop();
+                Ok(batch)
+            });
+            self.clone().evaluate(without_places, &types, &context)
+        }))
+    }
+}
+
+impl Window {
+    /// Adds the results to `input`, which is sorted.
+    fn evaluate(self: Arc<Self>, input: Pipeline, types: &[DataType], context: &Context) -> Result<Morsel> {
         let limits = |call: &WindowCall| {
             call.frame.into_iter().flat_map(|bound| {
                 if let Bound::Value { key, limit, .. } = bound { vec![key, limit] } else { Vec::new() }
             })
         };
         let mut chunker = Chunker {
-            input: in_order(inputs[0].start(context)?, context, Ok),
-            changes: [
-                Changes::new(&self.partition, inputs[0].types())?,
-                Changes::new(&self.order, inputs[0].types())?,
-            ],
+            input: in_order(input, context, Ok),
+            changes: [Changes::new(&self.partition, types)?, Changes::new(&self.order, types)?],
             read: self
                 .calls
                 .iter()
@@ -202,25 +224,10 @@ impl Operator for Window {
             current: Chunk::new(context),
             context: context.clone(),
         };
-        let resources = context.resources.clone();
-        let mut round = move || -> Result<Vec<Morsel>> {
-            let (mut chunks, mut bytes) = (Vec::new(), 0);
-            while chunks.len() < resources.threads()
-                && bytes < resources.memory.limit_bytes() / 8
-                && let Some(chunk) = chunker.next()?
-            {
-                bytes += chunk.reservation.bytes();
-                chunks.push(chunk);
-            }
-            resources
-                .pool
-                .install(|| chunks.into_par_iter().map(|chunk| chunk.evaluate(&self.calls)).collect())
-        };
-        let rounds = std::iter::from_fn(move || match round() {
-            Ok(morsels) => Some(morsels).filter(|morsels| !morsels.is_empty()),
-            Err(error) => Some(vec![Box::new(std::iter::once(Err(error))) as Morsel]),
-        });
-        Ok(Pipeline::from_parts(vec![rounds], |rounds| Ok(Box::new(rounds.flatten().flatten()))))
+        let chunks = std::iter::from_fn(move || chunker.next().transpose());
+        Ok(Box::new(
+            chunks.flat_map(move |chunk| or_error(chunk.and_then(|chunk| chunk.evaluate(&self.calls)))),
+        ))
     }
 }
 
@@ -231,11 +238,6 @@ impl Plan {
             partition.into_iter().map(|column| SortKey { column, options: Default::default() }).collect();
         let types =
             self.types().iter().cloned().chain(calls.iter().map(|call| call.data_type.clone())).collect();
-        let keys = [&partition[..], &order].concat();
-        Self::new(
-            Window { partition, order, calls },
-            vec![if keys.is_empty() { self } else { self.sort(keys, None) }],
-            types,
-        )
+        Self::new(Window { partition, order, calls }, vec![self], types)
     }
 }

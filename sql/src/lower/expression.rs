@@ -90,7 +90,9 @@ impl Lowering<'_> {
             ),
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match comparison(*op) {
                 Some(comparison) => self.compare(comparison, left, right, schema)?,
-                None => self.foreign(expression, schema)?,
+                None => self
+                    .shift(left, *op, right, schema)?
+                    .map_or_else(|| self.foreign(expression, schema), Ok)?,
             },
             Expr::Between(between) => {
                 let low = self.compare(Comparison::GreaterOrEqual, &between.expr, &between.low, schema)?;

@@ -10,6 +10,7 @@ mod foreign_window;
 mod join;
 mod pruning;
 mod scan;
+mod shift;
 mod subplan;
 mod window;
 

@@ -102,6 +102,20 @@ impl Builder<'_> {
             self.bound(params, &params.window_frame.start_bound)?,
             self.bound(params, &params.window_frame.end_bound)?,
         ];
+        if let Some(offset) = offset_of(call) {
+            let default = params.args.get(2).cloned().unwrap_or(lit(ScalarValue::Null));
+            let mut column = |value| {
+                self.lowering.typed(value, &data_type, self.schema).map(|value| self.lowered_column(value))
+            };
+            let arguments = vec![column(&params.args[0])?, column(&default)?];
+            self.calls.push(WindowCall {
+                function: WindowFunction::Shift(offset),
+                arguments,
+                frame,
+                data_type,
+            });
+            return Ok(Outcome::Call(self.calls.len() - 1));
+        }
         let is_aggregate = matches!(call.fun, WindowFunctionDefinition::AggregateUDF(_));
         let native = match (call.fun.name(), params.distinct) {
             ("row_number", _) => Some(WindowFunction::RowNumber),
@@ -151,6 +165,23 @@ impl Builder<'_> {
             data_type: DataType::Int64,
         });
         Ok(Outcome::Average { sum: first, count: first + 1, data_type })
+    }
+}
+
+/// How far on a plain `lead` or `lag` looks.
+fn offset_of(call: &Call) -> Option<i64> {
+    let sign = [("lead", 1), ("lag", -1)].into_iter().find(|(name, _)| *name == call.fun.name())?.1;
+    let WindowFunctionParams { args, null_treatment: None, filter: None, distinct: false, .. } = &call.params
+    else {
+        return None;
+    };
+    match &args[..] {
+        [_] => Some(sign),
+        [_, Expr::Literal(ScalarValue::Int64(Some(offset)), _)]
+        | [_, Expr::Literal(ScalarValue::Int64(Some(offset)), _), Expr::Literal(..)] => {
+            offset.checked_mul(sign)
+        }
+        _ => None,
     }
 }
 

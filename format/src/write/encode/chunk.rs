@@ -32,6 +32,7 @@ pub(super) fn encode(
     leaf: &ColumnDescPtr,
     pieces: &[&ArrayRef],
     values: &dyn Values,
+    may_compress: bool,
 ) -> Result<EncodedColumn> {
     let rows: usize = pieces.iter().map(|piece| piece.len()).sum();
     let mut validity = NullBufferBuilder::new(rows);
@@ -69,8 +70,8 @@ pub(super) fn encode(
         spans.par_iter().map(encode_page).collect()
     };
     let mut dictionary = values.dictionary().map(|(bytes, entries)| (bytes.len(), bytes, entries));
-    let is_compressed =
-        is_worth_compressing(&pages, dictionary.as_ref().map(|(_, bytes, _)| &bytes[..]), rows)?;
+    let is_compressed = may_compress
+        && is_worth_compressing(&pages, dictionary.as_ref().map(|(_, bytes, _)| &bytes[..]), rows)?;
     if is_compressed {
         let bodies: Vec<&mut Vec<u8>> = pages
             .iter_mut()

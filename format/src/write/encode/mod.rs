@@ -64,10 +64,11 @@ pub(super) fn encode_column(
     pieces: &[&ArrayRef],
     leaves: Vec<(ColumnDescPtr, ArrowColumnWriter)>,
     has_bloom_filter: bool,
+    may_compress: bool,
 ) -> Result<EncodedColumn> {
     let leaf = &leaves[0].0;
     let ours = |values: &dyn Values| {
-        let mut column = chunk::encode(field, leaf, pieces, values)?;
+        let mut column = chunk::encode(field, leaf, pieces, values, may_compress)?;
         if let (Chunks::Ours(_, close), Some(sketch), true) =
             (&mut column.chunks, &column.sketch, has_bloom_filter)
         {

@@ -30,9 +30,9 @@ impl<'a> Strings<'a> {
         Self::with_dictionary(&values).unwrap_or(Self { entries: values, codes: None })
     }
 
-    /// Gives up once values are seen to repeat less than three times on average.
+    /// Gives up once values are seen to repeat less than one and a half times on average.
     fn with_dictionary(values: &[&'a [u8]]) -> Option<Self> {
-        let mut table = HashTable::<u32>::new();
+        let mut table = HashTable::<u32>::with_capacity(values.len().min(BATCH_ROWS));
         let (mut entries, mut codes) = (Vec::<&[u8]>::new(), Vec::with_capacity(values.len()));
         for page in values.chunks(BATCH_ROWS) {
             codes.extend(page.iter().map(|&value| {
@@ -47,7 +47,7 @@ impl<'a> Strings<'a> {
                 })
             }));
             let is_nearly_unique = entries.len() * 20 > codes.len() * 19;
-            (entries.len() * 3 <= values.len() && !is_nearly_unique).then_some(())?;
+            (entries.len() * 3 <= values.len() * 2 && !is_nearly_unique).then_some(())?;
         }
         let mut order: Vec<u32> = (0..entries.len() as u32).collect();
         order.sort_unstable_by_key(|&code| entries[code as usize]);

@@ -1,12 +1,13 @@
 //! Sorting of rows by byte-comparable keys, and merging of sorted runs.
 
-use std::cmp::Ordering;
+mod order;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::row::{Row, RowConverter, Rows, SortField};
-use rayon::prelude::*;
+
+pub use order::{SORT_BYTES_PER_ROW, sort_rows};
 
 use crate::convert::normalize_floats;
 use crate::memory::columns_bytes;
@@ -48,33 +49,6 @@ impl KeyEncoder {
             self.keys.iter().map(|key| normalize_floats(&columns[key.column])).collect();
         Ok(self.converter.convert_columns(&keys)?)
     }
-}
-
-/// Bytes that [`sort_rows`] needs for each row, beside its key.
-pub const SORT_BYTES_PER_ROW: usize = 32;
-
-/// Sorts `rows` by their `keys`, in parallel. Equal rows keep the order of their references.
-pub fn sort_rows(keys: &[Rows], rows: &mut [RowRef], pool: &rayon::ThreadPool) {
-    let key = |(batch, row): RowRef| keys[batch as usize].row(row as usize);
-    // Most comparisons are settled by the first bytes, without a look into the keys.
-    let prefixed = |&row: &RowRef| {
-        let (bytes, mut prefix) = (key(row).data(), [0; 16]);
-        let length = bytes.len().min(16);
-        prefix[..length].copy_from_slice(&bytes[..length]);
-        let prefix = u128::from_be_bytes(prefix);
-        ([(prefix >> 64) as u64, prefix as u64], row, bytes.len() > 16)
-    };
-    let order = |a: &([u64; 2], RowRef, bool), b: &([u64; 2], RowRef, bool)| {
-        let rest = || if a.2 || b.2 { key(a.1).cmp(&key(b.1)) } else { Ordering::Equal };
-        a.0.cmp(&b.0).then_with(rest).then(a.1.cmp(&b.1))
-    };
-    let mut entries: Vec<_> = rows.iter().map(prefixed).collect();
-    if entries.len() <= 2 * BATCH_ROWS {
-        entries.sort_unstable_by(order);
-    } else {
-        pool.install(|| entries.par_sort_unstable_by(order));
-    }
-    rows.iter_mut().zip(entries).for_each(|(row, entry)| *row = entry.1);
 }
 
 /// The `rows` of `batches`, as one batch.

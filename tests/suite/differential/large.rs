@@ -1,0 +1,63 @@
+//! The ways that operators take only with many rows.
+
+use lakebed_table::Lake;
+
+use crate::fixture::Fixture;
+use crate::provider::Engine;
+
+/// Six files of 20,000 rows, with NULLs and ties.
+fn filled() -> Fixture {
+    let mut fixture = Fixture::with(Lake::options().threads(3));
+    fixture.sql(
+        "CREATE TABLE t PARTITIONED BY (truncate(id, 20000)) AS SELECT id, nullif(id % 5, 4) AS g,
+         nullif(id * 7919 % 50021, 7) AS n, 'a text of some length ' || nullif(id * 31 % 40009, 3) AS s,
+         CAST(id * 13 % 1009 AS DOUBLE) AS f, CAST(date_add(DATE '1969-06-01', id % 700) AS TIMESTAMP) AS time
+         FROM range(120000)",
+    );
+    fixture
+}
+
+#[test]
+fn they_give_what_datafusion_gives() {
+    let mut fixture = filled();
+    let oracle = Engine::on(&fixture.lake);
+    let shifted = "lag(n) OVER w AS a, lead(n, 2, -1) OVER w AS b, lag(s, -1, 'none') OVER w AS c";
+    for sql in [
+        "SELECT count(DISTINCT n), count(DISTINCT s), sum(DISTINCT n), count(*) FROM t",
+        "SELECT g, count(DISTINCT s), sum(DISTINCT n) FILTER (WHERE g = 1), max(s), median(DISTINCT f),
+         count(DISTINCT n) FILTER (WHERE id < 0) FROM t GROUP BY g ORDER BY g",
+        "SELECT s, count(*) AS c, min(id) FROM t GROUP BY s ORDER BY c, s NULLS FIRST LIMIT 30",
+        "SELECT count(*), sum(c * length(s)) FROM (SELECT s, g, count(*) AS c FROM t GROUP BY s, g) AS pairs",
+        "SELECT * FROM t WHERE g <> 1 ORDER BY f DESC, s DESC, id LIMIT 7 OFFSET 3",
+        "SELECT id, s FROM t ORDER BY n NULLS FIRST, id DESC LIMIT 9",
+        "SELECT id FROM t ORDER BY s DESC NULLS LAST, id LIMIT 5",
+        "SELECT count(*), max(time - INTERVAL '1 day 1 microsecond') FROM t WHERE time + INTERVAL '36 hours' < '1970-01-01'",
+        &format!(
+            "SELECT sum(a * id), sum(b * id), sum(length(c) * id) FROM
+             (SELECT id, {shifted} FROM t WINDOW w AS (PARTITION BY f ORDER BY s, id)) AS steps"
+        ),
+    ] {
+        assert_eq!(fixture.sql(sql), oracle.sql(sql), "{sql}");
+    }
+}
+
+#[test]
+fn ties_keep_the_order_of_the_input_whatever_the_threads() {
+    let mut fixture = filled();
+    let ranked = |order: &str| {
+        format!(
+            "SELECT sum(id * r) FROM (SELECT id, row_number() OVER (PARTITION BY f ORDER BY {order}) AS r FROM t)"
+        )
+    };
+    assert_eq!(fixture.sql(&ranked("g")), fixture.sql(&ranked("g, id")));
+    let first = |order: &str| format!("SELECT id FROM t ORDER BY {order} LIMIT 150");
+    assert_eq!(fixture.sql(&first("f")), fixture.sql(&first("f, id")));
+}
+
+#[test]
+fn the_first_rows_spare_the_pages_of_the_other_columns() {
+    let mut fixture = Fixture::with(Lake::options().threads(1));
+    fixture.sql("CREATE TABLE t AS SELECT id, id * 2 AS twice FROM range(100000)");
+    let plan = fixture.sql("EXPLAIN ANALYZE SELECT twice FROM t ORDER BY id LIMIT 3").join("\n");
+    assert!(plan.lines().any(|line| line.contains("Scan") && line.contains("(rows=8192,")), "{plan}");
+}
