@@ -6,6 +6,7 @@ pub(crate) mod cast;
 pub(crate) mod date_pattern;
 pub(crate) mod everyday;
 mod json;
+mod nth;
 pub(crate) mod single_value;
 pub(crate) mod totals;
 
@@ -65,6 +66,7 @@ pub(crate) static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| Functions {
         registry
     },
     planners: vec![
+        Arc::new(nth::NthPlanner),
         Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
         Arc::new(datafusion_functions_nested::planner::NestedFunctionPlanner),
         Arc::new(datafusion_functions_nested::planner::FieldAccessPlanner),

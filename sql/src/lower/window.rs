@@ -102,12 +102,19 @@ impl Builder<'_> {
             self.bound(params, &params.window_frame.start_bound)?,
             self.bound(params, &params.window_frame.end_bound)?,
         ];
-        if let Some(offset) = offset_of(call) {
-            let default = params.args.get(2).cloned().unwrap_or(lit(ScalarValue::Null));
+        let null = lit(ScalarValue::Null);
+        let shift = match (call.fun.name(), params.args.get(1)) {
+            // No row lies at a distance of NULL.
+            ("lag" | "lead" | "nth_value", Some(Expr::Literal(offset, _))) if offset.is_null() => {
+                Some((0, &null, &null))
+            }
+            _ => offset_of(call).map(|offset| (offset, &params.args[0], params.args.get(2).unwrap_or(&null))),
+        };
+        if let Some((offset, value, default)) = shift {
             let mut column = |value| {
                 self.lowering.typed(value, &data_type, self.schema).map(|value| self.lowered_column(value))
             };
-            let arguments = vec![column(&params.args[0])?, column(&default)?];
+            let arguments = vec![column(value)?, column(default)?];
             self.calls.push(WindowCall {
                 function: WindowFunction::Shift(offset),
                 arguments,
@@ -177,10 +184,7 @@ fn offset_of(call: &Call) -> Option<i64> {
     };
     match &args[..] {
         [_] => Some(sign),
-        [_, Expr::Literal(ScalarValue::Int64(Some(offset)), _)]
-        | [_, Expr::Literal(ScalarValue::Int64(Some(offset)), _), Expr::Literal(..)] => {
-            offset.checked_mul(sign)
-        }
+        [_, Expr::Literal(ScalarValue::Int64(Some(offset)), _), ..] => offset.checked_mul(sign),
         _ => None,
     }
 }
