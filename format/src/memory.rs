@@ -105,6 +105,12 @@ pub fn array_bytes(array: &dyn Array) -> usize {
             let (start, length) = range(array.as_list::<i32>().value_offsets());
             4 * array.len() + array_bytes(&array.as_list::<i32>().values().slice(start, length))
         }
+        DataType::LargeList(_) => {
+            let (list, rows) = (array.as_list::<i64>(), array.len());
+            let [start, end] = [0, rows].map(|row| list.value_offsets()[row] as usize);
+            8 * rows + array_bytes(&list.values().slice(start, end - start))
+        }
+        DataType::FixedSizeList(..) => array_bytes(array.as_fixed_size_list().values()),
         DataType::Map(..) => {
             let (start, length) = range(array.as_map().value_offsets());
             4 * array.len() + array_bytes(&array.as_map().entries().slice(start, length))
@@ -141,7 +147,11 @@ pub fn compact(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
         DataType::Utf8View => views(array.as_string_view()),
         DataType::BinaryView => views(array.as_binary_view()),
-        DataType::List(_) | DataType::Map(..) | DataType::Struct(_) => nested(),
+        DataType::List(_)
+        | DataType::LargeList(_)
+        | DataType::FixedSizeList(..)
+        | DataType::Map(..)
+        | DataType::Struct(_) => nested(),
         _ => None,
     }
     .unwrap_or_else(|| array.clone())

@@ -6,7 +6,9 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use lakebed_format::Result;
 use lakebed_format::convert::native_values;
 
+use crate::context::Context;
 use crate::expr::{Expr, as_i64};
+use crate::scatter::Scatter;
 use crate::vector::Mask;
 
 /// A bitmap over the keys' range may have this many bits for each key, or `SMALL_BITMAP_BITS`.
@@ -45,7 +47,7 @@ fn bloom_bits(key: i64, words: usize) -> (usize, u64) {
 }
 
 impl KeyFilter {
-    pub(crate) fn new(keys: &[i64]) -> Self {
+    pub(crate) fn new(keys: &[i64], context: &Context) -> Result<Self> {
         let (least, greatest) = if keys.is_empty() {
             (0, 0)
         } else {
@@ -53,18 +55,28 @@ impl KeyFilter {
         };
         let span = greatest.abs_diff(least);
         let is_bitmap = is_dense(span, keys.len());
-        let mut words =
-            vec![0; if is_bitmap { span as usize / 64 + 2 } else { (keys.len() / 2).next_power_of_two() }];
-        for &key in keys {
+        let length = if is_bitmap { span as usize / 64 + 2 } else { (keys.len() / 2).next_power_of_two() };
+        let place = |key: i64| {
             let offset = key.abs_diff(least);
-            let (word, bits) = if is_bitmap {
-                (offset as usize / 64, 1 << (offset % 64))
-            } else {
-                bloom_bits(key, words.len())
-            };
-            words[word] |= bits;
+            if is_bitmap { (offset as usize / 64, 1 << (offset % 64)) } else { bloom_bits(key, length) }
+        };
+        let set = |words: &mut [u64], first: usize, keys: &[i64]| {
+            keys.iter().map(|&key| place(key)).for_each(|(word, bits)| words[word - first] |= bits);
+        };
+        let (scatter, mut words) = (Scatter::new(keys.len(), context), vec![0; length]);
+        if scatter.parts == 1 {
+            set(&mut words, 0, keys);
+        } else {
+            let shift = scatter.shift(length);
+            let parts = scatter.deal(|rows, lists| {
+                keys[rows].iter().for_each(|&key| lists[place(key).0 >> shift].push(key));
+                Ok(())
+            })?;
+            scatter.each(words.chunks_mut(1 << shift).zip(parts).enumerate(), |(part, (words, lists))| {
+                lists.iter().for_each(|keys| set(words, part << shift, keys));
+            });
         }
-        Self { least, greatest, words, is_bitmap }
+        Ok(Self { least, greatest, words, is_bitmap })
     }
 
     pub(crate) fn contains(&self, array: &ArrayRef) -> Result<ArrayRef> {

@@ -42,6 +42,7 @@ mod pipeline;
 mod plan;
 mod project;
 mod scan;
+mod scatter;
 mod sort;
 mod source;
 mod stream;

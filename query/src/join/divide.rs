@@ -107,7 +107,12 @@ impl Joiner {
             return context
                 .metrics
                 .time(|| {
-                    BuildTable::new(self, batches.into_iter().map(|(_, batch)| batch).collect(), reservations)
+                    BuildTable::new(
+                        self,
+                        batches.into_iter().map(|(_, batch)| batch).collect(),
+                        reservations,
+                        context,
+                    )
                 })
                 .map(Built::Table);
         }

@@ -1,5 +1,8 @@
 //! Finds the build rows that have a key: by its place in a range if keys are dense, else by hash.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use lakebed_format::Result;
@@ -8,6 +11,7 @@ use crate::expr::as_i64;
 use crate::hashing::hash_rows;
 use crate::kernels::{self, Isa};
 use crate::key_filter::is_dense;
+use crate::scatter::{MAX_PARTS, Scatter};
 use crate::vector::{Batch, Vector};
 
 /// No row.
@@ -43,8 +47,29 @@ enum Coder {
 enum Slots {
     /// One bit for each word. The bits before it give its place in `heads`.
     Dense { bits: Vec<(u64, u32)>, heads: Vec<u32> },
-    /// Words and their first rows, by open addressing.
-    Hashed(Vec<(u64, u32)>),
+    /// Tables of words and their first rows, by open addressing.
+    Hashed(Vec<Vec<Entry>>),
+}
+
+/// A word and a row.
+type Entry = (u64, u32);
+
+/// The chains of an index while it is built. Only the part that has a row writes its link.
+struct Links {
+    rows: usize,
+    next: OnceLock<Vec<AtomicU32>>,
+}
+
+impl Links {
+    /// Rows go in from the last on, so that each chain is in order.
+    #[inline(always)]
+    fn prepend(&self, head: &mut u32, row: u32) {
+        if *head != NONE {
+            let next = self.next.get_or_init(|| (0..self.rows).map(|_| AtomicU32::new(NONE)).collect());
+            next[row as usize].store(*head, Ordering::Relaxed);
+        }
+        *head = row;
+    }
 }
 
 pub(super) struct Index {
@@ -108,19 +133,34 @@ impl Coder {
 }
 
 #[inline(always)]
-fn home(word: u64, slots: usize) -> usize {
-    (kernels::hash_word(0, word) >> 32) as usize & (slots - 1)
+fn table_of(word: u64, tables: usize) -> usize {
+    (kernels::hash_word(0, word) >> (64 - MAX_PARTS.ilog2())) as usize * tables / MAX_PARTS
+}
+
+#[inline(always)]
+fn home(word: u64, slots: &[Entry]) -> usize {
+    (kernels::hash_word(0, word) >> 32) as usize & (slots.len() - 1)
 }
 
 /// The slot that has `word`, or the free one where it belongs.
 #[inline(always)]
-fn slot_of(slots: &[(u64, u32)], words: &[u64], row: usize) -> usize {
-    kernels::prefetch(slots, words.get(row + PREFETCH_ROWS).map_or(0, |&ahead| home(ahead, slots.len())));
-    let mut place = home(words[row], slots.len());
-    while slots[place].1 != NONE && slots[place].0 != words[row] {
+fn slot_of(slots: &[Entry], word: u64) -> usize {
+    let mut place = home(word, slots);
+    while slots[place].1 != NONE && slots[place].0 != word {
         place = (place + 1) & (slots.len() - 1);
     }
     place
+}
+
+#[inline(always)]
+fn first_rows<'a>(words: &[u64], table: impl Fn(u64) -> &'a [Entry]) -> Vec<u32> {
+    let first = |(row, &word): (usize, &u64)| {
+        if let Some(&ahead) = words.get(row + PREFETCH_ROWS) {
+            kernels::prefetch(table(ahead), home(ahead, table(ahead)));
+        }
+        table(word)[slot_of(table(word), word)].1
+    };
+    words.iter().enumerate().map(first).collect()
 }
 
 #[inline(always)]
@@ -130,40 +170,81 @@ fn rank(bits: &[(u64, u32)], word: u64) -> Option<usize> {
         .then(|| before as usize + (set & ((1 << (word % 64)) - 1)).count_ones() as usize)
 }
 
+impl Slots {
+    /// Each of `parts` has the words of `1 << shift` neighbours among the `length` of the bitmap.
+    fn dense(
+        parts: Vec<Vec<Vec<Entry>>>,
+        length: usize,
+        shift: u32,
+        links: &Links,
+        scatter: &Scatter<'_>,
+    ) -> Self {
+        let (mut bits, own) = (vec![(0u64, 0u32); length], |word: u64| word & ((64 << shift) - 1));
+        let counts = scatter.each(bits.chunks_mut(1 << shift).zip(&parts), |(bits, lists)| {
+            lists.iter().flatten().for_each(|&(word, _)| bits[own(word) as usize / 64].0 |= 1 << (word % 64));
+            bits.iter().map(|(set, _)| set.count_ones() as usize).sum::<usize>()
+        });
+        let mut heads = vec![0; counts.iter().sum()];
+        let (mut rest, mut next) = (&mut heads[..], 0);
+        let shares = counts.into_iter().map(|count| {
+            next += count;
+            (next - count, rest.split_off_mut(..count).unwrap_or_default())
+        });
+        scatter.each(
+            bits.chunks_mut(1 << shift).zip(parts).zip(shares),
+            |((bits, lists), (first, heads))| {
+                bits.iter_mut().fold(first as u32, |count, (set, before)| {
+                    *before = count;
+                    count + set.count_ones()
+                });
+                heads.fill(NONE);
+                for &(word, row) in lists.iter().flatten().rev() {
+                    links.prepend(&mut heads[rank(bits, own(word)).unwrap_or(first) - first], row);
+                }
+            },
+        );
+        Self::Dense { bits, heads }
+    }
+
+    fn hashed(parts: Vec<Vec<Vec<Entry>>>, links: &Links, scatter: &Scatter<'_>) -> Self {
+        Self::Hashed(scatter.each(parts, |lists| {
+            let rows: usize = lists.iter().map(Vec::len).sum();
+            let mut slots = vec![(0, NONE); (rows * 3 / 2 + 1).next_power_of_two()];
+            for list in lists.into_iter().rev() {
+                for (index, &(word, row)) in list.iter().enumerate().rev() {
+                    kernels::prefetch(&slots, home(list[index.saturating_sub(PREFETCH_ROWS)].0, &slots));
+                    let place = slot_of(&slots, word);
+                    slots[place].0 = word;
+                    links.prepend(&mut slots[place].1, row);
+                }
+            }
+            slots
+        }))
+    }
+}
+
 impl Index {
     /// Without keys, every row matches every other.
-    pub fn new(keys: &Batch, nulls_match: bool) -> Result<Self> {
+    pub fn new(keys: &Batch, nulls_match: bool, scatter: &Scatter<'_>) -> Result<Self> {
         let (coder, span) = Coder::choose(keys, nulls_match)?;
-        let words = coder.words(keys, nulls_match)?;
-        let mut next = Vec::new();
-        // Rows go in from the last on, so that each chain is in order.
-        let rows = (0..words.len()).rev().filter(|&row| words[row] != NO_KEY);
-        let mut link = |head: &mut u32, row: usize| {
-            if *head != NONE {
-                next.resize(words.len(), NONE);
-                next[row] = *head;
+        let bitmap = span.filter(|&span| is_dense(span, keys.rows)).map(|span| span.div_ceil(64) as usize);
+        let shift = bitmap.map(|length| scatter.shift(length));
+        let parts = scatter.deal(|rows, lists| {
+            let words = coder.words(&keys.slice(rows.start, rows.len()), nulls_match)?;
+            for (word, row) in words.into_iter().zip(rows).filter(|(word, _)| *word != NO_KEY) {
+                let part = shift
+                    .map_or_else(|| table_of(word, scatter.parts), |shift| (word as usize / 64) >> shift);
+                lists[part].push((word, row as u32));
             }
-            *head = row as u32;
+            Ok(())
+        })?;
+        let links = Links { rows: keys.rows, next: OnceLock::new() };
+        let slots = match bitmap.zip(shift) {
+            Some((length, shift)) => Slots::dense(parts, length, shift, &links, scatter),
+            None => Slots::hashed(parts, &links, scatter),
         };
-        let slots = if let Some(span) = span.filter(|&span| is_dense(span, words.len())) {
-            let mut bits = vec![(0u64, 0); span.div_ceil(64) as usize];
-            rows.clone().for_each(|row| bits[words[row] as usize / 64].0 |= 1 << (words[row] % 64));
-            let distinct = bits.iter_mut().fold(0, |count, (set, before)| {
-                *before = count;
-                count + set.count_ones()
-            });
-            let mut heads = vec![NONE; distinct as usize];
-            rows.for_each(|row| link(&mut heads[rank(&bits, words[row]).unwrap_or_default()], row));
-            Slots::Dense { bits, heads }
-        } else {
-            let mut slots = vec![(0, NONE); (words.len() * 3 / 2 + 1).next_power_of_two()];
-            for row in rows {
-                let place = slot_of(&slots, &words, row);
-                slots[place].0 = words[row];
-                link(&mut slots[place].1, row);
-            }
-            Slots::Hashed(slots)
-        };
+        let next =
+            links.next.into_inner().unwrap_or_default().into_iter().map(AtomicU32::into_inner).collect();
         Ok(Self { coder, nulls_match, slots, next })
     }
 
@@ -179,9 +260,10 @@ impl Index {
             Slots::Dense { bits, heads } => {
                 words.iter().map(|&word| rank(bits, word).map_or(NONE, |rank| heads[rank])).collect()
             }
-            Slots::Hashed(slots) => {
-                (0..words.len()).map(|row| slots[slot_of(slots, &words, row)].1).collect()
-            }
+            Slots::Hashed(tables) => match &tables[..] {
+                [only] => first_rows(&words, |_| only),
+                _ => first_rows(&words, |word| &tables[table_of(word, tables.len())]),
+            },
         })
     }
 

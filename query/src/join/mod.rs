@@ -130,8 +130,8 @@ impl Joiner {
         own
     }
 
-    fn probe_filters(&self, filters: &KeyFilters, table: &BuildTable) -> Result<KeyFilters> {
-        let mut own = self.probe.own_filters(filters, &self.build);
+    fn probe_filters(&self, table: &BuildTable, context: &Context) -> Result<KeyFilters> {
+        let mut own = self.probe.own_filters(&context.key_filters, &self.build);
         // A filter drops NULL.
         let needs_null = |key: usize| {
             self.nulls_match && table.keys.columns[key].nulls().is_some_and(|nulls| nulls.null_count() > 0)
@@ -140,7 +140,7 @@ impl Joiner {
             (0..self.probe.keys.len()).filter(|&key| self.drops_unmatched(&self.probe) && !needs_null(key))
         {
             if let Some(column) = self.probe.key_column(key) {
-                own.extend(table.key_filter(key)?.map(|filter| (column, filter)));
+                own.extend(table.key_filter(key, context)?.map(|filter| (column, filter)));
             }
         }
         Ok(own)
@@ -214,7 +214,7 @@ impl Operator for Joiner {
                 Ok(Pipeline::from_batches(Vec::new()))
             }
             Built::Table(table) => {
-                let filters = context.metrics.time(|| self.probe_filters(&context.key_filters, &table))?;
+                let filters = context.metrics.time(|| self.probe_filters(&table, context))?;
                 Ok(self.probe(table, probe.start_filtered(context, filters)?))
             }
             Built::Parts(parts) => self.join_parts(

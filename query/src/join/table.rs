@@ -3,16 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::array::{Array, ArrayRef, NullBufferBuilder, new_null_array};
 use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{ArrowNativeType, DataType};
+use lakebed_format::convert::native_values;
 use lakebed_format::memory::Reservation;
 use lakebed_format::{Error, ErrorKind, Result};
 
 use super::index::{Index, NONE, integers, is_integer_like};
 use super::{Joiner, Keep};
+use crate::context::Context;
 use crate::expr::evaluate_all;
 use crate::key_filter::KeyFilter;
-use crate::vector::{Batch, Coded, Vector};
+use crate::scatter::Scatter;
+use crate::vector::{Batch, Coded, Vector, primitive};
 
 pub(super) struct BuildTable {
     /// Each has one row more, which is NULL. Results refer to them as dictionaries, and so copy
@@ -29,8 +33,41 @@ pub(super) struct BuildTable {
     _reservations: Vec<Reservation>,
 }
 
+/// The rows of `parts`, and a NULL.
+fn whole(mut parts: Vec<Vector>, data_type: &DataType, scatter: &Scatter<'_>) -> Result<ArrayRef> {
+    fn copy<T: ArrowNativeType>(parts: &[Vector], scatter: &Scatter<'_>) -> Result<ArrayRef> {
+        let rows = parts.iter().map(Vector::rows).sum();
+        let (mut values, mut nulls) = (vec![T::default(); rows], NullBufferBuilder::new(rows));
+        let mut rest = &mut values[..];
+        let shares = parts.iter().map(|part| (part, rest.split_off_mut(..part.rows()).unwrap_or_default()));
+        for copied in scatter.each(shares, |(part, share)| {
+            part.flat().inspect(|array| share.copy_from_slice(&native_values(array)))
+        }) {
+            let array = copied?;
+            match array.nulls() {
+                Some(own) => nulls.append_buffer(own),
+                None => nulls.append_n_non_nulls(array.len()),
+            }
+        }
+        primitive(values, nulls.finish(), parts[0].values().data_type())
+    }
+    let stored = parts.first().map_or(data_type, |part| part.values().data_type()).clone();
+    parts.push(Vector::Flat(new_null_array(&stored, 1)));
+    let is_alike = scatter.parts > 1 && parts.iter().all(|part| *part.values().data_type() == stored);
+    match stored.primitive_width().filter(|_| is_alike && !matches!(stored, DataType::Interval(_))) {
+        Some(4) => copy::<u32>(&parts, scatter),
+        Some(8) => copy::<u64>(&parts, scatter),
+        _ => Vector::concat(&parts)?.flat(),
+    }
+}
+
 impl BuildTable {
-    pub fn new(joiner: &Joiner, mut batches: Vec<Batch>, reservations: Vec<Reservation>) -> Result<Self> {
+    pub fn new(
+        joiner: &Joiner,
+        mut batches: Vec<Batch>,
+        reservations: Vec<Reservation>,
+        context: &Context,
+    ) -> Result<Self> {
         let rows: usize = batches.iter().map(|batch| batch.rows).sum();
         if rows >= NONE as usize {
             return Err(Error::new(
@@ -38,15 +75,16 @@ impl BuildTable {
                 "a join has too many rows on its smaller side; lower memory_limit, so that it is divided",
             ));
         }
-        let mut columns = Vec::new();
+        let (scatter, mut columns) = (Scatter::new(rows, context), Vec::new());
         for (position, data_type) in joiner.build.types.iter().enumerate() {
-            let mut parts: Vec<Vector> = batches
+            let parts = batches
                 .iter_mut()
-                .map(|batch| std::mem::replace(&mut batch.columns[position], Vector::unused(0)))
-                .collect();
-            let stored = parts.first().map_or(data_type, |part| part.values().data_type()).clone();
-            parts.push(Vector::Flat(new_null_array(&stored, 1)));
-            columns.push(joiner.build.is_held[position].then(|| Vector::concat(&parts)?.flat()).transpose()?);
+                .map(|batch| std::mem::replace(&mut batch.columns[position], Vector::unused(0)));
+            columns.push(
+                joiner.build.is_held[position]
+                    .then(|| whole(parts.collect(), data_type, &scatter))
+                    .transpose()?,
+            );
         }
         let column = |column: &Option<ArrayRef>| {
             column.as_ref().map_or(Vector::unused(rows), |array| Vector::Flat(array.slice(0, rows)))
@@ -54,7 +92,7 @@ impl BuildTable {
         let keys =
             evaluate_all(&joiner.build.keys, &Batch { columns: columns.iter().map(column).collect(), rows })?;
         Ok(Self {
-            index: Index::new(&keys, joiner.nulls_match)?,
+            index: Index::new(&keys, joiner.nulls_match, &scatter)?,
             has_null_key: keys.columns.iter().any(|key| key.nulls().is_some()),
             matched: (0..if joiner.build.keep == Keep::Nothing { 0 } else { rows })
                 .map(|_| AtomicBool::new(false))
@@ -68,7 +106,7 @@ impl BuildTable {
     }
 
     /// The filter of the values of one key, if it is an integer.
-    pub fn key_filter(&self, key: usize) -> Result<Option<Arc<KeyFilter>>> {
+    pub fn key_filter(&self, key: usize, context: &Context) -> Result<Option<Arc<KeyFilter>>> {
         let key = &self.keys.columns[key];
         if !is_integer_like(key.values().data_type()) {
             return Ok(None);
@@ -77,7 +115,7 @@ impl BuildTable {
         let values = key
             .nulls()
             .map_or_else(|| values.clone(), |nulls| nulls.valid_indices().map(|row| values[row]).collect());
-        Ok(Some(Arc::new(KeyFilter::new(&values))))
+        Ok(Some(Arc::new(KeyFilter::new(&values, context)?)))
     }
 
     /// The columns of `rows`, among which `self.rows` stands for none if `has_gaps`.

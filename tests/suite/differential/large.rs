@@ -61,3 +61,34 @@ fn the_first_rows_spare_the_pages_of_the_other_columns() {
     let plan = fixture.sql("EXPLAIN ANALYZE SELECT twice FROM t ORDER BY id LIMIT 3").join("\n");
     assert!(plan.lines().any(|line| line.contains("Scan") && line.contains("(rows=8192,")), "{plan}");
 }
+
+#[test]
+fn joins_that_are_built_in_parts_give_what_datafusion_gives() {
+    let mut fixture = Fixture::with(Lake::options().threads(3));
+    fixture.sql(
+        "CREATE TABLE t AS SELECT id, nullif(id * 7919 % 100003 - 500, 9) AS dense,
+         nullif(id % 90001, 5) * 1000000007 AS sparse, CAST(id % 7 AS INT) AS small FROM range(140000)",
+    );
+    let oracle = Engine::on(&fixture.lake);
+    for join in [
+        "JOIN t AS b ON a.dense = b.id",
+        "JOIN t AS b ON a.dense = b.dense",
+        "JOIN t AS b ON a.sparse = b.sparse",
+        "FULL JOIN t AS b ON a.sparse = b.sparse AND a.small = b.small",
+    ] {
+        let sql = format!(
+            "SELECT count(*), sum(a.id * b.small), sum(a.small * b.dense), count(b.sparse) FROM t AS a {join}"
+        );
+        assert_eq!(fixture.sql(&sql), oracle.sql(&sql), "{sql}");
+    }
+}
+
+#[test]
+fn distinct_text_in_many_groups_is_charged_for_its_own_bytes() {
+    let mut fixture = Fixture::with(Lake::options().threads(3).memory_limit_bytes(1 << 30));
+    fixture.sql("CREATE TABLE t AS SELECT id, 'a text of some length ' || id AS s FROM range(140000)");
+    let sql = "SELECT sum(n) FROM (SELECT count(*) + count(DISTINCT s) AS n FROM t GROUP BY id)";
+    assert_eq!(fixture.sql(sql), ["280000"]);
+    let plan = fixture.sql(&format!("EXPLAIN ANALYZE {sql}")).join("\n");
+    assert!(!plan.contains("spilled"), "{plan}");
+}
