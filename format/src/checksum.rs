@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Source;
@@ -115,7 +115,7 @@ impl VerifiedSource {
         let block_bytes = u64::from(self.checksums.block_bytes);
         let first = range.start / block_bytes;
         let start = first * block_bytes;
-        let blocks = self
+        let mut blocks = self
             .source
             .read(start..range.end.next_multiple_of(block_bytes).min(self.checksums.tail_offset))?;
         let expected = &self.tail.as_chunks::<4>().0[first as usize..];
@@ -126,7 +126,9 @@ impl VerifiedSource {
                 start + block as u64 * block_bytes
             )));
         }
-        blocks.read(range.start - start..range.end - start)
+        blocks.advance((range.start - start) as usize);
+        blocks.truncate((range.end - range.start) as usize);
+        Ok(blocks)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// A version 7 UUID, written as 32 hexadecimal digits. An [`Environment`](crate::Environment) makes them.
 /// Ids of one time are neighbours, so the bounds of a list of them say something.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Id(Uuid);
 
@@ -50,6 +50,21 @@ impl Id {
 
     pub(crate) fn to_bytes(self) -> [u8; 16] {
         self.0.into_bytes()
+    }
+}
+
+/// The order of their bytes, without a call of `memcmp`.
+impl Ord for Id {
+    #[inline]
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.0.as_u128().cmp(&other.0.as_u128())
+    }
+}
+
+impl PartialOrd for Id {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
     }
 }
 

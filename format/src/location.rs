@@ -132,6 +132,15 @@ impl Sink {
         Ok(())
     }
 
+    /// Like [`write`](Self::write), but keeps the first bytes where they are.
+    pub fn write_owned(&mut self, bytes: Vec<u8>) -> Result<()> {
+        if self.upload.is_some() || !self.held.is_empty() || bytes.len() > self.max_attached_bytes {
+            return self.write(&bytes);
+        }
+        self.held = bytes;
+        Ok(())
+    }
+
     /// A file of its own is durable once its folder is synced.
     pub fn finish(mut self) -> Result<Location> {
         let Some(upload) = self.upload.take() else {

@@ -100,8 +100,16 @@ impl Run {
 
 /// `batch` in slices of at most [`BATCH_ROWS`](crate::BATCH_ROWS) rows and about `max_bytes`.
 pub fn slices(batch: &RecordBatch, max_bytes: usize) -> impl Iterator<Item = RecordBatch> {
+    slices_up_to(batch, crate::BATCH_ROWS, max_bytes)
+}
+
+/// `batch` in slices of at most `max_rows` rows and about `max_bytes`.
+pub fn slices_up_to(
+    batch: &RecordBatch,
+    max_rows: usize,
+    max_bytes: usize,
+) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
-    let step =
-        rows.div_ceil(columns_bytes(batch.columns()).div_ceil(max_bytes).max(1)).clamp(1, crate::BATCH_ROWS);
+    let step = rows.div_ceil(columns_bytes(batch.columns()).div_ceil(max_bytes).max(1)).clamp(1, max_rows);
     (0..rows).step_by(step).map(move |start| batch.slice(start, step.min(rows - start)))
 }

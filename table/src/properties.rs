@@ -78,13 +78,13 @@ impl Settings {
         }
         let (reader, whole) = (Reader(properties), |text: &str| text.parse().ok());
         let duration = |key, least: u64| {
-            let allowed = format!(
-                "a number of days {} 0 and up to 36500, or a time such as '36 hours'",
-                if least > 0 { "above" } else { "from" }
-            );
+            let allowed = match least {
+                0 => "a number of days from 0 and up to 36500, or a time such as '36 hours'",
+                _ => "a number of days above 0 and up to 36500, or a time such as '36 hours'",
+            };
             Ok::<_, Error>(
                 reader
-                    .number(key, parse_micros, least..=36_500 * DAY_MICROS, &allowed)?
+                    .number(key, parse_micros, least..=36_500 * DAY_MICROS, allowed)?
                     .map(|micros| micros as i64),
             )
         };

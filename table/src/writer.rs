@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
+use lakebed_format::key::Target;
 use lakebed_format::store::Store;
 use lakebed_format::write::{Layout, Writer};
 use lakebed_format::{
@@ -11,6 +12,9 @@ use lakebed_format::{
 use lakebed_txlog::Write;
 
 use crate::Table;
+
+/// The keys of fewer rows are read back sooner than a worker wakes.
+const MIN_ROWS_INDEXED_BESIDE: usize = 512;
 
 /// What the rows of a write are.
 #[derive(Clone, Copy)]
@@ -106,6 +110,29 @@ impl TableWriter {
     /// Adds the rows of `batch`.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.writer.write(batch).map_err(|error| error.within(format!("table {}", self.table.object().name)))
+    }
+
+    /// Writes `batch` as all the rows. Where they will be one file in their order, its run is made of
+    /// `entries` meanwhile, and no key is read back. They ascend by key, and name file 0.
+    pub(crate) fn finish_with<'a>(
+        mut self,
+        batch: &RecordBatch,
+        entries: impl Iterator<Item = (&'a [u8], Target)> + Send,
+    ) -> Result<WrittenFiles> {
+        if !self.writer.keeps_order() || batch.num_rows() < MIN_ROWS_INDEXED_BESIDE {
+            return self.write(batch).and_then(|()| self.finish());
+        }
+        let table = self.table.clone();
+        self.is_indexed = false;
+        let (mut files, mut run) =
+            table.index_beside(entries, || self.write(batch).and_then(|()| self.finish()))?;
+        // The transaction indexes files that come without a run.
+        if let [file] = &files.write.add_files[..] {
+            run.file_number(file.id);
+            files.write.add_runs.extend(table.finish_run(run, &files.staged[0])?);
+            files.key = table.definition().key.as_ref().map(|key| key.fields.clone());
+        }
+        Ok(files)
     }
 
     /// Makes the files durable. Hand them to [`Transaction::add_files`](crate::Transaction::add_files).

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{RecordBatch, record_batch};
+use lakebed_format::Environment;
 use lakebed_format::store::Operation;
 use lakebed_table::{Alteration, ErrorKind, Field, KeyMode, Lake, Schema, Split, TableOptions, Type, col};
 
@@ -160,6 +161,46 @@ fn writes_by_key_that_are_larger_than_memory_stay_right_and_whole() {
     let error = fixture.try_sql("UPSERT INTO t SELECT nullif(id, 29999), 1 FROM range(30000)").unwrap_err();
     assert!(error.to_string().contains("column k: NULL"), "{error}");
     assert_eq!(fixture.store.paths(), before);
+}
+
+#[test]
+fn the_run_that_is_made_beside_an_upserts_file_finds_every_row() {
+    for properties in ["", "PROPERTIES ('max_inline_size' = '0', 'target_file_size' = '16KB')"] {
+        let (mut fixture, mut rng) = (Fixture::new(), fastrand::Rng::with_seed(1));
+        fixture.sql(&format!("CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT) {properties}"));
+        let mut model = std::collections::BTreeMap::new();
+        for round in 0..6 {
+            let keys: Vec<i64> = (0..3000).map(|_| rng.i64(-4000..4000) * 99_991).collect();
+            model.extend(keys.iter().map(|&key| (key, round)));
+            // The second upsert replaces rows whose ids are not settled.
+            let mut transaction = fixture.lake.begin().unwrap();
+            transaction.upsert("t", [rows(keys[..1000].to_vec(), -1)]).unwrap();
+            transaction.upsert("t", [rows(keys, round)]).unwrap();
+            transaction.commit().unwrap();
+            fixture.assert_sound(properties);
+        }
+        let expected: Vec<String> = model.iter().map(|(key, value)| format!("{key} {value}")).collect();
+        assert_eq!(fixture.sql("SELECT * FROM t ORDER BY k"), expected);
+    }
+}
+
+#[test]
+fn a_commit_on_a_version_that_is_no_longer_the_newest_is_judged_by_the_newest() {
+    let mut fixture = keyed();
+    let (mut rival, clock) = (fixture.reopened(), fixture.store.clone());
+    let mut race = |theirs: &str, key| {
+        let mut transaction = fixture.lake.begin().unwrap();
+        let began = clock.clock().now_micros();
+        transaction.upsert("t", [rows([key], 1)]).unwrap();
+        rival.sql(theirs);
+        clock.clock().jump(began - clock.clock().now_micros());
+        let puts = watch(&fixture, Operation::Put);
+        let outcome = transaction.commit().map(drop).map_err(|error| error.kind());
+        (outcome, puts.lock().unwrap().len())
+    };
+    assert_eq!(race("INSERT INTO t VALUES (1, 0)", 2), (Ok(()), 2));
+    assert_eq!(race("INSERT INTO t VALUES (3, 0)", 3), (Err(ErrorKind::Conflict), 1));
+    assert_eq!(fixture.sql("SELECT * FROM t ORDER BY k"), ["1 0", "2 1", "3 0"]);
 }
 
 #[test]

@@ -137,6 +137,33 @@ fn files_keep_to_their_target_size() {
 }
 
 #[test]
+fn row_groups_that_are_encoded_at_once_keep_their_order_and_a_failure_leaves_no_file() {
+    let mut fixture = Fixture::with(Lake::options().threads(8).memory_limit_bytes(8 << 20));
+    fixture.sql("CREATE TABLE t (id BIGINT NOT NULL, odd BOOLEAN) PROPERTIES ('max_inline_size' = '0')");
+    let insert = |gap| format!("INSERT INTO t SELECT nullif(id, {gap}), id % 2 = 1 FROM range(300000)");
+    assert_eq!(fixture.failure(&insert(290_000)), ErrorKind::Invalid);
+    assert_eq!(fixture.data_files(), [""; 0]);
+    fixture.sql(&insert(-1));
+    let file = open(&fixture, &fixture.data_files()[0]);
+    assert!(file.metadata().num_row_groups() > 4);
+    let ids = |batch: RecordBatch| batch.column(0).as_primitive::<Int64Type>().values().to_vec();
+    assert!(file.build().unwrap().flat_map(|batch| ids(batch.unwrap())).eq(0..300_000));
+}
+
+#[test]
+fn a_decimal_must_fit_its_precision_on_either_side() {
+    let schema = Schema::new([Field::new("d", Type::Decimal { precision: 3, scale: 0 })]).unwrap();
+    let table = Fixture::new().lake.create_table("t", TableOptions::new(schema)).unwrap();
+    for (values, fits) in
+        [([999, -999], true), ([0, 1000], false), ([0, -1000], false), ([0, i128::MIN], false)]
+    {
+        let column = Decimal128Array::from(values.to_vec()).with_precision_and_scale(3, 0).unwrap();
+        let batch = RecordBatch::try_from_iter([("d", Arc::new(column) as ArrayRef)]).unwrap();
+        assert_eq!(table.append([batch]).is_ok(), fits, "{values:?}");
+    }
+}
+
+#[test]
 fn many_partitions_in_little_memory_give_one_sorted_file_each() {
     for sorted in ["SORTED BY (v DESC)", ""] {
         let limit = 8 << 20;

@@ -131,7 +131,8 @@ impl Log {
                 }
                 store.environment().sleep_up_to(PAUSE);
             }
-            let (mut last, mut transactions) = (self.latest()?, Vec::new());
+            let (mut last, mut transactions) =
+                (if race == 0 { self.probably_latest() } else { self.latest() }?, Vec::new());
             let follows = last.id;
             last.features.check_writable()?;
             let follow = |waiter: &Arc<Waiter>| {
@@ -140,7 +141,11 @@ impl Log {
                 last = committed.snapshot.clone();
                 Ok(committed)
             };
-            let outcomes = group.iter().map(follow).collect();
+            let outcomes: Vec<_> = group.iter().map(follow).collect();
+            // Only a put shows that the version was the newest.
+            if transactions.is_empty() && race == 0 {
+                continue;
+            }
             if transactions.is_empty() || self.append(&Record { follows, transactions })? {
                 return Ok(outcomes);
             }

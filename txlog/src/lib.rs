@@ -32,6 +32,7 @@ mod frame;
 mod intake;
 mod log;
 mod object;
+mod recent;
 mod record;
 mod retention;
 mod segment;

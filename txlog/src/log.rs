@@ -1,5 +1,6 @@
 //! Opens a lake, and finds its newest version.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use lakebed_format::store::{Put, Store};
@@ -18,11 +19,15 @@ pub(crate) const MAX_RACES: u32 = 2000;
 const MAX_PUTS: u32 = 4;
 /// Where the log is too long to list, opening looks this many versions past its end.
 const MAX_PROBES: u64 = 256;
+/// A commit does not look for the end of the log again if that was seen so shortly before.
+const FRESH_MICROS: i64 = 10_000;
 
 /// The log of one lake. Any number of processes may have it open.
 pub struct Log {
     store: Arc<dyn Store>,
     newest: Mutex<Arc<Snapshot>>,
+    /// When the end of the log was last seen.
+    seen_micros: AtomicI64,
     /// The newest root that was passed over, and why.
     damaged_root: Mutex<Option<(Version, Error)>>,
     pub(crate) queue: Queue,
@@ -81,6 +86,7 @@ impl Log {
         let first = Arc::new(first_snapshot(&store)?);
         let log = Self {
             newest: Mutex::new(first.clone()),
+            seen_micros: AtomicI64::new(0),
             damaged_root: Mutex::default(),
             queue: Queue::default(),
             store,
@@ -155,7 +161,16 @@ impl Log {
     /// The newest version, with every commit that was acknowledged before this call.
     pub fn latest(&self) -> Result<Arc<Snapshot>> {
         let known = lock(&self.newest).clone();
-        self.catch_up(known)
+        let latest = self.catch_up(known)?;
+        self.seen_micros.store(self.store.environment().now_micros(), Ordering::Relaxed);
+        Ok(latest)
+    }
+
+    /// A version that was the newest a moment ago. If it no longer is, the put of the next record fails.
+    pub(crate) fn probably_latest(&self) -> Result<Arc<Snapshot>> {
+        let age =
+            self.store.environment().now_micros().saturating_sub(self.seen_micros.load(Ordering::Relaxed));
+        if (0..FRESH_MICROS).contains(&age) { Ok(lock(&self.newest).clone()) } else { self.latest() }
     }
 
     pub(crate) fn checkpoint_if_due(&self, committed: &Arc<Snapshot>) -> Result<()> {

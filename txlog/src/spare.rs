@@ -105,8 +105,8 @@ impl Snapshot {
     pub(crate) fn without_checkpoint<T>(&self, error: Error, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
         self.spare.instead(&self.store, error, |base| {
             let (mut retired, mut timeline) = (base.retired.clone(), base.timeline.clone());
-            retired.recent.extend_from_slice(&self.retired.recent);
-            timeline.recent.extend_from_slice(&self.timeline.recent);
+            retired.recent.edit().extend(self.retired.recent.iter().cloned());
+            timeline.recent.edit().extend(self.timeline.recent.iter().cloned());
             let tables =
                 self.tables.iter().map(|(id, contents)| (*id, Arc::new(contents.on(base)))).collect();
             read(&Self { retired, timeline, tables, ..self.clone() })

@@ -145,7 +145,10 @@ fn check_values(data_type: &Type, column: &ArrayRef) -> Result<()> {
         Type::Decimal { precision, .. } => {
             let limit = 10u128.pow(u32::from(*precision));
             let values = column.as_primitive::<arrow::datatypes::Decimal128Type>().values();
-            (0..values.len()).find(|&row| values[row].unsigned_abs() >= limit && column.is_valid(row))
+            // No magnitude has a higher bit than these. That nearly always settles it, without a branch.
+            let bits = values.iter().fold(0, |bits, value| bits | (value ^ (value >> 127))) as u128;
+            let rows = if bits < limit - 1 { 0 } else { values.len() };
+            (0..rows).find(|&row| values[row].unsigned_abs() >= limit && column.is_valid(row))
         }
         Type::Time => super::time::ticks(column)?
             .iter()

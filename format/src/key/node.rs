@@ -116,10 +116,15 @@ impl Node {
             word & u64::MAX >> (64 - 8 * length)
         };
         let sought = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let (mut low, mut count) = (first, if word(first) < sought { self.entries - first } else { 0 });
-        if count > 0 && word(self.entries - 1) < sought {
-            return Some((self.entries, false));
-        }
+        // Where as many keys are sought as the run has, the entry is mostly one of the next.
+        let (mut low, last) = (first, self.entries - 1);
+        let near = last.min(first + 4);
+        let mut count = match () {
+            _ if word(first) >= sought => 0,
+            _ if word(near) >= sought => near - first,
+            _ if word(last) >= sought => last - first,
+            _ => return Some((self.entries, false)),
+        };
         // The entry at `low` is below, and that `count` after it is not.
         while count > 1 {
             let half = count / 2;

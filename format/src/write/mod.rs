@@ -8,6 +8,7 @@
 mod encode;
 mod file;
 mod flush;
+mod group;
 mod roller;
 mod route;
 
@@ -22,10 +23,11 @@ use rayon::prelude::*;
 use crate::convert::Conformer;
 use crate::memory::{Reservation, columns_bytes, compact};
 use crate::sort::{KeyEncoder, RowRef, SORT_BYTES_PER_ROW, SortKey};
-use crate::spill::{PIECE_BYTES, Run, SpillFile, slices};
+use crate::spill::{PIECE_BYTES, Run, SpillFile, slices_up_to};
 use crate::store::Store;
 use crate::{DataFile, Error, FieldId, PartitionSpec, Resources, Result, Schema, Sketch, SortField, lock};
 use flush::Flush;
+use group::GroupEncoder;
 use roller::Roller;
 use route::Router;
 
@@ -76,6 +78,7 @@ struct Shared {
     store: Arc<dyn Store>,
     layout: Layout,
     arrow: SchemaRef,
+    encoder: Arc<GroupEncoder>,
     resources: Resources,
     row_group_bytes: usize,
     is_inlining: bool,
@@ -141,6 +144,7 @@ impl Writer {
             shared: Shared {
                 row_group_bytes: (limit / 16 / at_once).clamp(PIECE_BYTES, MAX_ROW_GROUP_BYTES),
                 is_inlining: false,
+                encoder: Arc::new(GroupEncoder::new(&layout)?),
                 store,
                 layout,
                 arrow,
@@ -155,7 +159,10 @@ impl Writer {
     /// good for nothing but dropping.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let outcome = slices(batch, self.shared.row_group_bytes / 2).try_for_each(|slice| self.hold(&slice));
+        // Strings are copied out of a slice. Held batches are routed in parallel, and so are kept small.
+        let max_rows = if self.max_held_bytes == 0 { crate::ROW_GROUP_ROWS } else { crate::BATCH_ROWS };
+        let outcome = slices_up_to(batch, max_rows, self.shared.row_group_bytes / 2)
+            .try_for_each(|slice| self.hold(&slice));
         self.failure = outcome.clone().err();
         outcome
     }
@@ -177,6 +184,11 @@ impl Writer {
         }
         lock(&self.shared.created_paths).clear();
         Ok(Written { files, sketches: std::mem::take(&mut lock(&self.shared.sketches)) })
+    }
+
+    /// Whether its files have the rows in the order in which they came.
+    pub fn keeps_order(&self) -> bool {
+        self.router.is_trivial() && self.order.is_none()
     }
 
     fn is_small(&self) -> bool {

@@ -39,8 +39,22 @@ impl Table {
         )
     }
 
-    fn finish_run(&self, writer: RunWriter, staged: &Staged) -> Result<Option<Arc<KeyRun>>> {
+    pub(crate) fn finish_run(&self, writer: RunWriter, staged: &Staged) -> Result<Option<Arc<KeyRun>>> {
         Ok(writer.finish()?.inspect(|run| staged.add(&run.location)).map(Arc::new))
+    }
+
+    /// Runs `write`, and meanwhile fills a run for one file that has no id yet. `entries` ascend by key.
+    pub(crate) fn index_beside<'a, T>(
+        &self,
+        entries: impl Iterator<Item = (&'a [u8], Target)> + Send,
+        write: impl FnOnce() -> Result<T>,
+    ) -> Result<(T, RunWriter)> {
+        let (mut run, mut filled, mut entries) = (self.run_writer(true), Ok(()), entries);
+        let written = self.lake().resources.pool.in_place_scope(|scope| {
+            scope.spawn(|_| filled = entries.try_for_each(|(key, target)| run.push(key, target)));
+            write()
+        })?;
+        filled.map(|()| (written, run))
     }
 
     /// The run of files that are not yet part of the table.

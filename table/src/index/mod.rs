@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, TimeUnit};
 use lakebed_format::convert::{convert, normalize_floats, value_text};
-use lakebed_format::key::{Cursor, KeyRun, Keys, decode_key, encode_datum};
+use lakebed_format::key::{Cursor, KeyRun, Keys, OpenRun, decode_key, encode_datum};
 use lakebed_format::{Datum, Error, ErrorKind, Field, FileId, Predicate, Result, same_name};
 use lakebed_txlog::FileEntry;
 use rayon::prelude::*;
@@ -93,27 +93,31 @@ impl Table {
     fn find_in(&self, runs: &[Arc<KeyRun>], keys: &[&[u8]]) -> Result<Vec<Hit>> {
         let lake = &self.snapshot.lake;
         let runs = runs.iter().map(|run| lake.cache.open_run(run)).collect::<Result<Vec<_>>>()?;
-        let find = |(chunk, keys): (usize, &[&[u8]])| {
-            let mut found = Vec::new();
-            for run in &runs {
-                run.find(keys, |key, target| {
-                    found.push((chunk * PARALLEL_KEYS + key, run.files()[target.file as usize], target))
-                })?;
-            }
-            found.sort_by_key(|(key, ..)| *key);
-            Ok(found)
-        };
-        let found: Vec<Vec<_>> = if keys.len() <= PARALLEL_KEYS || lake.is_serial {
+        let find = |(chunk, keys): (usize, &[&[u8]])| self.find_chunk(&runs, keys, chunk * PARALLEL_KEYS);
+        let hits: Vec<Vec<Hit>> = if keys.len() <= PARALLEL_KEYS || lake.is_serial {
             keys.chunks(PARALLEL_KEYS).enumerate().map(find).collect::<Result<_>>()
         } else {
             lake.resources.pool.install(|| keys.par_chunks(PARALLEL_KEYS).enumerate().map(find).collect())
         }?;
+        let mut all = Vec::with_capacity(hits.iter().map(Vec::len).sum());
+        hits.into_iter().for_each(|hits| all.extend(hits));
+        Ok(all)
+    }
+
+    /// The same for some of the keys, the first of which has the place `first`.
+    fn find_chunk(&self, runs: &[Arc<OpenRun>], keys: &[&[u8]], first: usize) -> Result<Vec<Hit>> {
+        let mut found = Vec::with_capacity(keys.len());
+        for run in runs {
+            run.find(keys, |key, target| {
+                found.push((first + key, run.files()[target.file as usize], target))
+            })?;
+        }
         let mut ids = BTreeSet::<FileId>::new();
-        found.iter().flatten().for_each(|(_, file, _)| _ = ids.insert(*file));
+        found.iter().for_each(|(_, file, _)| _ = ids.insert(*file));
         let (entries, deleted) = (self.view().files_by_id(&ids)?, self.view().deleted(&ids)?);
         let files: BTreeMap<_, _> =
             entries.iter().map(|(id, entry)| (*id, (entry, deleted.get(id)))).collect();
-        let live = found.into_iter().flatten().filter_map(|(key, file, target)| {
+        let live = found.into_iter().filter_map(|(key, file, target)| {
             let (entry, deleted) = files.get(&file)?;
             let row_id = target.row_id.unwrap_or(entry.first_row_id.0 + u64::from(target.position));
             let hit = || Hit { key, entry: (*entry).clone(), position: target.position, row_id };
@@ -126,7 +130,7 @@ impl Table {
                 hit.entry.file.location
             )));
         }
-        hits.chunk_by_mut(|a, b| a.key == b.key).for_each(|same| same.sort_by_key(Hit::address));
+        hits.sort_by(|a, b| a.key.cmp(&b.key).then_with(|| a.address().cmp(&b.address())));
         Ok(hits)
     }
 

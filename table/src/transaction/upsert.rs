@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{concat, interleave, take};
-use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema};
+use arrow::datatypes::{Field as ArrowField, Int64Type, Schema as ArrowSchema};
 use lakebed_format::convert::Conformer;
-use lakebed_format::key::Keys;
+use lakebed_format::key::{Keys, Target};
 use lakebed_format::memory::{columns_bytes, compact};
-use lakebed_format::spill::slices;
-use lakebed_format::{Datum, Error, Field, FieldId, Result, Schema, lineage};
+use lakebed_format::spill::slices_up_to;
+use lakebed_format::{BATCH_ROWS, Datum, Error, Field, FieldId, Result, Schema, lineage};
 
 use super::{NewRows, Transaction};
 use crate::index::{Hit, rows_hit};
@@ -149,7 +149,9 @@ impl Transaction {
                 let fields = given_fields(table, &batch, kept, is_delete.contains(&false)).map_err(within)?;
                 let (conformer, mut is_delete) =
                     (Conformer::new(&Schema::of(fields.clone())), is_delete.into_iter());
-                for slice in slices(&batch, max_bytes / 4) {
+                for slice in
+                    slices_up_to(&batch, (max_bytes / 4 / BYTES_PER_CHANGE).max(BATCH_ROWS), max_bytes / 4)
+                {
                     apply(lot.take_if(|lot| lot.bytes > max_bytes || lot.fields != fields))?;
                     let columns: Vec<ArrayRef> =
                         conformer.conform(&slice).map_err(within)?.columns().iter().map(compact).collect();
@@ -203,7 +205,7 @@ impl Transaction {
             found: &found,
             horizon: table.tombstone_horizon(),
         });
-        let Outcome { replaced, mut upserts, deletes } = resolve(&groups, &is_delete, &hits, ranks.as_ref());
+        let Outcome { replaced, upserts, deletes } = resolve(&groups, &is_delete, &hits, ranks.as_ref());
         let deleted = replaced
             .iter()
             .filter(|hit| hit.is_row() && is_delete[groups[hit.key][groups[hit.key].len() - 1] as usize])
@@ -234,7 +236,10 @@ impl Transaction {
             )?;
         }
         // Rows are stored in the order in which they came.
-        upserts.sort_unstable_by_key(|(change, _)| *change);
+        let by_key: Vec<u32> = upserts.iter().map(|(change, _)| *change).collect();
+        let mut by_change = vec![None; is_delete.len()];
+        upserts.iter().for_each(|upsert| by_change[upsert.0 as usize] = Some(*upsert));
+        let upserts: Vec<_> = by_change.into_iter().flatten().collect();
         let is_kept = |field: &&Field| given(field).is_none() || kept.contains(&field.id);
         let kept: Vec<Field> = table.schema().fields().iter().filter(is_kept).cloned().collect();
         let old = Found::read(table, upserts.iter().filter_map(|(_, row)| *row), &kept)?;
@@ -257,21 +262,37 @@ impl Transaction {
             table,
             columns.map_err(|error| error.within(format!("table {}", table.object().name)))?,
             &upserts,
+            &keys,
+            &by_key,
         )?;
         Ok((is_delete.len() as u64, deleted as u64))
     }
 
+    /// `by_key` has the changes of `upserts` in the order of their `keys`.
     fn write_upserts(
         &mut self,
         operation: &str,
         table: &Table,
         mut columns: Vec<ArrayRef>,
         upserts: &[(u32, Option<&Hit>)],
+        keys: &Keys,
+        by_key: &[u32],
     ) -> Result<()> {
         let ids: Int64Array = upserts.iter().map(|(_, row)| row.map(|row| row.row_id as i64)).collect();
         let ids = Some(self.kept_ids(table, &(Arc::new(ids) as ArrayRef))?)
             .filter(|ids| ids.null_count() < ids.len());
-        let mut writer = self.small_writer(table, ids.is_some())?;
+        let writer = self.small_writer(table, ids.is_some())?;
+        let (stored, mut positions) =
+            (ids.as_ref().map(|ids| ids.as_primitive::<Int64Type>().clone()), vec![0; keys.count()]);
+        upserts.iter().zip(0..).for_each(|((change, _), position)| positions[*change as usize] = position);
+        let entries = by_key.iter().map(|&change| {
+            let position: u32 = positions[change as usize];
+            let id = stored
+                .as_ref()
+                .filter(|ids| ids.is_valid(position as usize))
+                .map(|ids| ids.value(position as usize));
+            (keys.get(change as usize), Target { file: 0, position, row_id: id.map(|id| id as u64) })
+        });
         let names = table
             .schema()
             .fields()
@@ -283,8 +304,8 @@ impl Transaction {
             .zip(&columns)
             .map(|(name, column)| ArrowField::new(name, column.data_type().clone(), true))
             .collect();
-        writer.write(&RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), columns)?)?;
-        self.add_rows(operation, writer.finish()?, NewRows::Matched)
+        let batch = RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), columns)?;
+        self.add_rows(operation, writer.finish_with(&batch, entries)?, NewRows::Matched)
     }
 }
 

@@ -226,7 +226,7 @@ impl Manifest {
     /// Moves the entries of removed files from the live segments to the dead.
     fn bury_removed(&mut self, store: &dyn Store) -> Result<()> {
         let (ids, mut entries) =
-            (self.removals.iter().map(|(id, _)| *id).collect(), std::mem::take(&mut self.live.recent));
+            (self.removals.iter().map(|(id, _)| *id).collect(), std::mem::take(self.live.recent.edit()));
         for segment in std::mem::take(&mut self.live.segments) {
             if segment.find(store, &ids)?.is_empty() {
                 self.live.segments.push(segment);

@@ -20,6 +20,7 @@ pub use view::TableView;
 
 use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
+use crate::recent::Recent;
 use crate::record::Transaction;
 use crate::{Horizon, ObjectId, Snapshot, Write};
 use manifest::Manifest;
@@ -29,13 +30,13 @@ use manifest::Manifest;
 pub(crate) struct Contents {
     id: ObjectId,
     path: Option<String>,
-    changes: Vec<Arc<Transaction>>,
+    changes: Recent<Transaction>,
     loaded: OnceLock<Manifest>,
 }
 
 impl Contents {
     pub fn new(id: ObjectId, path: Option<String>) -> Self {
-        Self { id, path, changes: Vec::new(), loaded: OnceLock::new() }
+        Self { id, path, changes: Recent::default(), loaded: OnceLock::new() }
     }
 
     pub fn apply(&mut self, transaction: &Arc<Transaction>) {
@@ -96,7 +97,7 @@ impl Contents {
         horizon: Option<&Horizon>,
     ) -> Result<(Arc<Self>, String)> {
         let unchanged =
-            self.path.clone().filter(|_| self.changes.is_empty()).map(|path| (self.clone(), path));
+            self.path.clone().filter(|_| self.changes.last().is_none()).map(|path| (self.clone(), path));
         if let (Some(unchanged), None) = (&unchanged, horizon) {
             return Ok(unchanged.clone());
         }

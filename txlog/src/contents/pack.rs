@@ -15,13 +15,14 @@ impl Manifest {
         let files = self
             .live
             .recent
+            .edit()
             .iter_mut()
-            .chain(&mut self.dead.recent)
+            .chain(self.dead.recent.edit())
             .filter(|entry| is_attached(&entry.file.location));
         let runs = self
             .runs
             .iter_mut()
-            .chain(&mut self.dead_runs.recent)
+            .chain(self.dead_runs.recent.edit())
             .filter(|entry| is_attached(&entry.run.location));
         let locations: Vec<&mut Location> = files
             .map(|entry| &mut Arc::make_mut(&mut Arc::make_mut(entry).file).location)

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
+use crate::recent::Recent;
 use crate::{RowId, Version};
 
 /// Entries with bytes of their own fill a segment at about this many.
@@ -195,12 +196,12 @@ fn payload_bytes<T: Entry>(entries: &[Arc<T>]) -> usize {
 pub(crate) struct Shelf<T> {
     pub segments: Vec<Arc<Segment<T>>>,
     #[serde(skip)]
-    pub recent: Vec<Arc<T>>,
+    pub recent: Recent<T>,
 }
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
-        Self { segments: Vec::new(), recent: Vec::new() }
+        Self { segments: Vec::new(), recent: Recent::default() }
     }
 }
 
@@ -227,7 +228,7 @@ impl<T: Entry> Shelf<T> {
             .filter(|segment| is_wanted(segment))
             .map(|segment| segment.load(store))
             .collect::<Result<Vec<_>>>()?;
-        Ok(loaded.into_iter().flatten().chain(&self.recent))
+        Ok(loaded.into_iter().flatten().chain(self.recent.iter()))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = String> {
@@ -242,7 +243,7 @@ impl<T: Entry> Shelf<T> {
         may_lose: impl Fn(&Segment<T>) -> bool,
         keeps: impl Fn(&T) -> bool,
     ) -> Result<Vec<Arc<T>>> {
-        let mut dropped: Vec<_> = self.recent.extract_if(.., |entry| !keeps(entry)).collect();
+        let mut dropped: Vec<_> = self.recent.edit().extract_if(.., |entry| !keeps(entry)).collect();
         for segment in std::mem::take(&mut self.segments) {
             let entries = if may_lose(&segment) { segment.load(store)? } else { &[] };
             let (kept, lost): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(|entry| keeps(entry));
@@ -261,7 +262,7 @@ impl<T: Entry> Shelf<T> {
         let last =
             |entries: &[Arc<T>]| entries[..entries.partition_point(|entry| is_early(entry))].last().cloned();
         let (mut found, mut candidates) = (None, &self.segments[..]);
-        if let Some(recent) = last(&self.recent) {
+        if let Some(recent) = self.recent.parts().into_iter().find_map(last) {
             return Ok(Some(recent));
         }
         // The newest segment is tried first: it is the smallest, and the likeliest.
@@ -281,7 +282,7 @@ impl<T: Entry> Shelf<T> {
     /// Moves the recent entries into segments. They absorb the newest segments that are not much
     /// larger, so that an entry is rewritten a logarithmic number of times and segments stay few.
     pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
-        let mut entries = std::mem::take(&mut self.recent);
+        let mut entries = std::mem::take(self.recent.edit());
         while let Some(last) =
             self.segments.pop_if(|last| !entries.is_empty() && last.is_absorbed_by(&entries))
         {

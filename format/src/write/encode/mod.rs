@@ -48,6 +48,11 @@ enum Chunks {
 }
 
 impl EncodedColumn {
+    /// Its length, where that is known.
+    pub fn size_bytes(&self) -> usize {
+        if let Chunks::Ours(bytes, _) = &self.chunks { bytes.len() } else { 0 }
+    }
+
     pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Vec<u8>>) -> Result<()> {
         match self.chunks {
             Chunks::Ours(bytes, close) => group.append_column(&bytes, *close)?,
@@ -59,45 +64,45 @@ impl EncodedColumn {
     }
 }
 
+/// Whether [`encode_column`] takes the column that `leaf` is of.
+pub(super) fn is_ours(field: &Field, leaf: &ColumnDescPtr) -> bool {
+    use PhysicalType::*;
+    !field.data_type.is_nested()
+        && matches!(leaf.physical_type(), INT32 | INT64 | FLOAT | DOUBLE | BYTE_ARRAY)
+}
+
 pub(super) fn encode_column(
     field: &Field,
     pieces: &[&ArrayRef],
-    leaves: Vec<(ColumnDescPtr, ArrowColumnWriter)>,
+    leaf: &ColumnDescPtr,
     has_bloom_filter: bool,
     may_compress: bool,
 ) -> Result<EncodedColumn> {
-    let leaf = &leaves[0].0;
-    let ours = |values: &dyn Values| {
-        let mut column = chunk::encode(field, leaf, pieces, values, may_compress)?;
-        if let (Chunks::Ours(_, close), Some(sketch), true) =
-            (&mut column.chunks, &column.sketch, has_bloom_filter)
-        {
-            let mut filter = Sbbf::new_with_ndv_fpp(sketch.estimate().max(1), BLOOM_FALSE_POSITIVES)?;
-            values.insert_into(&mut filter);
-            close.bloom_filter = Some(filter);
-        }
-        Ok(column)
+    let values: &dyn Values = match leaf.physical_type() {
+        PhysicalType::BYTE_ARRAY => &strings::Strings::new(pieces, !may_compress),
+        physical => &numbers::Numbers::new(pieces, physical),
     };
-    match leaf.physical_type() {
-        _ if field.data_type.is_nested() => encode_with_library(field, pieces, leaves),
-        PhysicalType::INT32 | PhysicalType::INT64 | PhysicalType::FLOAT | PhysicalType::DOUBLE => {
-            ours(&numbers::Numbers::new(pieces, leaf.physical_type()))
-        }
-        PhysicalType::BYTE_ARRAY => ours(&strings::Strings::new(pieces)),
-        _ => encode_with_library(field, pieces, leaves),
+    let mut column = chunk::encode(field, leaf, pieces, values, may_compress)?;
+    if let (Chunks::Ours(_, close), Some(sketch), true) =
+        (&mut column.chunks, &column.sketch, has_bloom_filter)
+    {
+        let mut filter = Sbbf::new_with_ndv_fpp(sketch.estimate().max(1), BLOOM_FALSE_POSITIVES)?;
+        values.insert_into(&mut filter);
+        close.bloom_filter = Some(filter);
     }
+    Ok(column)
 }
 
-fn encode_with_library(
+pub(super) fn encode_with_library(
     field: &Field,
     pieces: &[&ArrayRef],
-    mut leaves: Vec<(ColumnDescPtr, ArrowColumnWriter)>,
+    mut leaves: Vec<ArrowColumnWriter>,
 ) -> Result<EncodedColumn> {
     let arrow = field.to_arrow();
     let mut stats = ColumnStats::empty();
     let mut sketch = (!field.data_type.is_nested()).then(Sketch::default);
     for piece in pieces {
-        for ((_, writer), leaf) in leaves.iter_mut().zip(compute_leaves(&arrow, piece)?) {
+        for (writer, leaf) in leaves.iter_mut().zip(compute_leaves(&arrow, piece)?) {
             writer.write(&leaf)?;
         }
         let Some(sketch) = &mut sketch else {
@@ -113,6 +118,6 @@ fn encode_with_library(
             stats.merge(&ColumnStats::of_value(value.as_ref()));
         }
     }
-    let chunks = leaves.into_iter().map(|(_, writer)| writer.close()).collect::<Result<_, _>>()?;
+    let chunks = leaves.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?;
     Ok(EncodedColumn { stats, sketch, chunks: Chunks::Library(chunks) })
 }

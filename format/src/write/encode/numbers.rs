@@ -1,6 +1,7 @@
 //! Integers, dates, times, narrow decimals and floats: a dictionary, deltas, or plain.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::ArrowNativeType;
@@ -18,11 +19,14 @@ const DICTIONARY_ALLOWANCE: f64 = 1.1;
 /// Deltas must be this much smaller than plain values to be worth their decoding.
 const DELTA_SAVING: f64 = 0.85;
 
+const MIN_SKETCHED_VALUES: usize = 2048;
+
 pub(super) struct Numbers {
     /// Floats are here as their bits.
     values: Vec<i64>,
     physical: PhysicalType,
     layout: Layout,
+    sketch: OnceLock<Sketch>,
 }
 
 enum Layout {
@@ -43,7 +47,7 @@ impl Numbers {
                 _ => extend::<i128>(&mut values, piece, |value| value as i64),
             }
         }
-        let mut numbers = Self { values, physical, layout: Layout::Plain };
+        let mut numbers = Self { values, physical, layout: Layout::Plain, sketch: OnceLock::new() };
         numbers.layout = numbers.choose();
         numbers
     }
@@ -111,7 +115,11 @@ impl Numbers {
                 entries,
             });
         }
-        let mut codes = HashMap::<i64, u32>::default();
+        // The sketch is needed anyway, and is far cheaper than a table that is given up.
+        let entries =
+            if self.values.len() > MIN_SKETCHED_VALUES { self.sketch().estimate() as usize } else { 0 };
+        (entries <= max_entries + max_entries / 8).then_some(())?;
+        let mut codes = HashMap::<i64, u32>::with_capacity_and_hasher(entries, Default::default());
         for page in self.values.chunks(1024) {
             codes.extend(page.iter().map(|&value| (value, 0)));
             (codes.len() <= max_entries).then_some(())?;
@@ -120,6 +128,20 @@ impl Numbers {
         entries.sort_unstable();
         codes.extend(entries.iter().copied().zip(0..));
         Some(Layout::Dictionary { codes: self.values.iter().map(|value| codes[value]).collect(), entries })
+    }
+
+    fn new_sketch(&self) -> Sketch {
+        let values =
+            if let Layout::Dictionary { entries, .. } = &self.layout { entries } else { &self.values };
+        let mut sketch = Sketch::default();
+        match self.as_float(0) {
+            None => values.iter().for_each(|&value| sketch.insert(value as u64)),
+            Some(_) => values
+                .iter()
+                .filter_map(|&bits| self.as_float(bits))
+                .for_each(|value| sketch.insert_datum(&Datum::float(value))),
+        }
+        sketch
     }
 
     fn write_plain(&self, values: &[i64], page: &mut Vec<u8>) {
@@ -195,16 +217,6 @@ impl Values for Numbers {
     }
 
     fn sketch(&self) -> Sketch {
-        let values =
-            if let Layout::Dictionary { entries, .. } = &self.layout { entries } else { &self.values };
-        let mut sketch = Sketch::default();
-        match self.as_float(0) {
-            None => values.iter().for_each(|&value| sketch.insert(value as u64)),
-            Some(_) => values
-                .iter()
-                .filter_map(|&bits| self.as_float(bits))
-                .for_each(|value| sketch.insert_datum(&Datum::float(value))),
-        }
-        sketch
+        self.sketch.get_or_init(|| self.new_sketch()).clone()
     }
 }

@@ -11,6 +11,8 @@ use super::Values;
 use super::packing::write_codes;
 use crate::{BATCH_ROWS, ColumnStats, Datum, Sketch, hash_bytes};
 
+const MIN_TRIAL_VALUES: usize = 512;
+
 pub(super) struct Strings<'a> {
     /// The dictionary if there are `codes`, else all values.
     entries: Vec<&'a [u8]>,
@@ -18,7 +20,8 @@ pub(super) struct Strings<'a> {
 }
 
 impl<'a> Strings<'a> {
-    pub fn new(pieces: &[&'a ArrayRef]) -> Self {
+    /// With `is_hasty`, a sixteenth of the values decides against a dictionary however few they are.
+    pub fn new(pieces: &[&'a ArrayRef], is_hasty: bool) -> Self {
         let mut values: Vec<&[u8]> = Vec::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
         for piece in pieces {
             match piece.as_string_view_opt() {
@@ -27,14 +30,16 @@ impl<'a> Strings<'a> {
                 None => values.extend(piece.as_binary_view().iter().flatten()),
             }
         }
-        Self::with_dictionary(&values).unwrap_or(Self { entries: values, codes: None })
+        let step =
+            if is_hasty { (values.len() / 16).clamp(MIN_TRIAL_VALUES, BATCH_ROWS) } else { BATCH_ROWS };
+        Self::with_dictionary(&values, step).unwrap_or(Self { entries: values, codes: None })
     }
 
     /// Gives up once values are seen to repeat less than one and a half times on average.
-    fn with_dictionary(values: &[&'a [u8]]) -> Option<Self> {
+    fn with_dictionary(values: &[&'a [u8]], step: usize) -> Option<Self> {
         let mut table = HashTable::<u32>::with_capacity(values.len().min(BATCH_ROWS));
         let (mut entries, mut codes) = (Vec::<&[u8]>::new(), Vec::with_capacity(values.len()));
-        for page in values.chunks(BATCH_ROWS) {
+        for page in values.chunks(step) {
             codes.extend(page.iter().map(|&value| {
                 let hash = hash_bytes(value);
                 table.find(hash, |&code| entries[code as usize] == value).copied().unwrap_or_else(|| {
@@ -59,6 +64,22 @@ impl<'a> Strings<'a> {
             codes: Some(codes),
         })
     }
+}
+
+/// The first bytes decide most comparisons, without a call.
+fn bounds<'a, 'b>(values: &'a [&'b [u8]]) -> Option<(&'a &'b [u8], &'a &'b [u8])> {
+    let head = |value: &[u8]| value.first_chunk().map(|head| u32::from_be_bytes(*head));
+    let is_less = |a: &[u8], b: &[u8]| match head(a).zip(head(b)) {
+        Some((a, b)) if a != b => a < b,
+        _ => a < b,
+    };
+    let first = values.first()?;
+    Some(values.iter().fold((first, first), |(least, greatest), value| {
+        (
+            if is_less(value, least) { value } else { least },
+            if is_less(greatest, value) { value } else { greatest },
+        )
+    }))
 }
 
 fn write_plain(values: &[&[u8]], page: &mut Vec<u8>) {
@@ -95,7 +116,7 @@ impl Values for Strings<'_> {
             Some(codes) => {
                 (codes[range.clone()].iter().min().map(entry), codes[range].iter().max().map(entry))
             }
-            None => (self.entries[range.clone()].iter().min(), self.entries[range].iter().max()),
+            None => bounds(&self.entries[range]).unzip(),
         };
         ColumnStats {
             lower: least.map(Datum::bytes),
