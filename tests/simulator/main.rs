@@ -45,8 +45,11 @@ fn history(seed: u64, pools: &[Arc<ThreadPool>]) -> Result<(Counts, u64), String
     let (world, (done, all_done)) = (World::new(seed), mpsc::channel::<()>());
     pools[0].install(|| Process::new(&world, 0, &pools[0]).attempt("set up", write::set_up));
     world.start();
-    for (number, pool) in pools.iter().enumerate() {
-        let (mut process, done) = (Process::new(&world, number, pool), done.clone());
+    // Each draws from the world's randomness, which the first one to run does too.
+    let processes: Vec<_> =
+        pools.iter().enumerate().map(|(number, pool)| Process::new(&world, number, pool)).collect();
+    for (mut process, pool) in processes.into_iter().zip(pools) {
+        let done = done.clone();
         pool.spawn(move || {
             process.run();
             drop(done);
