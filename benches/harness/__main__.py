@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import commits, loading, queries, refresh, scaling, upkeep, upserts, weblog
+from . import bandwidth, commits, loading, queries, refresh, scaling, upkeep, upserts, weblog
 from .bench import Bench
 from .publish import publish
 from .report import scoreboard
@@ -32,6 +32,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "small-upserts": upkeep.run_small_upserts,
     "refresh": refresh.run,
     "threads": scaling.run,
+    "bandwidth": bandwidth.run,
 }
 
 

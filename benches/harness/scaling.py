@@ -39,6 +39,10 @@ def with_a_core_each(work: Callable[[], object]) -> float:
 
 def measure(bench: Bench, title: str, lake: Path, statements: dict[str, str]) -> None:
     shells, rows = [Shell(lake, "--threads", str(threads)) for threads in [1, 2, MANY]], {}
+    # The thread that gives a statement works beside the pool.
+    for shell, cores in zip(shells, [1, 2], strict=False):
+        for thread in Path(f"/proc/{shell.process.pid}/task").iterdir():
+            os.sched_setaffinity(int(thread.name), sorted(os.sched_getaffinity(0))[:cores])
     for name, sql in statements.items():
         rounds = [[shell.run(sql) for shell in shells[:2]] for _ in range(bench.rounds)]
         for _, found in [rounds[0][1], shells[2].run(sql)]:

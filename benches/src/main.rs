@@ -1,6 +1,7 @@
 //! The harness's way to the TPC-H texts and to `lakebed-table`. A workload prints one line of
 //! numbers for each round, the seconds first, and then its peak memory in bytes.
 
+mod bandwidth;
 mod commits;
 mod scan;
 mod upserts;
@@ -32,6 +33,10 @@ enum Command {
     CommitRate { lake: PathBuf, count: usize, threads: usize },
     /// Opens the lake that `commit-rate` left, and counts its rows.
     Open { lake: PathBuf, rounds: usize },
+    /// The rates of the kernels, over so many batches.
+    Kernels { batches: usize },
+    /// The rates of the decoders, over so many batches.
+    Decoders { lake: PathBuf, batches: usize },
 }
 
 fn timed<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<(f64, T)> {
@@ -50,6 +55,8 @@ fn main() -> Outcome {
             println!("{}", lakebed_benches::tpch_query(number, scale).ok_or("queries go from 1 to 22")?);
             return Ok(());
         }
+        Command::Kernels { batches } => return bandwidth::of_kernels(batches),
+        Command::Decoders { lake, batches } => return bandwidth::of_decoders(&lake, batches),
         Command::Q6 { lake, threads, rounds } => scan::query_6(&Lake::open(lake)?, threads, rounds),
         Command::Upserts { lake, threads, files } => {
             upserts::of_files(&Lake::options().threads(threads).open(lake)?, &files)
