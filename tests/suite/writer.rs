@@ -89,6 +89,23 @@ fn random_columns_come_back_from_our_reader_and_the_parquet_crates() {
 }
 
 #[test]
+fn equal_views_in_other_batches_are_other_strings() {
+    let mut fixture = Fixture::new();
+    // The values differ after the four bytes that a view has, and lie at the same places in their buffers.
+    let value =
+        |batch: usize, row: usize| (row % 7 > 0).then(|| format!("the text {batch} of kind {}", row % 3));
+    let batch = |batch: usize| {
+        let few: StringViewArray = (0..21).map(|row| value(batch, row)).collect();
+        let rows: UInt32Array = (0..1000).map(|row| row % 21).collect();
+        RecordBatch::try_from_iter([("s", arrow::compute::take(&few, &rows, None).unwrap())]).unwrap()
+    };
+    let options = TableOptions::new(Schema::from_arrow(&batch(0).schema()).unwrap());
+    fixture.lake.create_table("t", options).unwrap().append((0..9).map(batch)).unwrap();
+    let expected = (0..9000).map(|row| value(row / 1000, row % 1000).unwrap_or_else(|| "NULL".to_owned()));
+    assert_eq!(fixture.sql("SELECT s FROM t"), expected.collect::<Vec<_>>());
+}
+
+#[test]
 fn encoding_and_codec_follow_the_values() {
     let mut fixture = Fixture::new();
     fixture.sql("CREATE TABLE t AS SELECT id, 'kind ' || (id * id % 7) AS kind, 'free text about order ' || id AS text, random() AS noise, [named_struct('a', id)] AS nested FROM range(20000)");

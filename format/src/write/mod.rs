@@ -199,17 +199,18 @@ impl Writer {
         self.shared.resources.cancellation.check()?;
         let batch = self.conformer.conform(batch)?;
         let batch = RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect())?;
-        self.given_bytes = self.given_bytes.saturating_add(batch_bytes(&batch));
+        let bytes = batch_bytes(&batch);
+        self.given_bytes = self.given_bytes.saturating_add(bytes);
         if self.max_held_bytes == 0 {
             // One partition in no order: rows go straight into the next row group.
             if self.partitions.is_empty() {
                 self.partitions
                     .push(Partition::new(self.shared.layout.partition.clone().unwrap_or_default()));
             }
-            return self.partitions[0].roller.push(&self.shared, batch);
+            return self.partitions[0].roller.push_measured(&self.shared, batch, bytes);
         }
         let sorting_bytes = self.shared.layout.sort.len() * 2 * SORT_BYTES_PER_ROW;
-        self.held_bytes += batch_bytes(&batch) + batch.num_rows() * (2 * size_of::<RowRef>() + sorting_bytes);
+        self.held_bytes += bytes + batch.num_rows() * (2 * size_of::<RowRef>() + sorting_bytes);
         self.held.push(batch);
         if self.held_bytes > self.max_held_bytes || self.reservation.resize(self.held_bytes).is_err() {
             self.flush(false)?;

@@ -58,13 +58,18 @@ impl Roller {
         }
     }
 
-    pub fn push(&mut self, shared: &Shared, mut batch: RecordBatch) -> Result<()> {
+    pub fn push(&mut self, shared: &Shared, batch: RecordBatch) -> Result<()> {
+        let bytes = batch_bytes(&batch);
+        self.push_measured(shared, batch, bytes)
+    }
+
+    pub fn push_measured(&mut self, shared: &Shared, mut batch: RecordBatch, mut bytes: usize) -> Result<()> {
         while batch.num_rows() > 0 {
             // Where a file ends is decided by what it holds, not by a guess.
             while self.file_room(shared) < shared.row_group_bytes && self.append_oldest(shared)? {}
             let room_bytes =
                 shared.row_group_bytes.min(self.file_room(shared)).saturating_sub(self.pending_bytes);
-            let (bytes, all) = (batch_bytes(&batch), batch.num_rows());
+            let all = batch.num_rows();
             let fitting = if bytes <= room_bytes { all } else { (all * room_bytes / bytes).max(1) };
             let rows = fitting.min(self.group_rows - self.pending_rows);
             self.pending.push(batch.slice(0, rows));
@@ -80,7 +85,11 @@ impl Roller {
             } else if rows < all || self.pending_rows == self.group_rows {
                 self.start_row_group(shared)?;
             }
+            if rows == all {
+                break;
+            }
             batch = batch.slice(rows, all - rows);
+            bytes = batch_bytes(&batch);
         }
         Ok(())
     }

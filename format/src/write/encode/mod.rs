@@ -78,8 +78,12 @@ pub(super) fn encode_column(
     has_bloom_filter: bool,
     may_compress: bool,
 ) -> Result<EncodedColumn> {
+    let bytes: Vec<_>;
     let values: &dyn Values = match leaf.physical_type() {
-        PhysicalType::BYTE_ARRAY => &strings::Strings::new(pieces, !may_compress),
+        PhysicalType::BYTE_ARRAY => {
+            bytes = pieces.iter().copied().map(strings::as_bytes).collect();
+            &strings::Strings::new(&bytes, !may_compress)
+        }
         physical => &numbers::Numbers::new(pieces, physical),
     };
     let mut column = chunk::encode(field, leaf, pieces, values, may_compress)?;

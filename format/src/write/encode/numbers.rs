@@ -10,14 +10,18 @@ use parquet::basic::{Encoding, Type as PhysicalType};
 use parquet::bloom_filter::Sbbf;
 
 use super::Values;
-use super::packing::{code_width, write_codes, write_deltas};
+use super::packing::{code_bounds, code_width, write_codes, write_deltas};
 use crate::convert::native_values;
-use crate::{BATCH_ROWS, ColumnStats, Datum, Sketch};
+use crate::{ColumnStats, Datum, Sketch};
 
 /// A dictionary may be this much larger than the alternative: filters and groups work on its codes.
 const DICTIONARY_ALLOWANCE: f64 = 1.1;
 /// Deltas must be this much smaller than plain values to be worth their decoding.
 const DELTA_SAVING: f64 = 0.85;
+
+/// Deltas are tried on so many values, in one of so many places.
+const SAMPLE_VALUES: usize = 2049;
+const SAMPLE_STEP: usize = 15;
 
 const MIN_SKETCHED_VALUES: usize = 2048;
 
@@ -72,7 +76,7 @@ impl Numbers {
         let (mut layout, mut bytes) = (Layout::Plain, (count * width) as f64);
         if self.as_float(0).is_none() {
             let (mut sample, mut sampled) = (Vec::new(), 0);
-            for page in self.values.chunks(BATCH_ROWS).step_by(6) {
+            for page in self.values.chunks(SAMPLE_VALUES).step_by(SAMPLE_STEP) {
                 write_deltas(page, width == 4, &mut sample);
                 sampled += page.len();
             }
@@ -82,7 +86,7 @@ impl Numbers {
             }
         }
         // A change of value costs about a packed group; the rest is runs.
-        let changes = self.values.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        let changes = self.values.windows(2).filter(|pair| pair[0] != pair[1]).take(count / 32).count();
         let packed = count.min(32 * changes + 32);
         let fits = |entries: usize| {
             (entries * width + packed * code_width(entries) as usize / 8) as f64
@@ -194,10 +198,16 @@ impl Values for Numbers {
     }
 
     fn stats(&self, range: Range<usize>) -> ColumnStats {
-        let values = &self.values[range];
+        let values = &self.values[range.clone()];
         let mut stats = ColumnStats { rows: values.len() as u64, ..ColumnStats::empty() };
         if self.as_float(0).is_none() {
-            (stats.lower, stats.upper) = bounds(values)
+            let bounds = match &self.layout {
+                Layout::Dictionary { entries, codes } => {
+                    code_bounds(&codes[range]).map(|codes| codes.map(|code| entries[code]).into())
+                }
+                _ => bounds(values),
+            };
+            (stats.lower, stats.upper) = bounds
                 .map(|(least, greatest)| (Datum::Int(least.into()), Datum::Int(greatest.into())))
                 .unzip();
             return stats;

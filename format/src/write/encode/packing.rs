@@ -25,7 +25,16 @@ fn write_zigzag(value: i64, out: &mut Vec<u8>) {
 /// Packs `values`, least significant bit first, padded with zeros to `slots` values.
 fn pack<T: Copy + Into<u64>>(values: &[T], slots: usize, width: u32, out: &mut Vec<u8>) {
     let end = out.len() + slots * width as usize / 8;
-    out.reserve(end + 8 - out.len());
+    out.reserve(end + 16 - out.len());
+    let (eights, values) = if width <= 16 { values.as_chunks::<8>() } else { (&[][..], values) };
+    // Eight values fill whole bytes, so that no branch asks whether a word is full.
+    for eight in eights {
+        let half = |values: &[T]| values.iter().rev().fold(0, |word, &value| word << width | value.into());
+        let (bits, start) =
+            (u128::from(half(&eight[..4])) | u128::from(half(&eight[4..])) << (4 * width), out.len());
+        out.extend_from_slice(&bits.to_le_bytes());
+        out.truncate(start + width as usize);
+    }
     let (mut word, mut filled) = (0u64, 0);
     for value in values.iter().map(|&value| value.into()) {
         word |= value << filled;
@@ -67,6 +76,14 @@ pub(super) fn write_codes(codes: &[u32], entries: usize, out: &mut Vec<u8>) {
     let width = code_width(entries);
     out.push(width as u8);
     write_hybrid(codes, width, out);
+}
+
+/// The least and the greatest. As signed numbers, which any SIMD compares, codes have the same order.
+pub(super) fn code_bounds(codes: &[u32]) -> Option<[usize; 2]> {
+    let widen =
+        |(least, greatest): (i32, i32), &code: &u32| (least.min(code as i32), greatest.max(code as i32));
+    let (least, greatest) = codes.iter().fold((i32::MAX, 0), widen);
+    (!codes.is_empty()).then_some([least as usize, greatest as usize])
 }
 
 /// Never 0, which not every reader takes.

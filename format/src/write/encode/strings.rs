@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
 use hashbrown::HashTable;
 use parquet::basic::Encoding;
 use parquet::bloom_filter::Sbbf;
 
 use super::Values;
-use super::packing::write_codes;
+use super::packing::{code_bounds, write_codes};
 use crate::{BATCH_ROWS, ColumnStats, Datum, Sketch, hash_bytes};
 
 const MIN_TRIAL_VALUES: usize = 512;
+const RECENT_VIEWS: usize = 256;
 
 pub(super) struct Strings<'a> {
     /// The dictionary if there are `codes`, else all values.
@@ -19,41 +20,87 @@ pub(super) struct Strings<'a> {
     codes: Option<Vec<u32>>,
 }
 
+/// The distinct values so far.
+struct Dictionary<'a> {
+    table: HashTable<u32>,
+    entries: Vec<&'a [u8]>,
+}
+
+impl<'a> Dictionary<'a> {
+    fn code(&mut self, value: &'a [u8]) -> u32 {
+        let (Self { table, entries }, hash) = (self, hash_bytes(value));
+        table.find(hash, |&code| entries[code as usize] == value).copied().unwrap_or_else(|| {
+            entries.push(value);
+            *table
+                .insert_unique(hash, entries.len() as u32 - 1, |&code| hash_bytes(entries[code as usize]))
+                .get()
+        })
+    }
+
+    /// Adds the codes of `rows`, but for NULLs. Equal views in one array are equal values, so that few
+    /// distinct values need no look at their bytes.
+    fn extend(&mut self, piece: &'a BinaryViewArray, rows: Range<usize>, codes: &mut Vec<u32>) {
+        let is_valid = |&row: &usize| piece.is_valid(row);
+        if self.entries.len() > RECENT_VIEWS || rows.len() < RECENT_VIEWS {
+            return codes.extend(rows.filter(is_valid).map(|row| self.code(piece.value(row))));
+        }
+        // No view is all ones.
+        let (mut recent, views) = ([(u128::MAX, 0); RECENT_VIEWS], &piece.views()[..]);
+        let code = |row: usize| {
+            let view = views[row];
+            let hash = ((view >> 64) as u64 ^ view as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let known = &mut recent[(hash >> (64 - RECENT_VIEWS.ilog2())) as usize];
+            if known.0 != view {
+                *known = (view, self.code(piece.value(row)));
+            }
+            known.1
+        };
+        if piece.null_count() == 0 {
+            codes.extend(rows.map(code))
+        } else {
+            codes.extend(rows.filter(is_valid).map(code))
+        }
+    }
+}
+
+/// Text as its bytes.
+pub(super) fn as_bytes(piece: &ArrayRef) -> BinaryViewArray {
+    piece
+        .as_string_view_opt()
+        .map_or_else(|| piece.as_binary_view().clone(), |text| text.clone().to_binary_view())
+}
+
 impl<'a> Strings<'a> {
     /// With `is_hasty`, a sixteenth of the values decides against a dictionary however few they are.
-    pub fn new(pieces: &[&'a ArrayRef], is_hasty: bool) -> Self {
-        let mut values: Vec<&[u8]> = Vec::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
-        for piece in pieces {
-            match piece.as_string_view_opt() {
-                Some(text) if text.null_count() == 0 => values.extend(text.bytes_iter()),
-                Some(text) => values.extend(text.iter().flatten().map(str::as_bytes)),
-                None => values.extend(piece.as_binary_view().iter().flatten()),
+    pub fn new(pieces: &'a [BinaryViewArray], is_hasty: bool) -> Self {
+        let count = pieces.iter().map(|piece| piece.len() - piece.null_count()).sum::<usize>();
+        let step = if is_hasty { (count / 16).clamp(MIN_TRIAL_VALUES, BATCH_ROWS) } else { BATCH_ROWS };
+        Self::with_dictionary(pieces, count, step).unwrap_or_else(|| {
+            let mut entries = Vec::with_capacity(count);
+            for piece in pieces {
+                match piece.null_count() {
+                    0 => entries.extend(piece.bytes_iter()),
+                    _ => entries.extend(piece.iter().flatten()),
+                }
             }
-        }
-        let step =
-            if is_hasty { (values.len() / 16).clamp(MIN_TRIAL_VALUES, BATCH_ROWS) } else { BATCH_ROWS };
-        Self::with_dictionary(&values, step).unwrap_or(Self { entries: values, codes: None })
+            Self { entries, codes: None }
+        })
     }
 
     /// Gives up once values are seen to repeat less than one and a half times on average.
-    fn with_dictionary(values: &[&'a [u8]], step: usize) -> Option<Self> {
-        let mut table = HashTable::<u32>::with_capacity(values.len().min(BATCH_ROWS));
-        let (mut entries, mut codes) = (Vec::<&[u8]>::new(), Vec::with_capacity(values.len()));
-        for page in values.chunks(step) {
-            codes.extend(page.iter().map(|&value| {
-                let hash = hash_bytes(value);
-                table.find(hash, |&code| entries[code as usize] == value).copied().unwrap_or_else(|| {
-                    entries.push(value);
-                    *table
-                        .insert_unique(hash, entries.len() as u32 - 1, |&code| {
-                            hash_bytes(entries[code as usize])
-                        })
-                        .get()
-                })
-            }));
-            let is_nearly_unique = entries.len() * 20 > codes.len() * 19;
-            (entries.len() * 3 <= values.len() * 2 && !is_nearly_unique).then_some(())?;
+    fn with_dictionary(pieces: &'a [BinaryViewArray], count: usize, step: usize) -> Option<Self> {
+        let table = HashTable::with_capacity(count.min(BATCH_ROWS));
+        let (mut dictionary, mut codes) =
+            (Dictionary { table, entries: Vec::new() }, Vec::with_capacity(count));
+        for piece in pieces {
+            for start in (0..piece.len()).step_by(step) {
+                dictionary.extend(piece, start..piece.len().min(start + step), &mut codes);
+                let entries = dictionary.entries.len();
+                let is_nearly_unique = codes.len() >= step && entries * 20 > codes.len() * 19;
+                (entries * 3 <= count * 2 && !is_nearly_unique).then_some(())?;
+            }
         }
+        let entries = dictionary.entries;
         let mut order: Vec<u32> = (0..entries.len() as u32).collect();
         order.sort_unstable_by_key(|&code| entries[code as usize]);
         let mut ranks = vec![0; order.len()];
@@ -111,11 +158,9 @@ impl Values for Strings<'_> {
 
     fn stats(&self, range: Range<usize>) -> ColumnStats {
         let rows = range.len() as u64;
-        let entry = |code: &u32| &self.entries[*code as usize];
+        let entry = |code: usize| &self.entries[code];
         let (least, greatest) = match &self.codes {
-            Some(codes) => {
-                (codes[range.clone()].iter().min().map(entry), codes[range].iter().max().map(entry))
-            }
+            Some(codes) => code_bounds(&codes[range]).map(|codes| codes.map(entry).into()).unzip(),
             None => bounds(&self.entries[range]).unzip(),
         };
         ColumnStats {
