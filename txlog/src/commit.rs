@@ -68,21 +68,26 @@ struct Waiter {
     id: Id,
     proposal: Proposal,
     outcome: OnceLock<Result<Committed>>,
+    /// Its outcome has come, or it may lead.
+    woken: Condvar,
 }
 
 #[derive(Default)]
 pub(crate) struct Queue {
     /// Those who wait, and whether someone leads.
     state: Mutex<(Vec<Arc<Waiter>>, bool)>,
-    changed: Condvar,
 }
 
 impl Log {
     /// Commits durably, after whatever others have committed meanwhile. On an error of any kind
     /// but `OutcomeUnknown`, nothing was committed.
     pub fn commit(&self, proposal: Proposal) -> Result<Committed> {
-        let waiter =
-            Arc::new(Waiter { id: self.store().environment().new_id(), proposal, outcome: OnceLock::new() });
+        let waiter = Arc::new(Waiter {
+            id: self.store().environment().new_id(),
+            proposal,
+            outcome: OnceLock::new(),
+            woken: Condvar::new(),
+        });
         let mut state = lock(&self.queue.state);
         state.0.push(waiter.clone());
         loop {
@@ -90,7 +95,7 @@ impl Log {
                 return outcome.clone();
             }
             if std::mem::replace(&mut state.1, true) {
-                state = self.queue.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state = waiter.woken.wait(state).unwrap_or_else(PoisonError::into_inner);
                 continue;
             }
             let is_last = |waiter: &Arc<Waiter>| {
@@ -102,7 +107,7 @@ impl Log {
             self.lead(&group);
             state = lock(&self.queue.state);
             state.1 = false;
-            self.queue.changed.notify_all();
+            state.0.first().inspect(|next| next.woken.notify_one());
         }
     }
 
@@ -111,7 +116,11 @@ impl Log {
             .unwrap_or_else(|error| vec![Err(error); group.len()]);
         let last = outcomes.iter().flatten().rfind(|committed| committed.transaction.is_some());
         let last = last.map(|committed| self.remember(committed.snapshot.clone()));
+        // Under the lock, nobody is between looking for an outcome and waiting for it.
+        let state = lock(&self.queue.state);
         group.iter().zip(outcomes).for_each(|(waiter, outcome)| drop(waiter.outcome.set(outcome)));
+        drop(state);
+        group.iter().for_each(|waiter| waiter.woken.notify_one());
         if let Some(Err(error)) =
             last.map(|last| contain_panic(ErrorKind::Invalid, || self.checkpoint_if_due(&last)))
         {

@@ -102,7 +102,8 @@ impl Log {
         if let Some(names) = self.store.list_after(RECORDS, &format!("{:020}.commit", version.0))? {
             return Ok(sweep::versions_in(&names, ".commit").first().copied());
         }
-        let exists = |later: Version| self.store.read(&record_path(later)).map(|found| found.map(|_| later));
+        let exists =
+            |later: Version| self.store.exists(&record_path(later)).map(|exists| exists.then_some(later));
         (2..MAX_PROBES).find_map(|step| exists(Version(version.0 + step)).transpose()).transpose()
     }
 
@@ -270,7 +271,7 @@ impl Log {
             }
             let record = match read_record(store, next)? {
                 Some(record) => record,
-                None if listed.is_none() && store.read(&record_path(next.next()))?.is_none() => {
+                None if listed.is_none() && !store.exists(&record_path(next.next()))? => {
                     return Ok(true);
                 }
                 // It may have come meanwhile.

@@ -18,6 +18,8 @@ const WRITE_BEHIND_BYTES: usize = 8 << 20;
 
 /// A folder is listed in no order, at about this many names in a millisecond.
 const MAX_CHEAP_NAMES: usize = 2048;
+/// Most file systems give a folder a size. One of this size has more names, or is as slow as if it had.
+const MAX_CHEAP_FOLDER_BYTES: u64 = 96 * MAX_CHEAP_NAMES as u64;
 
 /// The folder of the empty files whose locks are the turns.
 const TURNS: &str = "turns";
@@ -114,6 +116,11 @@ impl Store for LocalStore {
         Ok(contents.map(Bytes::from))
     }
 
+    fn exists(&self, path: &str) -> Result<bool> {
+        let path = self.resolve(path)?;
+        fs::exists(&path).map_err(|cause| Error::io("read", path.display(), &cause))
+    }
+
     #[expect(unsafe_code, reason = "the mapped reader")]
     fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
         let path = self.resolve(path)?;
@@ -193,6 +200,9 @@ impl Store for LocalStore {
     }
 
     fn list_after(&self, folder: &str, name: &str) -> Result<Option<Vec<String>>> {
+        if fs::metadata(self.resolve(folder)?).is_ok_and(|folder| folder.len() > MAX_CHEAP_FOLDER_BYTES) {
+            return Ok(None);
+        }
         let names = self.list_some(folder, MAX_CHEAP_NAMES)?;
         Ok((names.len() < MAX_CHEAP_NAMES)
             .then(|| names.into_iter().filter(|other| **other > *name).collect()))

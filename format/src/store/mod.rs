@@ -56,6 +56,11 @@ pub trait Store: Send + Sync {
     /// A whole file, or none if there is no such file.
     fn read(&self, path: &str) -> Result<Option<Bytes>>;
 
+    /// Whether there is such a file. It is quick where the answer is no.
+    fn exists(&self, path: &str) -> Result<bool> {
+        Ok(self.read(path)?.is_some())
+    }
+
     /// A file to read parts of.
     fn open(&self, path: &str) -> Result<Arc<dyn Source>>;
 
