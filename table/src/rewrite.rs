@@ -106,7 +106,9 @@ impl Snapshot {
         }
         let mut transaction = self.lake.begin()?;
         if let Some(table) = transaction.snapshot().table_with_id(write.table)? {
-            transaction.rewrite("FLUSH", &table, table.view().inlined_files()?)?;
+            let entries = table.view().inlined_files()?;
+            transaction.rewrite("FLUSH", &table, entries.clone())?;
+            entries.iter().for_each(|entry| self.lake.cache.close(&entry.file));
         }
         transaction.commit().map(drop)
     }

@@ -53,8 +53,10 @@ pub struct FileCache {
 }
 
 struct Open<T> {
-    by_id: HashMap<Id, Arc<T>>,
-    by_age: VecDeque<(Id, usize)>,
+    /// Each with the bytes that it holds.
+    by_id: HashMap<Id, (Arc<T>, usize)>,
+    /// Has the ids of closed files too.
+    by_age: VecDeque<Id>,
     held_bytes: usize,
     limit: usize,
 }
@@ -65,16 +67,22 @@ impl<T> Open<T> {
     }
 
     fn insert(&mut self, id: Id, opened: &Arc<T>, bytes: usize) {
-        if self.by_id.insert(id, opened.clone()).is_none() {
-            self.by_age.push_back((id, bytes));
-            self.held_bytes += bytes;
+        if self.remove(id).is_none() {
+            self.by_age.push_back(id);
         }
+        self.by_id.insert(id, (opened.clone(), bytes));
+        self.held_bytes += bytes;
         while (self.by_age.len() > self.limit || self.held_bytes > MAX_HELD_BYTES)
-            && let Some((oldest, bytes)) = self.by_age.pop_front()
+            && let Some(oldest) = self.by_age.pop_front()
         {
-            self.by_id.remove(&oldest);
-            self.held_bytes -= bytes;
+            self.remove(oldest);
         }
+    }
+
+    fn remove(&mut self, id: Id) -> Option<Arc<T>> {
+        let (open, bytes) = self.by_id.remove(&id)?;
+        self.held_bytes -= bytes;
+        Some(open)
     }
 }
 
@@ -116,7 +124,7 @@ impl FileCache {
         file: &DataFile,
         open: impl FnOnce() -> Result<ParquetFile>,
     ) -> Result<Arc<ParquetFile>> {
-        if let Some(open) = lock(&self.files).by_id.get(&file.id.0) {
+        if let Some((open, _)) = lock(&self.files).by_id.get(&file.id.0) {
             return Ok(open.clone());
         }
         let opened = Arc::new(open()?);
@@ -125,9 +133,14 @@ impl FileCache {
         Ok(opened)
     }
 
+    /// Closes `file`, which is unlikely to be read again.
+    pub fn close(&self, file: &DataFile) {
+        let _dropped_without_the_lock = lock(&self.files).remove(file.id.0);
+    }
+
     /// The open `run`.
     pub fn open_run(&self, run: &KeyRun) -> Result<Arc<OpenRun>> {
-        if let Some(open) = lock(&self.runs).by_id.get(&run.id.0) {
+        if let Some((open, _)) = lock(&self.runs).by_id.get(&run.id.0) {
             return Ok(open.clone());
         }
         let opened = OpenRun::open(&*self.store, run)?;
