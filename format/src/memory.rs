@@ -12,6 +12,9 @@ use crate::{Error, ErrorKind, Result};
 pub const MIN_LIMIT_BYTES: u64 = 4 << 20;
 /// Where the machine does not say how much memory it has.
 const FALLBACK_LIMIT_BYTES: usize = 4 << 30;
+/// [`compact`] joins more string buffers than this, if they are tiny on average.
+const FEW_BUFFERS: usize = 16;
+const TINY_BUFFER_BYTES: usize = 64 << 10;
 
 /// A limit on the bytes that all its [`Reservation`]s hold together. Clones share it.
 #[derive(Clone, Debug)]
@@ -98,8 +101,8 @@ impl Drop for Reservation {
 pub fn array_bytes(array: &dyn Array) -> usize {
     let range = |offsets: &[i32]| (offsets[0] as usize, (offsets[array.len()] - offsets[0]) as usize);
     match array.data_type() {
-        DataType::Utf8View => 16 * array.len() + array.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => 16 * array.len() + array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Utf8View => 16 * array.len() + long_bytes(array.as_string_view()),
+        DataType::BinaryView => 16 * array.len() + long_bytes(array.as_binary_view()),
         DataType::Struct(_) => columns_bytes(array.as_struct().columns()),
         DataType::List(_) => {
             let (start, length) = range(array.as_list::<i32>().value_offsets());
@@ -122,17 +125,26 @@ pub fn array_bytes(array: &dyn Array) -> usize {
     }
 }
 
+/// The bytes of the values that do not fit their views.
+fn long_bytes<T: ByteViewType>(array: &GenericByteViewArray<T>) -> usize {
+    if array.data_buffers().is_empty() { 0 } else { array.total_buffer_bytes_used() }
+}
+
 /// [`array_bytes`] of all `columns`.
 pub fn columns_bytes(columns: &[ArrayRef]) -> usize {
     columns.iter().map(|column| array_bytes(column)).sum()
 }
 
 /// Copies strings out of buffers that are mostly other rows', so that holding on to `array` costs
-/// about what [`array_bytes`] says.
+/// about what [`array_bytes`] says. Also joins many tiny buffers, whose list each slice would copy.
 pub fn compact(array: &ArrayRef) -> ArrayRef {
     fn views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Option<ArrayRef> {
-        let held: usize = array.data_buffers().iter().map(|buffer| buffer.len()).sum();
-        (held > array.total_buffer_bytes_used() * 3 / 2).then(|| Arc::new(array.gc()) as ArrayRef)
+        let buffers = array.data_buffers();
+        let held: usize = buffers.iter().map(|buffer| buffer.len()).sum();
+        let is_scattered = buffers.len() > FEW_BUFFERS && held < buffers.len() * TINY_BUFFER_BYTES;
+        // A byte for each row is not worth a look at the views.
+        let is_sparse = held > array.len() && held > long_bytes(array) * 3 / 2;
+        (is_scattered || is_sparse).then(|| Arc::new(array.gc()) as ArrayRef)
     }
     let nested = || {
         let data = array.to_data();
@@ -155,4 +167,28 @@ pub fn compact(array: &ArrayRef) -> ArrayRef {
         _ => None,
     }
     .unwrap_or_else(|| array.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ListArray, StringViewArray};
+    use arrow::buffer::OffsetBuffer;
+    use arrow::datatypes::Field;
+
+    use super::*;
+
+    #[test]
+    fn compacting_joins_a_buffer_for_each_row() {
+        let rows: Vec<_> =
+            (0..100).map(|row| StringViewArray::from(vec![format!("too long for a view {row}")])).collect();
+        let texts = arrow::compute::concat(&rows.iter().map(|row| row as _).collect::<Vec<_>>()).unwrap();
+        let element = Arc::new(Field::new_list_field(DataType::Utf8View, true));
+        let lists: ArrayRef =
+            Arc::new(ListArray::new(element, OffsetBuffer::from_lengths([1; 100]), texts, None));
+        let buffers =
+            |lists: &ArrayRef| lists.as_list::<i32>().values().as_string_view().data_buffers().len();
+        let compacted = compact(&lists);
+        assert_eq!((buffers(&lists), buffers(&compacted)), (100, 1));
+        assert_eq!(&compacted, &lists);
+    }
 }

@@ -15,6 +15,7 @@ use datafusion_physical_expr::{
 };
 use lakebed_format::Result;
 use lakebed_format::convert::{convert, normalize_floats};
+use lakebed_format::memory::compact;
 use lakebed_query::{self as query, Accumulator, Groups, Vector};
 
 use super::{Lowering, batch_of};
@@ -147,12 +148,12 @@ impl Accumulator for ForeignAccumulator {
             .map(|input| input.evaluate(&batch)?.into_array(batch.num_rows()))
             .collect::<datafusion_common::Result<Vec<_>>>()
             .ours()?;
-        self.has_rows = true;
+        self.has_rows |= groups.count > 0;
         self.inner.update_batch(&values, &indices(groups), None, groups.count).ours()
     }
 
     fn merge(&mut self, states: &[Vector], groups: &Groups<'_>) -> Result<()> {
-        self.has_rows = true;
+        self.has_rows |= groups.count > 0;
         self.inner
             .merge_batch(
                 &states.iter().map(Vector::array).collect::<Result<Vec<_>>>()?,
@@ -164,7 +165,8 @@ impl Accumulator for ForeignAccumulator {
 
     fn state(mut self: Box<Self>, groups: usize) -> Result<Vec<ArrayRef>> {
         if self.has_rows {
-            self.inner.state(EmitTo::All).ours()
+            // Each group may bring a string buffer of its own.
+            Ok(self.inner.state(EmitTo::All).ours()?.iter().map(compact).collect())
         } else {
             self.of_nothing(groups, |empty| empty.state())
         }
@@ -172,7 +174,7 @@ impl Accumulator for ForeignAccumulator {
 
     fn finish(mut self: Box<Self>, groups: usize) -> Result<ArrayRef> {
         let results = if self.has_rows {
-            self.inner.evaluate(EmitTo::All).ours()?
+            compact(&self.inner.evaluate(EmitTo::All).ours()?)
         } else {
             self.of_nothing(groups, |empty| Ok(vec![empty.evaluate()?]))?.remove(0)
         };
