@@ -9,7 +9,7 @@ use lakebed_format::spill::Run;
 
 use crate::context::Context;
 use crate::pipeline::{Morsel, Pipeline};
-use crate::vector::{Batch, Vector};
+use crate::vector::Batch;
 
 pub(crate) struct Buffer {
     /// The first rows.
@@ -33,10 +33,7 @@ impl Buffer {
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
-        let batch = Batch {
-            columns: batch.columns.iter().map(Vector::owned).collect::<Result<_>>()?,
-            rows: batch.rows,
-        };
+        let batch = batch.owned()?;
         let bytes = self.reservation.bytes() + batch.size_bytes() + 128 * batch.columns.len();
         self.rows += batch.rows;
         if self.spilled.is_empty()

@@ -17,7 +17,7 @@ pub(crate) fn hash_rows(keys: &Batch, seed: u64) -> Result<Vec<u64>> {
     let mut hashes = vec![seed; keys.rows];
     for key in &keys.columns {
         let words = match key {
-            Vector::Coded(coded) if coded.dictionary.len() < keys.rows => {
+            Vector::Coded(coded) if coded.dictionary.len() <= keys.rows => {
                 gather(&words(&coded.dictionary)?, &coded.codes)
             }
             _ => words(&key.flat()?)?,
@@ -27,9 +27,16 @@ pub(crate) fn hash_rows(keys: &Batch, seed: u64) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
+/// The low half, changed by the high one unless that only repeats the sign: a narrow decimal may come as
+/// an `i64` too.
+fn folded(value: i128) -> u64 {
+    let excess = (value >> 64) as i64 ^ (value as i64 >> 63);
+    value as u64 ^ (excess as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
 fn words(array: &ArrayRef) -> Result<Vec<u64>> {
     let mut words: Vec<u64> = match array.data_type() {
-        DataType::Decimal128(..) => native_values::<i128>(array).iter().map(|&value| value as u64).collect(),
+        DataType::Decimal128(..) => native_values::<i128>(array).iter().map(|&value| folded(value)).collect(),
         DataType::Utf8View => array.as_string_view().bytes_iter().map(hash_bytes).collect(),
         _ => match as_i64(array) {
             Some(values) => values.iter().map(|&value| value as u64).collect(),

@@ -10,10 +10,15 @@ use lakebed_format::{Error, ErrorKind, Result};
 use crate::context::Context;
 use crate::hashing::hash_rows;
 use crate::pipeline::Morsel;
-use crate::vector::{Batch, Vector};
+use crate::vector::Batch;
 
-/// With many workers there are more, so that each has two.
-const MIN_PARTITIONS: usize = 32;
+/// For rows that may spill. With many workers there are more, so that each has two.
+const SPILLING_PARTITIONS: usize = 32;
+const MAX_PARTITIONS: usize = 256;
+/// The hash table of so many rows stays in the cache.
+const CACHED_ROWS: usize = 1 << 14;
+/// Fewer are not worth another worker.
+const MIN_ROWS: usize = 1 << 11;
 /// Keys that this many divisions have not parted are equal.
 const MAX_DEPTH: u32 = 8;
 
@@ -30,7 +35,18 @@ pub(crate) struct Partitions {
 
 impl Partitions {
     pub fn new(depth: u32, context: &Context) -> Self {
-        let count = (2 * context.threads()).next_power_of_two().max(MIN_PARTITIONS);
+        Self::for_rows(None, depth, context)
+    }
+
+    /// With the `rows` of all workers, which fit the memory, the partitions are made to fit the cache.
+    pub fn for_rows(rows: Option<usize>, depth: u32, context: &Context) -> Self {
+        let count = match rows {
+            Some(rows) => {
+                (rows / MIN_ROWS).min(4 * context.threads()).max(rows / CACHED_ROWS).clamp(2, MAX_PARTITIONS)
+            }
+            None => (2 * context.threads()).max(SPILLING_PARTITIONS),
+        }
+        .next_power_of_two();
         Self {
             depth,
             held: vec![Vec::new(); count],
@@ -47,29 +63,29 @@ impl Partitions {
 
     /// Adds the rows of `batch`, whose keys are `keys`.
     pub fn push(&mut self, batch: &Batch, keys: &Batch) -> Result<()> {
-        self.divide(batch, keys, Vector::owned)
+        self.divide(batch, keys, |part| part.owned())
     }
 
     /// The same for a batch that is all that its buffers hold, so that no text needs to be copied.
     pub fn push_whole(&mut self, batch: &Batch, keys: &Batch) -> Result<()> {
-        self.divide(batch, keys, |column| Ok(column.clone()))
+        self.held_bytes += batch.dictionary_bytes();
+        self.divide(batch, keys, Ok)
     }
 
-    fn divide(&mut self, batch: &Batch, keys: &Batch, keep: fn(&Vector) -> Result<Vector>) -> Result<()> {
+    fn divide(&mut self, batch: &Batch, keys: &Batch, keep: fn(Batch) -> Result<Batch>) -> Result<()> {
         if self.depth > MAX_DEPTH {
             return Err(Error::new(
                 ErrorKind::OutOfMemory,
                 "the rows of one key need more than the memory limit; raise memory_limit",
             ));
         }
-        let mut rows = vec![Vec::new(); self.held.len()];
+        let mut rows = Vec::new();
+        rows.resize_with(self.held.len(), || Vec::with_capacity(batch.rows * 9 / 8 / self.held.len()));
         for (row, hash) in (0..).zip(hash_rows(keys, u64::from(self.depth) + 1)?) {
             rows[(hash >> (64 - self.held.len().ilog2())) as usize].push(row);
         }
         for (held, rows) in self.held.iter_mut().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
-            let part = batch.take(&rows.into())?;
-            let part =
-                Batch { columns: part.columns.iter().map(keep).collect::<Result<_>>()?, rows: part.rows };
+            let part = keep(batch.take(&rows.into())?)?;
             self.held_bytes += part.size_bytes() + 256 * part.columns.len();
             held.push(part);
         }

@@ -386,6 +386,17 @@ impl Batch {
     pub(crate) fn size_bytes(&self) -> usize {
         self.columns.iter().map(Vector::size_bytes).sum()
     }
+
+    /// What [`size_bytes`](Self::size_bytes) leaves out, as dictionaries are mostly shared.
+    pub(crate) fn dictionary_bytes(&self) -> usize {
+        let coded = self.columns.iter().filter(|column| matches!(column, Vector::Coded(_)));
+        coded.map(|column| array_bytes(column.values())).sum()
+    }
+
+    /// The same rows, in a form that keeps nothing else alive.
+    pub(crate) fn owned(&self) -> Result<Self> {
+        Ok(Self { columns: self.columns.iter().map(Vector::owned).collect::<Result<_>>()?, rows: self.rows })
+    }
 }
 
 impl From<RecordBatch> for Batch {

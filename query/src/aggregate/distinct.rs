@@ -50,7 +50,7 @@ impl Distinct {
 
 fn unzip(pairs: Grouper) -> Result<(ScalarBuffer<u32>, Vec<Vector>)> {
     let mut columns = pairs.into_keys()?;
-    Ok((native_values(&columns.remove(0)), columns.into_iter().map(Vector::Flat).collect()))
+    Ok((native_values(&columns.remove(0).flat()?), columns))
 }
 
 impl Accumulator for Distinct {
@@ -103,7 +103,7 @@ impl Accumulator for Distinct {
         self.pairs.size_bytes()
     }
 
-    fn take_distinct(&mut self) -> Result<Vec<ArrayRef>> {
+    fn take_distinct(&mut self) -> Result<Vec<Vector>> {
         std::mem::replace(&mut self.pairs, Grouper::new(&self.types)?).into_keys()
     }
 }
@@ -113,7 +113,7 @@ impl Accumulator for Distinct {
 pub(super) fn merge_in_parallel(plan: &GroupBy, mut tables: Vec<Table>, context: &Context) -> Result<Table> {
     let pool = &context.resources.pool;
     let take = |table: &mut Table| table.accumulators.iter_mut().map(|state| state.take_distinct()).collect();
-    let mut pairs: Vec<Vec<Vec<ArrayRef>>> =
+    let mut pairs: Vec<Vec<Vec<Vector>>> =
         pool.install(|| tables.par_iter_mut().map(take).collect::<Result<_>>())?;
     let mut merged = Table::new(plan)?;
     let ids =
@@ -122,12 +122,13 @@ pub(super) fn merge_in_parallel(plan: &GroupBy, mut tables: Vec<Table>, context:
     for (place, aggregate) in
         plan.aggregates.iter().enumerate().filter(|(_, aggregate)| aggregate.is_distinct)
     {
-        let divide = |(pairs, ids): (&mut Vec<Vec<ArrayRef>>, &Vec<u32>)| {
+        let rows = pairs.iter().map(|pairs| pairs[place][0].rows()).sum();
+        let divide = |(pairs, ids): (&mut Vec<Vec<Vector>>, &Vec<u32>)| {
             let (mut columns, mut partitions) =
-                (std::mem::take(&mut pairs[place]), Partitions::new(0, context));
-            columns[0] = Arc::new(UInt32Array::from(gather(ids, &native_values(&columns[0]))));
-            let pairs =
-                Batch { rows: columns[0].len(), columns: columns.into_iter().map(Vector::Flat).collect() };
+                (std::mem::take(&mut pairs[place]), Partitions::for_rows(Some(rows), 0, context));
+            let groups = gather(ids, &native_values(&columns[0].flat()?));
+            columns[0] = Vector::Flat(Arc::new(UInt32Array::from(groups)));
+            let pairs = Batch { rows: columns[0].rows(), columns };
             partitions.push_whole(&pairs, &pairs).map(|()| partitions)
         };
         let state = |part: Morsel| {

@@ -1,6 +1,5 @@
 //! The hash table that numbers distinct keys in the order in which they appear.
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use lakebed_format::Result;
 
@@ -8,7 +7,9 @@ use super::interner::Interner;
 use super::keys::KeyPacker;
 use super::slots::Slots;
 use crate::kernels::{self, Isa};
-use crate::vector::Batch;
+use crate::vector::{Batch, Vector};
+
+const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub(crate) struct Grouper(Keys);
 
@@ -22,11 +23,20 @@ struct Packed {
     slots: Slots,
     /// The words of each group's key.
     keys: Vec<u64>,
+    /// The words that a key had at first. Later ones only mark NULLs.
+    value_words: usize,
 }
 
 impl Grouper {
     pub fn new(types: &[DataType]) -> Result<Self> {
-        let packed = |packer| Keys::Packed(Packed { packer, slots: Slots::default(), keys: Vec::new() });
+        let packed = |packer: KeyPacker| {
+            Keys::Packed(Packed {
+                value_words: packer.words(),
+                packer,
+                slots: Slots::default(),
+                keys: Vec::new(),
+            })
+        };
         Ok(Self(KeyPacker::new(types)?.into_interner().map_or_else(packed, Keys::One)))
     }
 
@@ -40,15 +50,15 @@ impl Grouper {
     pub fn size_bytes(&self) -> usize {
         match &self.0 {
             Keys::One(interner) => interner.size_bytes(),
-            Keys::Packed(Packed { packer, slots, keys }) => {
+            Keys::Packed(Packed { packer, slots, keys, .. }) => {
                 slots.size_bytes() + 8 * keys.capacity() + packer.size_bytes()
             }
         }
     }
 
-    pub fn into_keys(self) -> Result<Vec<ArrayRef>> {
+    pub fn into_keys(self) -> Result<Vec<Vector>> {
         match self.0 {
-            Keys::One(interner) => Ok(vec![interner.into_values(None)?]),
+            Keys::One(interner) => Ok(vec![Vector::Flat(interner.into_values()?)]),
             Keys::Packed(packed) => packed.packer.unpack(&packed.keys),
         }
     }
@@ -68,9 +78,19 @@ impl Packed {
     }
 
     fn group(&mut self, keys: &Batch) -> Result<Vec<u32>> {
+        let length = self.packer.words();
         let words = self.packer.pack(keys)?;
-        let mut hashes = vec![0; keys.rows];
-        words.iter().for_each(|words| kernels::hash_words(Isa::best(), &mut hashes, words));
+        if words.len() > length {
+            let zeros = std::iter::repeat_n(0, words.len() - length);
+            self.keys =
+                self.keys.chunks(length).flat_map(|key| key.iter().copied().chain(zeros.clone())).collect();
+        }
+        let (mut hashes, (values, nulls)) = (vec![0; keys.rows], words.split_at(self.value_words));
+        values.iter().for_each(|words| kernels::hash_words(Isa::best(), &mut hashes, words));
+        // The keys from before such a word was added have zero in it, and must keep their hashes.
+        for words in nulls {
+            hashes.iter_mut().zip(words).for_each(|(hash, word)| *hash ^= word.wrapping_mul(ODD_MULTIPLIER));
+        }
         self.slots.make_room(self.len() + keys.rows);
         // The loop is compiled for each common length of key.
         Ok(match &words[..] {

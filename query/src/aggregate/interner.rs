@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, make_view};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
@@ -11,7 +11,7 @@ use lakebed_format::convert::normalize_floats;
 use lakebed_format::{Error, ErrorKind, Result};
 
 use super::slots::{PREFETCH_ROWS, Slots};
-use crate::kernels;
+use crate::kernels::{self, WINDOW_BYTES};
 use crate::vector::{Vector, gather};
 
 const UNKNOWN: u32 = u32::MAX;
@@ -20,8 +20,8 @@ const PENDING: u32 = u32::MAX - 1;
 const HEAD_BYTES: usize = 8;
 /// The table makes room for so many new values at a time.
 const STEP_ROWS: usize = 512;
-/// A view counts from the start of its buffer in 31 bits.
-const BUFFER_BYTES: usize = 1 << 30;
+/// A dictionary with more entries than this for each row is not indexed until it comes again.
+const MAX_ENTRIES_PER_ROW: usize = 8;
 
 pub(super) struct Interner {
     /// Turns values that are not text into bytes.
@@ -79,19 +79,15 @@ impl Interner {
             let rows = converter.convert_columns(&[normalize_floats(&column.array()?)])?;
             return self.intern(&rows.iter().map(|row| Some(row.data())).collect::<Vec<_>>());
         }
-        let Vector::Coded(coded) = column else {
-            return self.intern(
-                &column
-                    .flat()?
-                    .as_string_view()
-                    .iter()
-                    .map(|text| text.map(str::as_bytes))
-                    .collect::<Vec<_>>(),
-            );
-        };
+        let Vector::Coded(coded) = column else { return self.number_each(column) };
         let known =
             self.dictionary.take().filter(|(dictionary, _)| Arc::ptr_eq(dictionary, &coded.dictionary));
-        let mut numbers = known.map_or_else(|| vec![UNKNOWN; coded.dictionary.len()], |(_, numbers)| numbers);
+        if known.is_none() && coded.dictionary.len() > MAX_ENTRIES_PER_ROW * coded.codes.len() {
+            self.dictionary = Some((coded.dictionary.clone(), Vec::new()));
+            return self.number_each(column);
+        }
+        let mut numbers = known.map(|(_, numbers)| numbers).unwrap_or_default();
+        numbers.resize(coded.dictionary.len(), UNKNOWN);
         let is_new = |&code: &usize| {
             numbers[code] == UNKNOWN && std::mem::replace(&mut numbers[code], PENDING) == UNKNOWN
         };
@@ -103,8 +99,21 @@ impl Interner {
         Ok(gather(&self.dictionary.insert((coded.dictionary.clone(), numbers)).1, &coded.codes))
     }
 
+    fn number_each(&mut self, text: &Vector) -> Result<Vec<u32>> {
+        self.intern(
+            &text.flat()?.as_string_view().iter().map(|text| text.map(str::as_bytes)).collect::<Vec<_>>(),
+        )
+    }
+
     fn intern(&mut self, values: &[Option<&[u8]>]) -> Result<Vec<u32>> {
-        let hashes: Vec<u64> = values.iter().map(|value| value.map_or(0, hash)).collect();
+        let hash_at = |row: usize| {
+            if let Some(Some(ahead)) = values.get(row + PREFETCH_ROWS) {
+                kernels::prefetch(ahead, 0);
+                kernels::prefetch(ahead, ahead.len().saturating_sub(1));
+            }
+            values[row].map_or(0, hash)
+        };
+        let hashes: Vec<u64> = (0..values.len()).map(hash_at).collect();
         let mut numbers = Vec::with_capacity(values.len());
         for (row, &value) in values.iter().enumerate() {
             if row % STEP_ROWS == 0 {
@@ -140,7 +149,7 @@ impl Interner {
     #[inline]
     fn add(&mut self, value: &[u8]) -> Result<u32> {
         let (number, start) = (self.starts.len() as u32, self.records.len() / HEAD_BYTES);
-        if start >= PENDING as usize || value.len() > BUFFER_BYTES {
+        if start >= PENDING as usize || value.len() > WINDOW_BYTES {
             return Err(Error::new(
                 ErrorKind::OutOfMemory,
                 "the distinct values of one group take more than 32 GB, or one of them 1 GB",
@@ -149,7 +158,7 @@ impl Interner {
         // Growing copies the records, while room that is never written costs nothing.
         if self.records.capacity() - self.records.len() < value.len() + 2 * HEAD_BYTES {
             self.records
-                .reserve_exact((3 * self.records.len()).min(BUFFER_BYTES) + value.len() + 2 * HEAD_BYTES);
+                .reserve_exact((3 * self.records.len()).min(WINDOW_BYTES) + value.len() + 2 * HEAD_BYTES);
         }
         self.starts.push(start as u32);
         self.records.extend_from_slice(&(u64::from(number) | (value.len() as u64) << 32).to_le_bytes());
@@ -160,35 +169,17 @@ impl Interner {
         Ok(number)
     }
 
-    /// The values of `numbers`, or else all in order.
-    pub fn into_values(self, numbers: Option<Vec<u32>>) -> Result<ArrayRef> {
+    /// The values, in the order of their numbers.
+    pub fn into_values(self) -> Result<ArrayRef> {
         let Self { converter, records, starts, null, .. } = self;
         if let Some(converter) = converter {
-            let (parser, starts) =
-                (converter.parser(), numbers.map(|numbers| gather(&starts, &numbers)).unwrap_or(starts));
-            return Ok(converter
-                .convert_rows(starts.iter().map(|&start| parser.parse(record(&records, start).1)))?
-                .swap_remove(0));
+            let parser = converter.parser();
+            let rows = starts.iter().map(|&start| parser.parse(record(&records, start).1));
+            return Ok(converter.convert_rows(rows)?.swap_remove(0));
         }
-        let view = |&start: &u32| {
-            let offset = (start as usize + 1) * HEAD_BYTES;
-            make_view(
-                record(&records, start).1,
-                (offset / BUFFER_BYTES) as u32,
-                (offset % BUFFER_BYTES) as u32,
-            )
-        };
-        let (views, records): (Vec<u128>, _) = (starts.iter().map(view).collect(), Buffer::from_vec(records));
-        let buffer = |start: usize| {
-            records.slice_with_length(start, (records.len() - start).min(2 * BUFFER_BYTES - 1))
-        };
-        let buffers: Vec<Buffer> = (0..records.len()).step_by(BUFFER_BYTES).map(buffer).collect();
         let nulls = null
-            .map(|null| BooleanBuffer::collect_bool(views.len(), |number| number != null as usize).into());
-        let all = StringViewArray::try_new(views.into(), buffers, nulls)?;
-        match numbers {
-            Some(numbers) => Vector::Flat(Arc::new(all)).take(&numbers.into())?.flat(),
-            None => Ok(Arc::new(all)),
-        }
+            .map(|null| BooleanBuffer::collect_bool(starts.len(), |number| number != null as usize).into());
+        let lengths = starts.iter().map(|&start| start as usize * HEAD_BYTES + size_of::<u32>());
+        kernels::text_array(Buffer::from_vec(records), lengths, nulls)
     }
 }

@@ -43,9 +43,9 @@ impl Table {
             + self.accumulators.iter().map(|state| state.size_bytes()).sum::<usize>()
     }
 
-    pub fn update(&mut self, plan: &GroupBy, batch: &Batch) -> Result<()> {
+    pub fn update(&mut self, plan: &GroupBy, keys: &Batch, batch: &Batch) -> Result<()> {
         let ids = match &mut self.grouper {
-            Some(grouper) => self.direct.group(&evaluate_all(&plan.keys, batch)?, grouper)?,
+            Some(grouper) => self.direct.group(keys, grouper)?,
             None => vec![0; batch.rows],
         };
         let groups = Groups::new(&ids, self.groups(), true);
@@ -74,12 +74,23 @@ impl Table {
         };
         let groups = Groups::new(&ids, self.groups(), true);
         for (column, accumulator) in columns.iter().zip(&mut self.accumulators) {
-            accumulator.merge(
-                &column.flat()?.as_struct().columns().iter().cloned().map(Vector::Flat).collect::<Vec<_>>(),
-                &groups,
-            )?;
+            accumulator.merge(&parts(column)?, &groups)?;
         }
         Ok(ids)
+    }
+
+    /// The results for `states` of groups that no other table has.
+    pub fn finish_complete(plan: &GroupBy, mut states: Batch) -> Result<Batch> {
+        let ids: Vec<u32> = (0..states.rows as u32).collect();
+        let groups = Groups::new(&ids, ids.len(), true);
+        for (column, aggregate) in states.columns[plan.keys.len()..].iter_mut().zip(&plan.aggregates) {
+            let mut accumulator = aggregate.accumulator(&plan.input)?;
+            if !ids.is_empty() {
+                accumulator.merge(&parts(column)?, &groups)?;
+            }
+            *column = Vector::Flat(accumulator.finish(ids.len())?);
+        }
+        Ok(states)
     }
 
     /// The keys, then a struct for each aggregate.
@@ -100,8 +111,13 @@ impl Table {
         let rows = self.groups();
         let mut columns = self.grouper.map_or(Ok(Vec::new()), Grouper::into_keys)?;
         for accumulator in self.accumulators {
-            columns.push(column(accumulator, rows)?);
+            columns.push(Vector::Flat(column(accumulator, rows)?));
         }
-        Ok(Batch { columns: columns.into_iter().map(Vector::Flat).collect(), rows })
+        Ok(Batch { columns, rows })
     }
+}
+
+/// The columns of one aggregate's state.
+fn parts(state: &Vector) -> Result<Vec<Vector>> {
+    Ok(state.flat()?.as_struct().columns().iter().cloned().map(Vector::Flat).collect())
 }

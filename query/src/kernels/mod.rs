@@ -13,6 +13,7 @@ mod select;
 mod sum;
 #[cfg(test)]
 mod tests;
+mod text;
 mod unpack;
 
 pub use arithmetic::{Operand, add, multiply, subtract};
@@ -20,6 +21,7 @@ pub use compare::{between_32, between_64, bounds_32, bounds_64};
 pub use hash::{hash_word, hash_words};
 pub use select::{select_32, select_64};
 pub use sum::{sum_floats, sum_integers};
+pub(crate) use text::{WINDOW_BYTES, text_array, view};
 pub use unpack::{unpack, unpack_one};
 
 /// An instruction set that this processor has.

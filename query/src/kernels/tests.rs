@@ -1,5 +1,6 @@
 //! Holds each kernel to its scalar twin, and the twin to a plain model.
 
+use arrow::array::{AsArray, make_view};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -86,6 +87,24 @@ proptest! {
             hash_words(isa, &mut hashes, &words);
             prop_assert_eq!(hashes, pairs.iter().map(|&(seed, word)| hash_word(seed, word)).collect::<Vec<_>>());
         }
+    }
+
+    #[test]
+    fn text_has_arrows_views_and_must_be_utf8(values in vec("[aé€]{0,16}", 1..20), damaged in any::<usize>()) {
+        let (mut bytes, mut starts) = (Vec::new(), Vec::new());
+        for value in &values {
+            starts.push(bytes.len());
+            bytes.extend((value.len() as u32).to_le_bytes().iter().chain(value.as_bytes()));
+        }
+        let text = |bytes: &[u8]| text_array(bytes.to_vec().into(), starts.iter().copied(), None);
+        let view = |(value, start): (&String, &usize)| make_view(value.as_bytes(), 0, *start as u32 + 4);
+        let array = text(&bytes).unwrap();
+        prop_assert!(array.to_data().validate_full().is_ok());
+        prop_assert_eq!(array.as_string_view().views().to_vec(), values.iter().zip(&starts).map(view).collect::<Vec<_>>());
+        // No UTF-8 has this byte, and as the last of a length it is too great.
+        let place = damaged % values.len();
+        bytes[starts[place] + 3 + values[place].len()] = 0xff;
+        prop_assert!(text(&bytes).is_err());
     }
 
     #[test]

@@ -142,6 +142,8 @@ impl Operator for ScanOperator {
             Arc::new(self.scan.narrowed(&context.key_filters))
         };
         let cutoff = context.cutoff.clone().map(|(output, cutoff)| (scan.outputs[output], cutoff));
+        let idle_pool = (splits.len() == 1 && !context.is_serial && context.threads() > 1)
+            .then(|| context.resources.pool.clone());
         progress.add(0, splits.iter().map(Split::rows).sum());
         Ok(Pipeline::new(splits.len(), move |morsel| {
             let split = &splits[morsel];
@@ -152,7 +154,9 @@ impl Operator for ScanOperator {
                     Batch { columns: Vec::new(), rows: split.selected_rows() as usize }.into_slices().map(Ok),
                 ));
             }
-            Ok(Box::new(reader::SplitReader::new(scan.clone(), split, cutoff.clone())?))
+            Ok(Box::new(
+                reader::SplitReader::new(scan.clone(), split, cutoff.clone())?.helped_by(idle_pool.clone()),
+            ))
         }))
     }
 

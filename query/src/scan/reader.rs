@@ -8,6 +8,8 @@ use arrow::array::Int64Array;
 use lakebed_format::convert::native_values;
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{BATCH_ROWS, ErrorKind, FieldId, Positions, Result, contain_panic, lineage};
+use rayon::ThreadPool;
+use rayon::prelude::*;
 
 use super::column::ColumnReader;
 use super::filter::CodeFilter;
@@ -15,6 +17,10 @@ use super::{Scan, Selection, Split};
 use crate::cutoff::ColumnCutoff;
 use crate::expr::narrow_mask;
 use crate::vector::{Batch, Mask, Vector};
+
+/// Less is decoded sooner than a worker wakes.
+const MIN_SHARED_ROWS: usize = BATCH_ROWS / 8;
+const MIN_SHARED_COLUMNS: usize = 6;
 
 pub(super) struct SplitReader {
     scan: Arc<Scan>,
@@ -28,6 +34,8 @@ pub(super) struct SplitReader {
     /// For each part of the filter, the columns that it reads and its verdicts on a dictionary.
     parts: Vec<(Vec<usize>, CodeFilter)>,
     cutoff: Option<ColumnCutoff>,
+    /// Workers that have no split of their own, and decode the columns side by side.
+    idle_pool: Option<Arc<ThreadPool>>,
 }
 
 impl SplitReader {
@@ -55,7 +63,15 @@ impl SplitReader {
             readers: Vec::new(),
             parts,
             cutoff,
+            idle_pool: None,
         })
+    }
+
+    /// Shares the columns out to `pool`, if all are needed whatever their values.
+    pub fn helped_by(self, pool: Option<Arc<ThreadPool>>) -> Self {
+        let is_worth_it =
+            self.scan.columns.len() >= MIN_SHARED_COLUMNS && self.parts.is_empty() && self.cutoff.is_none();
+        Self { idle_pool: pool.filter(|_| is_worth_it), ..self }
     }
 
     fn enter_group(&mut self, group: usize) -> Result<()> {
@@ -109,7 +125,7 @@ impl SplitReader {
     }
 
     fn read_window(&mut self, window: Range<usize>) -> Result<Batch> {
-        let Self { scan, file, split, group, readers, parts, cutoff, .. } = self;
+        let Self { scan, file, split, group, readers, parts, cutoff, idle_pool, .. } = self;
         let (rows, first_position) = (window.len(), file.group_starts()[*group] + window.start as u64);
         let selected = selected(split, first_position, rows);
         let selected_rows = selected.count();
@@ -118,23 +134,34 @@ impl SplitReader {
         }
         scan.metrics.rows_read.fetch_add(selected_rows as u64, Ordering::Relaxed);
         let mut batch = Batch { columns: vec![Vector::unused(rows); scan.columns.len()], rows };
+        let read = |reader: &mut Option<ColumnReader>, column: usize| {
+            let wanted = &scan.columns[column];
+            contain_panic(ErrorKind::Corrupt, || {
+                let open = reader.take().map_or_else(|| ColumnReader::open(file, *group, wanted), Ok)?;
+                with_lineage(
+                    reader.insert(open).read(window.clone())?,
+                    wanted.field.id,
+                    split,
+                    first_position,
+                )
+            })
+            .map_err(|error| error.within(format!("{}, column {}", file.name(), wanted.field.name)))
+        };
         let mut loaded: Vec<Option<Result<()>>> = vec![None; scan.columns.len()];
+        if let Some(pool) = idle_pool
+            .as_ref()
+            .filter(|pool| selected_rows >= MIN_SHARED_ROWS && pool.current_thread_index().is_none())
+        {
+            let columns = readers.par_iter_mut().zip(&mut batch.columns).zip(&mut loaded).enumerate();
+            pool.install(|| {
+                columns.with_max_len(1).for_each(|(column, ((reader, vector), loaded))| {
+                    *loaded = Some(read(reader, column).map(|read| *vector = read));
+                });
+            });
+        }
         let mut load = |batch: &mut Batch, column: usize| {
-            let read = || {
-                let reader = readers[column]
-                    .take()
-                    .map_or_else(|| ColumnReader::open(file, *group, &scan.columns[column]), Ok)?;
-                let stored = readers[column].insert(reader).read(window.clone())?;
-                batch.columns[column] =
-                    with_lineage(stored, scan.columns[column].field.id, split, first_position)?;
-                Ok(())
-            };
-            let place = || format!("{}, column {}", file.name(), scan.columns[column].field.name);
-            loaded[column]
-                .get_or_insert_with(|| {
-                    contain_panic(ErrorKind::Corrupt, read).map_err(|error| error.within(place()))
-                })
-                .clone()
+            let read = || read(&mut readers[column], column).map(|read| batch.columns[column] = read);
+            loaded[column].get_or_insert_with(read).clone()
         };
         let mut mask = scan.filter.apply(selected, |part, mask| {
             let (condition, (columns, codes)) = (&scan.filter.parts[part], &mut parts[part]);

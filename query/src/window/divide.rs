@@ -41,7 +41,7 @@ pub(super) fn divide(input: &Pipeline, keys: &[SortKey], context: &Context) -> R
         let first = worker.next.max((morsel as i64) << 36);
         worker.next = first + batch.rows as i64;
         batch.columns.push(Vector::Flat(Arc::new(Int64Array::from_iter_values(first..worker.next))));
-        worker.held_bytes += batch.size_bytes();
+        worker.held_bytes += batch.size_bytes() + batch.dictionary_bytes();
         worker.held.push(batch);
         if worker.held_bytes > MAX_UNDIVIDED_BYTES { worker.divide(keys) } else { Ok(()) }
     })?;

@@ -92,3 +92,13 @@ fn distinct_text_in_many_groups_is_charged_for_its_own_bytes() {
     let plan = fixture.sql(&format!("EXPLAIN ANALYZE {sql}")).join("\n");
     assert!(!plan.contains("spilled"), "{plan}");
 }
+
+#[test]
+fn the_columns_of_one_split_are_decoded_side_by_side_in_their_order() {
+    let mut fixture = Fixture::with(Lake::options().threads(3));
+    let rows = "SELECT id, id * 3 AS a, nullif(id % 7, 2) AS b, 'a text of some length ' || id AS c,
+        'kind ' || id % 5 AS d, id % 3 = 0 AS e, [id, 1] AS f FROM range(20000)";
+    fixture.sql(&format!("CREATE TABLE t AS {rows}"));
+    fixture.sql("DELETE FROM t WHERE id % 10 = 1");
+    assert_eq!(fixture.sql("SELECT * FROM t"), fixture.sql(&format!("{rows} WHERE id % 10 <> 1")));
+}

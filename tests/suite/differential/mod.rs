@@ -3,6 +3,7 @@
 //! `LAKEBED_SEEDS=first..end` runs other seeds. With `LAKEBED_CASES` set to a folder, the tables,
 //! the queries and our results are left there, for `tests/interop` to hold against DuckDB.
 
+mod grouping;
 mod large;
 mod queries;
 

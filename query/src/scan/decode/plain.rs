@@ -9,6 +9,7 @@ use bytes::Bytes;
 use lakebed_format::{Error, Result};
 
 use super::{spread, truncated};
+use crate::kernels;
 
 pub(super) fn fixed<T, const N: usize>(
     page: &[u8],
@@ -46,20 +47,16 @@ pub(super) fn strings(
     for _ in 0..count {
         let (length, rest) = page[offset..].split_first_chunk::<4>().ok_or_else(truncated)?;
         let length = u32::from_le_bytes(*length);
-        let value = rest.get(..length as usize).ok_or_else(truncated)?;
+        if length as usize > rest.len() {
+            return Err(truncated());
+        }
         // A length below 128 is four ASCII bytes, so such strings are checked together with their lengths.
         if length >= 128 {
             check_text(&page[unchecked..offset])?;
             unchecked = offset + 4;
         }
-        offset += 4;
-        views.push(match value.first_chunk::<4>() {
-            Some(prefix) if length > 12 => {
-                u128::from(length) | u128::from(u32::from_le_bytes(*prefix)) << 32 | (offset as u128) << 96
-            }
-            _ => arrow::array::make_view(value, 0, offset as u32),
-        });
-        offset += length as usize;
+        views.push(kernels::view(&page[offset..], 0, offset as u32 + 4));
+        offset += 4 + length as usize;
     }
     check_text(&page[unchecked..offset])?;
     let (views, buffers) = (spread(views, nulls.as_ref(), 0).into(), [Buffer::from(page.clone())].into());

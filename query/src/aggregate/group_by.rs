@@ -1,0 +1,239 @@
+//! The operator. Each worker aggregates into a table of its own, and empties it when it outgrows the
+//! worker's share or the input [moves on](super::ranges). The groups that several tables may have are
+//! divided into hash partitions, in memory or on disk, which are merged in parallel.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use lakebed_format::memory::Reservation;
+use lakebed_format::{BATCH_ROWS, Result};
+use rayon::prelude::*;
+
+use super::ranges::{Ranges, Sole, Trend};
+use super::table::Table;
+use super::{Aggregate, FEW_GROUPS, distinct};
+use crate::context::Context;
+use crate::expr::{Expr, evaluate_all};
+use crate::key_filter::through;
+use crate::partitions::Partitions;
+use crate::pipeline::{Morsel, Pipeline, or_error};
+use crate::plan::{Operator, Plan};
+use crate::vector::Batch;
+
+/// Past this a table misses the cache so often that merging partitions is faster.
+const MAX_TABLE_GROUPS: usize = 1 << 20;
+/// Fewer groups than this are merged by one thread, and are not worth a new table.
+const MIN_PARTITIONED_GROUPS: usize = 8192;
+/// The DISTINCT values of those groups are merged by one thread up to this much.
+const MAX_SERIAL_DISTINCT_BYTES: usize = 2 << 20;
+
+pub(super) struct GroupBy {
+    pub keys: Vec<Expr>,
+    pub aggregates: Vec<Aggregate>,
+    pub input: Vec<DataType>,
+}
+
+struct Worker {
+    table: Table,
+    trend: Trend,
+    /// Those of each table that it has emptied.
+    ranges: Vec<Ranges>,
+    /// The states of the last of those tables. The others' are in `partitions`.
+    held: Vec<Batch>,
+    held_bytes: usize,
+    partitions: Option<Partitions>,
+    /// For the table and the held states.
+    reservation: Reservation,
+}
+
+impl GroupBy {
+    fn keys_of(&self, states: &Batch) -> Batch {
+        Batch { columns: states.columns[..self.keys.len()].to_vec(), rows: states.rows }
+    }
+
+    fn push(&self, worker: &mut Worker, morsel: usize, batch: &Batch, context: &Context) -> Result<()> {
+        let keys = evaluate_all(&self.keys, batch)?;
+        if let Some(key) = worker.trend.moved_key(morsel, &keys)
+            && worker.table.groups() >= MIN_PARTITIONED_GROUPS
+        {
+            self.empty_table(worker)?;
+            worker.trend.follow(key, &worker.ranges[worker.ranges.len() - 1]);
+        }
+        worker.table.update(self, &keys, batch)?;
+        let bytes = worker.table.size_bytes() + worker.held_bytes;
+        if self.keys.is_empty() {
+            return worker.reservation.resize(bytes);
+        }
+        let is_short = bytes > context.worker_share_bytes() / 2 || worker.reservation.resize(bytes).is_err();
+        if is_short || worker.table.groups() > MAX_TABLE_GROUPS {
+            self.empty_table(worker)?;
+        }
+        if is_short {
+            worker.held_bytes = 0;
+            worker.reservation.resize(0)?;
+            let partitions = worker.partitions.get_or_insert_with(|| Partitions::new(0, context));
+            worker
+                .held
+                .drain(..)
+                .try_for_each(|states| partitions.push_whole(&states, &self.keys_of(&states)))?;
+        }
+        Ok(())
+    }
+
+    fn empty_table(&self, worker: &mut Worker) -> Result<()> {
+        let states = std::mem::replace(&mut worker.table, Table::new(self)?).into_states()?;
+        worker.ranges.push(Ranges::of(&self.keys_of(&states)));
+        worker.held_bytes += states.size_bytes() + states.dictionary_bytes();
+        worker.held.push(states);
+        Ok(())
+    }
+
+    /// Merges on one thread, but for many DISTINCT values.
+    fn merge_few(&self, mut tables: Vec<Table>, context: &Context) -> Result<Table> {
+        if tables.len() > 1
+            && self.aggregates.iter().any(|aggregate| aggregate.is_distinct)
+            && tables.iter().map(Table::size_bytes).sum::<usize>() > MAX_SERIAL_DISTINCT_BYTES
+        {
+            return distinct::merge_in_parallel(self, tables, context);
+        }
+        let mut table = tables.swap_remove(0);
+        tables.into_iter().try_for_each(|other| table.merge(&other.into_states()?).map(drop))?;
+        Ok(table)
+    }
+
+    fn merge_many(self: Arc<Self>, mut workers: Vec<Worker>, context: &Context) -> Result<Pipeline> {
+        let pool = &context.resources.pool;
+        let empty = |worker: &mut Worker| context.metrics.time(|| self.empty_table(worker));
+        pool.install(|| workers.par_iter_mut().try_for_each(empty))?;
+        let mut soles =
+            Sole::of_all(&workers.iter().flat_map(|worker| &worker.ranges).collect::<Vec<_>>()).into_iter();
+        let soles: Vec<Vec<Option<Sole>>> = workers
+            .iter()
+            .map(|worker| {
+                soles
+                    .by_ref()
+                    .take(worker.ranges.len())
+                    .skip(worker.ranges.len() - worker.held.len())
+                    .collect()
+            })
+            .collect();
+        let rows = match workers.iter().all(|worker| worker.partitions.is_none()) {
+            true => Some(workers.iter().flat_map(|worker| &worker.held).map(|states| states.rows).sum()),
+            false => None,
+        };
+        let divide = |(worker, soles): (Worker, Vec<Option<Sole>>)| {
+            let Worker { held, partitions, mut reservation, .. } = worker;
+            let mut partitions = partitions.unwrap_or_else(|| Partitions::for_rows(rows, 0, context));
+            reservation.resize(0)?;
+            let mut complete = Vec::new();
+            for (states, sole) in held.into_iter().zip(soles) {
+                let bytes = reservation.bytes() + states.size_bytes() + states.dictionary_bytes();
+                let shared = match sole.filter(|_| reservation.resize(bytes).is_ok()) {
+                    Some(sole) => {
+                        let shared = states.select(&sole.without(&states)?)?.owned()?;
+                        complete.push((states, sole));
+                        shared
+                    }
+                    None => states,
+                };
+                partitions.push_whole(&shared, &self.keys_of(&shared))?;
+            }
+            let reservation = Arc::new(reservation);
+            let complete: Vec<_> = complete.into_iter().map(|part| (part, reservation.clone())).collect();
+            Ok((partitions, complete))
+        };
+        let (partitions, complete): (Vec<_>, Vec<_>) = pool.install(|| {
+            let timed = |worker| context.metrics.time(|| divide(worker));
+            workers.into_par_iter().zip(soles).map(timed).collect::<Result<_>>()
+        })?;
+        let (this, context) = (self.clone(), context.clone());
+        let finish = move |((states, sole), reservation): ((Batch, Sole), _)| {
+            let this = this.clone();
+            Ok(Box::new(states.into_slices().map(move |states| {
+                let _held_until_the_end = &reservation;
+                Table::finish_complete(&this, states.select(&sole.within(&states)?)?)
+            })) as Morsel)
+        };
+        Ok(Pipeline::chain(vec![
+            Pipeline::from_parts(complete.into_iter().flatten().collect(), finish),
+            Pipeline::from_parts(Partitions::combine(partitions), move |states| {
+                self.merge(states, 0, &context)
+            }),
+        ]))
+    }
+
+    /// Merges the states of one partition, in parts if its groups do not fit the memory.
+    fn merge(self: &Arc<Self>, mut states: Morsel, depth: u32, context: &Context) -> Result<Morsel> {
+        let (mut table, mut reservation) = (Table::new(self)?, context.reserve("GROUP BY"));
+        while let Some(batch) = states.next() {
+            context.resources.cancellation.check()?;
+            table.merge(&batch?)?;
+            let fits = reservation.resize(table.size_bytes());
+            if (fits.is_ok() && table.size_bytes() <= context.worker_share_bytes())
+                || table.groups() <= if fits.is_ok() { BATCH_ROWS } else { FEW_GROUPS }
+            {
+                fits?;
+                continue;
+            }
+            let mut parts = Partitions::new(depth + 1, context);
+            drop(reservation);
+            for batch in [table.into_states()].into_iter().chain(states) {
+                let batch = batch?;
+                parts.push(&batch, &self.keys_of(&batch))?;
+            }
+            let (this, context) = (self.clone(), context.clone());
+            let merge = move |part| or_error(this.merge(part, depth + 1, &context));
+            return Ok(Box::new(Partitions::combine(vec![parts]).into_iter().flat_map(merge)));
+        }
+        Ok(Box::new(table.finish()?.into_slices().map(Ok)))
+    }
+}
+
+impl Operator for GroupBy {
+    fn name(&self) -> &'static str {
+        "Aggregate"
+    }
+
+    fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
+        let new_worker = || {
+            Ok(Worker {
+                table: Table::new(&self)?,
+                trend: Trend::default(),
+                ranges: Vec::new(),
+                held: Vec::new(),
+                held_bytes: 0,
+                partitions: None,
+                reservation: context.reserve("GROUP BY"),
+            })
+        };
+        let workers = inputs[0].start_filtered(context, through(&context.key_filters, &self.keys))?.fold(
+            context,
+            new_worker,
+            |worker, morsel, batch| self.push(worker, morsel, &batch, context),
+        )?;
+        let groups: usize = workers.iter().map(|worker| worker.table.groups()).sum();
+        if workers.iter().any(|worker| !worker.ranges.is_empty())
+            || (workers.len() > 1 && groups >= MIN_PARTITIONED_GROUPS)
+        {
+            return self.merge_many(workers, context);
+        }
+        let (tables, _reservations): (Vec<_>, Vec<_>) =
+            workers.into_iter().map(|worker| (worker.table, worker.reservation)).unzip();
+        let groups = context.metrics.time(|| self.merge_few(tables, context)?.finish())?;
+        Ok(Pipeline::from_batches(groups.into_slices().collect()))
+    }
+}
+
+impl Plan {
+    /// One row for each distinct value of `keys`, or one in all if there are none: the keys, then
+    /// the aggregates.
+    pub fn aggregate(self, keys: Vec<Expr>, aggregates: Vec<Aggregate>) -> Self {
+        let input = self.types().to_vec();
+        let types = keys
+            .iter()
+            .map(|key| key.data_type(&input))
+            .chain(aggregates.iter().map(|aggregate| aggregate.data_type.clone()))
+            .collect();
+        Self::new(GroupBy { keys, aggregates, input }, vec![self], types)
+    }
+}
