@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -37,27 +38,40 @@ def with_a_core_each(work: Callable[[], object]) -> float:
     return seconds
 
 
+def pinned(shell: Shell, cores: slice) -> Shell:
+    """The thread that gives a statement works beside the pool, so the threads alone set no limit."""
+    for thread in Path(f"/proc/{shell.process.pid}/task").iterdir():
+        os.sched_setaffinity(int(thread.name), sorted(os.sched_getaffinity(0))[cores])
+    return shell
+
+
+def side_by_side(shells: list[Shell], sql: str) -> float:
+    """The time for each run of `sql` while all `shells` run it, and share nothing but the machine."""
+    with ThreadPoolExecutor(len(shells)) as pool:
+        return 1 / sum(1 / seconds for seconds, _ in pool.map(lambda shell: shell.run(sql), shells))
+
+
 def measure(bench: Bench, title: str, lake: Path, statements: dict[str, str]) -> None:
-    shells, rows = [Shell(lake, "--threads", str(threads)) for threads in [1, 2, MANY]], {}
-    # The thread that gives a statement works beside the pool.
-    for shell, cores in zip(shells, [1, 2], strict=False):
-        for thread in Path(f"/proc/{shell.process.pid}/task").iterdir():
-            os.sched_setaffinity(int(thread.name), sorted(os.sched_getaffinity(0))[:cores])
+    single, other, double, many = shells = [Shell(lake, "--threads", str(threads)) for threads in [1, 1, 2, MANY]]
+    apart, rows = [pinned(single, slice(1)), pinned(other, slice(-1, None))], {}
+    pinned(double, slice(2))
     for name, sql in statements.items():
-        rounds = [[shell.run(sql) for shell in shells[:2]] for _ in range(bench.rounds)]
-        for _, found in [rounds[0][1], shells[2].run(sql)]:
-            queries.check("lakebed with more threads", name, found, rounds[0][0][1], (1e-9, 1e-9))
-        one, two = (min(results[place][0] for results in rounds) for place in (0, 1))
-        rows[name] = [one, two, min(with_a_core_each(partial(shells[2].run, sql)) for _ in range(2))]
+        rounds = [(single.run(sql), double.run(sql), side_by_side(apart, sql)) for _ in range(bench.rounds)]
+        ones, twos, pairs = zip(*rounds, strict=True)
+        for _, found in [twos[0], many.run(sql)]:
+            queries.check("lakebed with more threads", name, found, ones[0][1], (1e-9, 1e-9))
+        estimate = min(with_a_core_each(partial(many.run, sql)) for _ in range(2))
+        rows[name] = [min(run[0] for run in ones), min(run[0] for run in twos), min(pairs), estimate]
     sums = [sum(column) for column in zip(*rows.values(), strict=True)]
     table = [
-        [name, f"{1000 * one:,.0f}", f"{one / two:.2f}", f"{one / many:.0f}"]
-        for name, (one, two, many) in (rows | {"sum": sums} if len(rows) > 1 else rows).items()
+        [name, f"{1000 * one:,.0f}", f"{one / two:.2f}", f"{one / pair:.2f}", f"{one / estimate:.0f}"]
+        for name, (one, two, pair, estimate) in (rows | {"sum": sums} if len(rows) > 1 else rows).items()
     ]
-    bench.report.table(f"Threads: {title}", ["", "one, ms", "speed of two", f"of {MANY}, estimated"], table)
+    header = ["", "one, ms", "speed of two", "of two processes", f"of {MANY}, estimated"]
+    bench.report.table(f"Threads: {title}", header, table)
     figures = [
-        Figure("lakebed", sums[1], shells[1].peak_bytes()),
-        Figure("one thread", sums[0], shells[0].peak_bytes()),
+        Figure("lakebed", sums[1], double.peak_bytes()),
+        Figure("one thread", sums[0], single.peak_bytes()),
     ]
     bench.report.score(f"Two threads: {title}", figures, 1 / 1.8)
     for shell in shells:
@@ -71,5 +85,8 @@ def run(bench: Bench) -> None:
     measure(bench, suite.title, lake, suite.queries)
     load_log(lake, weblog.generate(bench))
     measure(bench, "the web log", lake, weblog.QUERIES)
-    load = f"CREATE OR REPLACE TABLE t AS SELECT * FROM read_parquet('{bench.data(bench.scale)}/lineitem.parquet')"
-    measure(bench, "loading lineitem", lake, {"load": load})
+    source = f"SELECT * FROM read_parquet('{bench.data(bench.scale)}/lineitem.parquet')"
+    shell = Shell(lake)
+    shell.run(f"CREATE TABLE t PROPERTIES ('auto_compaction' = 'false') AS {source} LIMIT 0")
+    shell.close()
+    measure(bench, "loading lineitem", lake, {"load": f"INSERT INTO t {source}"})
