@@ -21,6 +21,9 @@ const MAX_CHEAP_NAMES: usize = 2048;
 /// Most file systems give a folder a size. One of this size has more names, or is as slow as if it had.
 const MAX_CHEAP_FOLDER_BYTES: u64 = 96 * MAX_CHEAP_NAMES as u64;
 
+/// So much is copied sooner than a mapping is made and undone.
+const MAX_COPIED_BYTES: u64 = 8192;
+
 /// The folder of the empty files whose locks are the turns.
 const TURNS: &str = "turns";
 
@@ -127,6 +130,13 @@ impl Store for LocalStore {
         // SAFETY: a lake's files are never changed once written, and deleting one leaves its mapping whole.
         let mapped = File::open(&path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
         Ok(Arc::new(Bytes::from_owner(mapped.map_err(|cause| Error::io("read", path.display(), &cause))?)))
+    }
+
+    fn read_part(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        if range.end.saturating_sub(range.start) > MAX_COPIED_BYTES {
+            return self.open(path)?.read(range);
+        }
+        read_range(&self.resolve(path)?, range)
     }
 
     fn put_if_absent(&self, path: &str, contents: &[u8]) -> Result<Put> {
@@ -303,16 +313,20 @@ impl Source for OutsideFile {
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         check_range(&range, self.size_bytes)?;
-        let length = range.end - range.start;
-        let mut bytes = Vec::with_capacity(length as usize);
-        let read = File::open(&self.path).and_then(|mut file| {
-            file.seek(SeekFrom::Start(range.start))?;
-            file.take(length).read_to_end(&mut bytes)
-        });
-        check_range(
-            &range,
-            range.start + read.map_err(|cause| Error::io("read", self.path.display(), &cause))? as u64,
-        )?;
-        Ok(bytes.into())
+        read_range(&self.path, range)
     }
+}
+
+/// Fails if the file ends before `range` does.
+fn read_range(path: &Path, range: Range<u64>) -> Result<Bytes> {
+    let length = range.end.saturating_sub(range.start);
+    let mut bytes = Vec::with_capacity(length as usize);
+    let end = File::open(path).and_then(|mut file| {
+        // Seeking far past the end is an error of another kind.
+        let start = range.start.min(file.metadata()?.len());
+        file.seek(SeekFrom::Start(start))?;
+        Ok(start + file.take(length).read_to_end(&mut bytes)? as u64)
+    });
+    check_range(&range, end.map_err(|cause| Error::io("read", path.display(), &cause))?)?;
+    Ok(bytes.into())
 }
