@@ -61,10 +61,14 @@ impl Render {
             ""
         };
         let is_mistakable =
-            value == self.null || value == "\\N" || value.starts_with([' ', '\t', '\u{feff}']);
+            || value == self.null || value == "\\N" || value.starts_with([' ', '\t', '\u{feff}']);
+        // Most values have no byte that a mark could start with.
+        let lead = self.separator.encode_utf8(&mut [0; 4]).as_bytes()[0];
+        let is_suspect = |byte: u8| (byte == lead) | (byte == b'"') | (byte <= b'\r');
         if value.is_empty()
-            || value.contains([self.separator, '"', '\n', '\r'])
-            || (self.is_faithful && is_mistakable)
+            || (value.bytes().fold(false, |any, byte| any | is_suspect(byte))
+                && value.contains([self.separator, '"', '\n', '\r']))
+            || (self.is_faithful && is_mistakable())
         {
             line.extend(["\"", guard, &value.replace('"', "\"\""), "\""]);
         } else {
