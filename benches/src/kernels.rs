@@ -15,6 +15,10 @@ pub fn visit(batches: usize, mut visit: impl FnMut(&str, usize, Kernel<'_>)) {
     fn of<T, const N: usize>(values: &[T], batch: usize) -> &[T] {
         &values[batch * N..][..N]
     }
+    fn emptied<T>(values: &mut Vec<T>) -> &mut Vec<T> {
+        values.clear();
+        values
+    }
     let mut random = fastrand::Rng::with_seed(1);
     let [a, b] = [(); 2].map(|()| (0..batches * ROWS).map(|_| random.i64(0..1_000_000)).collect::<Vec<_>>());
     let narrow: Vec<i32> = a.iter().map(|&value| value as i32).collect();
@@ -32,6 +36,9 @@ pub fn visit(batches: usize, mut visit: impl FnMut(&str, usize, Kernel<'_>)) {
         };
     }
     kernel!(unpack, 12, |batch| of::<_, { ROWS * 12 / 8 }>(&packed, batch), 12, &mut unpacked);
+    let (mut sums_32, mut sums_64) = (Vec::new(), Vec::new());
+    kernel!(accumulate_32, 32, |batch| of::<_, ROWS>(&codes, batch), -7, emptied(&mut sums_32));
+    kernel!(accumulate_64, 32, |batch| of::<_, ROWS>(&codes, batch), 20, -7, emptied(&mut sums_64));
     kernel!(between_32, 32, |batch| of::<_, ROWS>(&narrow, batch), 1000, 500_000);
     kernel!(between_64, 64, |batch| a(batch), 1000, 500_000);
     kernel!(bounds_32, 32, |batch| of::<_, ROWS>(&narrow, batch));

@@ -112,3 +112,12 @@ def test_duckdb_and_we_read_each_others_text(lake, tmp_path, kind):
         COPY INTO u FROM '{theirs}'; COPY INTO '{ours}' FROM TABLE t""")
     assert lake.rows("SELECT * FROM u ORDER BY id") == lake.rows("SELECT * FROM t ORDER BY id")
     assert duck.execute(f"COPY u FROM '{ours}'; SELECT count(*) FROM (FROM t EXCEPT ALL FROM u)").fetchone() == (0,)
+
+
+def test_duckdbs_deltas_may_be_wider_than_their_integers(lake, tmp_path):
+    source = tmp_path / "deltas.parquet"
+    rows = "SELECT CASE WHEN range % 7 <> 3 THEN (hash(range) % 4294967296)::BIGINT - 2147483648 END::INT AS a"
+    duckdb.connect().sql(f"COPY ({rows} FROM range(20000)) TO '{source}' (PARQUET_VERSION v2)")
+    assert "DELTA_BINARY_PACKED" in pq.read_metadata(source).row_group(0).column(0).encodings
+    expected = [{"a": a} for (a,) in duckdb.connect().sql(f"FROM '{source}'").fetchall()]
+    assert lake.rows(f"SELECT a FROM read_parquet('{source}')") == expected

@@ -92,8 +92,9 @@ fn random_columns_come_back_from_our_reader_and_the_parquet_crates() {
 fn equal_views_in_other_batches_are_other_strings() {
     let mut fixture = Fixture::new();
     // The values differ after the four bytes that a view has, and lie at the same places in their buffers.
-    let value =
-        |batch: usize, row: usize| (row % 7 > 0).then(|| format!("the text {batch} of kind {}", row % 3));
+    let value = |batch: usize, row: usize| {
+        (!row.is_multiple_of(7)).then(|| format!("the text {batch} of kind {}", row % 3))
+    };
     let batch = |batch: usize| {
         let few: StringViewArray = (0..21).map(|row| value(batch, row)).collect();
         let rows: UInt32Array = (0..1000).map(|row| row % 21).collect();

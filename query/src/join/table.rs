@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{Array, ArrayRef, NullBufferBuilder, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use lakebed_format::convert::native_values;
@@ -14,6 +14,7 @@ use super::index::{Index, NONE, integers, is_integer_like};
 use super::{Joiner, Keep};
 use crate::context::Context;
 use crate::expr::evaluate_all;
+use crate::kernels;
 use crate::key_filter::KeyFilter;
 use crate::scatter::Scatter;
 use crate::vector::{Batch, Coded, Vector, primitive};
@@ -35,28 +36,23 @@ pub(super) struct BuildTable {
 
 /// The rows of `parts`, and a NULL.
 fn whole(mut parts: Vec<Vector>, data_type: &DataType, scatter: &Scatter<'_>) -> Result<ArrayRef> {
-    fn copy<T: ArrowNativeType>(parts: &[Vector], scatter: &Scatter<'_>) -> Result<ArrayRef> {
-        let rows = parts.iter().map(Vector::rows).sum();
-        let (mut values, mut nulls) = (vec![T::default(); rows], NullBufferBuilder::new(rows));
-        let mut rest = &mut values[..];
-        let shares = parts.iter().map(|part| (part, rest.split_off_mut(..part.rows()).unwrap_or_default()));
-        for copied in scatter.each(shares, |(part, share)| {
-            part.flat().inspect(|array| share.copy_from_slice(&native_values(array)))
-        }) {
-            let array = copied?;
-            match array.nulls() {
-                Some(own) => nulls.append_buffer(own),
-                None => nulls.append_n_non_nulls(array.len()),
-            }
-        }
-        primitive(values, nulls.finish(), parts[0].values().data_type())
+    fn copy<T: ArrowNativeType>(parts: Vec<ArrayRef>, scatter: &Scatter<'_>) -> Result<ArrayRef> {
+        let (nulls, stored) = (kernels::concat_nulls(&parts), parts[0].data_type().clone());
+        let values = parts.into_iter().map(|part| native_values::<T>(&part)).collect();
+        primitive(kernels::concat_values(values, scatter, |_, value| value), nulls, &stored)
     }
     let stored = parts.first().map_or(data_type, |part| part.values().data_type()).clone();
     parts.push(Vector::Flat(new_null_array(&stored, 1)));
     let is_alike = scatter.parts > 1 && parts.iter().all(|part| *part.values().data_type() == stored);
+    let flat = |parts: Vec<Vector>| parts.into_iter().map(|part| part.flat()).collect::<Result<Vec<_>>>();
     match stored.primitive_width().filter(|_| is_alike && !matches!(stored, DataType::Interval(_))) {
-        Some(4) => copy::<u32>(&parts, scatter),
-        Some(8) => copy::<u64>(&parts, scatter),
+        Some(4) => copy::<u32>(flat(parts)?, scatter),
+        Some(8) => copy::<u64>(flat(parts)?, scatter),
+        Some(16) => copy::<i128>(flat(parts)?, scatter),
+        _ if is_alike && stored == DataType::Utf8View => {
+            let texts = flat(parts)?.into_iter().map(|part| part.as_string_view().clone()).collect();
+            Ok(Arc::new(kernels::concat_texts(texts, scatter)))
+        }
         _ => Vector::concat(&parts)?.flat(),
     }
 }

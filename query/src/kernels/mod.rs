@@ -6,8 +6,10 @@
 
 #![allow(unsafe_code)]
 
+mod accumulate;
 mod arithmetic;
 mod compare;
+mod concat;
 mod hash;
 mod select;
 mod sum;
@@ -16,8 +18,10 @@ mod tests;
 mod text;
 mod unpack;
 
+pub use accumulate::{accumulate_32, accumulate_64};
 pub use arithmetic::{Operand, add, multiply, subtract};
 pub use compare::{between_32, between_64, bounds_32, bounds_64};
+pub(crate) use concat::{concat_nulls, concat_texts, concat_values};
 pub use hash::{hash_word, hash_words};
 pub use select::{select_32, select_64};
 pub use sum::{sum_floats, sum_integers};

@@ -38,6 +38,9 @@ mod avx2 {
 
     use super::super::lanes::*;
 
+    /// Runs of this length on average are copied whole.
+    const MIN_RUN_VALUES: usize = 64;
+
     /// For each mask of a register's values, the 32-bit lanes that hold the selected ones.
     pub static LANES_32: [[u32; 8]; 256] = lanes(1);
     pub static LANES_64: [[u32; 8]; 16] = lanes(2);
@@ -59,19 +62,38 @@ mod avx2 {
         table
     }
 
+    /// Copies what lies between the values that go, as where a few rows are deleted.
+    #[inline(always)]
+    fn runs<T: Copy>(values: &[T], mask: &[u64], count: usize) -> Vec<T> {
+        let (mut selected, mut start) = (Vec::with_capacity(count), 0);
+        for (place, &word) in mask.iter().enumerate() {
+            let mut gaps = !word;
+            while gaps != 0 && start < values.len() {
+                let gap = 64 * place + gaps.trailing_zeros() as usize;
+                selected.extend_from_slice(&values[start..gap.min(values.len())]);
+                (start, gaps) = (gap + 1, gaps & (gaps - 1));
+            }
+        }
+        selected.extend_from_slice(values.get(start..values.len().min(64 * mask.len())).unwrap_or_default());
+        selected
+    }
+
     #[target_feature(enable = "avx2,popcnt")]
     pub fn select<T: ArrowNativeType, const N: usize>(
         values: &[T],
         mask: &[u64],
         lanes: &[[u32; 8]],
     ) -> Vec<T> {
-        let mut selected = Vec::<T>::with_capacity(super::count(mask) + N);
+        let count = super::count(mask);
+        if values.len().saturating_sub(count) <= values.len() / MIN_RUN_VALUES {
+            return runs(values, mask, count);
+        }
+        let mut selected = Vec::<T>::with_capacity(count + N);
         let (words, rest) = values.as_chunks::<64>();
         for (values, &word) in words.iter().zip(mask) {
             if word == 0 {
                 continue;
             }
-            // Where a few rows are deleted, most words have none of them.
             if word == u64::MAX {
                 selected.extend_from_slice(values);
                 continue;

@@ -40,6 +40,20 @@ proptest! {
     }
 
     #[test]
+    fn differences_add_up_and_wrap(bits in vec(prop_oneof![any::<u32>(), Just(u32::MAX)], 0..50), first in integer(), step in integer()) {
+        for (width, isa) in (0..=32).flat_map(|width| both().map(|isa| (width, isa))) {
+            let offsets: Vec<u32> = bits.iter().map(|bits| bits.unbounded_shr(32 - width as u32)).collect();
+            let sum = |count: usize| offsets[..count].iter().map(|&offset| i128::from(offset) + i128::from(step)).sum::<i128>();
+            let model = (0..=offsets.len()).map(|count| i128::from(first) + sum(count));
+            let (mut wide, mut narrow) = (vec![first], vec![first as i32]);
+            accumulate_64(isa, &offsets, width, step, &mut wide);
+            accumulate_32(isa, &offsets, step as i32, &mut narrow);
+            prop_assert_eq!(wide, model.clone().map(|value| value as i64).collect::<Vec<_>>());
+            prop_assert_eq!(narrow, model.map(|value| value as i32).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
     fn ranges_and_bounds_agree(values in vec(integer(), 1..300), low in integer(), high in integer()) {
         let narrow: Vec<i32> = values.iter().map(|&value| value as i32).collect();
         for isa in both() {
@@ -52,7 +66,7 @@ proptest! {
     }
 
     #[test]
-    fn selection_keeps_the_marked_values(values in vec(any::<u64>(), 0..400), share in 0..=100u64) {
+    fn selection_keeps_the_marked_values(values in vec(any::<u64>(), 0..400), share in prop_oneof![0..=100u64, 98..=100u64]) {
         let is_kept = |value: &u64| value % 100 < share;
         let (mask, kept) = (mask_of(values.iter().map(is_kept)), values.iter().copied().filter(is_kept).collect::<Vec<_>>());
         let narrow = |values: &[u64]| values.iter().map(|&value| value as u32).collect::<Vec<_>>();

@@ -26,6 +26,32 @@ pub fn unpack_one(packed: &[u8], width: usize, index: usize) -> u64 {
     bits & !u64::MAX.unbounded_shl(width as u32)
 }
 
+/// Eight values span `width` bytes. Each half of a register is loaded from where its four start. A lane
+/// takes the four bytes from its value's first on, and past 25 bits a fifth.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+struct Layout {
+    low_bytes: [u32; 8],
+    fifth_bytes: [u32; 8],
+    shifts: [u32; 8],
+}
+
+/// For each width.
+#[cfg(target_arch = "x86_64")]
+static LAYOUTS: [Layout; 33] = {
+    let mut layouts = [Layout { low_bytes: [0; 8], fifth_bytes: [0; 8], shifts: [0; 8] }; 33];
+    let mut place = 0;
+    while place < 8 * layouts.len() {
+        let (width, lane) = (place / 8, place % 8);
+        let first = (lane * width / 8 - if lane < 4 { 0 } else { width / 2 }) as u8;
+        layouts[width].low_bytes[lane] = u32::from_le_bytes([first, first + 1, first + 2, first + 3]);
+        layouts[width].fifth_bytes[lane] = u32::from_le_bytes([first + 4, 0x80, 0x80, 0x80]);
+        layouts[width].shifts[lane] = (lane * width % 8) as u32;
+        place += 1;
+    }
+    layouts
+};
+
 /// Returns how many values it unpacked: eight at a time, while whole loads fit.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
@@ -35,21 +61,12 @@ fn avx2(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
         out.fill(0);
         return out.len();
     }
-    // Eight values span `width` bytes. Each half of the register is loaded from where its four
-    // start. A lane takes the four bytes from its value's first on, and past 25 bits a fifth.
-    let upper_half = width / 2;
-    let (mut low_bytes, mut fifth_bytes, mut shifts) = ([0u8; 32], [0x80u8; 32], [0u32; 8]);
-    for lane in 0..8 {
-        let first = lane * width / 8 - if lane < 4 { 0 } else { upper_half };
-        (0..4).for_each(|byte| low_bytes[4 * lane + byte] = (first + byte) as u8);
-        fifth_bytes[4 * lane] = (first + 4) as u8;
-        shifts[lane] = (lane * width % 8) as u32;
-    }
+    let (upper_half, Layout { low_bytes, fifth_bytes, shifts }) = (width / 2, &LAYOUTS[width]);
     if width == 31 {
         // The last value's fifth byte lies outside its half.
         return 0;
     }
-    let (low_bytes, fifth_bytes, shifts) = (load(&low_bytes), load(&fifth_bytes), load(&shifts));
+    let (low_bytes, fifth_bytes, shifts) = (load(low_bytes), load(fifth_bytes), load(shifts));
     let (fifth_shifts, mask) = (
         _mm256_sub_epi32(_mm256_set1_epi32(32), shifts),
         _mm256_set1_epi32((u32::MAX >> (32 - width)) as i32),

@@ -51,9 +51,10 @@ impl ChunkDecoder {
             _ => false,
         };
         let leaf = chunk.column_descr();
+        // DuckDB lists no encoding for the levels.
+        let lists = |wanted| chunk.encodings().any(|encoding| encoding == wanted);
         let has_known_levels = leaf.max_def_level() == 0
-            || (leaf.max_def_level() == 1
-                && chunk.encodings().any(|encoding| encoding == RLE || encoding == RLE_DICTIONARY));
+            || (leaf.max_def_level() == 1 && (lists(RLE) || lists(RLE_DICTIONARY) || !lists(BIT_PACKED)));
         let is_known = |encoding| {
             matches!(
                 encoding,
@@ -154,10 +155,10 @@ impl ChunkDecoder {
             }
             (Encoding::PLAIN, _) => self.array(plain::fixed(page, count, i64::from_le_bytes)?, nulls)?,
             (Encoding::DELTA_BINARY_PACKED, PhysicalType::INT32) => {
-                self.array_32(packed::deltas(page, count, |value| value as i32)?, nulls)?
+                self.array_32(packed::deltas::<i32>(page, count)?, nulls)?
             }
             (Encoding::DELTA_BINARY_PACKED, PhysicalType::INT64) => {
-                self.array(packed::deltas(page, count, |value| value)?, nulls)?
+                self.array(packed::deltas::<i64>(page, count)?, nulls)?
             }
             _ => {
                 return Err(Error::corrupt(format!(

@@ -82,12 +82,33 @@ pub(super) fn validity(mut bytes: &[u8], rows: usize) -> Result<Option<NullBuffe
     Ok(Some(NullBuffer::new(bits.finish())).filter(|nulls| nulls.null_count() > 0))
 }
 
-/// Sums wrap, so those of a 32-bit column are right in their low half, which `narrow` takes.
-pub(super) fn deltas<T: Copy + Into<i64>>(
-    mut bytes: &[u8],
-    count: usize,
-    narrow: impl Fn(i64) -> T + Copy,
-) -> Result<Vec<T>> {
+/// The integers of a delta page. Sums wrap, so those of a 32-bit column are right in their low half.
+pub(super) trait Integer: Copy + Into<i64> {
+    fn low_bits(value: i64) -> Self;
+    fn accumulate(offsets: &[u32], width: usize, step: i64, values: &mut Vec<Self>);
+}
+
+impl Integer for i32 {
+    fn low_bits(value: i64) -> Self {
+        value as i32
+    }
+
+    fn accumulate(offsets: &[u32], _: usize, step: i64, values: &mut Vec<Self>) {
+        kernels::accumulate_32(Isa::best(), offsets, step as i32, values);
+    }
+}
+
+impl Integer for i64 {
+    fn low_bits(value: i64) -> Self {
+        value
+    }
+
+    fn accumulate(offsets: &[u32], width: usize, step: i64, values: &mut Vec<Self>) {
+        kernels::accumulate_64(Isa::best(), offsets, width, step, values);
+    }
+}
+
+pub(super) fn deltas<T: Integer>(mut bytes: &[u8], count: usize) -> Result<Vec<T>> {
     let (block, miniblocks, total) =
         (varint(&mut bytes)? as usize, varint(&mut bytes)? as usize, varint(&mut bytes)? as usize);
     let slots = block.checked_div(miniblocks).unwrap_or(0);
@@ -95,7 +116,7 @@ pub(super) fn deltas<T: Copy + Into<i64>>(
         return Err(Error::corrupt("the header of a delta page is malformed"));
     }
     let mut values = Vec::with_capacity(count);
-    values.push(narrow(zigzag(&mut bytes)?));
+    values.push(T::low_bits(zigzag(&mut bytes)?));
     let mut offsets = vec![0; slots.min(count)];
     while values.len() < count {
         let least = zigzag(&mut bytes)?;
@@ -108,19 +129,9 @@ pub(super) fn deltas<T: Copy + Into<i64>>(
             match width {
                 0..=32 => {
                     kernels::unpack(Isa::best(), packed, width, &mut offsets[..length]);
-                    accumulate(
-                        &mut values,
-                        offsets[..length].iter().map(|&offset| offset.into()),
-                        least,
-                        narrow,
-                    );
+                    T::accumulate(&offsets[..length], width, least, &mut values);
                 }
-                33..=64 => accumulate(
-                    &mut values,
-                    (0..length).map(|index| kernels::unpack_one(packed, width, index)),
-                    least,
-                    narrow,
-                ),
+                33..=64 => accumulate_wide(packed, width, length, least, &mut values),
                 _ => return Err(Error::corrupt(format!("deltas claim {width} bits"))),
             }
         }
@@ -128,18 +139,12 @@ pub(super) fn deltas<T: Copy + Into<i64>>(
     Ok(values)
 }
 
-/// Continues `values` by steps of `least` and an offset. It stands alone, and its closure owns the
-/// sum, so that the sum stays in a register.
+/// It stands alone, and its closure owns the sum, so that the sum stays in a register.
 #[inline(never)]
-fn accumulate<T: Copy + Into<i64>>(
-    values: &mut Vec<T>,
-    offsets: impl Iterator<Item = u64>,
-    least: i64,
-    narrow: impl Fn(i64) -> T,
-) {
+fn accumulate_wide<T: Integer>(packed: &[u8], width: usize, length: usize, step: i64, values: &mut Vec<T>) {
     let mut sum: i64 = values.last().map_or(0, |&last| last.into());
-    values.extend(offsets.map(move |offset| {
-        sum = sum.wrapping_add(least.wrapping_add(offset as i64));
-        narrow(sum)
+    values.extend((0..length).map(move |index| {
+        sum = sum.wrapping_add(step.wrapping_add(kernels::unpack_one(packed, width, index) as i64));
+        T::low_bits(sum)
     }));
 }
