@@ -24,6 +24,8 @@ pub struct Context {
     pub(crate) key_filters: KeyFilters,
     /// The same, from a sort above it.
     pub(crate) cutoff: Option<ColumnCutoff>,
+    /// Whether the operator that holds this context may give its rows in any order.
+    pub(crate) is_order_free: bool,
     /// The one bucket that scans read, if not all.
     pub(crate) bucket: Option<u32>,
     /// Whether the other workers have work of their own, so that this stays on one.
@@ -40,6 +42,7 @@ impl Context {
             metrics: Arc::default(),
             key_filters: Vec::new(),
             cutoff: None,
+            is_order_free: false,
             bucket: None,
             is_serial: false,
         }

@@ -79,7 +79,21 @@ impl Plan {
         key_filters: KeyFilters,
         cutoff: Option<ColumnCutoff>,
     ) -> Result<Pipeline> {
-        let context = Context { metrics: self.metrics.clone(), key_filters, cutoff, ..context.clone() };
+        self.start_with(Context { key_filters, cutoff, is_order_free: false, ..context.clone() })
+    }
+
+    /// Starts a plan that may give its rows in any order.
+    pub(crate) fn start_in_any_order(&self, context: &Context) -> Result<Pipeline> {
+        self.start_with(Context {
+            key_filters: Vec::new(),
+            cutoff: None,
+            is_order_free: true,
+            ..context.clone()
+        })
+    }
+
+    fn start_with(&self, context: Context) -> Result<Pipeline> {
+        let context = Context { metrics: self.metrics.clone(), ..context };
         context.resources.cancellation.check()?;
         Ok(self.operator.clone().start(&self.inputs, &context)?.measured(context))
     }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::ranges::{Ranges, Sole, Trend};
 use super::table::Table;
-use super::{Aggregate, FEW_GROUPS, distinct};
+use super::{Aggregate, FEW_GROUPS, Function, distinct};
 use crate::context::Context;
 use crate::expr::{Expr, evaluate_all};
 use crate::key_filter::through;
@@ -206,11 +206,17 @@ impl Operator for GroupBy {
                 reservation: context.reserve("GROUP BY"),
             })
         };
-        let workers = inputs[0].start_filtered(context, through(&context.key_filters, &self.keys))?.fold(
-            context,
-            new_worker,
-            |worker, morsel, batch| self.push(worker, morsel, &batch, context),
-        )?;
+        let may_heed_order = |aggregate: &Aggregate| match aggregate.function {
+            Function::Count | Function::Min | Function::Max => false,
+            Function::Sum => aggregate.data_type.is_floating(),
+            Function::Other(_) => true,
+        };
+        let input = match self.keys.is_empty() && !self.aggregates.iter().any(may_heed_order) {
+            true => inputs[0].start_in_any_order(context),
+            false => inputs[0].start_filtered(context, through(&context.key_filters, &self.keys)),
+        };
+        let workers = input?
+            .fold(context, new_worker, |worker, morsel, batch| self.push(worker, morsel, &batch, context))?;
         let groups: usize = workers.iter().map(|worker| worker.table.groups()).sum();
         if workers.iter().any(|worker| !worker.ranges.is_empty())
             || (workers.len() > 1 && groups >= MIN_PARTITIONED_GROUPS)

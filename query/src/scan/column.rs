@@ -63,6 +63,10 @@ impl ColumnReader {
             let length = rows.end.min(end) - rows.start;
             parts.push(self.current.slice(rows.start - self.start, length));
             rows.start += length;
+            if rows.start == end {
+                // Whoever has the only reference may change the values in place.
+                (self.start, self.current) = (end, Vector::unused(0));
+            }
         }
         Vector::concat(&parts)
     }

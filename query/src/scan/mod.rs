@@ -4,6 +4,7 @@
 mod column;
 mod decode;
 mod filter;
+mod gaps;
 mod reader;
 mod split;
 
@@ -144,6 +145,7 @@ impl Operator for ScanOperator {
         let cutoff = context.cutoff.clone().map(|(output, cutoff)| (scan.outputs[output], cutoff));
         let idle_pool = (splits.len() == 1 && !context.is_serial && context.threads() > 1)
             .then(|| context.resources.pool.clone());
+        let is_order_free = context.is_order_free;
         progress.add(0, splits.iter().map(Split::rows).sum());
         Ok(Pipeline::new(splits.len(), move |morsel| {
             let split = &splits[morsel];
@@ -155,7 +157,9 @@ impl Operator for ScanOperator {
                 ));
             }
             Ok(Box::new(
-                reader::SplitReader::new(scan.clone(), split, cutoff.clone())?.helped_by(idle_pool.clone()),
+                reader::SplitReader::new(scan.clone(), split, cutoff.clone())?
+                    .helped_by(idle_pool.clone())
+                    .in_any_order(is_order_free),
             ))
         }))
     }

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 use super::column::ColumnReader;
 use super::filter::CodeFilter;
+use super::gaps::select_in_any_order;
 use super::{Scan, Selection, Split};
 use crate::cutoff::ColumnCutoff;
 use crate::expr::narrow_mask;
@@ -36,6 +37,7 @@ pub(super) struct SplitReader {
     cutoff: Option<ColumnCutoff>,
     /// Workers that have no split of their own, and decode the columns side by side.
     idle_pool: Option<Arc<ThreadPool>>,
+    is_order_free: bool,
 }
 
 impl SplitReader {
@@ -64,6 +66,7 @@ impl SplitReader {
             parts,
             cutoff,
             idle_pool: None,
+            is_order_free: false,
         })
     }
 
@@ -72,6 +75,10 @@ impl SplitReader {
         let is_worth_it =
             self.scan.columns.len() >= MIN_SHARED_COLUMNS && self.parts.is_empty() && self.cutoff.is_none();
         Self { idle_pool: pool.filter(|_| is_worth_it), ..self }
+    }
+
+    pub fn in_any_order(self, is_order_free: bool) -> Self {
+        Self { is_order_free, ..self }
     }
 
     fn enter_group(&mut self, group: usize) -> Result<()> {
@@ -125,7 +132,7 @@ impl SplitReader {
     }
 
     fn read_window(&mut self, window: Range<usize>) -> Result<Batch> {
-        let Self { scan, file, split, group, readers, parts, cutoff, idle_pool, .. } = self;
+        let Self { scan, file, split, group, readers, parts, cutoff, idle_pool, is_order_free, .. } = self;
         let (rows, first_position) = (window.len(), file.group_starts()[*group] + window.start as u64);
         let selected = selected(split, first_position, rows);
         let selected_rows = selected.count();
@@ -180,9 +187,16 @@ impl SplitReader {
             return Ok(Batch { columns: Vec::new(), rows: 0 });
         }
         let output = |&column: &usize| {
-            load(&mut batch, column).and_then(|()| batch.columns[column].select(&mask, count))
+            load(&mut batch, column)?;
+            let whole = &batch.columns[column];
+            if *is_order_free { Ok(whole.clone()) } else { whole.select(&mask, count) }
         };
-        Ok(Batch { columns: scan.outputs.iter().map(output).collect::<Result<_>>()?, rows: count })
+        let columns = scan.outputs.iter().map(output).collect::<Result<_>>()?;
+        drop(batch);
+        match is_order_free {
+            true => select_in_any_order(Batch { columns, rows }, &mask),
+            false => Ok(Batch { columns, rows: count }),
+        }
     }
 }
 

@@ -67,7 +67,9 @@ fn joins_that_are_built_in_parts_give_what_datafusion_gives() {
     let mut fixture = Fixture::with(Lake::options().threads(3));
     fixture.sql(
         "CREATE TABLE t AS SELECT id, nullif(id * 7919 % 100003 - 500, 9) AS dense,
-         nullif(id % 90001, 5) * 1000000007 AS sparse, CAST(id % 7 AS INT) AS small FROM range(140000)",
+         nullif(id % 90001, 5) * 1000000007 AS sparse, CAST(id % 7 AS INT) AS small,
+         repeat('é', id % 9) || nullif(id % 99991, 3) AS s, CAST(nullif(id, 8) AS DECIMAL(38, 2)) AS wide
+         FROM range(140000)",
     );
     let oracle = Engine::on(&fixture.lake);
     for join in [
@@ -77,7 +79,9 @@ fn joins_that_are_built_in_parts_give_what_datafusion_gives() {
         "FULL JOIN t AS b ON a.sparse = b.sparse AND a.small = b.small",
     ] {
         let sql = format!(
-            "SELECT count(*), sum(a.id * b.small), sum(a.small * b.dense), count(b.sparse) FROM t AS a {join}"
+            "SELECT count(*), sum(a.id * b.small), sum(a.small * b.dense), count(b.sparse),
+             count(b.s), sum(b.id * CAST(ltrim(a.s, 'é') AS INT)), sum(a.id * CAST(ltrim(b.s, 'é') AS INT)),
+             sum(a.wide), sum(b.wide), count(b.wide) FROM t AS a {join}"
         );
         assert_eq!(fixture.sql(&sql), oracle.sql(&sql), "{sql}");
     }
@@ -101,4 +105,38 @@ fn the_columns_of_one_split_are_decoded_side_by_side_in_their_order() {
     fixture.sql(&format!("CREATE TABLE t AS {rows}"));
     fixture.sql("DELETE FROM t WHERE id % 10 = 1");
     assert_eq!(fixture.sql("SELECT * FROM t"), fixture.sql(&format!("{rows} WHERE id % 10 <> 1")));
+}
+
+#[test]
+fn totals_leave_out_a_few_rows_wherever_they_lie() {
+    let mut fixture = filled();
+    let totals = [
+        "count(*), sum(id), sum(id * CAST(f AS INT)), min(time), max(id), count(DISTINCT f), sum(id * g)",
+        "sum(id * n), count(s), sum(id)",
+        "sum(id), sum(id * id) FILTER (WHERE f > 500)",
+    ];
+    // Some are the first or the last of a batch, and some lie among the rows that would fill the gaps.
+    fixture.sql(
+        "DELETE FROM t WHERE id % 97 = 0 OR id % 20000 % 8192 IN (0, 63, 64, 8100, 8191) OR id > 119990",
+    );
+    let oracle = Engine::on(&fixture.lake);
+    for (totals, filter) in
+        totals.iter().flat_map(|totals| ["true", "f <> 3", "f > 30"].map(|filter| (totals, filter)))
+    {
+        let sql = format!("SELECT {totals} FROM t WHERE {filter}");
+        assert_eq!(fixture.sql(&sql), oracle.sql(&sql), "{sql}");
+    }
+    let list = fixture.sql("SELECT array_agg(id) FROM t WHERE id < 8192");
+    assert_eq!(list, fixture.sql("SELECT array_agg(id ORDER BY id) FROM t WHERE id < 8192"));
+}
+
+#[test]
+fn a_sum_of_doubles_does_not_fill_gaps_with_later_rows() {
+    let mut fixture = Fixture::new();
+    fixture.sql(
+        "CREATE TABLE t AS SELECT id, CASE id WHEN 1 THEN 1e20 WHEN 2 THEN -1e20 WHEN 999 THEN 1e0 ELSE 0e0 END AS y
+         FROM range(1000)",
+    );
+    fixture.sql("DELETE FROM t WHERE id = 0");
+    assert_eq!(fixture.sql("SELECT sum(y) = 1 FROM t"), ["true"]);
 }
