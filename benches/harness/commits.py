@@ -83,17 +83,18 @@ def run_from_processes(bench: Bench) -> None:
     )
 
 
-def first_query(bench: Bench, lake: Path, sql: str, expected: int) -> float:
-    """The best time of a statement that is the first of its process to use the table."""
+def first_query(bench: Bench, lake: Path, sql: str, expected: int) -> tuple[float, int]:
+    """The best time of a statement that is the first of its process to use the table, and the peak memory."""
     results = []
     for _ in range(5 * bench.rounds):
         shell = Shell(lake, "--threads", str(bench.threads))
         shell.run("SELECT count(*) FROM range(1) WHERE id = 0")
         results.append(shell.run(sql))
+        peak = shell.peak_bytes()
         shell.close()
     if any(rows != [[str(expected)]] for _, rows in results):
         raise RuntimeError(f"{sql} gives {results[0][1]}, and not {expected}")
-    return min(seconds for seconds, _ in results)
+    return min(seconds for seconds, _ in results), peak
 
 
 def whole_process(lake: Path, expected: int) -> float:
@@ -109,17 +110,19 @@ def report(label: str, seconds: list[float]) -> list[str]:
 
 
 def run_history(bench: Bench) -> None:
-    counts, opening, counting = [scaled(bench, 100), scaled(bench, 20_000)], [], []
+    counts, opening, counting, peaks = [scaled(bench, 100), scaled(bench, 20_000)], [], [], []
     for count in counts:
         lake = bench.folder()
         through_api("commit-rate", lake, count, 1)
-        seconds, rows = min(through_api("open", lake, 10 * bench.rounds)[0])
+        rounds, peak = through_api("open", lake, 10 * bench.rounds)
+        seconds, rows = min(rounds)
         if rows != count:
             raise RuntimeError(f"the table has {rows} rows after {count} commits")
         opening.append(seconds)
+        peaks.append(peak)
         counting.append(min(whole_process(lake, count) for _ in range(10 * bench.rounds)))
     table = [report("open and count through the API", opening), report("a `lakebed sql` that counts", counting)]
-    figures = [Figure("lakebed", opening[1]), Figure(f"after {counts[0]:,}", opening[0])]
+    figures = [Figure("lakebed", opening[1], peaks[1]), Figure(f"after {counts[0]:,}", opening[0], peaks[0])]
     bench.report.score(f"Open and count after {counts[1]:,} commits", figures, 2)
     bench.report.table("A long history", ["ms", *(f"{count:,} commits" for count in counts), "ratio"], table)
 
@@ -143,5 +146,5 @@ def run_files(bench: Bench) -> None:
         times.append(first_query(bench, lake, query, sum(range(rows))))
     few, many = (f"{days * FILES_PER_DAY:,} files" for days in all_days)
     bench.report.score(
-        f"A first query of one day among {many}", [Figure("lakebed", times[1]), Figure(few, times[0])], 3
+        f"A first query of one day among {many}", [Figure("lakebed", *times[1]), Figure(few, *times[0])], 3
     )

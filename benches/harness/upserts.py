@@ -1,5 +1,6 @@
 """Upserts into orders, the scan after them, and single rows by key."""
 
+import multiprocessing
 import os
 import random
 import shutil
@@ -18,7 +19,7 @@ from .bench import Bench, through_api
 from .engines import TOTAL, Rows, able_to, as_text, timed
 from .engines.lakebed import Shell
 from .report import MEBIBYTE, Figure
-from .worker import OwnMemory, Worker
+from .worker import OwnMemory, Worker, memory_bytes
 
 BATCHES, BATCH_ROWS, LOOK_UPS = 10, 10_000, 50
 
@@ -88,33 +89,42 @@ def run_at(bench: Bench, scale: float) -> Figure:
     return upserts[0]
 
 
+def upsert_files(path: Path, threads: int, files: list[Path]) -> tuple[list[float], int]:
+    """The time of each upsert from memory, and the peak memory of this process."""
+    tables = [pyarrow.feather.read_table(file) for file in files]
+    with lakebed.open(path, threads=threads) as lake:
+        times = [timed(partial(lake.table("t").upsert, table))[0] for table in tables]
+    return times, memory_bytes(os.getpid(), "VmHWM")
+
+
 def run_from_python(bench: Bench) -> None:
     source, loaded = bench.data(bench.scale) / "orders.parquet", bench.folder()
     batches, totals, _ = prepare(bench, source)
     with lakebed.open(loaded) as lake:
         lake.sql(f"CREATE TABLE t PRIMARY KEY (o_orderkey) AS SELECT * FROM read_parquet('{source}')")
-    rows, files = [pyarrow.parquet.read_table(batch) for batch in batches], [b.with_suffix(".arrow") for b in batches]
-    for table, file in zip(rows, files, strict=True):
-        pyarrow.feather.write_feather(table, file, compression="uncompressed")
+    files = [batch.with_suffix(".arrow") for batch in batches]
+    for batch, file in zip(batches, files, strict=True):
+        pyarrow.feather.write_feather(pyarrow.parquet.read_table(batch), file, compression="uncompressed")
 
-    def from_rust(path: Path) -> list[float]:
-        return [seconds for (seconds,) in through_api("upserts", path, bench.threads, *files)[0]]
+    def from_rust(path: Path) -> tuple[list[float], int]:
+        rounds, peak = through_api("upserts", path, bench.threads, *files)
+        return [seconds for (seconds,) in rounds], peak
 
-    def from_python(path: Path) -> list[float]:
-        with lakebed.open(path, threads=bench.threads) as lake:
-            return [timed(partial(lake.table("t").upsert, table))[0] for table in rows]
+    def from_python(path: Path) -> tuple[list[float], int]:
+        with multiprocessing.get_context("spawn").Pool(1) as process:
+            return process.apply(upsert_files, (path, bench.threads, files))
 
-    times: list[list[float]] = [[], []]
+    times, peaks = {"lakebed": list[float](), "from Rust": list[float]()}, {}
     for _ in range(3 * bench.rounds):
-        for own, upsert in zip(times, [from_rust, from_python], strict=True):
+        for name, upsert in zip(times, [from_python, from_rust], strict=True):
             path = Path(shutil.copytree(loaded, bench.folder() / "lake"))
             os.sync()
-            own.extend(upsert(path))
+            seconds, peaks[name] = upsert(path)
+            times[name] += seconds
             if as_text(lakebed.open(path).sql(TOTAL).to_polars().rows()) != totals:
                 raise RuntimeError("the upserts left other rows")
             shutil.rmtree(path)
-    rust, python = map(median, times)
-    bench.report.score("Upsert from Python", [Figure("lakebed", python), Figure("from Rust", rust)], 1.2)
+    bench.report.score("Upsert from Python", [Figure(name, median(times[name]), peaks[name]) for name in times], 1.2)
 
 
 def run_from_cold_start(bench: Bench) -> None:
