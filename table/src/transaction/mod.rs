@@ -47,6 +47,8 @@ pub struct Transaction {
     steps: Vec<(ObjectId, Draft)>,
     /// Tables as a restore or a clone left them, which is what their steps follow.
     revived: Vec<Table>,
+    /// Tables that no other transaction may have changed by the time of the commit.
+    unchanged: Vec<Table>,
     staged: Vec<Arc<Staged>>,
     attached_bytes: usize,
     /// Whether it may change the rows and the columns of derived tables.
@@ -63,6 +65,7 @@ impl Transaction {
             actions: Vec::new(),
             steps: Vec::new(),
             revived: Vec::new(),
+            unchanged: Vec::new(),
             staged,
             attached_bytes: 0,
             is_refreshing: false,
@@ -94,7 +97,7 @@ impl Transaction {
     /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
     pub fn commit(self) -> Result<Snapshot> {
         let tables = self.tables();
-        let Self { base, operation, actions, steps, revived, staged, .. } = self;
+        let Self { base, operation, actions, steps, revived, unchanged, staged, .. } = self;
         let mut drafts = BTreeMap::<ObjectId, Draft>::new();
         for (table, step) in steps {
             drafts.entry(table).or_default().absorb(step);
@@ -118,7 +121,8 @@ impl Transaction {
         let base = Snapshot::new(Lake { is_serial: true, ..base.lake }, base.log);
         let writes = Box::new(move |head: &lakebed_txlog::Snapshot| {
             let head = Snapshot::new(base.lake.clone(), Arc::new(head.clone()));
-            revived.iter().try_for_each(|table| revive::check_unchanged(table, &base, &head))?;
+            let mut required = revived.iter().chain(&unchanged);
+            required.try_for_each(|table| revive::check_unchanged(table, &base, &head))?;
             let writes = drafts.iter().map(|(table, draft)| {
                 match revived.iter().find(|revived| revived.object().id == *table) {
                     Some(revived) => draft.to_write(*table, Some(revived.view())),
@@ -213,6 +217,13 @@ impl Transaction {
     /// The present, or at least a time after every commit that it sees.
     pub fn time_micros(&self) -> i64 {
         self.base.lake.now_micros().max(self.base.time_micros() + 1)
+    }
+
+    /// Makes the commit fail with a conflict if another transaction has changed the table in any
+    /// way since this one began.
+    pub fn require_unchanged(&mut self, name: impl Into<Name>) -> Result<()> {
+        self.unchanged.push(self.table(name)?);
+        Ok(())
     }
 
     /// Runs `work`, which may change derived tables.
