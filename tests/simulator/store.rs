@@ -4,10 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use lakebed_format::store::{Put, Source, Store, Turn, Upload};
-use lakebed_format::{Environment, ErrorKind, Id, Result, SeededEnvironment};
+use lakebed_format::store::{Answer, Put, Source, Store, Turn, Upload, put_conditionally};
+use lakebed_format::{Environment, Error, ErrorKind, Id, Result, SeededEnvironment};
 
 use crate::world::World;
+
+/// After these the object may be there, or may yet appear.
+const DOUBTFUL_REPLIES: [(u16, &str); 3] =
+    [(500, "InternalError"), (503, "ServiceUnavailable"), (504, "GatewayTimeout")];
+const REPLIES_WITHOUT_EFFECT: [(u16, &str); 9] = [
+    (301, "PermanentRedirect"),
+    (400, "ExpiredToken"),
+    (400, "RequestTimeout"),
+    (403, "AccessDenied"),
+    (404, "NoSuchKey"),
+    (409, "ConditionalRequestConflict"),
+    (409, "OperationAborted"),
+    (501, "NotImplemented"),
+    (503, "SlowDown"),
+];
 
 pub struct View {
     pub world: Arc<World>,
@@ -17,6 +32,43 @@ pub struct View {
 impl View {
     fn peek(&self, path: &str) -> Option<Bytes> {
         self.world.calmly(|store| store.read(path)).unwrap()
+    }
+
+    fn put_once(&self, path: &str, contents: &[u8]) -> Result<Put> {
+        let outcome = self.world.store.put_if_absent(path, contents);
+        let (found, mut state) = (self.peek(path), self.world.state());
+        if found.is_some_and(|found| found == contents) {
+            state.created(path, contents);
+        } else if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
+            && state.rng.bool()
+        {
+            state.late_puts.push((path.to_owned(), Bytes::copy_from_slice(contents)));
+        }
+        outcome
+    }
+
+    /// One request, with each of the answers that S3 documents for a conditional put.
+    fn answer_as_s3(&self, path: &str, contents: &[u8]) -> Answer {
+        let reply = |(status, code): (u16, &str)| {
+            self.world.state().count(if status == 409 { "put conflict" } else { "put failure" });
+            Answer::of_failure(status, Error::new(ErrorKind::Storage, format!("<Code>{code}</Code>")))
+        };
+        let pick = |replies: &[(u16, &'static str)]| replies[self.world.state().rng.usize(..replies.len())];
+        let is_in_flight = self.world.state().late_puts.iter().any(|(late, _)| late == path);
+        if is_in_flight && self.world.state().rng.u8(..4) > 0 {
+            // Time passes for the other request too.
+            drop(self.world.store.exists(path));
+            return reply((409, "ConditionalRequestConflict"));
+        }
+        match self.put_once(path, contents) {
+            Ok(Put::Created) => Answer::Settled(Put::Created),
+            Ok(Put::Exists) => Answer::of_failure(412, Error::invalid("<Code>PreconditionFailed</Code>")),
+            Err(lost) if lost.kind() == ErrorKind::OutcomeUnknown && self.world.state().rng.bool() => {
+                Answer::Unknown(lost)
+            }
+            Err(lost) if lost.kind() == ErrorKind::OutcomeUnknown => reply(pick(&DOUBTFUL_REPLIES)),
+            Err(_) => reply(pick(&REPLIES_WITHOUT_EFFECT)),
+        }
     }
 }
 
@@ -64,16 +116,11 @@ impl Store for View {
     }
 
     fn put_if_absent(&self, path: &str, contents: &[u8]) -> Result<Put> {
-        let outcome = self.world.store.put_if_absent(path, contents);
-        let (found, mut state) = (self.peek(path), self.world.state());
-        if found.is_some_and(|found| found == contents) {
-            state.created(path, contents);
-        } else if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
-            && state.rng.bool()
-        {
-            state.late_puts.push((path.to_owned(), Bytes::copy_from_slice(contents)));
+        if !self.world.is_remote {
+            return self.put_once(path, contents);
         }
-        outcome
+        let is_ours = || self.read(path).is_ok_and(|found| found.is_some_and(|found| found == contents));
+        put_conditionally(self, || self.answer_as_s3(path, contents), is_ours)
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {

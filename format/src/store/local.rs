@@ -7,10 +7,12 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::{Put, Source, Store, Turn, Upload, check_range};
+use super::mapped::MappedFile;
+use super::{Put, Source, Store, Turn, Upload, changed_while_read, check_range};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 
 /// After this much of an upload the disk is set to work, so that the last sync has little to wait for.
@@ -20,9 +22,6 @@ const WRITE_BEHIND_BYTES: usize = 8 << 20;
 const MAX_CHEAP_NAMES: usize = 2048;
 /// Most file systems give a folder a size. One of this size has more names, or is as slow as if it had.
 const MAX_CHEAP_FOLDER_BYTES: u64 = 96 * MAX_CHEAP_NAMES as u64;
-
-/// So much is copied sooner than a mapping is made and undone.
-const MAX_COPIED_BYTES: u64 = 8192;
 
 /// The folder of the empty files whose locks are the turns.
 const TURNS: &str = "turns";
@@ -124,18 +123,11 @@ impl Store for LocalStore {
         fs::exists(&path).map_err(|cause| Error::io("read", path.display(), &cause))
     }
 
-    #[expect(unsafe_code, reason = "the mapped reader")]
     fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
-        let path = self.resolve(path)?;
-        // SAFETY: a lake's files are never changed once written, and deleting one leaves its mapping whole.
-        let mapped = File::open(&path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
-        Ok(Arc::new(Bytes::from_owner(mapped.map_err(|cause| Error::io("read", path.display(), &cause))?)))
+        Ok(Arc::new(MappedFile::open(self.resolve(path)?)?))
     }
 
     fn read_part(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        if range.end.saturating_sub(range.start) > MAX_COPIED_BYTES {
-            return self.open(path)?.read(range);
-        }
         read_range(&self.resolve(path)?, range)
     }
 
@@ -294,36 +286,57 @@ impl Upload for LocalUpload {
     }
 }
 
-/// Opens a file that is no part of a lake. It is read, never mapped: its owner may truncate it.
+/// Opens a file that is no part of a lake. Its reads fail once its owner has changed or replaced it.
 pub fn open_outside_file(path: &Path) -> Result<Arc<dyn Source>> {
-    let metadata = fs::metadata(path).map_err(|cause| Error::io("read", path.display(), &cause))?;
-    Ok(Arc::new(OutsideFile { path: path.to_owned(), size_bytes: metadata.len() }))
+    Ok(Arc::new(OutsideFile { path: path.to_owned(), opened: Stamp::of(path)? }))
+}
+
+/// What tells one state of a file from another.
+#[derive(PartialEq)]
+struct Stamp {
+    size_bytes: u64,
+    modified: Option<SystemTime>,
+    created: Option<SystemTime>,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Result<Self> {
+        let found = fs::metadata(path).map_err(|cause| Error::io("read", path.display(), &cause))?;
+        Ok(Self { size_bytes: found.len(), modified: found.modified().ok(), created: found.created().ok() })
+    }
 }
 
 /// It holds no descriptor between reads, as a pattern may match more files than a process may open.
 struct OutsideFile {
     path: PathBuf,
-    size_bytes: u64,
+    opened: Stamp,
 }
 
 impl Source for OutsideFile {
     fn size_bytes(&self) -> u64 {
-        self.size_bytes
+        self.opened.size_bytes
     }
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        check_range(&range, self.size_bytes)?;
-        read_range(&self.path, range)
+        check_range(&range, self.opened.size_bytes)?;
+        let bytes = read_range(&self.path, range);
+        if Stamp::of(&self.path)? == self.opened {
+            bytes
+        } else {
+            Err(changed_while_read(self.path.display()))
+        }
     }
 }
 
 /// Fails if the file ends before `range` does.
-fn read_range(path: &Path, range: Range<u64>) -> Result<Bytes> {
+pub(super) fn read_range(path: &Path, range: Range<u64>) -> Result<Bytes> {
     let length = range.end.saturating_sub(range.start);
-    let mut bytes = Vec::with_capacity(length as usize);
+    let mut bytes = Vec::new();
     let end = File::open(path).and_then(|mut file| {
         // Seeking far past the end is an error of another kind.
-        let start = range.start.min(file.metadata()?.len());
+        let size_bytes = file.metadata()?.len();
+        let start = range.start.min(size_bytes);
+        bytes.reserve_exact(length.min(size_bytes - start) as usize);
         file.seek(SeekFrom::Start(start))?;
         Ok(start + file.take(length).read_to_end(&mut bytes)? as u64)
     });

@@ -1,7 +1,10 @@
 //! Where a lake's files are kept. Paths are relative, with `/` between their parts.
 
+mod conditional;
 mod local;
+mod mapped;
 mod memory;
+mod options;
 mod outside;
 mod paths;
 #[cfg(feature = "remote")]
@@ -12,12 +15,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use conditional::{Answer, put_conditionally};
 pub use local::{LocalStore, open_outside_file};
 pub use memory::{Fault, MemoryStore, Operation};
-pub use outside::{Outside, StorageOptions, local_path, open, path_within};
+pub use options::StorageOptions;
+pub use outside::{Outside, local_path, open, path_within};
 pub use paths::{absolute, real_path};
 
-use crate::{Environment, Error, Result};
+use crate::{Environment, Error, ErrorKind, Result};
 
 /// The outcome of [`Store::put_if_absent`]. Either way, the file at the path is durable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,4 +192,9 @@ pub fn check_range(range: &Range<u64>, size_bytes: u64) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// The error for another program's file that is no longer the one whose first part was read.
+fn changed_while_read(path: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("{path} was changed or replaced while it was read; try again"))
 }

@@ -6,19 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
-use super::{Listed, LocalStore, Source, Store, Upload, open_outside_file, paths, real_path};
+use super::{Listed, LocalStore, Source, StorageOptions, Store, Upload, open_outside_file, paths, real_path};
 use crate::{Error, Result, lock};
-
-/// Settings of remote stores, which go before those of the environment.
-#[derive(Clone, Default)]
-pub struct StorageOptions(pub BTreeMap<String, String>);
-
-/// The values may be secrets.
-impl std::fmt::Debug for StorageOptions {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
-    }
-}
 
 /// The path of a local file, in any of its spellings.
 pub fn local_path(url: &str) -> Option<&str> {
@@ -92,8 +81,7 @@ impl Outside {
 
     /// The same, with more settings for remote stores.
     pub fn with_options(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
-        let mut options = self.options.clone();
-        options.0.extend(more);
+        let options = self.options.overridden_by(&StorageOptions(more.into_iter().collect()));
         Self { is_confined: self.is_confined, ..Self::new(self.home.1.clone(), options) }
     }
 

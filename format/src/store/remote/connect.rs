@@ -7,6 +7,7 @@ use std::time::Duration;
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use tokio::runtime::Runtime;
 
+use super::http::Connector;
 use crate::store::StorageOptions;
 use crate::store::outside::unknown_scheme;
 use crate::{Error, ErrorKind, Result, lock};
@@ -41,8 +42,13 @@ fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<(String, String,
     let ambient = std::env::vars_os()
         .filter_map(text)
         .filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)));
-    let given = options.0.iter().map(|(key, value)| (key.to_lowercase(), value.clone(), true));
-    ambient.map(|(key, value)| (key.to_lowercase(), value, false)).chain(given).collect()
+    let merged = StorageOptions(ambient.collect()).overridden_by(options);
+    let is_given = |key: &str| options.0.keys().any(|given| given.eq_ignore_ascii_case(key));
+    let mut settings: Vec<_> =
+        merged.0.into_iter().map(|(key, value)| (key.clone(), value, is_given(&key))).collect();
+    // A setting has several names, and the last one counts.
+    settings.sort_by_key(|(_, _, is_given)| *is_given);
+    settings
 }
 
 /// A client of the bucket in `url`, which repeats a failed request `max_retries` times.
@@ -59,7 +65,8 @@ pub(super) fn client(
     let retry = RetryConfig { backoff, max_retries, retry_timeout: Duration::from_secs(120) };
     macro_rules! build {
         ($builder:ty, $settings:expr) => {{
-            let mut builder = <$builder>::new().with_url(url).with_retry(retry);
+            let mut builder =
+                <$builder>::new().with_url(url).with_retry(retry).with_http_connector(Connector);
             for (key, value, is_given) in $settings {
                 if key.contains("endpoint") && value.starts_with("http://") {
                     builder = "allow_http"

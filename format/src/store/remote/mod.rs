@@ -2,6 +2,7 @@
 
 mod connect;
 mod disk;
+mod http;
 mod source;
 mod upload;
 
@@ -10,20 +11,19 @@ use std::future::Future;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
 
-use super::{Listed, Put, Source, StorageOptions, Store, Turn, Upload};
+use super::{Answer, Listed, Put, Source, StorageOptions, Store, Turn, Upload, put_conditionally};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 use disk::DiskCache;
+use http::{Progress, UNNAMEABLE, Witness};
 use source::RemoteSource;
 
 const MAX_RETRIES: usize = 8;
-const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 /// It is put twice, to see that the store refuses. A folder with drafts alone counts as empty.
 const PROBE: &str = ".probe.draft";
 
@@ -62,12 +62,6 @@ impl Object {
                 object_store::Error::NotFound { .. } if !cause.to_string().contains("NoSuchBucket") => {
                     ErrorKind::NotFound
                 }
-                object_store::Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-                object_store::Error::Generic { .. } | object_store::Error::JoinError { .. }
-                    if action == "put" =>
-                {
-                    ErrorKind::OutcomeUnknown
-                }
                 _ => ErrorKind::Storage,
             };
             Error::new(kind, format!("cannot {action} {}: {cause}", self.url))
@@ -83,6 +77,12 @@ impl Object {
     fn write(&self, contents: Bytes) -> Result<()> {
         self.run("write", |client, path| async move { client.put(&path, contents.into()).await.map(drop) })
     }
+}
+
+/// Whether this is the empty object that a console (`name/`) or Hadoop (`name_$folder$`) makes for a folder.
+fn is_folder_marker(object: &ObjectMeta) -> bool {
+    let name = object.location.filename().unwrap_or_default();
+    object.size == 0 && (name == UNNAMEABLE || name.ends_with("_$folder$"))
 }
 
 impl RemoteStore {
@@ -102,6 +102,12 @@ impl RemoteStore {
 
     fn object(&self, path: &str) -> Result<Object> {
         let url = format!("{}/{path}", self.url);
+        if path.split('/').any(|part| part == UNNAMEABLE) {
+            return Err(Error::invalid(format!(
+                "cannot read {url}: where {UNNAMEABLE} stands, its key has `//`, `.`, `..` or a control \
+                 character; rename the object, or use a pattern that leaves it out"
+            )));
+        }
         let path = Path::parse(format!("{}{path}", self.prefix))
             .map_err(|cause| Error::invalid(format!("{url}: {cause}")))?;
         Ok(Object { client: self.client.clone(), path, url })
@@ -121,42 +127,39 @@ impl RemoteStore {
         self.disk.clone().filter(|_| is_kept).map(|disk| (disk, id.to_owned()))
     }
 
-    fn put_once(&self, path: &str, contents: &Bytes) -> Result<Put> {
-        let (object, contents) =
-            (Object { client: self.careful.clone(), ..self.object(path)? }, contents.clone());
-        let put = object.run("put", |client, path| async move {
-            client.put_opts(&path, contents.into(), PutMode::Create.into()).await
-        });
-        put.map(|_| Put::Created).or_else(|error| {
-            if error.kind() == ErrorKind::AlreadyExists { Ok(Put::Exists) } else { Err(error) }
-        })
+    fn put_once(object: &Object, contents: Bytes) -> Answer {
+        let witness = Witness::default();
+        let mut options = PutOptions::from(PutMode::Create);
+        options.extensions.insert(witness.clone());
+        let put = object
+            .run("put", |client, path| async move { client.put_opts(&path, contents.into(), options).await });
+        let Err(failure) = put else { return Answer::Settled(Put::Created) };
+        let progress = *lock(&witness.0);
+        match progress {
+            _ if failure.kind() == ErrorKind::OutcomeUnknown => Answer::Unknown(failure),
+            Progress::Unsent => Answer::Refused(failure),
+            Progress::Unconnected => Answer::Busy(failure),
+            Progress::Unanswered => Answer::Unknown(failure),
+            Progress::Answered(status) => Answer::of_failure(status, failure),
+        }
     }
 
     fn put_surely(&self, path: &str, contents: Bytes) -> Result<Put> {
-        let mut outcome = self.put_once(path, &contents);
-        for attempt in 0..MAX_RETRIES / 2 {
-            let Some(doubt) = outcome.clone().err().filter(|error| error.kind() == ErrorKind::OutcomeUnknown)
-            else {
-                break;
-            };
-            self.environment().sleep_up_to(FIRST_BACKOFF * (1 << attempt));
-            outcome = match self.put_once(path, &contents) {
-                Ok(Put::Created) => Ok(Put::Created),
-                Ok(Put::Exists) if self.read(path).is_ok_and(|found| found.as_ref() == Some(&contents)) => {
-                    Ok(Put::Created)
-                }
-                // Ours may have been there, and been deleted since.
-                Ok(Put::Exists) => return Err(doubt),
-                Err(_) => Err(doubt),
-            };
-        }
-        outcome
+        let object = Object { client: self.careful.clone(), ..self.object(path)? };
+        put_conditionally(
+            self.environment(),
+            || Self::put_once(&object, contents.clone()),
+            || self.read(path).is_ok_and(|found| found.as_ref() == Some(&contents)),
+        )
     }
 
     fn probe(&self) -> Result<()> {
         for _ in 0..2 {
             let contents = Bytes::from(self.environment().new_id().to_string());
-            let outcome = self.put_surely(PROBE, contents).or_else(|_| self.put_once(PROBE, &Bytes::new()));
+            let outcome = self.put_surely(PROBE, contents).or_else(|error| match error.kind() {
+                ErrorKind::OutcomeUnknown => self.put_surely(PROBE, Bytes::new()),
+                _ => Err(error),
+            });
             if outcome.map_err(|error| Error::new(ErrorKind::Storage, error.to_string()))? == Put::Exists {
                 self.is_probed.store(true, Ordering::Relaxed);
                 return Ok(());
@@ -189,8 +192,8 @@ impl Store for RemoteStore {
 
     fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
         let object = self.object(path)?;
-        let size_bytes = object.run("read", |client, path| async move { client.head(&path).await })?.size;
-        Ok(Arc::new(RemoteSource::new(object, size_bytes, None)))
+        let found = object.run("read", |client, path| async move { client.head(&path).await })?;
+        Ok(Arc::new(RemoteSource::replaceable(object, found)))
     }
 
     fn open_known(&self, path: &str, size_bytes: u64) -> Result<Arc<dyn Source>> {
@@ -237,7 +240,8 @@ impl Store for RemoteStore {
         let found = self
             .object(folder)?
             .run("list", |client, path| async move { client.list_with_delimiter(Some(&path)).await })?;
-        let paths = found.objects.iter().map(|object| &object.location).chain(&found.common_prefixes);
+        let files = found.objects.iter().filter(|object| !is_folder_marker(object));
+        let paths = files.map(|object| &object.location).chain(&found.common_prefixes);
         Ok(paths.filter_map(Path::filename).map(str::to_owned).collect())
     }
 
@@ -252,7 +256,7 @@ impl Store for RemoteStore {
     fn walk(&self, folder: &str) -> Result<Vec<Listed>> {
         let found: Vec<ObjectMeta> =
             self.object(folder)?.run("list", |client, path| client.list(Some(&path)).try_collect())?;
-        // Consoles make an empty object for each folder.
+        // Some tools mark a folder with an empty object of just its name.
         let folders: HashSet<&str> = found
             .iter()
             .flat_map(|file| {
@@ -260,7 +264,7 @@ impl Store for RemoteStore {
             })
             .collect();
         let files = found.iter().filter(|file| file.size > 0 || !folders.contains(file.location.as_ref()));
-        Ok(files.map(|file| self.listed(file)).collect())
+        Ok(files.filter(|file| !is_folder_marker(file)).map(|file| self.listed(file)).collect())
     }
 
     fn describe(&self, path: &str) -> Result<Option<Listed>> {

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::ObjectStoreExt;
+use object_store::{GetOptions, ObjectMeta};
 
 use super::{DiskCache, Object};
-use crate::store::{Source, check_range};
+use crate::store::{Source, changed_while_read, check_range};
 use crate::{Error, ErrorKind, Result, lock};
 
 const BLOCK_BYTES: u64 = 256 << 10;
@@ -49,6 +49,8 @@ pub(super) struct RemoteSource {
     size_bytes: u64,
     serial: u64,
     disk: Option<(Arc<DiskCache>, String)>,
+    /// What the object was when it was opened, if its owner may replace it.
+    opened: Option<ObjectMeta>,
 }
 
 fn blocks_of(range: &Range<u64>) -> Range<u64> {
@@ -58,7 +60,20 @@ fn blocks_of(range: &Range<u64>) -> Range<u64> {
 impl RemoteSource {
     pub fn new(object: Object, size_bytes: u64, disk: Option<(Arc<DiskCache>, String)>) -> Self {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
-        Self { object, size_bytes, disk, serial: SERIALS.fetch_add(1, Ordering::Relaxed) }
+        Self { object, size_bytes, disk, serial: SERIALS.fetch_add(1, Ordering::Relaxed), opened: None }
+    }
+
+    /// A source whose reads fail once the object is another than `opened`.
+    pub fn replaceable(object: Object, opened: ObjectMeta) -> Self {
+        let source = Self::new(object, opened.size, None);
+        Self { opened: Some(opened), ..source }
+    }
+
+    fn is_replaced_by(&self, found: &ObjectMeta) -> bool {
+        self.opened.as_ref().is_some_and(|opened| match (&opened.e_tag, &found.e_tag) {
+            (Some(before), Some(now)) => before != now,
+            _ => (opened.size, opened.last_modified) != (found.size, found.last_modified),
+        })
     }
 
     fn cached(&self, number: u64) -> Option<Bytes> {
@@ -107,7 +122,10 @@ impl RemoteSource {
         let fetched = self.object.run("read", |client, path| {
             let get = move |range| {
                 let (client, path) = (client.clone(), path.clone());
-                async move { client.get_range(&path, range).await }
+                async move {
+                    let reply = client.get_opts(&path, GetOptions::new().with_range(Some(range))).await?;
+                    Ok((reply.meta.clone(), reply.bytes().await?))
+                }
             };
             futures_util::stream::iter(ranges)
                 .map(get)
@@ -117,6 +135,10 @@ impl RemoteSource {
         let fetched = fetched.map_err(|error| {
             if error.kind() == ErrorKind::NotFound { Error::gone(&self.object.url) } else { error }
         })?;
+        let (found, fetched): (Vec<ObjectMeta>, Vec<Bytes>) = fetched.into_iter().unzip();
+        if found.iter().any(|found| self.is_replaced_by(found)) {
+            return Err(changed_while_read(&self.object.url));
+        }
         wanted
             .iter()
             .zip(&fetched)
