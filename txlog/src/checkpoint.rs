@@ -66,7 +66,7 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<Version>> {
 
 /// None if a newer checkpoint has just replaced it.
 pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Snapshot>> {
-    let parse = |body: bytes::Bytes, _| {
+    let parse = |body: bytes::Bytes, _, anchor| {
         let root = frame::from_json::<Root>(&body)
             .or_else(|error| frame::from_json::<Needs>(&body)?.features.check_readable().and(Err(error)))?;
         root.features.check_readable()?;
@@ -75,16 +75,18 @@ pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Sn
             return Err(Error::corrupt(format!("it holds version {}", root.version)));
         }
         let mut lake = root.into_snapshot(store);
+        lake.anchor = Some(Arc::new(anchor));
         lake.spare = Spare::new(&lake);
         lake.check_catalog().map(|()| lake)
     };
-    frame::read(&**store, &root_path(version), Content::Checkpoint, parse)
+    frame::read_anchored(&**store, &root_path(version), Content::Checkpoint, parse)
 }
 
 impl Root {
     fn into_snapshot(self, store: &Arc<dyn Store>) -> Snapshot {
         Snapshot {
             id: self.id,
+            anchor: None,
             store: store.clone(),
             moment: Moment { version: self.version, time_micros: self.time_micros, id: 0 },
             features: self.features,

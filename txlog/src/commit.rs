@@ -140,9 +140,9 @@ impl Log {
                 }
                 store.environment().sleep_up_to(PAUSE);
             }
-            let (mut last, mut transactions) =
-                (if race == 0 { self.probably_latest() } else { self.latest() }?, Vec::new());
-            let follows = last.id;
+            let previous = if race == 0 { self.probably_latest() } else { self.latest() }?;
+            let mut last = previous.clone();
+            let mut transactions = Vec::new();
             last.features.check_writable()?;
             let follow = |waiter: &Arc<Waiter>| {
                 let committed = self.follow(&last, waiter, transactions.is_empty())?;
@@ -150,12 +150,18 @@ impl Log {
                 last = committed.snapshot.clone();
                 Ok(committed)
             };
-            let outcomes: Vec<_> = group.iter().map(follow).collect();
+            let mut outcomes: Vec<_> = group.iter().map(follow).collect();
+            drop(last);
             // Only a put shows that the version was the newest.
             if transactions.is_empty() && race == 0 {
                 continue;
             }
-            if transactions.is_empty() || self.append(&Record { follows, transactions })? {
+            let Some(last) = outcomes.iter_mut().flatten().rfind(|committed| committed.transaction.is_some())
+            else {
+                return Ok(outcomes);
+            };
+            if let Some(anchor) = self.append(&previous, &Record::new(previous.id, transactions))? {
+                Arc::make_mut(&mut last.snapshot).anchor = Some(Arc::new(anchor));
                 return Ok(outcomes);
             }
         }

@@ -6,6 +6,8 @@ use lakebed_format::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::anchor::Anchor;
+
 const MAGIC: &[u8; 4] = b"LKBD";
 const FORMAT_VERSION: u16 = 1;
 pub(crate) const HEADER_BYTES: usize = 12;
@@ -13,7 +15,7 @@ pub(crate) const HEADER_BYTES: usize = 12;
 const MIN_COMPRESSED_BYTES: usize = 16 << 10;
 /// A body is at most this many times as long as it is stored, so a small file cannot take much memory.
 const MAX_RATIO: usize = 1024;
-const CRC_BYTES: usize = 4;
+pub(crate) const CRC_BYTES: usize = 4;
 
 /// What a frame holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,10 +116,21 @@ pub(crate) fn read<T>(
     content: Content,
     parse: impl FnOnce(Bytes, Bytes) -> Result<T>,
 ) -> Result<Option<T>> {
-    let parsed = store
-        .read(path)?
-        .map(|frame| decode(content, &frame).and_then(|(body, attachment)| parse(body, attachment)))
-        .transpose();
+    read_anchored(store, path, content, |body, attachment, _| parse(body, attachment))
+}
+
+/// Like [`read`], and hands `parse` the file's anchor too.
+pub(crate) fn read_anchored<T>(
+    store: &dyn Store,
+    path: &str,
+    content: Content,
+    parse: impl FnOnce(Bytes, Bytes, Anchor) -> Result<T>,
+) -> Result<Option<T>> {
+    let parse = |frame: Bytes| {
+        let (body, attachment) = decode(content, &frame)?;
+        parse(body, attachment, Anchor::new(path.to_owned(), &frame))
+    };
+    let parsed = store.read(path)?.map(parse).transpose();
     parsed.map_err(|error| error.within(format_args!("{}/{path}", store.location())))
 }
 

@@ -19,10 +19,11 @@
 //! | `frame`, `record`, `write`, `object`, `consumer` | what is stored |
 //! | `snapshot`, `apply`, `contents` | the lake at a version, and what an action does to it |
 //! | `segment`, `checkpoint` | history in a form that opens fast |
-//! | `log`, `commit` | finding the newest version, and adding one |
+//! | `log`, `anchor`, `commit` | finding the newest version, and adding one |
 //! | `retention`, `sweep` | what history is kept, and which of the log's files may go |
 //! | `spare`, `verify` | working around damage, and finding and mending it |
 
+mod anchor;
 mod apply;
 mod checkpoint;
 mod commit;

@@ -1,11 +1,13 @@
 //! Opens a lake, and finds its newest version.
 
+use std::cmp;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use lakebed_format::store::{Put, Store};
 use lakebed_format::{Error, ErrorKind, Id, Result, lock};
 
+use crate::anchor::Anchor;
 use crate::commit::Queue;
 use crate::frame::{self, Content};
 use crate::record::{Record, Transaction};
@@ -21,6 +23,8 @@ const MAX_PUTS: u32 = 4;
 const MAX_PROBES: u64 = 256;
 /// A commit does not look for the end of the log again if that was seen so shortly before.
 const FRESH_MICROS: i64 = 10_000;
+/// No lake in a bucket is replaced faster than this, so its readers need not ask more often.
+const REMOTE_ANCHOR_MICROS: i64 = 100_000;
 
 /// The log of one lake. Any number of processes may have it open.
 pub struct Log {
@@ -28,6 +32,8 @@ pub struct Log {
     newest: Mutex<Arc<Snapshot>>,
     /// When the end of the log was last seen.
     seen_micros: AtomicI64,
+    /// When the anchor of the newest version was last found in a remote store.
+    anchored_micros: AtomicI64,
     /// The newest root that was passed over, and why.
     damaged_root: Mutex<Option<(Version, Error)>>,
     pub(crate) queue: Queue,
@@ -42,8 +48,8 @@ pub(crate) fn missing(store: &dyn Store, record: Version) -> Error {
 }
 
 pub(crate) fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
-    frame::read(store, &record_path(first), Content::Record, |body, attachment| {
-        let record = Record::decode(&body, attachment)?;
+    frame::read_anchored(store, &record_path(first), Content::Record, |body, attachment, anchor| {
+        let record = Record { anchor: Some(Arc::new(anchor)), ..Record::decode(&body, attachment)? };
         let is_in_sequence = !record.transactions.is_empty()
             && record
                 .transactions
@@ -62,6 +68,7 @@ pub(crate) fn replay(snapshot: &mut Snapshot, record: Record) -> Result<()> {
         return Err(damaged("it follows another record than the one before".to_owned(), snapshot));
     }
     snapshot.tail.records += 1;
+    snapshot.anchor = record.anchor;
     record.transactions.into_iter().try_for_each(|transaction| {
         let version = transaction.version;
         snapshot.apply(&Arc::new(transaction), version).map_err(|error| match error.kind() {
@@ -87,6 +94,7 @@ impl Log {
         let log = Self {
             newest: Mutex::new(first.clone()),
             seen_micros: AtomicI64::new(0),
+            anchored_micros: AtomicI64::new(store.environment().now_micros()),
             damaged_root: Mutex::default(),
             queue: Queue::default(),
             store,
@@ -112,7 +120,8 @@ impl Log {
     pub(crate) fn check_reaches(&self, seen: Option<Version>) -> Result<()> {
         let damaged = lock(&self.damaged_root).clone();
         let Some(seen) = seen.max(damaged.as_ref().map(|(version, _)| *version)) else { return Ok(()) };
-        match self.latest()?.version() {
+        let known = lock(&self.newest).clone();
+        match self.catch_up(known)?.version() {
             newest if newest >= seen => Ok(()),
             newest => {
                 let root = damaged.map_or_else(String::new, |(_, error)| format!(", and {error}"));
@@ -144,7 +153,8 @@ impl Log {
                 Object::new(ObjectId(environment.new_id()), Some(catalog.id), DEFAULT_NAME, Kind::Schema);
             let (id, actions) = (environment.new_id(), vec![Action::Create(catalog), Action::Create(schema)]);
             let first = Transaction::new(id, Version(0), environment.now_micros(), "CREATE LAKE", actions);
-            put(&*store, &Record { follows: Id::default(), transactions: vec![first] })?;
+            let record = Record::new(Id::default(), vec![first]);
+            put(&*store, &record, &record.encode()?)?;
         }
         Self::open(store)
     }
@@ -162,15 +172,57 @@ impl Log {
     /// The newest version, with every commit that was acknowledged before this call.
     pub fn latest(&self) -> Result<Arc<Snapshot>> {
         let known = lock(&self.newest).clone();
-        let latest = self.catch_up(known)?;
+        let is_trusted = self.store.is_remote()
+            && (0..REMOTE_ANCHOR_MICROS).contains(&self.micros_since(&self.anchored_micros));
+        let latest =
+            if is_trusted || self.is_anchored(&known)? { self.catch_up(known) } else { self.reopen(&known) }?;
         self.seen_micros.store(self.store.environment().now_micros(), Ordering::Relaxed);
         Ok(latest)
     }
 
+    fn micros_since(&self, moment: &AtomicI64) -> i64 {
+        self.store.environment().now_micros().saturating_sub(moment.load(Ordering::Relaxed))
+    }
+
+    /// Whether the newest file that `snapshot` rests on is still the one that was read.
+    fn is_anchored(&self, snapshot: &Snapshot) -> Result<bool> {
+        let holds = snapshot.anchor.as_ref().map_or(Ok(false), |anchor| anchor.holds(&*self.store))?;
+        let micros = if holds { self.store.environment().now_micros() } else { i64::MIN };
+        self.anchored_micros.store(micros, Ordering::Relaxed);
+        Ok(holds)
+    }
+
+    /// Reads the log anew, as the file that `known` rests on is gone. Either it was trimmed, and the
+    /// history still has that version, or this is another copy of the lake. Everything that the
+    /// process has cached by version would be wrong in that one.
+    fn reopen(&self, known: &Snapshot) -> Result<Arc<Snapshot>> {
+        let found = lock(&Self::open(self.store.clone())?.newest).clone();
+        let is_continued = match found.version().cmp(&known.version()) {
+            cmp::Ordering::Less => false,
+            cmp::Ordering::Equal => found.id == known.id,
+            cmp::Ordering::Greater => found
+                .last_moment(|moment| moment.version <= known.version())?
+                .is_none_or(|moment| moment.version != known.version() || moment.id == known.id.tail()),
+        };
+        if !is_continued {
+            let message = format!(
+                "{} no longer has the version {} that was read from it: another copy of the lake has taken \
+                 its place, or files of its log are lost; open the lake again",
+                self.store.location(),
+                known.version()
+            );
+            return Err(Error::new(ErrorKind::Storage, message));
+        }
+        let mut newest = lock(&self.newest);
+        if found.version() >= newest.version() {
+            *newest = found.clone();
+        }
+        Ok(found)
+    }
+
     /// A version that was the newest a moment ago. If it no longer is, the put of the next record fails.
     pub(crate) fn probably_latest(&self) -> Result<Arc<Snapshot>> {
-        let age =
-            self.store.environment().now_micros().saturating_sub(self.seen_micros.load(Ordering::Relaxed));
+        let age = self.micros_since(&self.seen_micros);
         if (0..FRESH_MICROS).contains(&age) { Ok(lock(&self.newest).clone()) } else { self.latest() }
     }
 
@@ -282,10 +334,15 @@ impl Log {
         Ok(false)
     }
 
-    /// Whether `record` is now part of the log.
-    pub(crate) fn append(&self, record: &Record) -> Result<bool> {
+    /// Puts `record` after `previous`, and gives its anchor if it is now part of the log.
+    pub(crate) fn append(&self, previous: &Snapshot, record: &Record) -> Result<Option<Anchor>> {
         let Transaction { id, version, .. } = record.transactions[0];
-        let Some(has_won) = put(&*self.store, record)? else { return Ok(false) };
+        let bytes = record.encode()?;
+        // A free name shows only that nobody came first, and not that the record before it is there.
+        if !self.is_anchored(previous)? {
+            return Ok(None);
+        }
+        let Some(has_won) = put(&*self.store, record, &bytes)? else { return Ok(None) };
         let settle = || {
             if sweep::floor(&*self.store)? < version {
                 return Ok(has_won);
@@ -299,6 +356,7 @@ impl Log {
         };
         (1..MAX_PUTS)
             .fold(settle(), |outcome, _| outcome.or_else(|_: Error| settle()))
+            .map(|has_won| has_won.then(|| Anchor::new(record_path(version), &bytes)))
             .map_err(|cause| unknown(version, &cause.to_string()))
     }
 
@@ -313,12 +371,12 @@ impl Log {
 
 /// Whether the record at this one's version is this one, or none if it never can have been. A put
 /// whose reply is lost is repeated: then one of the puts wins, or another writer's has.
-fn put(store: &dyn Store, record: &Record) -> Result<Option<bool>> {
+fn put(store: &dyn Store, record: &Record, bytes: &[u8]) -> Result<Option<bool>> {
     let Transaction { id, version, .. } = record.transactions[0];
-    let (path, bytes) = (record_path(version), record.encode()?);
+    let path = record_path(version);
     let mut doubt: Option<Error> = None;
     for _ in 0..MAX_PUTS {
-        let outcome = store.put_if_absent(&path, &bytes).and_then(|outcome| match outcome {
+        let outcome = store.put_if_absent(&path, bytes).and_then(|outcome| match outcome {
             Put::Exists if doubt.is_some() => {
                 Ok(Some(read_record(store, version)?.is_some_and(|found| found.transactions[0].id == id)))
             }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use lakebed_format::{Error, Id, Result, limits};
 use serde::{Deserialize, Serialize};
 
+use crate::anchor::Anchor;
 use crate::frame::{self, Content};
 use crate::{Object, ObjectId, Vacuum, Write};
 
@@ -109,6 +111,9 @@ pub(crate) struct Record {
     /// The id of the transaction before, so that records of two histories never mix.
     pub follows: Id,
     pub transactions: Vec<Transaction>,
+    /// Its file, if it was read from one.
+    #[serde(skip)]
+    pub anchor: Option<Arc<Anchor>>,
 }
 
 /// The part of a transaction or a checkpoint that every future release keeps readable.
@@ -131,6 +136,10 @@ impl Transaction {
 }
 
 impl Record {
+    pub fn new(follows: Id, transactions: Vec<Transaction>) -> Self {
+        Self { follows, transactions, anchor: None }
+    }
+
     pub fn encode(&self) -> Result<Vec<u8>> {
         let writes = self.transactions.iter().flat_map(Transaction::writes);
         let attachment: Vec<Bytes> = writes.flat_map(Write::attachment).collect();

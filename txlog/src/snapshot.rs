@@ -7,6 +7,7 @@ use lakebed_format::store::Store;
 use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::anchor::Anchor;
 use crate::contents::Contents;
 use crate::record::Features;
 use crate::retention::Retention;
@@ -70,6 +71,8 @@ pub struct Snapshot {
     pub(crate) moment: Moment,
     /// That of the newest transaction that it has seen.
     pub(crate) id: Id,
+    /// The newest file of the log that it rests on.
+    pub(crate) anchor: Option<Arc<Anchor>>,
     pub(crate) features: Features,
     pub(crate) catalog: Arc<Catalog>,
     /// Earlier states of objects, and dropped ones.
@@ -106,6 +109,7 @@ impl Snapshot {
             store,
             moment: Moment::default(),
             id: Id::default(),
+            anchor: None,
             features: Features::default(),
             catalog: Arc::default(),
             retired: Shelf::default(),
