@@ -1,7 +1,6 @@
 //! Deletes what `data_lifecycle` and `ttl.column` say has had its time, in an ordinary commit.
 
-use arrow::array::{Scalar, TimestampMicrosecondArray};
-use lakebed_format::{Result, col};
+use lakebed_format::Result;
 use lakebed_table::Table;
 use lakebed_txlog::Touch;
 
@@ -26,16 +25,7 @@ pub(crate) fn expire(table: &Table) -> Result<Report> {
             });
             rows_expired += transaction.remove_idle(&table, &idle, since_micros)?;
         }
-        if let Some((column, micros)) = &table.settings().ttl {
-            // A date or a time without a zone is taken to be in UTC.
-            let cutoff = TimestampMicrosecondArray::from(vec![now_micros - micros]);
-            let has_zone =
-                matches!(column.data_type.to_arrow(), arrow::datatypes::DataType::Timestamp(_, Some(_)));
-            rows_expired += transaction.delete_from(
-                &table,
-                col(&column.name).lt_eq(Scalar::new(cutoff.with_timezone_opt(has_zone.then_some("UTC")))),
-            )?;
-        }
+        rows_expired += transaction.remove_expired(&table)?;
         if rows_expired > 0 {
             transaction.commit()?;
         }

@@ -15,6 +15,9 @@ const VARIABLE_WIDTH_BYTES: usize = 16;
 
 pub(crate) fn of(table: &Table, request: &Request, plan: &ScanPlan) -> Result<Statistics> {
     let mut rows = Precision::Exact(table.totals()?.rows as usize);
+    if table.has_ttl()? {
+        rows = rows.to_inexact();
+    }
     if !request.filters.is_empty() {
         let read: u64 = plan.splits().iter().map(Split::estimated_rows).sum();
         let is_filtered = plan.exact_filters().contains(&true);

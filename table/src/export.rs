@@ -13,6 +13,8 @@ impl Table {
     /// With the property `engine` set to `iceberg`, every commit does this.
     pub fn export_iceberg(&self) -> Result<String> {
         let _span = tracing::info_span!("export", table = self.object().name).entered();
+        self.check_sources_are_unexpired()?;
+        self.delete_expired()?;
         self.lake().transact(|transaction| {
             let table = self.within(transaction.snapshot())?;
             check(table.object(), Some(table.view()))?;

@@ -45,6 +45,7 @@
 mod alter;
 mod batches;
 mod changes;
+mod expiry;
 mod export;
 mod history;
 mod index;
@@ -87,6 +88,7 @@ pub use writer::{TableWriter, WrittenFiles};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
+    pub use crate::expiry::ExpiryClock;
     pub use crate::name::INFORMATION_SCHEMA;
     pub use crate::properties::{
         DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings, parse_bytes,
@@ -95,5 +97,5 @@ pub mod internal {
     pub use crate::rewrite::Rewriter;
     pub use crate::rows::{Addresses, RowSet};
     pub use crate::scan::Compiled;
-    pub use crate::transaction::{NewRows, Partitions};
+    pub use crate::transaction::{NewRows, Partitions, Read};
 }

@@ -1,6 +1,6 @@
 //! The table properties that Lakebed acts on. Any other is kept for its users.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use lakebed_format::{Error, Field, Result};
@@ -11,6 +11,25 @@ pub(crate) const SEQUENCE_COLUMN: &str = "sequence_column";
 pub(crate) const TTL_COLUMN: &str = "ttl.column";
 /// The properties whose value is the name of a column.
 pub(crate) const COLUMN_PROPERTIES: [&str; 2] = [SEQUENCE_COLUMN, TTL_COLUMN];
+
+/// The properties that Lakebed acts on, but for those under `iceberg.`, which are checked apart.
+const KEYS: [&str; 14] = [
+    "auto_compaction",
+    "data_lifecycle",
+    "data_retention_days",
+    "engine",
+    "max_dynamic_partitions",
+    "max_inline_size",
+    "max_stream_lag",
+    SEQUENCE_COLUMN,
+    "target_file_size",
+    "tombstone_retention",
+    TTL_COLUMN,
+    "ttl.duration",
+    "vacuum.grace",
+    "vacuum.orphan_age",
+];
+const MIN_LETTERS_FOR_TWO_SLIPS: usize = 10;
 
 const SECOND_MICROS: u64 = 1_000_000;
 const DAY_MICROS: u64 = 86_400 * SECOND_MICROS;
@@ -67,6 +86,7 @@ impl Settings {
                 && ![TTL_COLUMN, "ttl.duration", "vacuum.grace", "vacuum.orphan_age"].contains(&key.as_str())
         };
         if let Some(key) = properties.keys().find(is_misspelled) {
+            check_spelling(key)?;
             return Err(Error::invalid(format!(
                 "there is no property {key}; there are ttl.column, ttl.duration, vacuum.grace and vacuum.orphan_age"
             )));
@@ -95,7 +115,13 @@ impl Settings {
                 micros,
             )),
             (None, None) => None,
-            _ => return Err(Error::invalid("the properties ttl.column and ttl.duration go together")),
+            _ => {
+                properties
+                    .keys()
+                    .filter(|key| key.contains("ttl"))
+                    .try_for_each(|key| check_spelling(key))?;
+                return Err(Error::invalid("the properties ttl.column and ttl.duration go together"));
+            }
         };
         if table.derivation.is_some() && (ttl.is_some() || properties.contains_key("data_lifecycle")) {
             return Err(Error::invalid(
@@ -142,6 +168,27 @@ impl Settings {
         let not_a_table =
             || Error::invalid(format!("{} is {}, not a table", object.name, object.kind.described()));
         Self::of(&object.properties, object.as_table().ok_or_else(not_a_table)?)
+    }
+}
+
+/// Refuses a new property whose key is nearly one of ours. It would be stored and have no effect.
+pub(crate) fn check_spelling(key: &str) -> Result<()> {
+    let letters = |key: &str| key.replace(|letter: char| !letter.is_alphanumeric(), "");
+    let words = |key: &'_ str| -> BTreeSet<String> {
+        key.split(|letter: char| !letter.is_alphanumeric()).map(str::to_owned).collect()
+    };
+    let given = key.strip_prefix("lakebed.").unwrap_or(key);
+    let is_near = |known: &&&str| {
+        let allowed = if known.len() < MIN_LETTERS_FOR_TWO_SLIPS { 1 } else { 2 };
+        // A long key is often given without one of its words, or with them in another order.
+        let is_shortened = words(given).len() >= 2 && words(given).is_subset(&words(known));
+        is_shortened || strsim::damerau_levenshtein(&letters(given), &letters(known)) <= allowed
+    };
+    match KEYS.iter().filter(is_near).min_by_key(|known| strsim::levenshtein(given, known)) {
+        Some(known) if !KEYS.contains(&key) => {
+            Err(Error::invalid(format!("there is no property {key}; did you mean {known}?")))
+        }
+        _ => Ok(()),
     }
 }
 

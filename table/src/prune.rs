@@ -63,20 +63,21 @@ impl Table {
             .collect()
     }
 
-    /// The files to read for `predicate`. Where it names whole keys, the index picks their rows.
+    /// The files to read for `predicate`, without their expired rows. Where it names whole keys, the
+    /// index picks their rows.
     #[doc(hidden)]
     pub fn prune(&self, predicate: &Predicate, buckets: Option<&[i64]>) -> Result<Pruned> {
         if let (None, Some(rows)) = (buckets, self.rows_by_key(predicate)?) {
             return self.prune_to(&rows);
         }
         let (entries, pruned) = self.prune_entries(predicate, buckets)?;
-        Ok(Pruned { files: self.lake_files(&entries)?, ..pruned })
+        Ok(Pruned { files: self.without_expired(self.lake_files(&entries)?)?, ..pruned })
     }
 
     /// The files to read for `rows`, which the index gave.
     #[doc(hidden)]
     pub fn prune_to(&self, rows: &RowSet) -> Result<Pruned> {
-        let files = rows.lake_files();
+        let files = self.without_expired(rows.lake_files())?;
         Ok(Pruned {
             by_key: self.totals()?.files.saturating_sub(files.len() as u64),
             files,

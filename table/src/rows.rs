@@ -62,6 +62,17 @@ impl RowSet {
         positions.remove(position).then_some((entry, position))
     }
 
+    /// Takes out the rows at `addresses`, and returns them.
+    pub(crate) fn take_all(&mut self, addresses: &Addresses) -> Self {
+        let mut taken = Self::default();
+        for (entry, positions) in self.0.values_mut() {
+            let found = positions_among(addresses, entry.first_row_id.0, entry.file.rows) & &*positions;
+            *positions -= &found;
+            *taken.of_file(entry) = found;
+        }
+        taken
+    }
+
     pub(crate) fn by_id(&self) -> BTreeMap<FileId, Positions> {
         self.files().map(|(entry, positions)| (entry.file.id, positions.clone())).collect()
     }
@@ -240,6 +251,13 @@ impl Table {
         };
         fields.iter().enumerate().map(column).collect()
     }
+}
+
+/// Those of `addresses` that are in the file which starts at `first`, as positions in it.
+pub(crate) fn positions_among(addresses: &Addresses, first: u64, rows: u64) -> Positions {
+    let mut rest = addresses.iter();
+    rest.advance_to(first);
+    rest.take_while(|address| *address < first + rows).map(|address| (address - first) as u32).collect()
 }
 
 fn has_any(addresses: &Addresses, first: u64, last: u64) -> bool {

@@ -12,6 +12,7 @@ use tracing::field::Empty;
 
 use crate::prune::Pruned;
 use crate::rows::scan_of;
+use crate::transaction::Read;
 use crate::{Batches, Split, Table};
 
 /// Describes a scan of a [`Table`].
@@ -85,7 +86,7 @@ impl ScanBuilder {
         Self { compiled: Some(compiled), ..self }
     }
 
-    /// Finds the splits to read. It opens no data file.
+    /// Finds the splits to read. It opens no data file, but for those in which a TTL has taken some rows.
     pub fn plan(self) -> Result<ScanPlan> {
         let span = tracing::debug_span!(
             "plan_scan",
@@ -94,6 +95,7 @@ impl ScanBuilder {
             splits = Empty
         )
         .entered();
+        self.table.check_sources_are_unexpired()?;
         let (mut plan, predicate) = self.without_splits()?;
         plan.pruned = match (&self.keys, &self.buckets) {
             (Some(_), Some(_)) => return Err(Error::invalid("a scan takes keys or buckets, and not both")),
@@ -105,9 +107,13 @@ impl ScanBuilder {
                     .map(|field| Field::new(field.name, field.data_type).not_null());
                 self.table.check_keys_are_exact(keys)?;
                 let keys = Conformer::new(&Schema::of(fields)).conform(keys)?;
+                self.table.note_read(|| Read::Keys(keys.columns().to_vec()));
                 self.table.prune_to(&self.table.rows_with_keys(keys.columns())?)?
             }
-            _ => self.table.prune(&predicate, self.buckets.as_deref())?,
+            _ => {
+                self.table.note_read(|| Read::Scan(plan.scan.clone(), predicate.clone()));
+                self.table.prune(&predicate, self.buckets.as_deref())?
+            }
         };
         for file in &plan.pruned.files {
             plan.splits.extend(file.ranges().map(|rows| Split {

@@ -6,6 +6,7 @@ use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, Result};
 use lakebed_txlog::{Kind, Object, ObjectId, Version};
 
+use crate::transaction::Reads;
 use crate::{CommitMetrics, Lake, Name, Table};
 
 /// All tables of a lake at one version. Later commits do not change it.
@@ -14,6 +15,10 @@ pub struct Snapshot {
     pub(crate) lake: Lake,
     pub(crate) log: Arc<lakebed_txlog::Snapshot>,
     pub(crate) commit: Option<Arc<CommitMetrics>>,
+    /// Where its reads are noted, if it is a transaction's.
+    pub(crate) reads: Option<Arc<Reads>>,
+    /// The later version from which it was reached by time travel.
+    pub(crate) reached_from: Option<Arc<lakebed_txlog::Snapshot>>,
 }
 
 impl Snapshot {
@@ -24,7 +29,12 @@ impl Snapshot {
     }
 
     pub(crate) fn new(lake: Lake, log: Arc<lakebed_txlog::Snapshot>) -> Self {
-        Self { lake, log, commit: None }
+        Self { lake, log, commit: None, reads: None, reached_from: None }
+    }
+
+    /// The later version from which it was reached by time travel.
+    pub(crate) fn newest(&self) -> Option<Self> {
+        self.reached_from.clone().map(|log| Self::new(self.lake.clone(), log))
     }
 
     /// What the commit did that returned this snapshot, if one did.
@@ -44,7 +54,8 @@ impl Snapshot {
 
     /// The lake at an earlier version, as far as VACUUM has left it.
     pub fn at_version(&self, version: Version) -> Result<Self> {
-        Ok(Self::new(self.lake.clone(), Arc::new(self.log.at(version)?)))
+        let reached_from = Some(self.reached_from.as_ref().unwrap_or(&self.log).clone());
+        Ok(Self { reached_from, ..Self::new(self.lake.clone(), Arc::new(self.log.at(version)?)) })
     }
 
     /// The lake as it was at an instant, in microseconds since 1970.

@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use lakebed_format::{Error, Filter, Result, Schema};
 use lakebed_txlog::{Kind, Object, TableDefinition, TableView, Totals, Version};
 
+use crate::expiry::ExpiryClock;
 use crate::properties::Settings;
 use crate::writer::Purpose;
 use crate::{
@@ -22,6 +23,7 @@ pub struct Table {
     pub(crate) snapshot: Snapshot,
     object: Arc<Object>,
     pub(crate) settings: Settings,
+    pub(crate) expiry_clock: ExpiryClock,
     view: TableView,
 }
 
@@ -33,6 +35,7 @@ impl Table {
             snapshot: snapshot.clone(),
             object: object.clone(),
             settings,
+            expiry_clock: ExpiryClock::default(),
         })
     }
 
@@ -68,7 +71,7 @@ impl Table {
         &self.object.properties
     }
 
-    /// Its files, rows and bytes, from the log.
+    /// Its files, rows and bytes, from the log. Expired rows count until maintenance deletes them.
     pub fn totals(&self) -> Result<Totals> {
         self.view.totals()
     }

@@ -10,7 +10,7 @@ use lakebed_format::{Error, Field, Predicate, Result, Schema, Type, lineage};
 use lakebed_query::{Context, Expr, Plan, Scan};
 use lakebed_txlog::{Mark, Version};
 
-use crate::rows::{RowSet, scan_of};
+use crate::rows::{Addresses, RowSet, numbers, scan_of};
 use crate::{Batches, Table};
 
 /// The names of the columns that follow a table's own.
@@ -140,7 +140,7 @@ impl Feed {
         let initial = has_initial_rows.then(|| table.initial_event(from)).transpose()?;
         let events = initial.into_iter().chain(table.events(from, mode == ChangeMode::Standard)?).collect();
         Ok(Self {
-            parts: pairs::parts(table, events, mode)?,
+            parts: without_expired(table, pairs::parts(table, events, mode)?)?,
             schema: widest_schema(table, from)?,
             table: table.clone(),
         })
@@ -193,6 +193,40 @@ impl ChangeKind {
     pub fn name(self) -> &'static str {
         ["DELETE", "UPDATE_BEFORE", "UPDATE_AFTER", "INSERT"][self as usize]
     }
+}
+
+/// No expired row arrives. An update to one is the deletion of what the row was before, and deletions
+/// stay, as whoever keeps a copy must learn of them.
+fn without_expired(table: &Table, mut parts: Vec<Part>) -> Result<Vec<Part>> {
+    if !table.has_ttl()? {
+        return Ok(parts);
+    }
+    let lineage_of = |rows: &RowSet| {
+        let columns = table.read_all(rows, &[lineage::ROW_ID, lineage::ADDRESS].map(lineage::field))?;
+        Ok::<_, Error>([0, 1].map(|column| numbers(&columns[column])))
+    };
+    let mut ended = Addresses::new();
+    let mut deletions = Vec::new();
+    // The new rows of an update come right after its old ones.
+    for part in parts.iter_mut().rev() {
+        match part.kind {
+            ChangeKind::Insert => drop(table.take_expired(&mut part.rows)?),
+            ChangeKind::UpdateAfter => {
+                ended = lineage_of(&table.take_expired(&mut part.rows)?)?[0].iter().copied().collect();
+            }
+            ChangeKind::UpdateBefore if !ended.is_empty() => {
+                let [ids, addresses] = lineage_of(&part.rows)?;
+                let rows = ids.iter().zip(&addresses).filter(|(id, _)| ended.contains(**id));
+                let rows = part.rows.take_all(&rows.map(|(_, address)| *address).collect());
+                deletions.push(Part { kind: ChangeKind::Delete, rows, ..*part });
+            }
+            _ => {}
+        }
+    }
+    parts.extend(deletions);
+    parts.retain(|part| part.rows.count() > 0);
+    parts.sort_by_key(|part| (part.version, part.kind));
+    Ok(parts)
 }
 
 /// A restore may take out rows that have a wider type than the column gets back, or that lack the column.

@@ -182,6 +182,15 @@ impl Table {
         Ok(())
     }
 
+    /// The expired rows that have one of the keys of `run`.
+    pub(crate) fn expired_with_keys(&self, run: &KeyRun) -> Result<RowSet> {
+        let mut rows = RowSet::default();
+        if self.settings.ttl.is_some() {
+            self.visit_keys(run, |keys, _| self.find(keys).map(|hits| rows.extend(&rows_hit(&hits))))?;
+        }
+        self.take_expired(&mut rows)
+    }
+
     fn rows_of_keys(&self, keys: &Keys) -> Result<RowSet> {
         Ok(rows_hit(self.find(&distinct(keys))?.iter().filter(|hit| hit.is_row())))
     }
@@ -189,6 +198,11 @@ impl Table {
     /// The rows with the keys in `columns`, which have the Arrow forms of the key's. NULL finds none.
     #[doc(hidden)]
     pub fn rows_with_keys(&self, columns: &[ArrayRef]) -> Result<RowSet> {
+        self.rows_of_keys(&self.whole_keys(columns)?)
+    }
+
+    /// The keys in `columns` that have no NULL.
+    pub(crate) fn whole_keys(&self, columns: &[ArrayRef]) -> Result<Keys> {
         let nulls = columns
             .iter()
             .fold(None, |nulls, column| arrow::buffer::NullBuffer::union(nulls.as_ref(), column.nulls()));
@@ -198,7 +212,7 @@ impl Table {
         };
         let mut keys = Keys::default();
         keys.extend(&self.key_fields()?, &columns.iter().map(kept).collect::<Result<Vec<_>, _>>()?)?;
-        self.rows_of_keys(&keys)
+        Ok(keys)
     }
 
     /// A set that has all rows that `predicate` accepts, if that names whole keys.

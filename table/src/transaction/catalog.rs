@@ -65,6 +65,8 @@ impl Transaction {
             let (None, Some(key)) = (&before.definition().key, &table.definition().key) else {
                 return Ok(table);
             };
+            transaction.remove_expired(&table)?;
+            let table = table.within(&transaction.current)?;
             let run = table
                 .index_files(&table.lake_files(&table.view().files(|_, _| true)?)?, &transaction.staged[0])?;
             run.iter().filter(|_| key.is_enforced).try_for_each(|run| table.check_unique(run))?;

@@ -8,6 +8,7 @@ mod draft;
 mod import;
 mod metrics;
 mod partitions;
+mod reads;
 mod rebase;
 mod revive;
 mod rows;
@@ -24,9 +25,11 @@ use tracing::field::Empty;
 
 pub use metrics::CommitMetrics;
 pub use partitions::Partitions;
+pub use reads::Read;
+pub(crate) use reads::Reads;
 pub use rows::NewRows;
 
-use crate::properties::Settings;
+use crate::properties::{Settings, check_spelling};
 use crate::writer::Staged;
 use crate::{Lake, Name, Snapshot, Table};
 use draft::Draft;
@@ -35,8 +38,8 @@ use draft::Draft;
 /// Dropping it undoes them. A step that fails leaves the others as they were.
 ///
 /// It reads the version at which it began, with its own changes. Its commit fails with
-/// [`ErrorKind::Conflict`] if another has meanwhile changed one of its rows, taken one of its keys, or
-/// altered an object that it alters.
+/// [`ErrorKind::Conflict`] if another has meanwhile changed one of its rows, taken one of its keys,
+/// altered an object that it alters, or changed what it has read of a table that it writes.
 #[must_use = "nothing happens until it is committed"]
 pub struct Transaction {
     base: Snapshot,
@@ -59,7 +62,7 @@ impl Transaction {
     pub(crate) fn new(base: Snapshot) -> Self {
         let staged = vec![Arc::new(Staged::new(base.lake.store()))];
         Self {
-            current: base.clone(),
+            current: Snapshot { reads: Some(Arc::default()), ..base.clone() },
             base,
             operation: String::new(),
             actions: Vec::new(),
@@ -97,7 +100,10 @@ impl Transaction {
     /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
     pub fn commit(self) -> Result<Snapshot> {
         let tables = self.tables();
-        let Self { base, operation, actions, steps, revived, unchanged, staged, .. } = self;
+        let Self { base, current, operation, actions, steps, revived, unchanged, staged, .. } = self;
+        let reads_of = |table: &ObjectId| Some((*table, current.reads.as_ref()?.of_table(*table)));
+        let reads: Vec<_> =
+            tables.iter().filter_map(reads_of).filter(|(_, reads)| !reads.is_empty()).collect();
         let mut drafts = BTreeMap::<ObjectId, Draft>::new();
         for (table, step) in steps {
             drafts.entry(table).or_default().absorb(step);
@@ -129,7 +135,10 @@ impl Transaction {
                     None => draft.rebased(*table, &base, &head),
                 }
             });
-            writes.filter(|write| !write.as_ref().is_ok_and(Write::is_empty)).collect()
+            let writes =
+                writes.filter(|write| !write.as_ref().is_ok_and(Write::is_empty)).collect::<Result<_>>()?;
+            reads.iter().try_for_each(|(table, reads)| reads::check(*table, reads, &base, &head))?;
+            Ok(writes)
         });
         let committed = lake
             .log
@@ -144,7 +153,8 @@ impl Transaction {
         let named: BTreeSet<String> = named.chain(tails).collect();
         staged.iter().for_each(|staged| staged.keep(|path| named.contains(path)));
         let metrics = CommitMetrics::of(&committed, start.elapsed());
-        let after = Snapshot { log: committed.snapshot.clone(), lake, commit: Some(Arc::new(metrics)) };
+        let after =
+            Snapshot { commit: Some(Arc::new(metrics)), ..Snapshot::new(lake, committed.snapshot.clone()) };
         span.record("version", after.version().0);
         span.record("rows_added", metrics.rows_added).record("rows_removed", metrics.rows_removed);
         for error in committed.writes().filter_map(|write| after.flush_if_due(write).err()) {
@@ -156,10 +166,11 @@ impl Transaction {
         Ok(after)
     }
 
-    /// The objects that it creates, writes or alters.
+    /// The objects that it creates, writes, alters or drops.
     pub(crate) fn tables(&self) -> BTreeSet<ObjectId> {
         let altered = self.actions.iter().filter_map(|action| match action {
             Action::Create(object) | Action::Alter(object) | Action::Undrop(object) => Some(object.id),
+            Action::Drop(id) => Some(*id),
             _ => None,
         });
         self.steps.iter().map(|(table, _)| *table).chain(altered).collect()
@@ -254,6 +265,7 @@ impl Transaction {
     pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (current, operation) = (self.current.clone(), self.operation.clone());
         let revived = self.revived.len();
+        let unchanged = self.unchanged.len();
         let (actions, steps, staged, attached_bytes) =
             (self.actions.len(), self.steps.len(), self.staged.len(), self.attached_bytes);
         lakebed_format::contain_panic(ErrorKind::Invalid, || work(self)).inspect_err(|_| {
@@ -261,6 +273,7 @@ impl Transaction {
             self.actions.truncate(actions);
             self.steps.truncate(steps);
             self.revived.truncate(revived);
+            self.unchanged.truncate(unchanged);
             self.staged.truncate(staged);
         })
     }
@@ -276,6 +289,7 @@ impl Transaction {
         let states: Vec<_> =
             states.map(|state| Action::Drop(state.id)).filter(|drop| !actions.contains(drop)).collect();
         actions.splice(0..0, states);
+        let mut expired = Vec::new();
         for action in &actions {
             if let Action::Alter(table) = action
                 && table.derivation().is_some()
@@ -285,10 +299,20 @@ impl Transaction {
                 self.check_writable(&old)?;
             }
             if let Action::Create(object) | Action::Alter(object) = action {
-                let settings =
-                    object.as_table().map(|table| Settings::of(&object.properties, table)).transpose()?;
-                if settings.is_some_and(|settings| settings.iceberg.is_continuous) {
+                let Some(definition) = object.as_table() else { continue };
+                let settings = Settings::of(&object.properties, definition)?;
+                let old = self.current.table_with_id(object.id)?;
+                let is_new =
+                    |key: &&String| old.as_ref().is_none_or(|old| !old.properties().contains_key(*key));
+                object.properties.keys().filter(is_new).try_for_each(|key| check_spelling(key))?;
+                if settings.iceberg.is_continuous {
                     lakebed_iceberg::export::check(object, self.current.log.table(object.id).ok().as_ref())?;
+                }
+                // A longer TTL does not bring back rows that no DELETE or UPDATE could see any more.
+                let ttl =
+                    |settings: &Settings| settings.ttl.as_ref().map(|(field, micros)| (field.id, *micros));
+                if let Some(old) = old.filter(|old| ttl(&old.settings) != ttl(&settings)) {
+                    expired.push((old.expired_rows()?, old));
                 }
             }
         }
@@ -296,7 +320,7 @@ impl Transaction {
             self.preview(operation, actions.clone())?;
             self.actions.extend(actions);
         }
-        Ok(())
+        expired.iter().try_for_each(|(rows, table)| self.remove_set(operation, table, rows))
     }
 }
 

@@ -56,6 +56,8 @@ impl Transaction {
     /// Creates a table that starts with the rows, columns and properties of `source`, which may be
     /// at an earlier version. The two share their files, and change apart from then on.
     pub fn clone_table(&mut self, name: impl Into<Name>, source: &Table) -> Result<Table> {
+        source.check_sources_are_unexpired()?;
+        source.note_read(|| super::Read::Where(lakebed_format::Predicate::TRUE));
         let definition =
             TableDefinition { tags: BTreeMap::new(), derivation: None, ..source.definition().clone() };
         let source = if source.version() > self.base.version() {

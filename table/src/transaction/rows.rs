@@ -9,7 +9,7 @@ use lakebed_format::key::KeyRun;
 use lakebed_format::{DataFile, Error, Filter, Predicate, Result, Schema, lineage};
 use lakebed_txlog::{Mark, Touch};
 
-use super::{Draft, Transaction};
+use super::{Draft, Read, Transaction};
 use crate::rows::{Addresses, RowSet, numbers};
 use crate::writer::Purpose;
 use crate::{IntoBatch, Name, Table, TableWriter, WrittenFiles};
@@ -73,6 +73,7 @@ impl Transaction {
             return Err(Error::invalid("a filter with an opaque part cannot delete; scan for the row ids"));
         }
         let predicate = filter.bind(table.schema())?;
+        table.note_read(|| Read::Where(predicate.clone()));
         self.atomically(|transaction| {
             let covered = transaction.delete_covered(&table, &predicate)?;
             let (table, mut addresses) = (table.within(&transaction.current)?, Addresses::new());
@@ -192,7 +193,10 @@ impl Transaction {
                 _ => write.add_runs.first().cloned().filter(|_| key.is_some()),
             };
             let is_checked = rows == NewRows::Inserted && key.is_some_and(|key| key.is_enforced);
-            run.iter().filter(|_| is_checked).try_for_each(|run| table.check_unique(run))?;
+            if let Some(run) = run.as_ref().filter(|_| is_checked) {
+                transaction.remove_set(operation, &table, &table.expired_with_keys(run)?)?;
+                table.within(&transaction.current)?.check_unique(run)?;
+            }
             let step = Draft {
                 touches: table.touches(write.add_files.iter().map(|file| &**file))?,
                 files: write.add_files,
@@ -209,6 +213,9 @@ impl Transaction {
 
     /// Takes `rows` out of the table, and leaves no tombstones.
     pub fn remove_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<()> {
+        if rows.count() == 0 {
+            return Ok(());
+        }
         self.step(
             operation,
             table,
@@ -219,6 +226,12 @@ impl Transaction {
             },
         )
         .map(drop)
+    }
+
+    /// Takes out the rows that have passed their TTL, and returns their number. Their keys stay free.
+    pub fn remove_expired(&mut self, table: &Table) -> Result<u64> {
+        let rows = table.within(&self.current)?.expired_rows()?;
+        self.remove_set("EXPIRE", table, &rows).map(|()| rows.count())
     }
 
     /// Deletes `rows`, and returns their number. With a sequence column, each leaves a tombstone.
@@ -249,7 +262,9 @@ impl Transaction {
         {
             return Ok(0);
         }
-        self.delete_set("DELETE", table, &table.rows_of(&table.files_covered(predicate)?)?)
+        let mut rows = table.rows_of(&table.files_covered(predicate)?)?;
+        self.remove_set("DELETE", table, &table.take_expired(&mut rows)?)?;
+        self.delete_set("DELETE", table, &rows)
     }
 
     /// Deletes all rows and tombstones, and returns the number of rows.
@@ -257,7 +272,8 @@ impl Transaction {
         let entries = table.all_files()?;
         let runs = table.view().runs()?.iter().map(|run| (vec![run.id], None)).collect();
         let step = Draft { deleted: table.rows_of(&entries)?.by_id(), runs, ..Draft::default() };
-        self.step("TRUNCATE", table, step).and(table.totals()).map(|totals| totals.rows)
+        self.step("TRUNCATE", table, step)?;
+        Ok(table.totals()?.rows - table.expired_rows()?.count())
     }
 
     /// Notes that it inserts rows because a join, other than by key, found none like them.

@@ -14,6 +14,7 @@ use lakebed_format::{BATCH_ROWS, Datum, Error, Field, FieldId, Result, Schema, l
 
 use super::{NewRows, Transaction};
 use crate::index::{Hit, rows_hit};
+use crate::rows::Addresses;
 use crate::{IntoBatch, Name, Table};
 
 /// Changes are resolved in lots of at most this much, and of a sixteenth of the memory limit.
@@ -193,6 +194,7 @@ impl Transaction {
         let groups: Vec<&[u32]> =
             order.chunk_by(|&a, &b| keys.get(a as usize) == keys.get(b as usize)).collect();
         let hits = table.find(&groups.iter().map(|group| keys.get(group[0] as usize)).collect::<Vec<_>>())?;
+        let hits = self.free_expired_keys(operation, table, hits)?;
 
         let sequence = table.settings.sequence.as_ref();
         let ranking: Vec<Field> = sequence
@@ -266,6 +268,17 @@ impl Transaction {
             &by_key,
         )?;
         Ok((is_delete.len() as u64, deleted as u64))
+    }
+
+    /// Takes the expired rows among `hits` out of the table, and returns the other hits.
+    fn free_expired_keys(&mut self, operation: &str, table: &Table, mut hits: Vec<Hit>) -> Result<Vec<Hit>> {
+        if table.settings.ttl.is_some() {
+            let expired = table.take_expired(&mut rows_hit(&hits))?;
+            let addresses: Addresses = expired.addresses().collect();
+            hits.retain(|hit| !addresses.contains(hit.address()));
+            self.remove_set(operation, table, &expired)?;
+        }
+        Ok(hits)
     }
 
     /// `by_key` has the changes of `upserts` in the order of their `keys`.
