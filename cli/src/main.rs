@@ -152,12 +152,13 @@ fn sql(arguments: SqlArguments) -> Result<()> {
         .transpose()?;
     let mut runner = Runner::new(arguments.lake.open(true)?, arguments.format, arguments.timing);
     match (&arguments.command[..], file) {
-        ([], None) if std::io::stdin().is_terminal() => shell::run(&mut runner),
+        ([], None) if std::io::stdin().is_terminal() => return shell::run(&mut runner),
         ([], None) => runner.run_stream(std::io::stdin().lock()),
         (commands, file) => {
             commands.iter().chain(&file).try_for_each(|text| runner.run_stream(text.as_bytes()))
         }
-    }
+    }?;
+    runner.finish()
 }
 
 /// Writes a line for people. There is nobody to tell if that fails.

@@ -55,6 +55,15 @@ impl Runner {
         script.finish().map_or(Ok(()), |statement| self.run(&statement))
     }
 
+    /// Fails if the statements so far have left a transaction open.
+    pub fn finish(&mut self) -> Result<()> {
+        if !self.session.is_in_transaction() {
+            return Ok(());
+        }
+        self.session.execute("ROLLBACK")?;
+        Err(Error::invalid("the SQL ends inside a transaction, which was rolled back; end it with COMMIT"))
+    }
+
     pub fn run(&mut self, statement: &str) -> Result<()> {
         let start = Instant::now();
         self.is_busy.store(true, Ordering::Relaxed);

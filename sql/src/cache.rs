@@ -41,6 +41,10 @@ impl Key {
         if scope.reads().unsteady.is_some() || scope.reads().tables.is_empty() {
             return None;
         }
+        // Rows expire without a commit.
+        if scope.reads().tables.values().any(|table| table.settings().ttl.is_some()) {
+            return None;
+        }
         let leaf = |node: LogicalPlan| {
             let Some((source, table)) = Source::table_of(&node) else { return Ok(Transformed::no(node)) };
             let version = table.view().last_change(|_| true).map_err(external)?.map(|change| change.version);

@@ -13,7 +13,7 @@ use crate::Session;
 use crate::bind::Scope;
 use crate::lower::Lowering;
 use crate::session::with_stack;
-use crate::syntax::{compose, parse_expression};
+use crate::syntax::{compose, parse_condition};
 
 /// The scan for `SELECT columns FROM table WHERE condition`, in a session with `time_zone`.
 pub fn compile(
@@ -24,6 +24,10 @@ pub fn compile(
     time_zone: &str,
 ) -> Result<Compiled> {
     with_stack(condition.map_or(0, str::len), || {
+        if condition.is_none() && !parameters.is_empty() {
+            return Err(Error::invalid("there are parameters, and no filter that uses them"));
+        }
+        table.check_sources_are_unexpired()?;
         let mut session = Session::new(table.lake().clone());
         session.settings.set("timezone", time_zone)?;
         session.parameters = parameters.into();
@@ -54,7 +58,7 @@ fn bind(scope: &Scope, table: &Table, condition: Option<&str>) -> Result<TableSc
         Error::invalid("a scan's filter may have no subquery and no random value; query the table with SQL")
     };
     let has_subquery = |scan: &TableScan| scan.filters.iter().any(|filter| filter.contains_scalar_subquery());
-    match plan(condition.map(parse_expression).transpose()?)? {
+    match plan(condition.map(|text| parse_condition(text, scope.parameters.len())).transpose()?)? {
         LogicalPlan::TableScan(scan) if !has_subquery(&scan) => Ok(scan),
         LogicalPlan::EmptyRelation(_) if condition.is_some() => {
             Ok(TableScan { filters: vec![lit(false)], ..bind(scope, table, None)? })

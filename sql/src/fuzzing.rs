@@ -12,7 +12,7 @@ use crate::syntax;
 
 /// Parses a statement, and runs nothing.
 pub fn parse(sql: &str) -> Result<()> {
-    with_stack(sql.len(), || syntax::parse(sql).map(drop))
+    with_stack(sql.len(), || syntax::parse(sql, 0).map(drop))
 }
 
 /// Reads a CSV or JSON file with everything detected, and returns the number of its rows.

@@ -33,6 +33,7 @@ mod answer;
 mod bind;
 mod cache;
 mod condition;
+mod consent;
 mod cost;
 mod derived;
 mod error;

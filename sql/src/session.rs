@@ -126,7 +126,7 @@ impl Session {
         self.execute_with(sql, [0; 0])
     }
 
-    /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on.
+    /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on. It must use them all.
     pub fn execute_with(
         &mut self,
         sql: &str,
@@ -134,7 +134,9 @@ impl Session {
     ) -> Result<Output> {
         let _span = tracing::info_span!("statement").entered();
         self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
-        self.start(sql.len(), |session| statements::run(session, syntax::parse(sql)?))
+        self.start(sql.len(), |session| {
+            statements::run(session, syntax::parse(sql, session.parameters.len())?)
+        })
     }
 
     /// Refreshes the dynamic tables and materialized views whose interval has passed, after those that

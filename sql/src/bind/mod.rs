@@ -34,6 +34,7 @@ use lakebed_format::convert::convert;
 use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result, Type, lock};
 use lakebed_query::{Context, Plan};
+use lakebed_table::internal::ExpiryClock;
 use lakebed_table::{Batches, Name, Snapshot, Table};
 use lakebed_txlog::{Kind, Object, ObjectId, ViewDefinition};
 
@@ -49,7 +50,7 @@ use crate::pipes::kafka::Message;
 use crate::session::Session;
 use crate::sources::Candidates;
 
-const MAX_VIEW_DEPTH: usize = 32;
+pub(crate) const MAX_VIEW_DEPTH: usize = 32;
 
 /// What a statement's names and functions refer to.
 #[derive(Clone)]
@@ -66,6 +67,7 @@ pub(crate) struct Scope {
     pub place: [String; 2],
     pub time_zone: Arc<str>,
     pub now_micros: i64,
+    pub expiry_clock: ExpiryClock,
     pub config: Arc<ConfigOptions>,
     pub context: Context,
     pub parameters: Arc<[ArrayRef]>,
@@ -78,6 +80,8 @@ pub(crate) struct Scope {
     pub purges: Arc<Mutex<Vec<File>>>,
     /// Whether the query's text is in the log, or is about to be.
     pub is_stored: bool,
+    /// Whether the text is that of the running statement. Text from the log may be anybody's.
+    pub is_authored: bool,
     outside: Option<Arc<Outside>>,
     pub connections: Connections,
     /// The views that are being expanded.
@@ -101,9 +105,11 @@ fn config_in(time_zone: &str) -> Result<Arc<ConfigOptions>> {
 
 impl Scope {
     pub fn new(session: &Session, snapshot: Snapshot) -> Result<Self> {
+        // A clock that went back must not hide what was just committed.
+        let now_micros = session.lake().store().environment().now_micros().max(snapshot.time_micros());
         Ok(Self {
-            // A clock that went back must not hide what was just committed.
-            now_micros: session.lake().store().environment().now_micros().max(snapshot.time_micros()),
+            now_micros,
+            expiry_clock: ExpiryClock::At(now_micros),
             base: snapshot.clone(),
             pinned: Arc::default(),
             visible_columns: Arc::default(),
@@ -120,6 +126,7 @@ impl Scope {
             messages: None,
             purges: Arc::default(),
             is_stored: false,
+            is_authored: true,
             outside: session.settings.outside.clone(),
             connections: session.connections.clone(),
             view_depth: 0,
@@ -138,6 +145,7 @@ impl Scope {
             parameters: Arc::default(),
             place: place.clone(),
             is_stored: true,
+            is_authored: false,
             time_zone: time_zone.into(),
             config: config_in(time_zone)?,
             visible_columns: Arc::default(),
@@ -209,18 +217,28 @@ impl Scope {
         }
     }
 
+    /// The same scope, with no way to what is outside the lake.
+    fn confined(&self) -> Self {
+        Self { outside: None, ..self.clone() }
+    }
+
     fn within_view(&self, view: &ViewDefinition) -> Result<Self> {
+        Ok(Self {
+            parameters: Arc::default(),
+            place: view.context.clone(),
+            is_authored: false,
+            ..self.nested()?
+        })
+    }
+
+    /// The scope of a stored query that the statement reads in place of a table.
+    pub fn nested(&self) -> Result<Self> {
         if self.view_depth >= MAX_VIEW_DEPTH {
             return Err(Error::invalid(format!(
                 "it refers to itself, or views nest more than {MAX_VIEW_DEPTH} deep"
             )));
         }
-        Ok(Self {
-            parameters: Arc::default(),
-            place: view.context.clone(),
-            view_depth: self.view_depth + 1,
-            ..self.clone()
-        })
+        Ok(Self { view_depth: self.view_depth + 1, ..self.clone() })
     }
 
     /// The value of an expression that reads no column.

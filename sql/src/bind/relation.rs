@@ -11,7 +11,7 @@ use datafusion_sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFa
 use lakebed_format::{Error, Result, lock, same_name};
 use lakebed_txlog::{Kind, ViewDefinition};
 
-use super::Shared;
+use super::{Scope, Shared};
 use crate::error::{IntoOurs, external, too_deep};
 use crate::external::Foreign;
 use crate::sources::{self, Arguments, Relation, Source};
@@ -116,6 +116,10 @@ impl Shared {
     }
 
     fn table_function(&self, name: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+        // What a stored query has read from this user's files must not become part of a request.
+        let is_remote = name.to_lowercase().starts_with("read_") || name.eq_ignore_ascii_case("s3");
+        let scope =
+            &if is_remote && !self.scope.is_authored { self.scope.confined() } else { self.scope.clone() };
         let mut given = Arguments { function: name.to_owned(), ..Arguments::default() };
         for argument in arguments {
             match argument {
@@ -124,27 +128,20 @@ impl Shared {
                     op: ast::BinaryOperator::Eq,
                     right,
                 })) if matches!(**left, ast::Expr::Identifier(_)) => {
-                    given.named.push((left.to_string().trim_matches('"').to_owned(), self.argument(right)?));
+                    given
+                        .named
+                        .push((left.to_string().trim_matches('"').to_owned(), argument(scope, right)?));
                 }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
-                    given.positional.push(self.argument(value)?)
+                    given.positional.push(argument(scope, value)?)
                 }
                 FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
-                    given.named.push((name.value.clone(), self.argument(value)?))
+                    given.named.push((name.value.clone(), argument(scope, value)?))
                 }
                 other => return Err(Error::invalid(format!("{name} does not take {other}"))),
             }
         }
         self.scan(TableReference::bare(name), sources::table_function(&self.scope, given)?)
-    }
-
-    fn argument(&self, value: &ast::Expr) -> Result<ArrayRef> {
-        match value {
-            ast::Expr::Identifier(name) if name.quote_style == Some('"') => {
-                Err(Error::invalid(format!("{name} is a name; write a string in single quotes")))
-            }
-            _ => self.scope.constant(value),
-        }
     }
 
     fn named(
@@ -175,6 +172,7 @@ impl Shared {
             return match (self.scope.foreign_as_of(external.table(schema, last)?, version)?, buckets(hints)?)
             {
                 (Foreign::Lake(table), buckets) => {
+                    table.check_sources_are_unexpired()?;
                     self.scan(reference, Relation::Table { table, buckets, target: None })
                 }
                 (Foreign::Iceberg(table), None) => self.scan(reference, Relation::Iceberg(table)),
@@ -226,6 +224,15 @@ impl Shared {
             table = self.scope.pinned.get(&table.object().id).cloned().unwrap_or(table);
             self.scope.reads().tables.insert(table.object().id, table.clone());
         }
+        let table = table.with_expiry_clock(self.scope.expiry_clock);
+        if target.is_none()
+            && let Some(plan) = crate::derived::rows_in_place_of(&self.scope, &table)?
+        {
+            if buckets.is_some() {
+                table.check_sources_are_unexpired()?;
+            }
+            return self.scan(reference, Relation::Computed { schema: table.schema().clone(), plan });
+        }
         self.scan(reference, Relation::Table { table: Box::new(table), buckets, target })
     }
 
@@ -265,6 +272,15 @@ impl Shared {
             .zip(keys)
             .map(|(column, key)| Expr::Column(column).alias(key));
         LogicalPlanBuilder::from(plan).project(columns).and_then(LogicalPlanBuilder::build).ours()
+    }
+}
+
+fn argument(scope: &Scope, value: &ast::Expr) -> Result<ArrayRef> {
+    match value {
+        ast::Expr::Identifier(name) if name.quote_style == Some('"') => {
+            Err(Error::invalid(format!("{name} is a name; write a string in single quotes")))
+        }
+        _ => scope.constant(value),
     }
 }
 

@@ -14,6 +14,7 @@
 
 mod bags;
 mod delta;
+mod expired;
 mod grouping;
 mod history;
 mod join;
@@ -22,6 +23,7 @@ mod refresh;
 mod schedule;
 mod stored;
 
+pub(crate) use expired::rows_in_place_of;
 pub(crate) use history::history;
 pub(crate) use prepare::{bind, is_fresh, sources_are_unchanged};
 pub(crate) use refresh::refresh;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_expr::{Expr, LogicalPlan, TableScan};
 use lakebed_format::{Error, Result};
+use lakebed_table::internal::ExpiryClock;
 use lakebed_txlog::{Derivation, Object};
 
 use crate::bind::{Reads, Scope};
 use crate::error::IntoOurs;
-use crate::functions::apply::ApplyFunction;
+use crate::functions::apply::is_subquery;
 use crate::sources::Source;
 use crate::syntax::parse_query;
 
@@ -41,10 +42,16 @@ pub(super) fn broken(object: &Object, error: &Error) -> Error {
 }
 
 /// The query as written, with its types settled and the columns of the table, and the scope that it is bound in.
+/// It sees expired rows until they are deleted, so that the table's rows follow from the log alone.
 pub(crate) fn bind(scope: &Scope, object: &Object) -> Result<(Scope, LogicalPlan)> {
+    bind_at(scope, object, ExpiryClock::Ignored)
+}
+
+pub(super) fn bind_at(scope: &Scope, object: &Object, clock: ExpiryClock) -> Result<(Scope, LogicalPlan)> {
     let Derivation { query, time_zone, source_columns, .. } = derivation(object)?;
     let mut scope = scope.for_stored(&query.context, time_zone)?;
     scope.visible_columns = Arc::new(source_columns.clone());
+    scope.expiry_clock = clock;
     let bind = || {
         let (plan, names) = scope.bind(&*parse_query(&query.sql)?)?;
         if !query.has_columns(&names) {
@@ -139,12 +146,8 @@ pub(super) fn reads_tables(plan: &LogicalPlan) -> bool {
 }
 
 fn obstacle(plan: &LogicalPlan) -> Option<&'static str> {
-    let is_subquery = |part: &Expr| match part {
-        Expr::ScalarFunction(call) => Ok(call.func.inner().downcast_ref::<ApplyFunction>().is_some()),
-        other => Ok(matches!(other, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))),
-    };
     let search = |expression: &Expr| {
-        Ok(if expression.exists(is_subquery)? {
+        Ok(if expression.exists(|part| Ok(is_subquery(part)))? {
             TreeNodeRecursion::Stop
         } else {
             TreeNodeRecursion::Continue
@@ -189,7 +192,9 @@ pub(crate) fn sources_are_unchanged(scope: &Scope, derivation: &Derivation) -> b
 /// Whether its rows are what its query would give now.
 pub(crate) fn is_fresh(scope: &Scope, object: &Object) -> bool {
     object.derivation().is_some_and(|derivation| {
+        let is_outlived = |table: lakebed_table::Table| table.has_outlived_sources().unwrap_or(true);
         sources_are_unchanged(scope, derivation)
+            && scope.snapshot.table_with_id(object.id).is_ok_and(|table| !table.is_some_and(is_outlived))
             && Prepared::new(scope, object).is_ok_and(|prepared| prepared.digest == derivation.plan)
     })
 }

@@ -93,6 +93,12 @@ impl<'a> Refresher<'a> {
 
     fn run_for(mut self, is_wanted: impl Fn(&Object, i64) -> bool) -> Result<Outcomes> {
         let (lake, mut attempt) = (self.session.lake(), 0);
+        // A refresh follows the log, so it learns of expired rows once they are deleted.
+        let before = lake.snapshot()?;
+        let expiring = before.tables_with_ttl()?;
+        if !expiring.is_empty() && before.log().objects().any(|object| is_wanted(object, lake.now_micros())) {
+            expiring.iter().try_for_each(|table| table.delete_expired().map(drop))?;
+        }
         loop {
             let scope = Scope::new(self.session, lake.snapshot()?)?;
             let is_left = |object: &&Arc<Object>| {

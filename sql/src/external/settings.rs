@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use lakebed_format::{Error, Result, same_name};
 
+use crate::consent::Disclosure;
+
 const KEYS: [&str; 13] = [
     "type",
     "uri",
@@ -103,8 +105,26 @@ impl Settings {
         }
     }
 
-    /// The value of the variable that the property `key` names.
+    /// Where the variables that it names would go. The catalog gets the token that a credential buys.
+    pub fn disclosures(&self) -> Vec<Disclosure> {
+        let routes =
+            [("token_env", "uri"), ("credential_env", "uri"), ("credential_env", "oauth2_server_uri")];
+        let disclosure = |(variable, place)| Some(Disclosure::new(self.get(variable)?, self.get(place)?));
+        routes.into_iter().filter_map(disclosure).collect()
+    }
+
+    /// Allows what the user has asked for by changing `before` into these settings: all uses of a
+    /// variable that is newly named, or that was allowed everywhere it went.
+    pub fn allow_changes_from(&self, before: Option<&Self>) {
+        let earlier = before.map(Self::disclosures).unwrap_or_default();
+        let mut asked = self.disclosures();
+        asked.retain(|new| earlier.iter().all(|old| old.variable != new.variable || old.is_allowed()));
+        asked.iter().for_each(Disclosure::allow);
+    }
+
+    /// The value of the variable that the property `key` names, if the user lets it go where it would.
     pub fn secret(&self, key: &str) -> Result<Option<String>> {
+        self.disclosures().iter().try_for_each(Disclosure::check)?;
         let value = |name| {
             std::env::var(name).map_err(|_| {
                 Error::invalid(format!("the environment variable {name}, which {key} names, is not set"))

@@ -92,3 +92,11 @@ impl ScalarUDFImpl for ApplyFunction {
         Err(external(Error::unsupported("a subquery within a lambda")))
     }
 }
+
+/// Whether this part of an expression is a subquery, as written or as it is applied to each row.
+pub(crate) fn is_subquery(part: &Expr) -> bool {
+    match part {
+        Expr::ScalarFunction(call) => call.func.inner().downcast_ref::<ApplyFunction>().is_some(),
+        other => matches!(other, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_)),
+    }
+}

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion_common::DFSchema;
+use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{LogicalPlan, TableScan};
 use lakebed_format::{Error, Predicate, Result, Schema};
 use lakebed_query::{self as query, Plan, Scan, ScanColumn, Split};
-use lakebed_table::internal::Pruned;
+use lakebed_table::internal::{Pruned, Read};
 
 use super::pruning::Pruning;
 use super::{Lowering, listed, project};
 use crate::error::IntoOurs;
+use crate::functions::apply::is_subquery;
 use crate::sources::{Candidates, Relation, Source, WorkSource, target_columns};
 
 fn describe(pruned: &Pruned) -> String {
@@ -45,6 +47,12 @@ pub(crate) fn exact_predicate(plan: &LogicalPlan) -> Option<Predicate> {
     }
 }
 
+/// Whether a filter can be tried on other rows at the commit, with the same meaning and no other query.
+fn is_repeatable(filter: &datafusion_expr::Expr) -> bool {
+    !filter.is_volatile()
+        && filter.exists(|part| Ok(is_subquery(part))).is_ok_and(|has_subquery| !has_subquery)
+}
+
 impl Lowering<'_> {
     pub(super) fn scan(&self, node: &TableScan) -> Result<Plan> {
         if let Some(work) = node.source.downcast_ref::<WorkSource>() {
@@ -61,16 +69,24 @@ impl Lowering<'_> {
             node.projection.clone().unwrap_or_else(|| (0..node.source.schema().fields().len()).collect());
         let whole = match &source.relation {
             Relation::Table { table, buckets: None, target: None }
-                if outputs.is_empty() && node.filters.is_empty() =>
+                if outputs.is_empty() && node.filters.is_empty() && !table.has_ttl()? =>
             {
+                table.note_read(|| Read::Where(Predicate::TRUE));
                 return Ok(Plan::bare_rows(table.totals()?.rows)
                     .described(format!("{}; counted by the log", node.table_name)));
             }
             Relation::Table { table, buckets, target } => {
-                return self.parquet_scan(node, table.schema(), &outputs, |predicate| {
+                return self.parquet_scan(node, table.schema(), &outputs, |scan, predicate| {
                     let pruned = match target {
+                        // Whoever picked the rows has noted how.
                         Some(Candidates::Only(rows)) => table.prune_to(rows),
-                        _ => table.prune(predicate, buckets.as_deref()),
+                        _ => {
+                            table.note_read(|| match node.filters.iter().all(is_repeatable) {
+                                true => Read::Scan(scan.clone(), predicate.clone()),
+                                false => Read::Where(predicate.clone()),
+                            });
+                            table.prune(predicate, buckets.as_deref())
+                        }
                     }?;
                     Ok((table.splits(&pruned.files), describe(&pruned)))
                 });
@@ -87,14 +103,14 @@ impl Lowering<'_> {
                 {
                     return Err(refusal.clone());
                 }
-                return self.parquet_scan(node, table.schema(), &outputs, |predicate| {
+                return self.parquet_scan(node, table.schema(), &outputs, |_, predicate| {
                     table
                         .plan(predicate, &self.scope.context)
                         .map(|planned| (planned.splits, planned.description))
                 });
             }
             Relation::Parquet(files) => {
-                return self.parquet_scan(node, &files.schema, &outputs, |_| {
+                return self.parquet_scan(node, &files.schema, &outputs, |_, _| {
                     Ok((files.splits(), format!("files_read={}", files.files.len())))
                 });
             }
@@ -140,6 +156,7 @@ impl Lowering<'_> {
                     .plan(messages.clone(), schema, outputs, cancellation)
                     .described(topic.name.clone()));
             }
+            Relation::Computed { plan, .. } => plan.clone(),
             Relation::Range { first, step, count } => Plan::range(*first, *step, *count),
             Relation::Rows(batch) => Plan::values(batch.clone()),
         };
@@ -155,10 +172,10 @@ impl Lowering<'_> {
         node: &TableScan,
         table: &Schema,
         outputs: &[usize],
-        splits: impl FnOnce(&Predicate) -> Result<(Vec<Split>, String)>,
+        splits: impl FnOnce(&Arc<Scan>, &Predicate) -> Result<(Vec<Split>, String)>,
     ) -> Result<Plan> {
         let (scan, predicate) = self.filtered_scan(node, table, outputs)?;
-        let (splits, files) = splits(&predicate)?;
+        let (splits, files) = splits(&scan, &predicate)?;
         let condition =
             if node.filters.is_empty() { String::new() } else { format!(" where {}", listed(&node.filters)) };
         Ok(Plan::scan(scan, splits).described(format!("{}{condition}; {files}", node.table_name)))

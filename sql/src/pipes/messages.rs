@@ -40,6 +40,7 @@ impl Pipe<'_> {
             return Err(Error::invalid("the pipe has no query"));
         };
         let mut scope = self.scope.for_stored(&self.definition.context, &self.definition.time_zone)?;
+        scope.is_authored = self.scope.is_authored;
         scope.messages = Some(messages.into());
         scope.query(query).map(|query| (scope, query))
     }

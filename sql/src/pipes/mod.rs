@@ -113,9 +113,10 @@ impl<'a> Pipe<'a> {
     }
 }
 
-/// Refuses a pipe that could not run.
-pub(crate) fn check(scope: &Scope, object: &Object) -> Result<()> {
-    let pipe = Pipe::open(scope, object)?;
+/// Refuses a pipe that could not run. The text of a new one is the user's own.
+pub(crate) fn check(scope: &Scope, object: &Object, is_new: bool) -> Result<()> {
+    let mut pipe = Pipe::open(scope, object)?;
+    pipe.scope.is_authored = is_new;
     statements::targets(&pipe.table, &pipe.copy.columns)?;
     if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
         return Err(Error::invalid(

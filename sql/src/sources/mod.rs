@@ -60,6 +60,11 @@ pub(crate) enum Relation {
         count: u64,
     },
     Rows(RecordBatch),
+    /// The rows of a query that stands in for a table with these columns.
+    Computed {
+        schema: lakebed_format::Schema,
+        plan: lakebed_query::Plan,
+    },
 }
 
 impl Relation {
@@ -90,6 +95,7 @@ impl Relation {
         let fields = match self {
             Self::Table { table, .. } => table.schema().fields(),
             Self::Changes(feed) => feed.schema.fields(),
+            Self::Computed { schema, .. } => schema.fields(),
             Self::Iceberg(table) => table.schema().fields(),
             Self::Parquet(files) => files.schema.fields(),
             Self::Text(files) => &files.fields[..],
@@ -231,6 +237,7 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
                 &positional.iter().map(|value| Ok(texts(value)?.join(","))).collect::<Result<Vec<_>>>()?,
                 &options,
             )?;
+            topic.disclosure().iter().try_for_each(|disclosure| scope.permit(disclosure))?;
             scope.reads().topics.push(topic.clone());
             Ok(Relation::Kafka(topic, scope.messages.clone()))
         }

@@ -10,6 +10,7 @@ use lakebed_txlog::ExternalTable;
 
 use super::{Relation, Report};
 use crate::bind::Scope;
+use crate::consent::Disclosure;
 use crate::files::{self, File, Format, Options, ParquetFiles, Setting, TextFiles};
 use crate::syntax::{FileClause, FilePlace};
 use crate::volumes::{self, Volume};
@@ -97,6 +98,12 @@ pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> 
             "endpoint" if !value.contains("://") => {
                 storage.push(("aws_endpoint".to_owned(), format!("https://{value}")))
             }
+            // The region becomes a part of the host's name.
+            "region"
+                if !value.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter)) =>
+            {
+                return Err(Error::invalid(format!("'{value}' is no name of a region")));
+            }
             key @ ("session_token" | "region" | "endpoint") => keep(key),
             _ => rest.push(pair.clone()),
         }
@@ -106,6 +113,10 @@ pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> 
     if let Some((own, endpoint)) = divided(&uri, is_path_style) {
         uri = own;
         storage.insert(0, ("aws_endpoint".to_owned(), endpoint));
+    }
+    // Without keys of its own, the request is signed with the user's and carries their session token.
+    for (_, endpoint) in storage.iter().filter(|(key, _)| key == "aws_endpoint") {
+        scope.permit(&Disclosure::new("AWS_ACCESS_KEY_ID", endpoint))?;
     }
     let outside: Arc<Outside> = Arc::new(scope.outside()?.with_options(storage));
     let files = files::find_all(&outside, &[uri])?;

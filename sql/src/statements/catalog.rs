@@ -193,7 +193,9 @@ pub(super) fn alter(
         }
     };
     if altered.kind == Kind::ExternalCatalog {
-        scope.outside().and_then(|_| crate::external::Settings::of(&altered.properties))?;
+        scope.outside()?;
+        let before = crate::external::Settings::of(&object.properties)?;
+        crate::external::Settings::of(&altered.properties)?.allow_changes_from(Some(&before));
     }
     super::pipe::settle(scope, &mut altered, false)?;
     transaction.push(operation, vec![Action::Alter(altered)])?;

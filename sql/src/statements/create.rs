@@ -74,7 +74,8 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
             if *is_external || create.properties.iter().any(|(key, _)| key == "type") =>
         {
             scope.outside()?;
-            crate::external::Settings::of(&create.properties.iter().cloned().collect())?;
+            crate::external::Settings::of(&create.properties.iter().cloned().collect())?
+                .allow_changes_from(None);
             Kind::ExternalCatalog
         }
         Definition::Catalog { .. } => Kind::Catalog,

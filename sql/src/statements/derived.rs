@@ -23,7 +23,8 @@ pub(super) fn create(
         columns: Vec::new(),
         is_named_by_query,
     };
-    let stored = scope.for_stored(&scope.place, &scope.time_zone)?;
+    let mut stored = scope.for_stored(&scope.place, &scope.time_zone)?;
+    stored.is_authored = true;
     let mut query = stored.query(&*crate::syntax::parse_query(&definition.sql)?)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);

@@ -13,7 +13,7 @@ use datafusion_sql::sqlparser::ast::{
 use lakebed_format::convert::convert_or_null;
 use lakebed_format::memory::{columns_bytes, compact};
 use lakebed_format::{Error, Result, same_name};
-use lakebed_table::internal::NewRows;
+use lakebed_table::internal::{NewRows, Read};
 use lakebed_table::{KeyMode, Transaction};
 
 use super::change::Change;
@@ -255,6 +255,7 @@ fn look_up(scope: &mut Scope, change: &Change, source: &mut Source, key: &[Expr]
         }
         columns.push(convert_or_null(values, &to)?);
     }
+    change.table.note_read(|| Read::Keys(columns.clone()));
     scope.candidates = Candidates::Only(Arc::new(change.table.rows_with_keys(&columns)?));
     Ok(())
 }

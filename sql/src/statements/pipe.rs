@@ -52,7 +52,7 @@ pub(super) fn settle(scope: &Scope, object: &mut Object, is_new: bool) -> Result
         pipe.error.take_if(|_| !pipe.is_paused);
     }
     if is_new || !pipe.is_paused {
-        pipes::check(scope, object)
+        pipes::check(scope, object, is_new)
     } else {
         pipes::Settings::of(&object.properties).map(drop)
     }

@@ -43,6 +43,27 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Refuses a value that the text has no place for. The caller meant something by it.
+    pub fn check_parameters(&self, count: usize) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let tokens =
+            (0..).map(|index| &self.parser.token_at(index).token).take_while(|token| **token != Token::EOF);
+        let number = |token: &Token| match token {
+            Token::Placeholder(name) => name.strip_prefix('$')?.parse::<usize>().ok(),
+            _ => None,
+        };
+        let used: std::collections::BTreeSet<usize> = tokens.filter_map(number).collect();
+        match (1..=count).find(|number| !used.contains(number)) {
+            Some(number) => Err(Error::invalid(format!(
+                "a value is given for the parameter ${number}, which the SQL does not use \
+                 (parameters are written $1, $2 and so on)"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn is_at_end(&self) -> bool {
         matches!(self.parser.peek_token_ref().token, Token::EOF | Token::SemiColon)
     }

@@ -30,8 +30,20 @@ pub(crate) use types::column_type;
 
 use cursor::Cursor;
 
-pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    Cursor::parse_all(&sources::with_quoted_urls(sql), Cursor::statement)
+/// Parses a statement that is given so many `parameters`.
+pub(crate) fn parse(sql: &str, parameters: usize) -> Result<Statement> {
+    Cursor::parse_all(&sources::with_quoted_urls(sql), |cursor| {
+        cursor.check_parameters(parameters)?;
+        cursor.statement()
+    })
+}
+
+/// Parses the filter of a scan that is given so many `parameters`.
+pub(crate) fn parse_condition(sql: &str, parameters: usize) -> Result<Expr> {
+    Cursor::parse_all(sql, |cursor| {
+        cursor.check_parameters(parameters)?;
+        cursor.expression(0)
+    })
 }
 
 /// Parses the stored text of a view.

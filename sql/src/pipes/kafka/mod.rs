@@ -18,6 +18,7 @@ use lakebed_query::Plan;
 
 pub(crate) use client::Connection;
 
+use crate::consent::Disclosure;
 use crate::files::Setting;
 
 const BATCH_BYTES: usize = 16 << 20;
@@ -110,6 +111,13 @@ impl Topic {
             return Err(Error::invalid("read_kafka needs servers => 'host:9092' and topic => 'name'"));
         }
         client::check_available().map(|()| topic)
+    }
+
+    /// Where its password would go, if it has one. The protocol says whether others on the way can read it.
+    pub fn disclosure(&self) -> Option<Disclosure> {
+        let protocol = self.settings.iter().rfind(|(key, _)| key == "security.protocol");
+        let protocol = protocol.map_or_else(|| "plaintext".to_owned(), |(_, value)| value.to_lowercase());
+        Some(Disclosure::new(self.password_variable.as_ref()?, &format!("{protocol}://{}", self.servers)))
     }
 
     pub fn fields(&self) -> Vec<Field> {
