@@ -7,6 +7,7 @@ use lakebed_format::store::{Listed, Outside, local_path, real_path};
 use lakebed_format::{Error, Result};
 
 use super::File;
+use super::table_folders::{refuse_iceberg_data, refuse_listed_tables, refuse_unlisted_tables};
 
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
@@ -36,6 +37,7 @@ pub(crate) fn find(outside: &Arc<Outside>, pattern: &str) -> Result<Vec<File>> {
         |cause: glob::PatternError| Error::invalid(format!("'{pattern}' is no pattern: {}", cause.msg));
     let folder = &pattern
         [..wildcard.map_or(pattern.len(), |place| pattern[..place].rfind('/').map_or(0, |slash| slash + 1))];
+    let mut unmatched = Vec::new();
     let mut found: Vec<Listed> = match wildcard {
         None if let Some(file) = outside.describe(pattern)? => {
             return Ok(vec![File::outside(outside, file.path.clone(), file)]);
@@ -60,11 +62,10 @@ pub(crate) fn find(outside: &Arc<Outside>, pattern: &str) -> Result<Vec<File>> {
         }
         Some(_) => {
             let wanted = Pattern::new(pattern).map_err(malformed)?;
-            outside
-                .walk(folder)?
-                .into_iter()
-                .filter(|file| wanted.matches_with(&file.path, MATCHING))
-                .collect()
+            let matched;
+            (matched, unmatched) =
+                outside.walk(folder)?.into_iter().partition(|file| wanted.matches_with(&file.path, MATCHING));
+            matched
         }
     };
     let names_hidden = is_hidden(&pattern[folder.len()..]);
@@ -74,7 +75,14 @@ pub(crate) fn find(outside: &Arc<Outside>, pattern: &str) -> Result<Vec<File>> {
             .or(file.path.strip_prefix(folder))
             .map(str::to_owned)
     };
-    found.retain(|file| names_hidden || !below(file).is_some_and(|path| is_hidden(&path)));
+    unmatched
+        .extend(found.extract_if(.., |file| !names_hidden && below(file).is_some_and(|path| is_hidden(&path))));
+    let chosen: Vec<&str> = found.iter().map(|file| file.path.as_str()).collect();
+    refuse_listed_tables(found.iter().chain(&unmatched).map(|file| file.path.as_str()), &chosen)?;
+    refuse_unlisted_tables(outside, folder, &chosen)?;
+    if wildcard.is_none() {
+        refuse_iceberg_data(outside, folder)?;
+    }
     found.sort_by(|a, b| a.path.cmp(&b.path));
     found.dedup_by(|a, b| a.path == b.path);
     Ok(found.into_iter().map(|file| File::outside(outside, file.path.clone(), file)).collect())

@@ -39,6 +39,31 @@ impl<'a> Visitor<'a> for Object {
     }
 }
 
+struct Characters;
+
+impl Visitor<'_> for Characters {
+    type Value = String;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    /// Half of a surrogate pair arrives as three bytes that are not UTF-8, the first of which is 0xed.
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            text.extend(chunk.invalid().starts_with(&[0xed]).then_some(char::REPLACEMENT_CHARACTER));
+        }
+        Ok(text)
+    }
+}
+
+/// The text of a valid JSON string. Half of a surrogate pair is no character, and becomes U+FFFD.
+pub(super) fn string(json: &str) -> String {
+    serde_json::Deserializer::from_str(json).deserialize_bytes(Characters).unwrap_or_else(|_| json.to_owned())
+}
+
 pub(crate) fn members(text: &str) -> serde_json::Result<Members<'_>> {
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.deserialize_map(Object).and_then(|members| reader.end().map(|()| members))
@@ -123,8 +148,18 @@ impl Json {
         let mut lines = head.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
         let is_lines = lines.next().is_some_and(is_object)
             && lines.clone().next().is_some_and(|second| second.trim() != "{");
+        // The elements of an array within one document may each have a line of their own.
+        let spans_lines = || {
+            let is_valid = |text: &str| match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+                Ok(_) => true,
+                Err(cause) => cause.is_eof(),
+            };
+            let first = Self::Objects.record(head.as_bytes(), 0).map_or("", |(place, _)| &head[place]);
+            first.trim_end().lines().nth(1).is_some() && is_valid(first)
+        };
         Ok(match head.as_bytes().first() {
             Some(b'[') => Self::Array,
+            Some(b'{') if spans_lines() => Self::Objects,
             Some(b'{') if !is_lines && !lines.next().is_some_and(is_object) => Self::Objects,
             _ => Self::Lines,
         })

@@ -3,14 +3,17 @@
 //! | module | job |
 //! |---|---|
 //! | `find`, `options`, `names`, `hive` | which files, how they are written, and what their columns are called |
+//! | `table_folders` | folders that hold a table of another format, whose files are not its rows |
 //! | `text` | from bytes to chunks of whole records |
 //! | `csv`, `json`, `grid` | from a chunk to cells |
 //! | `values` | from cells to types and columns |
 //! | `reader`, `texts`, `parquet` | one file, and several as a relation |
 //! | `write` | from rows to files |
+//! | `formula` | text that a spreadsheet would run |
 
 mod csv;
 mod find;
+mod formula;
 mod grid;
 mod hive;
 pub(crate) mod json;
@@ -18,6 +21,7 @@ mod names;
 mod options;
 mod parquet;
 mod reader;
+mod table_folders;
 mod text;
 mod texts;
 pub(crate) mod values;
@@ -34,6 +38,7 @@ pub(crate) use names::Names;
 pub(crate) use options::{Compression, Format, Options, Setting};
 pub(crate) use parquet::ParquetFiles;
 pub(crate) use reader::{Output, Parsed, TextFile};
+pub(crate) use table_folders::refuse_listed_tables;
 pub(crate) use text::{Blocks, read_error};
 pub(crate) use texts::TextFiles;
 

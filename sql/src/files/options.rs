@@ -59,6 +59,8 @@ pub(crate) struct Options {
     pub skip: Option<usize>,
     pub nulls: Option<Vec<String>>,
     pub trims: bool,
+    /// Whether an apostrophe before a formula is a part of the text.
+    pub keeps_formula_escapes: bool,
     pub pads_with_nulls: bool,
     pub keeps_empty_rows: bool,
     pub ignores_extra_columns: bool,
@@ -84,8 +86,8 @@ const FOR_TEXT: [&str; 9] = [
     "timestamp_format",
     "types",
 ];
-const FOR_CSV: [&str; 9] =
-    ["delimiter", "escape", "header", "keep_empty_rows", "null", "null_padding", "quote", "skip", "trim"];
+const FOR_CSV: [&str; 10] =
+    ["delimiter", "escape", "escape_formulas", "header", "keep_empty_rows", "null", "null_padding", "quote", "skip", "trim"];
 
 /// One option, under the name that the manual has for it.
 pub(crate) struct Setting<'a> {
@@ -210,6 +212,7 @@ impl Options {
                 )?;
             }
             "escape" => self.escape = Some(setting.character()?),
+            "escape_formulas" => self.keeps_formula_escapes = !setting.switch()?,
             "header" => self.header = Some(setting.switch()?),
             "hive_partitioning" => self.ignores_folders = !setting.switch()?,
             "ignore_extra_columns" => self.ignores_extra_columns = setting.switch()?,

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use lakebed_format::store::Source;
 use lakebed_format::{Error, Result};
@@ -224,15 +225,16 @@ impl Text {
         let bytes = &self.bytes[..self.bytes.len() - held];
         let valid = simdutf8::basic::from_utf8(bytes);
         if matches!(self.decoding, Decoding::Open) && !bytes.is_ascii() {
-            self.decoding = if valid.is_ok() { Decoding::Utf8 } else { legacy_or_damaged(bytes)? };
+            self.decoding = if valid.is_ok() { Decoding::Utf8 } else { legacy_or_damaged(&self.name, bytes, self.is_read) };
         }
         match (&mut self.decoding, valid) {
-            (Decoding::Other(_, true), Ok(text))
+            (Decoding::Other(decoder, true), Ok(text))
                 if text.chars().filter(|character| !character.is_ascii()).nth(3).is_some() =>
             {
-                return Err(Error::invalid(
-                    "it mixes Windows-1252 with UTF-8; save it in one, or state its encoding",
-                ));
+                return Err(Error::invalid(format!(
+                    "it mixes {} with UTF-8; save it in one, or state its encoding",
+                    decoder.encoding().name()
+                )));
             }
             (Decoding::Other(decoder, _), _) => {
                 let mut rest = bytes;
@@ -265,17 +267,18 @@ impl Text {
     }
 }
 
-/// For bytes that are not UTF-8. Western text has few letters beyond ASCII in a row, unlike other scripts.
-fn legacy_or_damaged(bytes: &[u8]) -> Result<Decoding> {
+/// The decoding of bytes that are not UTF-8. A few bad bytes among good characters are damage.
+fn legacy_or_damaged(name: &str, bytes: &[u8], is_all: bool) -> Decoding {
     let (valid, invalid) = utf8_census(bytes);
-    let runs = || bytes.split(u8::is_ascii).map(<[u8]>::len);
     if valid >= invalid {
-        Ok(Decoding::Utf8)
-    } else if 2 * runs().filter(|length| *length > 3).sum::<usize>() > runs().sum() {
-        Err(Error::invalid(
-            "it is neither UTF-8 nor Windows-1252; state its encoding, such as 'gbk' or 'windows-1251'",
-        ))
-    } else {
-        Ok(Decoding::Other(Box::new(WINDOWS_1252.new_decoder()), true))
+        return Decoding::Utf8;
     }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, is_all);
+    // Naming a Western country makes Windows-1252 win where a few accents are all the evidence.
+    let encoding = detector.guess(Some(b"fr"), Utf8Detection::Deny);
+    if encoding != WINDOWS_1252 {
+        tracing::warn!("{name} is read as {}; the option encoding states another", encoding.name());
+    }
+    Decoding::Other(Box::new(encoding.new_decoder_without_bom_handling()), true)
 }

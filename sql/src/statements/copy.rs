@@ -152,13 +152,16 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
             file.name
         )));
     }
+    if let Some(name) = single.as_ref().filter(|_| !copy.overwrites) {
+        volume.require_absent(scope, &[format!("{prefix}{name}")])?;
+    }
     let batches = scope.query(&copy.query)?.execute(&scope.context)?;
     let (schema, mut batches, mut rows) = (batches.schema().clone(), batches.peekable(), 0);
     let names = (1..).map(|number| {
         prefix.clone() + &single.clone().unwrap_or_else(|| format!("{PART}{number:05}{extension}"))
     });
     transaction.set_operation("COPY");
-    let written = volume.write(transaction, names, |_, sink| {
+    let written = volume.write(transaction, names, copy.overwrites, |_, sink| {
         rows +=
             style.write(&schema, &mut batches, if single.is_some() { u64::MAX } else { PART_ROWS }, sink)?;
         Ok(batches.peek().is_some())

@@ -173,8 +173,8 @@ fn write(scope: &Scope, transaction: &mut Transaction, statement: &Statement) ->
         }
         Statement::CopyIn(copy) => copy::copy_in(scope, transaction, copy),
         Statement::CopyOut(copy) => copy::copy_out(scope, transaction, copy),
-        Statement::Put(paths, to) => volume::put(scope, transaction, paths, to),
-        Statement::Get(from, path) => volume::get(scope, from, path),
+        Statement::Put { paths, to, overwrites } => volume::put(scope, transaction, paths, to, *overwrites),
+        Statement::Get { from, path, overwrites } => volume::get(scope, from, path, *overwrites),
         Statement::Remove(from) => volume::remove(scope, transaction, from),
         _ => Err(Error::invalid("the statement writes nothing")),
     }

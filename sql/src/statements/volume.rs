@@ -41,6 +41,7 @@ pub(super) fn put(
     transaction: &mut Transaction,
     paths: &[String],
     to: &FileClause,
+    overwrites: bool,
 ) -> Result<Output> {
     let (volume, prefix, outside) = (volume_of(scope, to)?, volumes::prefix(to)?, scope.outside()?);
     let (mut files, mut names) = (Vec::new(), Vec::new());
@@ -71,21 +72,34 @@ pub(super) fn put(
         }
     }
     transaction.set_operation("PUT");
-    let names = names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./")));
-    volume
-        .write(transaction, names, |position, sink| transfer(scope, &files[position], sink).map(|()| true))?;
+    let names: Vec<String> =
+        names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./"))).collect();
+    // The lake keeps the earlier contents of its own volumes for as long as it keeps history.
+    if !overwrites && matches!(volume, Volume::Outside(..)) {
+        volume.require_absent(scope, &names)?;
+    }
+    volume.write(transaction, names.into_iter(), overwrites, |position, sink| {
+        transfer(scope, &files[position], sink).map(|()| true)
+    })?;
     Ok(done(files.len(), "put"))
 }
 
-pub(super) fn get(scope: &Scope, from: &FileClause, path: &str) -> Result<Output> {
+pub(super) fn get(scope: &Scope, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
     let (files, outside) = (volume_of(scope, from)?.select(scope, from)?, scope.outside()?);
     let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
     let is_one = from.files.len() == 1;
+    let mut targets = Vec::new();
     for file in &files {
         let name = volumes::clean(if is_one { base_name(&file.name) } else { &file.name[prefix.len()..] })?;
         let is_folder = !is_one || path.ends_with('/') || outside.is_folder(&url);
         let target = if is_folder { format!("{}/{name}", url.trim_end_matches('/')) } else { url.clone() };
-        volumes::write_outside(&outside, &target, |sink| transfer(scope, file, sink))?;
+        if !overwrites {
+            volumes::require_absent(&outside, &target)?;
+        }
+        targets.push(target);
+    }
+    for (file, target) in files.iter().zip(&targets) {
+        volumes::write_outside(&outside, target, overwrites, |sink| transfer(scope, file, sink))?;
     }
     Ok(done(files.len(), "fetched"))
 }

@@ -131,8 +131,16 @@ pub(crate) enum Statement {
     Rollback,
     CopyIn(Box<CopyIn>),
     CopyOut(Box<CopyOut>),
-    Put(Vec<String>, Box<FileClause>),
-    Get(Box<FileClause>, String),
+    Put {
+        paths: Vec<String>,
+        to: Box<FileClause>,
+        overwrites: bool,
+    },
+    Get {
+        from: Box<FileClause>,
+        path: String,
+        overwrites: bool,
+    },
     Remove(Box<FileClause>),
     Use {
         kind: Option<ObjectKind>,

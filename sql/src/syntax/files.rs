@@ -56,6 +56,9 @@ pub(crate) struct CopyOut {
     pub overwrites: bool,
 }
 
+/// The words for off and on in a clause such as `OVERWRITE = TRUE`.
+const TRUTH: [&[&str]; 2] = [&["FALSE"], &["TRUE"]];
+
 /// The words after which `volume` is the name of a table.
 const NO_NAMES: [&str; 27] = [
     "AS",
@@ -215,6 +218,12 @@ impl Cursor<'_> {
         }
     }
 
+    /// Whether `OVERWRITE = TRUE` comes.
+    fn overwrite_clause(&mut self) -> Result<bool> {
+        let mut overwrites = false;
+        self.switch("OVERWRITE", TRUTH, &mut overwrites).map(|_| overwrites)
+    }
+
     fn table_or_query(&mut self) -> Result<Box<Query>> {
         if self.sees_query() {
             return if self.sees_symbol(0, Token::LParen) {
@@ -228,7 +237,6 @@ impl Cursor<'_> {
     }
 
     pub fn copy(&mut self) -> Result<Statement> {
-        const TRUTH: [&[&str]; 2] = [&["FALSE"], &["TRUE"]];
         let has_into = self.words("INTO");
         let is_path = matches!(self.parser.peek_token_ref().token, Token::SingleQuotedString(_));
         let (mut to, query) = if has_into && (is_path || self.sees_volume()) {
@@ -276,7 +284,7 @@ impl Cursor<'_> {
             self.file_options(clause)?;
         }
         let (mut purges, mut continues) = (false, false);
-        while self.switch("PURGE", [&["FALSE"], &["TRUE"]], &mut purges)?
+        while self.switch("PURGE", TRUTH, &mut purges)?
             || self.switch("ON_ERROR", [&["ABORT", "ABORT_STATEMENT"], &["CONTINUE"]], &mut continues)?
             || if let CopySource::Files(clause) = &mut source { self.file_clause(clause)? } else { false }
         {
@@ -302,11 +310,11 @@ impl Cursor<'_> {
                 to.regexp.iter().try_for_each(|_| {
                     Err(Error::invalid("PUT takes a pattern as its path, and no REGEXP"))
                 })?;
-                Statement::Put(paths, Box::new(to))
+                Statement::Put { paths, to: Box::new(to), overwrites: self.overwrite_clause()? }
             }
             Some("GET") => {
                 let (from, ()) = (self.volume()?, self.require("TO")?);
-                Statement::Get(Box::new(from), self.string()?)
+                Statement::Get { from: Box::new(from), path: self.string()?, overwrites: self.overwrite_clause()? }
             }
             Some("LIST") => Statement::Show(Show::Files(Box::new(self.volume()?))),
             Some(_) => Statement::Remove(Box::new(self.volume()?)),

@@ -61,8 +61,15 @@ pub(crate) fn data_files(scope: &Scope, clause: &FileClause) -> Result<(Option<V
     match &clause.place {
         FilePlace::Volume(name) => {
             let (volume, prefix) = (Volume::resolve(scope, name)?, prefix(clause)?);
-            let mut files = volume.select(scope, clause)?;
-            files.retain(|file| !clause.files.is_empty() || !files::is_hidden(&file.name[prefix.len()..]));
+            if !clause.files.is_empty() {
+                let files = volume.select(scope, clause)?;
+                return Ok((Some(volume), files));
+            }
+            let listed = volume.list(scope, &prefix)?;
+            let mut files = matching(listed.clone(), clause)?;
+            files.retain(|file| !files::is_hidden(&file.name[prefix.len()..]));
+            let chosen: Vec<&str> = files.iter().map(|file| file.name.as_str()).collect();
+            files::refuse_listed_tables(listed.iter().map(|file| file.name.as_str()), &chosen)?;
             Ok((Some(volume), files))
         }
         FilePlace::Path(path) => {
@@ -171,11 +178,26 @@ impl Volume {
         }
     }
 
-    /// Writes a file for each of `names` through `fill`, in place of any of that name, until that returns false.
+    /// Fails if the volume has a file of one of these names.
+    pub fn require_absent(&self, scope: &Scope, names: &[String]) -> Result<()> {
+        match self {
+            Self::Inside(_) => {
+                let files = self.list(scope, "")?;
+                let is_taken = |name: &&String| files.iter().any(|file| clean(name).is_ok_and(|name| name == file.name));
+                names.iter().find(is_taken).map_or(Ok(()), |name| Err(already_there(name)))
+            }
+            Self::Outside(outside, root) => {
+                names.iter().try_for_each(|name| require_absent(outside, &Self::url(root, clean(name)?)?))
+            }
+        }
+    }
+
+    /// Writes a file for each of `names` through `fill`, until that returns false.
     pub fn write(
         &self,
         transaction: &mut Transaction,
         names: impl Iterator<Item = String>,
+        overwrites: bool,
         mut fill: impl FnMut(usize, Sink<'_>) -> Result<bool>,
     ) -> Result<Vec<String>> {
         let mut uploads =
@@ -186,7 +208,7 @@ impl Volume {
             let has_more = match (self, &mut uploads) {
                 (_, Some(uploads)) => uploads.add(name, |sink| fill(position, sink)),
                 (Self::Outside(outside, root), _) => {
-                    write_outside(outside, &Self::url(root, name)?, |sink| fill(position, sink))
+                    write_outside(outside, &Self::url(root, name)?, overwrites, |sink| fill(position, sink))
                 }
                 _ => Ok(false),
             }?;
@@ -211,13 +233,27 @@ impl io::Write for Writing {
     }
 }
 
+fn already_there(name: &str) -> Error {
+    Error::invalid(format!("{name} exists already; choose another name, or add OVERWRITE = TRUE"))
+}
+
+/// Fails if there is a file at `url`.
+pub(crate) fn require_absent(outside: &Outside, url: &str) -> Result<()> {
+    outside.describe(url)?.map_or(Ok(()), |_| Err(already_there(url)))
+}
+
 /// The file appears whole, or not at all.
 pub(crate) fn write_outside<T>(
     outside: &Outside,
     url: &str,
+    overwrites: bool,
     fill: impl FnOnce(Sink<'_>) -> Result<T>,
 ) -> Result<T> {
     let mut file = Writing(outside.create(url)?);
     let value = fill(&mut file)?;
+    // A long query gives others time to make a file of this name.
+    if !overwrites {
+        require_absent(outside, url)?;
+    }
     file.0.finish().map(|()| value)
 }

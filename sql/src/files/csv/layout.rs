@@ -1,14 +1,13 @@
 //! Finds out from its first lines how a CSV file is laid out: its title, its header and its margins.
 
-use lakebed_format::{Field, Result};
+use lakebed_format::{Error, Field, Result};
 
 use super::dialect::Dialect;
-use super::is_blank;
-use super::sample::{Head, Record, Sample, is_value};
+use super::{is_blank, without_formula_escape};
+use super::sample::{Head, Record, Sample, is_value, name_of};
 use crate::files::names::Names;
 use crate::files::options::Options;
 use crate::files::text::{Text, count_lines};
-use crate::files::values::Cell;
 
 const HEAD_BYTES: usize = 128 << 10;
 const MAX_HEAD_BYTES: usize = 16 << 20;
@@ -44,17 +43,6 @@ impl Record<'_> {
 }
 
 impl Sample<'_> {
-    /// Whether a word of the record at `row` stands above a column of numbers or dates.
-    fn heads_values(&self, row: usize) -> bool {
-        self.records[row].filled().filter(|(_, cell)| !is_value(cell)).any(|(place, _)| {
-            let below = self.records[row + 1..].iter().filter_map(|record| record.cells.get(place));
-            let below: Vec<_> = below
-                .filter(|cell| !is_blank(cell) && !["NULL", "null", "\\N"].contains(&cell.raw))
-                .collect();
-            2 * below.iter().filter(|cell| is_value(cell)).count() > below.len()
-        })
-    }
-
     fn is_comment(&self, record: &Record<'_>) -> bool {
         record.cells.len() != self.width && record.first_text().starts_with('#')
     }
@@ -124,33 +112,6 @@ impl Sample<'_> {
         };
         header.unwrap_or(after_comments)
     }
-
-    fn is_header(&self, row: usize, names: Option<&Names>) -> bool {
-        let (record, below) = (&self.records[row], &self.records[row + 1..]);
-        if let Some(names) = names {
-            return record.known(names) > 0
-                && (record.is_words() || 2 * record.known(names) >= record.filled().count());
-        }
-        if record.is_words() {
-            let recurs = |(place, cell): &(usize, &Cell<'_>)| {
-                below.iter().any(|other| other.cells.get(*place) == Some(cell))
-            };
-            return self.heads_values(row)
-                || 2 * record.filled().filter(recurs).count() <= record.cells.len();
-        }
-        // Years may name columns, but no date or fraction does.
-        let number = |cell: &Cell<'_>| cell.raw.trim().parse::<u16>().ok();
-        let has_years = |record: &Record<'_>| {
-            record.cells.len() > 2
-                && record.cells[1..].iter().all(|cell| matches!(number(cell), Some(1900..2100)))
-        };
-        let is_by_year = !is_value(&record.cells[0])
-            && has_years(record)
-            && below.first().is_some_and(|next| !has_years(next));
-        is_by_year
-            || (record.cells.iter().all(|cell| !is_value(cell) || number(cell).is_some())
-                && self.heads_values(row))
-    }
 }
 
 /// The text from after the lines to skip, and the separator that Excel's `sep=;` there gives.
@@ -172,7 +133,7 @@ fn head(text: &mut Text, skip: usize) -> Result<(Head<'_>, Option<u8>)> {
     })
 }
 
-pub(super) fn find(text: &mut Text, options: &Options, fields: Option<&[Field]>) -> Result<Layout> {
+pub(super) fn find(name: &str, text: &mut Text, options: &Options, fields: Option<&[Field]>) -> Result<Layout> {
     let (head, hint) = head(text, options.skip.unwrap_or(0))?;
     let (separator, names) =
         (options.separator.or(hint), fields.map(|fields| Names::new(fields.iter().map(|field| &field.name))));
@@ -207,8 +168,20 @@ pub(super) fn find(text: &mut Text, options: &Options, fields: Option<&[Field]>)
             is_empty: Vec::new(),
         });
     };
-    let has_header =
-        first.flaw.is_none() && options.header.unwrap_or_else(|| sample.is_header(top, names.as_ref()));
+    let first_line = 1 + count_lines(&head.text[..first.place.start]);
+    let has_header = first.flaw.is_none()
+        && options.header.or_else(|| sample.is_header(top, names.as_ref())).ok_or_else(|| {
+            Error::invalid(format!(
+                "{name}, line {first_line}: it may be a header with a year in it, or a row; state header as true or false"
+            ))
+        })?;
+    if has_header && names.is_none() && options.skip.is_none() && sample.has_second_header(top) {
+        return Err(Error::invalid(format!(
+            "{name}, line {first_line}: the header seems to have two rows; state skip as {first_line} to take \
+             the names from the second, or as {} to read the second as data",
+            first_line - 1
+        )));
+    }
     let is_unused = |place: usize| {
         let is_margin = has_header || (place + 1 == first.cells.len() && dialect.separator == Some(b'|'));
         is_margin && sample.records[top..].iter().all(|record| record.cells.get(place).is_none_or(is_blank))
@@ -216,9 +189,9 @@ pub(super) fn find(text: &mut Text, options: &Options, fields: Option<&[Field]>)
     let first_row = if top == 0 { head.start } else { first.place.start };
     Ok(Layout {
         dialect,
-        header: has_header.then(|| first.names()),
+        header: has_header.then(|| first.cells.iter().map(|cell| name_of(without_formula_escape(*cell, options))).collect()),
         has_title: top > 0,
-        first_line: 1 + count_lines(&head.text[..first.place.start]),
+        first_line,
         start: if has_header { first.place.end } else { first_row },
         is_empty: (0..first.cells.len().max(1)).map(is_unused).collect(),
     })

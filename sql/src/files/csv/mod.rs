@@ -1,8 +1,10 @@
 //! CSV and its relatives. Unlike a CSV library, this tells an empty field, which is NULL, from `""`.
 
 mod dialect;
+mod header;
 mod layout;
 mod sample;
+mod stray_quotes;
 
 use lakebed_format::{Error, Field, Result};
 
@@ -13,7 +15,7 @@ use super::names::Names;
 use super::options::Options;
 use super::text::{Chunk, Text, count_lines};
 use super::values::{Cell, Form};
-use super::{MAX_COLUMNS, Wanted, hive};
+use super::{MAX_COLUMNS, Wanted, formula, hive};
 
 /// What becomes of the field at one place of a record.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +44,7 @@ impl Csv {
         options: &Options,
         wanted: Option<Wanted<'_>>,
     ) -> Result<(Self, Vec<String>)> {
-        let layout = layout::find(text, options, wanted.map(|wanted| wanted.fields))?;
+        let layout = layout::find(name, text, options, wanted.map(|wanted| wanted.fields))?;
         let at_header = |why: String| Error::invalid(format!("{name}, line {}: {why}", layout.first_line));
         if layout.is_empty.len() > MAX_COLUMNS {
             return Err(at_header(format!("it has more than the limit of {MAX_COLUMNS} columns")));
@@ -107,6 +109,7 @@ impl Csv {
                 (cells.len() > needed || has_gaps).then(|| cells.iter().enumerate().find(is_stray)).flatten()
             };
             let is_empty = cells.iter().all(|cell| is_blank(cell) && !matches!(cell.form, Form::Quoted(_)));
+            let is_plain = cells.iter().all(|cell| cell.form == Form::Plain);
             let why = match (flaw, stray()) {
                 (Some(flaw), _) => flaw.to_string(),
                 _ if is_empty && !(options.keeps_empty_rows && cells.len() >= needed) => continue,
@@ -119,6 +122,18 @@ impl Csv {
                     "it has {} fields, not {needed}; null_padding fills short rows, and skip passes over lines at the top",
                     cells.len()
                 ),
+                _ if options.quote.is_none()
+                    && !is_plain
+                    && stray_quotes::merges_rows(self.dialect, &chunk.text[start..next], cells.len()) =>
+                {
+                    let lines = count_lines(chunk.text[start..next].trim_end()) + 1;
+                    let why = format!(
+                        "a quoted field spans {lines} lines that look like rows, so its quotes may be stray; \
+                         state quote as '' if quotes are ordinary characters here, or as '\"' if it is one field"
+                    );
+                    grid.refuse(start, why, true);
+                    continue;
+                }
                 _ => {
                     let cell_of = |column: usize| {
                         self.places[column].map_or(Cell::ABSENT, |place| {
@@ -126,7 +141,7 @@ impl Csv {
                         })
                     };
                     grid.push(start..next, cell_of);
-                    if cells.iter().all(|cell| cell.form == Form::Plain) {
+                    if is_plain {
                         grid.note_one_line(start..next);
                     }
                     continue;
@@ -157,7 +172,15 @@ fn finished<'a>(mut cell: Cell<'a>, options: &Options) -> Cell<'a> {
         Some(nulls) => cell.raw.is_empty() || nulls.iter().any(|null| null == cell.raw),
         None => matches!(cell.raw, "" | "\\N"),
     };
-    if is_null && cell.form == Form::Plain { Cell::NULL } else { cell }
+    if is_null && cell.form == Form::Plain { Cell::NULL } else { without_formula_escape(cell, options) }
+}
+
+#[inline]
+fn without_formula_escape<'a>(cell: Cell<'a>, options: &Options) -> Cell<'a> {
+    match cell.raw.strip_prefix('\'') {
+        Some(raw) if !options.keeps_formula_escapes && formula::is_escaped(&cell.text()) => Cell { raw, ..cell },
+        _ => cell,
+    }
 }
 
 fn unique_names<'a>(written: impl Iterator<Item = &'a str>) -> Vec<String> {

@@ -42,14 +42,15 @@ pub(super) fn is_value(cell: &Cell<'_>) -> bool {
     is_code || !Guess::of(*cell, &Spelling::default()).to_type().is_text()
 }
 
+/// The name of a column, from its cell in the header.
+pub(super) fn name_of(cell: Cell<'_>) -> String {
+    cell.text().trim().trim_start_matches('\u{feff}').to_owned()
+}
+
 impl<'a> Record<'a> {
     /// The cells that have text, with their places.
     pub fn filled(&self) -> impl Iterator<Item = (usize, &Cell<'a>)> {
         self.cells.iter().enumerate().filter(|(_, cell)| !is_blank(cell))
-    }
-
-    pub fn names(&self) -> Vec<String> {
-        self.cells.iter().map(|cell| cell.text().trim().trim_start_matches('\u{feff}').to_owned()).collect()
     }
 
     pub fn is_words(&self) -> bool {
@@ -58,7 +59,8 @@ impl<'a> Record<'a> {
 
     /// How many of `names` it has.
     pub fn known(&self, names: &Names) -> usize {
-        names.assign(&self.names()).iter().flatten().count()
+        let written: Vec<String> = self.cells.iter().copied().map(name_of).collect();
+        names.assign(&written).iter().flatten().count()
     }
 
     /// Whether a space follows each separator.

@@ -60,9 +60,7 @@ impl<'a> Cell<'a> {
             Form::Quoted(Some((quote, escape))) => unescaped(self.raw, quote.into(), escape.into()).into(),
             Form::String => {
                 let inner = &self.raw[1..self.raw.len() - 1];
-                // Half of a surrogate pair is no character, and stays as it was written.
-                let decoded = inner.contains('\\').then(|| serde_json::from_str::<String>(self.raw).ok());
-                decoded.flatten().map_or(inner.into(), Cow::Owned)
+                if inner.contains('\\') { super::json::string(self.raw).into() } else { inner.into() }
             }
             _ => self.raw.into(),
         }
@@ -88,8 +86,19 @@ fn unescaped(raw: &str, quote: char, escape: char) -> String {
 
 /// `text` without the spaces around it, unless it means no value in a column that is not text.
 #[inline]
-fn trimmed(text: &str) -> Option<&str> {
+pub(super) fn trimmed(text: &str) -> Option<&str> {
     let is_tight = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
     let is_tight = is_tight(text.as_bytes().first()) && is_tight(text.as_bytes().last());
-    Some(if is_tight { text } else { text.trim() }).filter(|text| !matches!(*text, "" | "NULL" | "null"))
+    Some(if is_tight { text } else { text.trim() }).filter(|text| !is_missing(text))
+}
+
+/// Whether `text` is what databases, R, pandas, Excel or people write for a missing value.
+#[inline]
+fn is_missing(text: &str) -> bool {
+    const MARKERS: [&str; 9] = ["NULL", "NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "None", "NaT"];
+    match text.as_bytes().first() {
+        None => true,
+        Some(b'N' | b'n' | b'#' | b'<') => MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text)),
+        Some(_) => false,
+    }
 }

@@ -7,6 +7,8 @@ use arrow::datatypes::{DataType, Schema};
 use lakebed_format::Result;
 use lakebed_format::convert::convert;
 
+use crate::files::formula::needs_escape;
+
 /// How values are written.
 #[derive(Clone, Debug)]
 pub struct Render {
@@ -20,7 +22,7 @@ pub struct Render {
 
 impl Default for Render {
     fn default() -> Self {
-        Self { is_faithful: false, separator: ',', null: String::new(), escapes_formulas: false }
+        Self { is_faithful: false, separator: ',', null: String::new(), escapes_formulas: true }
     }
 }
 
@@ -52,14 +54,7 @@ impl Render {
     }
 
     fn push_field(&self, value: &str, is_text: bool, line: &mut String) {
-        let guard = if self.escapes_formulas
-            && is_text
-            && value.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
-        {
-            "'"
-        } else {
-            ""
-        };
+        let guard = if self.escapes_formulas && is_text && needs_escape(value) { "'" } else { "" };
         let is_mistakable =
             || value == self.null || value == "\\N" || value.starts_with([' ', '\t', '\u{feff}']);
         // Most values have no byte that a mark could start with.
@@ -90,7 +85,8 @@ impl Render {
     pub fn csv(&self, batch: &RecordBatch) -> Result<String> {
         let columns = batch.columns().iter().map(|column| self.texts(column)).collect::<Result<Vec<_>>>()?;
         let types = || batch.columns().iter().map(|column| column.data_type());
-        let is_text: Vec<bool> = types().map(DataType::is_string).collect();
+        let is_text: Vec<bool> = 
+            types().map(|data_type| !data_type.is_numeric() && !data_type.is_temporal()).collect();
         // Readers skip an empty row, so one of nothing but NULL needs a mark that they take for NULL.
         let typed = types().position(|data_type| !data_type.is_string() && !data_type.is_binary());
         let mark = typed.map_or((0, "\\N"), |position| (position, "\"\""));
