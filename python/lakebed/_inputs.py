@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import timedelta
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from ._errors import InvalidError
+from ._objects import objects
 from ._rows import Rows
 
 
@@ -73,7 +73,7 @@ def _table(columns: list[tuple[str, Any]], target: Callable[[], pa.Schema]) -> p
                 if getattr(converted.type, "extension_name", "") == "pandas.period":
                     raise TypeError("a period has no type here; use to_timestamp()")
                 return converted
-            return _objects(list(values), lambda: _type_of(name, target()), is_pandas=hasattr(values, "iloc"))
+            return objects(list(values), lambda: _type_of(name, target()), is_pandas=hasattr(values, "iloc"))
 
     arrays = [array(name, values) for name, values in columns]
     with _converting("the data"):
@@ -82,28 +82,6 @@ def _table(columns: list[tuple[str, Any]], target: Callable[[], pa.Schema]) -> p
 
 def _type_of(name: str, schema: pa.Schema) -> pa.DataType | None:
     return next((field.type for field in schema if field.name.lower() == name.lower()), None)
-
-
-def _has_map(type: pa.DataType) -> bool:
-    return pa.types.is_map(type) or any(_has_map(type.field(part).type) for part in range(type.num_fields))
-
-
-def _objects(values: list[Any], target: Callable[[], pa.DataType | None], is_pandas: bool) -> pa.Array:
-    """Python's values, where pyarrow's guess at their type would lose something."""
-    kinds, wanted = set(map(type, values)), None
-    if any(issubclass(kind, dict | list | tuple) for kind in kinds) and (column := target()) and _has_map(column):
-        wanted = column
-    elif any(issubclass(kind, datetime) for kind in kinds):
-        values = [datetime.combine(v, time()) if type(v) is date else None if v != v else v for v in values]
-        if len({value.tzinfo is None for value in values if isinstance(value, datetime)}) > 1:
-            raise ValueError("some of its times have a zone, and some have none")
-        if precise := next((value for value in values if getattr(value, "nanosecond", 0)), None):
-            wanted, is_pandas = pa.timestamp("ns", precise.tzinfo and "UTC"), True
-    elif kinds <= {int, type(None)} and any(
-        value and value.bit_length() > 63 and value != -(2**63) for value in values
-    ):
-        values = [None if value is None else Decimal(value) for value in values]
-    return pa.array(values, wanted, from_pandas=is_pandas)
 
 
 def parameters(values: Sequence[object] | None) -> pa.RecordBatch | None:
@@ -122,7 +100,7 @@ def _parameter(value: Any) -> pa.Array:
         return pa.array([pa.MonthDayNano([0, value.days, nanos])])
     if getattr(value, "ndim", None) == 0:  # It is numpy's.
         return pa.array(value.reshape(1))
-    return _objects([value], lambda: None, is_pandas=False)
+    return objects([value], lambda: None, is_pandas=False)
 
 
 def listed(names: Names) -> list[str]:

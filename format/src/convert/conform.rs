@@ -1,11 +1,12 @@
 //! Brings incoming rows into the shape of a table, and holds them to its constraints.
 
 use arrow::array::*;
-use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, SchemaRef};
 
-use super::{convert, mismatch, shared, value_text};
+use super::nested::{field_sources, parts_of};
+use super::{check_nothing_lost, convert, mismatch, shared, value_text};
 use crate::calendar::DAY_MICROS;
-use crate::{Datum, Error, Field, Result, Schema, Type, same_name};
+use crate::{Datum, Error, Field, Result, Schema, Type};
 
 /// Matches the columns of batches to a table's by name, and converts them.
 pub struct Conformer {
@@ -41,7 +42,7 @@ fn conform_column(field: &Field, to: &DataType, column: Option<&ArrayRef>, rows:
     let column = match column {
         Some(column) => {
             check_assignable(column.data_type(), to)?;
-            check_no_time_lost(column, to)?;
+            check_nothing_lost(column, to)?;
             with_defaults(&field.data_type, column.data_type(), convert(column, to)?)?
         }
         None if field.default.is_some() && field.write_default.is_none() => {
@@ -74,28 +75,21 @@ pub fn with_defaults(data_type: &Type, given: &DataType, column: ArrayRef) -> Re
         }
         (Type::Map(key, value), DataType::Map(given, _)) => {
             let (field, offsets, pairs, nulls, is_sorted) = column.as_map().clone().into_parts();
-            let pairs = with_defaults(
-                &Type::Struct(vec![(**key).clone(), (**value).clone()]),
-                given.data_type(),
-                shared(pairs),
-            )?;
-            shared(MapArray::try_new(field, offsets, pairs.as_struct().clone(), nulls, is_sorted)?)
+            let DataType::Struct(given) = given.data_type() else { return Ok(column) };
+            let (arrow, parts, _) = pairs.into_parts();
+            let parts = [key, value].into_iter().zip(given).zip(parts);
+            let parts = parts.map(|((field, given), part)| with_defaults(&field.data_type, given.data_type(), part));
+            let pairs = StructArray::try_new(arrow, parts.collect::<Result<_>>()?, None)?;
+            shared(MapArray::try_new(field, offsets, pairs, nulls, is_sorted)?)
         }
         (Type::Struct(fields), DataType::Struct(given)) => {
             let (arrow, parts, nulls) = column.as_struct().clone().into_parts();
-            let named = |field: &Field| given.iter().find(|given| same_name(given.name(), &field.name));
-            let is_by_position = fields.len() == given.len();
-            let part = |(position, (field, part)): (usize, (&Field, ArrayRef))| match named(field)
-                .or(given.get(position).filter(|_| is_by_position))
-            {
-                Some(given) => with_defaults(&field.data_type, given.data_type(), part),
+            let part = |((field, part), source): ((&Field, ArrayRef), Option<usize>)| match source {
+                Some(source) => with_defaults(&field.data_type, given[source].data_type(), part),
                 None => Datum::repeated(field.write_default.as_ref(), part.data_type(), part.len()),
             };
-            shared(StructArray::try_new(
-                arrow,
-                fields.iter().zip(parts).enumerate().map(part).collect::<Result<_>>()?,
-                nulls,
-            )?)
+            let parts = fields.iter().zip(parts).zip(field_sources(given, &arrow)).map(part);
+            shared(StructArray::try_new(arrow.clone(), parts.collect::<Result<_>>()?, nulls)?)
         }
         _ => column,
     })
@@ -120,21 +114,6 @@ pub fn check_assignable(from: &DataType, to: &DataType) -> Result<()> {
     if is_assignable { Ok(()) } else { Err(mismatch(from, to)) }
 }
 
-/// Refuses nanoseconds that `to` has no room for.
-pub fn check_no_time_lost(column: &ArrayRef, to: &DataType) -> Result<()> {
-    use DataType::{Time64, Timestamp};
-    use TimeUnit::{Microsecond, Nanosecond};
-    if let (Timestamp(Nanosecond, _), Timestamp(Microsecond, _)) | (Time64(Nanosecond), Time64(Microsecond)) =
-        (column.data_type(), to)
-        && let Some(row) =
-            super::time::ticks(column)?.iter().position(|nanos| nanos.is_some_and(|n| n % 1000 != 0))
-    {
-        let (value, to) = (value_text(column, row), Type::describe(to));
-        return Err(Error::invalid(format!("{to} would lose the nanoseconds of {value}")));
-    }
-    Ok(())
-}
-
 /// Checks what Arrow's types do not: lengths of text, digits of decimals, times of day.
 fn check_values(data_type: &Type, column: &ArrayRef) -> Result<()> {
     let misfit = match data_type {
@@ -155,7 +134,7 @@ fn check_values(data_type: &Type, column: &ArrayRef) -> Result<()> {
             .position(|time| time.is_some_and(|t| !(0..DAY_MICROS).contains(&t))),
         Type::Array(element) => return check_values(&element.data_type, column.as_list::<i32>().values()),
         Type::Map(..) | Type::Struct(_) => {
-            let parts = column.as_map_opt().map_or_else(|| column.as_struct(), MapArray::entries).flatten().1;
+            let parts = parts_of(column.as_map_opt().map_or_else(|| column.as_struct(), MapArray::entries))?;
             return data_type
                 .children()
                 .iter()

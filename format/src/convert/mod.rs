@@ -2,6 +2,7 @@
 //! the value: nothing wraps, and nothing turns into NULL.
 
 mod conform;
+mod exact;
 mod nested;
 mod number;
 mod text;
@@ -13,7 +14,8 @@ use arrow::array::*;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 
-pub use conform::{Conformer, check_assignable, check_no_time_lost, with_defaults};
+pub use conform::{Conformer, check_assignable, with_defaults};
+pub use exact::{check_nothing_lost, rounded_type};
 pub use number::normalize_floats;
 pub use text::value_text;
 
@@ -30,6 +32,8 @@ pub fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let (value, to_name) = (value_text(array, row), Type::describe(to));
             return Err(Error::invalid(if array.data_type().is_numeric() && to.is_numeric() {
                 format!("overflow: {value} is out of range for {to_name}")
+            } else if matches!(array.data_type(), DataType::Duration(_)) && to.is_numeric() {
+                format!("cannot convert the duration {value} to whole microseconds in {to_name}")
             } else {
                 format!("cannot convert {value} to {to_name}")
             }));
@@ -48,6 +52,7 @@ pub fn convert_or_null(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (A::Dictionary(_, values), _) => convert_or_null(&arrow_cast(array, values)?, to),
         (A::RunEndEncoded(_, values), _) => convert_or_null(&arrow_cast(array, values.data_type())?, to),
         (_, A::List(_) | A::Map(..) | A::Struct(_)) => nested::convert(array, to),
+        (A::Duration(unit), _) if to.is_numeric() => convert_or_null(&time::microseconds(array, *unit)?, to),
         _ if to.is_string() => arrow_cast(&text::to_text(array)?, to),
         _ if from.is_string() => text::from_text(array, to),
         _ if from.is_numeric() && to.is_numeric() => number::convert(array, to),

@@ -23,6 +23,15 @@ pub(super) fn ticks(array: &ArrayRef) -> Result<Int64Array> {
     Ok(arrow_cast(array, &DataType::Int64)?.as_primitive().clone())
 }
 
+/// Durations as numbers, which are microseconds whatever their unit was. One that has no such number is NULL.
+pub(super) fn microseconds(durations: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
+    let micros = |ticks: i64| match unit {
+        TimeUnit::Nanosecond => (ticks % 1000 == 0).then_some(ticks / 1000),
+        _ => ticks.checked_mul(1_000_000 / ticks_per_second(unit)),
+    };
+    Ok(shared(ticks(durations)?.unary_opt::<_, Int64Type>(micros)))
+}
+
 /// The seconds that `zone` is ahead of UTC at an instant.
 pub(super) fn offset_seconds(zone: &Tz, utc_seconds: i64) -> i64 {
     let instant = DateTime::from_timestamp(utc_seconds, 0).unwrap_or_default();

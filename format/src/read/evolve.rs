@@ -5,22 +5,32 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Int64Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use parquet::basic::Type as PhysicalType;
 
-use super::ParquetFile;
-use crate::convert::{check_no_time_lost, convert};
+use super::{ParquetFile, StoredColumn};
+use crate::convert::{check_nothing_lost, convert};
 use crate::{Datum, Error, Field, Result, Type};
 
 impl ParquetFile {
     /// What [`arrow_reader`](Self::arrow_reader) gave for `field`, as `to`. In a table's file, the
     /// fields of structs are matched by id.
-    pub fn adapt(&self, stored: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {
-        check_no_time_lost(stored, to)?;
+    pub fn adapt(&self, column: StoredColumn, stored: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {
+        let stored = &if self.calendar.is_gregorian() {
+            stored.clone()
+        } else {
+            let leaves = &self.metadata.parquet_schema().columns()[self.columns[column.position].leaves.clone()];
+            let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == PhysicalType::INT96);
+            self.calendar.to_gregorian(stored, &mut is_int96)?
+        };
         if self.matches_by_id {
             // An INT96 has no zone, and is in UTC.
             let in_utc = matches!(stored.data_type(), DataType::Timestamp(_, None))
                 .then(|| convert(stored, &field.data_type.to_arrow()));
-            convert(&in_utc.unwrap_or_else(|| reshape(self, stored, &field.data_type))?, to)
+            let reshaped = reshape(self, stored, &field.data_type)?;
+            check_nothing_lost(&reshaped, to)?;
+            convert(&in_utc.unwrap_or(Ok(reshaped))?, to)
         } else {
+            check_nothing_lost(stored, to)?;
             convert(stored, to)
                 .and_then(|converted| check_no_digit_lost(stored, &converted).map(|()| converted))
         }

@@ -5,22 +5,28 @@ mod bloom;
 mod cache;
 mod chunks;
 mod evolve;
+mod footer;
+mod int96;
+mod julian;
 mod prune;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, TimeUnit};
+use arrow::datatypes::DataType;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::Type as PhysicalType;
 use parquet::column::page::PageReader;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::index_reader::decode_offset_index;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::SchemaDescriptor;
 
 pub use cache::{FileCache, Keeper, OpenFiles};
 
@@ -29,6 +35,8 @@ use crate::{
     BATCH_ROWS, DataFile, Datum, Error, ErrorKind, Field, FieldId, Result, Type, contain_panic, same_name,
 };
 use chunks::Chunks;
+use footer::Footer;
+use julian::Calendar;
 
 /// An open Parquet file with its footer parsed.
 pub struct ParquetFile {
@@ -37,11 +45,26 @@ pub struct ParquetFile {
     metadata: ArrowReaderMetadata,
     /// The first row of each row group, then the number of rows.
     group_starts: Vec<u64>,
-    /// The first leaf of each top-level column.
-    first_leaves: Vec<usize>,
+    /// In the order of the fields of the Arrow schema.
+    columns: Vec<TopLevel>,
+    /// See [`Footer`] for these two.
+    in_nanos: Option<ArrowReaderMetadata>,
+    unknown_columns: Vec<String>,
+    /// The row groups, columns and units for which all INT96 values are known to fit.
+    checked_int96: Mutex<HashSet<(usize, usize, bool)>>,
+    calendar: Calendar,
     /// A table's columns are matched by field id, an outside file's by name.
     matches_by_id: bool,
     fallbacks: Fallbacks,
+}
+
+/// A top-level column.
+struct TopLevel {
+    /// Its position in the Parquet schema.
+    root: usize,
+    leaves: Range<usize>,
+    /// The name that it goes by, if an earlier column has its own.
+    alias: Option<String>,
 }
 
 /// How Iceberg finds a field for which a file has no id.
@@ -56,7 +79,9 @@ pub struct Fallbacks {
 /// Where a file keeps a column.
 #[derive(Clone, Copy, Debug)]
 pub struct StoredColumn {
-    root: usize,
+    position: usize,
+    /// Whether it has INT96 timestamps that are read in nanoseconds.
+    is_in_nanos: bool,
     /// Its one leaf, if it is flat and the stored values are those of the wanted type.
     pub leaf: Option<usize>,
 }
@@ -124,15 +149,9 @@ impl ParquetFile {
     /// Says that `fields` of a row group are about to be read.
     pub fn prefetch<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) {
         let chunks = self.metadata.metadata().row_group(group).columns();
-        let leaves = |column: StoredColumn| {
-            self.first_leaves[column.root]
-                ..self.first_leaves.get(column.root + 1).copied().unwrap_or(chunks.len())
-        };
+        let leaves = |column: StoredColumn| self.columns[column.position].leaves.clone();
         let range = |chunk: &ColumnChunkMetaData| {
-            let start = chunk
-                .dictionary_page_offset()
-                .filter(|offset| *offset > 0)
-                .unwrap_or(chunk.data_page_offset()) as u64;
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
             start..start.saturating_add(chunk.compressed_size() as u64)
         };
         self.chunks.0.prefetch(
@@ -146,7 +165,7 @@ impl ParquetFile {
 
     fn new(name: String, source: Arc<dyn Source>, matches_by_id: bool) -> Result<Self> {
         let chunks = Chunks(source);
-        let metadata = contain_panic(ErrorKind::Corrupt, || read_metadata(&chunks, matches_by_id))
+        let Footer { metadata, in_nanos, unknown_columns } = contain_panic(ErrorKind::Corrupt, || Footer::read(&chunks, matches_by_id))
             .map_err(|error| error.within(format!("{name} is truncated, damaged or no Parquet file")))?;
         let mut group_starts = vec![0u64];
         for group in metadata.metadata().row_groups() {
@@ -155,17 +174,20 @@ impl ParquetFile {
             })?;
             group_starts.push(group_starts[group_starts.len() - 1] + u64::from(rows));
         }
-        let schema = metadata.parquet_schema();
-        let mut first_leaves = vec![0; schema.root_schema().get_fields().len()];
-        (0..schema.num_columns())
-            .rev()
-            .for_each(|leaf| first_leaves[schema.get_column_root_idx(leaf)] = leaf);
+        let columns = top_level_columns(metadata.parquet_schema());
+        if columns.len() != metadata.schema().fields().len() {
+            return Err(Error::corrupt(format!("{name}: its schema has a column that cannot be decoded")));
+        }
         Ok(Self {
             name,
             chunks,
+            calendar: Calendar::of(metadata.metadata()),
             metadata,
             group_starts,
-            first_leaves,
+            columns,
+            in_nanos,
+            unknown_columns,
+            checked_int96: Mutex::default(),
             matches_by_id,
             fallbacks: Fallbacks::default(),
         })
@@ -186,10 +208,34 @@ impl ParquetFile {
         self.metadata.metadata().memory_size()
     }
 
-    /// Its columns, in the types that hold their values.
+    /// Its columns, in the types that hold their values. One that has a [refusal](Self::refusal) is BINARY.
     pub fn fields(&self) -> Result<Vec<Field>> {
-        let fields = self.metadata.schema().fields().iter().map(|field| Field::from_arrow(field));
-        fields.collect::<Result<_>>().map_err(|error| error.within(&self.name))
+        let field = |position: usize| {
+            let name = self.column_name(position);
+            let needs_nanos = contain_panic(ErrorKind::Corrupt, || self.starts_with_nanos(position))?;
+            let metadata = self.in_nanos.as_ref().filter(|_| needs_nanos).unwrap_or(&self.metadata);
+            Ok(match Field::from_arrow(metadata.schema().field(position)) {
+                Ok(field) if self.refusal(position).is_none() => Field { name: name.to_owned(), ..field },
+                _ => Field::new(name, Type::Binary),
+            })
+        };
+        (0..self.columns.len()).map(field).collect::<Result<_>>().map_err(|error| error.within(&self.name))
+    }
+
+    /// Why the column at `position` cannot be read, if no type of ours holds its values.
+    pub fn refusal(&self, position: usize) -> Option<Error> {
+        let field = self.metadata.schema().field(position);
+        let stored = &self.metadata.parquet_schema().root_schema().get_fields()[self.columns[position].root];
+        let cause = match Type::from_arrow(field.data_type()) {
+            _ if footer::has_variant(stored) => Error::unsupported("the type VARIANT"),
+            _ if self.unknown_columns.contains(field.name()) => Error::unsupported("an integer of 128 bits"),
+            data_type => data_type.err()?,
+        };
+        Some(cause.within(format!("{}: column {}", self.name, self.column_name(position))))
+    }
+
+    fn column_name(&self, position: usize) -> &str {
+        self.columns[position].alias.as_deref().unwrap_or(self.metadata.schema().field(position).name())
     }
 
     /// The greatest id among its leaves.
@@ -202,20 +248,23 @@ impl ParquetFile {
     /// Finds a column, unless the file lacks it.
     pub fn column(&self, field: &Field) -> Option<StoredColumn> {
         let schema = self.metadata.parquet_schema();
-        let roots = || schema.root_schema().get_fields().iter().map(|root| root.get_basic_info());
-        let root = if self.matches_by_id {
-            roots()
-                .position(|root| self.is_field(root.has_id().then(|| root.id() as u32), root.name(), field))
+        let positions = || 0..self.columns.len();
+        let position = if self.matches_by_id {
+            self.columns.iter().position(|column| {
+                let root = schema.root_schema().get_fields()[column.root].get_basic_info();
+                self.is_field(root.has_id().then(|| root.id() as u32), root.name(), field)
+            })
         } else {
-            roots()
-                .position(|root| root.name() == field.name)
-                .or_else(|| roots().position(|root| same_name(root.name(), &field.name)))
+            positions()
+                .find(|&position| self.column_name(position) == field.name)
+                .or_else(|| positions().find(|&position| same_name(self.column_name(position), &field.name)))
         }?;
-        let leaf = self.first_leaves[root];
-        let is_direct =
-            is_stored_as(self.metadata.schema().fields().get(root)?.data_type(), &field.data_type)
-                && schema.column(leaf).physical_type() != PhysicalType::INT96;
-        Some(StoredColumn { root, leaf: is_direct.then_some(leaf) })
+        let leaf = self.columns[position].leaves.start;
+        let is_direct = is_stored_as(self.metadata.schema().field(position).data_type(), &field.data_type)
+            && schema.column(leaf).physical_type() != PhysicalType::INT96
+            && self.calendar.is_plain(&field.data_type);
+        let is_in_nanos = self.in_nanos.is_some() && int96::has_nanos(&field.data_type);
+        Some(StoredColumn { position, is_in_nanos, leaf: is_direct.then_some(leaf) })
     }
 
     /// The footer's record of a column chunk.
@@ -241,9 +290,12 @@ impl ParquetFile {
         column: StoredColumn,
         first_row: usize,
     ) -> Result<ParquetRecordBatchReader> {
+        self.check_int96(group, column)?;
+        let metadata = self.in_nanos.as_ref().filter(|_| column.is_in_nanos).unwrap_or(&self.metadata);
+        let leaves = self.columns[column.position].leaves.clone();
         let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(self.chunks.clone(), self.metadata.clone())
-                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), [column.root]))
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.chunks.clone(), metadata.clone())
+                .with_projection(ProjectionMask::leaves(metadata.parquet_schema(), leaves))
                 .with_row_groups(vec![group])
                 .with_batch_size(BATCH_ROWS);
         Ok(if first_row > 0 { builder.with_offset(first_row) } else { builder }.build()?)
@@ -266,7 +318,6 @@ impl ParquetFile {
 fn is_stored_as(stored: &DataType, wanted: &Type) -> bool {
     use DataType as A;
     match (stored, wanted.to_arrow()) {
-        (A::Dictionary(_, values), _) => is_stored_as(values, wanted),
         (A::Decimal32(p, s) | A::Decimal64(p, s) | A::Decimal128(p, s), A::Decimal128(precision, scale)) => {
             *s == scale && *p <= precision
         }
@@ -278,45 +329,27 @@ fn is_stored_as(stored: &DataType, wanted: &Type) -> bool {
     }
 }
 
-/// The Arrow schema that a writer may have left in a table's file says nothing of the table.
-fn read_metadata(chunks: &Chunks, is_of_table: bool) -> Result<ArrowReaderMetadata> {
-    let parquet = Arc::new(ParquetMetaDataReader::new().parse_and_finish(chunks)?);
-    let inferred = ArrowReaderMetadata::try_new(
-        parquet.clone(),
-        ArrowReaderOptions::new().with_skip_arrow_metadata(is_of_table),
-    )?;
-    let leaves =
-        || inferred.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == PhysicalType::INT96);
-    if !leaves().any(|is_int96| is_int96) {
-        return Ok(inferred);
+/// The top-level columns that have values. A group without fields has none, and is left out.
+fn top_level_columns(schema: &SchemaDescriptor) -> Vec<TopLevel> {
+    let mut columns: Vec<TopLevel> = Vec::new();
+    for leaf in 0..schema.num_columns() {
+        let root = schema.get_column_root_idx(leaf);
+        match columns.last_mut() {
+            Some(last) if last.root == root => last.leaves.end = leaf + 1,
+            _ => columns.push(TopLevel { root, leaves: leaf..leaf + 1, alias: None }),
+        }
     }
-    let mut is_int96 = leaves();
-    let fields: Vec<FieldRef> =
-        inferred.schema().fields().iter().map(|field| int96_as_micros(field, &mut is_int96)).collect();
-    Ok(ArrowReaderMetadata::try_new(
-        parquet,
-        ArrowReaderOptions::new().with_schema(Arc::new(ArrowSchema::new(fields))),
-    )?)
-}
-
-/// Spark's INT96 timestamps have microseconds, and dates that 64 bits of nanoseconds cannot reach.
-fn int96_as_micros(field: &ArrowField, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::List(element) => DataType::List(int96_as_micros(element, is_int96)),
-        DataType::LargeList(element) => DataType::LargeList(int96_as_micros(element, is_int96)),
-        DataType::FixedSizeList(element, size) => {
-            DataType::FixedSizeList(int96_as_micros(element, is_int96), *size)
-        }
-        DataType::Map(entries, sorted) => DataType::Map(int96_as_micros(entries, is_int96), *sorted),
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| int96_as_micros(field, is_int96)).collect())
-        }
-        leaf => match (is_int96.next(), leaf) {
-            (Some(true), DataType::Timestamp(_, zone)) => {
-                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+    let name_of = |column: &TopLevel| schema.root_schema().get_fields()[column.root].name();
+    let mut taken: HashSet<Cow<'_, str>> = columns.iter().map(|column| name_of(column).into()).collect();
+    if taken.len() < columns.len() {
+        let mut seen = HashSet::new();
+        for column in &mut columns {
+            let name = name_of(column);
+            if !seen.insert(name) {
+                let mut aliases = (2..).map(|number| format!("{name}_{number}"));
+                column.alias = aliases.find(|alias| taken.insert(alias.clone().into()));
             }
-            _ => leaf.clone(),
-        },
-    };
-    Arc::new(field.clone().with_data_type(data_type))
+        }
+    }
+    columns
 }

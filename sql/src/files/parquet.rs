@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lakebed_format::read::ParquetFile;
-use lakebed_format::{Datum, Error, Field, Resources, Result, Schema, Type, same_name};
+use lakebed_format::{Datum, Error, Field, FieldId, Resources, Result, Schema, Type, same_name};
 use lakebed_query::Split;
 use rayon::prelude::*;
 
@@ -16,6 +16,8 @@ pub(crate) struct ParquetFiles {
     /// The columns of all files, matched by name. A file that lacks one has NULL there.
     pub schema: Schema,
     pub files: Vec<Arc<ParquetFile>>,
+    /// The columns whose type we lack, by name, with the error that reading each gives.
+    refusals: Vec<(String, Error)>,
 }
 
 /// The digits before and after the point of an exact type.
@@ -70,13 +72,17 @@ fn place_of(fields: &[Field], name: &str) -> Option<usize> {
     exact.or_else(|| fields.iter().position(|field| same_name(&field.name, name)))
 }
 
-fn merged(files: &[(ParquetFile, Vec<Folder>)]) -> Result<Vec<Field>> {
+fn merged(files: &[(ParquetFile, Vec<Folder>)], refusals: &mut Vec<(String, Error)>) -> Result<Vec<Field>> {
     // Each with the file that gave its type. A column of nothing but NULL has none.
     let (mut fields, mut origins) = (Vec::<Field>::new(), Vec::<Option<&str>>::new());
     for (file, _) in files {
         let earlier = fields.len();
         for (position, field) in file.fields()?.into_iter().enumerate() {
-            let origin = (!file.is_untyped(position)).then(|| file.name());
+            let refusal = file.refusal(position);
+            let origin = (!file.is_untyped(position) && refusal.is_none()).then(|| file.name());
+            if let Some(refusal) = refusal.filter(|_| refusals.iter().all(|(name, _)| *name != field.name)) {
+                refusals.push((field.name.clone(), refusal));
+            }
             let Some(place) = place_of(&fields[..earlier], &field.name) else {
                 fields.push(Field::new(field.name, field.data_type));
                 origins.push(origin);
@@ -119,8 +125,9 @@ impl ParquetFiles {
         let files = files.into_iter().collect::<Result<Vec<_>>>()?;
         let mut fields: Vec<Field> =
             options.columns.iter().map(|field| Field::new(&field.name, field.data_type.clone())).collect();
+        let mut refusals = Vec::new();
         if options.columns.is_empty() {
-            fields = merged(&files)?;
+            fields = merged(&files, &mut refusals)?;
             let folders = || files.iter().flat_map(|(_, folders)| folders);
             for name in folders().map(|folder| &folder.name) {
                 if place_of(&fields, name).is_some() {
@@ -163,7 +170,13 @@ impl ParquetFiles {
             }
             Ok(Arc::new(file.with_constants(constants)))
         };
-        Ok(Self { files: files.into_iter().map(finish).collect::<Result<_>>()?, schema })
+        Ok(Self { files: files.into_iter().map(finish).collect::<Result<_>>()?, schema, refusals })
+    }
+
+    /// Why a column cannot be read, if its type is one that we lack.
+    pub fn refusal(&self, column: FieldId) -> Option<&Error> {
+        let is_column = |name: &str| self.schema.field(name).is_ok_and(|field| field.id == column);
+        self.refusals.iter().find(|(name, _)| is_column(name)).map(|(_, refusal)| refusal)
     }
 
     pub fn splits(&self) -> Vec<Split> {

@@ -67,6 +67,12 @@ impl Lowering<'_> {
             .ok_or_else(|| Error::unsupported(format!("the source of {}", node.table_name)))?;
         let outputs =
             node.projection.clone().unwrap_or_else(|| (0..node.source.schema().fields().len()).collect());
+        let planned = node.source.schema();
+        let tested = node.filters.iter().flat_map(|filter| filter.column_refs());
+        let mut used = outputs.iter().copied().chain(tested.filter_map(|column| planned.index_of(&column.name).ok()));
+        if let Some(refusal) = used.find_map(|column| source.relation.refusal(column)) {
+            return Err(refusal.clone());
+        }
         let whole = match &source.relation {
             Relation::Table { table, buckets: None, target: None }
                 if outputs.is_empty() && node.filters.is_empty() && !table.has_ttl()? =>
@@ -92,17 +98,6 @@ impl Lowering<'_> {
                 });
             }
             Relation::Iceberg(table) => {
-                let (fields, planned) = (table.schema().fields(), node.source.schema());
-                let tested = node
-                    .filters
-                    .iter()
-                    .flat_map(|filter| filter.column_refs())
-                    .filter_map(|column| planned.index_of(&column.name).ok());
-                if let Some(refusal) =
-                    outputs.iter().copied().chain(tested).find_map(|column| table.refusal(fields[column].id))
-                {
-                    return Err(refusal.clone());
-                }
                 return self.parquet_scan(node, table.schema(), &outputs, |_, predicate| {
                     table
                         .plan(predicate, &self.scope.context)

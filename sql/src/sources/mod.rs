@@ -90,6 +90,15 @@ impl Relation {
         }
     }
 
+    /// Why the column at `position` cannot be read, if its type is one that we lack.
+    pub fn refusal(&self, position: usize) -> Option<&Error> {
+        match self {
+            Self::Iceberg(table) => table.refusal(table.schema().fields().get(position)?.id),
+            Self::Parquet(files) => files.refusal(files.schema.fields().get(position)?.id),
+            _ => None,
+        }
+    }
+
     pub fn columns(&self, scope: &Scope) -> Vec<Field> {
         let of_messages;
         let fields = match self {

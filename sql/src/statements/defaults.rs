@@ -1,8 +1,8 @@
 //! The values that go into columns: given ones, and defaults.
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, TimeUnit};
-use lakebed_format::convert::{Conformer, check_assignable};
+use arrow::datatypes::DataType;
+use lakebed_format::convert::{Conformer, check_assignable, rounded_type};
 use lakebed_format::{Datum, Error, Field, Result, Schema};
 use lakebed_query::{Batch, Expr};
 
@@ -10,22 +10,24 @@ use crate::bind::Scope;
 use crate::syntax::compose::calls;
 use crate::syntax::parse_expression;
 
-/// Casts what SQL assigns more freely than the table does: anything flat to text, and times in
-/// the session's zone. The table converts the rest, and names the column if that fails.
+/// Casts what SQL assigns more freely than the table does: it rounds fractions and times, and does what
+/// [`assigned_exactly`] does.
 pub(crate) fn assigned(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
+    let rounded = rounded_type(from, &scope.arrow_type(&field.data_type));
+    let value = if rounded == *from { value } else { Expr::Cast(Box::new(value), rounded.clone()) };
+    assigned_exactly(scope, value, &rounded, field)
+}
+
+/// Casts anything flat to text, and times in the session's zone. The table converts the rest, and names the
+/// column if that fails.
+pub(super) fn assigned_exactly(scope: &Scope, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
     let to = scope.arrow_type(&field.data_type);
     let is_spelled_out = to.is_string() && !from.is_nested();
     if !is_spelled_out {
         check_assignable(from, &to)?;
     }
-    let has_nanos =
-        matches!(from, DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond));
     let needs_zone = to != field.data_type.to_arrow();
-    Ok(if from != &to && (is_spelled_out || has_nanos || needs_zone) {
-        Expr::Cast(Box::new(value), to)
-    } else {
-        value
-    })
+    Ok(if from != &to && (is_spelled_out || needs_zone) { Expr::Cast(Box::new(value), to) } else { value })
 }
 
 pub(super) fn default_value(scope: &Scope, field: &Field) -> Result<Expr> {

@@ -146,6 +146,17 @@ fn check_width(table: &Table, plan: &Plan, targets: &[&Field]) -> Result<()> {
 
 /// Rows with all columns of `table`: those of `plan` in `targets`, and defaults in the others.
 pub(crate) fn table_rows(scope: &Scope, table: &Table, plan: Plan, targets: &[&Field]) -> Result<Batches> {
+    table_rows_assigned_by(assigned, scope, table, plan, targets)
+}
+
+/// Like [`table_rows`], with another way to bring a value to the type of its column.
+pub(super) fn table_rows_assigned_by(
+    assigned: fn(&Scope, Expr, &DataType, &Field) -> Result<Expr>,
+    scope: &Scope,
+    table: &Table,
+    plan: Plan,
+    targets: &[&Field],
+) -> Result<Batches> {
     check_width(table, &plan, targets)?;
     let (name, fields) = (&table.object().name, table.schema().fields());
     let column = |field: &Field| {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema};
 use lakebed_format::convert::Conformer;
-use lakebed_format::{Error, ErrorKind, Field, FieldId, Predicate, Result};
+use lakebed_format::{Error, ErrorKind, Field, FieldId, Predicate, Result, Type};
 use lakebed_query::{Expr, Plan, Scan, ScanColumn};
 use lakebed_table::{Table, Transaction};
 
-use super::defaults::default_value;
-use super::insert::{left_out, table_rows, targets};
+use super::defaults::{assigned_exactly, default_value};
+use super::insert::{left_out, table_rows_assigned_by, targets};
 use crate::bind::Scope;
 use crate::files::{
     Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
@@ -252,16 +252,26 @@ impl Load<'_> {
                     names.join(", ")
                 )));
             };
-            let data_type =
-                if files.files[0].is_untyped(position) { &column.data_type } else { &field.data_type };
-            read.push(ScanColumn { field: field.clone(), data_type: self.scope.arrow_type(data_type) });
+            files.refusal(field.id).map_or(Ok(()), |refusal| Err(refusal.clone()))?;
+            // Reading refuses the nanoseconds that a cast to the session's zone would drop.
+            let data_type = match (&field.data_type, &column.data_type) {
+                _ if files.files[0].is_untyped(position) => column.data_type.clone(),
+                (Type::TimestampNs, Type::Timestamp | Type::TimestampTz) => Type::Timestamp,
+                (Type::TimestampTzNs, Type::Timestamp | Type::TimestampTz) => Type::TimestampTz,
+                (stored, _) => stored.clone(),
+            };
+            read.push(ScanColumn {
+                data_type: self.scope.arrow_type(&data_type),
+                field: Field { data_type, ..field.clone() },
+            });
             into.push(column);
         }
         if into.is_empty() {
             return Err(Error::invalid("it has none of the table's columns"));
         }
         let scan = Scan::new(read, (0..into.len()).collect(), Expr::and([]), Predicate::TRUE);
-        let batches = table_rows(self.scope, self.table, Plan::scan(Arc::new(scan), files.splits()), &into)?;
+        let plan = Plan::scan(Arc::new(scan), files.splits());
+        let batches = table_rows_assigned_by(assigned_exactly, self.scope, self.table, plan, &into)?;
         let mut rows = 1..;
         let mut numbered = move |batch: RecordBatch| Parsed {
             lines: rows.by_ref().take(batch.num_rows()).collect(),
