@@ -121,8 +121,8 @@ impl Shared {
         let scope =
             &if is_remote && !self.scope.is_authored { self.scope.confined() } else { self.scope.clone() };
         let mut given = Arguments { function: name.to_owned(), ..Arguments::default() };
-        for argument in arguments {
-            match argument {
+        for written in arguments {
+            match written {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::BinaryOp {
                     left,
                     op: ast::BinaryOperator::Eq,

@@ -141,7 +141,7 @@ impl Estimate {
             }
             Some(Relation::Range { count, .. }) => *count as f64,
             Some(Relation::Rows(batch)) => batch.num_rows() as f64,
-            None => UNKNOWN_ROWS,
+            Some(Relation::Computed { .. }) | None => UNKNOWN_ROWS,
         };
         let mut whole = Self::unique(rows, schema.fields().len());
         if let Some(Relation::Table { table, .. }) = relation {
