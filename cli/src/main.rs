@@ -11,6 +11,7 @@
 mod output;
 mod progress;
 mod runner;
+mod serve;
 mod shell;
 mod upkeep;
 
@@ -133,7 +134,7 @@ fn execute(command: Command) -> Result<()> {
     match command {
         Command::Sql(arguments) => sql(arguments),
         Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),
-        Command::Serve { lake, listen } => upkeep::serve(lake.open(true)?, &listen),
+        Command::Serve { lake, listen } => serve::serve(lake.open(true)?, &listen),
         Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
         Command::Completions { shell } => {
             let mut script = Vec::new();

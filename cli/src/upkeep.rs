@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use lakebed_compaction::{check, maintain, repair};
-use lakebed_server::Server;
 use lakebed_sql::Session;
 use lakebed_table::{Error, Lake, Result};
 
@@ -73,20 +72,6 @@ fn report(outcomes: Result<Vec<Result<String>>>) -> Result<usize> {
         say(outcome.as_ref().map_or_else(|error| format!("error: {error}"), String::clone));
     }
     Ok(outcomes.iter().filter(|outcome| outcome.is_err()).count())
-}
-
-pub fn serve(lake: Lake, address: &str) -> Result<()> {
-    let server = Server::bind(lake.clone(), address, std::env::var("LAKEBED_TOKEN").ok().as_deref())
-        .map_err(|error| {
-            if error.kind() == lakebed_table::ErrorKind::Invalid {
-                Error::invalid(format!("{error}; set LAKEBED_TOKEN"))
-            } else {
-                error
-            }
-        })?;
-    say(format_args!("listening on http://{}", server.address()));
-    std::thread::spawn(move || run(&lake, false));
-    server.run()
 }
 
 pub fn verify(lake: &Lake, repairs: bool) -> Result<()> {

@@ -77,6 +77,15 @@ pub(crate) fn paths_within(
     Ok(paths)
 }
 
+/// The time before which a table's history is given up.
+fn retention_cutoff(settings: &Settings, now_micros: i64) -> i64 {
+    // A clock that is behind the log must not keep what a retention of 0 gives up.
+    match settings.retention_micros.max(settings.grace_micros) {
+        0 => i64::MAX,
+        micros => now_micros - micros,
+    }
+}
+
 impl Vacuum {
     /// For all tables of `lake`, dropped ones too.
     pub fn lake(lake: &Lake) -> Self {
@@ -104,6 +113,7 @@ impl Vacuum {
     pub fn run(&self) -> Result<Report> {
         let _span = tracing::info_span!("vacuum").entered();
         let log = self.lake.log();
+        persevere(|_| self.advance_old_exports())?;
         let committed = persevere(|_| {
             let snapshot = log.latest()?;
             let plan = self.plan(&snapshot)?;
@@ -166,6 +176,28 @@ impl Vacuum {
             .filter(|path| !kept.contains(path))
             .map(|path| Garbage { path, reason: "export" });
         Ok([garbage(&plan.named, "expired"), garbage(&plan.orphans, "orphan"), exported.collect()].concat())
+    }
+
+    /// Brings up to date each export that shows a version from before the retention. The files of that
+    /// version then go like any others, once readers have had the grace period to finish.
+    fn advance_old_exports(&self) -> Result<()> {
+        let (snapshot, now_micros) = (self.lake.log().latest()?, self.lake.now_micros());
+        let is_wanted = |id: ObjectId| self.table.is_none_or(|wanted| wanted == id) && snapshot.object(id).is_some();
+        for table in snapshot.all_tables().filter(|table| is_wanted(table.id)) {
+            let cutoff_micros = retention_cutoff(&Settings::of_object(table)?, now_micros);
+            let view = snapshot.table(table.id)?;
+            let Some(first_kept) = view.last_change(|entry| entry.time_micros <= cutoff_micros)? else { continue };
+            if export::is_behind(&Folder::new(self.lake.store(), table.id), first_kept.version)?
+                && export::check(table, Some(&view)).is_ok()
+            {
+                match export::export(self.lake.log(), table.id) {
+                    // It was dropped meanwhile.
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    outcome => drop(outcome?),
+                }
+            }
+        }
+        Ok(())
     }
 
     fn log_files(&self, plan: &Plan, root: &Snapshot) -> Result<Vec<Garbage>> {
@@ -251,11 +283,7 @@ impl Vacuum {
             (None::<Version>, None, DEFAULT_ORPHAN_MICROS);
         for table in snapshot.all_tables() {
             let (settings, mut horizon) = (Settings::of_object(table)?, snapshot.horizon(Some(table.id)));
-            // A clock that is behind the log must not keep what a retention of 0 gives up.
-            let cutoff_micros = match settings.retention_micros.max(settings.grace_micros) {
-                0 => i64::MAX,
-                micros => now_micros - micros,
-            };
+            let cutoff_micros = retention_cutoff(&settings, now_micros);
             (grace_micros, orphan_micros) =
                 (grace_micros.max(Some(settings.grace_micros)), orphan_micros.max(settings.orphan_micros));
             let (is_wanted, dropped) =
@@ -271,10 +299,12 @@ impl Vacuum {
                     .last_change(|entry| entry.time_micros <= cutoff_micros)?
                     .map_or(horizon.version, |entry| entry.version);
                 let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
-                let exported = export::pinned_versions(
-                    &Folder::new(self.lake.store(), table.id),
-                    now_micros - settings.grace_micros,
-                )?;
+                let folder = Folder::new(self.lake.store(), table.id);
+                let mut exported = export::pinned_versions(&folder, now_micros - settings.grace_micros)?;
+                // An export that can never catch up must not keep deleted rows for ever.
+                if !exported.is_empty() && export::check(table, Some(&view)).is_err() {
+                    exported.retain(|pin| *pin >= first);
+                }
                 let held = held_for_consumers(snapshot, table.id, now_micros - settings.stream_lag_micros)?;
                 let version = held.map_or(first, |held| held.min(first)).max(horizon.version);
                 let new = Horizon {

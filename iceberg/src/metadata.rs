@@ -84,7 +84,7 @@ pub struct SortOrder {
 }
 
 /// A field of an order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
 #[expect(missing_docs, reason = "Iceberg's specification has them")]
 pub struct SortField {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakebed_format::{Error, Field, FieldId, PartitionField, PartitionSpec, Result, Schema, Transform, Type};
-use lakebed_txlog::TableDefinition;
+use lakebed_txlog::{Object, Spelling, TableDefinition};
 use serde_json::{Value, json};
 
 use crate::metadata::{self, Spec, SpecField};
@@ -189,7 +189,7 @@ pub(crate) fn result_type(transform: Transform, source: &Type) -> Type {
 }
 
 /// The partitionings of `table`, under their own ids. A field has one name in all of them.
-pub(crate) fn specs(table: &TableDefinition) -> Vec<Spec> {
+pub(crate) fn specs(object: &Object, table: &TableDefinition) -> Vec<Spec> {
     let all: BTreeMap<_, _> = table
         .specs
         .iter()
@@ -198,8 +198,9 @@ pub(crate) fn specs(table: &TableDefinition) -> Vec<Spec> {
         .collect();
     let mut names = BTreeMap::<FieldId, String>::new();
     for (id, (field, source)) in all {
-        let mut name = format!("{}{}", source.name, field.transform.suffix());
-        while field.transform != Transform::Identity
+        let spelled = object.spelling(Spelling::PartitionField(id)).map(str::to_owned);
+        let mut name = spelled.unwrap_or_else(|| format!("{}{}", source.name, field.transform.suffix()));
+        while (field.transform != Transform::Identity || name != source.name)
             && (table.schema.field(&name).is_ok() || names.values().any(|other| *other == name))
         {
             name += &format!("_{}", id.0);

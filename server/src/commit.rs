@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use lakebed_format::{Error, Id};
+use lakebed_format::{Error, ErrorKind, Id};
 use lakebed_iceberg::export::{Folder, check, describe, export};
 use lakebed_iceberg::metadata::{Metadata, Schema, Snapshot, SortOrder, Spec};
 use lakebed_iceberg::read::IcebergTable;
@@ -17,6 +17,7 @@ use crate::failure::{Answer, Failure};
 use crate::fairness::Losses;
 use crate::routes::find_table;
 use crate::shape::Shape;
+use crate::spelling::{check_tag, set_tag};
 
 /// In a summary, we count these ourselves.
 const COUNTED: [&str; 10] = [
@@ -109,6 +110,12 @@ impl Wanted {
         Ok(())
     }
 
+    /// The tags for the snapshot that this commit adds. Its version is only known afterwards.
+    fn tags_of_new_snapshot(&self) -> impl Iterator<Item = &String> {
+        let new = self.snapshots.last().map(|snapshot| snapshot.snapshot_id);
+        self.tags.iter().filter(move |(_, id)| new.is_some() && **id == new).map(|(tag, _)| tag)
+    }
+
     /// The last new snapshot, if all lie in one line after the current one.
     fn last_snapshot(&self, metadata: &Metadata) -> Answer<Option<&Snapshot>> {
         let mut parent = metadata.current_snapshot_id;
@@ -167,6 +174,7 @@ fn check_requirement(requirement: &Value, metadata: &Metadata) -> Answer<()> {
 /// Commits all changes or none, and returns their tables.
 pub(crate) fn commit(lake: &Lake, losses: &Losses, changes: &[(Name, Change)]) -> Answer<Vec<Table>> {
     let (mut transaction, mut tables, mut spent) = (lake.begin()?, Vec::<Table>::new(), Vec::new());
+    let mut late_tags = Vec::new();
     for (name, change) in changes {
         let is_new = change.requirements.iter().any(|requirement| requirement["type"] == "assert-create");
         let (table, wanted, metadata) = if is_new {
@@ -178,9 +186,20 @@ pub(crate) fn commit(lake: &Lake, losses: &Losses, changes: &[(Name, Change)]) -
             return Err(Failure::bad(format!("table {name} is changed twice")));
         }
         spent.push(apply_snapshots(&mut transaction, &table, &wanted, metadata)?);
+        late_tags.extend(wanted.tags_of_new_snapshot().map(|tag| (name, tag.clone())));
         tables.push(table);
     }
-    transaction.commit()?;
+    let committed = transaction.commit().inspect_err(|error| {
+        let lost = tables.iter().filter(|_| error.kind() == ErrorKind::Conflict);
+        lost.for_each(|table| losses.note(lake, table.object().id));
+    })?;
+    tables.iter().for_each(|table| losses.clear(table.object().id));
+    if !late_tags.is_empty() {
+        let tag_all = |transaction: &mut Transaction| {
+            late_tags.iter().try_for_each(|(name, tag)| set_tag(transaction, name, tag, Some(committed.version())))
+        };
+        lake.transact(tag_all).map_err(Failure::unknown)?;
+    }
     for (table, paths) in tables.iter().zip(spent).filter(|(_, paths)| !paths.is_empty()) {
         // VACUUM deletes them with the exports of this time. The engine may still be reading them.
         let folder = Folder::new(lake.store(), table.object().id);
@@ -198,6 +217,8 @@ fn create(transaction: &mut Transaction, name: &Name, change: &Change) -> Answer
     if transaction.snapshot().object(name, 3).is_ok() {
         return Err(Failure::stale(format!("Requirement failed: table already exists: {name}")));
     }
+    let schema = Name::from(name.parts()[..2].to_vec());
+    transaction.snapshot().object(&schema, 2).map_err(|error| Failure::new(404, "NoSuchNamespaceException", error))?;
     let (mut wanted, lake) = (Wanted::default(), transaction.snapshot().lake().clone());
     change.updates.iter().try_for_each(|update| wanted.take(update))?;
     // The id that the table was staged with is its location's last part.
@@ -210,6 +231,8 @@ fn create(transaction: &mut Transaction, name: &Name, change: &Change) -> Answer
         id.map_or_else(|| lake.log().new_id(), ObjectId),
     )?;
     wanted.shape.check_ids(&table)?;
+    wanted.shape.note_spellings(transaction, name)?;
+    let table = transaction.table(name)?;
     let mut metadata = Metadata::default();
     describe(
         &mut metadata,
@@ -238,7 +261,12 @@ fn alter(
     checked
         .and(is_current.then_some(()).ok_or_else(|| Failure::stale("the table has just changed")))
         .inspect_err(|_| losses.note(lake, id))?;
-    losses.clear(id);
+    // The requirements must still hold at the commit, and the table's id alone always does.
+    if change.requirements.iter().any(|requirement| requirement["type"] != "assert-table-uuid")
+        || change.updates.iter().any(|update| update["action"] == "add-snapshot")
+    {
+        transaction.require_unchanged(name)?;
+    }
     let (metadata, old) = (&export.metadata, Shape::of_export(&export.metadata)?);
     let (schemas, specs, orders) =
         (metadata.schemas.clone(), metadata.partition_specs.clone(), metadata.sort_orders.clone());
@@ -276,25 +304,24 @@ fn apply_snapshots(
         let difference =
             IcebergTable::new(&lake.outside(), metadata)?.difference(snapshot, &folder, &context)?;
         let origin = snapshot.map(|snapshot| {
-            let noted = snapshot
-                .summary
-                .clone()
-                .into_iter()
+            // Several snapshots become one, which keeps what the engine noted in each.
+            let noted = wanted
+                .snapshots
+                .iter()
+                .flat_map(|snapshot| snapshot.summary.clone())
                 .filter(|(key, _)| !COUNTED.iter().any(|start| key.starts_with(start)));
             Origin { snapshot_id: snapshot.snapshot_id, summary: noted.collect() }
         });
         spent = transaction.import(table, difference, origin)?;
     }
-    for (tag, snapshot) in &wanted.tags {
-        if table.tags().contains_key(&tag.to_lowercase()) {
-            transaction.drop_tag(table.name(), tag)?;
+    for (tag, id) in &wanted.tags {
+        if wanted.tags_of_new_snapshot().any(|late| late == tag) {
+            check_tag(&transaction.table(table.name())?, tag)?;
+            continue;
         }
-        if let Some(id) = snapshot {
-            let version = versions.get(id).ok_or_else(|| {
-                Failure::bad(format!("snapshot {id} must be committed before it is tagged"))
-            })?;
-            transaction.create_tag(table.name(), tag, *version)?;
-        }
+        let uncommitted = |id| Failure::bad(format!("snapshot {id} must be committed before it is tagged"));
+        let version = id.map(|id| versions.get(&id).copied().ok_or_else(|| uncommitted(id))).transpose()?;
+        set_tag(transaction, &table.name(), tag, version)?;
     }
     let after = transaction.table(table.name())?;
     Ok(check(after.object(), Some(after.view())).map(|()| spent)?)

@@ -1,14 +1,14 @@
 //! Connections, their limits, and who may ask.
 
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue, ORIGIN};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 use crate::failure::{Answer, Failure};
 use crate::routes::Catalog;
 
+const TOKEN_BYTES: usize = 32;
 const MAX_BODY_BYTES: usize = 8 << 20;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_CONNECTIONS: usize = 512;
@@ -41,12 +42,12 @@ impl std::fmt::Debug for Server {
 
 struct Door {
     catalog: Catalog,
-    token: Option<String>,
+    token: String,
 }
 
 impl Server {
-    /// Takes `address`, such as `127.0.0.1:8181`. With a `token`, every request must bear it; without
-    /// one, the address must be a loopback address.
+    /// Takes `address`, such as `127.0.0.1:8181`. Every request must bear the `token`. Without one the server
+    /// [makes its own](Self::token), and the address must be a loopback address.
     pub fn bind(lake: Lake, address: &str, token: Option<&str>) -> Result<Self> {
         let failed = |cause| Error::io("listen on", address, &cause);
         let (addresses, token) = (
@@ -59,8 +60,14 @@ impl Server {
             )));
         }
         let listener = TcpListener::bind(&addresses[..]).map_err(failed)?;
-        let door = Arc::new(Door { catalog: Catalog::new(lake), token: token.map(str::to_owned) });
+        let token = token.map_or_else(random_token, |token| Ok(token.to_owned()))?;
+        let door = Arc::new(Door { catalog: Catalog::new(lake), token });
         Ok(Self { address: listener.local_addr().map_err(failed)?, listener, door })
+    }
+
+    /// The bearer token that requests must have. It gives all rights.
+    pub fn token(&self) -> &str {
+        &self.door.token
     }
 
     /// Where it listens.
@@ -82,6 +89,12 @@ impl Server {
         };
         serve().map_err(|cause| Error::io("listen on", self.address, &cause))
     }
+}
+
+fn random_token() -> Result<String> {
+    let mut bytes = [0; TOKEN_BYTES];
+    getrandom::fill(&mut bytes).map_err(|cause| Error::io("make", "a token", &std::io::Error::other(cause.to_string())))?;
+    Ok(hex::encode(bytes))
 }
 
 async fn accept(listener: tokio::net::TcpListener, door: Arc<Door>) -> std::io::Result<()> {
@@ -145,23 +158,7 @@ async fn answer(door: Arc<Door>, request: Request<Incoming>) -> Answer {
 impl Door {
     fn admit(&self, headers: &HeaderMap) -> Answer<()> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let Some(token) = &self.token else {
-            // A web page can make its visitor's browser send requests to a loopback address.
-            let host = header(HOST)
-                .rsplit_once(':')
-                .filter(|(_, port)| !port.contains(']'))
-                .map_or(header(HOST), |(host, _)| host);
-            let is_local = host == "localhost"
-                || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-            let refusal = || {
-                Failure::new(
-                    403,
-                    "ForbiddenException",
-                    "without a token, only programs that ask for a loopback host are served",
-                )
-            };
-            return if is_local && !headers.contains_key(ORIGIN) { Ok(()) } else { Err(refusal()) };
-        };
+        let token = &self.token;
         let given = header(AUTHORIZATION)
             .split_once(' ')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))

@@ -5,7 +5,7 @@
 //!
 //! # let folder = tempfile::tempdir().unwrap();
 //! let server = Server::bind(lakebed_table::Lake::open(folder.path())?, "127.0.0.1:0", None)?;
-//! assert!(server.address().ip().is_loopback());
+//! println!("clients send the token {} to {}", server.token(), server.address());
 //! std::thread::spawn(move || server.run());
 //! # Ok::<(), lakebed_table::Error>(())
 //! ```
@@ -16,6 +16,7 @@
 //! | `routes`, `failure` | what each request does, and how errors are told |
 //! | `commit`, `fairness` | another engine's commit, and its turn among busy writers |
 //! | `shape` | the columns, partitioning and properties that it asks for |
+//! | `spelling` | the letter case of its tags and properties |
 
 mod commit;
 mod failure;
@@ -23,5 +24,6 @@ mod fairness;
 mod http;
 mod routes;
 mod shape;
+mod spelling;
 
 pub use http::Server;

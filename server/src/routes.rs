@@ -16,6 +16,7 @@ use crate::commit::{self, Change};
 use crate::failure::{Answer, Failure};
 use crate::fairness::Losses;
 use crate::shape::Shape;
+use crate::spelling::{remove_property, set_properties};
 
 const ENDPOINTS: [(&str, &str); 7] = [
     ("GET POST", "namespaces"),
@@ -61,6 +62,11 @@ pub(crate) fn find_table(snapshot: &Snapshot, name: &Name) -> Answer<Table> {
 }
 
 pub(crate) fn loaded(lake: &Lake, table: &Table) -> Result<Value> {
+    // Engines read the files themselves, so expired rows must be deleted before they are told of them.
+    if let Some(table) = lake.snapshot()?.table_with_id(table.object().id)? {
+        table.check_sources_are_unexpired()?;
+        table.delete_expired()?;
+    }
     export(lake.log(), table.object().id)
         .map(|export| json!({"metadata-location": export.url, "metadata": export.metadata, "config": {}}))
 }
@@ -94,7 +100,7 @@ impl Catalog {
             ("POST", ["namespaces"]) => request.create_namespace(),
             ("GET", ["namespaces", schema]) => request
                 .schema(&self.lake.snapshot()?, schema)
-                .map(|schema| json!({"namespace": [schema.name], "properties": schema.properties})),
+                .map(|schema| json!({"namespace": [schema.name], "properties": schema.spelled_properties()})),
             ("HEAD", ["namespaces", schema]) => {
                 request.schema(&self.lake.snapshot()?, schema).map(|_| Value::Null)
             }
@@ -118,7 +124,7 @@ impl Catalog {
         let catalog =
             snapshot.object(&[name.as_str()].into(), 1).ok().filter(|catalog| catalog.kind == Kind::Catalog);
         let catalog = catalog.ok_or_else(|| {
-            Failure::bad(format!(
+            Failure::new(404, "NoSuchWarehouseException", format!(
                 "the warehouse must be a catalog of the lake, such as {DEFAULT_NAME}, and not {name}"
             ))
         })?;
@@ -162,8 +168,7 @@ impl Request<'_> {
     }
 
     fn properties(&self, member: &str) -> Answer<BTreeMap<String, String>> {
-        let given = Option::<BTreeMap<String, String>>::deserialize(&self.body[member])?;
-        Ok(given.into_iter().flatten().map(|(key, value)| (key.to_lowercase(), value)).collect())
+        Ok(Option::deserialize(&self.body[member])?.unwrap_or_default())
     }
 
     fn create_namespace(&self) -> Answer {
@@ -171,8 +176,9 @@ impl Request<'_> {
             .map_err(|_| Failure::bad("a namespace has one level"))?;
         let properties = self.properties("properties")?;
         self.write(|transaction| {
-            let schema = transaction.new_object(&[self.catalog, &name].into(), 2, Kind::Schema)?;
-            Ok(transaction.create_object(Object { properties: properties.clone(), ..schema })?)
+            let mut schema = transaction.new_object(&[self.catalog, &name].into(), 2, Kind::Schema)?;
+            set_properties(&mut schema, &properties)?;
+            Ok(transaction.create_object(schema)?)
         })?;
         Ok(json!({"namespace": [name], "properties": properties}))
     }
@@ -197,13 +203,17 @@ impl Request<'_> {
     fn set_namespace_properties(&self, name: &str) -> Answer {
         let (updates, removals) =
             (self.properties("updates")?, Option::<Vec<String>>::deserialize(&self.body["removals"])?);
+        if let Some(key) = removals.iter().flatten().find(|key| updates.contains_key(*key)) {
+            let message = format!("the property {key} is both updated and removed");
+            return Err(Failure::new(422, "UnprocessableEntityException", message));
+        }
         self.write(|transaction| {
             let mut schema = (*self.schema(transaction.snapshot(), name)?).clone();
             let (removed, missing): (Vec<_>, Vec<_>) = removals
                 .iter()
                 .flatten()
-                .partition(|key| schema.properties.remove(&key.to_lowercase()).is_some());
-            schema.properties.extend(updates.clone());
+                .partition(|key| remove_property(&mut schema, key));
+            set_properties(&mut schema, &updates)?;
             transaction.push("SET PROPERTIES", vec![Action::Alter(schema)])?;
             Ok(json!({"updated": updates.keys().collect::<Vec<_>>(), "removed": removed, "missing": missing}))
         })
@@ -225,8 +235,10 @@ impl Request<'_> {
         if !self.body["location"].is_null() {
             return Err(Failure::bad("the catalog chooses where a table is; leave out the location"));
         }
-        let table = transaction
-            .create_table([self.catalog, schema, &name], Shape::of_request(&self.body)?.to_options()?)?;
+        let (name, shape) = (Name::from([self.catalog, schema, &name]), Shape::of_request(&self.body)?);
+        transaction.create_table(&name, shape.to_options()?)?;
+        shape.note_spellings(&mut transaction, &name)?;
+        let table = transaction.table(&name)?;
         check(table.object(), None)?;
         if self.body["stage-create"] == true {
             let (mut metadata, folder) = (

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lakebed_format::{Error, Field, Result, Schema, SortField, Transform};
+use lakebed_format::{Error, Field, PartitionField, Result, Schema, SortField, Transform};
 use lakebed_iceberg::metadata::{self, Metadata, SortOrder, Spec};
 use lakebed_iceberg::schema::{parse_field, parse_transform};
 use lakebed_table::{Alteration, KeyMode, Name, Table, TableOptions, Transaction};
-use lakebed_txlog::{Action, Kind, Object};
+use lakebed_txlog::{Action, Kind, Object, Spelling};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::failure::Answer;
+use crate::spelling::{change_object, remove_property, set_properties};
 
 const FORMAT_VERSION: &str = "iceberg.format_version";
 
@@ -48,7 +49,7 @@ impl Shape {
                 .find(|spec| spec.spec_id == metadata.default_spec_id)
                 .cloned()
                 .unwrap_or_default(),
-            order: metadata.sort_orders.first().cloned().unwrap_or_default(),
+            order: metadata.sort_orders.iter().find(|order| order.order_id == metadata.default_sort_order_id).cloned().unwrap_or_default(),
             properties: BTreeMap::new(),
         })
     }
@@ -60,12 +61,21 @@ impl Shape {
             }
             ("gc.enabled" | "lakebed.version", _) => {}
             ("format-version", _) => drop(self.properties.insert(FORMAT_VERSION.to_owned(), value)),
-            (key, _) => drop(self.properties.insert(key.to_owned(), value)),
+            _ => drop(self.properties.insert(key.to_owned(), value)),
         }
         Ok(())
     }
 
     fn columns(&self) -> Result<Schema> {
+        fn has_fixed(data_type: &Value) -> bool {
+            let fields = data_type["fields"].as_array().into_iter().flatten().map(|field| &field["type"]);
+            let parts = ["element", "key", "value"].into_iter().filter_map(|part| data_type.get(part));
+            data_type.as_str().is_some_and(|name| name.starts_with("fixed[")) || fields.chain(parts).any(has_fixed)
+        }
+        // The table would come back with another type than the engine asked for, and refuse its rows.
+        if let Some(field) = self.schema.fields.iter().find(|field| has_fixed(&field["type"])) {
+            return Err(Error::invalid(format!("column {}: the lake has no type fixed; use binary", field["name"])));
+        }
         Schema::checked(self.schema.fields.iter().map(parse_field).collect::<Result<_>>()?)
     }
 
@@ -144,17 +154,7 @@ impl Shape {
     pub fn apply(&self, old: &Self, transaction: &mut Transaction, table: &Table) -> Result<()> {
         let (name, has_other_spec) = (table.name(), json!(self.spec.fields) != json!(old.spec.fields));
         let has_other_order = json!(self.order.fields) != json!(old.order.fields);
-        if !self.properties.is_empty() {
-            let mut object = table.object().clone();
-            for (key, value) in &self.properties {
-                match (key.as_str(), value) {
-                    ("comment", _) => object.comment = value.clone(),
-                    (_, Some(value)) => drop(object.properties.insert(key.clone(), value.clone())),
-                    (_, None) => drop(object.properties.remove(key)),
-                }
-            }
-            transaction.push("SET PROPERTIES", vec![Action::Alter(object)])?;
-        }
+        change_object(transaction, &name, "SET PROPERTIES", |object| self.write_properties(object))?;
         // A column cannot go while the table is partitioned or sorted by it.
         if has_other_spec && old.spec.fields.iter().any(|field| self.column(field.source_id).is_err()) {
             transaction.alter_table(&name, Alteration::partition_by(Vec::<(String, Transform)>::new()))?;
@@ -184,7 +184,46 @@ impl Shape {
             }
             transaction.alter_table(&name, Alteration::partition_by(fields))?;
         }
-        if has_other_order { set_order(transaction, &name, self.sort()?) } else { Ok(()) }
+        if has_other_order {
+            set_order(transaction, &name, self.sort()?)?;
+        }
+        if has_other_spec || has_other_order { self.note_spellings(transaction, &name) } else { Ok(()) }
+    }
+
+    fn write_properties(&self, object: &mut Object) -> Result<()> {
+        if let Some(comment) = self.properties.get("comment") {
+            object.comment = comment.clone();
+        }
+        let others = || self.properties.iter().filter(|(key, _)| *key != "comment");
+        others().filter(|(_, value)| value.is_none()).for_each(|(key, _)| _ = remove_property(object, key));
+        set_properties(object, others().filter_map(|(key, value)| Some((key, value.as_ref()?))))
+    }
+
+    /// Notes what the engine calls the properties and the partition fields of a table that has this shape, and
+    /// where it sorts NULL.
+    pub fn note_spellings(&self, transaction: &mut Transaction, name: &Name) -> Result<()> {
+        let table = transaction.table(name)?;
+        // A new table numbers its columns anew, so they go by name.
+        let column = |id: u32| table.schema().field(&self.column(id)?);
+        change_object(transaction, name, "SET PROPERTIES", |object| {
+            for wanted in self.spec.fields.iter().filter(|field| field.transform != "void") {
+                let source = column(wanted.source_id)?;
+                let is_same = |field: &&PartitionField| {
+                    field.sources == [source.id] && Some(field.transform) == parse_transform(&wanted.transform)
+                };
+                for field in table.definition().current_spec()?.all_fields().filter(is_same) {
+                    let is_ours = wanted.name == format!("{}{}", source.name, field.transform.suffix());
+                    let written = (!is_ours && !wanted.name.is_empty()).then_some(wanted.name.as_str());
+                    object.set_spelling(Spelling::PartitionField(field.id), written);
+                }
+            }
+            for field in &self.order.fields {
+                let is_ours = (field.direction == "desc") == (field.null_order == "nulls-first");
+                let written = if field.null_order == "nulls-first" { "nulls-first" } else { "nulls-last" };
+                object.set_spelling(Spelling::NullOrder(column(field.source_id)?.id), (!is_ours).then_some(written));
+            }
+            self.write_properties(object)
+        })
     }
 }
 

@@ -37,9 +37,14 @@ impl fmt::Display for Disclosure {
     }
 }
 
-fn file() -> Option<PathBuf> {
+/// The folder of this user's own settings, which is outside every lake.
+pub fn settings_folder() -> Option<PathBuf> {
     let named = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("lakebed/allowed-secrets"))
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("lakebed"))
+}
+
+fn file() -> Option<PathBuf> {
+    Some(settings_folder()?.join("allowed-secrets"))
 }
 
 impl Disclosure {

@@ -62,6 +62,7 @@ pub use syntax::Script;
 pub mod internal {
     pub use crate::bind::in_zone;
     pub use crate::condition::compile;
+    pub use crate::consent::settings_folder;
     pub use crate::files::write::Render;
     pub use crate::session::Choice;
     pub use crate::warnings::show_warnings;

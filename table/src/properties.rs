@@ -12,12 +12,14 @@ pub(crate) const TTL_COLUMN: &str = "ttl.column";
 /// The properties whose value is the name of a column.
 pub(crate) const COLUMN_PROPERTIES: [&str; 2] = [SEQUENCE_COLUMN, TTL_COLUMN];
 
-/// The properties that Lakebed acts on, but for those under `iceberg.`, which are checked apart.
-const KEYS: [&str; 14] = [
+/// The properties that Lakebed acts on.
+const KEYS: [&str; 16] = [
     "auto_compaction",
     "data_lifecycle",
     "data_retention_days",
     "engine",
+    "iceberg.format_version",
+    "iceberg.max_snapshots",
     "max_dynamic_partitions",
     "max_inline_size",
     "max_stream_lag",

@@ -49,7 +49,7 @@ pub use contents::{FileChange, FileEntry, HistoryEntry, Inlined, TableView, Tota
 pub use intake::{ExternalTable, Offset, PipeDefinition};
 pub use log::Log;
 pub use object::{
-    BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, TableDefinition, ViewDefinition,
+    BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, Spelling, TableDefinition, ViewDefinition,
 };
 pub use record::{Action, RowId, Version};
 pub use retention::{Dropped, Horizon, Vacuum};

@@ -30,8 +30,57 @@ pub struct Object {
     /// Settings, and whatever else its users note.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
+    /// How other engines have written what the lake keeps in a form of its own, such as the name of a tag.
+    /// The keys are those of [`Spelling`]. Only Iceberg exports and the Iceberg catalog use them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub spellings: BTreeMap<String, String>,
     /// What it is.
     pub kind: Kind,
+}
+
+/// Something that another engine may write otherwise than the lake does.
+#[derive(Clone, Copy, Debug)]
+pub enum Spelling<'a> {
+    /// The key of a property, in any letter case.
+    Property(&'a str),
+    /// The name of a tag, in any letter case.
+    Tag(&'a str),
+    /// The name of a partition field.
+    PartitionField(FieldId),
+    /// Where NULL comes in the order by a column.
+    NullOrder(FieldId),
+}
+
+impl Spelling<'_> {
+    fn key(self) -> String {
+        match self {
+            Self::Property(key) => format!("property:{}", key.to_lowercase()),
+            Self::Tag(name) => format!("tag:{}", name.to_lowercase()),
+            Self::PartitionField(id) => format!("partition:{}", id.0),
+            Self::NullOrder(id) => format!("nulls:{}", id.0),
+        }
+    }
+}
+
+impl Object {
+    /// How another engine has written `what`, if that differs from the lake's form.
+    pub fn spelling(&self, what: Spelling<'_>) -> Option<&str> {
+        self.spellings.get(&what.key()).map(String::as_str)
+    }
+
+    /// Notes how another engine writes `what`, or with `None` forgets it.
+    pub fn set_spelling(&mut self, what: Spelling<'_>, written: Option<&str>) {
+        match written {
+            Some(written) => self.spellings.insert(what.key(), written.to_owned()),
+            None => self.spellings.remove(&what.key()),
+        };
+    }
+
+    /// Its properties, under the keys that other engines know them by.
+    pub fn spelled_properties(&self) -> BTreeMap<String, String> {
+        let spelled = |key: &String| self.spelling(Spelling::Property(key)).unwrap_or(key).to_owned();
+        self.properties.iter().map(|(key, value)| (spelled(key), value.clone())).collect()
+    }
 }
 
 /// What an [`Object`] is.
@@ -135,6 +184,7 @@ impl Object {
             name: name.to_owned(),
             owner: None,
             comment: None,
+            spellings: BTreeMap::new(),
             properties: BTreeMap::new(),
             kind,
         }

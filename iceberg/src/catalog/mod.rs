@@ -1,6 +1,8 @@
 //! Finds others' tables by name.
 
 #[cfg(feature = "rest")]
+mod http;
+#[cfg(feature = "rest")]
 mod rest;
 
 use std::sync::Arc;
@@ -9,7 +11,7 @@ use lakebed_format::Result;
 use lakebed_format::store::Outside;
 
 #[cfg(feature = "rest")]
-pub use rest::{Authentication, RestCatalog};
+pub use {http::Authentication, rest::RestCatalog};
 
 use crate::read::IcebergTable;
 
@@ -17,10 +19,18 @@ use crate::read::IcebergTable;
 pub trait Catalog: Send + Sync {
     /// Their names.
     fn namespaces(&self) -> Result<Vec<String>>;
+    /// Some of their names, among which are all that equal `name` but for letter case.
+    fn namespaces_near(&self, _name: &str) -> Result<Vec<String>> {
+        self.namespaces()
+    }
     /// The names of the tables in one.
     fn tables(&self, namespace: &str) -> Result<Vec<String>>;
     /// A table as it is now.
     fn table(&self, namespace: &str, name: &str) -> Result<IcebergTable>;
+    /// Whether [`table`](Self::table) may be asked for names that no listing gave.
+    fn takes_any_name(&self) -> bool {
+        false
+    }
 }
 
 /// A folder with a folder for each namespace, which may end in `.db`, and in that one for each table.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::{Datum, Error, Field, Result, SortField, Type};
-use lakebed_txlog::{FileEntry, Object, TableDefinition, TableView, Version};
+use lakebed_format::{Datum, Error, Field, FieldId, Result, SortField, Type};
+use lakebed_txlog::{FileEntry, Object, Spelling, TableDefinition, TableView, Version};
 
 use super::Folder;
 use super::folder::VERSION;
@@ -62,11 +62,6 @@ impl Settings {
                         .ok()
                         .filter(|count| *count > 0)
                         .ok_or_else(|| refuse("a number from 1 up"))?
-                }
-                _ if key.starts_with("iceberg.") => {
-                    return Err(Error::invalid(format!(
-                        "there is no property {key}; there are iceberg.format_version and iceberg.max_snapshots"
-                    )));
                 }
                 _ => {}
             }
@@ -128,7 +123,7 @@ pub fn describe(
     format_version: u8,
 ) -> Result<bool> {
     let table = definition(object)?;
-    let (specs, mut schema) = (schema::specs(table), schema::to_iceberg(table, format_version));
+    let (specs, mut schema) = (schema::specs(object, table), schema::to_iceberg(table, format_version));
     let ids =
         |spec: &Spec| (spec.spec_id, spec.fields.iter().map(|field| field.field_id).collect::<Vec<_>>());
     let fits = metadata.partition_specs.iter().all(|old| specs.iter().any(|new| ids(new) == ids(old)));
@@ -145,14 +140,19 @@ pub fn describe(
             source_id: sort.field.0,
             transform: "identity".to_owned(),
             direction: direction.to_owned(),
-            null_order: null_order.to_owned(),
+            null_order: object.spelling(Spelling::NullOrder(sort.field)).unwrap_or(null_order).to_owned(),
         }
     };
-    metadata.default_sort_order_id = i32::from(!table.sort.is_empty());
-    metadata.sort_orders = vec![SortOrder {
-        order_id: metadata.default_sort_order_id,
-        fields: table.sort.iter().map(sort_field).collect(),
-    }];
+    // An id names one order for ever, and 0 is no order. An order by a column that is gone is left out.
+    let fields: Vec<_> = table.sort.iter().map(sort_field).collect();
+    let known = metadata.sort_orders.iter().find(|order| order.fields == fields).map(|order| order.order_id);
+    let last_id = metadata.sort_orders.iter().map(|order| order.order_id).max().unwrap_or(0);
+    metadata.default_sort_order_id = known.unwrap_or(if fields.is_empty() { 0 } else { last_id + 1 });
+    let has_column = |field: &metadata::SortField| table.schema.field_of(FieldId(field.source_id)).is_ok();
+    metadata.sort_orders.retain(|order| order.fields.iter().all(has_column));
+    if known.is_none() {
+        metadata.sort_orders.push(SortOrder { order_id: metadata.default_sort_order_id, fields });
+    }
     (metadata.partition_specs, metadata.default_spec_id) = (specs, table.current_spec()?.id.0 as i32);
     metadata.last_partition_id =
         table.specs.iter().flat_map(|spec| spec.all_fields()).map(|field| field.id.0).max().unwrap_or(999);
@@ -162,8 +162,7 @@ pub fn describe(
     metadata.properties = DEFAULTS.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
     metadata.properties.extend(
         object
-            .properties
-            .clone()
+            .spelled_properties()
             .into_iter()
             .chain(object.comment.clone().map(|comment| ("comment".to_owned(), comment))),
     );

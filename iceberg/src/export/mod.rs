@@ -12,7 +12,7 @@ mod sweep;
 mod verify;
 
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_txlog::{HistoryEntry, Log, Mark, ObjectId, Snapshot, Version};
+use lakebed_txlog::{HistoryEntry, Log, Mark, ObjectId, Snapshot, Spelling, Version};
 
 pub use describe::{Settings, check, describe};
 pub use folder::{Export, Folder};
@@ -38,6 +38,11 @@ pub fn trim(log: &Log, table: ObjectId) -> Result<()> {
     publish(log, table, Aim::Trim)
         .map(drop)
         .or_else(|error| if error.kind() == ErrorKind::Invalid { Ok(()) } else { Err(error) })
+}
+
+/// Whether a table has an export that has not seen `version`.
+pub fn is_behind(folder: &Folder, version: Version) -> Result<bool> {
+    Ok(folder.current()?.is_some_and(|export| export.version() < version))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,9 +108,12 @@ fn with_references(mut metadata: Metadata, lake: &Snapshot, table: ObjectId) -> 
     );
     let at =
         |version: &Version| snapshots.iter().find(|snapshot| snapshot.sequence_number as u64 == version.0);
+    let spelled = |tag: &String| {
+        lake.object(table).and_then(|object| object.spelling(Spelling::Tag(tag))).unwrap_or(tag).to_owned()
+    };
     metadata.refs = tags
-        .filter(|(tag, _)| *tag != "main")
-        .filter_map(|(tag, version)| Some((tag.clone(), reference(at(version)?, "tag"))))
+        .filter_map(|(tag, version)| Some((spelled(tag), reference(at(version)?, "tag"))))
+        .filter(|(tag, _)| tag != "main")
         .collect();
     metadata.refs.extend(snapshots.last().map(|snapshot| ("main".to_owned(), reference(snapshot, "branch"))));
     metadata.current_snapshot_id = snapshots.last().map(|snapshot| snapshot.snapshot_id);

@@ -1,5 +1,6 @@
 //! Manifests and their lists, which are Avro files.
 
+mod header;
 mod read;
 mod write;
 

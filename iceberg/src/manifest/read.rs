@@ -4,6 +4,7 @@ use apache_avro::Reader;
 use apache_avro::types::Value;
 use lakebed_format::{Datum, Error, ErrorKind, FieldId, Result, contain_panic};
 
+use super::header::with_lawful_names;
 use super::{BOUNDS, COUNTS, Content, Entry, Manifest, STATUS_NAMES, Status, Summary};
 use crate::value::from_big_endian;
 
@@ -68,7 +69,14 @@ fn records<T>(path: &str, bytes: &[u8], parse: impl Fn(Node<'_>) -> Option<T>) -
     let record = |value: Result<Value, _>| {
         parse(Node(&value.map_err(damaged)?)).ok_or_else(|| Error::corrupt("a record lacks a field"))
     };
-    contain_panic(ErrorKind::Corrupt, || Reader::new(bytes).map_err(damaged)?.map(record).collect())
+    let read = || match Reader::new(bytes) {
+        Ok(reader) => reader.map(record).collect(),
+        Err(cause) => {
+            let mended = with_lawful_names(bytes).ok_or_else(|| damaged(cause))?;
+            Reader::new(&mended[..]).map_err(damaged)?.map(record).collect()
+        }
+    };
+    contain_panic(ErrorKind::Corrupt, read)
         .map_err(|error| error.within(format!("{path} is truncated, damaged or no Iceberg manifest")))
 }
 
@@ -105,7 +113,7 @@ pub(crate) fn unlisted(path: &str, bytes: &[u8]) -> Manifest {
     };
     Manifest {
         path: path.to_owned(),
-        spec_id: Reader::new(bytes).ok().and_then(stated).unwrap_or(0),
+        spec_id: with_lawful_names(bytes).and_then(|file| stated(Reader::new(&file[..]).ok()?)).unwrap_or(0),
         ..Manifest::default()
     }
 }

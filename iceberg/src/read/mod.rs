@@ -69,6 +69,20 @@ fn note_names(mapping: &Value, names: &mut BTreeMap<FieldId, Vec<String>>) {
     }
 }
 
+/// A reader has no use for these, so one that it cannot parse must not cost it the column.
+fn without_write_defaults(mut json: Value) -> Value {
+    let parts: Vec<&mut Value> = match &mut json {
+        Value::Object(members) => {
+            members.remove("write-default");
+            members.values_mut().collect()
+        }
+        Value::Array(items) => items.iter_mut().collect(),
+        _ => Vec::new(),
+    };
+    parts.into_iter().for_each(|part| *part = without_write_defaults(part.take()));
+    json
+}
+
 impl IcebergTable {
     /// The table in a folder or a metadata file, at its current snapshot.
     pub fn open(outside: &Arc<Outside>, location: &str) -> Result<Self> {
@@ -79,7 +93,10 @@ impl IcebergTable {
             .rsplit_once("metadata/")
             .map(|(folder, _)| if folder.is_empty() { "." } else { folder.trim_end_matches('/') });
         // A copy of a table reads its own files, not those of the original.
-        table.moved_to = folder.filter(|folder| *folder != table.metadata.location).map(str::to_owned);
+        // Metadata that was written outside the table's location says nothing of where its data is.
+        let location = table.metadata.location.trim_end_matches('/');
+        let has_own_metadata = list.strip_prefix(location).is_some_and(|rest| rest.starts_with("/metadata/"));
+        table.moved_to = folder.filter(|folder| *folder != location && has_own_metadata).map(str::to_owned);
         if table.moved_to.is_some() && outside.open(&table.url(&list)).is_err() {
             table.moved_to = None;
         }
@@ -113,7 +130,7 @@ impl IcebergTable {
     fn with_schema(self, id: i32) -> Result<Self> {
         let mut unsupported = BTreeMap::new();
         let column = |json: &Value| {
-            parse_field(json).or_else(|error| {
+            parse_field(&without_write_defaults(json.clone())).or_else(|error| {
                 let mut field = Field::new(json["name"].as_str().unwrap_or_default(), Type::Binary);
                 field.id = FieldId(
                     json["id"]
@@ -131,8 +148,10 @@ impl IcebergTable {
         Ok(Self { schema, unsupported, ..self })
     }
 
-    /// The table at another snapshot, with the columns that it had then.
+    /// The table at another snapshot, with the columns that it had then. A branch has those of today.
     pub fn at(self, as_of: AsOf<'_>) -> Result<Self> {
+        let is_branch = matches!(as_of, AsOf::Reference(name)
+            if self.metadata.refs.get(name).is_some_and(|found| found.kind == "branch"));
         let id = match as_of {
             AsOf::Snapshot(id) => Ok(id),
             AsOf::Reference(name) => self
@@ -151,7 +170,7 @@ impl IcebergTable {
             }
         };
         let snapshot = self.metadata.snapshot(id.map_err(Error::not_found)?)?.clone();
-        let schema_id = snapshot.schema_id.unwrap_or(self.metadata.current_schema_id);
+        let schema_id = snapshot.schema_id.filter(|_| !is_branch).unwrap_or(self.metadata.current_schema_id);
         Self { snapshot: Some(snapshot), ..self }.with_schema(schema_id)
     }
 

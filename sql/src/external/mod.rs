@@ -5,7 +5,7 @@ mod settings;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use lakebed_format::{Error, Field, Result, Schema, lock, same_name};
+use lakebed_format::{Error, ErrorKind, Field, Result, Schema, lock, same_name};
 use lakebed_iceberg::catalog::{Authentication, Catalog, RestCatalog, Warehouse};
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_table::{Lake, Snapshot, Table};
@@ -207,7 +207,15 @@ impl External<'_> {
 
     /// The database with this name, as it spells it.
     pub fn database(&self, name: &str) -> Result<String> {
-        spelled(self.databases()?, name)
+        let mut names = match &self.connection.source {
+            // No table has the empty name, so this path is free.
+            Source::Iceberg(catalog) => self
+                .recall(&self.connection.names, &[name, ""], || catalog.namespaces_near(name))
+                .map_err(|error| error.within(format!("catalog {}", self.name()))),
+            Source::Lake(_) => self.names(&[]),
+        }?;
+        names.retain(|name| self.connection.settings.shows(name));
+        spelled(names, name)
             .ok_or_else(|| Error::not_found(format!("schema {}.{name} does not exist", self.name())))
     }
 
@@ -216,18 +224,32 @@ impl External<'_> {
     }
 
     pub fn table(&self, database: &str, name: &str) -> Result<Foreign> {
+        // Names are mostly spelled right, and a user may have the right to load a table and none to list.
+        if matches!(&self.connection.source, Source::Iceberg(catalog) if catalog.takes_any_name())
+            && self.connection.settings.shows(database)
+        {
+            match self.load(database, name) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                outcome => return outcome,
+            }
+        }
         let (database, full) = (self.database(database)?, format!("table {}.{database}.{name}", self.name()));
         let name = spelled(self.names(&[&database])?, name)
             .ok_or_else(|| Error::not_found(format!("{full} does not exist")))?;
-        self.recall(&self.connection.tables, &[&database, &name], || match &self.connection.source {
-            Source::Iceberg(catalog) => catalog.table(&database, &name).map(Box::new).map(Foreign::Iceberg),
+        self.load(&database, &name)
+    }
+
+    /// The table with exactly this name.
+    fn load(&self, database: &str, name: &str) -> Result<Foreign> {
+        self.recall(&self.connection.tables, &[database, name], || match &self.connection.source {
+            Source::Iceberg(catalog) => catalog.table(database, name).map(Box::new).map(Foreign::Iceberg),
             Source::Lake(lake) => self
                 .snapshot(lake)?
-                .table([self.lake_catalog(), &database, &name])
+                .table([self.lake_catalog(), database, name])
                 .map(Box::new)
                 .map(Foreign::Lake),
         })
-        .map_err(|error| error.within(full))
+        .map_err(|error| error.within(format!("table {}.{database}.{name}", self.name())))
     }
 
     /// Forgets the catalog, a database or a table, and sees that it is there.

@@ -260,10 +260,9 @@ impl Load<'_> {
                 (Type::TimestampTzNs, Type::Timestamp | Type::TimestampTz) => Type::TimestampTz,
                 (stored, _) => stored.clone(),
             };
-            read.push(ScanColumn {
-                data_type: self.scope.arrow_type(&data_type),
-                field: Field { data_type, ..field.clone() },
-            });
+            let mut field = field.clone();
+            field.data_type = data_type;
+            read.push(ScanColumn { data_type: self.scope.arrow_type(&field.data_type), field });
             into.push(column);
         }
         if into.is_empty() {

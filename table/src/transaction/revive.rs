@@ -101,11 +101,7 @@ impl Transaction {
     /// Names the state of a table at `version`, which is then kept until the tag is dropped.
     pub fn create_tag(&mut self, name: impl Into<Name>, tag: &str, version: Version) -> Result<()> {
         let table = self.table(name)?;
-        if tag.is_empty() || tag.parse::<u64>().is_ok() {
-            return Err(Error::invalid(format!(
-                "'{tag}' cannot be told from a version; give the tag another name"
-            )));
-        }
+        Self::check_tag_name(tag)?;
         let then = table.at_version(version)?;
         let change = then
             .view()
@@ -126,6 +122,14 @@ impl Transaction {
         })
     }
 
+    #[doc(hidden)]
+    pub fn check_tag_name(tag: &str) -> Result<()> {
+        if tag.is_empty() || tag.parse::<u64>().is_ok() {
+            return Err(Error::invalid(format!("'{tag}' cannot be told from a version; give the tag another name")));
+        }
+        Ok(())
+    }
+
     /// Drops a tag.
     pub fn drop_tag(&mut self, name: impl Into<Name>, tag: &str) -> Result<()> {
         let table = self.table(name)?;
@@ -141,10 +145,11 @@ impl Transaction {
     ) -> Result<()> {
         let mut definition = table.definition().clone();
         change(&mut definition.tags)?;
-        self.push(
-            operation,
-            vec![Action::Alter(Object { kind: Kind::Table(definition), ..table.object().clone() })],
-        )
+        let mut object = table.object().clone();
+        for dropped in table.tags().keys().filter(|tag| !definition.tags.contains_key(*tag)) {
+            object.set_spelling(lakebed_txlog::Spelling::Tag(dropped), None);
+        }
+        self.push(operation, vec![Action::Alter(Object { kind: Kind::Table(definition), ..object })])
     }
 
     /// `table`, unless the transaction has changed it.
