@@ -189,6 +189,9 @@ pub(crate) fn commit(lake: &Lake, losses: &Losses, changes: &[(Name, Change)]) -
         late_tags.extend(wanted.tags_of_new_snapshot().map(|tag| (name, tag.clone())));
         tables.push(table);
     }
+    if tables.iter().any(|table| losses.has_turn(table.object().id)) {
+        transaction.use_turn();
+    }
     let committed = transaction.commit().inspect_err(|error| {
         let lost = tables.iter().filter(|_| error.kind() == ErrorKind::Conflict);
         lost.for_each(|table| losses.note(lake, table.object().id));

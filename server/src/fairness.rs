@@ -41,6 +41,13 @@ impl Losses {
         }
     }
 
+    /// Whether the table's turn is held for the next attempt. If so, it is held for a while longer.
+    pub fn has_turn(&self, table: ObjectId) -> bool {
+        let tables = lock(&self.0);
+        let holder = tables.get(&table).and_then(|streak| streak.holder.as_ref());
+        holder.is_some_and(|holder| holder.send(()).is_ok())
+    }
+
     pub fn clear(&self, table: ObjectId) {
         lock(&self.0).remove(&table);
     }

@@ -45,7 +45,27 @@ pub struct PipeDefinition {
 pub struct Offset {
     /// The next to read.
     pub next: i64,
-    /// The time of the message before that, by which a topic that was made anew is told apart.
+    /// The time of the last message taken, by which a topic that was made anew is told apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_millis: Option<i64>,
+    /// The offset of that message, unless it is the one just before `next`. A transaction's marker has an
+    /// offset too, and is no message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_offset: Option<i64>,
+}
+
+impl Offset {
+    /// The offset and the time of the last message taken, if it had a time.
+    pub fn last_message(&self) -> Option<(i64, i64)> {
+        Some((self.last_offset.unwrap_or(self.next - 1), self.last_millis?))
+    }
+
+    /// The place `next`, after a last message with an offset and a time.
+    pub fn new(next: i64, last_message: Option<(i64, i64)>) -> Self {
+        Self {
+            next,
+            last_millis: last_message.map(|(_, millis)| millis),
+            last_offset: last_message.map(|(offset, _)| offset).filter(|offset| offset + 1 != next),
+        }
+    }
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use lakebed_format::{Environment, Error, ErrorKind, Result, lock};
+use lakebed_format::store::Store;
+use lakebed_format::{Error, ErrorKind, Result, lock};
 use serde_json::Value;
 use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -35,7 +36,8 @@ pub enum Authentication {
 
 pub(super) struct Client {
     agent: Agent,
-    environment: Arc<dyn Environment>,
+    /// The store of the lake, whose environment has the clock.
+    home: Arc<dyn Store>,
     authentication: Authentication,
     /// The catalog's own endpoint for tokens.
     token_url: String,
@@ -95,7 +97,7 @@ fn is_dropped(cause: &ureq::Error) -> bool {
 
 impl Client {
     /// It trusts the certificate authorities of the system, or those of `SSL_CERT_FILE`.
-    pub fn new(environment: Arc<dyn Environment>, authentication: Authentication, token_url: String) -> Self {
+    pub fn new(home: Arc<dyn Store>, authentication: Authentication, token_url: String) -> Self {
         let agent = Agent::config_builder()
             .http_status_as_error(false)
             .timeout_global(Some(TIMEOUT))
@@ -103,7 +105,7 @@ impl Client {
             .build()
             .into();
         let token = if let Authentication::Token(token) = &authentication { Some(token.clone()) } else { None };
-        Self { agent, environment, authentication, token_url, token: Mutex::new(token) }
+        Self { agent, home, authentication, token_url, token: Mutex::new(token) }
     }
 
     /// A redirect is followed without the token.
@@ -159,8 +161,8 @@ impl Client {
                 return outcome
                     .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot reach {url}: {cause}")));
             }
-            self.environment.sleep(asked);
-            self.environment.sleep_up_to(BACKOFF_STEP * attempt);
+            self.home.environment().sleep(asked);
+            self.home.environment().sleep_up_to(BACKOFF_STEP * attempt);
         }
     }
 
@@ -169,7 +171,7 @@ impl Client {
         let Some(text) = reply.retry_after.as_deref().map(str::trim) else { return Duration::ZERO };
         let until_date = || {
             let micros = chrono::DateTime::parse_from_rfc2822(text).ok()?.timestamp_micros();
-            u64::try_from(micros - self.environment.now_micros()).ok().map(Duration::from_micros)
+            u64::try_from(micros - self.home.environment().now_micros()).ok().map(Duration::from_micros)
         };
         text.parse().ok().map(Duration::from_secs).or_else(until_date).unwrap_or_default()
     }

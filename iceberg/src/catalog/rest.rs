@@ -42,8 +42,7 @@ impl RestCatalog {
         authentication: Authentication,
     ) -> Result<Self> {
         let root = format!("{}/v1", uri.trim_end_matches('/').trim_end_matches("/v1"));
-        let environment = outside.home().environment().clone();
-        let client = Client::new(environment, authentication, format!("{root}/oauth/tokens"));
+        let client = Client::new(outside.home().clone(), authentication, format!("{root}/oauth/tokens"));
         let query = warehouse.map(|name| format!("?warehouse={}", escaped(name))).unwrap_or_default();
         let config = client.get(&format!("{root}/config{query}"))?.into_json()?;
         // An override of `uri` is not followed, since the token may go only where the user has allowed.

@@ -156,11 +156,11 @@ impl Pipe<'_> {
         }
         entries.extend(runs.into_values());
         for (partition, next) in next {
-            let last =
-                messages.iter().rfind(|message| message.partition == partition && message.offset + 1 == next);
+            let last = messages.iter().rfind(|message| message.partition == partition);
             let known = self.definition.offsets.entry(place(&topic, partition)).or_default();
             if next > known.next {
-                *known = Offset { next, last_millis: last.and_then(|message| message.millis) };
+                let last = last.map_or(known.last_message(), |last| Some((last.offset, last.millis?)));
+                *known = Offset::new(next, last);
             }
         }
         if !entries.is_empty() {
@@ -183,7 +183,7 @@ impl Pipe<'_> {
             ))
         };
         for (&partition, bounds) in &mut left {
-            let Some(Offset { next, last_millis }) = known(partition) else { continue };
+            let Some(offset @ Offset { next, .. }) = known(partition) else { continue };
             let (name, last_lost) = (place(topic, partition), bounds.start - 1);
             let lost = format!(
                 "{name}: the broker deleted the offsets from {next} to {last_lost} before they were read"
@@ -199,7 +199,8 @@ impl Pipe<'_> {
                 entries.push(Entry { name, loaded, offsets: Some([next, last_lost]), ..Entry::default() });
             }
             // The last message is read again, to see that the topic is the same.
-            bounds.start = bounds.start.max(next - i64::from(last_millis.is_some() && next < bounds.end));
+            let last = offset.last_message().filter(|_| next < bounds.end);
+            bounds.start = bounds.start.max(last.map_or(next, |(last, _)| last));
         }
         let (mut reading, resources) = (connection.read(left)?, &self.scope.context.resources);
         let max_bytes = MAX_BATCH_BYTES.min(resources.memory.limit_bytes() / 16);
@@ -207,7 +208,7 @@ impl Pipe<'_> {
         while messages.is_empty() && !reading.is_done() {
             for message in reading.take(connection, MAX_BATCH_MESSAGES, max_bytes, &resources.cancellation)? {
                 match known(message.partition).filter(|known| message.offset < known.next) {
-                    Some(known) if known.last_millis != message.millis => {
+                    Some(known) if known.last_message() != message.millis.map(|at| (message.offset, at)) => {
                         return Ok(Err(replaced(message.partition)));
                     }
                     Some(_) => {}

@@ -94,6 +94,12 @@ impl Transaction {
             .map(|()| is_new)
     }
 
+    /// Says that the caller holds the turn of this transaction's tables, so the commit need not wait for it.
+    #[doc(hidden)]
+    pub fn use_turn(&mut self) {
+        self.base.lake.has_turn = true;
+    }
+
     /// Makes the changes durable and visible, and returns the lake with them. A transaction that
     /// changed nothing adds no version.
     ///

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lakebed_format::{Error, Result};
 
+use super::position::Position;
 use super::schema::Schema;
 use crate::files::json::{self, Members};
 use crate::files::values::Cell;
@@ -30,17 +31,6 @@ pub(super) enum Change<'a> {
     Nothing,
 }
 
-/// A place in the source's log. Texts sort as the places do.
-#[derive(Clone, Default)]
-pub(super) struct Position {
-    pub text: Option<String>,
-    pub is_snapshot: bool,
-    /// Whether it only says where the stream was, as for a row of an incremental snapshot.
-    pub is_approximate: bool,
-    /// A place that its transaction was committed after.
-    pub committed_after: Option<String>,
-}
-
 pub(super) struct Event<'a> {
     pub change: Change<'a>,
     pub position: Position,
@@ -50,7 +40,7 @@ pub(super) struct Event<'a> {
 #[derive(Default)]
 pub(super) struct Parser<'a>(Vec<(&'a str, Arc<Schema>)>);
 
-fn member<'a>(members: &Members<'a>, name: &str) -> Option<Cell<'a>> {
+pub(super) fn member<'a>(members: &Members<'a>, name: &str) -> Option<Cell<'a>> {
     members.iter().find(|(key, value)| key == name && !value.is_null()).map(|(_, value)| *value)
 }
 
@@ -118,44 +108,7 @@ impl<'a> Parser<'a> {
             "m" => Change::Nothing,
             other => return Err(Error::invalid(format!("the op '{other}' is none of c, u, d, r, t and m"))),
         };
-        let position = row("source")?.map(|source| position(&source.values)).unwrap_or_default();
-        Ok(Event { change, position: Position { is_snapshot: operation == "r", ..position } })
-    }
-}
-
-fn padded(number: u128) -> String {
-    format!("{number:024}")
-}
-
-fn position(source: &Members<'_>) -> Position {
-    let text = |name: &str| member(source, name).map(Cell::text);
-    let number = |name: &str| text(name)?.parse().ok().map(padded);
-    let binlog = || {
-        let file = text("file")?.rsplit('.').next()?.parse().ok().map(padded)?;
-        Some([file, number("pos")?, number("row").unwrap_or(padded(0))].join("/"))
-    };
-    let sql_server = || {
-        Some(
-            format!(
-                "{}/{}/{}",
-                text("commit_lsn")?,
-                text("change_lsn").unwrap_or_default(),
-                number("event_serial_no").unwrap_or_default()
-            )
-            .to_lowercase(),
-        )
-    };
-    let oracle = || Some([number("commit_scn").or(number("scn"))?, number("scn")?].join("/"));
-    // PostgreSQL's sequence starts with the last commit before, which is null for the first of a stream.
-    let sequence =
-        text("sequence").and_then(|sequence| serde_json::from_str::<[Option<String>; 2]>(&sequence).ok());
-    let committed_after = sequence.and_then(|[last, _]| {
-        last.map_or(Some(padded(u64::MAX.into())), |last| last.parse().ok().map(padded))
-    });
-    Position {
-        text: number("lsn").or_else(binlog).or_else(sql_server).or_else(oracle),
-        is_snapshot: false,
-        is_approximate: text("snapshot").as_deref() == Some("incremental"),
-        committed_after,
+        let position = row("source")?.map(|source| Position::of(&envelope, &source.values)).unwrap_or_default();
+        Ok(Event { change, position })
     }
 }

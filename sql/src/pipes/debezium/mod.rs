@@ -1,6 +1,7 @@
 //! Applies change events to a table with a key, in the order of the source's log, whatever their own.
 
 mod event;
+mod position;
 mod positions;
 mod schema;
 mod target;
@@ -12,7 +13,8 @@ use arrow::compute::{filter_record_batch, take_record_batch};
 use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 
-use event::{Change, Event, Parser, Position};
+use event::{Change, Event, Parser};
+use position::Position;
 use positions::{Positions, Standing, TRUNCATE};
 use target::{Target, Value, Values, key_texts};
 

@@ -6,7 +6,7 @@ use lakebed_format::{Result, Type, col};
 use lakebed_table::{KeyMode, Table, Transaction};
 use lakebed_txlog::ObjectId;
 
-use super::event::Position;
+use super::position::Position;
 use crate::hidden;
 use crate::sources::Report;
 

@@ -51,7 +51,7 @@ impl Schema {
     pub fn constant_default(&self) -> Option<Cell<'_>> {
         let default = Cell::json(self.default.as_ref()?.get());
         let is_zero = default.raw == "0"
-            || ["\"1970-01-01T00:00:00", "\"00000000-0000-"]
+            || ["\"1970-01-01T00:00:00", "\"1970-01-01Z", "\"00:00:00Z", "\"00000000-0000-"]
                 .iter()
                 .any(|start| default.raw.starts_with(start));
         let may_vary =
@@ -105,6 +105,9 @@ impl Schema {
             (Some(Meaning::Timestamp(1_000_000_000)), ..) => Type::TimestampNs,
             (Some(Meaning::Timestamp(_)), ..) => Type::Timestamp,
             (_, "ZonedTimestamp", _) => Type::TimestampTz,
+            (_, "IsoDate", _) => Type::Date,
+            (_, "IsoTime", _) => Type::Time,
+            (_, "IsoTimestamp", _) => Type::Timestamp,
             (_, "Uuid", _) => Type::Uuid,
             (.., "boolean") => Type::Boolean,
             (.., "int8" | "int16") => Type::SmallInt,
@@ -248,6 +251,12 @@ impl Cdc {
                     .to_owned()
             }
             Some(Meaning::Timestamp(unit)) => timestamp_text(ticks()?, unit),
+            // Debezium ends an ISO string with Z, even where the source's type has no zone.
+            None if value.form == Form::String
+                && matches!(to, Type::Date | Type::Time | Type::Timestamp | Type::TimestampNs) =>
+            {
+                value.text().trim_end_matches('Z').to_owned()
+            }
             None if *to == Type::Binary && schema.is_some_and(|schema| schema.kind != "bytes") => {
                 return Err(Error::invalid(
                     "a BINARY column needs the connector's binary.handling.mode to be bytes",

@@ -1,14 +1,17 @@
 //! A topic's broker, through librdkafka.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
 use lakebed_format::{Cancellation, Error, ErrorKind, Result};
+use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Headers, Message as _};
+use rdkafka::message::{BorrowedMessage, Message as _};
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::{Message, Reading, Topic};
@@ -39,9 +42,33 @@ pub(crate) struct Connection {
     consumer: BaseConsumer,
 }
 
+/// A producer can send a key that is not UTF-8. Its bad bytes are replaced.
+#[expect(unsafe_code, reason = "the safe accessor of rdkafka panics on such a key")]
+fn headers(message: &BorrowedMessage<'_>) -> Vec<(String, Option<Bytes>)> {
+    let mut list = std::ptr::null_mut();
+    // SAFETY: The message is alive, and the call only writes a pointer into `list`.
+    if unsafe { rd_kafka_message_headers(message.ptr(), &raw mut list) } != RD_KAFKA_RESP_ERR_NO_ERROR {
+        return Vec::new();
+    }
+    let header = |index: usize| {
+        let mut key = std::ptr::null();
+        let mut value = std::ptr::null();
+        let mut length = 0;
+        // SAFETY: The list lives as long as the message. On success, the key ends with a zero byte and
+        // the value is null or has `length` bytes. Both are copied here.
+        unsafe {
+            let status = rd_kafka_header_get_all(list, index, &raw mut key, &raw mut value, &raw mut length);
+            (status == RD_KAFKA_RESP_ERR_NO_ERROR).then(|| {
+                let bytes = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length));
+                (CStr::from_ptr(key).to_string_lossy().into_owned(), bytes.map(Bytes::copy_from_slice))
+            })
+        }
+    };
+    (0..).map_while(header).collect()
+}
+
 fn owned(message: &BorrowedMessage<'_>, follows_gap: bool) -> Message {
     let copied = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
-    let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
     Message {
         partition: message.partition(),
         offset: message.offset(),
@@ -49,7 +76,7 @@ fn owned(message: &BorrowedMessage<'_>, follows_gap: bool) -> Message {
         millis: message.timestamp().to_millis(),
         key: copied(message.key()),
         value: copied(message.payload()),
-        headers: headers.map(|header| (header.key.to_owned(), copied(header.value))).collect(),
+        headers: headers(message),
     }
 }
 
