@@ -193,8 +193,21 @@ impl Scope {
         Ok(Query { plan: Lowering::query(self, &self.optimize(logical)?)?, names })
     }
 
+    /// The columns of an object, each with the name of its type as DESC shows it.
+    pub fn typed_columns_of(&self, object: &Object) -> Result<Vec<(lakebed_format::Field, String)>> {
+        let Kind::ExternalTable(table) = &object.kind else {
+            return Ok(self.columns_of(object)?.into_iter().map(|field| typed_column(field, true)).collect());
+        };
+        let relation = crate::sources::external_table(self, table)?;
+        let column = |(position, column): (usize, Field)| {
+            let field = stored_column(column.name(), column.data_type())?;
+            Ok(typed_column(field, relation.refusal(position).is_none()))
+        };
+        relation.columns(self).into_iter().enumerate().map(column).collect()
+    }
+
     /// The columns of a table, a view or a stream.
-    pub fn columns_of(&self, object: &Object) -> Result<Vec<lakebed_format::Field>> {
+    fn columns_of(&self, object: &Object) -> Result<Vec<lakebed_format::Field>> {
         match &object.kind {
             Kind::View(view) => {
                 let (plan, _) = self.within_view(view)?.bind(&*crate::syntax::parse_query(&view.sql)?)?;
@@ -208,10 +221,6 @@ impl Scope {
             Kind::Stream(stream) => {
                 let table = crate::sources::stream_table(self, &object.name, stream)?;
                 Ok([table.schema().fields(), &lakebed_table::internal::Feed::change_fields()].concat())
-            }
-            Kind::ExternalTable(table) => {
-                let columns = crate::sources::external_table(self, table)?.columns(self);
-                columns.iter().map(|column| stored_column(column.name(), column.data_type())).collect()
             }
             _ => Ok(object.as_table().map(|table| table.schema.fields().to_vec()).unwrap_or_default()),
         }
@@ -365,6 +374,12 @@ pub(crate) fn stored_column(name: &str, data_type: &DataType) -> Result<lakebed_
         DataType::FixedSizeBinary(16) => Ok(lakebed_format::Field::new(name, Type::Uuid)),
         _ => lakebed_format::Field::from_arrow(&Field::new(name, data_type.clone(), true)),
     }
+}
+
+/// A column with the name of its type.
+pub(crate) fn typed_column(field: lakebed_format::Field, is_supported: bool) -> (lakebed_format::Field, String) {
+    let name = if is_supported { field.data_type.to_string() } else { "UNSUPPORTED".to_owned() };
+    (field, name)
 }
 
 impl Query {

@@ -59,9 +59,13 @@ impl Foreign {
         }
     }
 
-    pub fn type_name(&self, column: &Field) -> String {
-        let is_unsupported = matches!(self, Self::Iceberg(table) if table.refusal(column.id).is_some());
-        if is_unsupported { "UNSUPPORTED".to_owned() } else { column.data_type.to_string() }
+    /// Its columns, each with the name of its type.
+    pub fn typed_columns(&self) -> Vec<(Field, String)> {
+        let column = |column: &Field| {
+            let is_unsupported = matches!(self, Self::Iceberg(table) if table.refusal(column.id).is_some());
+            crate::bind::typed_column(column.clone(), !is_unsupported)
+        };
+        self.schema().fields().iter().map(column).collect()
     }
 }
 

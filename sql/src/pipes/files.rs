@@ -147,8 +147,14 @@ impl Pipe<'_> {
                 step.has_more = true;
                 break;
             }
-            let is_fresh = now_micros - seen.since_micros[&stamp(&file)] < self.settings.settle_micros;
-            if local_path(&file).is_some_and(|path| is_fresh || writing.contains(&path)) {
+            let age_micros = now_micros - seen.since_micros[&stamp(&file)];
+            let must_wait = match (local_path(&file), &file.place) {
+                (Some(path), _) => age_micros < self.settings.settle_micros || writing.contains(&path),
+                // S3 gives times in whole seconds, so an object that is replaced within one looks the same.
+                (None, Place::Outside(..)) => file.modified_micros % 1_000_000 == 0 && age_micros < 2_000_000,
+                (None, _) => false,
+            };
+            if must_wait {
                 step.is_waiting = true;
                 // Upserts must keep their order.
                 if self.table.primary_key().is_some() {

@@ -111,13 +111,9 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
                 let foreign =
                     external.as_ref().and_then(|external| external.table(&member.schema, &member.name).ok());
                 let fields = foreign
-                    .as_ref()
-                    .map(|table| table.schema().fields().to_vec())
-                    .or_else(|| scope.columns_of(member.object?).ok());
-                for (position, field) in (1..).zip(fields.unwrap_or_default()) {
-                    let data_type = foreign
-                        .as_ref()
-                        .map_or_else(|| field.data_type.to_string(), |table| table.type_name(&field));
+                    .map(|table| table.typed_columns())
+                    .or_else(|| scope.typed_columns_of(member.object?).ok());
+                for (position, (field, data_type)) in (1..).zip(fields.unwrap_or_default()) {
                     columns.push((member.clone(), (position, field, data_type)));
                 }
             }

@@ -12,7 +12,7 @@ use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
 use super::catalog::find;
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
-use crate::bind::{Scope, stored_column};
+use crate::bind::{Scope, stored_column, typed_column};
 use crate::sources::{INFORMATION_SCHEMA, Report};
 use crate::syntax::{ObjectKind, Path, compose, interval_text};
 
@@ -33,8 +33,8 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
         _ => None,
     };
     let fields = match &object {
-        Err(_) if let Some(table) = &external => table.schema().fields().to_vec(),
-        Ok(object) => scope.columns_of(object)?,
+        Err(_) if let Some(table) = &external => table.typed_columns(),
+        Ok(object) => scope.typed_columns_of(object)?,
         // What is no object may still be read: `t$files`, or a table of `information_schema`.
         Err(_) => {
             let query = scope.query(&*compose::all_of(name)?)?;
@@ -42,14 +42,12 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
                 .names
                 .iter()
                 .zip(query.plan.types())
-                .map(|(name, data_type)| stored_column(name, data_type))
+                .map(|(name, data_type)| Ok(typed_column(stored_column(name, data_type)?, true)))
                 .collect::<Result<_>>()?
         }
     };
-    let column = |field: Field| {
+    let column = |(field, data_type): (Field, String)| {
         let nullable = if field.nullable { "YES" } else { "NO" };
-        let data_type =
-            external.as_ref().map_or_else(|| field.data_type.to_string(), |table| table.type_name(&field));
         [Some(field.name), Some(data_type), Some(nullable.to_owned()), field.default, field.comment]
     };
     let facts =

@@ -56,7 +56,12 @@ impl Transaction {
 
     /// Changes the columns, the partitioning or the indexes of a table, and returns it.
     pub fn alter_table(&mut self, name: impl Into<Name>, alteration: Alteration) -> Result<Table> {
-        let before = self.table(name)?;
+        self.alter(&self.table(name)?, alteration)
+    }
+
+    /// The same for a table that may have no name. `before` is as this transaction sees it.
+    #[doc(hidden)]
+    pub fn alter(&mut self, before: &Table, alteration: Alteration) -> Result<Table> {
         let mut object = before.object().clone();
         alteration.apply(&mut object).map_err(|error| error.within(format!("table {}", object.name)))?;
         self.atomically(|transaction| {

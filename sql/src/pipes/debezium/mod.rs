@@ -119,8 +119,7 @@ impl<'a> Outcome<'a> {
             self.unavailable.remove(place);
         }
         if !is_stale && position.text.is_some() && !position.is_approximate {
-            (self.standing.position, self.standing.is_snapshot) =
-                (position.text.clone(), position.is_snapshot);
+            self.standing.advance(position);
         }
         is_stale
     }
@@ -149,10 +148,14 @@ fn apply(
             standing: standings.remove(key).unwrap_or_default(),
             ..Outcome::default()
         };
-        stale += u64::from(
-            truncated.is_past(step.position)
-                || outcomes.entry(key.as_str()).or_insert_with(first).play(&target, step),
-        );
+        truncated.check_same_log(step.position)?;
+        if truncated.is_past(step.position) {
+            stale += 1;
+            continue;
+        }
+        let outcome = outcomes.entry(key.as_str()).or_insert_with(first);
+        outcome.standing.check_same_log(step.position)?;
+        stale += u64::from(outcome.play(&target, step));
     }
     write(transaction, &target, &keys, &Vec::from_iter(outcomes.values()))?;
     positions.note(transaction, outcomes.iter().map(|(key, outcome)| (*key, &outcome.standing)))?;
@@ -199,9 +202,9 @@ fn truncate(
     positions: &Positions,
     position: &Position,
 ) -> Result<u64> {
-    if position.text.is_some()
-        && positions.find(&[])?.get(TRUNCATE).is_some_and(|last| last.position >= position.text)
-    {
+    let mut standing = positions.find(&[])?.remove(TRUNCATE).unwrap_or_default();
+    standing.check_same_log(position)?;
+    if position.text.is_some() && standing.position >= position.text {
         return Ok(1);
     }
     let later =
@@ -218,6 +221,6 @@ fn truncate(
         transaction
             .delete_keys(target.table.name(), keys.map(|keys| earlier(keys?)).collect::<Result<Vec<_>>>()?)?;
     }
-    let standing = Standing { position: position.text.clone(), ..Standing::default() };
+    standing.advance(position);
     positions.note(transaction, [(TRUNCATE, &standing)].into_iter()).map(|()| 0)
 }

@@ -13,6 +13,8 @@ pub(super) struct Position {
     pub is_approximate: bool,
     /// A place that its transaction was committed after.
     pub committed_after: Option<String>,
+    /// When the change was made, by the source's clock.
+    pub source_millis: Option<u64>,
 }
 
 fn padded(number: u128) -> String {
@@ -74,6 +76,7 @@ impl Position {
             is_snapshot: member(envelope, "op").is_some_and(|operation| operation.text() == "r"),
             is_approximate: member(source, "snapshot").is_some_and(|kind| kind.text() == "incremental"),
             committed_after: last_commit(source).map(|commit| padded(commit.unwrap_or(u64::MAX.into()))),
+            source_millis: number(source, "ts_ms").and_then(|millis| millis.try_into().ok()),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use lakebed_format::{Result, Type, col};
-use lakebed_table::{KeyMode, Table, Transaction};
+use lakebed_format::{Error, Field, Result, Type, col};
+use lakebed_table::{Alteration, KeyMode, Table, Transaction};
 use lakebed_txlog::ObjectId;
 
 use super::position::Position;
@@ -12,17 +12,41 @@ use crate::sources::Report;
 
 /// The key under which the last truncate has its place. Those of rows are JSON objects.
 pub(super) const TRUNCATE: &str = "";
+const SOURCE_MILLIS: &str = "source_millis";
+/// MySQL dates a change by the start of its statement, which may have waited for the change before it.
+const MAX_TIME_INVERSION_MILLIS: u64 = 60_000;
 
 /// How far one key has come.
 #[derive(Clone, Default)]
 pub(super) struct Standing {
     pub position: Option<String>,
     pub is_snapshot: bool,
+    pub source_millis: Option<u64>,
     /// By field id, the places of the values that later events have left out as unchanged.
     pub older: BTreeMap<u32, String>,
 }
 
 impl Standing {
+    /// Moves on to an event at `position`.
+    pub fn advance(&mut self, position: &Position) {
+        self.position.clone_from(&position.text);
+        self.is_snapshot = position.is_snapshot;
+        self.source_millis = position.source_millis;
+    }
+
+    /// Refuses an event that looks stale although it happened later. Skipping it would lose a change.
+    pub fn check_same_log(&self, position: &Position) -> Result<()> {
+        let is_later = (self.source_millis.zip(position.source_millis))
+            .is_some_and(|(last, now)| now.saturating_sub(last) > MAX_TIME_INVERSION_MILLIS);
+        if is_later && !position.is_approximate && self.is_past(position) {
+            return Err(Error::invalid(
+                "the event happened after the last one of its key, but has an earlier place in the source's \
+                 log; if that log has started anew, as after a failover, the mirror needs a new pipe",
+            ));
+        }
+        Ok(())
+    }
+
     /// Whether an event at `position` is stale.
     pub fn is_past(&self, position: &Position) -> bool {
         // A transaction that was open during a snapshot wrote before its place, and is not in it.
@@ -41,9 +65,16 @@ impl Positions {
             ("position", Type::String),
             ("is_snapshot", Type::BigInt),
             ("older", Type::String),
+            (SOURCE_MILLIS, Type::BigInt),
         ];
         let options = || Ok(hidden::options(&columns)?.primary_key(["key"], KeyMode::Enforced));
-        hidden::find_or_create(transaction, pipe, "positions", options).map(Self)
+        let table = hidden::find_or_create(transaction, pipe, "positions", options)?;
+        if table.schema().field(SOURCE_MILLIS).is_ok() {
+            return Ok(Self(table));
+        }
+        // The column is optional in the format.
+        let alteration = Alteration::add_column(Field::new(SOURCE_MILLIS, Type::BigInt), None);
+        transaction.alter(&table, alteration).map(Self)
     }
 
     /// Those of `keys` that were seen, and the last truncate.
@@ -53,6 +84,7 @@ impl Positions {
         let standing = |row: &hidden::Row<'_>| Standing {
             position: Some(row.text("position")),
             is_snapshot: row.number("is_snapshot") != 0,
+            source_millis: u64::try_from(row.number(SOURCE_MILLIS)).ok().filter(|millis| *millis != 0),
             older: serde_json::from_str(&row.text("older")).unwrap_or_default(),
         };
         let mut found = HashMap::new();
@@ -79,7 +111,8 @@ impl Positions {
             .text("key", |(key, _)| (*key).to_owned())
             .text("position", |(_, standing)| standing.position.clone())
             .number("is_snapshot", |(_, standing)| u64::from(standing.is_snapshot))
-            .text("older", |(_, standing)| serde_json::to_string(&standing.older).ok());
+            .text("older", |(_, standing)| serde_json::to_string(&standing.older).ok())
+            .number(SOURCE_MILLIS, |(_, standing)| standing.source_millis);
         transaction.upsert_keeping(&self.0, [rows.finish()].into_iter(), &[]).map(drop)
     }
 }
