@@ -74,7 +74,7 @@ pub(super) fn put(
     transaction.set_operation("PUT");
     let names: Vec<String> =
         names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./"))).collect();
-    // The lake keeps the earlier contents of its own volumes for as long as it keeps history.
+    // A volume of the lake holds copies of uploads, and putting a file anew is how one is corrected.
     if !overwrites && matches!(volume, Volume::Outside(..)) {
         volume.require_absent(scope, &names)?;
     }
