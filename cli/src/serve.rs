@@ -10,10 +10,11 @@ use crate::{say, upkeep};
 
 pub fn serve(lake: Lake, address: &str) -> Result<()> {
     let stated = std::env::var("LAKEBED_TOKEN").ok().filter(|token| !token.is_empty());
-    let server = Server::bind(lake.clone(), address, stated.as_deref()).map_err(|error| match error.kind() {
-        ErrorKind::Invalid => Error::invalid(format!("{error}; set LAKEBED_TOKEN")),
-        _ => error,
-    })?;
+    let server =
+        Server::bind(lake.clone(), address, stated.as_deref()).map_err(|error| match error.kind() {
+            ErrorKind::Invalid => Error::invalid(format!("{error}; set LAKEBED_TOKEN")),
+            _ => error,
+        })?;
     // The file is there by the time that anybody learns the address.
     let token_file = stated.is_none().then(|| save_token(&server)).transpose()?;
     say(format_args!("listening on http://{}", server.address()));

@@ -182,17 +182,20 @@ impl Vacuum {
     /// version then go like any others, once readers have had the grace period to finish.
     fn advance_old_exports(&self) -> Result<()> {
         let (snapshot, now_micros) = (self.lake.log().latest()?, self.lake.now_micros());
-        let is_wanted = |id: ObjectId| self.table.is_none_or(|wanted| wanted == id) && snapshot.object(id).is_some();
+        let is_wanted =
+            |id: ObjectId| self.table.is_none_or(|wanted| wanted == id) && snapshot.object(id).is_some();
         for table in snapshot.all_tables().filter(|table| is_wanted(table.id)) {
             let cutoff_micros = retention_cutoff(&Settings::of_object(table)?, now_micros);
             let view = snapshot.table(table.id)?;
-            let Some(first_kept) = view.last_change(|entry| entry.time_micros <= cutoff_micros)? else { continue };
+            let Some(first_kept) = view.last_change(|entry| entry.time_micros <= cutoff_micros)? else {
+                continue;
+            };
             if export::is_behind(&Folder::new(self.lake.store(), table.id), first_kept.version)?
                 && export::check(table, Some(&view)).is_ok()
             {
                 match export::export(self.lake.log(), table.id) {
                     // It was dropped meanwhile.
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) if error.kind() == lakebed_format::ErrorKind::NotFound => {}
                     outcome => drop(outcome?),
                 }
             }

@@ -199,7 +199,9 @@ pub(crate) fn commit(lake: &Lake, losses: &Losses, changes: &[(Name, Change)]) -
     tables.iter().for_each(|table| losses.clear(table.object().id));
     if !late_tags.is_empty() {
         let tag_all = |transaction: &mut Transaction| {
-            late_tags.iter().try_for_each(|(name, tag)| set_tag(transaction, name, tag, Some(committed.version())))
+            late_tags
+                .iter()
+                .try_for_each(|(name, tag)| set_tag(transaction, name, tag, Some(committed.version())))
         };
         lake.transact(tag_all).map_err(Failure::unknown)?;
     }
@@ -221,7 +223,10 @@ fn create(transaction: &mut Transaction, name: &Name, change: &Change) -> Answer
         return Err(Failure::stale(format!("Requirement failed: table already exists: {name}")));
     }
     let schema = Name::from(name.parts()[..2].to_vec());
-    transaction.snapshot().object(&schema, 2).map_err(|error| Failure::new(404, "NoSuchNamespaceException", error))?;
+    transaction
+        .snapshot()
+        .object(&schema, 2)
+        .map_err(|error| Failure::new(404, "NoSuchNamespaceException", error))?;
     let (mut wanted, lake) = (Wanted::default(), transaction.snapshot().lake().clone());
     change.updates.iter().try_for_each(|update| wanted.take(update))?;
     // The id that the table was staged with is its location's last part.

@@ -93,7 +93,8 @@ impl Server {
 
 fn random_token() -> Result<String> {
     let mut bytes = [0; TOKEN_BYTES];
-    getrandom::fill(&mut bytes).map_err(|cause| Error::io("make", "a token", &std::io::Error::other(cause.to_string())))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Error::io("make", "a token", &std::io::Error::other(cause.to_string())))?;
     Ok(hex::encode(bytes))
 }
 

@@ -124,9 +124,13 @@ impl Catalog {
         let catalog =
             snapshot.object(&[name.as_str()].into(), 1).ok().filter(|catalog| catalog.kind == Kind::Catalog);
         let catalog = catalog.ok_or_else(|| {
-            Failure::new(404, "NoSuchWarehouseException", format!(
-                "the warehouse must be a catalog of the lake, such as {DEFAULT_NAME}, and not {name}"
-            ))
+            Failure::new(
+                404,
+                "NoSuchWarehouseException",
+                format!(
+                    "the warehouse must be a catalog of the lake, such as {DEFAULT_NAME}, and not {name}"
+                ),
+            )
         })?;
         let endpoints = ENDPOINTS.iter().flat_map(|(methods, path)| {
             methods.split(' ').map(move |method| format!("{method} /v1/{{prefix}}/{path}"))
@@ -209,10 +213,8 @@ impl Request<'_> {
         }
         self.write(|transaction| {
             let mut schema = (*self.schema(transaction.snapshot(), name)?).clone();
-            let (removed, missing): (Vec<_>, Vec<_>) = removals
-                .iter()
-                .flatten()
-                .partition(|key| remove_property(&mut schema, key));
+            let (removed, missing): (Vec<_>, Vec<_>) =
+                removals.iter().flatten().partition(|key| remove_property(&mut schema, key));
             set_properties(&mut schema, &updates)?;
             transaction.push("SET PROPERTIES", vec![Action::Alter(schema)])?;
             Ok(json!({"updated": updates.keys().collect::<Vec<_>>(), "removed": removed, "missing": missing}))

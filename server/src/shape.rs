@@ -49,7 +49,12 @@ impl Shape {
                 .find(|spec| spec.spec_id == metadata.default_spec_id)
                 .cloned()
                 .unwrap_or_default(),
-            order: metadata.sort_orders.iter().find(|order| order.order_id == metadata.default_sort_order_id).cloned().unwrap_or_default(),
+            order: metadata
+                .sort_orders
+                .iter()
+                .find(|order| order.order_id == metadata.default_sort_order_id)
+                .cloned()
+                .unwrap_or_default(),
             properties: BTreeMap::new(),
         })
     }
@@ -70,11 +75,15 @@ impl Shape {
         fn has_fixed(data_type: &Value) -> bool {
             let fields = data_type["fields"].as_array().into_iter().flatten().map(|field| &field["type"]);
             let parts = ["element", "key", "value"].into_iter().filter_map(|part| data_type.get(part));
-            data_type.as_str().is_some_and(|name| name.starts_with("fixed[")) || fields.chain(parts).any(has_fixed)
+            data_type.as_str().is_some_and(|name| name.starts_with("fixed["))
+                || fields.chain(parts).any(has_fixed)
         }
         // The table would come back with another type than the engine asked for, and refuse its rows.
         if let Some(field) = self.schema.fields.iter().find(|field| has_fixed(&field["type"])) {
-            return Err(Error::invalid(format!("column {}: the lake has no type fixed; use binary", field["name"])));
+            return Err(Error::invalid(format!(
+                "column {}: the lake has no type fixed; use binary",
+                field["name"]
+            )));
         }
         Schema::checked(self.schema.fields.iter().map(parse_field).collect::<Result<_>>()?)
     }
@@ -209,7 +218,8 @@ impl Shape {
             for wanted in self.spec.fields.iter().filter(|field| field.transform != "void") {
                 let source = column(wanted.source_id)?;
                 let is_same = |field: &&PartitionField| {
-                    field.sources == [source.id] && Some(field.transform) == parse_transform(&wanted.transform)
+                    field.sources == [source.id]
+                        && Some(field.transform) == parse_transform(&wanted.transform)
                 };
                 for field in table.definition().current_spec()?.all_fields().filter(is_same) {
                     let is_ours = wanted.name == format!("{}{}", source.name, field.transform.suffix());
@@ -220,7 +230,10 @@ impl Shape {
             for field in &self.order.fields {
                 let is_ours = (field.direction == "desc") == (field.null_order == "nulls-first");
                 let written = if field.null_order == "nulls-first" { "nulls-first" } else { "nulls-last" };
-                object.set_spelling(Spelling::NullOrder(column(field.source_id)?.id), (!is_ours).then_some(written));
+                object.set_spelling(
+                    Spelling::NullOrder(column(field.source_id)?.id),
+                    (!is_ours).then_some(written),
+                );
             }
             self.write_properties(object)
         })

@@ -9,7 +9,9 @@ use lakebed_table::{Name, Table, Transaction, Version};
 use lakebed_txlog::{Action, Object, Spelling};
 
 fn clash(what: &str, name: &str, other: &str) -> Error {
-    Error::invalid(format!("the {what} {name} differs from {other} only in letter case, which the lake ignores"))
+    Error::invalid(format!(
+        "the {what} {name} differs from {other} only in letter case, which the lake ignores"
+    ))
 }
 
 /// Removes a property, and returns whether it was there.
@@ -28,8 +30,10 @@ pub(crate) fn set_properties<'a>(
     let mut given = BTreeMap::new();
     for (key, value) in properties {
         let lower = key.to_lowercase();
-        let stored = object.spelling(Spelling::Property(key)).filter(|_| object.properties.contains_key(&lower));
-        if let Some(other) = given.insert(lower.clone(), key.as_str()).or(stored).filter(|other| other != key) {
+        let stored =
+            object.spelling(Spelling::Property(key)).filter(|_| object.properties.contains_key(&lower));
+        if let Some(other) = given.insert(lower.clone(), key.as_str()).or(stored).filter(|other| other != key)
+        {
             return Err(clash("property", key, other));
         }
         object.set_spelling(Spelling::Property(key), (lower != *key).then_some(key));
@@ -53,7 +57,12 @@ pub(crate) fn check_tag(table: &Table, tag: &str) -> Result<()> {
 }
 
 /// Points a tag at `version`, or with `None` drops it.
-pub(crate) fn set_tag(transaction: &mut Transaction, name: &Name, tag: &str, version: Option<Version>) -> Result<()> {
+pub(crate) fn set_tag(
+    transaction: &mut Transaction,
+    name: &Name,
+    tag: &str,
+    version: Option<Version>,
+) -> Result<()> {
     let table = transaction.table(name)?;
     if version.is_some() {
         check_tag(&table, tag)?;

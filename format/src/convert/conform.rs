@@ -78,7 +78,8 @@ pub fn with_defaults(data_type: &Type, given: &DataType, column: ArrayRef) -> Re
             let DataType::Struct(given) = given.data_type() else { return Ok(column) };
             let (arrow, parts, _) = pairs.into_parts();
             let parts = [key, value].into_iter().zip(given).zip(parts);
-            let parts = parts.map(|((field, given), part)| with_defaults(&field.data_type, given.data_type(), part));
+            let parts =
+                parts.map(|((field, given), part)| with_defaults(&field.data_type, given.data_type(), part));
             let pairs = StructArray::try_new(arrow, parts.collect::<Result<_>>()?, None)?;
             shared(MapArray::try_new(field, offsets, pairs, nulls, is_sorted)?)
         }

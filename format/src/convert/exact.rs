@@ -109,11 +109,14 @@ fn check_flat(column: &ArrayRef, to: &DataType) -> Result<()> {
     let from = column.data_type();
     // The way back must not pass through another time zone, where an hour may be missing or doubled.
     let narrow = match (from, to) {
-        (DataType::Timestamp(_, zone), DataType::Timestamp(unit, _)) => DataType::Timestamp(*unit, zone.clone()),
+        (DataType::Timestamp(_, zone), DataType::Timestamp(unit, _)) => {
+            DataType::Timestamp(*unit, zone.clone())
+        }
         _ => to.clone(),
     };
     let again = convert_or_null(&convert(column, &narrow)?, from)?;
-    let differs = arrow::compute::kernels::cmp::distinct(&normalize_floats(column), &normalize_floats(&again))?;
+    let differs =
+        arrow::compute::kernels::cmp::distinct(&normalize_floats(column), &normalize_floats(&again))?;
     match (differs.values().set_indices().next(), what_is_lost(from, to)) {
         (Some(row), Some(lost)) => Err(Error::invalid(format!(
             "{} would lose the {lost} of {}",

@@ -46,7 +46,9 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 /// were given no names, such as the row `(1, 2)`, goes by position.
 pub(super) fn field_sources(from: &Fields, to: &Fields) -> Vec<Option<usize>> {
     let is_unnamed = |fields: &Fields| {
-        (0..).zip(fields).all(|(position, field)| field.name().is_empty() || *field.name() == format!("c{position}"))
+        (0..)
+            .zip(fields)
+            .all(|(position, field)| field.name().is_empty() || *field.name() == format!("c{position}"))
     };
     let by_name = |name: &str| {
         let exact = from.iter().position(|field| field.name() == name);

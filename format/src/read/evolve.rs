@@ -14,11 +14,18 @@ use crate::{Datum, Error, Field, Result, Type};
 impl ParquetFile {
     /// What [`arrow_reader`](Self::arrow_reader) gave for `field`, as `to`. In a table's file, the
     /// fields of structs are matched by id.
-    pub fn adapt(&self, column: StoredColumn, stored: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {
+    pub fn adapt(
+        &self,
+        column: StoredColumn,
+        stored: &ArrayRef,
+        field: &Field,
+        to: &DataType,
+    ) -> Result<ArrayRef> {
         let stored = &if self.calendar.is_gregorian() {
             stored.clone()
         } else {
-            let leaves = &self.metadata.parquet_schema().columns()[self.columns[column.position].leaves.clone()];
+            let leaves =
+                &self.metadata.parquet_schema().columns()[self.columns[column.position].leaves.clone()];
             let mut is_int96 = leaves.iter().map(|leaf| leaf.physical_type() == PhysicalType::INT96);
             self.calendar.to_gregorian(stored, &mut is_int96)?
         };

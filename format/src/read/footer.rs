@@ -26,7 +26,8 @@ pub(super) struct Footer {
 impl Footer {
     /// The Arrow schema that a writer may have left in a table's file says nothing of the table.
     pub fn read(chunks: &Chunks, is_of_table: bool) -> Result<Self> {
-        let parquet = Arc::new(without_false_dictionaries(ParquetMetaDataReader::new().parse_and_finish(chunks)?)?);
+        let parquet =
+            Arc::new(without_false_dictionaries(ParquetMetaDataReader::new().parse_and_finish(chunks)?)?);
         let infer = |skips_hints: bool| {
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(skips_hints);
             ArrowReaderMetadata::try_new(parquet.clone(), options)
@@ -41,7 +42,8 @@ impl Footer {
             let mut is_int96 = is_int96();
             let field = |field: &FieldRef| {
                 // Only the writer's Arrow schema tells a duration from a number.
-                let hint = hints.iter().find(|(name, _)| name == field.name()).and_then(|(_, hint)| hint.as_ref());
+                let hint =
+                    hints.iter().find(|(name, _)| name == field.name()).and_then(|(_, hint)| hint.as_ref());
                 plain_field(hint.filter(|hint| has_duration(hint)).unwrap_or(field), unit, &mut is_int96)
             };
             let fields: Vec<FieldRef> = inferred.schema().fields().iter().map(field).collect();
@@ -53,9 +55,17 @@ impl Footer {
         };
         let has_int96 = is_int96().any(|is_int96| is_int96);
         Ok(Self {
-            metadata: if is_of_table && !has_int96 { inferred.clone() } else { with_int96_in(TimeUnit::Microsecond)? },
+            metadata: if is_of_table && !has_int96 {
+                inferred.clone()
+            } else {
+                with_int96_in(TimeUnit::Microsecond)?
+            },
             in_nanos: has_int96.then(|| with_int96_in(TimeUnit::Nanosecond)).transpose()?,
-            unknown_columns: hints.iter().filter(|(_, hint)| hint.is_none()).map(|(name, _)| name.clone()).collect(),
+            unknown_columns: hints
+                .iter()
+                .filter(|(_, hint)| hint.is_none())
+                .map(|(name, _)| name.clone())
+                .collect(),
         })
     }
 }
@@ -98,7 +108,10 @@ fn hinted_fields(parquet: &ParquetMetaData) -> Option<Vec<(String, Option<FieldR
     let message = if bytes.starts_with(&[0xff; 4]) { bytes.get(8..)? } else { &bytes };
     let fields = arrow::ipc::root_as_message(message).ok()?.header_as_schema()?.fields()?;
     let parse = |field: arrow::ipc::Field<'_>| {
-        (field.name().unwrap_or_default().to_owned(), is_known(field).then(|| Arc::new(ArrowField::from(field))))
+        (
+            field.name().unwrap_or_default().to_owned(),
+            is_known(field).then(|| Arc::new(ArrowField::from(field))),
+        )
     };
     Some(fields.iter().map(parse).collect())
 }
@@ -106,9 +119,10 @@ fn hinted_fields(parquet: &ParquetMetaData) -> Option<Vec<(String, Option<FieldR
 fn has_duration(field: &ArrowField) -> bool {
     match field.data_type() {
         DataType::Duration(_) => true,
-        DataType::List(part) | DataType::LargeList(part) | DataType::FixedSizeList(part, _) | DataType::Map(part, _) => {
-            has_duration(part)
-        }
+        DataType::List(part)
+        | DataType::LargeList(part)
+        | DataType::FixedSizeList(part, _)
+        | DataType::Map(part, _) => has_duration(part),
         DataType::Struct(parts) => parts.iter().any(|part| has_duration(part)),
         _ => false,
     }

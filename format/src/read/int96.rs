@@ -24,7 +24,10 @@ pub(super) fn has_nanos(data_type: &Type) -> bool {
 impl ParquetFile {
     fn int96_leaves(&self, column: usize) -> impl Iterator<Item = usize> {
         let schema = self.metadata.parquet_schema();
-        self.columns[column].leaves.clone().filter(|&leaf| schema.column(leaf).physical_type() == PhysicalType::INT96)
+        self.columns[column]
+            .leaves
+            .clone()
+            .filter(|&leaf| schema.column(leaf).physical_type() == PhysicalType::INT96)
     }
 
     /// Spark has no nanoseconds, so its files need no look.
@@ -44,7 +47,8 @@ impl ParquetFile {
         let mut reader = ColumnReaderImpl::<Int96Type>::new(column, self.pages(group, leaf)?);
         for _ in 0..batches {
             let mut values = Vec::new();
-            let (rows, ..) = reader.read_records(BATCH_ROWS, Some(&mut Vec::new()), Some(&mut Vec::new()), &mut values)?;
+            let (rows, ..) =
+                reader.read_records(BATCH_ROWS, Some(&mut Vec::new()), Some(&mut Vec::new()), &mut values)?;
             let found = values.into_iter().find(&test);
             if found.is_some() || rows == 0 {
                 return Ok(found);
@@ -74,13 +78,20 @@ impl ParquetFile {
             return Ok(());
         }
         let is_misfit = |value: &Int96| match column.is_in_nanos {
-            true => value.to_micros().checked_mul(1000).and_then(|nanos| nanos.checked_add(extra_nanos(value))).is_none(),
+            true => value
+                .to_micros()
+                .checked_mul(1000)
+                .and_then(|nanos| nanos.checked_add(extra_nanos(value)))
+                .is_none(),
             false => extra_nanos(value) != 0,
         };
         for leaf in self.int96_leaves(column.position) {
             if let Some(value) = self.find_int96(group, leaf, usize::MAX, is_misfit)? {
                 return Err(Error::invalid(match column.is_in_nanos {
-                    true => format!("{} is out of range for TIMESTAMP_NS", timestamp_text(value.to_micros(), 1_000_000)),
+                    true => format!(
+                        "{} is out of range for TIMESTAMP_NS",
+                        timestamp_text(value.to_micros(), 1_000_000)
+                    ),
                     false => format!(
                         "TIMESTAMP would lose the nanoseconds of {}; the option columns can state TIMESTAMP_NS",
                         timestamp_text(value.to_nanos(), 1_000_000_000)

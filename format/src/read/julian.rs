@@ -55,11 +55,16 @@ impl Calendar {
 
     /// Gives the dates and timestamps within `stored` the values that their writer showed for them.
     /// `is_int96` tells that for each leaf in turn.
-    pub fn to_gregorian(self, stored: &ArrayRef, is_int96: &mut dyn Iterator<Item = bool>) -> Result<ArrayRef> {
+    pub fn to_gregorian(
+        self,
+        stored: &ArrayRef,
+        is_int96: &mut dyn Iterator<Item = bool>,
+    ) -> Result<ArrayRef> {
         if stored.data_type().is_nested() {
             let data = stored.to_data();
             let parts = data.child_data().iter();
-            let parts = parts.map(|part| Ok(self.to_gregorian(&make_array(part.clone()), is_int96)?.to_data()));
+            let parts =
+                parts.map(|part| Ok(self.to_gregorian(&make_array(part.clone()), is_int96)?.to_data()));
             let parts = parts.collect::<Result<_>>()?;
             return Ok(make_array(data.into_builder().child_data(parts).build()?));
         }

@@ -165,8 +165,9 @@ impl ParquetFile {
 
     fn new(name: String, source: Arc<dyn Source>, matches_by_id: bool) -> Result<Self> {
         let chunks = Chunks(source);
-        let Footer { metadata, in_nanos, unknown_columns } = contain_panic(ErrorKind::Corrupt, || Footer::read(&chunks, matches_by_id))
-            .map_err(|error| error.within(format!("{name} is truncated, damaged or no Parquet file")))?;
+        let Footer { metadata, in_nanos, unknown_columns } =
+            contain_panic(ErrorKind::Corrupt, || Footer::read(&chunks, matches_by_id))
+                .map_err(|error| error.within(format!("{name} is truncated, damaged or no Parquet file")))?;
         let mut group_starts = vec![0u64];
         for group in metadata.metadata().row_groups() {
             let rows = u32::try_from(group.num_rows()).map_err(|_| {

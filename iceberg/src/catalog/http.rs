@@ -69,7 +69,9 @@ impl Reply {
         let kind = match status {
             200 => {
                 return json.ok_or_else(|| {
-                    Error::invalid(format!("{url} is no Iceberg REST catalog: it answers with other than JSON"))
+                    Error::invalid(format!(
+                        "{url} is no Iceberg REST catalog: it answers with other than JSON"
+                    ))
                 });
             }
             // Its message may quote the token.
@@ -104,7 +106,8 @@ impl Client {
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .build()
             .into();
-        let token = if let Authentication::Token(token) = &authentication { Some(token.clone()) } else { None };
+        let token =
+            if let Authentication::Token(token) = &authentication { Some(token.clone()) } else { None };
         Self { agent, home, authentication, token_url, token: Mutex::new(token) }
     }
 
@@ -132,14 +135,19 @@ impl Client {
         if let (None, Authentication::OAuth { url, credential, scope }) = (&*token, &self.authentication) {
             let url = url.as_ref().unwrap_or(&self.token_url);
             let (id, secret) = credential.split_once(':').unwrap_or(("", credential));
-            let form =
-                [("grant_type", "client_credentials"), ("client_id", id), ("client_secret", secret), ("scope", scope)];
+            let form = [
+                ("grant_type", "client_credentials"),
+                ("client_id", id),
+                ("client_secret", secret),
+                ("scope", scope),
+            ];
             let Reply { status, json, .. } = self.persist(url, || {
                 // The secret goes to the address that the user allowed, and to no other.
                 let request = self.agent.post(url).config().max_redirects(0).build();
                 request.send_form(form.into_iter().filter(|(_, value)| !value.is_empty()))
             })?;
-            let refused = || Error::invalid(format!("{url} gives no token for the credential (status {status})"));
+            let refused =
+                || Error::invalid(format!("{url} gives no token for the credential (status {status})"));
             *token = Some(json.unwrap_or_default()["access_token"].as_str().ok_or_else(refused)?.to_owned());
         }
         Ok(token.clone())

@@ -54,7 +54,9 @@ impl RestCatalog {
             client,
             outside,
             base: setting("prefix").map_or_else(|| root.clone(), |prefix| format!("{root}/{prefix}")),
-            separator: percent_decode_str(setting("namespace-separator").unwrap_or("%1F")).decode_utf8_lossy().into(),
+            separator: percent_decode_str(setting("namespace-separator").unwrap_or("%1F"))
+                .decode_utf8_lossy()
+                .into(),
             plans_scans: setting(PLANNING_MODE) == Some("server"),
         })
     }
@@ -78,7 +80,12 @@ impl RestCatalog {
     }
 
     /// Adds the namespaces beneath `parent` to `found`. It looks into those for which `descends` holds.
-    fn namespaces_in(&self, parent: &[&str], descends: &dyn Fn(&str) -> bool, found: &mut Vec<String>) -> Result<()> {
+    fn namespaces_in(
+        &self,
+        parent: &[&str],
+        descends: &dyn Fn(&str) -> bool,
+        found: &mut Vec<String>,
+    ) -> Result<()> {
         if parent.len() > MAX_NAMESPACE_DEPTH {
             return Err(Error::unsupported(format!("a namespace of more than {MAX_NAMESPACE_DEPTH} levels")));
         }
@@ -91,13 +98,17 @@ impl RestCatalog {
             // The catalog has only one level, or the namespace is gone.
             400 | 404 | 405 | 406 | 501 if !parent.is_empty() => return Ok(()),
             403 if !parent.is_empty() => {
-                tracing::warn!("the catalog does not let this user list what is beneath {}", parent.join("."));
+                tracing::warn!(
+                    "the catalog does not let this user list what is beneath {}",
+                    parent.join(".")
+                );
                 return Ok(());
             }
             _ => {}
         }
         for child in &self.all(&path, first, "namespaces")? {
-            let levels: Vec<&str> = child.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+            let levels: Vec<&str> =
+                child.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
             if levels.len() == parent.len() + 1 && levels.starts_with(parent) {
                 let name = levels.join(".");
                 found.push(name.clone());

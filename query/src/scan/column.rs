@@ -85,6 +85,9 @@ impl ColumnReader {
             (*library, next) = (Some(Box::new(file.arrow_reader(*group, *column, wanted)?)), wanted);
         }
         let Some(batch) = library.as_mut().and_then(Iterator::next).transpose()? else { return Ok(None) };
-        Ok(Some((next, Vector::Flat(file.adapt(*column, batch.column(0), &target.field, &target.data_type)?))))
+        Ok(Some((
+            next,
+            Vector::Flat(file.adapt(*column, batch.column(0), &target.field, &target.data_type)?),
+        )))
     }
 }

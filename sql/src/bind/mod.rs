@@ -377,7 +377,10 @@ pub(crate) fn stored_column(name: &str, data_type: &DataType) -> Result<lakebed_
 }
 
 /// A column with the name of its type.
-pub(crate) fn typed_column(field: lakebed_format::Field, is_supported: bool) -> (lakebed_format::Field, String) {
+pub(crate) fn typed_column(
+    field: lakebed_format::Field,
+    is_supported: bool,
+) -> (lakebed_format::Field, String) {
     let name = if is_supported { field.data_type.to_string() } else { "UNSUPPORTED".to_owned() };
     (field, name)
 }

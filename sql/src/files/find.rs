@@ -75,8 +75,9 @@ pub(crate) fn find(outside: &Arc<Outside>, pattern: &str) -> Result<Vec<File>> {
             .or(file.path.strip_prefix(folder))
             .map(str::to_owned)
     };
-    unmatched
-        .extend(found.extract_if(.., |file| !names_hidden && below(file).is_some_and(|path| is_hidden(&path))));
+    unmatched.extend(
+        found.extract_if(.., |file| !names_hidden && below(file).is_some_and(|path| is_hidden(&path))),
+    );
     let chosen: Vec<&str> = found.iter().map(|file| file.path.as_str()).collect();
     refuse_listed_tables(found.iter().chain(&unmatched).map(|file| file.path.as_str()), &chosen)?;
     refuse_unlisted_tables(outside, folder, &chosen)?;

@@ -22,14 +22,14 @@ static ARITHMETIC: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:[\s()+\-*/^&=<>%.,\d]|\$?[A-Za-z]{1,3}\$?\d)+$"));
 
 /// A signed number or a phone number.
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:[+-][\d\s.,]*(?:[eE][+-]?\d+)?%?|\+[\d\s()./-]+(?:(?:x|ext)\d+)?)\s*$")
-});
+static NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:[+-][\d\s.,]*(?:[eE][+-]?\d+)?%?|\+[\d\s()./-]+(?:(?:x|ext)\d+)?)\s*$"));
 
 /// Whether `text` gets an apostrophe before it when it is written.
 #[inline]
 pub(super) fn needs_escape(text: &str) -> bool {
-    !text.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric) && is_formula(text.trim_start_matches('\''))
+    !text.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric)
+        && is_formula(text.trim_start_matches('\''))
 }
 
 /// Whether `text` starts with an apostrophe that was put there when it was written.

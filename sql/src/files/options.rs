@@ -86,8 +86,18 @@ const FOR_TEXT: [&str; 9] = [
     "timestamp_format",
     "types",
 ];
-const FOR_CSV: [&str; 10] =
-    ["delimiter", "escape", "escape_formulas", "header", "keep_empty_rows", "null", "null_padding", "quote", "skip", "trim"];
+const FOR_CSV: [&str; 10] = [
+    "delimiter",
+    "escape",
+    "escape_formulas",
+    "header",
+    "keep_empty_rows",
+    "null",
+    "null_padding",
+    "quote",
+    "skip",
+    "trim",
+];
 
 /// One option, under the name that the manual has for it.
 pub(crate) struct Setting<'a> {

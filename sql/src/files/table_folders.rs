@@ -39,10 +39,7 @@ fn table_of(path: &str) -> Option<(&str, &'static str)> {
 }
 
 /// Fails if one of the `chosen` files is in a table whose log is among the `listed` files.
-pub(crate) fn refuse_listed_tables<'a>(
-    listed: impl Iterator<Item = &'a str>,
-    chosen: &[&str],
-) -> Result<()> {
+pub(crate) fn refuse_listed_tables<'a>(listed: impl Iterator<Item = &'a str>, chosen: &[&str]) -> Result<()> {
     let tables: BTreeSet<_> = listed.filter_map(table_of).collect();
     for (root, format) in tables {
         if chosen.iter().any(|path| path.starts_with(root) && table_of(path).is_none()) {
@@ -66,7 +63,9 @@ pub(super) fn refuse_unlisted_tables(outside: &Outside, folder: &str, chosen: &[
     }
     let data = || chosen.iter().filter(|path| table_of(path).is_none());
     for path in data().filter(|_| is_local) {
-        roots.extend(path.match_indices('/').map(|(end, _)| &path[..end]).filter(|root| root.len() > top.len()));
+        roots.extend(
+            path.match_indices('/').map(|(end, _)| &path[..end]).filter(|root| root.len() > top.len()),
+        );
     }
     for root in roots.into_iter().filter(|_| data().next().is_some()) {
         for (log, format) in LOG_FOLDERS {

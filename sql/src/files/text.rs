@@ -225,7 +225,11 @@ impl Text {
         let bytes = &self.bytes[..self.bytes.len() - held];
         let valid = simdutf8::basic::from_utf8(bytes);
         if matches!(self.decoding, Decoding::Open) && !bytes.is_ascii() {
-            self.decoding = if valid.is_ok() { Decoding::Utf8 } else { legacy_or_damaged(&self.name, bytes, self.is_read) };
+            self.decoding = if valid.is_ok() {
+                Decoding::Utf8
+            } else {
+                legacy_or_damaged(&self.name, bytes, self.is_read)
+            };
         }
         match (&mut self.decoding, valid) {
             (Decoding::Other(decoder, true), Ok(text))

@@ -69,7 +69,8 @@ impl Lowering<'_> {
             node.projection.clone().unwrap_or_else(|| (0..node.source.schema().fields().len()).collect());
         let planned = node.source.schema();
         let tested = node.filters.iter().flat_map(|filter| filter.column_refs());
-        let mut used = outputs.iter().copied().chain(tested.filter_map(|column| planned.index_of(&column.name).ok()));
+        let mut used =
+            outputs.iter().copied().chain(tested.filter_map(|column| planned.index_of(&column.name).ok()));
         if let Some(refusal) = used.find_map(|column| source.relation.refusal(column)) {
             return Err(refusal.clone());
         }

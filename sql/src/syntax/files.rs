@@ -314,7 +314,11 @@ impl Cursor<'_> {
             }
             Some("GET") => {
                 let (from, ()) = (self.volume()?, self.require("TO")?);
-                Statement::Get { from: Box::new(from), path: self.string()?, overwrites: self.overwrite_clause()? }
+                Statement::Get {
+                    from: Box::new(from),
+                    path: self.string()?,
+                    overwrites: self.overwrite_clause()?,
+                }
             }
             Some("LIST") => Statement::Show(Show::Files(Box::new(self.volume()?))),
             Some(_) => Statement::Remove(Box::new(self.volume()?)),

@@ -183,7 +183,8 @@ impl Volume {
         match self {
             Self::Inside(_) => {
                 let files = self.list(scope, "")?;
-                let is_taken = |name: &&String| files.iter().any(|file| clean(name).is_ok_and(|name| name == file.name));
+                let is_taken =
+                    |name: &&String| files.iter().any(|file| clean(name).is_ok_and(|name| name == file.name));
                 names.iter().find(is_taken).map_or(Ok(()), |name| Err(already_there(name)))
             }
             Self::Outside(outside, root) => {

@@ -125,7 +125,9 @@ impl Transaction {
     #[doc(hidden)]
     pub fn check_tag_name(tag: &str) -> Result<()> {
         if tag.is_empty() || tag.parse::<u64>().is_ok() {
-            return Err(Error::invalid(format!("'{tag}' cannot be told from a version; give the tag another name")));
+            return Err(Error::invalid(format!(
+                "'{tag}' cannot be told from a version; give the tag another name"
+            )));
         }
         Ok(())
     }

@@ -26,7 +26,10 @@ impl Period {
     }
 
     fn is_like(self, cell: &Cell<'_>) -> bool {
-        matches!((self, Self::of(cell)), (Self::Year(_), Some(Self::Year(_))) | (Self::Date, Some(Self::Date)))
+        matches!(
+            (self, Self::of(cell)),
+            (Self::Year(_), Some(Self::Year(_))) | (Self::Date, Some(Self::Date))
+        )
     }
 }
 
@@ -104,9 +107,8 @@ impl<'a> Sample<'a> {
         let record = &self.records[row];
         let Some(periods) = record.periods() else { return Some(false) };
         let Some(next) = self.records.get(row + 1) else { return Some(false) };
-        let stands_out = |&(place, period): &(usize, Period)| {
-            self.most_below(row, place, |cell| !period.is_like(cell))
-        };
+        let stands_out =
+            |&(place, period): &(usize, Period)| self.most_below(row, place, |cell| !period.is_like(cell));
         if record.has_run_of_years() && !next.has_run_of_years() {
             return Some(periods.len() > 2 || periods.iter().any(stands_out));
         }

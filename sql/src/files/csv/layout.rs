@@ -3,8 +3,8 @@
 use lakebed_format::{Error, Field, Result};
 
 use super::dialect::Dialect;
-use super::{is_blank, without_formula_escape};
 use super::sample::{Head, Record, Sample, is_value, name_of};
+use super::{is_blank, without_formula_escape};
 use crate::files::names::Names;
 use crate::files::options::Options;
 use crate::files::text::{Text, count_lines};
@@ -133,7 +133,12 @@ fn head(text: &mut Text, skip: usize) -> Result<(Head<'_>, Option<u8>)> {
     })
 }
 
-pub(super) fn find(name: &str, text: &mut Text, options: &Options, fields: Option<&[Field]>) -> Result<Layout> {
+pub(super) fn find(
+    name: &str,
+    text: &mut Text,
+    options: &Options,
+    fields: Option<&[Field]>,
+) -> Result<Layout> {
     let (head, hint) = head(text, options.skip.unwrap_or(0))?;
     let (separator, names) =
         (options.separator.or(hint), fields.map(|fields| Names::new(fields.iter().map(|field| &field.name))));
@@ -189,7 +194,9 @@ pub(super) fn find(name: &str, text: &mut Text, options: &Options, fields: Optio
     let first_row = if top == 0 { head.start } else { first.place.start };
     Ok(Layout {
         dialect,
-        header: has_header.then(|| first.cells.iter().map(|cell| name_of(without_formula_escape(*cell, options))).collect()),
+        header: has_header.then(|| {
+            first.cells.iter().map(|cell| name_of(without_formula_escape(*cell, options))).collect()
+        }),
         has_title: top > 0,
         first_line,
         start: if has_header { first.place.end } else { first_row },

@@ -178,7 +178,9 @@ fn finished<'a>(mut cell: Cell<'a>, options: &Options) -> Cell<'a> {
 #[inline]
 fn without_formula_escape<'a>(cell: Cell<'a>, options: &Options) -> Cell<'a> {
     match cell.raw.strip_prefix('\'') {
-        Some(raw) if !options.keeps_formula_escapes && formula::is_escaped(&cell.text()) => Cell { raw, ..cell },
+        Some(raw) if !options.keeps_formula_escapes && formula::is_escaped(&cell.text()) => {
+            Cell { raw, ..cell }
+        }
         _ => cell,
     }
 }

@@ -49,5 +49,9 @@ fn looks_like_rows(dialect: Dialect, record: &str, width: usize) -> bool {
         row[1..].iter().any(|cell| cell.raw.starts_with(' ')) || row[1..].iter().all(is_blank)
     };
     rows.len() >= MIN_LINES_OF_WORDS
-        && if width == 1 { values_in(0) == rows.len() } else { 2 * rows.iter().filter(is_prose).count() < rows.len() }
+        && if width == 1 {
+            values_in(0) == rows.len()
+        } else {
+            2 * rows.iter().filter(is_prose).count() < rows.len()
+        }
 }

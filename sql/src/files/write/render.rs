@@ -85,7 +85,7 @@ impl Render {
     pub fn csv(&self, batch: &RecordBatch) -> Result<String> {
         let columns = batch.columns().iter().map(|column| self.texts(column)).collect::<Result<Vec<_>>>()?;
         let types = || batch.columns().iter().map(|column| column.data_type());
-        let is_text: Vec<bool> = 
+        let is_text: Vec<bool> =
             types().map(|data_type| !data_type.is_numeric() && !data_type.is_temporal()).collect();
         // Readers skip an empty row, so one of nothing but NULL needs a mark that they take for NULL.
         let typed = types().position(|data_type| !data_type.is_string() && !data_type.is_binary());

@@ -108,7 +108,8 @@ impl<'a> Parser<'a> {
             "m" => Change::Nothing,
             other => return Err(Error::invalid(format!("the op '{other}' is none of c, u, d, r, t and m"))),
         };
-        let position = row("source")?.map(|source| Position::of(&envelope, &source.values)).unwrap_or_default();
+        let position =
+            row("source")?.map(|source| Position::of(&envelope, &source.values)).unwrap_or_default();
         Ok(Event { change, position })
     }
 }
