@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema as ArrowSchema};
 use lakebed_format::convert::{check_assignable, check_nothing_lost, convert};
-use lakebed_format::{Error, Result, Schema};
+use lakebed_format::{Result, Schema};
 use lakebed_sql::internal::in_zone;
 
 use crate::exchange::Offered;

@@ -81,6 +81,58 @@ fn pairs_of_statements_conflict_as_the_specification_says() {
 }
 
 #[test]
+fn a_transaction_conflicts_with_changes_to_what_it_has_read_of_a_table_that_it_writes() {
+    let insert_if_absent =
+        |k| format!("INSERT INTO t SELECT {k}, 0 WHERE NOT EXISTS (SELECT 1 FROM t WHERE k = {k})");
+    let replace = "CREATE OR REPLACE TABLE t AS SELECT * FROM t WHERE v < 100";
+    for (rival, ours, conflicts) in [
+        ("INSERT INTO t VALUES (9, 9)", replace, true),
+        ("DELETE FROM t WHERE k = 1", replace, true),
+        ("INSERT INTO t VALUES (9, 900)", replace, false),
+        ("INSERT INTO t VALUES (9, 9)", "INSERT OVERWRITE t SELECT * FROM t", true),
+        (&insert_if_absent(9), &insert_if_absent(9), true),
+        (&insert_if_absent(8), &insert_if_absent(9), false),
+        ("INSERT INTO t VALUES (9, 9)", "INSERT INTO t SELECT max(k) + 1, 0 FROM t", true),
+        ("UPDATE t SET v = 7 WHERE k = 1", "SELECT v FROM t WHERE k = 1; INSERT INTO t VALUES (9, 1)", true),
+        ("UPDATE t SET v = 7 WHERE k = 2", "SELECT v FROM t WHERE k = 1; INSERT INTO t VALUES (9, 1)", false),
+        ("INSERT INTO t VALUES (9, 9)", "SELECT count(*) FROM t; INSERT INTO t VALUES (8, 8)", true),
+        // Statistics cannot tell what this filter accepts.
+        ("INSERT INTO t VALUES (9, 9)", "DELETE FROM t WHERE k % 2 = 1", true),
+        ("INSERT INTO t VALUES (8, 8)", "DELETE FROM t WHERE k % 2 = 1", false),
+        ("UPDATE t SET v = 7 WHERE k = 1", "UPDATE t SET v = 7 WHERE k = 2", false),
+        ("INSERT INTO t VALUES (9, 9)", "INSERT INTO t VALUES (9, 9)", false),
+        ("OPTIMIZE t", replace, false),
+        ("INSERT INTO t VALUES (9, 9)", "CREATE TABLE u AS SELECT * FROM t", false),
+    ] {
+        let mut fixture = Fixture::new();
+        fixture.script("CREATE TABLE t (k INT, v INT); INSERT INTO t VALUES (0, 0), (1, 1); INSERT INTO t VALUES (2, 2)");
+        let mut other = fixture.reopened();
+        other.script(&format!("BEGIN; {ours}"));
+        fixture.sql(rival);
+        let outcome = other.try_sql("COMMIT").map_err(|error| error.kind());
+        assert_eq!(outcome.err(), conflicts.then_some(ErrorKind::Conflict), "{rival}; {ours}");
+    }
+}
+
+#[test]
+fn a_statement_whose_read_is_overtaken_runs_again_on_the_new_rows() {
+    for (statement, expected) in [
+        ("CREATE OR REPLACE TABLE t AS SELECT k * 10 AS k FROM t", ["10", "20"]),
+        ("INSERT INTO t SELECT 2 WHERE NOT EXISTS (SELECT 1 FROM t WHERE k = 2)", ["1", "2"]),
+    ] {
+        let mut fixture = Fixture::new();
+        fixture.sql("CREATE TABLE t AS SELECT 1 AS k");
+        let mut rival = fixture.reopened();
+        fixture.interrupt(
+            |operation, _| operation == Operation::Put,
+            move || rival.script("INSERT INTO t VALUES (2)"),
+        );
+        fixture.sql(statement);
+        assert_eq!(fixture.sql("SELECT k FROM t ORDER BY k"), expected, "{statement}");
+    }
+}
+
+#[test]
 fn a_statement_that_loses_a_race_runs_again() {
     let mut fixture = Fixture::new();
     fixture.sql("CREATE TABLE t (k INT PRIMARY KEY, v INT)");

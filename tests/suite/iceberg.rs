@@ -158,6 +158,22 @@ fn vacuum_keeps_what_an_export_names_until_the_grace_period_after_the_next() {
 }
 
 #[test]
+fn vacuum_moves_an_old_export_on_and_takes_its_deleted_rows() {
+    let mut fixture = Fixture::new();
+    fixture.script("CREATE TABLE t AS SELECT * FROM range(3); EXPORT TABLE t TO ICEBERG");
+    let files_with_deleted_rows = fixture.data_files();
+    assert!(!files_with_deleted_rows.is_empty());
+    fixture.script("DELETE FROM t WHERE id > 0; OPTIMIZE t; VACUUM");
+    assert_eq!(exported_rows(&mut fixture), ["0", "1", "2"]);
+    for _ in 0..2 {
+        fixture.pass_hours(25);
+        fixture.sql("VACUUM");
+        assert_eq!(exported_rows(&mut fixture), ["0"]);
+    }
+    assert!(fixture.data_files().iter().all(|path| !files_with_deleted_rows.contains(path)));
+}
+
+#[test]
 fn another_lake_is_a_read_only_catalog() {
     let (folder, mut fixture) = (tempfile::tempdir().unwrap(), Fixture::new());
     let mut other = lakebed_sql::Session::new(lakebed_table::Lake::open(folder.path()).unwrap());

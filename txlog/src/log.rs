@@ -387,8 +387,12 @@ fn put(store: &dyn Store, record: &Record, bytes: &[u8]) -> Result<Option<bool>>
             read_record(store, version)
                 .is_ok_and(|found| found.is_some_and(|found| found.transactions[0].id != id))
         };
+        // Once the log is trimmed past the version, no further put can count, and the history decides.
+        let is_trimmed = || sweep::floor(store).is_ok_and(|floor| floor >= version);
         match outcome {
-            Err(error) if error.kind() == ErrorKind::OutcomeUnknown && is_lost() => return Ok(Some(false)),
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown && (is_trimmed() || is_lost()) => {
+                return Ok(Some(false));
+            }
             Err(error) if doubt.is_some() || error.kind() == ErrorKind::OutcomeUnknown => doubt = Some(error),
             settled => return settled,
         }

@@ -85,6 +85,65 @@ fn a_transaction_that_was_open_during_the_snapshot_is_applied() {
     );
 }
 
+/// Checks that `events`, in whichever order and however often they come, leave the rows `expected`.
+#[track_caller]
+fn assert_mirrored_in_any_order(events: &[String], expected: &[&str]) {
+    for seed in 0..6 {
+        let mut events = events.to_vec();
+        if seed > 0 {
+            events.extend_from_within(..);
+            fastrand::Rng::with_seed(seed).shuffle(&mut events);
+        }
+        let mut mirror = Mirror::new("v INT");
+        let found = events.chunks(1 + seed as usize % 3).map(|lot| mirror.feed(lot)).last().unwrap();
+        assert_eq!(found, expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_postgresql_insert_that_waited_follows_the_delete_that_it_waited_for() {
+    let change = |operation, last_commit: u32, lsn: u32, v: u32| {
+        let place = format!(r#""lsn": {lsn}, "sequence": "[\"{last_commit}\",\"{lsn}\"]""#);
+        event(operation, &place, &format!(r#""id": 1, "v": {v}"#))
+    };
+    // The second insert was logged at 150, before the delete, whose transaction committed at 300.
+    let mut events = vec![change("c", 90, 100, 1), change("d", 90, 200, 1), change("c", 300, 150, 2)];
+    assert_mirrored_in_any_order(&events, &["1 2"]);
+    events.push(change("u", 300, 400, 3));
+    assert_mirrored_in_any_order(&events, &["1 3"]);
+}
+
+#[test]
+fn changes_within_a_compressed_mysql_transaction_keep_their_order() {
+    let change = |operation, row: u32, handled_micros: u32, id: u32| {
+        let place = format!(r#""file": "bin.7", "pos": 500, "row": {row}"#);
+        let event = event(operation, &place, &format!(r#""id": {id}, "v": {handled_micros}"#));
+        format!(r#"{{"ts_us": {handled_micros}, {}"#, &event[1..])
+    };
+    let events = [change("c", 0, 1, 1), change("c", 1, 2, 2), change("u", 0, 3, 2), change("d", 0, 4, 1)];
+    assert_mirrored_in_any_order(&events, &["2 3"]);
+}
+
+#[test]
+fn a_source_whose_log_has_started_anew_pauses_the_pipe() {
+    let change = |file: u32, millis: u32| {
+        let place = format!(r#""file": "bin.{file}", "pos": 4, "row": 0, "ts_ms": {millis}"#);
+        event("u", &place, &format!(r#""id": 1, "v": {file}"#))
+    };
+    let mut mirror = Mirror::new("v INT");
+    assert_eq!(mirror.feed(&[change(9, 1000), change(8, 900)]), ["1 9"]);
+    assert!(mirror.feed(&[change(1, 3_600_000)])[0].contains("started anew"));
+}
+
+#[test]
+fn times_may_be_iso_strings() {
+    let row = r#""id": 1, "day": "2024-03-01Z", "at": "10:30:00.5Z", "seen": "2024-03-01T10:30:00.123456Z""#;
+    assert_eq!(
+        Mirror::new("day DATE, at TIME, seen TIMESTAMP").feed(&[at("c", 1, row)]),
+        ["1 2024-03-01 10:30:00.500 2024-03-01 10:30:00.123456"]
+    );
+}
+
 #[test]
 fn an_unchanged_large_value_keeps_what_the_row_has() {
     let mut mirror = Mirror::new("v INT, body STRING");

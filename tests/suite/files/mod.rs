@@ -2,6 +2,8 @@
 
 mod copy;
 mod debezium;
+mod misleading;
+mod output;
 mod pipes;
 mod saved;
 

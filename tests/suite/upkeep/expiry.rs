@@ -21,9 +21,72 @@ fn a_row_expires_by_its_own_time_and_null_never_does() {
         assert_eq!(maintained(&mut fixture, 0), ["2", "3", "4"], "{data_type}");
         assert_eq!(maintained(&mut fixture, 11), ["2", "3", "4"], "{data_type}");
         assert_eq!(maintained(&mut fixture, 2), ["3", "4"], "{data_type}");
-        assert_eq!(fixture.sql("SELECT count(x) FROM t VERSION AS OF 2"), ["4"]);
+        assert_eq!(fixture.sql("SELECT count(x) FROM t VERSION AS OF 2"), ["2"]);
         fixture.sql("ALTER TABLE t RENAME COLUMN at TO seen");
         assert_eq!(maintained(&mut fixture, 99_999), ["4"], "{data_type}");
+    }
+}
+
+/// A table whose row 1 expires after twelve hours, and whose row 2 does a day later.
+fn with_expiring_rows() -> Fixture {
+    let mut fixture = Fixture::new();
+    fixture.script(
+        "CREATE TABLE t (x INT PRIMARY KEY, at TIMESTAMP) PROPERTIES ('ttl.column' = 'at', 'ttl.duration' = '36 hours');
+        INSERT INTO t VALUES (1, '2023-12-31'), (2, '2024-01-01'), (3, NULL)",
+    );
+    fixture
+}
+
+#[test]
+fn an_expired_row_is_in_no_result_before_any_maintenance() {
+    for layout in ["SELECT 1", "OPTIMIZE t"] {
+        let mut fixture = with_expiring_rows();
+        fixture.script(&format!(
+            "{layout};
+            CREATE VIEW plain AS SELECT x FROM t;
+            CREATE MATERIALIZED VIEW counted AS SELECT count(*) AS n, min(x) AS low FROM t;
+            CREATE DYNAMIC TABLE copied AS SELECT x FROM t;
+            CREATE DYNAMIC TABLE chained AS SELECT x FROM copied"
+        ));
+        let queries = [
+            "SELECT count(*), min(x) FROM t",
+            "SELECT count(*), min(x) FROM t WHERE x IN (1, 2, 3)",
+            "SELECT count(*), min(x) FROM t VERSION AS OF 2",
+            "SELECT count(*), min(a.x) FROM t a JOIN t b USING (x)",
+            "SELECT count(*), min(x) FROM plain",
+            "SELECT * FROM counted",
+            "SELECT count(*), min(x) FROM copied",
+            "SELECT count(*), min(x) FROM chained",
+        ];
+        for (hours, expected) in [(11, "3 1"), (2, "2 2"), (24, "1 3")] {
+            fixture.pass_hours(hours);
+            for query in queries {
+                assert_eq!(fixture.sql(query), [expected], "{layout}: {query}");
+            }
+            let scanned = crate::fixture::lines(fixture.lake.table("t").unwrap().scan().batches().unwrap());
+            assert_eq!(scanned.unwrap().len().to_string(), expected[..1]);
+        }
+    }
+}
+
+#[test]
+fn the_key_of_an_expired_row_is_free_and_no_write_revives_the_row() {
+    for (statement, expected) in [
+        ("INSERT INTO t VALUES (1, NULL)", ["1", "2", "3"].as_slice()),
+        ("UPSERT INTO t (x) VALUES (1)", &["1", "2", "3"]),
+        ("UPDATE t SET x = 1 WHERE x = 3", &["1", "2"]),
+        (
+            "MERGE INTO t USING (VALUES (1)) s(n) ON x = n WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (x) VALUES (n)",
+            &["1", "2", "3"],
+        ),
+        ("UPDATE t SET at = NULL", &["2", "3"]),
+    ] {
+        let mut fixture = with_expiring_rows();
+        fixture.pass_hours(13);
+        fixture.sql(statement);
+        assert_eq!(fixture.sql("SELECT x FROM t ORDER BY x"), expected, "{statement}");
+        fixture.assert_sound(statement);
+        assert_eq!(maintained(&mut fixture, 0), expected, "{statement}");
     }
 }
 

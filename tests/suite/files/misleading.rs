@@ -1,0 +1,93 @@
+//! Files that a plain reading gets wrong give the right rows, or a message that names the cause.
+
+use super::Desk;
+
+#[test]
+fn words_for_a_missing_value_are_null_among_numbers_and_dates_only() {
+    for word in ["NA", "N/A", "n/a", "#N/A", "NULL", "None"] {
+        let mut desk = Desk::new();
+        desk.write("a.csv", format!("n,day,code\n5,2024-01-02,DE\n{word},{word},{word}\n12,2024-01-10,FR\n"));
+        let query = "SELECT max(n), count(n), max(year(day)), count(day), count(code) FROM";
+        assert_eq!(desk.rows(&format!("{query} read_csv('$DIR/a.csv')")), ["12 2 2024 2 3"], "{word}");
+        desk.rows("CREATE TABLE t (n INT, day DATE, code STRING);\nCOPY INTO t FROM '$DIR/a.csv'");
+        assert_eq!(desk.rows(&format!("{query} t")), ["12 2 2024 2 3"], "{word}");
+    }
+}
+
+#[test]
+fn years_in_the_first_line_are_names_unless_the_rows_have_them_too() {
+    let mut desk = Desk::new();
+    for (text, first_values) in [
+        ("country,2019,2020\nChad,5,6\nPeru,7,8\n", ["Chad", "Peru"]),
+        ("2018,2019,2020\n1.5,2,3\n2.5,3,4\n", ["1.5", "2.5"]),
+        ("shop,2024-01-01,2024-02-01\nnorth,5,6\nsouth,7,8\n", ["north", "south"]),
+        ("Ann,1990,2020\nBob,1985,2019\n", ["Ann", "Bob"]),
+    ] {
+        desk.write("a.csv", text);
+        assert_eq!(desk.rows("SELECT a FROM read_csv('$DIR/a.csv') f(a, b, c)"), first_values, "{text}");
+    }
+    desk.write("a.csv", "Chad,2019\nPeru,7\nMali,8\n");
+    desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["header"]);
+}
+
+#[test]
+fn a_header_of_two_rows_is_named() {
+    let mut desk = Desk::new();
+    for header in ["Place,,Weather,\nid,town,rain,wind", "id,town,rain,wind\n,,mm,km/h"] {
+        desk.write("a.csv", format!("{header}\n1,Bergen,9.5,30\n2,Cusco,0.5,12\n3,Pune,4.5,7\n"));
+        desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["a.csv", "skip"]);
+    }
+}
+
+#[test]
+fn rows_between_two_stray_quotes_are_not_merged() {
+    let mut desk = Desk::new();
+    for rows_between in [1, 30, 5000] {
+        let between: String = (0..rows_between).map(|id| format!("{id},bolt,5\n")).collect();
+        desk.write("a.csv", format!("id,item,price\n1,nut,2\n2,\"big nut,3\n{between}3,pipe 12\",4\n4,nut,2\n"));
+        desk.assert_refused("SELECT count(*) FROM read_csv('$DIR/a.csv')", &["a.csv", "line 3", "quote"]);
+        let count = desk.rows("SELECT count(*) FROM read_csv('$DIR/a.csv', quote => '')");
+        assert_eq!(count, [(rows_between + 4).to_string()]);
+    }
+    desk.write("a.csv", "id,note,price\n1,\"Dear Ann,\nfirst, second, and third.\nYours, Bob\",2\n2,short,3\n");
+    assert_eq!(desk.rows("SELECT sum(price) FROM read_csv('$DIR/a.csv')"), ["5"]);
+}
+
+#[test]
+fn the_folder_of_another_formats_table_is_not_read_as_plain_files() {
+    for (log, data, format) in [
+        ("_delta_log/00000000000000000000.json", "day=1", "Delta"),
+        (".hoodie/hoodie.properties", "day=1", "Hudi"),
+        ("metadata/v1.metadata.json", "data", "Iceberg"),
+    ] {
+        let mut desk = Desk::new();
+        desk.write(&format!("t/{log}"), "{}");
+        desk.rows(&format!("COPY INTO '$DIR/t/{data}/a.parquet' FROM (SELECT 1 AS x);\nCREATE TABLE t (x INT)"));
+        for path in ["t", "t/**/*.parquet", &format!("t/{data}"), &format!("t/{data}/*.parquet"), ""] {
+            desk.assert_refused(&format!("SELECT * FROM read_parquet('$DIR/{path}')"), &[format]);
+        }
+        desk.assert_refused("COPY INTO t FROM '$DIR/t' USING PARQUET", &[format]);
+        assert_eq!(desk.rows(&format!("SELECT x FROM read_parquet('$DIR/t/{data}/a.parquet')")), ["1"]);
+    }
+}
+
+#[test]
+fn a_load_refuses_a_value_that_its_column_would_change() {
+    for (value, column, shown) in [
+        ("7.75e0", "BIGINT", "7.75"),
+        ("CAST(7.75 AS DECIMAL(5, 2))", "INT", "7.75"),
+        ("[7.75e0]", "ARRAY<INT>", "7.75"),
+        ("named_struct('n', 7.75e0)", "STRUCT<n: INT>", "7.75"),
+        ("TIMESTAMP '2024-01-01 10:30:00'", "DATE", "10:30"),
+    ] {
+        for kind in ["parquet", "json"] {
+            let mut desk = Desk::new();
+            desk.rows(&format!("COPY INTO '$DIR/a.{kind}' FROM (SELECT {value} AS v);\nCREATE TABLE t (v {column})"));
+            desk.assert_refused(&format!("COPY INTO t FROM '$DIR/a.{kind}'"), &["column v", shown]);
+            assert_eq!(desk.rows("SELECT count(*) FROM t"), ["0"]);
+        }
+    }
+    let mut desk = Desk::new();
+    desk.rows("COPY INTO '$DIR/a.parquet' FROM (SELECT 7e0 AS v);\nCREATE TABLE t (v INT)");
+    assert_eq!(desk.rows("COPY INTO t FROM '$DIR/a.parquet';\nSELECT * FROM t"), ["7"]);
+}
