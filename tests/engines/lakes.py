@@ -5,6 +5,9 @@ import os
 import subprocess
 from contextlib import contextmanager
 
+# What `Lake.serve` gives the server, unless the lake's environment has a token.
+TOKEN = "dummy-token"
+
 
 class Lake:
     def __init__(self, path, **environment):
@@ -46,7 +49,8 @@ class Lake:
 
     @contextmanager
     def serve(self):
-        server = self.start("serve", "--listen", "127.0.0.1:0")
+        guarded = Lake(self.path, **{"LAKEBED_TOKEN": TOKEN} | self.environment)
+        server = guarded.start("serve", "--listen", "127.0.0.1:0")
         try:
             line = server.stderr.readline()
             assert line.startswith("listening on "), line

@@ -1,8 +1,19 @@
-"""A proxy in front of the S3 server, which notes requests and makes some go wrong."""
+"""A proxy in front of a server, which notes requests and makes some go wrong."""
 
 import contextlib
 import http.client
+import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    """What the proxy answers by itself, without asking the server."""
+
+    status: int
+    body: bytes = b""
+    headers: dict = field(default_factory=dict)
 
 
 class Proxy(ThreadingHTTPServer):
@@ -10,9 +21,22 @@ class Proxy(ThreadingHTTPServer):
 
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), Forward)
-        self.upstream, self.requests = upstream, []
-        # Gives "lose request", "lose reply", "busy", "ignore condition" or None for a method and a path.
+        self.upstream = upstream
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.header_values = set()
+        # Gives "lose request", "lose reply", "hold request", "busy", "ignore condition", a Reply or None
+        # for a method and a path.
         self.fault = lambda method, path: None
+        # Each request that was held, as a function that sends it on.
+        self.held = []
+
+    @contextlib.contextmanager
+    def running(self):
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        with self:
+            yield self
+            self.shutdown()
 
 
 class Forward(BaseHTTPRequestHandler):
@@ -28,13 +52,23 @@ class Forward(BaseHTTPRequestHandler):
             self.server.fault(self.command, self.path),
         )
         self.server.requests.append(f"{self.command} {self.path}")
-        status, headers, reply = 503, {"Content-Length": "0"}, b""
-        if fault not in ("lose request", "busy"):
+        self.server.header_values.update(self.headers.values())
+        request = (self.command, self.path, body, dict(self.headers))
+
+        def send_on():
             with contextlib.closing(http.client.HTTPConnection(self.server.upstream, timeout=60)) as connection:
-                connection.request(self.command, self.path, body, dict(self.headers))
+                connection.request(*request)
                 response = connection.getresponse()
-                status, headers, reply = response.status, dict(response.getheaders()), response.read()
-        if fault in ("lose request", "lose reply"):
+                return response.status, dict(response.getheaders()), response.read()
+
+        status, headers, reply = 503, {}, b""
+        if isinstance(fault, Reply):
+            status, headers, reply = fault.status, fault.headers, fault.body
+        elif fault == "hold request":
+            self.server.held.append(send_on)
+        elif fault not in ("lose request", "busy"):
+            status, headers, reply = send_on()
+        if fault in ("lose request", "lose reply", "hold request"):
             self.close_connection = True
             return
         if (fault, status) == ("ignore condition", 412):

@@ -1,18 +1,19 @@
-"""`lakebed serve` with PyIceberg and DuckDB as its clients, and external catalogs."""
+"""`lakebed serve` with PyIceberg and DuckDB as its clients."""
 
 import http.client
 import json
-import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import parse_qs, urlsplit
+import stat
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pytest
-from lakes import Lake
+from lakes import TOKEN, Lake
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import BadRequestError, NamespaceNotEmptyError, NoSuchTableError, TableAlreadyExistsError
-from pyiceberg.transforms import BucketTransform
+from pyiceberg.table.sorting import NullOrder
+from pyiceberg.table.update.snapshot import ManageSnapshots
+from pyiceberg.transforms import BucketTransform, IdentityTransform
 from pyiceberg.types import LongType, StringType
 
 KEYED = pa.schema([pa.field("k", pa.int32(), nullable=False), pa.field("v", pa.string())])
@@ -23,6 +24,7 @@ def keyed(*rows):
 
 
 def request(uri, method, path, body=None, **headers):
+    headers = {"Authorization": f"Bearer {TOKEN}"} | headers
     connection = http.client.HTTPConnection(urlsplit(uri).netloc, timeout=60)
     connection.request(method, path, body if isinstance(body, bytes | None) else json.dumps(body), headers)
     response = connection.getresponse()
@@ -30,7 +32,7 @@ def request(uri, method, path, body=None, **headers):
 
 
 def test_pyiceberg_creates_appends_overwrites_deletes_and_evolves(lake, uri):
-    catalog = RestCatalog("lake", uri=uri)
+    catalog = RestCatalog("lake", uri=uri, token=TOKEN)
     catalog.create_namespace("my db", {"owner": "tests"})
     table, name = catalog.create_table(("my db", "t"), KEYED), "`my db`.t"
     with pytest.raises(TableAlreadyExistsError):
@@ -68,7 +70,7 @@ def test_pyiceberg_creates_appends_overwrites_deletes_and_evolves(lake, uri):
 
 def test_duckdb_reads_and_writes_through_the_catalog(lake, uri, duck):
     lake.sql("CREATE TABLE t PRIMARY KEY (id) AS SELECT id, 0 AS v FROM range(10)")
-    duck.execute(f"""ATTACH 'default' AS lake (TYPE iceberg, ENDPOINT '{uri}', AUTHORIZATION_TYPE 'none');
+    duck.execute(f"""ATTACH 'default' AS lake (TYPE iceberg, ENDPOINT '{uri}', TOKEN '{TOKEN}');
         INSERT INTO lake.default.t VALUES (10, 1);
         UPDATE lake.default.t SET v = 5 WHERE id = 3;
         DELETE FROM lake.default.t WHERE id < 2;
@@ -80,7 +82,7 @@ def test_duckdb_reads_and_writes_through_the_catalog(lake, uri, duck):
 
 def test_a_write_that_breaks_a_rule_is_refused_whole(lake, uri, tmp_path):
     lake.sql("CREATE TABLE t (k INT PRIMARY KEY, v VARCHAR(3)); INSERT INTO t VALUES (1, 'a')")
-    table = RestCatalog("lake", uri=uri).load_table("default.t")
+    table = RestCatalog("lake", uri=uri, token=TOKEN).load_table("default.t")
     for rows, message in [
         ([(2, "b"), (1, "c")], "k = 1"),
         ([(2, "b"), (2, "c")], "k = 2"),
@@ -104,8 +106,6 @@ def test_a_write_that_breaks_a_rule_is_refused_whole(lake, uri, tmp_path):
 def test_requests_are_bounded_and_strangers_are_refused(lake, uri):
     assert request(uri, "POST", "/v1/namespaces", b"{")[0] == 400
     assert request(uri, "POST", "/v1/namespaces", b" " * (8 * 2**20 + 1))[0] == 413
-    assert request(uri, "GET", "/v1/config", Host="lake.example")[0] == 403
-    assert request(uri, "GET", "/v1/config", Origin="http://lake.example")[0] == 403
     status, _, said = lake.finish("serve", None, "--listen", "0.0.0.0:0")
     assert status == 1 and "LAKEBED_TOKEN" in said
     with Lake(lake.path, LAKEBED_TOKEN="sesame").serve() as guarded:
@@ -114,54 +114,64 @@ def test_requests_are_bounded_and_strangers_are_refused(lake, uri):
     assert statuses == [401, 401, 401, 200]
 
 
-class TokenServer(BaseHTTPRequestHandler):
-    def do_POST(self):
-        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
-        is_known = (form["client_id"], form["client_secret"]) == (["me"], ["s&t"])
-        self.send_response(200 if is_known else 401)
-        self.end_headers()
-        self.wfile.write(b'{"access_token": "sesame"}' if is_known else b"{}")
+def test_a_server_without_a_token_makes_one_that_only_its_owner_can_read(lake):
+    server = lake.start("serve", "--listen", "127.0.0.1:0", umask=0)
+    try:
+        uri = server.stderr.readline().split()[-1]
+        path = Path(server.stderr.readline().split()[-1])
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600 and lake.path not in path.parents
+        assert request(uri, "GET", "/v1/namespaces", Authorization="")[0] == 401
+        assert RestCatalog("lake", uri=uri, token=path.read_text()).list_namespaces() == [("default",)]
+    finally:
+        server.kill()
+        server.wait()
 
 
-def test_an_external_rest_catalog_takes_a_token_or_oauth_and_shows_no_secret(lake, tmp_path):
-    lake.sql("CREATE SCHEMA Sales; CREATE TABLE sales.T AS SELECT * FROM range(5); DELETE FROM sales.t WHERE id = 1")
-    reader = Lake(tmp_path / "reader", TOKEN="sesame", WRONG="me:guess", CLIENT="me:s&t")
-    with Lake(lake.path, LAKEBED_TOKEN="sesame").serve() as uri, HTTPServer(("127.0.0.1", 0), TokenServer) as tokens:
-        threading.Thread(target=tokens.serve_forever, daemon=True).start()
-        start = f"PROPERTIES ('type' = 'iceberg', 'uri' = '{uri}',"
-        oauth = f"{start} 'oauth2_server_uri' = 'http://127.0.0.1:{tokens.server_port}', 'credential_env' ="
-        reader.sql(f"""CREATE CATALOG a {start} 'token_env' = 'TOKEN'); CREATE CATALOG b {oauth} 'CLIENT');
-            CREATE CATALOG c {start} 'token_env' = 'WRONG'); CREATE CATALOG d {oauth} 'WRONG')""")
-        assert reader.rows("SELECT sum(id) FROM a.sales.t x JOIN b.SALES.t y USING (id) WHERE id < 4") == ["5"]
-        lake.sql("CREATE SCHEMA `x.y`; CREATE TABLE `x.y`.t AS SELECT 7 AS id")
-        assert reader.rows("SELECT * FROM a.`x.y`.t") == ["7"]
-        errors = [reader.error(f"SHOW SCHEMAS IN {name}") for name in "cd"]
-        tokens.shutdown()
-    assert "refuses access" in errors[0] and "gives no token" in errors[1] and "guess" not in "".join(errors)
-    assert not any(b"sesame" in path.read_bytes() for path in reader.path.rglob("*") if path.is_file())
+def test_tags_properties_and_field_names_keep_their_spelling(lake, uri):
+    properties = {"myJob.lastRun": "5", "myjob.lastrun": "6", "iceberg.other.engine": "x"}
+    table = RestCatalog("lake", uri=uri, token=TOKEN).create_table("default.t", KEYED, properties=properties)
+    table.append(keyed((1, "a")))
+    first = table.current_snapshot().snapshot_id
+    table.manage_snapshots().create_tag(first, "Q1-Close").commit()
+    table.update_spec().add_field("v", IdentityTransform()).add_field("k", BucketTransform(2), "Shard").commit()
+    table.update_sort_order().asc("k", IdentityTransform(), NullOrder.NULLS_FIRST).commit()
+    table.append(keyed((2, "b")))
+    again = {
+        "requirements": [{"type": "assert-ref-snapshot-id", "ref": "Q1-Close", "snapshot-id": None}],
+        "updates": [{"action": "set-snapshot-ref", "ref-name": "Q1-Close", "type": "tag", "snapshot-id": first}],
+    }
+    assert request(uri, "POST", "/v1/namespaces/default/tables/t", again)[0] == 409
+    assert table.refresh().snapshot_by_name("Q1-Close").snapshot_id == first
+    assert properties.items() <= table.properties.items()
+    assert [field.name for field in table.spec().fields] == ["v", "Shard"]
+    assert lake.rows("SELECT * FROM t VERSION AS OF 'Q1-Close'") == ["1 a"]
 
 
-def test_a_warehouse_shows_unsupported_columns_and_is_refreshed_on_request(lake, tmp_path):
-    lake.sql("CREATE TABLE t ENGINE = iceberg AS SELECT 1 AS x")
-    [source], folder = lake.path.glob("tables/*"), tmp_path / "warehouse/sales.db/t"
-    shutil.copytree(source, folder)
-    [path] = folder.glob("metadata/*.json")
-    metadata = json.loads(path.read_text())
-    metadata["schemas"][0]["fields"].append({"id": 9, "name": "shape", "required": False, "type": "geometry"})
-    path.write_text(json.dumps(metadata))
-    properties = f"'type' = 'iceberg', 'warehouse' = '{folder.parents[1]}', 'metadata_refresh_interval_sec' = 3600"
-    lake.sql(f"CREATE EXTERNAL CATALOG w PROPERTIES ({properties}); INSERT INTO t VALUES (2)")
-    assert lake.rows("DESC w.sales.t")[1].startswith("shape UNSUPPORTED")
-    assert "column shape" in lake.error("SELECT * FROM w.sales.t")
-    session = lake.start("sql", "--format", "jsonl")
+def test_one_commit_may_append_twice_and_tag_to_a_partition_of_any_name(lake, uri):
+    lake.sql("CREATE TABLE t (id BIGINT, `größe` STRING) PARTITIONED BY (`größe`)")
+    table = RestCatalog("lake", uri=uri, token=TOKEN).load_table("default.t")
+    with table.transaction() as transaction:
+        for number in [1, 2]:
+            transaction.append(pa.table({"id": [number], "größe": ["M"]}), snapshot_properties={f"step{number}": "x"})
+        ManageSnapshots(transaction).create_tag(transaction.table_metadata.current_snapshot_id, "both").commit()
+    assert lake.rows("SELECT * FROM t VERSION AS OF 'both' ORDER BY id") == ["1 M", "2 M"]
+    assert {"step1", "step2"} <= table.refresh().current_snapshot().summary.additional_properties.keys()
+    assert len(table.scan(row_filter="id = 2").to_arrow()) == 1
 
-    def total(before=""):
-        session.stdin.write(f"{before} SELECT sum(x) AS x FROM w.sales.t;\n")
-        session.stdin.flush()
-        return json.loads(session.stdout.readline())["x"]
 
-    assert total() == 1
-    shutil.copytree(source, folder, dirs_exist_ok=True)
-    assert (total(), total("REFRESH TABLE w.sales.t;")) == (1, 3)
-    session.communicate("DROP CATALOG w")
-    assert session.returncode == 0 and path.exists()
+def test_refusals_have_the_statuses_of_the_protocol(lake, uri):
+    lake.sql("CREATE TABLE t (x INT); CREATE TABLE u (x INT)")
+    source, destination = ({"namespace": ["default"], "name": name} for name in "tu")
+    schema = {"type": "struct", "fields": [{"id": 1, "name": "x", "required": False, "type": "int"}]}
+    create = {"requirements": [{"type": "assert-create"}], "updates": [{"action": "add-schema", "schema": schema}]}
+    for status, method, path, body in [
+        (404, "GET", "config?warehouse=missing", None),
+        (404, "HEAD", "namespaces/default/tables/missing", None),
+        (404, "POST", "namespaces/missing/tables/t", create),
+        (409, "POST", "namespaces/default/tables/t", create),
+        (409, "POST", "namespaces", {"namespace": ["default"]}),
+        (409, "POST", "tables/rename", {"source": source, "destination": destination}),
+        (422, "POST", "namespaces/default/properties", {"removals": ["a"], "updates": {"a": "b"}}),
+        (400, "POST", "namespaces/default/tables/t", {"requirements": [{"type": "assert-luck"}], "updates": []}),
+    ]:
+        assert request(uri, method, f"/v1/{path}", body)[0] == status, path

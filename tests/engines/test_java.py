@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 from histories import COLUMNS, build, condition, filters, keys_where, partition_fields
-from lakes import Lake
+from lakes import TOKEN, Lake
 from pyspark.sql import SparkSession
 
 sys.path.append(str(Path(__file__).parents[1] / "interop"))
@@ -44,6 +44,7 @@ def spark(lake, uri):
         "sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
         "sql.catalog.lake.type": "rest",
         "sql.catalog.lake.uri": uri,
+        "sql.catalog.lake.token": TOKEN,
         "sql.catalog.lake.cache-enabled": "false",
         "sql.catalog.own": "org.apache.iceberg.spark.SparkCatalog",
         "sql.catalog.own.type": "hadoop",
@@ -151,11 +152,26 @@ def test_we_read_the_deletes_and_deletion_vectors_that_spark_wrote(lake, spark, 
     assert "files_pruned=0," not in str(lake.sql(f"EXPLAIN SELECT * FROM read_iceberg('{folder}') WHERE id = 10"))
 
 
+def test_dates_in_sparks_old_calendar_keep_their_day(lake, spark, tmp_path):
+    days = ["0001-01-01", "0300-02-28", "1000-01-01", "1582-10-04", "1582-10-15", "2024-02-29"]
+    values = ", ".join(f"(DATE '{day}', TIMESTAMP '{day} 10:30:00', array(DATE '{day}'))" for day in days)
+    for kind in ["INT96", "TIMESTAMP_MICROS"]:
+        spark.conf.set("spark.sql.parquet.outputTimestampType", kind)
+        for setting in ["datetimeRebaseModeInWrite", "int96RebaseModeInWrite"]:
+            spark.conf.set(f"spark.sql.parquet.{setting}", "LEGACY")
+        spark.sql(f"SELECT * FROM VALUES {values} AS v(d, t, list)").write.parquet(str(tmp_path / kind))
+        source = f"read_parquet('{tmp_path / kind}')"
+        found = lake.rows(f"SELECT d, CAST(t AS DATE), hour(t), list[1] FROM {source} ORDER BY d")
+        assert found == [f"{day} {day} 10 {day}" for day in days]
+        assert lake.rows(f"SELECT count(*) FROM {source} WHERE d = DATE '0001-01-01'") == ["1"]
+
+
 @pytest.mark.skipif("FLINK_JARS" not in os.environ, reason="tests/engines/run was not given --flink")
 def test_flink_reads_and_appends(lake, uri):
     lake.sql("CREATE TABLE f PRIMARY KEY (id) AS SELECT * FROM range(5); DELETE FROM f WHERE id = 1")
     statements = [
-        f"CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'rest', 'uri' = '{uri}')",
+        "CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'rest',"
+        f" 'uri' = '{uri}', 'token' = '{TOKEN}')",
         "INSERT INTO lake.`default`.f SELECT id + 10 FROM lake.`default`.f",
         "SELECT count(*), sum(id) FROM lake.`default`.f",
     ]

@@ -8,6 +8,7 @@ import time
 import pytest
 from broker import Broker
 from confluent_kafka import TopicPartition
+from lakes import Lake
 
 FIELDS = "SELECT CAST(get_json_object(value, '$.id') AS INT) AS id, get_json_object(value, '$.s') AS s"
 
@@ -80,6 +81,36 @@ def test_a_topic_that_was_made_anew_pauses_its_pipe(lake, broker):
     broker.create("twice", 1)
     broker.send("twice", numbered([3, 4, 5]))
     assert "if the topic is a new one" in run_once(lake, 1)
+
+
+def test_a_transactional_topic_that_was_made_anew_pauses_its_pipe(lake, broker):
+    def send_in_a_transaction(ids):
+        producer = broker.producer(transactional_id=f"from {ids[0]}")
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        for key, value in numbered(ids):
+            producer.produce("marked", value, key)
+        producer.commit_transaction(60)
+        while len(lake.rows(f"{FIELDS} FROM {source}")) < len(ids):
+            time.sleep(0.1)
+
+    source = topic(broker, "marked")
+    lake.sql(f"CREATE TABLE t (id INT, s STRING); CREATE PIPE p AS COPY INTO t FROM ({FIELDS} FROM {source})")
+    send_in_a_transaction([1, 2])
+    run_once(lake)
+    broker.admin.delete_topics(["marked"])["marked"].result(60)
+    broker.create("marked", 1)
+    send_in_a_transaction([3, 4, 5, 6, 7])
+    assert "if the topic is a new one" in run_once(lake, 1)
+
+
+def test_somebody_elses_pipe_gets_no_password(lake, broker, tmp_path):
+    login = "security_protocol => 'SASL_PLAINTEXT', sasl_mechanism => 'PLAIN', sasl_username => 'ann'"
+    source = topic(broker, "guarded").replace(")", f", {login}, sasl_password_env => 'MY_PASSWORD')")
+    lake.environment["MY_PASSWORD"] = "dummy"
+    lake.sql(f"CREATE TABLE t (id INT, s STRING); CREATE PIPE p AS COPY INTO t FROM ({FIELDS} FROM {source})")
+    visitor = Lake(lake.path, MY_PASSWORD="private", XDG_CONFIG_HOME=str(tmp_path / "visitor"))
+    assert f"MY_PASSWORD {broker.address}" in run_once(visitor, 1)
 
 
 def test_change_events_are_applied_up_to_one_that_cannot_be(lake, broker):

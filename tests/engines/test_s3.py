@@ -11,9 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 from broker import free_address
-from lakes import Lake
-from proxy import Proxy
+from lakes import TOKEN, Lake
+from proxy import Proxy, Reply
+from pyarrow.fs import S3FileSystem
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.exceptions import CommitFailedException
 
 USER, PASSWORD = "dummy-user", "dummy-password"
 
@@ -47,17 +49,15 @@ def minio(tmp_path_factory):
 
 @pytest.fixture
 def proxy(minio):
-    with Proxy(minio) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    with Proxy(minio).running() as proxy:
         yield proxy
-        proxy.shutdown()
 
 
 @pytest.fixture
 def lake(proxy, tmp_path):
     return Lake(
         f"s3://bucket/lakes/{tmp_path.name}",
-        AWS_ENDPOINT_URL=f"http://127.0.0.1:{proxy.server_port}",
+        AWS_ENDPOINT_URL=proxy.url,
         AWS_ACCESS_KEY_ID=USER,
         AWS_SECRET_ACCESS_KEY=PASSWORD,
         AWS_REGION="us-east-1",
@@ -81,7 +81,7 @@ def test_a_lake_loads_changes_compacts_vacuums_and_is_served(lake, proxy, minio,
             "secret-access-key": PASSWORD,
             "region": "us-east-1",
         }
-        catalog = RestCatalog("lake", uri=uri, **{f"s3.{key}": value for key, value in settings.items()})
+        catalog = RestCatalog("lake", uri=uri, token=TOKEN, **{f"s3.{key}": value for key, value in settings.items()})
         table = catalog.load_table("default.t")
         table.append(pa.Table.from_pylist([{"id": 5, "s": "new"}], table.schema().as_arrow()))
         assert len(table.scan().to_arrow()) == 1001
@@ -173,3 +173,112 @@ def test_files_volumes_and_pipes_in_a_bucket(lake, tmp_path):
     assert lake.finish("run", None, "--once")[0] == 0
     assert lake.rows("SELECT count(*), sum(price) FROM t") == ["4 7.5"]
     assert lake.rows("LIST VOLUME v") == []
+
+
+@pytest.fixture
+def objects(minio):
+    return S3FileSystem(access_key=USER, secret_key=PASSWORD, endpoint_override=f"http://{minio}", region="us-east-1")
+
+
+def put_object(objects, url, contents):
+    with objects.open_output_stream(url.removeprefix("s3://")) as stream:
+        stream.write(contents)
+
+
+def s3_error(status, code):
+    return Reply(status, f"<Error><Code>{code}</Code></Error>".encode())
+
+
+def is_commit(method, path):
+    return method == "PUT" and path.endswith(".commit")
+
+
+@pytest.mark.parametrize("conflicts", [1, 3, 7])
+def test_a_commit_that_is_still_in_flight_when_it_is_repeated_applies_once(lake, proxy, conflicts):
+    lake.sql("CREATE TABLE t AS SELECT 1 AS x")
+    faults = ["hold request"] + [s3_error(409, "ConditionalRequestConflict")] * conflicts
+
+    def land_after_the_conflicts(method, path):
+        if is_commit(method, path) and faults:
+            return faults.pop(0)
+        if not faults and proxy.held:
+            proxy.held.pop()()
+
+    proxy.fault = land_after_the_conflicts
+    lake.sql("UPDATE t SET x = x + 1")
+    assert not faults and lake.rows("SELECT x FROM t") == ["2"]
+
+
+def test_a_refused_commit_is_not_called_unknown(lake, proxy):
+    lake.sql("CREATE TABLE t (x INT)")
+    proxy.fault = lambda method, path: s3_error(403, "AccessDenied") if is_commit(method, path) else None
+    said = lake.error("INSERT INTO t VALUES (1)")
+    assert "AccessDenied" in said and "unknown" not in said
+
+
+def test_an_object_that_is_replaced_while_it_is_read_is_an_error(lake, proxy, objects):
+    url = f"{lake.path}-files/a.csv"
+    put_object(objects, url, b"word\n" + b"earlier text\n" * 2_000_000)
+    reads = []
+
+    def replace_after_the_first_read(method, path):
+        if method == "GET" and path.endswith("a.csv"):
+            reads.append(path)
+            if len(reads) == 2:
+                put_object(objects, url, b"word\n" + b"another text\n" * 2_000_000)
+
+    proxy.fault = replace_after_the_first_read
+    said = lake.error(f"SELECT DISTINCT word FROM read_csv('{url}')")
+    assert "a.csv" in said and "replaced" in said
+
+
+def test_folder_markers_are_no_files(lake, objects):
+    folder = f"{lake.path}-files"
+    for marked in [f"{folder}/day=1", f"{folder}/empty", f"{lake.path}/log"]:
+        objects.create_dir(marked.removeprefix("s3://"))
+    put_object(objects, f"{folder}/day=1/a.csv", b"x\n5\n")
+    lake.sql(f"CREATE EXTERNAL VOLUME v LOCATION '{folder}'")
+    assert lake.rows(f"SELECT * FROM read_csv('{folder}/')") == ["5 1"]
+    assert lake.rows("SELECT file FROM VOLUME v") == ["day=1/a.csv"]
+
+
+def test_stated_keys_and_endpoints_are_not_mixed_with_the_environments(minio, proxy, objects, tmp_path):
+    put_object(objects, "s3://bucket/stated/a.csv", b"x\n5\n")
+    with Proxy(minio).running() as ambient:
+        settings = {"ACCESS_KEY_ID": "mine", "SECRET_ACCESS_KEY": "mine", "SESSION_TOKEN": "private"}
+        settings |= {"ENDPOINT_URL": ambient.url, "ENDPOINT_URL_S3": ambient.url}
+        lake = Lake(tmp_path / "lake", **{f"AWS_{key}": value for key, value in settings.items()})
+        query = f"""SELECT * FROM s3("uri" = "s3://bucket/stated/a.csv", "format" = "csv_with_names",
+            "s3.endpoint" = "{proxy.url}", "s3.access_key" = "{USER}", "s3.secret_key" = "{PASSWORD}")"""
+        assert lake.rows(query) == ["5"]
+    assert proxy.requests and "private" not in proxy.header_values and ambient.requests == []
+
+
+def test_a_stored_query_takes_nobodys_credentials_to_its_own_endpoint(lake, proxy, objects, tmp_path):
+    put_object(objects, "s3://bucket/stored/a.csv", b"x\n5\n")
+    keys = {name: value for name, value in lake.environment.items() if "ENDPOINT" not in name}
+    author = Lake(tmp_path / "lake", **keys)
+    author.sql(f"""CREATE VIEW v AS SELECT * FROM
+        s3("uri" = "s3://bucket/stored/a.csv", "format" = "csv_with_names", "s3.endpoint" = "{proxy.url}")""")
+    assert author.rows("SELECT * FROM v") == ["5"]
+    proxy.requests.clear()
+    visitor = Lake(author.path, **keys, XDG_CONFIG_HOME=str(tmp_path / "visitor"))
+    assert "not allowed" in visitor.error("SELECT * FROM v") and proxy.requests == []
+
+
+def test_an_overwrite_through_the_catalog_does_not_land_on_rows_that_it_never_saw(lake, proxy, minio):
+    lake.sql("CREATE TABLE t PROPERTIES ('commit.retry.num-retries' = 0) AS SELECT * FROM range(1)")
+    rivals = ["INSERT INTO t VALUES (100)"]
+
+    def commit_once_the_server_reads_the_new_file(method, path):
+        if "/00000-" in path and rivals:
+            lake.sql(rivals.pop())
+
+    settings = {"endpoint": f"http://{minio}", "access-key-id": USER, "secret-access-key": PASSWORD}
+    settings = {f"s3.{key}": value for key, value in (settings | {"region": "us-east-1"}).items()}
+    with lake.serve() as uri:
+        table = RestCatalog("lake", uri=uri, token=TOKEN, **settings).load_table("default.t")
+        proxy.fault = commit_once_the_server_reads_the_new_file
+        with pytest.raises(CommitFailedException):
+            table.overwrite(pa.table({"id": pa.array([7], pa.int64())}, table.schema().as_arrow()))
+    assert lake.rows("SELECT id FROM t ORDER BY id") == ["0", "100"]

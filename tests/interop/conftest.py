@@ -30,6 +30,13 @@ class Lake:
         return [str(self.path / row["file_path"]) for row in listed]
 
 
+@pytest.fixture(autouse=True)
+def settings_folder(tmp_path, monkeypatch):
+    """Keeps tokens and allowed secrets out of the home folder of whoever runs the tests."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    return tmp_path / "settings/lakebed"
+
+
 @pytest.fixture
 def lake(tmp_path):
     return Lake(tmp_path / "lake")

@@ -48,6 +48,19 @@ def test_only_rows_go_to_standard_output_and_a_script_stops_at_its_first_error(l
     ] == [2, 2, 2]
 
 
+def test_a_script_that_ends_inside_a_transaction_fails(lake):
+    lake.rows("CREATE TABLE t (x INT)")
+    script = "BEGIN; INSERT INTO t VALUES (1);"
+    for done in [lake.run(input=script), lake.run("-c", script)]:
+        assert done.returncode == 1 and "COMMIT" in done.stderr
+    assert lake.rows(f"{script} ROLLBACK; SELECT * FROM t") == []
+
+
+def test_csv_output_marks_formulas_as_text(lake):
+    done = lake.run("--format", "csv", "-c", "SELECT '=1+1' AS `=A1`, '-5' AS b")
+    assert done.stdout == "'=A1,b\n'=1+1,-5\n"
+
+
 def test_a_statement_runs_when_its_semicolon_arrives(lake):
     with subprocess.Popen(lake.command("--format", "jsonl"), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(b"SELECT 1 AS a;")

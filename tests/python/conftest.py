@@ -3,6 +3,13 @@ import pytest
 import lakebed
 
 
+@pytest.fixture(autouse=True)
+def settings_folder(tmp_path, monkeypatch):
+    """Keeps tokens and allowed secrets out of the home folder of whoever runs the tests."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    return tmp_path / "settings/lakebed"
+
+
 @pytest.fixture
 def lake(tmp_path):
     with lakebed.open(tmp_path / "lake") as lake:

@@ -1,5 +1,11 @@
 //! Files that a plain reading gets wrong give the right rows, or a message that names the cause.
 
+use std::sync::Arc;
+
+use parquet::data_type::Int64Type;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
 use super::Desk;
 
 #[test]
@@ -90,4 +96,21 @@ fn a_load_refuses_a_value_that_its_column_would_change() {
     let mut desk = Desk::new();
     desk.rows("COPY INTO '$DIR/a.parquet' FROM (SELECT 7e0 AS v);\nCREATE TABLE t (v INT)");
     assert_eq!(desk.rows("COPY INTO t FROM '$DIR/a.parquet';\nSELECT * FROM t"), ["7"]);
+}
+
+#[test]
+fn the_columns_after_an_empty_parquet_group_keep_their_values() {
+    let schema = "message m { required int64 a; optional group nothing {} required int64 b; required int64 c; }";
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    for value in 1..=3 {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int64Type>().write_batch(&[value], None, None).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    let mut desk = Desk::new();
+    desk.write("a.parquet", writer.into_inner().unwrap());
+    assert_eq!(desk.rows("SELECT a, b, c FROM read_parquet('$DIR/a.parquet') WHERE c = 3"), ["1 2 3"]);
 }
