@@ -170,8 +170,7 @@ def test_dates_in_sparks_old_calendar_keep_their_day(lake, spark, tmp_path):
 def test_flink_reads_and_appends(lake, uri):
     lake.sql("CREATE TABLE f PRIMARY KEY (id) AS SELECT * FROM range(5); DELETE FROM f WHERE id = 1")
     statements = [
-        "CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'rest',"
-        f" 'uri' = '{uri}', 'token' = '{TOKEN}')",
+        f"CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'rest', 'uri' = '{uri}', 'token' = '{TOKEN}')",
         "INSERT INTO lake.`default`.f SELECT id + 10 FROM lake.`default`.f",
         "SELECT count(*), sum(id) FROM lake.`default`.f",
     ]

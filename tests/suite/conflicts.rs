@@ -105,7 +105,9 @@ fn a_transaction_conflicts_with_changes_to_what_it_has_read_of_a_table_that_it_w
         ("INSERT INTO t VALUES (9, 9)", "CREATE TABLE u AS SELECT * FROM t", false),
     ] {
         let mut fixture = Fixture::new();
-        fixture.script("CREATE TABLE t (k INT, v INT); INSERT INTO t VALUES (0, 0), (1, 1); INSERT INTO t VALUES (2, 2)");
+        fixture.script(
+            "CREATE TABLE t (k INT, v INT); INSERT INTO t VALUES (0, 0), (1, 1); INSERT INTO t VALUES (2, 2)",
+        );
         let mut other = fixture.reopened();
         other.script(&format!("BEGIN; {ours}"));
         fixture.sql(rival);

@@ -50,12 +50,18 @@ fn rows_between_two_stray_quotes_are_not_merged() {
     let mut desk = Desk::new();
     for rows_between in [1, 30, 5000] {
         let between: String = (0..rows_between).map(|id| format!("{id},bolt,5\n")).collect();
-        desk.write("a.csv", format!("id,item,price\n1,nut,2\n2,\"big nut,3\n{between}3,pipe 12\",4\n4,nut,2\n"));
+        desk.write(
+            "a.csv",
+            format!("id,item,price\n1,nut,2\n2,\"big nut,3\n{between}3,pipe 12\",4\n4,nut,2\n"),
+        );
         desk.assert_refused("SELECT count(*) FROM read_csv('$DIR/a.csv')", &["a.csv", "line 3", "quote"]);
         let count = desk.rows("SELECT count(*) FROM read_csv('$DIR/a.csv', quote => '')");
         assert_eq!(count, [(rows_between + 4).to_string()]);
     }
-    desk.write("a.csv", "id,note,price\n1,\"Dear Ann,\nfirst, second, and third.\nYours, Bob\",2\n2,short,3\n");
+    desk.write(
+        "a.csv",
+        "id,note,price\n1,\"Dear Ann,\nfirst, second, and third.\nYours, Bob\",2\n2,short,3\n",
+    );
     assert_eq!(desk.rows("SELECT sum(price) FROM read_csv('$DIR/a.csv')"), ["5"]);
 }
 
@@ -68,7 +74,9 @@ fn the_folder_of_another_formats_table_is_not_read_as_plain_files() {
     ] {
         let mut desk = Desk::new();
         desk.write(&format!("t/{log}"), "{}");
-        desk.rows(&format!("COPY INTO '$DIR/t/{data}/a.parquet' FROM (SELECT 1 AS x);\nCREATE TABLE t (x INT)"));
+        desk.rows(&format!(
+            "COPY INTO '$DIR/t/{data}/a.parquet' FROM (SELECT 1 AS x);\nCREATE TABLE t (x INT)"
+        ));
         for path in ["t", "t/**/*.parquet", &format!("t/{data}"), &format!("t/{data}/*.parquet"), ""] {
             desk.assert_refused(&format!("SELECT * FROM read_parquet('$DIR/{path}')"), &[format]);
         }
@@ -88,7 +96,9 @@ fn a_load_refuses_a_value_that_its_column_would_change() {
     ] {
         for kind in ["parquet", "json"] {
             let mut desk = Desk::new();
-            desk.rows(&format!("COPY INTO '$DIR/a.{kind}' FROM (SELECT {value} AS v);\nCREATE TABLE t (v {column})"));
+            desk.rows(&format!(
+                "COPY INTO '$DIR/a.{kind}' FROM (SELECT {value} AS v);\nCREATE TABLE t (v {column})"
+            ));
             desk.assert_refused(&format!("COPY INTO t FROM '$DIR/a.{kind}'"), &["column v", shown]);
             assert_eq!(desk.rows("SELECT count(*) FROM t"), ["0"]);
         }
@@ -100,7 +110,8 @@ fn a_load_refuses_a_value_that_its_column_would_change() {
 
 #[test]
 fn the_columns_after_an_empty_parquet_group_keep_their_values() {
-    let schema = "message m { required int64 a; optional group nothing {} required int64 b; required int64 c; }";
+    let schema =
+        "message m { required int64 a; optional group nothing {} required int64 b; required int64 c; }";
     let schema = Arc::new(parse_message_type(schema).unwrap());
     let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
     let mut group = writer.next_row_group().unwrap();

@@ -63,7 +63,7 @@ fn an_expired_row_is_in_no_result_before_any_maintenance() {
             for query in queries {
                 assert_eq!(fixture.sql(query), [expected], "{layout}: {query}");
             }
-            let scanned = crate::fixture::lines(fixture.lake.table("t").unwrap().scan().batches().unwrap());
+            let scanned = crate::fixture::lines(fixture.lake.table("t").unwrap().scan().read().unwrap());
             assert_eq!(scanned.unwrap().len().to_string(), expected[..1]);
         }
     }
