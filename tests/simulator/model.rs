@@ -35,6 +35,8 @@ pub struct Intent {
     pub rows: BTreeMap<&'static str, [Rows; 2]>,
     /// By table: the keys of all rows that it wrote, even if it deleted them again.
     pub claims: BTreeMap<&'static str, BTreeSet<i64>>,
+    /// By table: the keys that its filters asked for, and the rows that had them at its start.
+    pub reads: BTreeMap<&'static str, (BTreeSet<i64>, Rows)>,
     /// A table that it replaces or restores.
     pub replaces: Option<&'static str>,
     /// An object that it alters.
@@ -68,6 +70,7 @@ impl Intent {
             earlier.rows.get(table).is_some_and(|[also_gone, _]| !gone.is_disjoint(also_gone))
         };
         self.rows.iter().any(takes_same_row)
+            || self.reads.iter().any(|(table, (keys, _))| !keys.is_disjoint(&earlier.keys(table)))
             || [KEYED, COPY].iter().any(|table| !self.keys(table).is_disjoint(&earlier.keys(table)))
             || self.alters.is_some_and(|object| earlier.alters == Some(object))
             || earlier.replaces.is_some_and(|table| writes(self, table))
@@ -82,6 +85,12 @@ impl Intent {
         }
         for (name, [gone, come]) in &self.rows {
             let rows = lake.tables.entry(name).or_default();
+            let is_overtaken = self.reads.get(name).is_some_and(|(keys, seen)| {
+                !rows.iter().filter(|(key, _)| keys.contains(key)).eq(seen)
+            });
+            if is_overtaken && !(gone.is_empty() && come.is_empty()) {
+                return Err("another transaction has changed what it read");
+            }
             if !gone.iter().all(|row| rows.remove(row)) || (self.replaces == Some(name) && !rows.is_empty()) {
                 return Err("another transaction has changed one of its rows");
             }

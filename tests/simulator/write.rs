@@ -124,6 +124,9 @@ pub fn change_rows(process: &mut Process, lake: &Lake) -> Result<()> {
         let (removes, adds) = match (process.rng.u8(..8), name != PLAIN) {
             (0, _) | (1, false) => {
                 assert_eq!(transaction.delete(name, col("key").is_in(keys.clone()))?, matched);
+                let (asked, seen) = intent.reads.entry(name).or_default();
+                asked.extend(&keys);
+                seen.extend(then.tables[name].iter().filter(|(key, _)| keys.contains(key)));
                 (true, false)
             }
             (1, true) => {

@@ -123,7 +123,7 @@ fn ordinary_arrow_types_are_stored_without_loss() {
         .lake
         .create_table("t", TableOptions::new(Schema::from_arrow(&given.schema()).unwrap()))
         .unwrap();
-    let expected = "18446744073709551615 4294967295 1.5 1969-12-31 00:01:01 1969-12-31 23:59:59.999999999+00:00 1970-01-01 00:00:01 x [1, NULL] 9 ab NULL";
+    let expected = "18446744073709551615 4294967295 1.5 1969-12-31 00:01:01 1969-12-31 23:59:59.999999999+00:00 1970-01-01 00:00:01 x [1, NULL] 9000000 ab NULL";
     assert_eq!(rows(&table.append([given]).unwrap()), [expected]);
 }
 

@@ -33,7 +33,7 @@ fn pairs_of_statements_conflict_as_the_specification_says() {
         ("INSERT INTO plain VALUES (9, 9)", "TRUNCATE plain", false),
         ("TRUNCATE keyed", "INSERT INTO keyed VALUES (9, 9)", false),
         (MERGE_BY_VALUE, MERGE_BY_VALUE, true),
-        ("INSERT INTO plain VALUES (9, 9)", MERGE_BY_VALUE, false),
+        ("INSERT INTO plain VALUES (9, 9)", MERGE_BY_VALUE, true),
         (&merge_by_key("keyed", 8), &merge_by_key("keyed", 9), false),
         (&merge_by_key("unchecked", 9), &merge_by_key("unchecked", 9), true),
         ("INSERT OVERWRITE parts VALUES (7, 1)", "INSERT OVERWRITE parts VALUES (7, 2)", true),

@@ -164,8 +164,9 @@ fn opening_reads_neither_the_history_nor_other_tables_nor_other_partitions() {
         .unwrap();
     assert_eq!((plan.splits().len(), plan.metrics().files_pruned_by_partition), (1, 8198));
     let count = |kind: &str| reads.lock().unwrap().iter().filter(|read| *read == kind).count();
-    // Opening and finding the table each look for the next record, and for one behind a gap.
-    assert_eq!(["checkpoint", "manifest", "segment", "commit"].map(count), [1, 1, 1, 4]);
+    // Opening and finding the table each look for the next record, and for one behind a gap. The second
+    // also makes sure that the checkpoint is still the one that was read.
+    assert_eq!(["checkpoint", "manifest", "segment", "commit"].map(count), [2, 1, 1, 4]);
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn each_snapshot_of_an_export_equals_its_version_through_a_random_history() {
                     fixture.pass_hours(25);
                     fixture.sql("VACUUM");
                     saved = (fixture.version(), model.clone());
+                    shown = shown.map(|_| model.lines(|_, _| true));
                 }
                 2 => {
                     fixture.sql(&format!("RESTORE TABLE t TO VERSION AS OF {}", saved.0));
@@ -131,8 +132,8 @@ fn vacuum_keeps_what_an_export_names_until_the_grace_period_after_the_next() {
     fixture.script("CREATE TABLE t PROPERTIES ('data_retention_days' = 0) AS SELECT * FROM range(3); DELETE FROM t WHERE id = 1");
     let first = format!("SELECT * FROM read_iceberg('{}')", fixture.sql("EXPORT TABLE t TO ICEBERG")[0]);
     fixture.sql("INSERT OVERWRITE t VALUES (9)");
+    fixture.pass_hours(99);
     for statements in ["VACUUM", "EXPORT TABLE t TO ICEBERG; VACUUM"] {
-        fixture.pass_hours(99);
         fixture.script(statements);
         assert_eq!(fixture.sql(&first), ["0", "2"]);
     }

@@ -81,9 +81,7 @@ pub(crate) fn find(outside: &Arc<Outside>, pattern: &str) -> Result<Vec<File>> {
     let chosen: Vec<&str> = found.iter().map(|file| file.path.as_str()).collect();
     refuse_listed_tables(found.iter().chain(&unmatched).map(|file| file.path.as_str()), &chosen)?;
     refuse_unlisted_tables(outside, folder, &chosen)?;
-    if wildcard.is_none() {
-        refuse_iceberg_data(outside, folder)?;
-    }
+    refuse_iceberg_data(outside, folder, &chosen)?;
     found.sort_by(|a, b| a.path.cmp(&b.path));
     found.dedup_by(|a, b| a.path == b.path);
     Ok(found.into_iter().map(|file| File::outside(outside, file.path.clone(), file)).collect())

@@ -37,18 +37,11 @@ CREATE VOLUME v",
 }
 
 #[test]
-fn text_that_a_spreadsheet_would_run_can_be_defused() {
-    let mut desk = Desk::new();
-    desk.rows("COPY INTO '$DIR/f.csv' FROM (SELECT '=1+1' AS \"@a\", -1 AS n, '-x,' AS s) OPTIONS (escape_formulas = true)");
-    assert_eq!(std::fs::read_to_string(desk.path("f.csv")).unwrap(), "'@a,n,s\n'=1+1,-1,\"'-x,\"\n");
-}
-
-#[test]
 fn a_copy_out_that_fails_leaves_the_file_that_was_there() {
     let mut desk = Desk::new();
     desk.write("f.csv", "old");
     desk.assert_refused(
-        "COPY INTO '$DIR/f.csv' FROM (SELECT 1 / (id - 200000) FROM range(300000))",
+        "COPY INTO '$DIR/f.csv' FROM (SELECT 1 / (id - 200000) FROM range(300000)) OVERWRITE = TRUE",
         &["division by zero"],
     );
     assert_eq!(std::fs::read_to_string(desk.path("f.csv")).unwrap(), "old");

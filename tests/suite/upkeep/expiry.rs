@@ -43,6 +43,7 @@ fn an_expired_row_is_in_no_result_before_any_maintenance() {
         let mut fixture = with_expiring_rows();
         fixture.script(&format!(
             "{layout};
+            ALTER TABLE t SET PROPERTIES ('data_retention_days' = 7);
             CREATE VIEW plain AS SELECT x FROM t;
             CREATE MATERIALIZED VIEW counted AS SELECT count(*) AS n, min(x) AS low FROM t;
             CREATE DYNAMIC TABLE copied AS SELECT x FROM t;
