@@ -1,10 +1,11 @@
 """One Apache Kafka node on loopback."""
 
+import ctypes
 import os
 import socket
 import subprocess
 
-from confluent_kafka import Producer
+from confluent_kafka import Producer, cimpl
 from confluent_kafka.admin import AdminClient, NewTopic
 
 
@@ -62,3 +63,18 @@ class Broker:
         for key, value in messages:
             producer.produce(topic, value, key)
         assert producer.flush(120) == 0
+
+    def send_with_header_key(self, topic, value, key):
+        """Sends one message through librdkafka itself, because the Python client makes every header's key UTF-8."""
+        library = ctypes.CDLL(cimpl.__file__)
+        library.rd_kafka_conf_new.restype = library.rd_kafka_new.restype = ctypes.c_void_p
+        settings = ctypes.c_void_p(library.rd_kafka_conf_new())
+        assert library.rd_kafka_conf_set(settings, b"bootstrap.servers", self.address.encode(), None, 0) == 0
+        producer = ctypes.c_void_p(library.rd_kafka_new(0, settings, None, 0))
+        # These are the tags of `rd_kafka_vtype_t`.
+        end_tag, topic_tag, value_tag, header_tag = 0, 1, 4, 9
+        fields = [topic_tag, topic.encode(), value_tag, value, ctypes.c_size_t(len(value))]
+        fields += [header_tag, key, b"x", ctypes.c_ssize_t(1), end_tag]
+        assert library.rd_kafka_producev(producer, *fields) == 0
+        assert library.rd_kafka_flush(producer, 60_000) == 0
+        library.rd_kafka_destroy(producer)

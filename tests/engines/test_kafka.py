@@ -55,6 +55,12 @@ def test_a_query_reads_every_codec_and_no_aborted_message(lake, broker):
     assert "absent" in lake.error(f"SELECT * FROM {source.replace('plain', 'absent')}")
 
 
+def test_a_header_key_that_is_not_utf_8_does_not_hide_its_message(lake, broker):
+    source = topic(broker, "headers")
+    broker.send_with_header_key("headers", b"body", b"caf\xe9")
+    assert lake.rows(f"SELECT value, headers['caf\ufffd'] IS NOT NULL FROM {source}") == ["body true"]
+
+
 def test_bad_and_deleted_messages_are_set_aside(lake, broker):
     source = topic(broker, "mixed")
     lake.sql(

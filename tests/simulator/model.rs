@@ -85,9 +85,10 @@ impl Intent {
         }
         for (name, [gone, come]) in &self.rows {
             let rows = lake.tables.entry(name).or_default();
-            let is_overtaken = self.reads.get(name).is_some_and(|(keys, seen)| {
-                !rows.iter().filter(|(key, _)| keys.contains(key)).eq(seen)
-            });
+            let is_overtaken = self
+                .reads
+                .get(name)
+                .is_some_and(|(keys, seen)| !rows.iter().filter(|(key, _)| keys.contains(key)).eq(seen));
             if is_overtaken && !(gone.is_empty() && come.is_empty()) {
                 return Err("another transaction has changed what it read");
             }

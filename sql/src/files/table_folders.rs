@@ -81,8 +81,9 @@ pub(super) fn refuse_unlisted_tables(outside: &Outside, folder: &str, chosen: &[
 /// in `folder`, which is the table's own or one within it.
 pub(super) fn refuse_iceberg_data(outside: &Outside, folder: &str, chosen: &[&str]) -> Result<()> {
     let reach = folder.trim_end_matches('/').len() + "/data/".len();
-    let root =
-        chosen.iter().find_map(|path| Some(&path[..path[..path.floor_char_boundary(reach)].rfind("/data/")?]));
+    let root = chosen
+        .iter()
+        .find_map(|path| Some(&path[..path[..path.floor_char_boundary(reach)].rfind("/data/")?]));
     let Some(root) = root else { return Ok(()) };
     // Credentials may reach no further than the folder that was asked for.
     let names = outside.list(&format!("{root}/metadata")).unwrap_or_default();
