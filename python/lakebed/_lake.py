@@ -56,9 +56,11 @@ class Connection(ABC):
     def sql(self, text: str, params: Sequence[object] | None = None) -> Result:
         """Runs a statement at once, with `params` as `$1`, `$2` and so on.
 
-        Several, divided by `;`, run until one fails, and give the result of the last.
+        Several, divided by `;`, run until one fails, and give the result of the last. They share the
+        parameters, each of which one of them must use.
         """
-        statements, row = _native.statements(text), _inputs.parameters(params)
+        row = _inputs.parameters(params)
+        statements = _native.statements(text, 0 if params is None else len(params))
         if not statements:
             raise InvalidError("the text has no statement")
         with self._session() as session:
@@ -66,7 +68,7 @@ class Connection(ABC):
             for statement in statements:
                 if was_in_transaction and not session.is_in_transaction:
                     raise _ended()
-                result = Result(*session.execute(statement, row))
+                result = Result(*session.execute(statement, row, is_in_script=True))
             if session.is_in_transaction and not was_in_transaction:
                 raise InvalidError(
                     "BEGIN has no COMMIT in this text, and is rolled back; use `with lake.transaction()`"

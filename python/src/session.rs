@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use arrow::array::ArrayRef;
 use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
-use lakebed_sql::internal::Choice;
+use lakebed_sql::internal::{Choice, check_parameters};
 use lakebed_sql::{Monitor, Output, Script};
 use lakebed_table::internal::parse_bytes;
 use lakebed_table::{Lake, TableWriter, Version};
@@ -18,14 +18,17 @@ use crate::fit::Fit;
 use crate::owned::Owned;
 use crate::read::Table;
 
-/// The statements of a text.
+/// The statements of a text, which between them must use all of their parameters.
 #[pyfunction]
-pub fn statements(text: &str) -> Vec<String> {
+pub fn statements(text: &str, parameter_count: usize) -> PyResult<Vec<String>> {
+    if parameter_count > 0 {
+        check_parameters(text, parameter_count).map_err(raise)?;
+    }
     let mut script = Script::default();
     script.push(text);
     let mut statements: Vec<String> = std::iter::from_fn(|| script.next_statement()).collect();
     statements.extend(script.finish());
-    statements
+    Ok(statements)
 }
 
 /// The columns that hold such rows, as CREATE TABLE takes them.
@@ -148,15 +151,22 @@ impl Session {
     }
 
     /// The rows, or else what was done and to how many rows.
+    #[pyo3(signature = (text, parameters, *, is_in_script = false))]
     fn execute(
         &self,
         py: Python<'_>,
         text: String,
         parameters: Option<Offered>,
+        is_in_script: bool,
     ) -> PyResult<(Held, Option<(String, u64)>)> {
         self.long(py, move |session| {
             let parameters = parameters_of(parameters)?.into_iter().map(arrow::array::Scalar::new);
-            Ok(match session.execute_with(&text, parameters)? {
+            let output = if is_in_script {
+                session.execute_in_script(&text, parameters)?
+            } else {
+                session.execute_with(&text, parameters)?
+            };
+            Ok(match output {
                 Output::Rows(rows) => (Held::new(rows.schema().clone(), rows.collect::<Result<_>>()?), None),
                 Output::Done { message, rows, .. } => {
                     (Held::new(arrow::datatypes::Schema::empty().into(), Vec::new()), Some((message, rows)))

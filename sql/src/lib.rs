@@ -65,5 +65,6 @@ pub mod internal {
     pub use crate::consent::settings_folder;
     pub use crate::files::write::Render;
     pub use crate::session::Choice;
+    pub use crate::syntax::check_parameters;
     pub use crate::warnings::show_warnings;
 }

@@ -132,11 +132,14 @@ impl Session {
         sql: &str,
         parameters: impl IntoIterator<Item = impl Into<Literal>>,
     ) -> Result<Output> {
-        let _span = tracing::info_span!("statement").entered();
         self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
-        self.start(sql.len(), |session| {
-            statements::run(session, syntax::parse(sql, session.parameters.len())?)
-        })
+        self.run_statement(sql, self.parameters.len())
+    }
+
+    /// Runs one statement, which must use the first `required` of the session's parameters.
+    fn run_statement(&mut self, sql: &str, required: usize) -> Result<Output> {
+        let _span = tracing::info_span!("statement").entered();
+        self.start(sql.len(), |session| statements::run(session, syntax::parse(sql, required)?))
     }
 
     /// Refreshes the dynamic tables and materialized views whose interval has passed, after those that
@@ -194,6 +197,16 @@ impl Session {
 /// What `lakebed-python` needs, where many threads share one set of settings.
 #[doc(hidden)]
 impl Session {
+    /// Runs one of several statements that share their `parameters`, and so need not use them all.
+    pub fn execute_in_script(
+        &mut self,
+        sql: &str,
+        parameters: impl IntoIterator<Item = impl Into<Literal>>,
+    ) -> Result<Output> {
+        self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
+        self.run_statement(sql, 0)
+    }
+
     /// The lake, working with this session's resources.
     pub fn lake(&self) -> Lake {
         self.lake.with_resources(self.settings.resources.clone())

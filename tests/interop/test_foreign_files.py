@@ -62,6 +62,8 @@ def test_a_load_matches_the_fields_of_a_struct_by_name(lake, tmp_path):
     ("encoding", "text"),
     [
         ("cp1252", "Les élèves préfèrent la crème brûlée à Genève"),
+        ("cp1252", "£5, £7, £9 and £11"),
+        ("cp1254", "İstanbul, Eskişehir, Muğla"),
         ("cp1251", "Доставка заказа в Москву задерживается на неделю"),
         ("cp1250", "Zażółć gęślą jaźń, proszę o szybką dostawę do Łodzi"),
         ("shift_jis", "東京への配送は来週になりますのでご了承ください"),

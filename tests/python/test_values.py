@@ -17,7 +17,7 @@ INSTANT = pd.Timestamp("2024-05-06 07:08:09.123456789")
     [
         (PROFILE, {"scores": {"a": 1}, "AGE": 30}, {"age": 30, "scores": [("a", 1)]}),
         (PROFILE, {"age": 30}, {"age": 30, "scores": None}),
-        ("STRUCT<age: INT NOT NULL>", None, None),
+        (PROFILE, None, None),
         ("MAP<STRING, INT>", {"a": 2.0}, [("a", 2)]),
         (
             "ARRAY<TIMESTAMP>",
@@ -58,3 +58,13 @@ def test_durations_of_any_unit_are_stored_alike(lake):
     for unit in ["s", "ms", "us", "ns"]:
         lake.table("t").append(pa.table({"v": pa.array([timedelta(seconds=3)], pa.duration(unit))}))
     assert lake.table("t").scan().to_arrow()["v"].to_pylist() == [3_000_000] * 4
+
+
+def test_statements_share_parameters_and_a_surplus_one_runs_none_of_them(lake):
+    lake.sql("CREATE TABLE t (id INT); INSERT INTO t VALUES ($1); INSERT INTO t VALUES ($2)", [1, 2])
+    for text in ["UPDATE t SET id = $1", "DELETE FROM t WHERE id = 1; UPDATE t SET id = $1 -- $2"]:
+        with pytest.raises(lakebed.InvalidError, match=r"parameter \$2"):
+            lake.sql(text, [7, 1])
+    with pytest.raises(lakebed.InvalidError, match=r"parameter \$2"):
+        lake.table("t").delete("id > $1", params=[0, 5])
+    assert lake.sql("SELECT id FROM t ORDER BY id").to_arrow()["id"].to_pylist() == [1, 2]

@@ -7,10 +7,12 @@ use base64::Engine;
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{LogicalType, Type as PhysicalType};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::Type as ParquetType;
 
 use super::chunks::Chunks;
+use super::thrift::without_mistyped_fields;
 use crate::Result;
 
 /// A footer, with the Arrow types that its columns are decoded to.
@@ -26,8 +28,10 @@ pub(super) struct Footer {
 impl Footer {
     /// The Arrow schema that a writer may have left in a table's file says nothing of the table.
     pub fn read(chunks: &Chunks, is_of_table: bool) -> Result<Self> {
-        let parquet =
-            Arc::new(without_false_dictionaries(ParquetMetaDataReader::new().parse_and_finish(chunks)?)?);
+        let parquet = ParquetMetaDataReader::new()
+            .parse_and_finish(chunks)
+            .or_else(|error| parse_from_fork(chunks).ok_or(error))?;
+        let parquet = Arc::new(without_false_dictionaries(parquet)?);
         let infer = |skips_hints: bool| {
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(skips_hints);
             ArrowReaderMetadata::try_new(parquet.clone(), options)
@@ -80,6 +84,14 @@ pub(super) fn key_value<'a>(parquet: &'a ParquetMetaData, key: &str) -> Option<&
 pub(super) fn has_variant(column: &ParquetType) -> bool {
     matches!(column.get_basic_info().logical_type_ref(), Some(LogicalType::Variant { .. }))
         || (column.is_group() && column.get_fields().iter().any(|part| has_variant(part)))
+}
+
+/// The footer of a writer that has added fields of its own, such as Dremio.
+fn parse_from_fork(chunks: &Chunks) -> Option<ParquetMetaData> {
+    let end = chunks.0.size_bytes().checked_sub(FOOTER_SIZE as u64)?;
+    let tail = FooterTail::try_from(&chunks.0.read(end..end + FOOTER_SIZE as u64).ok()?[..]).ok()?;
+    let footer = chunks.0.read(end.checked_sub(tail.metadata_length() as u64)?..end).ok()?;
+    ParquetMetaDataReader::decode_metadata(&without_mistyped_fields(&footer)?).ok()
 }
 
 /// Some writers give the offset 0 to a dictionary page that a column chunk does not have.

@@ -9,6 +9,7 @@ mod footer;
 mod int96;
 mod julian;
 mod prune;
+mod thrift;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};

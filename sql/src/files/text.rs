@@ -1,5 +1,6 @@
 //! The text of a file: decompressed, decoded, and cut into chunks of whole records.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
@@ -279,8 +280,9 @@ fn legacy_or_damaged(name: &str, bytes: &[u8], is_all: bool) -> Decoding {
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, is_all);
-    // Naming a Western country makes Windows-1252 win where a few accents are all the evidence.
-    let encoding = detector.guess(Some(b"fr"), Utf8Detection::Deny);
+    // One or two accents or currency signs fit many alphabets. Naming a Western country settles the tie.
+    let signs: BTreeSet<&u8> = bytes.iter().filter(|byte| !byte.is_ascii()).collect();
+    let encoding = detector.guess((signs.len() < 3).then_some(b"fr"), Utf8Detection::Deny);
     if encoding != WINDOWS_1252 {
         tracing::warn!("{name} is read as {}; the option encoding states another", encoding.name());
     }

@@ -38,6 +38,13 @@ pub(crate) fn parse(sql: &str, parameters: usize) -> Result<Statement> {
     })
 }
 
+/// Refuses a parameter that none of the statements in `sql` uses.
+pub fn check_parameters(sql: &str, parameters: usize) -> Result<()> {
+    let sql = sources::with_quoted_urls(sql);
+    let (tokens, bucket_clauses) = tokens::tokenize(&sql)?;
+    Cursor::over(&sql, tokens, bucket_clauses).check_parameters(parameters)
+}
+
 /// Parses the filter of a scan that is given so many `parameters`.
 pub(crate) fn parse_condition(sql: &str, parameters: usize) -> Result<Expr> {
     Cursor::parse_all(sql, |cursor| {
