@@ -31,7 +31,23 @@ const KEYS: [&str; 16] = [
     "vacuum.grace",
     "vacuum.orphan_age",
 ];
-const MIN_LETTERS_FOR_TWO_SLIPS: usize = 10;
+/// Other names that people and other systems have for them.
+const SYNONYMS: [(&str, &str); 13] = [
+    ("data_retention_hours", "data_retention_days"),
+    ("data_retention_period", "data_retention_days"),
+    ("data_retention_time", "data_retention_days"),
+    ("data_retention_time_in_days", "data_retention_days"),
+    ("history_retention_days", "data_retention_days"),
+    ("retention", "data_retention_days"),
+    ("retention_days", "data_retention_days"),
+    ("auto_compact", "auto_compaction"),
+    ("max_stream_lag_days", "max_stream_lag"),
+    ("seq_column", SEQUENCE_COLUMN),
+    ("sequence_col", SEQUENCE_COLUMN),
+    ("ttl", "ttl.duration"),
+    ("ttl_days", "ttl.duration"),
+];
+const MIN_LETTERS_FOR_ONE_SLIP: usize = 5;
 
 const SECOND_MICROS: u64 = 1_000_000;
 const DAY_MICROS: u64 = 86_400 * SECOND_MICROS;
@@ -180,13 +196,14 @@ pub(crate) fn check_spelling(key: &str) -> Result<()> {
         key.split(|letter: char| !letter.is_alphanumeric()).map(str::to_owned).collect()
     };
     let given = key.strip_prefix("lakebed.").unwrap_or(key);
-    let is_near = |known: &&&str| {
-        let allowed = if known.len() < MIN_LETTERS_FOR_TWO_SLIPS { 1 } else { 2 };
+    let is_near = |(name, _): &(&str, &str)| {
+        let allowed = (name.len() / MIN_LETTERS_FOR_ONE_SLIP).min(2);
         // A long key is often given without one of its words, or with them in another order.
-        let is_shortened = words(given).len() >= 2 && words(given).is_subset(&words(known));
-        is_shortened || strsim::damerau_levenshtein(&letters(given), &letters(known)) <= allowed
+        let is_shortened = words(given).len() >= 2 && words(given).is_subset(&words(name));
+        is_shortened || strsim::damerau_levenshtein(&letters(given), &letters(name)) <= allowed
     };
-    match KEYS.iter().filter(is_near).min_by_key(|known| strsim::levenshtein(given, known)) {
+    let names = KEYS.into_iter().map(|key| (key, key)).chain(SYNONYMS);
+    match names.filter(is_near).min_by_key(|(name, _)| strsim::levenshtein(given, name)).map(|(_, known)| known) {
         Some(known) if !KEYS.contains(&key) => {
             Err(Error::invalid(format!("there is no property {key}; did you mean {known}?")))
         }

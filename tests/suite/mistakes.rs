@@ -29,6 +29,9 @@ fn a_near_miss_of_a_property_is_refused_with_the_right_spelling() {
         ("data_retension_days", "data_retention_days"),
         ("data-retention-days", "data_retention_days"),
         ("data_retention_day", "data_retention_days"),
+        ("retension_days", "data_retention_days"),
+        ("data_retention_time_in_days", "data_retention_days"),
+        ("ttl", "ttl.duration"),
         ("vacuum_grace", "vacuum.grace"),
         ("ttl.duraton", "ttl.duration"),
     ] {
@@ -40,7 +43,7 @@ fn a_near_miss_of_a_property_is_refused_with_the_right_spelling() {
             assert!(error.to_string().contains(meant), "{statement}: {error}");
         }
     }
-    fixture.sql("ALTER TABLE t SET PROPERTIES ('owner' = 'ann', 'data_owner' = 'sales')");
+    fixture.sql("ALTER TABLE t SET PROPERTIES ('owner' = 'ann', 'etl' = 'nightly', 'data_owner' = 'sales')");
     assert!(fixture.sql("SHOW CREATE TABLE t")[0].contains("data_owner"));
 }
 

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, TimeUnit};
 
 use super::nested::{field_sources, parts_of, visible_elements};
-use super::{arrow_cast, convert, convert_or_null, normalize_floats, value_text};
+use super::{arrow_cast, convert_or_null, normalize_floats, value_text};
 use crate::{Error, Result, Type};
 
 /// What a value of the flat type `from` may lose on its way into `to`.
 fn what_is_lost(from: &DataType, to: &DataType) -> Option<&'static str> {
-    use DataType::{Date32, Time64, Timestamp};
+    use DataType::{Date32, Decimal32, Decimal64, Decimal128, Decimal256, Time64, Timestamp};
     use TimeUnit::{Microsecond, Nanosecond};
     match (from, to) {
         (Timestamp(Nanosecond, _), Timestamp(Microsecond, _)) | (Time64(Nanosecond), Time64(Microsecond)) => {
@@ -19,8 +19,28 @@ fn what_is_lost(from: &DataType, to: &DataType) -> Option<&'static str> {
         }
         (Timestamp(..), Date32) => Some("time of day"),
         _ if (from.is_floating() || from.is_decimal()) && to.is_integer() => Some("fraction"),
+        (Decimal32(_, given) | Decimal64(_, given) | Decimal128(_, given) | Decimal256(_, given), Decimal128(_, kept)) => {
+            (given > kept).then_some("last digits")
+        }
+        (_, Decimal128(..)) if from.is_floating() => Some("last digits"),
+        _ if from.is_string() => what_is_lost(&finer_type(to)?, to),
         _ => None,
     }
+}
+
+/// The type in which text keeps what `to` has no room for.
+fn finer_type(to: &DataType) -> Option<DataType> {
+    match to {
+        DataType::Date32 => Some(DataType::Timestamp(TimeUnit::Microsecond, None)),
+        DataType::Timestamp(_, zone) => Some(DataType::Timestamp(TimeUnit::Nanosecond, zone.clone())),
+        _ => (to.is_integer() || to.is_decimal()).then_some(DataType::Float64),
+    }
+}
+
+/// Whether `rounded` differs from `value` by no more than the error of a few operations on doubles, as
+/// 0.3 does from `0.1 + 0.2`.
+pub fn is_rounding_error(value: f64, rounded: f64) -> bool {
+    (value - rounded).abs() <= 4.0 * f64::EPSILON * value.abs()
 }
 
 fn element_of(data_type: &DataType) -> Option<&FieldRef> {
@@ -75,7 +95,7 @@ pub fn rounded_type(from: &DataType, to: &DataType) -> DataType {
     }
 }
 
-/// Refuses a value whose fraction, time of day or nanoseconds `to` has no room for, at any depth.
+/// Refuses a value whose last digits, time of day or nanoseconds `to` has no room for, at any depth.
 pub fn check_nothing_lost(column: &ArrayRef, to: &DataType) -> Result<()> {
     use DataType as A;
     let from = column.data_type();
@@ -107,6 +127,9 @@ pub fn check_nothing_lost(column: &ArrayRef, to: &DataType) -> Result<()> {
 
 fn check_flat(column: &ArrayRef, to: &DataType) -> Result<()> {
     let from = column.data_type();
+    if let Some(finer) = finer_type(to).filter(|_| from.is_string()) {
+        return check_flat(&convert_or_null(column, &finer)?, to);
+    }
     // The way back must not pass through another time zone, where an hour may be missing or doubled.
     let narrow = match (from, to) {
         (DataType::Timestamp(_, zone), DataType::Timestamp(unit, _)) => {
@@ -114,10 +137,15 @@ fn check_flat(column: &ArrayRef, to: &DataType) -> Result<()> {
         }
         _ => to.clone(),
     };
-    let again = convert_or_null(&convert(column, &narrow)?, from)?;
-    let differs =
-        arrow::compute::kernels::cmp::distinct(&normalize_floats(column), &normalize_floats(&again))?;
-    match (differs.values().set_indices().next(), what_is_lost(from, to)) {
+    let again = convert_or_null(&convert_or_null(column, &narrow)?, from)?;
+    // A value that does not fit at all is refused by the conversion itself.
+    let differs = arrow::compute::kernels::cmp::neq(&normalize_floats(column), &normalize_floats(&again))?;
+    let doubles = column.as_primitive_opt::<Float64Type>().zip(again.as_primitive_opt::<Float64Type>());
+    let is_lost = |row: &usize| {
+        let is_noise = doubles.is_some_and(|(given, kept)| is_rounding_error(given.value(*row), kept.value(*row)));
+        differs.is_valid(*row) && !(is_noise && to.is_decimal())
+    };
+    match (differs.values().set_indices().find(is_lost), what_is_lost(from, to)) {
         (Some(row), Some(lost)) => Err(Error::invalid(format!(
             "{} would lose the {lost} of {}",
             Type::describe(to),

@@ -15,7 +15,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 
 pub use conform::{Conformer, check_assignable, with_defaults};
-pub use exact::{check_nothing_lost, rounded_type};
+pub use exact::{check_nothing_lost, is_rounding_error, rounded_type};
 pub use number::normalize_floats;
 pub use text::value_text;
 

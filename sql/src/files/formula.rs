@@ -17,9 +17,9 @@ fn pattern(text: &str) -> Regex {
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?s)\p{L}[\w.]*\(|\(\s*"|\|.*!|!\$?[A-Za-z]{1,3}\$?\d|"\s*&|&\s*""#));
 
-/// Nothing but numbers, cells and operators.
+/// Nothing but numbers, cells, ranges and operators, or names and numbers that an operator joins tightly.
 static ARITHMETIC: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:[\s()+\-*/^&=<>%.,\d]|\$?[A-Za-z]{1,3}\$?\d)+$"));
+    LazyLock::new(|| pattern(r"^(?:[\s()+\-*/^&=<>%.,\d]|:?\$?[A-Za-z]{1,3}\$?\d)+$|^[\w.]+(?:[+*^][\w.]+)+$"));
 
 /// A signed number or a phone number.
 static NUMBER: LazyLock<Regex> =
@@ -70,6 +70,8 @@ mod tests {
             "+1+1",
             "-2*3",
             "-A1",
+            "-A1:B2",
+            "+Total*2",
             "+$B$2/2",
             "@SUM(A1:A9)",
             "+HYPERLINK (\"http://example.com\")",

@@ -141,10 +141,10 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
     let extension = style.extension();
     let mut earlier = if single.is_some() { Vec::new() } else { volume.list(scope, &prefix)? };
     earlier.retain(|file| {
-        file.name[prefix.len()..]
-            .strip_prefix(PART)
-            .and_then(|rest| rest.strip_suffix(&extension))
-            .is_some_and(|number| number.parse::<u32>().is_ok())
+        // A reader of the folder takes the parts of this format together, however they are compressed.
+        let name = &file.name[prefix.len()..];
+        let number = name.strip_prefix(PART).and_then(|rest| rest.split_once('.')).map(|(number, _)| number);
+        number.is_some_and(|number| number.parse::<u32>().is_ok()) && Format::of_name(name).0 == Some(format)
     });
     if let Some(file) = earlier.first().filter(|_| !copy.overwrites) {
         return Err(Error::invalid(format!(

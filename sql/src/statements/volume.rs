@@ -41,7 +41,7 @@ pub(super) fn put(
     transaction: &mut Transaction,
     paths: &[String],
     to: &FileClause,
-    overwrites: bool,
+    overwrites: Option<bool>,
 ) -> Result<Output> {
     let (volume, prefix, outside) = (volume_of(scope, to)?, volumes::prefix(to)?, scope.outside()?);
     let (mut files, mut names) = (Vec::new(), Vec::new());
@@ -75,7 +75,8 @@ pub(super) fn put(
     let names: Vec<String> =
         names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./"))).collect();
     // A volume of the lake holds copies of uploads, and putting a file anew is how one is corrected.
-    if !overwrites && matches!(volume, Volume::Outside(..)) {
+    let overwrites = overwrites.unwrap_or(matches!(volume, Volume::Inside(_)));
+    if !overwrites {
         volume.require_absent(scope, &names)?;
     }
     volume.write(transaction, names.into_iter(), overwrites, |position, sink| {

@@ -134,7 +134,8 @@ pub(crate) enum Statement {
     Put {
         paths: Vec<String>,
         to: Box<FileClause>,
-        overwrites: bool,
+        /// What OVERWRITE says, if it is stated.
+        overwrites: Option<bool>,
     },
     Get {
         from: Box<FileClause>,

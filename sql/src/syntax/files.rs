@@ -218,10 +218,10 @@ impl Cursor<'_> {
         }
     }
 
-    /// Whether `OVERWRITE = TRUE` comes.
-    fn overwrite_clause(&mut self) -> Result<bool> {
+    /// What `OVERWRITE = …` says, if it comes.
+    fn overwrite_clause(&mut self) -> Result<Option<bool>> {
         let mut overwrites = false;
-        self.switch("OVERWRITE", TRUTH, &mut overwrites).map(|_| overwrites)
+        self.switch("OVERWRITE", TRUTH, &mut overwrites).map(|is_stated| is_stated.then_some(overwrites))
     }
 
     fn table_or_query(&mut self) -> Result<Box<Query>> {
@@ -317,7 +317,7 @@ impl Cursor<'_> {
                 Statement::Get {
                     from: Box::new(from),
                     path: self.string()?,
-                    overwrites: self.overwrite_clause()?,
+                    overwrites: self.overwrite_clause()?.unwrap_or(false),
                 }
             }
             Some("LIST") => Statement::Show(Show::Files(Box::new(self.volume()?))),

@@ -28,18 +28,22 @@ fn years_in_the_first_line_are_names_unless_the_rows_have_them_too() {
         ("2018,2019,2020\n1.5,2,3\n2.5,3,4\n", ["1.5", "2.5"]),
         ("shop,2024-01-01,2024-02-01\nnorth,5,6\nsouth,7,8\n", ["north", "south"]),
         ("Ann,1990,2020\nBob,1985,2019\n", ["Ann", "Bob"]),
+        ("Ann,1990,1994\nBob,1980,2001\n", ["Ann", "Bob"]),
+        ("Ann,10,-\nBob,20,4\n", ["Ann", "Bob"]),
     ] {
         desk.write("a.csv", text);
         assert_eq!(desk.rows("SELECT a FROM read_csv('$DIR/a.csv') f(a, b, c)"), first_values, "{text}");
     }
-    desk.write("a.csv", "Chad,2019\nPeru,7\nMali,8\n");
-    desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["header"]);
+    for text in ["Chad,2019\nPeru,7\nMali,8\n", "1,Ann,unknown\n2,Bob,4\n3,Cid,6\n", "item,2023,2024\nA,1900,2050\nB,2100,1850\n"] {
+        desk.write("a.csv", text);
+        desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["header"]);
+    }
 }
 
 #[test]
 fn a_header_of_two_rows_is_named() {
     let mut desk = Desk::new();
-    for header in ["Place,,Weather,\nid,town,rain,wind", "id,town,rain,wind\n,,mm,km/h"] {
+    for header in ["Place,,Weather,\nid,town,rain,wind", "id,town,rain,wind\n,,mm,km/h", ",,Rain,Rain\nid,town,2020,2021"] {
         desk.write("a.csv", format!("{header}\n1,Bergen,9.5,30\n2,Cusco,0.5,12\n3,Pune,4.5,7\n"));
         desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["a.csv", "skip"]);
     }
@@ -63,6 +67,26 @@ fn rows_between_two_stray_quotes_are_not_merged() {
         "id,note,price\n1,\"Dear Ann,\nfirst, second, and third.\nYours, Bob\",2\n2,short,3\n",
     );
     assert_eq!(desk.rows("SELECT sum(price) FROM read_csv('$DIR/a.csv')"), ["5"]);
+}
+
+#[test]
+fn many_rows_between_stray_quotes_are_noticed_whatever_they_hold() {
+    let mut desk = Desk::new();
+    for (header, rows) in [("sku,note", "AB-2,\n"), ("id,name,note", "1,a,b\n2,c,d\n3,e,f\n4,g\n"), ("mail", "a@b.no\n")] {
+        let leading = "x,".repeat(header.matches(',').count());
+        desk.write("a.csv", format!("{header}\n{leading}\"big\n{}{leading}12\"\n", rows.repeat(500)));
+        desk.assert_refused("SELECT count(*) FROM read_csv('$DIR/a.csv')", &["line 2", "quote"]);
+    }
+}
+
+#[test]
+fn an_address_or_a_program_in_a_field_is_one_value() {
+    let mut desk = Desk::new();
+    let program = format!("SELECT\n{}FROM t", "  price,\n".repeat(80));
+    for text in ["Acme Ltd\n12, Rue Victor Hugo", "Sizes in stock:\n38, 40", &program] {
+        desk.write("a.csv", format!("id,text\n1,ok\n2,\"{text}\"\n3,fine\n"));
+        assert_eq!(desk.rows("SELECT length(text) FROM read_csv('$DIR/a.csv') WHERE id = 2"), [text.len().to_string()]);
+    }
 }
 
 #[test]
@@ -92,7 +116,12 @@ fn a_load_refuses_a_value_that_its_column_would_change() {
         ("CAST(7.75 AS DECIMAL(5, 2))", "INT", "7.75"),
         ("[7.75e0]", "ARRAY<INT>", "7.75"),
         ("named_struct('n', 7.75e0)", "STRUCT<n: INT>", "7.75"),
+        ("7.75e0", "DECIMAL(10, 0)", "7.75"),
+        ("CAST(1.239 AS DECIMAL(5, 3))", "DECIMAL(10, 2)", "1.239"),
+        ("'1.239'", "DECIMAL(10, 2)", "1.239"),
         ("TIMESTAMP '2024-01-01 10:30:00'", "DATE", "10:30"),
+        ("'2024-01-01 10:30:00'", "DATE", "10:30"),
+        ("'2024-01-01 10:30:00.123456789'", "TIMESTAMP", "123456789"),
     ] {
         for kind in ["parquet", "json"] {
             let mut desk = Desk::new();
@@ -103,9 +132,12 @@ fn a_load_refuses_a_value_that_its_column_would_change() {
             assert_eq!(desk.rows("SELECT count(*) FROM t"), ["0"]);
         }
     }
-    let mut desk = Desk::new();
-    desk.rows("COPY INTO '$DIR/a.parquet' FROM (SELECT 7e0 AS v);\nCREATE TABLE t (v INT)");
-    assert_eq!(desk.rows("COPY INTO t FROM '$DIR/a.parquet';\nSELECT * FROM t"), ["7"]);
+    for kind in ["parquet", "csv"] {
+        let mut desk = Desk::new();
+        desk.rows(&format!("COPY INTO '$DIR/a.{kind}' FROM (SELECT 7e0 AS n, 0.1e0 + 0.2e0 AS price)"));
+        desk.rows(&format!("CREATE TABLE t (n INT, price DECIMAL(5, 2));\nCOPY INTO t FROM '$DIR/a.{kind}'"));
+        assert_eq!(desk.rows("SELECT * FROM t"), ["7 0.30"]);
+    }
 }
 
 #[test]

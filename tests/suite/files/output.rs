@@ -59,3 +59,23 @@ CREATE TABLE back (id INT, s STRING);\nCOPY INTO back FROM '$DIR/t.csv'",
     assert_eq!(desk.rows("SELECT * FROM back ORDER BY id"), expected);
     assert_eq!(desk.rows("SELECT * FROM read_csv('$DIR/t.csv') ORDER BY id"), expected);
 }
+
+#[test]
+fn parts_are_replaced_whatever_their_compression() {
+    let mut desk = Desk::new();
+    desk.rows("COPY INTO '$DIR/out' FROM (SELECT 1 AS x) FILE_FORMAT = (TYPE = CSV)");
+    let again = "COPY INTO '$DIR/out' FROM (SELECT 2 AS x) FILE_FORMAT = (TYPE = CSV compression = gzip)";
+    desk.assert_refused(again, &["OVERWRITE"]);
+    desk.rows(&format!("{again} OVERWRITE = TRUE"));
+    assert_eq!(desk.rows("SELECT x FROM read_csv('$DIR/out')"), ["2"]);
+}
+
+#[test]
+fn put_keeps_a_file_of_the_lake_if_overwrite_is_false() {
+    let mut desk = Desk::new();
+    desk.write("a.csv", "x\n1\n");
+    desk.rows("CREATE VOLUME v;\nPUT '$DIR/a.csv' TO VOLUME v OVERWRITE = FALSE");
+    desk.write("a.csv", "x\n2\n");
+    desk.assert_refused("PUT '$DIR/a.csv' TO VOLUME v OVERWRITE = FALSE", &["OVERWRITE"]);
+    assert_eq!(desk.rows("SELECT x FROM VOLUME v USING CSV"), ["1"]);
+}

@@ -33,6 +33,11 @@ impl Period {
     }
 }
 
+/// Whether `cell` is a word, and not a sign for a missing value.
+fn is_label(cell: &Cell<'_>) -> bool {
+    trimmed(cell.raw).is_some_and(|text| !matches!(text, "-" | "?" | "." | "\\N"))
+}
+
 impl Record<'_> {
     /// Its values with their places, if all of them are years or dates.
     fn periods(&self) -> Option<Vec<(usize, Period)>> {
@@ -40,15 +45,15 @@ impl Record<'_> {
         values.map(|(place, cell)| Some((place, Period::of(cell)?))).collect()
     }
 
-    /// Whether its values are two or more years that follow each other closely, upwards or downwards.
-    fn has_run_of_years(&self) -> bool {
+    /// Whether its values are two or more years, each at most `max_step` from the last, upwards or downwards.
+    fn has_run_of_years(&self, max_step: i32) -> bool {
         let periods = self.periods().unwrap_or_default();
         let step = |pair: &[(usize, Period)]| match (pair[0].1, pair[1].1) {
             (Period::Year(first), Period::Year(second)) => second - first,
             _ => 0,
         };
         let runs = |direction: i32| {
-            periods.windows(2).all(|pair| (1..=MAX_YEAR_STEP).contains(&(direction * step(pair))))
+            periods.windows(2).all(|pair| (1..=max_step).contains(&(direction * step(pair))))
         };
         periods.len() > 1 && (runs(1) || runs(-1))
     }
@@ -74,7 +79,12 @@ impl<'a> Sample<'a> {
 
     /// Whether a word of the record at `row` stands above a column of numbers or dates.
     pub(super) fn heads_values(&self, row: usize) -> bool {
-        self.words_above_values(row).any(|(_, cell)| trimmed(cell.raw).is_some())
+        self.words_above_values(row).any(|(_, cell)| is_label(cell))
+    }
+
+    /// Whether most cells beneath `period` are of another kind.
+    fn stands_out(&self, row: usize, (place, period): (usize, Period)) -> bool {
+        self.most_below(row, place, |cell| !period.is_like(cell))
     }
 
     fn recurs(&self, row: usize, place: usize) -> bool {
@@ -97,7 +107,11 @@ impl<'a> Sample<'a> {
         };
         let has_dates = record.cells.iter().any(|cell| matches!(Period::of(cell), Some(Period::Date)));
         if !has_dates && record.cells.iter().all(may_be_name) && self.heads_values(row) {
-            return Some(true);
+            // `Ann,10,unknown` may as well be a row in which a word stands for a missing number.
+            let mut leading = record.filled().take_while(|(place, cell)| is_value(cell) || !self.most_below(row, *place, is_value));
+            let has_number = leading.any(|(_, cell)| is_value(cell) && Period::of(cell).is_none());
+            let has_text = record.filled().any(|(place, cell)| !is_value(cell) && !self.most_below(row, place, is_value));
+            return (!has_number || !has_text).then_some(true);
         }
         self.is_header_of_periods(row)
     }
@@ -107,10 +121,13 @@ impl<'a> Sample<'a> {
         let record = &self.records[row];
         let Some(periods) = record.periods() else { return Some(false) };
         let Some(next) = self.records.get(row + 1) else { return Some(false) };
-        let stands_out =
-            |&(place, period): &(usize, Period)| self.most_below(row, place, |cell| !period.is_like(cell));
-        if record.has_run_of_years() && !next.has_run_of_years() {
-            return Some(periods.len() > 2 || periods.iter().any(stands_out));
+        let stands_out = |period: &(usize, Period)| self.stands_out(row, *period);
+        if record.has_run_of_years(MAX_YEAR_STEP) && !next.has_run_of_years(MAX_YEAR_STEP) {
+            return match (periods.iter().any(stands_out), record.has_run_of_years(1)) {
+                (true, _) => Some(true),
+                (false, true) => (periods.len() > 2).then_some(true),
+                (false, false) => Some(false),
+            };
         }
         let word_recurs = record.filled().any(|(place, cell)| !is_value(cell) && self.recurs(row, place));
         if word_recurs || !periods.iter().all(stands_out) {
@@ -132,13 +149,7 @@ impl<'a> Sample<'a> {
     /// Whether the record after the header at `row` is a second row of names or of units.
     pub(super) fn has_second_header(&self, row: usize) -> bool {
         let first = &self.records[row];
-        let Some(second) = self.records.get(row + 1).filter(|second| second.is_words()) else { return false };
-        let is_label = |(place, cell): &(usize, &Cell<'_>)| {
-            trimmed(cell.raw).is_some_and(|text| !matches!(text, "-" | "?" | "." | "\\N"))
-                && !self.recurs(row + 1, *place)
-        };
-        let labels: HashSet<&str> =
-            self.words_above_values(row + 1).filter(is_label).map(|(_, cell)| cell.raw).collect();
+        let Some(second) = self.records.get(row + 1) else { return false };
         let is_filled = |record: &Record<'_>, place: usize| record.filled().any(|(other, _)| other == place);
         // A spreadsheet saves a merged cell as a name followed by blanks, and pandas repeats the name.
         let has_groups = second.filled().any(|(place, _)| {
@@ -146,6 +157,12 @@ impl<'a> Sample<'a> {
                 && place < first.cells.len()
                 && (!is_filled(first, place) || first.cells[place] == first.cells[place - 1])
         });
+        if !second.is_words() {
+            let periods = second.periods().unwrap_or_default();
+            return has_groups && periods.len() > 1 && periods.iter().all(|period| self.stands_out(row + 1, *period));
+        }
+        let is_name = |(place, cell): &(usize, &Cell<'_>)| is_label(cell) && !self.recurs(row + 1, *place);
+        let labels: HashSet<&str> = self.words_above_values(row + 1).filter(is_name).map(|(_, cell)| cell.raw).collect();
         labels.len() > 1 || (labels.len() == 1 && (has_groups || !is_filled(second, 0)))
     }
 }

@@ -12,8 +12,10 @@ use crate::files::values::Cell;
 
 /// No more lines of a record are looked at.
 const MAX_LINES: usize = 100;
-/// Where no column has numbers or dates, fewer lines than this may match by chance.
+/// Fewer lines than this may match by chance, if they read like prose or no column has numbers or dates.
 const MIN_LINES_OF_WORDS: usize = 4;
+/// So many lines are rows whatever they hold, unless they are laid out like a document.
+const MIN_LINES_OF_ANY_KIND: usize = 50;
 
 /// Whether `record`, which has `width` fields, is several rows of that width if quotes mean nothing.
 #[inline]
@@ -35,23 +37,33 @@ fn looks_like_rows(dialect: Dialect, record: &str, width: usize) -> bool {
             rows.push(cells);
         }
     }
+    if line_count >= MIN_LINES_OF_ANY_KIND && 3 * rows.len() >= 2 * line_count && !is_document(dialect, record) {
+        return true;
+    }
     let is_nearly_all = |count: usize, of: usize| 10 * count >= 9 * of;
     if rows.len() < 2 || !is_nearly_all(rows.len(), line_count) {
         return false;
     }
     let holds_value = |cell: &Cell<'_>| is_value(&Cell::plain(cell.raw.trim_matches('"')));
     let values_in = |place: usize| rows.iter().filter(|row| holds_value(&row[place])).count();
-    if width > 1 && (0..width).any(|place| is_nearly_all(values_in(place), rows.len())) {
-        return true;
-    }
+    let has_values = width > 1 && (0..width).any(|place| is_nearly_all(values_in(place), rows.len()));
     // Prose has a space after a comma, or nothing.
-    let is_prose = |row: &&Vec<Cell<'_>>| {
-        row[1..].iter().any(|cell| cell.raw.starts_with(' ')) || row[1..].iter().all(is_blank)
-    };
-    rows.len() >= MIN_LINES_OF_WORDS
-        && if width == 1 {
-            values_in(0) == rows.len()
-        } else {
-            2 * rows.iter().filter(is_prose).count() < rows.len()
-        }
+    let is_spaced = |row: &Vec<Cell<'_>>| row[1..].iter().any(|cell| cell.raw.starts_with(' '));
+    let is_prose = |row: &&Vec<Cell<'_>>| is_spaced(row) || row[1..].iter().all(is_blank);
+    if rows.len() < MIN_LINES_OF_WORDS {
+        has_values && !rows.iter().any(is_spaced)
+    } else if width == 1 {
+        values_in(0) == rows.len()
+    } else {
+        has_values || 2 * rows.iter().filter(is_prose).count() < rows.len()
+    }
+}
+
+/// Whether `record` has paragraphs, indented lines or escaped quotes, as letters and programs do.
+fn is_document(dialect: Dialect, record: &str) -> bool {
+    let escaped_quote = dialect.quote.map(|quote| [dialect.escape, quote]);
+    let lines = || record.lines().take(MAX_LINES);
+    let quotes = |line: &&str| line.as_bytes().windows(2).any(|pair| escaped_quote.is_some_and(|quote| quote == pair));
+    let is_set_off = |line: &&str| line.chars().next().is_none_or(char::is_whitespace);
+    lines().filter(|line| quotes(line) || is_set_off(line)).count() > 2
 }

@@ -6,7 +6,7 @@ use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use base64::Engine;
-use lakebed_format::convert::{convert, convert_or_null, native_values, relabel};
+use lakebed_format::convert::{convert, convert_or_null, is_rounding_error, native_values, relabel};
 use lakebed_format::{Error, Result, Type};
 
 use super::moment::{Moment, iso_date, time_of_day};
@@ -30,7 +30,7 @@ pub(crate) struct Rules {
     pub spelling: Spelling,
     /// Whether nobody asked for the type, so that it must not change how a value reads, as BIGINT would `007`.
     pub is_inferred: bool,
-    /// Whether extra places are a misfit, and not rounded.
+    /// Whether it is a misfit for a number to lose even the last digits that a double has.
     pub is_exact: bool,
     pub ignores_extra_keys: bool,
     pub bytes: Bytes,
@@ -91,9 +91,9 @@ impl Rules {
     }
 
     /// Nanoseconds in `unit`.
-    fn ticks(&self, nanos: i128, unit: TimeUnit) -> Option<i64> {
+    fn ticks(nanos: i128, unit: TimeUnit) -> Option<i64> {
         let length = if unit == TimeUnit::Nanosecond { 1 } else { 1000 };
-        i64::try_from(nanos.div_euclid(length)).ok().filter(|_| !self.is_exact || nanos % length == 0)
+        i64::try_from(nanos.div_euclid(length)).ok().filter(|_| nanos % length == 0)
     }
 
     fn bytes(&self, text: &str) -> Option<Vec<u8>> {
@@ -141,7 +141,7 @@ impl<'a> Builder<'a> {
             ),
             DataType::Time64(unit) => self.primitives::<Time64MicrosecondType>(
                 |_| None,
-                |text, _| Ok(time_of_day(text).and_then(|nanos| rules.ticks(nanos.into(), *unit))),
+                |text, _| Ok(time_of_day(text).and_then(|nanos| Rules::ticks(nanos.into(), *unit))),
             ),
             DataType::Timestamp(unit, zone) => self.timestamps(*unit, zone.is_some())?,
             DataType::List(_) | DataType::Map(..) => self.collections()?,
@@ -168,6 +168,11 @@ impl<'a> Builder<'a> {
             (Some(doubt), _) => format!("{value} {doubt}"),
             (_, DataType::BinaryView) => {
                 format!("cannot convert {value} to {to}; binary_format says how it is written")
+            }
+            (_, DataType::Date32 | DataType::Timestamp(..))
+                if matches!(self.rules.moment(self.cells[row].text().trim()), Ok(Some(_))) && !self.rules.is_inferred =>
+            {
+                format!("cannot convert {value} to {to} without changing it")
             }
             (_, DataType::Date32 | DataType::Timestamp(..)) if !self.rules.is_exact => {
                 format!("cannot convert {value} to {to}; date_format takes a pattern, such as '%d/%m/%y'")
@@ -239,11 +244,14 @@ impl<'a> Builder<'a> {
             Some(i128::from(digits) * i128::from(power)).filter(|value| value.unsigned_abs() < limit)
         };
         self.primitives::<Decimal128Type>(quick, |text, form| {
-            let scaled = rules.number(text, form)?.and_then(|number| number.scaled(scale.into()));
-            let fits = |(value, is_exact): &(i128, bool)| {
-                value.unsigned_abs() < limit && (*is_exact || !rules.is_exact)
+            let Some(number) = rules.number(text, form)? else { return Ok(None) };
+            // Programs that calculate with doubles write 0.30000000000000004 for 0.3.
+            let is_noise = |value: i128| {
+                let rounded = value as f64 / 10f64.powi(scale.into());
+                !rules.is_exact && number.fits_double() && number.double().is_some_and(|given| is_rounding_error(given, rounded))
             };
-            Ok(scaled.filter(fits).map(|(value, _)| value))
+            let fits = |(value, is_exact): &(i128, bool)| value.unsigned_abs() < limit && (*is_exact || is_noise(*value));
+            Ok(number.scaled(scale.into()).filter(fits).map(|(value, _)| value))
         })
     }
 
@@ -258,7 +266,7 @@ impl<'a> Builder<'a> {
                 Ok(rules.moment(text)?.filter(fits).and_then(|moment| {
                     let nanos =
                         moment.local_nanos() - i128::from(moment.offset_seconds.unwrap_or(0)) * 1_000_000_000;
-                    Some((rules.ticks(nanos, unit)?, moment.offset_seconds.is_some()))
+                    Some((Rules::ticks(nanos, unit)?, moment.offset_seconds.is_some()))
                 }))
             },
         );

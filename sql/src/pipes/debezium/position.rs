@@ -13,6 +13,8 @@ pub(super) struct Position {
     pub is_approximate: bool,
     /// A place that its transaction was committed after.
     pub committed_after: Option<String>,
+    /// The start of the texts of all places in its file, if the log is MySQL's.
+    pub file: Option<String>,
     /// When the change was made, by the source's clock.
     pub source_millis: Option<u64>,
 }
@@ -42,10 +44,14 @@ fn in_postgresql(source: &Members<'_>) -> Option<String> {
     })
 }
 
+fn file_number(source: &Members<'_>) -> Option<u128> {
+    member(source, "file")?.text().rsplit('.').next()?.parse().ok()
+}
+
 /// All changes of a compressed transaction have one place, and their rows are counted anew for each
 /// statement. Only the time at which the connector handled them tells their order.
 fn in_mysql(envelope: &Members<'_>, source: &Members<'_>) -> Option<String> {
-    let file = member(source, "file")?.text().rsplit('.').next()?.parse().ok()?;
+    let file = file_number(source)?;
     let handled_nanos = [("ts_ns", 1), ("ts_us", 1000), ("ts_ms", 1_000_000)]
         .into_iter()
         .find_map(|(name, unit)| number(envelope, name)?.checked_mul(unit));
@@ -76,6 +82,7 @@ impl Position {
             is_snapshot: member(envelope, "op").is_some_and(|operation| operation.text() == "r"),
             is_approximate: member(source, "snapshot").is_some_and(|kind| kind.text() == "incremental"),
             committed_after: last_commit(source).map(|commit| padded(commit.unwrap_or(u64::MAX.into()))),
+            file: file_number(source).map(padded),
             source_millis: number(source, "ts_ms").and_then(|millis| millis.try_into().ok()),
         }
     }
