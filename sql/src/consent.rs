@@ -1,4 +1,4 @@
-//! Which secrets this user lets a stored definition send, and where.
+//! Which secrets and files this user lets a stored definition send, and where.
 //!
 //! Anybody who can write a lake can store a catalog, a pipe or a view that names a host. So what is
 //! allowed is kept outside the lake: in a file of the user's, or in the environment.
@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use lakebed_format::store::{Outside, absolute, local_path};
 use lakebed_format::{Error, Result, lock};
 
 use crate::bind::Scope;
@@ -19,7 +20,7 @@ const VARIABLE: &str = "LAKEBED_ALLOWED_SECRETS";
 /// What was allowed in this process, which holds even if the file cannot be written.
 static ALLOWED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// A secret, by the name of its environment variable, and the place that it would be sent to.
+/// A secret, by the name of its environment variable or the path of its files, and the place that it would be sent to.
 #[derive(Clone, Debug)]
 pub(crate) struct Disclosure {
     pub variable: String,
@@ -91,7 +92,51 @@ impl Disclosure {
     }
 }
 
+/// Whether a definition copies what it reads into the lake, as a pipe or a derived table does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Copying {
+    No,
+    /// The user is creating the definition.
+    Asked,
+    /// The definition comes from the log.
+    Unasked,
+}
+
+/// Whether somebody other than this user may write the folder at `path`.
+#[cfg(unix)]
+fn is_shared(path: &str) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    std::fs::metadata(path).is_ok_and(|folder| {
+        let is_own_group = folder.gid() == rustix::process::getegid().as_raw();
+        let writable_by_others = if is_own_group { 0o002 } else { 0o022 };
+        folder.uid() != rustix::process::geteuid().as_raw() || folder.mode() & writable_by_others != 0
+    })
+}
+
+#[cfg(not(unix))]
+fn is_shared(_: &str) -> bool {
+    true
+}
+
 impl Scope {
+    /// The way to the files at `location`. Those of this machine are copied into a lake that others write
+    /// only if the user has allowed it.
+    pub fn outside_at(&self, location: &str) -> Result<Arc<Outside>> {
+        let outside = self.outside()?;
+        let lake = self.snapshot.lake().store().url();
+        if self.copying != Copying::No
+            && local_path(location).is_some()
+            && local_path(&lake).is_none_or(is_shared)
+        {
+            let disclosure = Disclosure::new(&absolute(location)?, &lake);
+            if self.copying == Copying::Asked {
+                disclosure.allow();
+            }
+            disclosure.check()?;
+        }
+        Ok(outside)
+    }
+
     /// Lets the text that is being bound disclose a secret, if the user wrote it or has allowed it.
     pub fn permit(&self, disclosure: &Disclosure) -> Result<()> {
         if !self.is_authored {

@@ -69,10 +69,20 @@ impl Expiry<'_> {
 }
 
 impl Table {
+    /// This table as it is in the newest version, or as it was dropped.
+    pub(crate) fn in_newest_form(&self) -> Result<Cow<'_, Self>> {
+        let Some(newest) = self.snapshot.newest() else { return Ok(Cow::Borrowed(self)) };
+        let id = self.object().id;
+        let dropped = || newest.log.dropped().map(|dropped| &dropped.object).find(|object| object.id == id);
+        match newest.log.object(id).or_else(dropped) {
+            Some(object) => Self::new(&newest, object).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(self)),
+        }
+    }
+
     /// The TTL that holds for its rows. That of the newest version holds for earlier versions too.
     fn expiry(&self) -> Result<Option<Expiry<'_>>> {
-        let newest = self.snapshot.newest().map(|newest| newest.table_with_id(self.object().id));
-        let table = newest.transpose()?.flatten().map_or(Cow::Borrowed(self), Cow::Owned);
+        let table = self.in_newest_form()?;
         let Some((column, duration_micros)) = &table.settings.ttl else { return Ok(None) };
         let now_micros = match self.expiry_clock {
             ExpiryClock::Ignored => return Ok(None),
@@ -154,13 +164,18 @@ impl Table {
         Ok(self.has_changes_after(version)?.then(|| self.with_rows_of(version)))
     }
 
+    /// Whether one of its stored rows has expired, or was computed from one that has.
+    pub fn has_expired_rows(&self) -> Result<bool> {
+        Ok(self.expired_rows()?.count() > 0 || self.has_outlived_sources()?)
+    }
+
     /// Whether a row that it held at `version` has expired, or was computed from one that has.
     pub fn had_expired_rows_at(&self, version: Version) -> Result<bool> {
         if !self.has_ttl()? && self.object().derivation().is_none() {
             return Ok(false);
         }
         match self.as_source_at(version)? {
-            Some(then) => Ok(then.expired_rows()?.count() > 0 || then.has_outlived_sources()?),
+            Some(then) => then.has_expired_rows(),
             None => Ok(true),
         }
     }

@@ -32,7 +32,7 @@ const KEYS: [&str; 16] = [
     "vacuum.orphan_age",
 ];
 /// Other names that people and other systems have for them.
-const SYNONYMS: [(&str, &str); 13] = [
+const SYNONYMS: [(&str, &str); 14] = [
     ("data_retention_hours", "data_retention_days"),
     ("data_retention_period", "data_retention_days"),
     ("data_retention_time", "data_retention_days"),
@@ -41,6 +41,7 @@ const SYNONYMS: [(&str, &str); 13] = [
     ("retention", "data_retention_days"),
     ("retention_days", "data_retention_days"),
     ("auto_compact", "auto_compaction"),
+    ("lifecycle", "data_lifecycle"),
     ("max_stream_lag_days", "max_stream_lag"),
     ("seq_column", SEQUENCE_COLUMN),
     ("sequence_col", SEQUENCE_COLUMN),
@@ -203,12 +204,27 @@ pub(crate) fn check_spelling(key: &str) -> Result<()> {
         is_shortened || strsim::damerau_levenshtein(&letters(given), &letters(name)) <= allowed
     };
     let names = KEYS.into_iter().map(|key| (key, key)).chain(SYNONYMS);
-    match names.filter(is_near).min_by_key(|(name, _)| strsim::levenshtein(given, name)).map(|(_, known)| known) {
+    match names
+        .filter(is_near)
+        .min_by_key(|(name, _)| strsim::levenshtein(given, name))
+        .map(|(_, known)| known)
+    {
         Some(known) if !KEYS.contains(&key) => {
             Err(Error::invalid(format!("there is no property {key}; did you mean {known}?")))
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses a table's property for a schema or a catalog, from which no table would take it.
+pub(crate) fn check_not_of_tables(key: &str) -> Result<()> {
+    // A single word such as `engine` may well be the user's own.
+    if KEYS.contains(&key) && key.contains(['_', '.']) {
+        return Err(Error::invalid(format!(
+            "{key} is a property of tables, which do not inherit it; set it on each"
+        )));
+    }
+    Ok(())
 }
 
 fn ttl_column(name: &str, table: &TableDefinition) -> Result<Field> {

@@ -90,6 +90,12 @@ fn a_transaction_conflicts_with_changes_to_what_it_has_read_of_a_table_that_it_w
         ("DELETE FROM t WHERE k = 1", replace, true),
         ("INSERT INTO t VALUES (9, 900)", replace, false),
         ("INSERT INTO t VALUES (9, 9)", "INSERT OVERWRITE t SELECT * FROM t", true),
+        ("INSERT INTO t VALUES (9, 9)", "INSERT INTO t SELECT count(*) + 20, 0 FROM t$files", true),
+        (
+            "INSERT INTO t VALUES (9, 9)",
+            "INSERT INTO t SELECT count(*) + 20, 0 FROM table_changes('t', 1)",
+            true,
+        ),
         (&insert_if_absent(9), &insert_if_absent(9), true),
         (&insert_if_absent(8), &insert_if_absent(9), false),
         ("INSERT INTO t VALUES (9, 9)", "INSERT INTO t SELECT max(k) + 1, 0 FROM t", true),

@@ -43,6 +43,8 @@ fn a_near_miss_of_a_property_is_refused_with_the_right_spelling() {
             assert!(error.to_string().contains(meant), "{statement}: {error}");
         }
     }
+    let error = fixture.try_sql("CREATE SCHEMA s PROPERTIES ('data_retention_days' = 30)").unwrap_err();
+    assert!(error.to_string().contains("property of tables"), "{error}");
     fixture.sql("ALTER TABLE t SET PROPERTIES ('owner' = 'ann', 'etl' = 'nightly', 'data_owner' = 'sales')");
     assert!(fixture.sql("SHOW CREATE TABLE t")[0].contains("data_owner"));
 }

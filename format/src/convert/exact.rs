@@ -19,9 +19,10 @@ fn what_is_lost(from: &DataType, to: &DataType) -> Option<&'static str> {
         }
         (Timestamp(..), Date32) => Some("time of day"),
         _ if (from.is_floating() || from.is_decimal()) && to.is_integer() => Some("fraction"),
-        (Decimal32(_, given) | Decimal64(_, given) | Decimal128(_, given) | Decimal256(_, given), Decimal128(_, kept)) => {
-            (given > kept).then_some("last digits")
-        }
+        (
+            Decimal32(_, given) | Decimal64(_, given) | Decimal128(_, given) | Decimal256(_, given),
+            Decimal128(_, kept),
+        ) => (given > kept).then_some("last digits"),
         (_, Decimal128(..)) if from.is_floating() => Some("last digits"),
         _ if from.is_string() => what_is_lost(&finer_type(to)?, to),
         _ => None,
@@ -142,7 +143,8 @@ fn check_flat(column: &ArrayRef, to: &DataType) -> Result<()> {
     let differs = arrow::compute::kernels::cmp::neq(&normalize_floats(column), &normalize_floats(&again))?;
     let doubles = column.as_primitive_opt::<Float64Type>().zip(again.as_primitive_opt::<Float64Type>());
     let is_lost = |row: &usize| {
-        let is_noise = doubles.is_some_and(|(given, kept)| is_rounding_error(given.value(*row), kept.value(*row)));
+        let is_noise =
+            doubles.is_some_and(|(given, kept)| is_rounding_error(given.value(*row), kept.value(*row)));
         differs.is_valid(*row) && !(is_noise && to.is_decimal())
     };
     match (differs.values().set_indices().find(is_lost), what_is_lost(from, to)) {

@@ -41,6 +41,7 @@ use lakebed_txlog::{Kind, Object, ObjectId, ViewDefinition};
 pub(crate) use names::{Names, REPEAT_MARK, visible_name};
 pub(crate) use reads::Reads;
 
+use crate::consent::Copying;
 use crate::error::{IntoOurs, external};
 use crate::external::Connections;
 use crate::files::File;
@@ -82,6 +83,7 @@ pub(crate) struct Scope {
     pub is_stored: bool,
     /// Whether the text is that of the running statement. Text from the log may be anybody's.
     pub is_authored: bool,
+    pub copying: Copying,
     outside: Option<Arc<Outside>>,
     pub connections: Connections,
     /// The views that are being expanded.
@@ -127,6 +129,7 @@ impl Scope {
             purges: Arc::default(),
             is_stored: false,
             is_authored: true,
+            copying: Copying::No,
             outside: session.settings.outside.clone(),
             connections: session.connections.clone(),
             view_depth: 0,
@@ -146,6 +149,7 @@ impl Scope {
             place: place.clone(),
             is_stored: true,
             is_authored: false,
+            copying: Copying::Unasked,
             time_zone: time_zone.into(),
             config: config_in(time_zone)?,
             visible_columns: Arc::default(),

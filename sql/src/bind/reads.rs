@@ -11,7 +11,9 @@ use lakebed_txlog::ObjectId;
 pub(crate) struct Reads {
     /// The lake's tables whose present rows it reads.
     pub tables: BTreeMap<ObjectId, Table>,
-    /// What the names of those and of views stood for.
+    /// Those that it reads with AS OF.
+    pub earlier: Vec<Table>,
+    /// What the names of tables and views stood for.
     pub names: BTreeSet<(String, ObjectId)>,
     /// The columns of the tables and views that the statement itself names.
     pub columns: BTreeMap<String, Vec<String>>,

@@ -223,6 +223,8 @@ impl Shared {
         if version.is_none() {
             table = self.scope.pinned.get(&table.object().id).cloned().unwrap_or(table);
             self.scope.reads().tables.insert(table.object().id, table.clone());
+        } else {
+            self.scope.reads().earlier.push(table.clone());
         }
         let table = table.with_expiry_clock(self.scope.expiry_clock);
         if target.is_none()

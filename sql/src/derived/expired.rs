@@ -35,7 +35,25 @@ fn sources(scope: &Scope, table: &Table) -> Result<Vec<(Table, Version)>> {
     Ok(sources)
 }
 
+/// Whether the query of `table` reads an earlier version of a table, which has rows that have expired.
+fn reads_expired_history(scope: &Scope, table: &Table) -> Result<bool> {
+    let is_steady = table.object().derivation().is_none_or(|derivation| derivation.plan.is_some());
+    let Some((bound, _)) = (!is_steady).then(|| bind(scope, table.object()).ok()).flatten() else {
+        return Ok(false);
+    };
+    let earlier = bound.reads().earlier.clone();
+    for source in earlier {
+        if source.with_expiry_clock(scope.expiry_clock).has_expired_rows()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn is_outlived(scope: &Scope, table: &Table, depth: usize) -> Result<bool> {
+    if reads_expired_history(scope, table)? {
+        return Ok(true);
+    }
     for (source, offset) in sources(scope, table)? {
         if source.had_expired_rows_at(offset)?
             || (source.object().derivation().is_some()

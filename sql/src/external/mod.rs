@@ -130,7 +130,10 @@ impl Scope {
         else {
             return Ok(None);
         };
-        self.outside()?;
+        match Settings::of(&object.properties)?.target()? {
+            Target::Lake(location) | Target::Warehouse(location) => self.outside_at(location)?,
+            Target::Rest(_) => self.outside()?,
+        };
         let known = lock(&self.connections.0)
             .get(&object.id)
             .filter(|connection| connection.object == *object)

@@ -18,8 +18,9 @@ static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?s)\p{L}[\w.]*\(|\(\s*"|\|.*!|!\$?[A-Za-z]{1,3}\$?\d|"\s*&|&\s*""#));
 
 /// Nothing but numbers, cells, ranges and operators, or names and numbers that an operator joins tightly.
-static ARITHMETIC: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:[\s()+\-*/^&=<>%.,\d]|:?\$?[A-Za-z]{1,3}\$?\d)+$|^[\w.]+(?:[+*^][\w.]+)+$"));
+static ARITHMETIC: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:[\s()+\-*/^&=<>%.,\d]|:?\$?[A-Za-z]{1,3}\$?\d)+$|^[\w.]+(?:[+*^][\w.]+)+$")
+});
 
 /// A signed number or a phone number.
 static NUMBER: LazyLock<Regex> =

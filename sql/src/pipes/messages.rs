@@ -41,6 +41,7 @@ impl Pipe<'_> {
         };
         let mut scope = self.scope.for_stored(&self.definition.context, &self.definition.time_zone)?;
         scope.is_authored = self.scope.is_authored;
+        scope.copying = self.scope.copying;
         scope.messages = Some(messages.into());
         scope.query(query).map(|query| (scope, query))
     }

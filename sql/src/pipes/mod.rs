@@ -20,6 +20,7 @@ pub(crate) use ledger::load_history;
 pub(crate) use settings::{PAUSED, Settings};
 
 use crate::bind::Scope;
+use crate::consent::Copying;
 use crate::files::File;
 use crate::session::Session;
 use crate::statements;
@@ -117,6 +118,7 @@ impl<'a> Pipe<'a> {
 pub(crate) fn check(scope: &Scope, object: &Object, is_new: bool) -> Result<()> {
     let mut pipe = Pipe::open(scope, object)?;
     pipe.scope.is_authored = is_new;
+    pipe.scope.copying = if is_new { Copying::Asked } else { Copying::Unasked };
     statements::targets(&pipe.table, &pipe.copy.columns)?;
     if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
         return Err(Error::invalid(

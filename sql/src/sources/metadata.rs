@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{MapArray, MapBuilder, RecordBatch, StringViewBuilder};
+use lakebed_format::Predicate;
 use lakebed_format::{Error, Result};
+use lakebed_table::internal::Read;
 use lakebed_table::{HistoryEntry, Table};
 use lakebed_txlog::{FileEntry, Mark};
 
@@ -12,6 +14,7 @@ use super::Report;
 use crate::bind::Scope;
 
 pub(crate) fn metadata_table(scope: &Scope, table: &Table, part: &str) -> Result<RecordBatch> {
+    table.note_read(|| Read::Where(Predicate::TRUE));
     match part {
         "snapshots" => versions(table)?
             .instant("committed_at", &scope.time_zone, |(entry, _)| entry.time_micros)

@@ -233,10 +233,10 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
         ("table_changes", arguments, []) => changes::table_changes(scope, arguments),
         ("read_parquet" | "read_csv" | "read_json", [patterns], _) => {
             let format = Format::named(&function["read_".len()..])?;
-            let (options, files) = (
-                Options::parse(Some(format), &options)?,
-                files::find_all(&scope.outside()?, &texts(patterns)?)?,
-            );
+            let options = Options::parse(Some(format), &options)?;
+            let patterns = texts(patterns)?;
+            patterns.iter().try_for_each(|pattern| scope.outside_at(pattern).map(drop))?;
+            let files = files::find_all(&scope.outside()?, &patterns)?;
             outside::rows_of(scope, &files, format, options)
         }
         ("s3", [], _) => outside::s3(scope, &options),
@@ -258,7 +258,8 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
         ("load_history", ..) => Err(Error::invalid("load_history takes the name of a table")),
         ("s3", ..) => Err(Error::invalid(r#"s3 takes pairs, such as "uri" = "s3://bucket/data/*.parquet""#)),
         ("read_iceberg", [location], options) if options.iter().all(|(name, _)| name == "snapshot_id") => {
-            let table = IcebergTable::open(&scope.outside()?, &texts(location)?.concat());
+            let location = texts(location)?.concat();
+            let table = IcebergTable::open(&scope.outside_at(&location)?, &location);
             let at = |table: IcebergTable, (_, id): &(String, String)| {
                 table.at(AsOf::Snapshot(
                     id.parse().map_err(|_| Error::invalid(format!("{id} is no id of a snapshot")))?,

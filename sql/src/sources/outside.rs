@@ -51,7 +51,7 @@ pub(crate) fn volume(scope: &Scope, clause: &FileClause) -> Result<Relation> {
 }
 
 pub(crate) fn external_table(scope: &Scope, table: &ExternalTable) -> Result<Relation> {
-    let outside = scope.outside()?;
+    let outside = scope.outside_at(&table.location)?;
     if table.format == "iceberg" {
         if !(table.columns.is_empty() && table.options.is_empty()) {
             return Err(Error::invalid("an Iceberg table has its own columns, and takes no OPTIONS"));
@@ -118,7 +118,7 @@ pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> 
     for (_, endpoint) in storage.iter().filter(|(key, _)| key == "aws_endpoint") {
         scope.permit(&Disclosure::new("AWS_ACCESS_KEY_ID", endpoint))?;
     }
-    let outside: Arc<Outside> = Arc::new(scope.outside()?.with_options(storage));
+    let outside: Arc<Outside> = Arc::new(scope.outside_at(&uri)?.with_options(storage));
     let files = files::find_all(&outside, &[uri])?;
     if format.as_deref() == Some("csv_with_names") {
         format = Some("csv".to_owned());

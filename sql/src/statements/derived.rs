@@ -5,6 +5,7 @@ use lakebed_table::Transaction;
 use lakebed_txlog::{Derivation, Kind, Object, Refresh, Trigger, ViewDefinition};
 
 use crate::bind::Scope;
+use crate::consent::Copying;
 use crate::derived::{self, Refresher};
 use crate::session::{Output, Session};
 use crate::syntax::{Change, Create, Refreshing, TableClauses};
@@ -25,6 +26,7 @@ pub(super) fn create(
     };
     let mut stored = scope.for_stored(&scope.place, &scope.time_zone)?;
     stored.is_authored = true;
+    stored.copying = Copying::Asked;
     let mut query = stored.query(&*crate::syntax::parse_query(&definition.sql)?)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);

@@ -73,7 +73,7 @@ pub(crate) fn data_files(scope: &Scope, clause: &FileClause) -> Result<(Option<V
             Ok((Some(volume), files))
         }
         FilePlace::Path(path) => {
-            let (outside, prefix) = (scope.outside()?, prefix(clause)?);
+            let (outside, prefix) = (scope.outside_at(path)?, prefix(clause)?);
             let below = |rest: &str| {
                 if rest.is_empty() { path.clone() } else { format!("{}/{rest}", path.trim_end_matches('/')) }
             };
@@ -96,9 +96,10 @@ impl Volume {
             VolumeName::Named(name) => {
                 let object = find_object(scope, ObjectKind::Volume, name)?;
                 match &object.kind {
-                    Kind::Volume { location: Some(location) } => {
-                        Ok(Self::Outside(scope.outside()?, location.trim_end_matches('/').to_owned()))
-                    }
+                    Kind::Volume { location: Some(location) } => Ok(Self::Outside(
+                        scope.outside_at(location)?,
+                        location.trim_end_matches('/').to_owned(),
+                    )),
                     _ => Ok(Self::Inside(object.id.0.to_string())),
                 }
             }

@@ -3,6 +3,7 @@
 mod events;
 mod pairs;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampMicrosecondArray};
@@ -11,6 +12,7 @@ use lakebed_query::{Context, Expr, Plan, Scan};
 use lakebed_txlog::{Mark, Version};
 
 use crate::rows::{Addresses, RowSet, numbers, scan_of};
+use crate::transaction::Read;
 use crate::{Batches, Table};
 
 /// The names of the columns that follow a table's own.
@@ -138,12 +140,16 @@ impl Feed {
     /// at `from` count as inserted then.
     pub fn new(table: &Table, from: Version, mode: ChangeMode, has_initial_rows: bool) -> Result<Self> {
         let initial = has_initial_rows.then(|| table.initial_event(from)).transpose()?;
-        let events = initial.into_iter().chain(table.events(from, mode == ChangeMode::Standard)?).collect();
-        Ok(Self {
-            parts: without_expired(table, pairs::parts(table, events, mode)?)?,
-            schema: widest_schema(table, from)?,
-            table: table.clone(),
-        })
+        let events: Vec<_> =
+            initial.into_iter().chain(table.events(from, mode == ChangeMode::Standard)?).collect();
+        let restores: BTreeSet<Version> =
+            events.iter().filter(|event| event.is_restore).map(|event| event.version).collect();
+        let mut parts = without_expired(table, pairs::parts(table, events, mode)?)?;
+        if mode == ChangeMode::AppendOnly {
+            parts.retain(|part| part.kind == ChangeKind::Insert && !restores.contains(&part.version));
+        }
+        table.note_read(|| Read::Where(Predicate::TRUE));
+        Ok(Self { parts, schema: widest_schema(table, from)?, table: table.clone() })
     }
 
     /// The columns that follow the table's.
@@ -196,7 +202,7 @@ impl ChangeKind {
 }
 
 /// No expired row arrives. An update to one is the deletion of what the row was before, and deletions
-/// stay, as whoever keeps a copy must learn of them.
+/// stay, as whoever keeps a copy must learn of them. A row that a later update has renewed keeps its history.
 fn without_expired(table: &Table, mut parts: Vec<Part>) -> Result<Vec<Part>> {
     if !table.has_ttl()? {
         return Ok(parts);
@@ -205,19 +211,29 @@ fn without_expired(table: &Table, mut parts: Vec<Part>) -> Result<Vec<Part>> {
         let columns = table.read_all(rows, &[lineage::ROW_ID, lineage::ADDRESS].map(lineage::field))?;
         Ok::<_, Error>([0, 1].map(|column| numbers(&columns[column])))
     };
+    let with_ids = |rows: &mut RowSet, wanted: &Addresses| {
+        let [ids, addresses] = lineage_of(rows)?;
+        let found = ids.iter().zip(&addresses).filter(|(id, _)| wanted.contains(**id));
+        Ok::<_, Error>(rows.take_all(&found.map(|(_, address)| *address).collect()))
+    };
+    let mut renewed = Addresses::new();
     let mut ended = Addresses::new();
     let mut deletions = Vec::new();
     // The new rows of an update come right after its old ones.
     for part in parts.iter_mut().rev() {
         match part.kind {
-            ChangeKind::Insert => drop(table.take_expired(&mut part.rows)?),
-            ChangeKind::UpdateAfter => {
-                ended = lineage_of(&table.take_expired(&mut part.rows)?)?[0].iter().copied().collect();
+            ChangeKind::Insert | ChangeKind::UpdateAfter => {
+                let mut expired = table.take_expired(&mut part.rows)?;
+                if !renewed.is_empty() {
+                    part.rows.extend(&with_ids(&mut expired, &renewed)?);
+                }
+                if part.kind == ChangeKind::UpdateAfter {
+                    ended = lineage_of(&expired)?[0].iter().copied().collect();
+                    renewed.extend(lineage_of(&part.rows)?[0].iter().copied());
+                }
             }
             ChangeKind::UpdateBefore if !ended.is_empty() => {
-                let [ids, addresses] = lineage_of(&part.rows)?;
-                let rows = ids.iter().zip(&addresses).filter(|(id, _)| ended.contains(**id));
-                let rows = part.rows.take_all(&rows.map(|(_, address)| *address).collect());
+                let rows = with_ids(&mut part.rows, &ended)?;
                 deletions.push(Part { kind: ChangeKind::Delete, rows, ..*part });
             }
             _ => {}

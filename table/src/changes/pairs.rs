@@ -109,10 +109,7 @@ pub(super) fn parts(table: &Table, mut events: Vec<Event>, mode: ChangeMode) -> 
             parts.entry((event, kind)).or_default().extend(rows);
         }
     }
-    parts.retain(|&(event, kind), rows| {
-        rows.count() > 0
-            && (mode != ChangeMode::AppendOnly || (kind == ChangeKind::Insert && !events[event].is_restore))
-    });
+    parts.retain(|_, rows| rows.count() > 0);
     let part = |((event, kind), rows): ((usize, _), _)| Part {
         version: events[event].version,
         time_micros: events[event].time_micros,

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use lakebed_format::{Error, ErrorKind, Location, Result};
-use lakebed_txlog::{Action, Mark, ObjectId, Proposal, Touch, Write};
+use lakebed_txlog::{Action, Kind, Mark, ObjectId, Proposal, Touch, Write};
 use tracing::field::Empty;
 
 pub use metrics::CommitMetrics;
@@ -29,7 +29,7 @@ pub use reads::Read;
 pub(crate) use reads::Reads;
 pub use rows::NewRows;
 
-use crate::properties::{Settings, check_spelling};
+use crate::properties::{Settings, check_not_of_tables, check_spelling};
 use crate::writer::Staged;
 use crate::{Lake, Name, Snapshot, Table};
 use draft::Draft;
@@ -305,6 +305,11 @@ impl Transaction {
                 self.check_writable(&old)?;
             }
             if let Action::Create(object) | Action::Alter(object) = action {
+                if matches!(object.kind, Kind::Catalog | Kind::Schema) {
+                    let old = self.current.log.object(object.id);
+                    let is_new = |key: &&String| old.is_none_or(|old| !old.properties.contains_key(*key));
+                    object.properties.keys().filter(is_new).try_for_each(|key| check_not_of_tables(key))?;
+                }
                 let Some(definition) = object.as_table() else { continue };
                 let settings = Settings::of(&object.properties, definition)?;
                 let old = self.current.table_with_id(object.id)?;

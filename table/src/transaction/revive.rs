@@ -65,7 +65,21 @@ impl Transaction {
         } else {
             source.clone()
         };
-        let (comment, properties) = (source.object().comment.clone(), source.properties().clone());
+        let comment = source.object().comment.clone();
+        let mut properties = source.properties().clone();
+        // The TTL of the newest version holds for the rows of earlier ones too.
+        let newest = source.in_newest_form()?;
+        if let Some((column, _)) = &newest.settings.ttl
+            && let Ok(then) = source.schema().field_of(column.id)
+        {
+            properties.insert(TTL_COLUMN.to_owned(), then.name.clone());
+            properties.extend(
+                newest
+                    .properties()
+                    .get_key_value("ttl.duration")
+                    .map(|(key, value)| (key.clone(), value.clone())),
+            );
+        }
         let object =
             Object { comment, properties, ..self.new_object(&name.into(), 3, Kind::Table(definition))? };
         let write = Write { sketches: source.view().sketches()?, ..difference(None, &source, object.id)? };

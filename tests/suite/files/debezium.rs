@@ -132,7 +132,7 @@ fn a_source_whose_log_has_started_anew_pauses_the_pipe() {
     };
     let mut mirror = Mirror::new("v INT");
     assert_eq!(mirror.feed(&[change(9, 1000), change(8, 900)]), ["1 9"]);
-    assert!(mirror.feed(&[change(1, 3_600_000)])[0].contains("started anew"));
+    assert!(mirror.feed(&[change(1, 31_000)])[0].contains("started anew"));
 }
 
 #[test]

@@ -34,7 +34,11 @@ fn years_in_the_first_line_are_names_unless_the_rows_have_them_too() {
         desk.write("a.csv", text);
         assert_eq!(desk.rows("SELECT a FROM read_csv('$DIR/a.csv') f(a, b, c)"), first_values, "{text}");
     }
-    for text in ["Chad,2019\nPeru,7\nMali,8\n", "1,Ann,unknown\n2,Bob,4\n3,Cid,6\n", "item,2023,2024\nA,1900,2050\nB,2100,1850\n"] {
+    for text in [
+        "Chad,2019\nPeru,7\nMali,8\n",
+        "1,Ann,unknown\n2,Bob,4\n3,Cid,6\n",
+        "item,2023,2024\nA,1900,2050\nB,2100,1850\n",
+    ] {
         desk.write("a.csv", text);
         desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["header"]);
     }
@@ -43,7 +47,11 @@ fn years_in_the_first_line_are_names_unless_the_rows_have_them_too() {
 #[test]
 fn a_header_of_two_rows_is_named() {
     let mut desk = Desk::new();
-    for header in ["Place,,Weather,\nid,town,rain,wind", "id,town,rain,wind\n,,mm,km/h", ",,Rain,Rain\nid,town,2020,2021"] {
+    for header in [
+        "Place,,Weather,\nid,town,rain,wind",
+        "id,town,rain,wind\n,,mm,km/h",
+        ",,Rain,Rain\nid,town,2020,2021",
+    ] {
         desk.write("a.csv", format!("{header}\n1,Bergen,9.5,30\n2,Cusco,0.5,12\n3,Pune,4.5,7\n"));
         desk.assert_refused("SELECT * FROM read_csv('$DIR/a.csv')", &["a.csv", "skip"]);
     }
@@ -72,7 +80,9 @@ fn rows_between_two_stray_quotes_are_not_merged() {
 #[test]
 fn many_rows_between_stray_quotes_are_noticed_whatever_they_hold() {
     let mut desk = Desk::new();
-    for (header, rows) in [("sku,note", "AB-2,\n"), ("id,name,note", "1,a,b\n2,c,d\n3,e,f\n4,g\n"), ("mail", "a@b.no\n")] {
+    for (header, rows) in
+        [("sku,note", "AB-2,\n"), ("id,name,note", "1,a,b\n2,c,d\n3,e,f\n4,g\n"), ("mail", "a@b.no\n")]
+    {
         let leading = "x,".repeat(header.matches(',').count());
         desk.write("a.csv", format!("{header}\n{leading}\"big\n{}{leading}12\"\n", rows.repeat(500)));
         desk.assert_refused("SELECT count(*) FROM read_csv('$DIR/a.csv')", &["line 2", "quote"]);
@@ -85,7 +95,10 @@ fn an_address_or_a_program_in_a_field_is_one_value() {
     let program = format!("SELECT\n{}FROM t", "  price,\n".repeat(80));
     for text in ["Acme Ltd\n12, Rue Victor Hugo", "Sizes in stock:\n38, 40", &program] {
         desk.write("a.csv", format!("id,text\n1,ok\n2,\"{text}\"\n3,fine\n"));
-        assert_eq!(desk.rows("SELECT length(text) FROM read_csv('$DIR/a.csv') WHERE id = 2"), [text.len().to_string()]);
+        assert_eq!(
+            desk.rows("SELECT length(text) FROM read_csv('$DIR/a.csv') WHERE id = 2"),
+            [text.len().to_string()]
+        );
     }
 }
 

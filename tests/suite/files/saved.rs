@@ -255,7 +255,7 @@ fn titles_headers_and_margins_cost_no_row() {
         (",score\nAnn,NA\nBob,3\nCy,4\n", "Ann NULL|Bob 3|Cy 4"),
         (
             "Name,Phone,,\nAnn,1,,\nBob,n/a,call,back\nCy,2,,\n",
-            "Ann 1 NULL NULL|Bob n/a call back|Cy 2 NULL NULL",
+            "Ann 1 NULL NULL|Bob NULL call back|Cy 2 NULL NULL",
         ),
         ("Name:,Age:\nAnn,unknown\nBob,3\nCy,4\n", "Ann unknown|Bob 3|Cy 4"),
         ("product name\nRed shirt\nBlue shirt\nShirt;XL\n", "Red shirt|Blue shirt|Shirt;XL"),

@@ -47,6 +47,7 @@ fn an_expired_row_is_in_no_result_before_any_maintenance() {
             CREATE VIEW plain AS SELECT x FROM t;
             CREATE MATERIALIZED VIEW counted AS SELECT count(*) AS n, min(x) AS low FROM t;
             CREATE DYNAMIC TABLE copied AS SELECT x FROM t;
+            CREATE DYNAMIC TABLE past AS SELECT x FROM t VERSION AS OF 2;
             CREATE DYNAMIC TABLE chained AS SELECT x FROM copied"
         ));
         let queries = [
@@ -58,6 +59,7 @@ fn an_expired_row_is_in_no_result_before_any_maintenance() {
             "SELECT * FROM counted",
             "SELECT count(*), min(x) FROM copied",
             "SELECT count(*), min(x) FROM chained",
+            "SELECT count(*), min(x) FROM past",
         ];
         for (hours, expected) in [(11, "3 1"), (2, "2 2"), (24, "1 3")] {
             fixture.pass_hours(hours);
@@ -68,6 +70,39 @@ fn an_expired_row_is_in_no_result_before_any_maintenance() {
             assert_eq!(scanned.unwrap().len().to_string(), expected[..1]);
         }
     }
+}
+
+#[test]
+fn a_ttl_that_came_later_holds_for_clones_of_earlier_versions_and_after_a_drop() {
+    let mut fixture = Fixture::new();
+    fixture.script(
+        "CREATE TABLE t (x INT, at DATE); INSERT INTO t VALUES (1, '2000-01-01'), (2, '2099-01-01');
+        ALTER TABLE t SET PROPERTIES ('ttl.column' = 'at', 'ttl.duration' = 1);
+        CREATE TABLE c CLONE t VERSION AS OF 2; DROP TABLE t",
+    );
+    assert_eq!(fixture.sql("SELECT x FROM c"), ["2"]);
+    assert_eq!(fixture.sql("SELECT x FROM t VERSION AS OF 2"), ["2"]);
+}
+
+#[test]
+fn a_row_that_was_renewed_keeps_its_changes_and_an_expired_one_has_none() {
+    let mut fixture = with_expiring_rows();
+    fixture.script(
+        "ALTER TABLE t SET PROPERTIES ('data_retention_days' = 7);
+        UPDATE t SET at = at + INTERVAL 1 HOUR WHERE x = 1; UPDATE t SET at = '2099-01-01' WHERE x = 1",
+    );
+    fixture.pass_hours(40);
+    let changes = |mode| {
+        format!(
+            "SELECT x, __change_type FROM table_changes('t', 1, 5, '{mode}') ORDER BY x, __commit_version, 2"
+        )
+    };
+    assert_eq!(fixture.sql(&changes("APPEND_ONLY")), ["1 INSERT", "3 INSERT"]);
+    let update = ["1 UPDATE_AFTER", "1 UPDATE_BEFORE"];
+    assert_eq!(
+        fixture.sql(&changes("ORIGINAL")),
+        [&["1 INSERT"][..], &update, &update, &["3 INSERT"]].concat()
+    );
 }
 
 #[test]

@@ -108,9 +108,13 @@ impl<'a> Sample<'a> {
         let has_dates = record.cells.iter().any(|cell| matches!(Period::of(cell), Some(Period::Date)));
         if !has_dates && record.cells.iter().all(may_be_name) && self.heads_values(row) {
             // `Ann,10,unknown` may as well be a row in which a word stands for a missing number.
-            let mut leading = record.filled().take_while(|(place, cell)| is_value(cell) || !self.most_below(row, *place, is_value));
+            let mut leading = record
+                .filled()
+                .take_while(|(place, cell)| is_value(cell) || !self.most_below(row, *place, is_value));
             let has_number = leading.any(|(_, cell)| is_value(cell) && Period::of(cell).is_none());
-            let has_text = record.filled().any(|(place, cell)| !is_value(cell) && !self.most_below(row, place, is_value));
+            let has_text = record
+                .filled()
+                .any(|(place, cell)| !is_value(cell) && !self.most_below(row, place, is_value));
             return (!has_number || !has_text).then_some(true);
         }
         self.is_header_of_periods(row)
@@ -159,10 +163,13 @@ impl<'a> Sample<'a> {
         });
         if !second.is_words() {
             let periods = second.periods().unwrap_or_default();
-            return has_groups && periods.len() > 1 && periods.iter().all(|period| self.stands_out(row + 1, *period));
+            return has_groups
+                && periods.len() > 1
+                && periods.iter().all(|period| self.stands_out(row + 1, *period));
         }
         let is_name = |(place, cell): &(usize, &Cell<'_>)| is_label(cell) && !self.recurs(row + 1, *place);
-        let labels: HashSet<&str> = self.words_above_values(row + 1).filter(is_name).map(|(_, cell)| cell.raw).collect();
+        let labels: HashSet<&str> =
+            self.words_above_values(row + 1).filter(is_name).map(|(_, cell)| cell.raw).collect();
         labels.len() > 1 || (labels.len() == 1 && (has_groups || !is_filled(second, 0)))
     }
 }

@@ -37,7 +37,10 @@ fn looks_like_rows(dialect: Dialect, record: &str, width: usize) -> bool {
             rows.push(cells);
         }
     }
-    if line_count >= MIN_LINES_OF_ANY_KIND && 3 * rows.len() >= 2 * line_count && !is_document(dialect, record) {
+    if line_count >= MIN_LINES_OF_ANY_KIND
+        && 3 * rows.len() >= 2 * line_count
+        && !is_document(dialect, record)
+    {
         return true;
     }
     let is_nearly_all = |count: usize, of: usize| 10 * count >= 9 * of;
@@ -63,7 +66,8 @@ fn looks_like_rows(dialect: Dialect, record: &str, width: usize) -> bool {
 fn is_document(dialect: Dialect, record: &str) -> bool {
     let escaped_quote = dialect.quote.map(|quote| [dialect.escape, quote]);
     let lines = || record.lines().take(MAX_LINES);
-    let quotes = |line: &&str| line.as_bytes().windows(2).any(|pair| escaped_quote.is_some_and(|quote| quote == pair));
+    let quotes =
+        |line: &&str| line.as_bytes().windows(2).any(|pair| escaped_quote.is_some_and(|quote| quote == pair));
     let is_set_off = |line: &&str| line.chars().next().is_none_or(char::is_whitespace);
     lines().filter(|line| quotes(line) || is_set_off(line)).count() > 2
 }

@@ -170,7 +170,8 @@ impl<'a> Builder<'a> {
                 format!("cannot convert {value} to {to}; binary_format says how it is written")
             }
             (_, DataType::Date32 | DataType::Timestamp(..))
-                if matches!(self.rules.moment(self.cells[row].text().trim()), Ok(Some(_))) && !self.rules.is_inferred =>
+                if matches!(self.rules.moment(self.cells[row].text().trim()), Ok(Some(_)))
+                    && !self.rules.is_inferred =>
             {
                 format!("cannot convert {value} to {to} without changing it")
             }
@@ -248,9 +249,13 @@ impl<'a> Builder<'a> {
             // Programs that calculate with doubles write 0.30000000000000004 for 0.3.
             let is_noise = |value: i128| {
                 let rounded = value as f64 / 10f64.powi(scale.into());
-                !rules.is_exact && number.fits_double() && number.double().is_some_and(|given| is_rounding_error(given, rounded))
+                !rules.is_exact
+                    && number.fits_double()
+                    && number.double().is_some_and(|given| is_rounding_error(given, rounded))
             };
-            let fits = |(value, is_exact): &(i128, bool)| value.unsigned_abs() < limit && (*is_exact || is_noise(*value));
+            let fits = |(value, is_exact): &(i128, bool)| {
+                value.unsigned_abs() < limit && (*is_exact || is_noise(*value))
+            };
             Ok(number.scaled(scale.into()).filter(fits).map(|(value, _)| value))
         })
     }

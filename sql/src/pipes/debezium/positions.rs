@@ -36,7 +36,8 @@ impl Standing {
 
     /// Refuses an event that looks stale although it happened later. Skipping it would lose a change.
     pub fn check_same_log(&self, position: &Position) -> Result<()> {
-        let is_other_file = (position.file.as_ref().zip(self.position.as_ref())).is_some_and(|(file, last)| !last.starts_with(file));
+        let is_other_file = (position.file.as_ref().zip(self.position.as_ref()))
+            .is_some_and(|(file, last)| !last.starts_with(file));
         let allowed_millis = if is_other_file { 0 } else { MAX_TIME_INVERSION_MILLIS };
         let is_later = (self.source_millis.zip(position.source_millis))
             .is_some_and(|(last, now)| now.saturating_sub(last) > allowed_millis);
