@@ -10,8 +10,9 @@ import pytest
     [
         "CREATE EXTERNAL VOLUME v LOCATION '{folder}'; CREATE TABLE t (word STRING);"
         "CREATE PIPE p FILE_SETTLE_SECONDS = 0 AS COPY INTO t FROM VOLUME v USING CSV PURGE = TRUE",
-        "CREATE DYNAMIC TABLE t AS FROM read_csv('{folder}/*.csv')",
-        "CREATE EXTERNAL TABLE e USING CSV LOCATION '{folder}'; CREATE VIEW v AS FROM e; CREATE DYNAMIC TABLE t AS FROM v",
+        "CREATE DYNAMIC TABLE t AS SELECT * FROM read_csv('{folder}/*.csv')",
+        "CREATE EXTERNAL TABLE e USING CSV LOCATION '{folder}';"
+        "CREATE VIEW v AS SELECT * FROM e; CREATE DYNAMIC TABLE t AS SELECT * FROM v",
     ],
     ids=["pipe", "function", "view"],
 )
@@ -34,11 +35,11 @@ def test_local_files_go_into_a_shared_lake_only_where_allowed(lake, tmp_path, mo
     refused = take_files()
     assert refused.returncode == 1
     assert "have not allowed" in refused.stdout + refused.stderr
-    assert lake.rows("FROM t") == [{"word": "plain"}]
+    assert lake.rows("SELECT * FROM t") == [{"word": "plain"}]
     assert (folder / "b.csv").exists()
 
     monkeypatch.setenv("LAKEBED_ALLOWED_SECRETS", (settings_folder / "allowed-secrets").read_text().strip())
     if "PIPE" in definition:
         lake.rows("ALTER PIPE p SET PIPE_EXECUTION_PAUSED = false")
     assert take_files().returncode == 0
-    assert lake.rows("FROM t ORDER BY 1") == [{"word": "plain"}, {"word": "secret"}]
+    assert lake.rows("SELECT * FROM t ORDER BY 1") == [{"word": "plain"}, {"word": "secret"}]

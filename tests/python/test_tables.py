@@ -251,7 +251,7 @@ def test_a_task_that_outlives_its_failed_transaction_commits_nothing(lake, users
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
-@pytest.mark.parametrize("column", ["TIMESTAMPTZ", "TIMESTAMP", "DATE"])
+@pytest.mark.parametrize("column", ["TIMESTAMPTZ", "TIMESTAMP"])
 def test_times_are_written_as_sql_writes_them(lake, zone, column):
     lake.sql(f"SET timezone = '{zone}'; CREATE TABLE t (id INT PRIMARY KEY, at {column})")
     table = lake.table("t")
@@ -260,6 +260,16 @@ def test_times_are_written_as_sql_writes_them(lake, zone, column):
         table.append({"id": [2], "at": [value]})
         table.upsert([{"id": 3, "at": value}])
         assert rows(lake.sql("SELECT count(*), count(DISTINCT at) FROM t")) == [(3, 1)], value
+
+
+def test_a_date_takes_midnight_on_the_sessions_clock_and_no_other_time(lake):
+    lake.sql("SET timezone = 'Asia/Tokyo'; CREATE TABLE t (day DATE)")
+    for value in [datetime(2020, 1, 2), datetime.fromisoformat("2020-01-01 20:00+05:00"), "2020-01-02"]:
+        lake.table("t").append({"day": [value]})
+    for value in [datetime(2020, 1, 2, 22), datetime.fromisoformat("2020-01-02 00:00+05:00"), "2020-01-02 22:00:00"]:
+        with pytest.raises(lakebed.InvalidError, match="time of day"):
+            lake.table("t").append({"day": [value]})
+    assert rows(lake.sql("SELECT CAST(day AS STRING), count(*) FROM t GROUP BY day")) == [("2020-01-02", 3)]
 
 
 def test_a_key_is_never_rounded_to_that_of_another_row(lake, users):
