@@ -69,7 +69,9 @@ def test_a_failed_listing_is_an_error_and_a_query_needs_none(reader, proxy):
     assert "500" in reader.error("SHOW SCHEMAS IN c")
     proxy.requests.clear()
     assert reader.rows("SELECT * FROM c.sales.t") == ["7"]
-    assert [request for request in proxy.requests if "namespaces" in request] == ["GET /v1/namespaces/sales/tables/t"]
+    assert [request for request in proxy.requests if "namespaces" in request] == [
+        "GET /v1/_default/namespaces/sales/tables/t"
+    ]
 
 
 def test_a_private_certificate_authority_is_trusted_once_it_is_named(proxy, tmp_path):

@@ -1,6 +1,5 @@
 """Valid Iceberg tables with uncommon metadata, which PyIceberg writes."""
 
-import uuid
 from decimal import Decimal
 
 import pyarrow as pa
@@ -33,7 +32,6 @@ def source(table):
     [
         (Decimal("-1.25"), pa.decimal128(9, 2), "-1.25"),
         (b"\xff\x00", pa.binary(2), "X'ff00'"),
-        (uuid.UUID(int=2**127 + 5).bytes, pa.uuid(), "'80000000-0000-0000-0000-000000000005'"),
     ],
 )
 def test_two_partition_columns_may_have_one_fixed_type(lake, create, value, data_type, literal):

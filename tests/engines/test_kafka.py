@@ -116,7 +116,7 @@ def test_somebody_elses_pipe_gets_no_password(lake, broker, tmp_path):
     lake.environment["MY_PASSWORD"] = "dummy"
     lake.sql(f"CREATE TABLE t (id INT, s STRING); CREATE PIPE p AS COPY INTO t FROM ({FIELDS} FROM {source})")
     visitor = Lake(lake.path, MY_PASSWORD="private", XDG_CONFIG_HOME=str(tmp_path / "visitor"))
-    assert f"MY_PASSWORD {broker.address}" in run_once(visitor, 1)
+    assert f"MY_PASSWORD sasl_plaintext://{broker.address}" in run_once(visitor, 1)
 
 
 def test_change_events_are_applied_up_to_one_that_cannot_be(lake, broker):

@@ -233,7 +233,7 @@ def test_an_object_that_is_replaced_while_it_is_read_is_an_error(lake, proxy, ob
 
 def test_folder_markers_are_no_files(lake, objects):
     folder = f"{lake.path}-files"
-    for marked in [f"{folder}/day=1", f"{folder}/empty", f"{lake.path}/log"]:
+    for marked in [f"{folder}/day=1", f"{folder}/empty", lake.path]:
         objects.create_dir(marked.removeprefix("s3://"))
     put_object(objects, f"{folder}/day=1/a.csv", b"x\n5\n")
     lake.sql(f"CREATE EXTERNAL VOLUME v LOCATION '{folder}'")
