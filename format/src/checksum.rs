@@ -115,12 +115,12 @@ impl VerifiedSource {
         let block_bytes = u64::from(self.checksums.block_bytes);
         let first = range.start / block_bytes;
         let start = first * block_bytes;
-        let mut blocks = self
-            .source
-            .read(start..range.end.next_multiple_of(block_bytes).min(self.checksums.tail_offset))?;
+        let end = range.end.next_multiple_of(block_bytes).min(self.checksums.tail_offset);
+        let (mut blocks, crcs) = self.source.read_with_crcs(start..end, block_bytes as usize)?;
         let expected = &self.tail.as_chunks::<4>().0[first as usize..];
-        let is_damaged = |(block, crc): (&[u8], &[u8; 4])| crc32fast::hash(block) != u32::from_le_bytes(*crc);
-        if let Some(block) = blocks.chunks(block_bytes as usize).zip(expected).position(is_damaged) {
+        if let Some(block) =
+            crcs.iter().zip(expected).position(|(crc, expected)| crc.to_le_bytes() != *expected)
+        {
             return Err(Error::corrupt(format!(
                 "checksum mismatch in the block at byte {}",
                 start + block as u64 * block_bytes

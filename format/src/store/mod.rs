@@ -169,8 +169,17 @@ pub trait Source: Send + Sync {
     fn size_bytes(&self) -> u64;
     /// Exactly the bytes in `range`.
     fn read(&self, range: Range<u64>) -> Result<Bytes>;
+    /// The same, and the CRC-32 of each `block_bytes` of them.
+    fn read_with_crcs(&self, range: Range<u64>, block_bytes: usize) -> Result<(Bytes, Vec<u32>)> {
+        self.read(range).map(|bytes| with_crcs(bytes, block_bytes))
+    }
     /// Says that `ranges` are about to be read, so that a remote store can fetch them together.
     fn prefetch(&self, _ranges: &mut dyn Iterator<Item = Range<u64>>) {}
+}
+
+fn with_crcs(bytes: Bytes, block_bytes: usize) -> (Bytes, Vec<u32>) {
+    let crcs = bytes.chunks(block_bytes).map(crc32fast::hash).collect();
+    (bytes, crcs)
 }
 
 impl Source for Bytes {
