@@ -58,6 +58,8 @@ impl View {
         if is_in_flight && self.world.state().rng.u8(..4) > 0 {
             // Time passes for the other request too.
             drop(self.world.store.exists(path));
+            // A rival's request may stay in flight for longer than a writer waits.
+            self.world.state().health[self.process].has_faults = true;
             return reply((409, "ConditionalRequestConflict"));
         }
         match self.put_once(path, contents) {
