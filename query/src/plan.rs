@@ -12,6 +12,7 @@ use crate::context::{Context, Metrics};
 use crate::cutoff::ColumnCutoff;
 use crate::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
+use crate::scan::{Scan, Split};
 use crate::stream;
 
 pub(crate) trait Operator: Send + Sync {
@@ -19,6 +20,16 @@ pub(crate) trait Operator: Send + Sync {
 
     /// Runs whatever must end before the first row can come, and returns the rest.
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline>;
+
+    /// Whether each row of an input adds to the result by itself, whatever that input's other rows are.
+    fn takes_rows_singly(&self, _input: usize) -> bool {
+        false
+    }
+
+    /// What it reads of Parquet files, if it is a scan.
+    fn scan(&self) -> Option<&Arc<Scan>> {
+        None
+    }
 
     /// What it has to report beyond rows and time.
     fn findings(&self) -> Option<String> {
@@ -61,6 +72,25 @@ impl Plan {
     /// morsels ahead. Columns have no names.
     pub fn execute(&self, context: &Context) -> Result<Batches<'static>> {
         Ok(Box::new(stream::in_order(self.start(context)?, context, |batch| batch.to_arrow())))
+    }
+
+    /// Its scans of Parquet files.
+    pub fn scans(&self) -> Vec<&Arc<Scan>> {
+        self.operator.scan().into_iter().chain(self.inputs.iter().flat_map(Self::scans)).collect()
+    }
+
+    /// The rows that it would gain if `scan` read `splits` too. That is `None` if the scan's rows do not
+    /// add to the result one by one, as under a grouping or a limit.
+    pub fn rows_gained(&self, scan: &Arc<Scan>, splits: &[Split]) -> Option<Self> {
+        if self.operator.scan().is_some_and(|own| Arc::ptr_eq(own, scan)) {
+            return Some(Self::scan(scan.clone(), splits.to_vec()));
+        }
+        (0..self.inputs.len()).filter(|&input| self.operator.takes_rows_singly(input)).find_map(|input| {
+            let gained = self.inputs[input].rows_gained(scan, splits)?;
+            let mut inputs = self.inputs.to_vec();
+            inputs[input] = gained;
+            Some(Self { inputs: inputs.into(), metrics: Arc::default(), ..self.clone() })
+        })
     }
 
     pub(crate) fn start(&self, context: &Context) -> Result<Pipeline> {

@@ -18,6 +18,10 @@ impl Operator for Project {
         "Project"
     }
 
+    fn takes_rows_singly(&self, _: usize) -> bool {
+        true
+    }
+
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
         let cutoff =
             context.cutoff.clone().and_then(|(column, cutoff)| Some((self.0[column].as_column()?, cutoff)));
@@ -32,6 +36,10 @@ struct Filter(Conjuncts);
 impl Operator for Filter {
     fn name(&self) -> &'static str {
         "Filter"
+    }
+
+    fn takes_rows_singly(&self, _: usize) -> bool {
+        true
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {

@@ -1,6 +1,6 @@
 //! A lake at one version.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, Result};
@@ -16,7 +16,7 @@ pub struct Snapshot {
     pub(crate) log: Arc<lakebed_txlog::Snapshot>,
     pub(crate) commit: Option<Arc<CommitMetrics>>,
     /// Where its reads are noted, if it is a transaction's.
-    pub(crate) reads: Option<Arc<Reads>>,
+    pub(crate) reads: Weak<Mutex<Reads>>,
     /// The later version from which it was reached by time travel.
     pub(crate) reached_from: Option<Arc<lakebed_txlog::Snapshot>>,
 }
@@ -29,7 +29,7 @@ impl Snapshot {
     }
 
     pub(crate) fn new(lake: Lake, log: Arc<lakebed_txlog::Snapshot>) -> Self {
-        Self { lake, log, commit: None, reads: None, reached_from: None }
+        Self { lake, log, commit: None, reads: Weak::new(), reached_from: None }
     }
 
     /// The later version from which it was reached by time travel.

@@ -123,6 +123,50 @@ fn a_transaction_conflicts_with_changes_to_what_it_has_read_of_a_table_that_it_w
 }
 
 #[test]
+fn a_read_through_a_join_conflicts_only_with_rows_that_the_join_would_have_picked() {
+    // Each picks the rows of t whose k is 1 or 7, and at first there is none with 7.
+    let statements = [
+        "UPDATE t SET v = 50 FROM s WHERE t.k = s.k",
+        "UPDATE t SET v = 50 FROM s WHERE t.k >= s.k AND t.k <= s.k",
+        "UPDATE t SET v = 50 WHERE k IN (SELECT k FROM s)",
+        "UPDATE t SET v = 50 WHERE k IN (SELECT k FROM s) OR v < 0",
+        "UPDATE t SET v = 50 WHERE k IN (SELECT k FROM s ORDER BY k LIMIT 2)",
+        "UPDATE t SET v = 50 WHERE k IN (SELECT max(k) FROM s GROUP BY k)",
+        "UPDATE t SET v = 50 FROM range(100) r, s WHERE t.k = r.id AND r.id + 1 = s.k + 1",
+        "DELETE FROM t WHERE EXISTS (SELECT 1 FROM s WHERE s.k = t.k)",
+        "DELETE FROM t WHERE k NOT IN (SELECT id FROM range(20) WHERE id <> 1 AND id <> 7)",
+        "INSERT INTO t SELECT k, 0 FROM s WHERE NOT EXISTS (SELECT 1 FROM t WHERE t.k = s.k)",
+        "MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = 50",
+        "MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (k, 0)",
+    ];
+    let rivals = [
+        ("UPDATE t SET v = 60 WHERE k = 2", false),
+        ("UPDATE t SET v = 60 WHERE k IN (SELECT k + 1 FROM s)", false),
+        ("INSERT INTO t VALUES (8, 8)", false),
+        ("INSERT INTO t VALUES (7, 7)", true),
+        ("UPDATE t SET k = 7 WHERE k = 2", true),
+        ("DELETE FROM t WHERE k = 1", true),
+    ];
+    let self_join = "UPDATE t SET v = 50 FROM t AS u WHERE t.k = u.v + 1";
+    let pairs = statements.iter().flat_map(|ours| rivals.map(|(rival, conflicts)| (*ours, rival, conflicts)));
+    // The two new rows match no old row, but each other.
+    for (ours, rival, conflicts) in
+        pairs.chain([(self_join, "INSERT INTO t VALUES (31, 90), (70, 30)", true)])
+    {
+        let mut fixture = Fixture::new();
+        fixture.script(
+            "CREATE TABLE t AS SELECT id AS k, id AS v FROM range(4);
+             CREATE TABLE s (k BIGINT); INSERT INTO s VALUES (1), (7)",
+        );
+        let mut other = fixture.reopened();
+        other.script(&format!("BEGIN; {ours}"));
+        fixture.sql(rival);
+        let outcome = other.try_sql("COMMIT").map_err(|error| error.kind());
+        assert_eq!(outcome.err(), conflicts.then_some(ErrorKind::Conflict), "{rival}; {ours}");
+    }
+}
+
+#[test]
 fn a_statement_whose_read_is_overtaken_runs_again_on_the_new_rows() {
     for (statement, expected) in [
         ("CREATE OR REPLACE TABLE t AS SELECT k * 10 AS k FROM t", ["10", "20"]),

@@ -203,6 +203,11 @@ impl Operator for Joiner {
         if self.probe.keys.is_empty() { "NestedLoopJoin" } else { "HashJoin" }
     }
 
+    fn takes_rows_singly(&self, input: usize) -> bool {
+        let other = if input == self.build_side { &self.probe } else { &self.build };
+        other.keep == Keep::Nothing
+    }
+
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
         let (build, probe) = (&inputs[self.build_side], &inputs[1 - self.build_side]);
         match self.build(

@@ -129,6 +129,10 @@ impl Operator for ScanOperator {
         "Scan"
     }
 
+    fn scan(&self) -> Option<&Arc<Scan>> {
+        Some(&self.scan)
+    }
+
     fn start(self: Arc<Self>, _: &[Plan], context: &Context) -> Result<Pipeline> {
         let progress = context.progress.clone();
         let splits: Vec<Split> = self

@@ -32,16 +32,24 @@ impl Lowering<'_> {
     pub(super) fn join(&self, node: &datafusion_expr::Join, reader: Option<&[Expr]>) -> Result<Plan> {
         let rows = |side: &LogicalPlan| Estimate::of(side).rows;
         let build_side = usize::from(rows(&node.left) >= rows(&node.right));
-        self.join_of(node, [self.plan(&node.left)?, self.plan(&node.right)?], build_side, reader)
+        let mut sides = [self.plan(&node.left)?, self.plan(&node.right)?];
+        if !self.prepare_to_repeat(node, &mut sides) {
+            return self.join_of(node, sides, build_side, reader);
+        }
+        if !node.null_aware {
+            self.note_matches(&sides, &self.description(node, build_side, reader)?);
+        }
+        let plan = self.join_of(node, sides, build_side, reader)?;
+        self.scope.snapshot.note_join(plan.clone());
+        Ok(plan)
     }
 
-    pub fn join_of(
+    fn description(
         &self,
         node: &datafusion_expr::Join,
-        [left, right]: [Plan; 2],
         build_side: usize,
         reader: Option<&[Expr]>,
-    ) -> Result<Plan> {
+    ) -> Result<Join> {
         let (emits_pairs, keep) = shape_of(node.join_type);
         let pair_schema = || node.left.schema().join(node.right.schema()).ours();
         let is_read = |column| {
@@ -49,7 +57,7 @@ impl Lowering<'_> {
                 reader.iter().any(|expression| expression.column_refs().contains(&column))
             })
         };
-        let join = Join {
+        Ok(Join {
             emits_pairs,
             keep,
             keys: self.keys(node, &node.on)?,
@@ -62,7 +70,17 @@ impl Lowering<'_> {
             is_null_aware: false,
             build_side,
             is_read: node.schema.columns().into_iter().map(is_read).collect(),
-        };
+        })
+    }
+
+    pub fn join_of(
+        &self,
+        node: &datafusion_expr::Join,
+        [left, right]: [Plan; 2],
+        build_side: usize,
+        reader: Option<&[Expr]>,
+    ) -> Result<Plan> {
+        let join = self.description(node, build_side, reader)?;
         let keys = node.on.iter().map(|(a, b)| a.clone().eq(b.clone())).collect::<Vec<_>>();
         let (on, side) = (
             listed(keys.iter().chain(&node.filter)),
@@ -74,8 +92,9 @@ impl Lowering<'_> {
             if on.is_empty() { "" } else { " on " }
         );
         if node.null_aware {
+            let pair_schema = node.left.schema().join(node.right.schema()).ours()?;
             return Ok(self
-                .not_in(node, [left, right], Join { build_side: 1, ..join }, &pair_schema()?)?
+                .not_in(node, [left, right], Join { build_side: 1, ..join }, &pair_schema)?
                 .described(detail));
         }
         Ok(left.join(right, join).described(detail))

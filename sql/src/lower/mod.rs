@@ -9,11 +9,13 @@ mod foreign;
 mod foreign_window;
 mod join;
 mod pruning;
+mod reads;
 mod scan;
 mod shift;
 mod subplan;
 mod window;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -39,6 +41,8 @@ pub(crate) struct Lowering<'a> {
     subplans: subplan::Subplans,
     /// The inputs of the one node that is being lowered, where the caller has them.
     given: Vec<(&'a LogicalPlan, Plan)>,
+    /// Whether the rows of a join's input are held for the commit.
+    holds_rows: Cell<bool>,
 }
 
 pub(crate) fn types_of(schema: &DFSchema) -> Vec<DataType> {
@@ -90,7 +94,7 @@ pub(crate) fn with_types(plan: Plan, types: &[DataType]) -> Plan {
 
 impl<'a> Lowering<'a> {
     pub fn new(scope: &'a Scope) -> Self {
-        Self { scope, subplans: Default::default(), given: Vec::new() }
+        Self { scope, subplans: Default::default(), given: Vec::new(), holds_rows: Cell::new(false) }
     }
 
     pub fn query(scope: &'a Scope, root: &LogicalPlan) -> Result<Plan> {
@@ -120,6 +124,7 @@ impl<'a> Lowering<'a> {
         let mut plan = with_types(self.node(logical, reader)?, &types_of(logical.schema()));
         // With fewer buckets than workers, some workers would be idle.
         if matches!(logical, LogicalPlan::Join(_) | LogicalPlan::Aggregate(_))
+            && !self.holds_rows.get()
             && let Some(buckets) = buckets::Bucketing::of(logical, &|plan| self.subplans.is_repeated(plan))
             && buckets.count as usize >= 2 * self.scope.context.threads()
         {
@@ -138,10 +143,12 @@ impl<'a> Lowering<'a> {
                 self.expressions(&node.expr, node.input.schema())?,
                 || listed(&node.expr),
             ),
-            LogicalPlan::Filter(node) => self
-                .plan(&node.input)?
-                .filter(self.expression(&node.predicate, node.input.schema())?)
-                .described(listed([&node.predicate])),
+            LogicalPlan::Filter(node) => {
+                let input = self.plan(&node.input)?;
+                let plan = input.filter(self.expression(&node.predicate, node.input.schema())?);
+                self.note_filter(logical, &plan);
+                plan.described(listed([&node.predicate]))
+            }
             LogicalPlan::Aggregate(node) => self.aggregate(node)?,
             LogicalPlan::Sort(node) => self.sort(node)?,
             LogicalPlan::Limit(node) => match (node.get_skip_type().ours()?, node.get_fetch_type().ours()?) {

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion_common::DFSchema;
-use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{LogicalPlan, TableScan};
 use lakebed_format::{Error, Predicate, Result, Schema};
 use lakebed_query::{self as query, Plan, Scan, ScanColumn, Split};
 use lakebed_table::internal::{Pruned, Read};
 
 use super::pruning::Pruning;
+use super::reads::is_repeatable;
 use super::{Lowering, listed, project};
 use crate::error::IntoOurs;
-use crate::functions::apply::is_subquery;
 use crate::sources::{Candidates, Relation, Source, WorkSource, target_columns};
 
 fn describe(pruned: &Pruned) -> String {
@@ -45,12 +44,6 @@ pub(crate) fn exact_predicate(plan: &LogicalPlan) -> Option<Predicate> {
         }
         _ => None,
     }
-}
-
-/// Whether a filter can be tried on other rows at the commit, with the same meaning and no other query.
-fn is_repeatable(filter: &datafusion_expr::Expr) -> bool {
-    !filter.is_volatile()
-        && filter.exists(|part| Ok(is_subquery(part))).is_ok_and(|has_subquery| !has_subquery)
 }
 
 impl Lowering<'_> {

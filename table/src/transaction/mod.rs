@@ -16,7 +16,7 @@ mod upkeep;
 mod upsert;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use lakebed_format::{Error, ErrorKind, Location, Result};
@@ -54,6 +54,8 @@ pub struct Transaction {
     unchanged: Vec<Table>,
     staged: Vec<Arc<Staged>>,
     attached_bytes: usize,
+    /// Its snapshots refer to this weakly, as the plans in it may hold one of them.
+    reads: Arc<Mutex<Reads>>,
     /// Whether it may change the rows and the columns of derived tables.
     is_refreshing: bool,
 }
@@ -61,8 +63,10 @@ pub struct Transaction {
 impl Transaction {
     pub(crate) fn new(base: Snapshot) -> Self {
         let staged = vec![Arc::new(Staged::new(base.lake.store()))];
+        let reads = Arc::default();
         Self {
-            current: Snapshot { reads: Some(Arc::default()), ..base.clone() },
+            current: Snapshot { reads: Arc::downgrade(&reads), ..base.clone() },
+            reads,
             base,
             operation: String::new(),
             actions: Vec::new(),
@@ -106,10 +110,9 @@ impl Transaction {
     /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
     pub fn commit(self) -> Result<Snapshot> {
         let tables = self.tables();
-        let Self { base, current, operation, actions, steps, revived, unchanged, staged, .. } = self;
-        let reads_of = |table: &ObjectId| Some((*table, current.reads.as_ref()?.of_table(*table)));
-        let reads: Vec<_> =
-            tables.iter().filter_map(reads_of).filter(|(_, reads)| !reads.is_empty()).collect();
+        let Self { base, reads, operation, actions, steps, revived, unchanged, staged, .. } = self;
+        let reads = lakebed_format::lock(&reads).clone();
+        let written = Vec::from_iter(tables.iter().copied());
         let mut drafts = BTreeMap::<ObjectId, Draft>::new();
         for (table, step) in steps {
             drafts.entry(table).or_default().absorb(step);
@@ -143,7 +146,7 @@ impl Transaction {
             });
             let writes =
                 writes.filter(|write| !write.as_ref().is_ok_and(Write::is_empty)).collect::<Result<_>>()?;
-            reads.iter().try_for_each(|(table, reads)| reads::check(*table, reads, &base, &head))?;
+            reads.check(&written, &base, &head)?;
             Ok(writes)
         });
         let committed = lake
