@@ -8,7 +8,7 @@ use arrow::array::{Scalar, TimestampMicrosecondArray};
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Predicate, Result, col, lineage};
 use lakebed_query::{LakeFile, Selection};
-use lakebed_txlog::Version;
+use lakebed_txlog::{Object, ObjectId, Version};
 
 use crate::properties::TTL_COLUMN;
 use crate::rows::{Addresses, RowSet, numbers};
@@ -72,12 +72,7 @@ impl Table {
     /// This table as it is in the newest version, or as it was dropped.
     pub(crate) fn in_newest_form(&self) -> Result<Cow<'_, Self>> {
         let Some(newest) = self.snapshot.newest() else { return Ok(Cow::Borrowed(self)) };
-        let id = self.object().id;
-        let dropped = || newest.log.dropped().map(|dropped| &dropped.object).find(|object| object.id == id);
-        match newest.log.object(id).or_else(dropped) {
-            Some(object) => Self::new(&newest, object).map(Cow::Owned),
-            None => Ok(Cow::Borrowed(self)),
-        }
+        Ok(newest.table_even_if_dropped(self.object().id)?.map_or(Cow::Borrowed(self), Cow::Owned))
     }
 
     /// The TTL that holds for its rows. That of the newest version holds for earlier versions too.
@@ -185,11 +180,11 @@ impl Table {
         let Some(derivation) = self.object().derivation() else { return Ok(false) };
         let newest = self.snapshot.newest();
         let newest = newest.as_ref().unwrap_or(&self.snapshot);
-        if matches!(self.expiry_clock, ExpiryClock::Ignored) || newest.tables_with_ttl()?.is_empty() {
+        if matches!(self.expiry_clock, ExpiryClock::Ignored) || !newest.has_any_ttl() {
             return Ok(false);
         }
         for (id, offset) in &derivation.offsets {
-            if let Some(source) = newest.table_with_id(*id)?
+            if let Some(source) = newest.table_even_if_dropped(*id)?
                 && source.with_expiry_clock(self.expiry_clock).had_expired_rows_at(*offset)?
             {
                 return Ok(true);
@@ -215,9 +210,24 @@ impl Table {
 impl Snapshot {
     /// The tables whose rows expire.
     pub fn tables_with_ttl(&self) -> Result<Vec<Table>> {
-        let has_ttl = |object: &&Arc<lakebed_txlog::Object>| {
-            object.as_table().is_some() && object.properties.contains_key(TTL_COLUMN)
-        };
-        self.log.objects().filter(has_ttl).map(|object| Table::new(self, object)).collect()
+        self.log.objects().filter(|object| has_ttl(object)).map(|object| Table::new(self, object)).collect()
     }
+
+    /// Whether the rows of any table expire, be it a dropped one.
+    pub fn has_any_ttl(&self) -> bool {
+        self.log
+            .objects()
+            .chain(self.log.dropped().map(|dropped| &dropped.object))
+            .any(|object| has_ttl(object))
+    }
+
+    /// The table `id`, as it was dropped if it was and is still retained.
+    pub fn table_even_if_dropped(&self, id: ObjectId) -> Result<Option<Table>> {
+        let dropped = || self.log.dropped().map(|dropped| &dropped.object).find(|object| object.id == id);
+        self.log.object(id).or_else(dropped).map(|object| Table::new(self, object)).transpose()
+    }
+}
+
+fn has_ttl(object: &Object) -> bool {
+    object.as_table().is_some() && object.properties.contains_key(TTL_COLUMN)
 }

@@ -188,7 +188,8 @@ pub fn consume(process: &mut Process, lake: &Lake) -> Result<()> {
 
 fn read_changes(table: &Table, offset: Version, resources: &Resources) -> Result<Vec<Row>> {
     let scan = Scan::new(columns(table.schema()), vec![0, 1], Expr::and([]), lakebed_format::Predicate::TRUE);
-    let (feed, mut changes) = (Feed::new(table, offset, ChangeMode::Standard, false)?, Vec::new());
+    let (feed, mut changes) =
+        (Feed::new(table, offset, ChangeMode::Standard, false, &|_| Ok(false))?, Vec::new());
     for batch in feed.plan(&Arc::new(scan)).execute(&Context::new(resources.clone()))? {
         let batch = batch?;
         let kinds = arrow::compute::cast(batch.column(2), &arrow::datatypes::DataType::Utf8)?;

@@ -13,6 +13,8 @@ pub(crate) struct Reads {
     pub tables: BTreeMap<ObjectId, Table>,
     /// Those that it reads with AS OF.
     pub earlier: Vec<Table>,
+    /// The tables of other lakes that it reads.
+    pub foreign: Vec<Table>,
     /// What the names of tables and views stood for.
     pub names: BTreeSet<(String, ObjectId)>,
     /// The columns of the tables and views that the statement itself names.

@@ -173,6 +173,10 @@ impl Shared {
             {
                 (Foreign::Lake(table), buckets) => {
                     table.check_sources_are_unexpired()?;
+                    match version {
+                        Some(_) => self.scope.reads().earlier.push((*table).clone()),
+                        None => self.scope.reads().foreign.push((*table).clone()),
+                    }
                     self.scan(reference, Relation::Table { table, buckets, target: None })
                 }
                 (Foreign::Iceberg(table), None) => self.scan(reference, Relation::Iceberg(table)),

@@ -5,14 +5,15 @@
 
 use std::sync::Arc;
 
-use lakebed_format::Result;
+use lakebed_format::{Error, Result};
 use lakebed_query::Plan;
-use lakebed_table::internal::ExpiryClock;
-use lakebed_table::{Table, Version};
+use lakebed_table::internal::{ExpiryClock, Feed};
+use lakebed_table::{ChangeMode, Table, Version};
 
+use super::bags::{Delta, columns};
 use super::prepare::{bind, bind_at};
 use super::stored;
-use crate::bind::Scope;
+use crate::bind::{Reads, Scope};
 use crate::lower::{Lowering, with_types};
 
 /// The tables that the rows of `table` were computed from, each with the version that was read.
@@ -29,19 +30,26 @@ fn sources(scope: &Scope, table: &Table) -> Result<Vec<(Table, Version)>> {
     }
     let mut sources = Vec::new();
     for (id, offset) in offsets {
-        let source = scope.snapshot.table_with_id(id)?;
+        let source = scope.snapshot.table_even_if_dropped(id)?;
         sources.extend(source.map(|source| (source.with_expiry_clock(scope.expiry_clock), offset)));
     }
     Ok(sources)
 }
 
-/// Whether the query of `table` reads an earlier version of a table, which has rows that have expired.
-fn reads_expired_history(scope: &Scope, table: &Table) -> Result<bool> {
-    let is_steady = table.object().derivation().is_none_or(|derivation| derivation.plan.is_some());
-    let Some((bound, _)) = (!is_steady).then(|| bind(scope, table.object()).ok()).flatten() else {
+/// Whether the query of `table` has read rows that have expired in an earlier version of a table, or in another lake.
+fn reads_other_expired_rows(scope: &Scope, table: &Table) -> Result<bool> {
+    let Some(derivation) = table.object().derivation().filter(|derivation| derivation.plan.is_none()) else {
         return Ok(false);
     };
-    let earlier = bound.reads().earlier.clone();
+    let Ok((bound, _)) = bind(scope, table.object()) else { return Ok(false) };
+    let Reads { mut earlier, foreign, .. } = bound.reads().clone();
+    for source in foreign {
+        match source.at_time(derivation.refresh.start_micros) {
+            Ok(then) => earlier.push(then),
+            Err(_) if source.has_ttl()? => return Ok(true),
+            Err(_) => {}
+        }
+    }
     for source in earlier {
         if source.with_expiry_clock(scope.expiry_clock).has_expired_rows()? {
             return Ok(true);
@@ -50,15 +58,23 @@ fn reads_expired_history(scope: &Scope, table: &Table) -> Result<bool> {
     Ok(false)
 }
 
-fn is_outlived(scope: &Scope, table: &Table, depth: usize) -> Result<bool> {
-    if reads_expired_history(scope, table)? {
+/// Whether `table` is a derived table whose stored rows were computed from rows that have expired since.
+fn is_outlived(scope: &Scope, table: &Table) -> Result<bool> {
+    Ok(table.object().derivation().is_some()
+        && !matches!(scope.expiry_clock, ExpiryClock::Ignored)
+        && (scope.snapshot.has_any_ttl() || crate::external::has_other_lakes(&scope.snapshot))
+        && has_expired_sources(scope, table, crate::bind::MAX_VIEW_DEPTH)?)
+}
+
+fn has_expired_sources(scope: &Scope, table: &Table, depth: usize) -> Result<bool> {
+    if reads_other_expired_rows(scope, table)? {
         return Ok(true);
     }
     for (source, offset) in sources(scope, table)? {
         if source.had_expired_rows_at(offset)?
             || (source.object().derivation().is_some()
                 && depth > 0
-                && is_outlived(scope, &source, depth - 1)?)
+                && has_expired_sources(scope, &source, depth - 1)?)
         {
             return Ok(true);
         }
@@ -68,11 +84,7 @@ fn is_outlived(scope: &Scope, table: &Table, depth: usize) -> Result<bool> {
 
 /// The rows to give in place of the stored ones, if `table` is derived from rows that have expired.
 pub(crate) fn rows_in_place_of(scope: &Scope, table: &Table) -> Result<Option<Plan>> {
-    if table.object().derivation().is_none()
-        || matches!(scope.expiry_clock, ExpiryClock::Ignored)
-        || scope.snapshot.tables_with_ttl()?.is_empty()
-        || !is_outlived(scope, table, crate::bind::MAX_VIEW_DEPTH)?
-    {
+    if !is_outlived(scope, table)? {
         return Ok(None);
     }
     let mut pinned = std::collections::BTreeMap::new();
@@ -86,4 +98,32 @@ pub(crate) fn rows_in_place_of(scope: &Scope, table: &Table) -> Result<Option<Pl
     let types: Vec<_> =
         table.schema().fields().iter().map(|field| scope.arrow_type(&field.data_type)).collect();
     Ok(Some(with_types(rows, &types)))
+}
+
+/// The changes of `table`. It refuses to give a row that would not be there without rows that have expired:
+/// a stream would never get that row if it were left out now and the next refresh gave it again.
+pub(crate) fn feed(
+    scope: &Scope,
+    table: &Table,
+    from: Version,
+    mode: ChangeMode,
+    has_initial_rows: bool,
+) -> Result<Feed> {
+    let feed = |mode| Feed::new(table, from, mode, has_initial_rows, &|then| is_outlived(scope, then));
+    if is_outlived(scope, table)? {
+        let inserts = feed(ChangeMode::Standard)?.inserts();
+        if inserts.count() > 0 {
+            let scan = stored::scan(scope, table.schema().fields().iter().cloned());
+            let came = inserts.plan(&scan).project(columns(0..table.schema().fields().len()));
+            let surplus = Delta { went: rows_in_place_of(scope, table)?, came: Some(came) };
+            if surplus.netted(&scope.context)?.came.is_some() {
+                return Err(Error::invalid(format!(
+                    "the changes of {} {} were computed from rows that have since passed their TTL; REFRESH it first",
+                    table.object().kind.noun(),
+                    table.object().name
+                )));
+            }
+        }
+    }
+    feed(mode)
 }

@@ -23,7 +23,7 @@ mod refresh;
 mod schedule;
 mod stored;
 
-pub(crate) use expired::rows_in_place_of;
+pub(crate) use expired::{feed, rows_in_place_of};
 pub(crate) use history::history;
 pub(crate) use prepare::{bind, is_fresh, sources_are_unchanged};
 pub(crate) use refresh::refresh;

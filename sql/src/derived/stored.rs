@@ -39,13 +39,18 @@ pub(super) fn new_state(
     )
 }
 
+/// Reads `fields` of every row.
+pub(super) fn scan(scope: &Scope, fields: impl Iterator<Item = Field>) -> Arc<Scan> {
+    let column = |field: Field| ScanColumn { data_type: scope.arrow_type(&field.data_type), field };
+    let columns: Vec<_> = fields.map(column).collect();
+    let outputs = (0..columns.len()).collect();
+    Arc::new(Scan::new(columns, outputs, Expr::and([]), Predicate::TRUE))
+}
+
 /// The rows of `table` in `types`, each with its address.
 pub(super) fn read(scope: &Scope, table: &Table, types: &[DataType]) -> Result<Plan> {
     let fields = table.schema().fields().iter().cloned().chain([lineage::field(lineage::ADDRESS)]);
-    let column = |field: Field| ScanColumn { data_type: scope.arrow_type(&field.data_type), field };
-    let scan =
-        Scan::new(fields.map(column).collect(), (0..=types.len()).collect(), Expr::and([]), Predicate::TRUE);
-    let rows = Plan::scan(Arc::new(scan), table.splits(&table.prune(&Predicate::TRUE, None)?.files));
+    let rows = Plan::scan(scan(scope, fields), table.splits(&table.prune(&Predicate::TRUE, None)?.files));
     Ok(with_types(rows, &[types, &[DataType::Int64]].concat()))
 }
 

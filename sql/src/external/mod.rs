@@ -146,6 +146,14 @@ impl Scope {
     }
 }
 
+/// Whether one of the catalogs is another lake.
+pub(crate) fn has_other_lakes(snapshot: &lakebed_table::Snapshot) -> bool {
+    snapshot.log().children(None).filter(|object| object.kind == Kind::ExternalCatalog).any(|object| {
+        Settings::of(&object.properties)
+            .is_ok_and(|settings| matches!(settings.target(), Ok(Target::Lake(_))))
+    })
+}
+
 /// Its exact spelling, or else another.
 fn spelled(names: Vec<String>, name: &str) -> Option<String> {
     names

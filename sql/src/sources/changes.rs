@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, TimeUnit};
 use lakebed_format::convert::{convert, native_values, value_text};
 use lakebed_format::{Error, Result};
-use lakebed_table::internal::{CHANGE_COLUMNS, Feed};
+use lakebed_table::internal::CHANGE_COLUMNS;
 use lakebed_table::{ChangeMode, Table, Version};
 use lakebed_txlog::{Kind, Object, StreamDefinition};
 
@@ -24,9 +24,15 @@ pub(crate) fn check_followable(table: &Table) -> Result<()> {
     })
 }
 
-fn changes(table: &Table, from: Version, mode: ChangeMode, has_initial_rows: bool) -> Result<Relation> {
+fn changes(
+    scope: &Scope,
+    table: &Table,
+    from: Version,
+    mode: ChangeMode,
+    has_initial_rows: bool,
+) -> Result<Relation> {
     check_followable(table)?;
-    Feed::new(table, from, mode, has_initial_rows).map(Box::new).map(Relation::Changes)
+    crate::derived::feed(scope, table, from, mode, has_initial_rows).map(Box::new).map(Relation::Changes)
 }
 
 pub(super) fn table_changes(scope: &Scope, arguments: &[ArrayRef]) -> Result<Relation> {
@@ -51,7 +57,7 @@ pub(super) fn table_changes(scope: &Scope, arguments: &[ArrayRef]) -> Result<Rel
     if from > to {
         return Err(Error::invalid(format!("changes go forward, and version {from} is after version {to}")));
     }
-    changes(&last, if to < created { last.version() } else { from.min(last.version()) }, mode, false)
+    changes(scope, &last, if to < created { last.version() } else { from.min(last.version()) }, mode, false)
 }
 
 /// The version that a number, a tag or an instant stands for.
@@ -104,5 +110,5 @@ pub(crate) fn stream_changes(scope: &Scope, object: &Object) -> Result<Relation>
         )));
     }
     let mode = if stream.is_append_only { ChangeMode::AppendOnly } else { ChangeMode::Standard };
-    changes(&table, stream.offset, mode, stream.has_initial_rows)
+    changes(scope, &table, stream.offset, mode, stream.has_initial_rows)
 }

@@ -1,6 +1,7 @@
 //! The change feed. It follows from the files that versions added and the positions that they deleted.
 
 mod events;
+mod expired;
 mod pairs;
 
 use std::collections::BTreeSet;
@@ -11,9 +12,10 @@ use lakebed_format::{Error, Field, Predicate, Result, Schema, Type, lineage};
 use lakebed_query::{Context, Expr, Plan, Scan};
 use lakebed_txlog::{Mark, Version};
 
-use crate::rows::{Addresses, RowSet, numbers, scan_of};
+use crate::rows::{RowSet, scan_of};
 use crate::transaction::Read;
 use crate::{Batches, Table};
+use expired::{drop_outlived_inserts, without_expired};
 
 /// The names of the columns that follow a table's own.
 pub const CHANGE_COLUMNS: [&str; 3] = ["__change_type", "__commit_version", "__commit_timestamp"];
@@ -131,20 +133,35 @@ impl ChangesBuilder {
             )));
         }
         table.at_version(*from.max(&table.view().created()?.0))?;
-        Feed::new(table, *from, *mode, false)
+        let is_outlived = |then: &Table| then.has_outlived_sources();
+        let feed = Feed::new(table, *from, *mode, false, &is_outlived)?;
+        if feed.parts.iter().any(|part| part.kind == ChangeKind::Insert) {
+            table.check_sources_are_unexpired()?;
+        }
+        Ok(feed)
     }
 }
 
 impl Feed {
     /// The changes after `from`, as far as VACUUM has left them. With `has_initial_rows`, the rows
-    /// at `from` count as inserted then.
-    pub fn new(table: &Table, from: Version, mode: ChangeMode, has_initial_rows: bool) -> Result<Self> {
+    /// at `from` count as inserted then. `is_outlived` says whether a version of a derived table was
+    /// computed from rows that have expired.
+    pub fn new(
+        table: &Table,
+        from: Version,
+        mode: ChangeMode,
+        has_initial_rows: bool,
+        is_outlived: &dyn Fn(&Table) -> Result<bool>,
+    ) -> Result<Self> {
         let initial = has_initial_rows.then(|| table.initial_event(from)).transpose()?;
         let events: Vec<_> =
             initial.into_iter().chain(table.events(from, mode == ChangeMode::Standard)?).collect();
         let restores: BTreeSet<Version> =
             events.iter().filter(|event| event.is_restore).map(|event| event.version).collect();
         let mut parts = without_expired(table, pairs::parts(table, events, mode)?)?;
+        if mode != ChangeMode::Standard && table.object().derivation().is_some() {
+            drop_outlived_inserts(table, &mut parts, is_outlived)?;
+        }
         if mode == ChangeMode::AppendOnly {
             parts.retain(|part| part.kind == ChangeKind::Insert && !restores.contains(&part.version));
         }
@@ -166,6 +183,12 @@ impl Feed {
     /// How many rows it has.
     pub fn count(&self) -> u64 {
         self.parts.iter().map(|part| part.rows.count()).sum()
+    }
+
+    /// Leaves out all changes but the inserts.
+    pub fn inserts(mut self) -> Self {
+        self.parts.retain(|part| part.kind == ChangeKind::Insert);
+        self
     }
 
     /// The columns of `scan` for each changed row, and then the [change's own](Self::change_fields).
@@ -199,50 +222,6 @@ impl ChangeKind {
     pub fn name(self) -> &'static str {
         ["DELETE", "UPDATE_BEFORE", "UPDATE_AFTER", "INSERT"][self as usize]
     }
-}
-
-/// No expired row arrives. An update to one is the deletion of what the row was before, and deletions
-/// stay, as whoever keeps a copy must learn of them. A row that a later update has renewed keeps its history.
-fn without_expired(table: &Table, mut parts: Vec<Part>) -> Result<Vec<Part>> {
-    if !table.has_ttl()? {
-        return Ok(parts);
-    }
-    let lineage_of = |rows: &RowSet| {
-        let columns = table.read_all(rows, &[lineage::ROW_ID, lineage::ADDRESS].map(lineage::field))?;
-        Ok::<_, Error>([0, 1].map(|column| numbers(&columns[column])))
-    };
-    let with_ids = |rows: &mut RowSet, wanted: &Addresses| {
-        let [ids, addresses] = lineage_of(rows)?;
-        let found = ids.iter().zip(&addresses).filter(|(id, _)| wanted.contains(**id));
-        Ok::<_, Error>(rows.take_all(&found.map(|(_, address)| *address).collect()))
-    };
-    let mut renewed = Addresses::new();
-    let mut ended = Addresses::new();
-    let mut deletions = Vec::new();
-    // The new rows of an update come right after its old ones.
-    for part in parts.iter_mut().rev() {
-        match part.kind {
-            ChangeKind::Insert | ChangeKind::UpdateAfter => {
-                let mut expired = table.take_expired(&mut part.rows)?;
-                if !renewed.is_empty() {
-                    part.rows.extend(&with_ids(&mut expired, &renewed)?);
-                }
-                if part.kind == ChangeKind::UpdateAfter {
-                    ended = lineage_of(&expired)?[0].iter().copied().collect();
-                    renewed.extend(lineage_of(&part.rows)?[0].iter().copied());
-                }
-            }
-            ChangeKind::UpdateBefore if !ended.is_empty() => {
-                let rows = with_ids(&mut part.rows, &ended)?;
-                deletions.push(Part { kind: ChangeKind::Delete, rows, ..*part });
-            }
-            _ => {}
-        }
-    }
-    parts.extend(deletions);
-    parts.retain(|part| part.rows.count() > 0);
-    parts.sort_by_key(|part| (part.version, part.kind));
-    Ok(parts)
 }
 
 /// A restore may take out rows that have a wider type than the column gets back, or that lack the column.

@@ -73,6 +73,71 @@ fn an_expired_row_is_in_no_result_before_any_maintenance() {
 }
 
 #[test]
+fn the_changes_of_a_derived_table_insert_nothing_that_follows_from_an_expired_row() {
+    for query in ["SELECT x FROM t", "SELECT x FROM t WHERE random() < 2"] {
+        let mut fixture = with_expiring_rows();
+        fixture.script(&format!(
+            "CREATE DYNAMIC TABLE copied AS {query};
+            CREATE TABLE STREAM from_the_start ON TABLE copied WITH PROPERTIES ('SHOW_INITIAL_ROWS' = 'TRUE')"
+        ));
+        fixture.pass_hours(13);
+        let inserts =
+            |changes: &str| format!("SELECT x FROM {changes} WHERE __change_type = 'INSERT' ORDER BY x");
+        let all = ["from_the_start", "table_changes('copied', 0)", "table_changes('copied', 0, 'ORIGINAL')"];
+        for changes in all {
+            let refusal = fixture.try_sql(&inserts(changes)).unwrap_err().to_string();
+            assert!(refusal.contains("REFRESH"), "{query}; {changes}: {refusal}");
+        }
+        fixture.sql("REFRESH DYNAMIC TABLE copied");
+        for changes in all {
+            assert_eq!(fixture.sql(&inserts(changes)), ["2", "3"], "{query}; {changes}");
+        }
+    }
+}
+
+#[test]
+fn a_stream_on_a_derived_table_gives_fresh_rows_while_old_ones_expire() {
+    let mut fixture = with_expiring_rows();
+    fixture.script(
+        "CREATE DYNAMIC TABLE copied AS SELECT x FROM t; CREATE TABLE STREAM news ON TABLE copied;
+        INSERT INTO t VALUES (4, '2099-01-01'); REFRESH DYNAMIC TABLE copied",
+    );
+    fixture.pass_hours(13);
+    assert_eq!(fixture.sql("SELECT x, __change_type FROM news"), ["4 INSERT"]);
+}
+
+#[test]
+fn rows_expire_from_a_derived_table_whose_source_was_dropped_or_replaced() {
+    let mut fixture = with_expiring_rows();
+    fixture.script("CREATE DYNAMIC TABLE copied AS SELECT x FROM t; DROP TABLE t");
+    assert_eq!(fixture.sql("SELECT x FROM copied ORDER BY x"), ["1", "2", "3"]);
+    fixture.pass_hours(13);
+    let refusal = fixture.try_sql("SELECT x FROM copied").unwrap_err().to_string();
+    assert!(refusal.contains("no longer runs"), "{refusal}");
+    assert!(fixture.lake.table("copied").unwrap().scan().read().is_err());
+    fixture.sql("CREATE TABLE t AS SELECT 5 AS x");
+    assert_eq!(fixture.sql("SELECT x FROM copied"), ["5"]);
+}
+
+#[test]
+fn rows_expire_from_a_table_that_was_derived_from_another_lake() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut other = lakebed_sql::Session::new(lakebed_table::Lake::open(folder.path()).unwrap());
+    other
+        .execute("CREATE TABLE t AS SELECT * FROM (VALUES (1, DATE '2000-01-01'), (2, NULL)) v(x, at)")
+        .unwrap();
+    let mut fixture = Fixture::new();
+    fixture.script(&format!(
+        "CREATE CATALOG other PROPERTIES ('type' = 'lakebed', 'path' = '{}');
+        CREATE DYNAMIC TABLE copied AS SELECT x FROM other.public.t",
+        folder.path().display()
+    ));
+    assert_eq!(fixture.sql("SELECT x FROM copied ORDER BY x"), ["1", "2"]);
+    other.execute("ALTER TABLE t SET PROPERTIES ('ttl.column' = 'at', 'ttl.duration' = 1)").unwrap();
+    assert_eq!(fixture.sql("SELECT x FROM copied"), ["2"]);
+}
+
+#[test]
 fn a_ttl_that_came_later_holds_for_clones_of_earlier_versions_and_after_a_drop() {
     let mut fixture = Fixture::new();
     fixture.script(
