@@ -35,7 +35,7 @@ pub fn visit(batches: usize, mut visit: impl FnMut(&str, usize, Kernel<'_>)) {
             visit(stringify!($name), $bits, &mut |isa, $batch| _ = black_box(kernels::$name(isa, $($argument),*)))
         };
     }
-    kernel!(unpack, 12, |batch| of::<_, { ROWS * 12 / 8 }>(&packed, batch), 12, &mut unpacked);
+    kernel!(unpack, 12, |batch| of::<_, { ROWS * 12 / 8 }>(&packed, batch), 12, ROWS, emptied(&mut unpacked));
     let (mut sums_32, mut sums_64) = (Vec::new(), Vec::new());
     kernel!(accumulate_32, 32, |batch| of::<_, ROWS>(&codes, batch), -7, emptied(&mut sums_32));
     kernel!(accumulate_64, 32, |batch| of::<_, ROWS>(&codes, batch), 20, -7, emptied(&mut sums_64));

@@ -1,7 +1,7 @@
 //! Reads a local file through a mapping, and survives the file's truncation.
 //!
 //! Touching a mapped page that its file no longer has raises SIGBUS, which ends the process. So a
-//! mapping is touched in one place alone, where bytes are copied out of it. A fault during that copy
+//! mapping is touched only where bytes are copied out of it. A fault during that copy
 //! is caught, and the file is from then on read with system calls, which report what is wrong.
 //! Whoever checks the copy's checksum also knows that the bytes cannot change afterwards.
 
@@ -16,12 +16,9 @@ use bytes::Bytes;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::local::read_range;
+use super::summed_copy::copy_with_crc;
 use super::{Source, check_range, with_crcs};
 use crate::{Error, Result};
-
-/// So much is copied between two steps of a checksum, which take about as long as the next bytes take to arrive.
-const STEP_BYTES: usize = 1024;
-const CACHE_LINE_BYTES: usize = 64;
 
 pub(super) struct MappedFile {
     path: PathBuf,
@@ -35,27 +32,6 @@ impl MappedFile {
         let mapping = File::open(&path).and_then(|file| MmapOptions::new().map_raw_read_only(&file));
         let mapping = mapping.map_err(|cause| Error::io("read", path.display(), &cause))?;
         Ok(Self { path, mapping, has_faulted: AtomicBool::new(false) })
-    }
-
-    /// Adds the bytes in `range` to `bytes`. They are wrong if the mapping has faulted afterwards.
-    #[inline]
-    fn copy(&self, range: Range<usize>, bytes: &mut Vec<u8>) {
-        assert!(range.start <= range.end && range.end <= self.mapping.len());
-        bytes.reserve(range.len());
-        // SAFETY: the range lies within the mapping, and the copy fills capacity that the vector has.
-        guard::during(self, || unsafe {
-            let end = bytes.as_mut_ptr().add(bytes.len());
-            std::ptr::copy_nonoverlapping(self.mapping.as_ptr().add(range.start), end, range.len());
-            bytes.set_len(bytes.len() + range.len());
-        });
-    }
-
-    /// Asks the processor to fetch the step that starts at `offset`.
-    #[inline]
-    fn prefetch_step(&self, offset: usize) {
-        for line in (offset..offset + STEP_BYTES).step_by(CACHE_LINE_BYTES) {
-            prefetch(self.mapping.as_ptr().wrapping_add(line));
-        }
     }
 
     /// The bytes in `range` as the file has them now, if the mapping has faulted.
@@ -72,42 +48,35 @@ impl Source for MappedFile {
 
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         check_range(&range, self.size_bytes())?;
-        let mut bytes = Vec::new();
-        self.copy(range.start as usize..range.end as usize, &mut bytes);
+        let length = (range.end - range.start) as usize;
+        let mut bytes = Vec::<u8>::with_capacity(length);
+        // SAFETY: the range lies within the mapping, and the copy fills capacity that the vector has.
+        guard::during(self, || unsafe {
+            self.mapping
+                .as_ptr()
+                .add(range.start as usize)
+                .copy_to_nonoverlapping(bytes.as_mut_ptr(), length);
+            bytes.set_len(length);
+        });
         Ok(self.read_after_fault(range)?.unwrap_or_else(|| bytes.into()))
     }
 
-    /// Copies and sums in turns, so that the time for the sums hides the wait for memory.
     fn read_with_crcs(&self, range: Range<u64>, block_bytes: usize) -> Result<(Bytes, Vec<u32>)> {
         check_range(&range, self.size_bytes())?;
         let (start, end) = (range.start as usize, range.end as usize);
         let mut bytes = Vec::with_capacity(end - start);
-        let fresh = crc32fast::Hasher::new();
-        let copy_block = |block_start: usize| {
-            let block_end = end.min(block_start + block_bytes);
-            let mut hasher = fresh.clone();
-            for step in (block_start..block_end).step_by(STEP_BYTES) {
-                self.copy(step..block_end.min(step + STEP_BYTES), &mut bytes);
-                self.prefetch_step(step + 2 * STEP_BYTES);
-                hasher.update(&bytes[step - start..]);
+        let mut crcs = Vec::with_capacity((end - start).div_ceil(block_bytes));
+        guard::during(self, || {
+            for block in (start..end).step_by(block_bytes) {
+                let length = block_bytes.min(end - block);
+                // SAFETY: the block lies within the mapping.
+                crcs.push(unsafe { copy_with_crc(self.mapping.as_ptr().add(block), length, &mut bytes) });
             }
-            hasher.finalize()
-        };
-        let crcs = (start..end).step_by(block_bytes).map(copy_block).collect();
+        });
         Ok(match self.read_after_fault(range)? {
             Some(bytes) => with_crcs(bytes, block_bytes),
             None => (bytes.into(), crcs),
         })
-    }
-}
-
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    // SAFETY: a prefetch faults at no address, and every x86-64 processor has it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 

@@ -9,6 +9,7 @@ mod outside;
 mod paths;
 #[cfg(feature = "remote")]
 mod remote;
+mod summed_copy;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -30,9 +30,9 @@ proptest! {
         let bit = |at: usize| u64::from(packed.get(at / 8).is_some_and(|byte| byte >> (at % 8) & 1 == 1));
         let model = |width: usize, index: usize| (0..width).map(|at| bit(index * width + at) << at).sum::<u64>();
         for (width, isa) in (0..=32).flat_map(|width| both().map(|isa| (width, isa))) {
-            let mut out = vec![7; count];
-            unpack(isa, &packed, width, &mut out);
-            prop_assert_eq!(out, (0..count).map(|index| model(width, index) as u32).collect::<Vec<_>>(), "width {}", width);
+            let mut out = vec![7];
+            unpack(isa, &packed, width, count, &mut out);
+            prop_assert_eq!(out, [7].into_iter().chain((0..count).map(|index| model(width, index) as u32)).collect::<Vec<_>>(), "width {}", width);
         }
         for width in 33..=64 {
             prop_assert_eq!(unpack_one(&packed, width, count / 4), model(width, count / 4));

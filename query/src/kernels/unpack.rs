@@ -2,14 +2,12 @@
 
 use super::{Isa, dispatch};
 
-/// Fills `out` with values of `width` bits (at most 32), least significant bit first. Bits past
+/// Adds `count` values of `width` bits (at most 32) to `out`, least significant bit first. Bits past
 /// the end of `packed` count as zeros.
-pub fn unpack(isa: Isa, packed: &[u8], width: usize, out: &mut [u32]) {
+pub fn unpack(isa: Isa, packed: &[u8], width: usize, count: usize, out: &mut Vec<u32>) {
     assert!(width <= 32);
-    let done = dispatch!(isa, avx2(packed, width, out), 0);
-    for (index, value) in out.iter_mut().enumerate().skip(done) {
-        *value = unpack_one(packed, width, index) as u32;
-    }
+    let done = dispatch!(isa, avx2(packed, width, count, out), 0);
+    out.extend((done..count).map(|index| unpack_one(packed, width, index) as u32));
 }
 
 /// The value at `index`, of `width` bits (at most 64).
@@ -55,11 +53,11 @@ static LAYOUTS: [Layout; 33] = {
 /// Returns how many values it unpacked: eight at a time, while whole loads fit.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn avx2(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
+fn avx2(packed: &[u8], width: usize, count: usize, out: &mut Vec<u32>) -> usize {
     use super::lanes::*;
     if width == 0 {
-        out.fill(0);
-        return out.len();
+        out.resize(out.len() + count, 0);
+        return count;
     }
     let (upper_half, Layout { low_bytes, fifth_bytes, shifts }) = (width / 2, &LAYOUTS[width]);
     if width == 31 {
@@ -72,8 +70,9 @@ fn avx2(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
         _mm256_set1_epi32((u32::MAX >> (32 - width)) as i32),
     );
     let loadable = packed.len().checked_sub(upper_half + 16).map_or(0, |spare| spare / width + 1);
-    let groups = loadable.min(out.len() / 8);
-    for (group, out) in out.as_chunks_mut::<8>().0[..groups].iter_mut().enumerate() {
+    let groups = loadable.min(count / 8);
+    out.reserve(count);
+    for (group, slots) in out.spare_capacity_mut().as_chunks_mut::<8>().0[..groups].iter_mut().enumerate() {
         // SAFETY: `group < loadable`, so 16 bytes from either address lie within `packed`.
         let bytes = unsafe {
             let start = packed.as_ptr().add(group * width);
@@ -86,7 +85,10 @@ fn avx2(packed: &[u8], width: usize, out: &mut [u32]) -> usize {
                 _mm256_sllv_epi32(_mm256_shuffle_epi8(bytes, fifth_bytes), fifth_shifts),
             );
         }
-        store(out, _mm256_and_si256(values, mask));
+        // SAFETY: the slots are 32 bytes, and the store needs no alignment.
+        unsafe { _mm256_storeu_si256(slots.as_mut_ptr().cast(), _mm256_and_si256(values, mask)) };
     }
+    // SAFETY: the loop has written so many values after the vector's own.
+    unsafe { out.set_len(out.len() + groups * 8) };
     groups * 8
 }

@@ -55,16 +55,12 @@ pub(super) fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec
     if width > 32 {
         return Err(Error::corrupt(format!("codes claim {width} bits")));
     }
-    let (mut values, mut done) = (vec![0; count], 0);
-    while done < count {
-        let (run, length) = next_run(&mut bytes, width, count - done)?;
-        match run {
-            Run::Repeated(value) => values[done..done + length].fill(value),
-            Run::Packed(packed) => {
-                kernels::unpack(Isa::best(), packed, width, &mut values[done..done + length])
-            }
+    let mut values = Vec::with_capacity(count);
+    while values.len() < count {
+        match next_run(&mut bytes, width, count - values.len())? {
+            (Run::Repeated(value), length) => values.resize(values.len() + length, value),
+            (Run::Packed(packed), length) => kernels::unpack(Isa::best(), packed, width, length, &mut values),
         }
-        done += length;
     }
     Ok(values)
 }
@@ -117,7 +113,7 @@ pub(super) fn deltas<T: Integer>(mut bytes: &[u8], count: usize) -> Result<Vec<T
     }
     let mut values = Vec::with_capacity(count);
     values.push(T::low_bits(zigzag(&mut bytes)?));
-    let mut offsets = vec![0; slots.min(count)];
+    let mut offsets = Vec::new();
     while values.len() < count {
         let least = zigzag(&mut bytes)?;
         for &width in bytes.split_off(..miniblocks).ok_or_else(truncated)? {
@@ -128,8 +124,9 @@ pub(super) fn deltas<T: Integer>(mut bytes: &[u8], count: usize) -> Result<Vec<T
             let packed = packed_bytes(&mut bytes, width, slots, length)?;
             match width {
                 0..=32 => {
-                    kernels::unpack(Isa::best(), packed, width, &mut offsets[..length]);
-                    T::accumulate(&offsets[..length], width, least, &mut values);
+                    offsets.clear();
+                    kernels::unpack(Isa::best(), packed, width, length, &mut offsets);
+                    T::accumulate(&offsets, width, least, &mut values);
                 }
                 33..=64 => accumulate_wide(packed, width, length, least, &mut values),
                 _ => return Err(Error::corrupt(format!("deltas claim {width} bits"))),
