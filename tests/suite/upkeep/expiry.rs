@@ -129,7 +129,7 @@ fn rows_expire_from_a_table_that_was_derived_from_another_lake() {
     let mut fixture = Fixture::new();
     fixture.script(&format!(
         "CREATE CATALOG other PROPERTIES ('type' = 'lakebed', 'path' = '{}');
-        CREATE DYNAMIC TABLE copied AS SELECT x FROM other.public.t",
+        CREATE DYNAMIC TABLE copied AS SELECT x FROM other.default.t",
         folder.path().display()
     ));
     assert_eq!(fixture.sql("SELECT x FROM copied ORDER BY x"), ["1", "2"]);
