@@ -24,6 +24,7 @@ pub mod calendar;
 mod checksum;
 pub mod convert;
 mod data_file;
+pub mod date_pattern;
 mod datum;
 mod deletion;
 mod environment;

@@ -86,6 +86,15 @@ impl Field {
         })
     }
 
+    /// The column of a table that holds a query's column. In queries, sixteen fixed bytes are a UUID.
+    #[doc(hidden)]
+    pub fn of_query(name: &str, data_type: &DataType) -> Result<Self> {
+        match data_type {
+            DataType::FixedSizeBinary(16) => Ok(Self::new(name, Type::Uuid)),
+            _ => Self::from_arrow(&ArrowField::new(name, data_type.clone(), true)),
+        }
+    }
+
     fn to_arrow_with(&self, child: &dyn Fn(&Field) -> ArrowField) -> ArrowField {
         let mut field = ArrowField::new(&self.name, self.data_type.to_arrow_with(child), self.nullable);
         if self.data_type == Type::Uuid {

@@ -13,7 +13,7 @@ use crate::Session;
 use crate::bind::Scope;
 use crate::lower::Lowering;
 use crate::session::with_stack;
-use crate::syntax::{compose, parse_condition};
+use lakebed_syntax::{compose, parse_condition};
 
 /// The scan for `SELECT columns FROM table WHERE condition`, in a session with `time_zone`.
 pub fn compile(

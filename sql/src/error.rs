@@ -1,8 +1,8 @@
 //! Errors on their way into and out of DataFusion.
 
 use datafusion_common::{DataFusionError, SchemaError};
-use datafusion_sql::sqlparser::parser::ParserError;
 use lakebed_format::{Error, ErrorKind, Result, lineage};
+pub(crate) use lakebed_syntax::too_deep;
 
 use crate::bind::visible_name;
 
@@ -28,28 +28,6 @@ impl<T> IntoOurs<T> for Result<T, DataFusionError> {
             }
         })
     }
-}
-
-impl<T> IntoOurs<T> for Result<T, ParserError> {
-    fn ours(self) -> Result<T> {
-        self.map_err(|error| match error {
-            ParserError::RecursionLimitExceeded => too_deep(),
-            ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
-                Error::invalid(format!(
-                    "syntax error: {}",
-                    message
-                        .replace("Expected:", "expected")
-                        .replace("found:", "found")
-                        .replace("Line:", "line")
-                        .replace("Column:", "column")
-                ))
-            }
-        })
-    }
-}
-
-pub(crate) fn too_deep() -> Error {
-    Error::invalid("the statement is nested too deeply; simplify it")
 }
 
 /// Wraps an error of ours so that it comes back whole.

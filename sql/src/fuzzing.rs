@@ -6,9 +6,9 @@ use lakebed_format::store::{MemoryStore, Outside};
 use lakebed_format::{Resources, Result, Schema};
 use lakebed_query::Context;
 
-use crate::files::{File, Format, Options, Place, TextFiles};
 use crate::session::with_stack;
-use crate::syntax;
+use lakebed_files::{File, Format, Options, Place, TextFiles};
+use lakebed_syntax as syntax;
 
 /// Parses a statement, and runs nothing.
 pub fn parse(sql: &str) -> Result<()> {

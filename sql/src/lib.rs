@@ -38,7 +38,6 @@ mod cost;
 mod derived;
 mod error;
 mod external;
-mod files;
 mod functions;
 #[doc(hidden)]
 pub mod fuzzing;
@@ -49,13 +48,12 @@ mod session;
 mod settings;
 mod sources;
 mod statements;
-mod syntax;
 mod tree;
 mod volumes;
 mod warnings;
 
+pub use lakebed_syntax::Script;
 pub use session::{Monitor, Output, Session};
-pub use syntax::Script;
 
 /// What the command line and the Python package need beyond the API. None of it is stable.
 #[doc(hidden)]
@@ -63,8 +61,8 @@ pub mod internal {
     pub use crate::bind::in_zone;
     pub use crate::condition::compile;
     pub use crate::consent::settings_folder;
-    pub use crate::files::write::Render;
     pub use crate::session::Choice;
-    pub use crate::syntax::check_parameters;
     pub use crate::warnings::show_warnings;
+    pub use lakebed_files::write::Render;
+    pub use lakebed_syntax::check_parameters;
 }

@@ -10,10 +10,11 @@ use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
 use crate::external::Connections;
-use crate::files::File;
 use crate::pipes::Pipes;
 use crate::settings::Settings;
-use crate::{statements, syntax};
+use crate::statements;
+use lakebed_files::File;
+use lakebed_syntax as syntax;
 
 /// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
 /// much for the deepest tree that is allowed. Only what it touches costs memory.

@@ -10,7 +10,7 @@ use lakebed_table::Table;
 use super::block::{Block, Leaves, express, leaf_column, over};
 use super::implication::implies;
 use super::rollup::Rollup;
-use crate::bind::{Scope, stored_column};
+use crate::bind::Scope;
 use crate::functions::cast;
 use crate::sources::{Relation, Source};
 
@@ -61,7 +61,7 @@ impl View {
         for (position, (field, given)) in
             table.schema().fields().iter().zip(plan.schema().fields()).enumerate()
         {
-            let is_exact = stored_column("", given.data_type()).ok()?.data_type.to_string()
+            let is_exact = lakebed_format::Field::of_query("", given.data_type()).ok()?.data_type.to_string()
                 == field.data_type.to_string();
             let mut column = Expr::Column(scan.schema().columns().swap_remove(position));
             if scan.schema().field(position).data_type() != given.data_type() {

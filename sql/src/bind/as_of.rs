@@ -2,15 +2,15 @@
 
 use arrow::array::Array;
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion_sql::sqlparser::ast::{Expr, TableVersion, Value, ValueWithSpan};
 use lakebed_format::convert::{check_assignable, convert, native_values};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_iceberg::read::AsOf;
 use lakebed_table::{Name, Table, Version};
+use sqlparser::ast::{Expr, TableVersion, Value, ValueWithSpan};
 
 use super::Scope;
 use crate::external::Foreign;
-use crate::syntax::TAG_MARK;
+use lakebed_syntax::TAG_MARK;
 
 enum Point<'a> {
     Tag(&'a str),

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion_expr::Volatility;
-use datafusion_sql::sqlparser::ast::*;
 use lakebed_format::same_name;
+use sqlparser::ast::*;
 
 use super::prepare::{call, column_name};
 use crate::functions::FUNCTIONS;

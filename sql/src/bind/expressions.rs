@@ -8,14 +8,14 @@ use datafusion_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RawScalarExpr, TypePlanner,
 };
 use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit};
-use datafusion_sql::sqlparser::ast::{self, BinaryOperator};
 use lakebed_format::same_name;
 use lakebed_query::Arithmetic;
+use sqlparser::ast::{self, BinaryOperator};
 
 use super::Shared;
 use crate::error::external;
 use crate::functions::{FUNCTIONS, arithmetic, everyday};
-use crate::syntax::column_type;
+use lakebed_syntax::column_type;
 
 /// The field of a struct that answers to `name`.
 fn member<'a>(data_type: &'a DataType, name: &str) -> Option<&'a Arc<Field>> {

@@ -29,7 +29,6 @@ use datafusion_expr::{
 };
 use datafusion_optimizer::{Analyzer, Optimizer, OptimizerConfig};
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
-use datafusion_sql::sqlparser::ast;
 use lakebed_format::convert::convert;
 use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result, Type, lock};
@@ -37,6 +36,7 @@ use lakebed_query::{Context, Plan};
 use lakebed_table::internal::ExpiryClock;
 use lakebed_table::{Batches, Name, Snapshot, Table};
 use lakebed_txlog::{Kind, Object, ObjectId, ViewDefinition};
+use sqlparser::ast;
 
 pub(crate) use names::{Names, REPEAT_MARK, visible_name};
 pub(crate) use reads::Reads;
@@ -44,12 +44,12 @@ pub(crate) use reads::Reads;
 use crate::consent::Copying;
 use crate::error::{IntoOurs, external};
 use crate::external::Connections;
-use crate::files::File;
 use crate::functions::{FUNCTIONS, apply};
 use crate::lower::Lowering;
 use crate::pipes::kafka::Message;
 use crate::session::Session;
 use crate::sources::Candidates;
+use lakebed_files::File;
 
 pub(crate) const MAX_VIEW_DEPTH: usize = 32;
 
@@ -204,7 +204,7 @@ impl Scope {
         };
         let relation = crate::sources::external_table(self, table)?;
         let column = |(position, column): (usize, Field)| {
-            let field = stored_column(column.name(), column.data_type())?;
+            let field = lakebed_format::Field::of_query(column.name(), column.data_type())?;
             Ok(typed_column(field, relation.refusal(position).is_none()))
         };
         relation.columns(self).into_iter().enumerate().map(column).collect()
@@ -214,12 +214,12 @@ impl Scope {
     fn columns_of(&self, object: &Object) -> Result<Vec<lakebed_format::Field>> {
         match &object.kind {
             Kind::View(view) => {
-                let (plan, _) = self.within_view(view)?.bind(&*crate::syntax::parse_query(&view.sql)?)?;
+                let (plan, _) = self.within_view(view)?.bind(&*lakebed_syntax::parse_query(&view.sql)?)?;
                 let plan = self.optimize(plan)?;
                 view.columns
                     .iter()
                     .zip(plan.schema().fields())
-                    .map(|(name, field)| stored_column(name, field.data_type()))
+                    .map(|(name, field)| lakebed_format::Field::of_query(name, field.data_type()))
                     .collect()
             }
             Kind::Stream(stream) => {
@@ -369,14 +369,6 @@ impl OptimizerConfig for Scope {
 
     fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
         Some(&FUNCTIONS.for_optimizer)
-    }
-}
-
-/// The column of a table that holds a query's. In queries, sixteen fixed bytes are a UUID.
-pub(crate) fn stored_column(name: &str, data_type: &DataType) -> Result<lakebed_format::Field> {
-    match data_type {
-        DataType::FixedSizeBinary(16) => Ok(lakebed_format::Field::new(name, Type::Uuid)),
-        _ => lakebed_format::Field::from_arrow(&Field::new(name, data_type.clone(), true)),
     }
 }
 

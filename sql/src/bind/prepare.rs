@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::*;
 use lakebed_format::{Error, Result};
+use sqlparser::ast::*;
 
 use super::names::{Names, REPEAT_MARK};
 use super::qualifiers::Qualifiers;

@@ -1,8 +1,8 @@
 //! What `t` in `t.k` stands for, where tables of several schemas have that name. The planner takes
 //! the first table whose name is not contradicted, so it gets full names, and doubt is an error.
 
-use datafusion_sql::sqlparser::ast::{Ident, Select, TableFactor, TableWithJoins};
 use lakebed_format::{Error, Result, same_name};
+use sqlparser::ast::{Ident, Select, TableFactor, TableWithJoins};
 
 /// One table of a FROM clause.
 struct Entry {

@@ -7,16 +7,16 @@ use datafusion_common::TableReference;
 use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion_sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor, TableVersion};
 use lakebed_format::{Error, Result, lock, same_name};
 use lakebed_txlog::{Kind, ViewDefinition};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor, TableVersion};
 
 use super::{Scope, Shared};
 use crate::error::{IntoOurs, external, too_deep};
 use crate::external::Foreign;
 use crate::sources::{self, Arguments, Relation, Source};
-use crate::syntax::compose::{SOURCE_HINT, TARGET_HINT};
-use crate::syntax::{BUCKET_HINT, FileClause, FilePlace, VolumeName, parse_query, volume_clause};
+use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
+use lakebed_syntax::{BUCKET_HINT, FileClause, FilePlace, VolumeName, parse_query, volume_clause};
 
 /// Views and CTEs that each use the one before twice double the plan at every step.
 const MAX_PLAN_NODES: usize = 20_000;

@@ -8,11 +8,11 @@
 use datafusion_common::{Column, JoinType, TableReference};
 use datafusion_expr::planner::RelationPlannerContext;
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion_sql::sqlparser::ast::{
+use lakebed_format::{Error, lock};
+use sqlparser::ast::{
     self, Join, JoinConstraint, JoinOperator, Select, SelectItem, Spanned, TableFactor, TableWithJoins,
 };
-use datafusion_sql::sqlparser::tokenizer::Span;
-use lakebed_format::{Error, lock};
+use sqlparser::tokenizer::Span;
 
 use super::Shared;
 use super::names::{Names, REPEAT_MARK};

@@ -13,7 +13,7 @@ use crate::bind::{Reads, Scope};
 use crate::error::IntoOurs;
 use crate::functions::apply::is_subquery;
 use crate::sources::Source;
-use crate::syntax::parse_query;
+use lakebed_syntax::parse_query;
 
 pub(super) struct Prepared {
     pub scope: Scope,

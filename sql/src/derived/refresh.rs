@@ -7,7 +7,7 @@ use lakebed_txlog::{Action, ObjectId, Outcome, Refresh, Trigger};
 use super::delta::{Changes, Era, Follower, Stateful};
 use super::prepare::{Prepared, broken, derivation};
 use super::stored;
-use crate::bind::{Scope, stored_column};
+use crate::bind::Scope;
 use crate::lower::Lowering;
 
 /// A full run is cheaper once more than half of a source has changed, unless that is fewer rows than this.
@@ -77,7 +77,7 @@ fn follow_types(transaction: &mut Transaction, table: Table, prepared: &Prepared
     for (field, given) in
         table.schema().fields().iter().zip(prepared.plan.schema().fields()).filter(|_| is_typed_by_query)
     {
-        let (old, new) = (&field.data_type, stored_column(&field.name, given.data_type())?.data_type);
+        let (old, new) = (&field.data_type, Field::of_query(&field.name, given.data_type())?.data_type);
         let misfit = || Error::invalid(format!("it gives the column {} as {new}, and not {old}", field.name));
         let steps = widenings(vec![field.name.clone()], old, &new);
         for step in steps.ok_or_else(|| broken(table.object(), &misfit()))? {
@@ -117,7 +117,7 @@ fn update(
     let mut operators = if obstacle.is_none() { Stateful::all(scope, &prepared.plan)? } else { Vec::new() };
     let states: Vec<_> = operators.iter().flat_map(Stateful::states).collect();
     if let Some(data_type) =
-        states.iter().flat_map(|(_, types)| types).find(|data_type| stored_column("", data_type).is_err())
+        states.iter().flat_map(|(_, types)| types).find(|data_type| Field::of_query("", data_type).is_err())
     {
         obstacle = Some(format!(
             "its state would have values of {}, which no table holds",

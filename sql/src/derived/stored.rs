@@ -13,7 +13,7 @@ use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::Object;
 
 use super::bags::{columns, count_all, identity};
-use crate::bind::{Query, Scope, stored_column};
+use crate::bind::{Query, Scope};
 use crate::lower::{cast_if_needed, with_types};
 use crate::statements::assigned;
 
@@ -27,7 +27,7 @@ pub(super) fn new_state(
     let fields = types
         .iter()
         .enumerate()
-        .map(|(position, data_type)| stored_column(&format!("c{position}"), data_type));
+        .map(|(position, data_type)| Field::of_query(&format!("c{position}"), data_type));
     let inherited =
         owner.properties().iter().filter(|(key, _)| key.starts_with("vacuum.") || *key == "auto_compaction");
     let options = TableOptions::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)?);

@@ -12,11 +12,11 @@ use datafusion_expr::{
 use lakebed_format::{Error, Type};
 use lakebed_query::Arithmetic;
 
-use super::date_pattern::to_strftime;
 use super::json::Reading;
 use super::{FUNCTIONS, arithmetic, json};
 use crate::bind::{Scope, in_zone};
 use crate::error::external;
+use lakebed_format::date_pattern::to_strftime;
 
 /// What `$1` is rewritten to a call of.
 pub(crate) const PARAMETER: &str = "$";
@@ -203,7 +203,7 @@ pub(crate) fn expand(
         ("from_json", [text, Expr::Literal(ScalarValue::Utf8(Some(written)), _)]) => read(
             text,
             None,
-            Reading::As(scope.arrow_type(&crate::syntax::parse_type(written).map_err(external)?)),
+            Reading::As(scope.arrow_type(&lakebed_syntax::parse_type(written).map_err(external)?)),
         ),
         ("to_json", [value]) => json::to_json(value.clone()),
         (WIDEST, [value]) => match value.get_type(schema)? {

@@ -11,9 +11,9 @@ use datafusion_expr::{
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result, Type};
 
-use crate::files::json;
-use crate::files::values::{Bytes, Cell, Rules};
-use crate::files::write::Render;
+use lakebed_files::json;
+use lakebed_files::values::{Bytes, Cell, Rules};
+use lakebed_files::write::Render;
 
 /// What is made of the value at a path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -3,7 +3,6 @@
 pub(crate) mod apply;
 pub(crate) mod arithmetic;
 pub(crate) mod cast;
-pub(crate) mod date_pattern;
 pub(crate) mod everyday;
 mod json;
 mod nth;

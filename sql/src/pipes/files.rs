@@ -11,10 +11,10 @@ use lakebed_table::Transaction;
 
 use super::ledger::{self, Entry, Taken};
 use super::{Pipe, Step};
-use crate::files::{Blocks, Compression, File, Format, Place, json, read_error};
 use crate::statements::{self, Load, Loaded, is_bad_input, sieve};
-use crate::syntax::FileClause;
 use crate::volumes::{self, Volume};
+use lakebed_files::{Blocks, Compression, File, Format, Place, json, read_error};
+use lakebed_syntax::FileClause;
 
 const MAX_BATCH_FILES: usize = 1000;
 const MAX_BATCH_BYTES: u64 = 1 << 30;

@@ -14,7 +14,7 @@ use super::ledger::{self, Entry};
 use super::{Pipe, Step};
 use crate::bind::{Query, Scope};
 use crate::statements::{self, Loaded, is_bad_input, sieve};
-use crate::syntax::CopySource;
+use lakebed_syntax::CopySource;
 
 const MAX_BATCH_MESSAGES: usize = 50_000;
 const MAX_BATCH_BYTES: usize = 64 << 20;

@@ -21,10 +21,10 @@ pub(crate) use settings::{PAUSED, Settings};
 
 use crate::bind::Scope;
 use crate::consent::Copying;
-use crate::files::File;
 use crate::session::Session;
 use crate::statements;
-use crate::syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
+use lakebed_files::File;
+use lakebed_syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
 
 /// How often it looks for the volumes of tables that VACUUM has purged.
 const SWEEP_MICROS: i64 = 3_600_000_000;

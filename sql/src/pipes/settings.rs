@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lakebed_format::{Error, Result};
 
-use crate::files::Setting;
+use lakebed_files::Setting;
 
 /// It is no property, as a pipe also pauses by itself.
 pub(crate) const PAUSED: &str = "pipe_execution_paused";

@@ -10,7 +10,7 @@ use lakebed_txlog::{Kind, Object, StreamDefinition};
 
 use super::{Relation, texts};
 use crate::bind::Scope;
-use crate::syntax::parse_path;
+use lakebed_syntax::parse_path;
 
 const USAGE: &str = "table_changes takes a table's name, a version or a timestamp, perhaps a later one, and perhaps 'ORIGINAL'";
 

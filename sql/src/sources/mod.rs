@@ -27,8 +27,8 @@ pub(crate) use outside::{external_table, listing, volume};
 pub(crate) use report::Report;
 
 use crate::bind::Scope;
-use crate::files::{self, Format, Options, ParquetFiles, TextFiles};
 use crate::pipes::kafka::{Message, Topic};
+use lakebed_files::{self as files, Format, Options, ParquetFiles, TextFiles};
 
 /// The rows that a statement may change. It reads them with their addresses and ids.
 #[derive(Clone)]
@@ -233,7 +233,7 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
         ("table_changes", arguments, []) => changes::table_changes(scope, arguments),
         ("read_parquet" | "read_csv" | "read_json", [patterns], _) => {
             let format = Format::named(&function["read_".len()..])?;
-            let options = Options::parse(Some(format), &options)?;
+            let options = Options::parse(Some(format), &options, lakebed_syntax::parse_type)?;
             let patterns = texts(patterns)?;
             patterns.iter().try_for_each(|pattern| scope.outside_at(pattern).map(drop))?;
             let files = files::find_all(&scope.outside()?, &patterns)?;
@@ -252,7 +252,7 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
         }
         ("load_history", [name], []) => {
             let table =
-                scope.snapshot.table(scope.name(&crate::syntax::parse_path(&texts(name)?.concat())?, 3))?;
+                scope.snapshot.table(scope.name(&lakebed_syntax::parse_path(&texts(name)?.concat())?, 3))?;
             crate::pipes::load_history(scope, &table).map(Relation::Rows)
         }
         ("load_history", ..) => Err(Error::invalid("load_history takes the name of a table")),

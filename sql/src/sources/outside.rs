@@ -11,9 +11,9 @@ use lakebed_txlog::ExternalTable;
 use super::{Relation, Report};
 use crate::bind::Scope;
 use crate::consent::Disclosure;
-use crate::files::{self, File, Format, Options, ParquetFiles, Setting, TextFiles};
-use crate::syntax::{FileClause, FilePlace};
 use crate::volumes::{self, Volume};
+use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting, TextFiles};
+use lakebed_syntax::{FileClause, FilePlace};
 
 pub(super) fn rows_of(scope: &Scope, files: &[File], format: Format, options: Options) -> Result<Relation> {
     let resources = &scope.context.resources;
@@ -45,7 +45,7 @@ pub(crate) fn volume(scope: &Scope, clause: &FileClause) -> Result<Relation> {
         }
         return listing(scope, clause).map(Relation::Rows);
     };
-    let mut options = Options::parse(Some(format), &clause.options)?;
+    let mut options = Options::parse(Some(format), &clause.options, lakebed_syntax::parse_type)?;
     options.columns.extend(clause.columns.iter().cloned());
     rows_of(scope, &volumes::data_files(scope, clause)?.1, format, options)
 }
@@ -59,7 +59,7 @@ pub(crate) fn external_table(scope: &Scope, table: &ExternalTable) -> Result<Rel
         return IcebergTable::open(&outside, &table.location).map(Box::new).map(Relation::Iceberg);
     }
     let format = Format::named(&table.format)?;
-    let mut options = Options::parse(Some(format), &table.options)?;
+    let mut options = Options::parse(Some(format), &table.options, lakebed_syntax::parse_type)?;
     options.columns.extend(table.columns.iter().cloned());
     rows_of(scope, &files::find(&outside, &table.location)?, format, options).map_err(|error| {
         if error.to_string().contains(&table.location) { error } else { error.within(&table.location) }
@@ -125,5 +125,5 @@ pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> 
         rest.push(("header".to_owned(), "true".to_owned()));
     }
     let format = files[0].format(format.as_deref().map(Format::named).transpose()?)?;
-    rows_of(scope, &files, format, Options::parse(Some(format), &rest)?)
+    rows_of(scope, &files, format, Options::parse(Some(format), &rest, lakebed_syntax::parse_type)?)
 }

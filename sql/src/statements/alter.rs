@@ -10,7 +10,7 @@ use super::insert::own_table;
 use super::partition::{partition_field, partitions_to_delete};
 use crate::bind::Scope;
 use crate::session::Output;
-use crate::syntax::{ObjectKind, Path, TableChange};
+use lakebed_syntax::{ObjectKind, Path, TableChange};
 
 pub(super) fn alter_table(
     scope: &Scope,

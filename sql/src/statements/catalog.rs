@@ -9,7 +9,7 @@ use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
 use crate::bind::Scope;
 use crate::session::Output;
 use crate::sources::INFORMATION_SCHEMA;
-use crate::syntax::{Change, ObjectKind, Path};
+use lakebed_syntax::{Change, ObjectKind, Path};
 
 /// Whether it is the volume that holds the files of the others.
 pub(super) fn is_hidden(object: &Object) -> bool {

@@ -4,18 +4,18 @@
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
-use datafusion_sql::sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
 use lakebed_format::{Error, Field, Result, lineage, same_name};
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_table::internal::{Addresses, NewRows};
 use lakebed_table::{Table, Transaction};
+use sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
 
 use super::defaults::{assigned, default_value};
 use super::insert::writable_table;
 use crate::bind::Scope;
 use crate::functions::FUNCTIONS;
-use crate::syntax::compose::{self, TARGET_HINT};
-use crate::syntax::{Assignments, Target};
+use lakebed_syntax::compose::{self, TARGET_HINT};
+use lakebed_syntax::{Assignments, Target};
 
 /// The columns of the query that come before the values.
 const BRANCH: usize = 0;

@@ -6,11 +6,11 @@ use lakebed_table::Transaction;
 use super::insert::{Loader, targets, writable_table};
 use super::load::{Load, Loaded};
 use crate::bind::Scope;
-use crate::files::write::Style;
-use crate::files::{Format, Options};
 use crate::session::Output;
-use crate::syntax::{CopyIn, CopyOut, CopySource, FileClause, FilePlace};
 use crate::volumes::{self, Volume};
+use lakebed_files::write::Style;
+use lakebed_files::{Format, Options};
+use lakebed_syntax::{CopyIn, CopyOut, CopySource, FileClause, FilePlace};
 
 /// A folder gets a new file after so many rows.
 const PART_ROWS: u64 = 8 << 20;
@@ -20,7 +20,11 @@ const MAX_LISTED: usize = 1000;
 
 /// Refuses options that no file could be read with.
 pub(crate) fn check_options(clause: &FileClause) -> Result<Options> {
-    Options::parse(clause.format.as_deref().map(Format::named).transpose()?, &clause.options)
+    Options::parse(
+        clause.format.as_deref().map(Format::named).transpose()?,
+        &clause.options,
+        lakebed_syntax::parse_type,
+    )
 }
 
 pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyIn) -> Result<Output> {

@@ -6,9 +6,9 @@ use lakebed_txlog::{Action, ExternalTable, Kind, Object, ViewDefinition};
 
 use super::defaults::settle_default;
 use super::insert::{self, Loader};
-use crate::bind::{Query, Scope, stored_column};
+use crate::bind::{Query, Scope};
 use crate::session::Output;
-use crate::syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
+use lakebed_syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
 
 const DEFAULT_BUCKETS: u32 = 16;
 
@@ -143,7 +143,7 @@ pub(super) fn options(
                 .names
                 .iter()
                 .zip(query.plan.types())
-                .map(|(name, data_type)| stored_column(name, data_type));
+                .map(|(name, data_type)| Field::of_query(name, data_type));
             TableOptions::new(Schema::new(columns.collect::<Result<Vec<_>>>()?)?)
         }
         _ => {

@@ -7,8 +7,8 @@ use lakebed_format::{Datum, Error, Field, Result, Schema};
 use lakebed_query::{Batch, Expr};
 
 use crate::bind::Scope;
-use crate::syntax::compose::calls;
-use crate::syntax::parse_expression;
+use lakebed_syntax::compose::calls;
+use lakebed_syntax::parse_expression;
 
 /// Casts what SQL assigns more freely than the table does: it rounds fractions and times, and does what
 /// [`assigned_exactly`] does.

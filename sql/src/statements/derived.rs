@@ -8,7 +8,7 @@ use crate::bind::Scope;
 use crate::consent::Copying;
 use crate::derived::{self, Refresher};
 use crate::session::{Output, Session};
-use crate::syntax::{Change, Create, Refreshing, TableClauses};
+use lakebed_syntax::{Change, Create, Refreshing, TableClauses};
 
 pub(super) fn create(
     scope: &Scope,
@@ -27,7 +27,7 @@ pub(super) fn create(
     let mut stored = scope.for_stored(&scope.place, &scope.time_zone)?;
     stored.is_authored = true;
     stored.copying = Copying::Asked;
-    let mut query = stored.query(&*crate::syntax::parse_query(&definition.sql)?)?;
+    let mut query = stored.query(&*lakebed_syntax::parse_query(&definition.sql)?)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);
     }

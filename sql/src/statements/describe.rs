@@ -12,9 +12,9 @@ use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
 use super::catalog::find;
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
-use crate::bind::{Scope, stored_column, typed_column};
+use crate::bind::{Scope, typed_column};
 use crate::sources::{INFORMATION_SCHEMA, Report};
-use crate::syntax::{ObjectKind, Path, compose, interval_text};
+use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
@@ -42,7 +42,7 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
                 .names
                 .iter()
                 .zip(query.plan.types())
-                .map(|(name, data_type)| Ok(typed_column(stored_column(name, data_type)?, true)))
+                .map(|(name, data_type)| Ok(typed_column(Field::of_query(name, data_type)?, true)))
                 .collect::<Result<_>>()?
         }
     };

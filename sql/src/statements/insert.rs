@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Int64Array, NullArray, RecordBatch, StringViewArray};
 use arrow::datatypes::DataType;
-use datafusion_sql::sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
 use lakebed_format::convert::{convert, with_defaults};
 use lakebed_format::{Datum, Error, Field, FieldId, Result, Transform};
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_table::{Batches, Table, TableWriter, Transaction};
+use sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
 
 use super::defaults::{assigned, default_value};
 use super::partition::named_partitions;
 use crate::bind::{Query, Scope};
 use crate::session::Output;
-use crate::syntax::compose::is_default;
-use crate::syntax::{Insert, InsertMode, ObjectKind, Path};
+use lakebed_syntax::compose::is_default;
+use lakebed_syntax::{Insert, InsertMode, ObjectKind, Path};
 
 pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
     let table = writable_table(scope, &insert.table)?;

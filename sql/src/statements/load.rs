@@ -13,10 +13,10 @@ use lakebed_table::{Table, Transaction};
 use super::defaults::{assigned_exactly, default_value};
 use super::insert::{left_out, table_rows_assigned_by, targets};
 use crate::bind::Scope;
-use crate::files::{
+use lakebed_files::{
     Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
 };
-use crate::syntax::{CopyIn, FileClause};
+use lakebed_syntax::{CopyIn, FileClause};
 
 /// The reasons for more rows than this are not kept.
 const MAX_ERRORS: usize = 100;
@@ -178,7 +178,7 @@ impl Load<'_> {
 
     fn open(&self, file: &File) -> Result<Opened> {
         let format = file.format(self.clause.format.as_deref().map(Format::named).transpose()?)?;
-        let mut options = Options::parse(Some(format), &self.clause.options)?;
+        let mut options = Options::parse(Some(format), &self.clause.options, lakebed_syntax::parse_type)?;
         let stated = std::mem::take(&mut options.columns);
         let stated = stated.iter().chain(&self.clause.columns).map(|field| field.name.clone());
         let columns =

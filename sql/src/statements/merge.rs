@@ -6,23 +6,23 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::DataType;
 use datafusion_expr::Volatility;
-use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Query, TableFactor, TableWithJoins,
-    Value,
-};
 use lakebed_format::convert::convert_or_null;
 use lakebed_format::memory::{columns_bytes, compact};
 use lakebed_format::{Error, Result, same_name};
 use lakebed_table::internal::{NewRows, Read};
 use lakebed_table::{KeyMode, Transaction};
+use sqlparser::ast::{
+    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Query, TableFactor, TableWithJoins,
+    Value,
+};
 
 use super::change::Change;
 use crate::bind::Scope;
 use crate::functions::FUNCTIONS;
 use crate::session::Output;
 use crate::sources::Candidates;
-use crate::syntax::compose::{self, SOURCE_HINT, alone, binary};
-use crate::syntax::{Merge, MergeAction, MergeClause, Sides};
+use lakebed_syntax::compose::{self, SOURCE_HINT, alone, binary};
+use lakebed_syntax::{Merge, MergeAction, MergeClause, Sides};
 
 /// A source of more rows than this share of the target's is joined with a scan, which is then the quicker.
 const MAX_LOOKED_UP_SHARE: u64 = 8;

@@ -26,9 +26,9 @@ use lakebed_table::{Batches, Transaction};
 use lakebed_txlog::{ObjectId, Touch};
 
 use crate::bind::Scope;
-use crate::files::File;
 use crate::session::{Choice, Output, Session};
-use crate::syntax::{Create, Definition, IfExists, Show, Statement};
+use lakebed_files::File;
+use lakebed_syntax::{Create, Definition, IfExists, Show, Statement};
 
 pub(crate) use catalog::find as find_object;
 pub(crate) use copy::{check_options, query_targets, skipped};

@@ -15,7 +15,7 @@ use lakebed_table::{Table, Transaction};
 use super::insert::writable_table;
 use crate::bind::Scope;
 use crate::session::Output;
-use crate::syntax::{PartitionClause, Path};
+use lakebed_syntax::{PartitionClause, Path};
 
 pub(super) fn truncate(
     scope: &Scope,

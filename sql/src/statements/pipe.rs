@@ -6,9 +6,9 @@ use lakebed_txlog::{Action, Kind, Object, PipeDefinition};
 
 use super::insert::writable_table;
 use crate::bind::Scope;
-use crate::files::Setting;
 use crate::pipes::{self, PAUSED};
-use crate::syntax::{Create, parse_pipe};
+use lakebed_files::Setting;
+use lakebed_syntax::{Create, parse_pipe};
 
 /// A pipe that replaces one into the same table goes on where that stopped.
 pub(super) fn create(

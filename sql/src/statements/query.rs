@@ -2,9 +2,9 @@
 
 use arrow::array::RecordBatch;
 use datafusion_expr::LogicalPlan;
-use datafusion_sql::sqlparser::ast;
 use lakebed_format::{Result, lock};
 use lakebed_table::Batches;
+use sqlparser::ast;
 
 use crate::bind::{Query, Scope};
 use crate::cache::Key;

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringViewArray, TimestampMicrosecondArray};
-use datafusion_sql::sqlparser::ast::Expr;
 use lakebed_format::calendar::DAY_MICROS;
 use lakebed_format::{Error, Result, same_name};
 use lakebed_table::{Batches, internal};
 use lakebed_txlog::{Kind, Object};
+use sqlparser::ast::Expr;
 
 use super::catalog::{find, is_hidden, place};
 use super::describe;
 use crate::bind::Scope;
 use crate::settings::Settings;
 use crate::sources::{INFORMATION_SCHEMA, INFORMATION_TABLES, Report, metadata_table};
-use crate::syntax::{ObjectKind, Path, Show, compose};
+use lakebed_syntax::{ObjectKind, Path, Show, compose};
 
 const DATA_TYPES: [&str; 23] = [
     "BOOLEAN",

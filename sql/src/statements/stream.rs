@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::DataType;
-use datafusion_sql::sqlparser::ast::TableVersion;
 use lakebed_format::{Error, Result, same_name};
 use lakebed_query::{Expr, Plan, ScalarFunction};
 use lakebed_table::Transaction;
 use lakebed_table::internal::{CHANGE_COLUMNS, ChangeKind};
 use lakebed_txlog::{Action, Kind, Object, StreamDefinition};
+use sqlparser::ast::TableVersion;
 
 use crate::bind::{Query, Scope};
 use crate::sources::check_followable;
-use crate::syntax::{ObjectKind, Path, Properties};
+use lakebed_syntax::{ObjectKind, Path, Properties};
 
 pub(super) const MODE: &str = "table_stream_mode";
 pub(super) const INITIAL_ROWS: &str = "show_initial_rows";

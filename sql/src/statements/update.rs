@@ -1,15 +1,15 @@
 //! UPDATE and DELETE.
 
-use datafusion_sql::sqlparser::ast::{Expr, Query, TableWithJoins};
 use lakebed_format::Result;
 use lakebed_table::Transaction;
 use lakebed_table::internal::NewRows;
+use sqlparser::ast::{Expr, Query, TableWithJoins};
 
 use super::change::Change;
 use crate::bind::Scope;
 use crate::lower::{Lowering, exact_predicate};
 use crate::session::Output;
-use crate::syntax::{Assignments, Target, compose};
+use lakebed_syntax::{Assignments, Target, compose};
 
 fn query(change: &Change, others: &[TableWithJoins], filter: Option<&Expr>) -> Result<Box<Query>> {
     change.query([&[compose::alone(change.relation.clone())], others].concat(), filter.cloned())

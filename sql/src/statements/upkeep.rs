@@ -1,17 +1,17 @@
 //! OPTIMIZE, VACUUM, MAINTAIN and EXPORT, which commit by themselves; RESTORE and UNDROP.
 
-use datafusion_sql::sqlparser::ast::{Expr, TableVersion};
 use lakebed_compaction::{Optimize, Vacuum, maintain, maintain_table};
 use lakebed_format::{Error, Predicate, Result};
 use lakebed_table::{Lake, Transaction};
+use sqlparser::ast::{Expr, TableVersion};
 
 use super::insert::own_table;
 use crate::bind::Scope;
 use crate::lower::exact_predicate;
 use crate::session::Output;
 use crate::sources::Report;
-use crate::syntax::compose::{self, TARGET_HINT};
-use crate::syntax::{Path, Upkeep};
+use lakebed_syntax::compose::{self, TARGET_HINT};
+use lakebed_syntax::{Path, Upkeep};
 
 pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
     let report = match upkeep {

@@ -4,11 +4,11 @@ use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 
 use crate::bind::Scope;
-use crate::files::write::{Sink, write_error};
-use crate::files::{self, Blocks, File, read_error};
 use crate::session::Output;
-use crate::syntax::{FileClause, FilePlace};
 use crate::volumes::{self, Volume};
+use lakebed_files::write::{Sink, write_error};
+use lakebed_files::{self as files, Blocks, File, read_error};
+use lakebed_syntax::{FileClause, FilePlace};
 
 fn volume_of(scope: &Scope, clause: &FileClause) -> Result<Volume> {
     match &clause.place {

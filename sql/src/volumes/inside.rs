@@ -14,10 +14,10 @@ use lakebed_format::{Error, Filter, Result, Type, col, lock};
 use lakebed_table::{KeyMode, Snapshot, Table, TableWriter, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ObjectId};
 
-use crate::files::write::Sink;
-use crate::files::{File, Place};
 use crate::hidden;
 use crate::sources::Report;
+use lakebed_files::write::Sink;
+use lakebed_files::{File, Place};
 
 /// The volume in `default.default` that holds the two tables.
 const HOLDER: &str = "$volumes";
@@ -81,7 +81,7 @@ pub(super) fn list(snapshot: &Snapshot, volume: &str, prefix: &str) -> Result<Ve
             name: row.text("file"),
             size_bytes: row.number("size") as u64,
             modified_micros: row.number("modified"),
-            place: Place::Inside(contents.clone(), row.text("upload")),
+            place: Place::Inside(contents.open(&row.text("upload"), row.number("size") as u64)),
         }));
     }
     Ok(files)
@@ -203,7 +203,7 @@ impl Uploads {
 }
 
 /// The bytes of all files at one version, and the blocks that were last read.
-pub(crate) struct Contents {
+struct Contents {
     table: Table,
     blocks: Mutex<VecDeque<((String, u64), Bytes)>>,
 }
@@ -215,7 +215,7 @@ struct Stored {
 }
 
 impl Contents {
-    pub fn open(self: &Arc<Self>, upload: &str, size_bytes: u64) -> Arc<dyn Source> {
+    fn open(self: &Arc<Self>, upload: &str, size_bytes: u64) -> Arc<dyn Source> {
         Arc::new(Stored { contents: self.clone(), upload: upload.to_owned(), size_bytes })
     }
 }

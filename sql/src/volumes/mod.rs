@@ -10,13 +10,13 @@ use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 use lakebed_txlog::Kind;
 
-pub(crate) use inside::{Contents, sweep};
+pub(crate) use inside::sweep;
 
 use crate::bind::Scope;
-use crate::files::write::Sink;
-use crate::files::{self, File, Place};
 use crate::statements::{find_object, own_table};
-use crate::syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
+use lakebed_files::write::Sink;
+use lakebed_files::{self as files, File, Place};
+use lakebed_syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
 
 const MAX_NAME_BYTES: usize = 1024;
 

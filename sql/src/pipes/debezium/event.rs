@@ -6,8 +6,8 @@ use lakebed_format::{Error, Result};
 
 use super::position::Position;
 use super::schema::Schema;
-use crate::files::json::{self, Members};
-use crate::files::values::Cell;
+use lakebed_files::json::{self, Members};
+use lakebed_files::values::Cell;
 
 /// Some columns of a row.
 #[derive(Clone)]

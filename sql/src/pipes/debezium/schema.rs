@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::files::json;
-use crate::files::values::{Cell, Form};
 use crate::pipes::settings::Cdc;
+use lakebed_files::json;
+use lakebed_files::values::{Cell, Form};
 
 #[derive(Deserialize)]
 pub(super) struct Schema {

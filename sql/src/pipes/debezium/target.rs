@@ -8,10 +8,10 @@ use lakebed_table::{Alteration, Table, Transaction};
 
 use super::event::Row;
 use super::schema::Schema;
-use crate::files::Names;
-use crate::files::values::{Bytes, Cell, Guess, Rules};
-use crate::files::write::Render;
 use crate::pipes::settings::Cdc;
+use lakebed_files::Names;
+use lakebed_files::values::{Bytes, Cell, Guess, Rules};
+use lakebed_files::write::Render;
 
 pub(super) type Value<'a> = (Cell<'a>, Option<Arc<Schema>>);
 /// Each with the place of its column.

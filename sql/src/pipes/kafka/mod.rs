@@ -19,7 +19,7 @@ use lakebed_query::Plan;
 pub(crate) use client::Connection;
 
 use crate::consent::Disclosure;
-use crate::files::Setting;
+use lakebed_files::Setting;
 
 const BATCH_BYTES: usize = 16 << 20;
 const SETTINGS: [&str; 6] = [

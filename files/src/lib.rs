@@ -1,0 +1,120 @@
+//! CSV, JSON and Parquet files, wherever they are.
+//!
+//! | module | job |
+//! |---|---|
+//! | `find`, `options`, `names`, `hive` | which files, how they are written, and what their columns are called |
+//! | `table_folders` | folders that hold a table of another format, whose files are not its rows |
+//! | `text` | from bytes to chunks of whole records |
+//! | `csv`, `json`, `grid` | from a chunk to cells |
+//! | `values` | from cells to types and columns |
+//! | `reader`, `texts`, `parquet` | one file, and several as a relation |
+//! | `write` | from rows to files |
+//! | `formula` | text that a spreadsheet would run |
+
+mod csv;
+mod find;
+mod formula;
+mod grid;
+mod hive;
+pub mod json;
+mod names;
+mod options;
+mod parquet;
+mod reader;
+mod table_folders;
+mod text;
+mod texts;
+pub mod values;
+pub mod write;
+
+use std::sync::Arc;
+
+use lakebed_format::store::{Listed, Outside, Source};
+use lakebed_format::{Error, Field, Result};
+
+pub use find::{find, find_all, is_hidden};
+pub use grid::Fault;
+pub use names::Names;
+pub use options::{Compression, Format, Options, Setting};
+pub use parquet::ParquetFiles;
+pub use reader::{Output, Parsed, TextFile};
+pub use table_folders::refuse_listed_tables;
+pub use text::{Blocks, read_error};
+pub use texts::TextFiles;
+
+/// How much text is read to find types and spellings.
+pub const SAMPLE_BYTES: usize = 8 << 20;
+const MAX_COLUMNS: usize = 20_000;
+
+#[derive(Clone)]
+pub struct File {
+    /// Its path, or its name within its volume.
+    pub name: String,
+    pub size_bytes: u64,
+    pub modified_micros: i64,
+    pub place: Place,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    /// At a path or a URL.
+    Outside(Arc<Outside>, String),
+    /// In a lake, which reads its bytes.
+    Inside(Arc<dyn Source>),
+}
+
+/// The columns that a file is read as.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub fields: &'a [Field],
+    /// Whether the file may have others.
+    pub is_partial: bool,
+}
+
+impl File {
+    pub fn outside(outside: &Arc<Outside>, name: String, file: Listed) -> Self {
+        let Listed { path, size_bytes, modified_micros } = file;
+        Self { name, size_bytes, modified_micros, place: Place::Outside(outside.clone(), path) }
+    }
+
+    pub fn open(&self) -> Result<Arc<dyn Source>> {
+        match &self.place {
+            Place::Outside(outside, url) => outside.open(url),
+            Place::Inside(source) => Ok(source.clone()),
+        }
+    }
+
+    /// Whether it is still as it was listed.
+    pub fn is_unchanged(&self) -> Result<bool> {
+        let Place::Outside(outside, url) = &self.place else { return Ok(true) };
+        let now = outside.describe(url)?.map(|file| (file.size_bytes, file.modified_micros));
+        Ok(now == Some((self.size_bytes, self.modified_micros)))
+    }
+
+    /// Removes a file outside the lake whose rows are committed, unless it has changed since.
+    pub fn purge(&self) {
+        let Place::Outside(outside, url) = &self.place else { return };
+        match self
+            .is_unchanged()
+            .and_then(|is_unchanged| is_unchanged.then(|| outside.delete(url)).transpose())
+        {
+            Ok(Some(())) => {}
+            Ok(None) => tracing::warn!("{} has changed since it was read, and was not purged", self.name),
+            Err(error) => tracing::warn!(%error, "{} was loaded, but not purged", self.name),
+        }
+    }
+
+    /// The format that was stated, or else that of its name or its first bytes.
+    pub fn format(&self, stated: Option<Format>) -> Result<Format> {
+        if let Some(format) = stated.or(Format::of_name(&self.name).0) {
+            return Ok(format);
+        }
+        if self.size_bytes >= 4 && self.open()?.read(0..4)? == b"PAR1"[..] {
+            return Ok(Format::Parquet);
+        }
+        Err(Error::invalid(format!(
+            "the name of {} does not tell its format; add USING CSV, JSON or PARQUET",
+            self.name
+        )))
+    }
+}

@@ -1,0 +1,270 @@
+//! What a statement can say about its files.
+
+use encoding_rs::Encoding;
+use lakebed_format::{Error, Field, Result, Type};
+
+use super::values::{Bytes, Spelling};
+use lakebed_format::date_pattern::to_strftime;
+
+/// Reads the name of a type, or a list of names with types as a struct.
+pub type TypeParser = fn(&str) -> Result<Type>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Csv,
+    Json,
+    Parquet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+}
+
+impl Format {
+    pub fn named(name: &str) -> Result<Self> {
+        match name.to_lowercase().as_str() {
+            "csv" | "tsv" => Ok(Self::Csv),
+            "json" | "jsonl" | "ndjson" => Ok(Self::Json),
+            "parquet" => Ok(Self::Parquet),
+            _ => Err(Error::unsupported(format!("the format {name} (CSV, JSON and PARQUET are)"))),
+        }
+    }
+
+    /// The format and the compression that the name of a file tells.
+    pub fn of_name(name: &str) -> (Option<Self>, Compression) {
+        let lower = name.rsplit('/').next().unwrap_or(name).to_lowercase();
+        let (stem, compression) = match lower.rsplit_once('.') {
+            Some((stem, "gz" | "gzip")) => (stem, Compression::Gzip),
+            Some((stem, "zst" | "zstd")) => (stem, Compression::Zstd),
+            _ => (&*lower, Compression::None),
+        };
+        let format = match stem.rsplit_once('.') {
+            Some((_, "txt" | "tbl" | "tab" | "psv")) => Some(Self::Csv),
+            Some((_, "parq" | "pq")) => Some(Self::Parquet),
+            other => other.and_then(|(_, extension)| Self::named(extension).ok()),
+        };
+        (format, compression)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub compression: Option<Compression>,
+    pub encoding: Option<&'static Encoding>,
+    pub separator: Option<u8>,
+    pub quote: Option<Option<u8>>,
+    pub escape: Option<u8>,
+    pub header: Option<bool>,
+    pub skip: Option<usize>,
+    pub nulls: Option<Vec<String>>,
+    pub trims: bool,
+    /// Whether an apostrophe before a formula is a part of the text.
+    pub keeps_formula_escapes: bool,
+    pub pads_with_nulls: bool,
+    pub keeps_empty_rows: bool,
+    pub ignores_extra_columns: bool,
+    pub ignores_folders: bool,
+    pub spelling: Spelling,
+    pub bytes: Bytes,
+    pub is_all_text: bool,
+    pub samples_all: bool,
+    /// All columns, or some of them.
+    pub columns: Vec<Field>,
+    pub types: Vec<Field>,
+}
+
+const FOR_ALL: [&str; 3] = ["columns", "hive_partitioning", "ignore_extra_columns"];
+const FOR_TEXT: [&str; 9] = [
+    "all_varchar",
+    "binary_format",
+    "compression",
+    "date_format",
+    "decimal_separator",
+    "encoding",
+    "sample_size",
+    "timestamp_format",
+    "types",
+];
+const FOR_CSV: [&str; 10] = [
+    "delimiter",
+    "escape",
+    "escape_formulas",
+    "header",
+    "keep_empty_rows",
+    "null",
+    "null_padding",
+    "quote",
+    "skip",
+    "trim",
+];
+
+/// One option, under the name that the manual has for it.
+pub struct Setting<'a> {
+    pub name: String,
+    pub value: &'a str,
+}
+
+impl<'a> Setting<'a> {
+    pub fn new((name, value): &'a (String, String)) -> Self {
+        let name = match name.to_lowercase().as_str() {
+            "sep" | "delim" | "separator" | "field_delimiter" | "column_separator" => "delimiter",
+            "dateformat" => "date_format",
+            "timestampformat" => "timestamp_format",
+            "nullstr" | "nullvalue" | "null_value" => "null",
+            "skip_rows" | "skip_lines" => "skip",
+            "charset" => "encoding",
+            "decimal" => "decimal_separator",
+            other => other,
+        }
+        .to_owned();
+        Self { name, value }
+    }
+
+    pub fn refuse<T>(&self, allowed: &str) -> Result<T> {
+        Err(Error::invalid(format!("the option {} must be {allowed}, not '{}'", self.name, self.value)))
+    }
+
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
+        let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(self.value));
+        let allowed = || choices.iter().map(|(word, _)| format!("'{word}'")).collect::<Vec<_>>().join(" or ");
+        found.map_or_else(|| self.refuse(&allowed()), |(_, value)| Ok(*value))
+    }
+
+    pub fn switch(&self) -> Result<bool> {
+        self.choice(&[("true", true), ("false", false)])
+    }
+
+    pub fn character(&self) -> Result<u8> {
+        match self.value.as_bytes() {
+            b"\\t" | b"tab" => Ok(b'\t'),
+            b"\\\\" => Ok(b'\\'),
+            b"\\001" | b"\\x01" | b"\\u0001" => Ok(1),
+            [byte] if !b"\r\n".contains(byte) => Ok(*byte),
+            _ => self.refuse("one ASCII character"),
+        }
+    }
+
+    fn fields(&self, parse_type: TypeParser) -> Result<Vec<Field>> {
+        match parse_type(self.value.trim().trim_start_matches('{').trim_end_matches('}')) {
+            Ok(Type::Struct(fields)) => Ok(fields),
+            _ => self.refuse("names with types, such as 'id INT, zip STRING'"),
+        }
+    }
+}
+
+impl Options {
+    /// Without a format, the options of all are taken.
+    pub fn parse(format: Option<Format>, given: &[(String, String)], parse_type: TypeParser) -> Result<Self> {
+        let mut known = FOR_ALL.to_vec();
+        known.extend(FOR_TEXT.iter().filter(|_| format != Some(Format::Parquet)));
+        known.extend(FOR_CSV.iter().filter(|_| format.is_none_or(|format| format == Format::Csv)));
+        known.sort_unstable();
+        let mut options = Self::default();
+        for setting in given.iter().map(Setting::new) {
+            if known.contains(&setting.name.as_str()) {
+                options.set(&setting, parse_type)?;
+            // These ask for what happens anyway.
+            } else if !(["union_by_name", "auto_detect", "multiline", "inferschema"]
+                .contains(&setting.name.as_str())
+                && setting.switch()?)
+            {
+                return Err(Error::unsupported(format!(
+                    "the option {} ({} are)",
+                    setting.name,
+                    known.join(", ")
+                )));
+            }
+        }
+        if options.separator.is_some() && options.separator == options.quote.unwrap_or(Some(b'"')) {
+            return Err(Error::invalid("the delimiter and the quote must differ"));
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, setting: &Setting<'_>, parse_type: TypeParser) -> Result<()> {
+        use Compression::{Gzip, Zstd};
+        match setting.name.as_str() {
+            "all_varchar" => self.is_all_text = setting.switch()?,
+            "binary_format" => {
+                self.bytes = setting.choice(&[
+                    ("hex", Bytes::Hex),
+                    ("base64", Bytes::Base64),
+                    ("utf8", Bytes::Utf8),
+                ])?
+            }
+            "columns" => self.columns = setting.fields(parse_type)?,
+            "compression" => {
+                self.compression = setting.choice(&[
+                    ("auto", None),
+                    ("none", Some(Compression::None)),
+                    ("gzip", Some(Gzip)),
+                    ("zstd", Some(Zstd)),
+                ])?
+            }
+            "date_format" | "timestamp_format" => self.set_dates(setting)?,
+            "decimal_separator" => {
+                self.spelling.has_decimal_comma = Some(setting.choice(&[(".", false), (",", true)])?)
+            }
+            "delimiter" => self.separator = Some(setting.character()?),
+            "encoding" => {
+                let label = |label: String| Encoding::for_label_no_replacement(label.as_bytes());
+                self.encoding = [
+                    setting.value.to_owned(),
+                    setting.value.replace('-', ""),
+                    setting.value.replace("16", "-16"),
+                ]
+                .into_iter()
+                .find_map(label);
+                self.encoding.map_or_else(
+                    || setting.refuse("a name such as 'utf-8', 'utf-16le' or 'gbk'"),
+                    |_| Ok(()),
+                )?;
+            }
+            "escape" => self.escape = Some(setting.character()?),
+            "escape_formulas" => self.keeps_formula_escapes = !setting.switch()?,
+            "header" => self.header = Some(setting.switch()?),
+            "hive_partitioning" => self.ignores_folders = !setting.switch()?,
+            "ignore_extra_columns" => self.ignores_extra_columns = setting.switch()?,
+            "keep_empty_rows" => self.keeps_empty_rows = setting.switch()?,
+            "null" => self.nulls.get_or_insert_default().push(setting.value.to_owned()),
+            "null_padding" => self.pads_with_nulls = setting.switch()?,
+            "quote" => {
+                self.quote = Some((!setting.value.is_empty()).then(|| setting.character()).transpose()?)
+            }
+            "sample_size" => self.samples_all = setting.choice(&[("-1", true), ("all", true)])?,
+            "skip" => {
+                let lines = setting.value.parse().ok().filter(|lines| *lines <= 10_000);
+                self.skip = Some(lines.map_or_else(|| setting.refuse("a number of lines up to 10000"), Ok)?);
+            }
+            "trim" => self.trims = setting.switch()?,
+            _ => self.types = setting.fields(parse_type)?,
+        }
+        Ok(())
+    }
+
+    fn set_dates(&mut self, setting: &Setting<'_>) -> Result<()> {
+        let order = setting.value.to_uppercase();
+        let (is_day_first, patterns) = if ["DMY", "MDY"].contains(&order.as_str()) {
+            let (first, second) = if order == "DMY" { ("%d", "%m") } else { ("%m", "%d") };
+            (
+                Some(order == "DMY"),
+                ['/', '.', '-'].map(|mark| format!("{first}{mark}{second}{mark}%y")).to_vec(),
+            )
+        } else {
+            let pattern = to_strftime(&setting.value.replace("%S.%f", "%S%.f"))?;
+            let place = |fields: &[&str]| fields.iter().find_map(|field| pattern.find(field));
+            let [Some(day), Some(month)] =
+                [place(&["%d", "%-d", "%e", "%F"]), place(&["%m", "%-m", "%b", "%B", "%F"])]
+            else {
+                return setting.refuse("'DMY', 'MDY' or a pattern such as '%d/%m/%Y'");
+            };
+            (place(&["%Y", "%y"]).filter(|year| *year > day).map(|_| day < month), vec![pattern])
+        };
+        self.spelling.is_day_first = is_day_first.or(self.spelling.is_day_first);
+        self.spelling.patterns = self.spelling.patterns.iter().cloned().chain(patterns).collect();
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! From the text of CSV fields and JSON values to typed columns. A value is read exactly, or reported.
+
+mod column;
+mod guess;
+mod moment;
+mod number;
+mod spelling;
+
+use std::borrow::Cow;
+
+pub use column::{Bytes, Rules};
+pub use guess::Guess;
+pub use spelling::{Evidence, Spelling};
+
+/// One value as a file has it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cell<'a> {
+    pub raw: &'a str,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// The record lacks the column.
+    Absent,
+    Null,
+    /// A CSV field without quotes.
+    Plain,
+    /// What is within the quotes of a CSV field, and the character that escapes, if it occurs.
+    Quoted(Option<(u8, u8)>),
+    /// A JSON string, with its quotes.
+    String,
+    /// Any other JSON.
+    Json,
+}
+
+impl<'a> Cell<'a> {
+    pub const ABSENT: Self = Self { raw: "", form: Form::Absent };
+    pub const NULL: Self = Self { raw: "", form: Form::Null };
+
+    pub fn plain(raw: &'a str) -> Self {
+        Self { raw, form: Form::Plain }
+    }
+
+    /// `raw` is one valid JSON value.
+    pub fn json(raw: &'a str) -> Self {
+        match raw {
+            "null" => Self::NULL,
+            _ => Self { raw, form: if raw.starts_with('"') { Form::String } else { Form::Json } },
+        }
+    }
+
+    pub fn is_null(self) -> bool {
+        matches!(self.form, Form::Absent | Form::Null)
+    }
+
+    #[inline]
+    pub fn text(self) -> Cow<'a, str> {
+        match self.form {
+            Form::Quoted(Some((quote, escape))) => unescaped(self.raw, quote.into(), escape.into()).into(),
+            Form::String => {
+                let inner = &self.raw[1..self.raw.len() - 1];
+                if inner.contains('\\') { super::json::string(self.raw).into() } else { inner.into() }
+            }
+            _ => self.raw.into(),
+        }
+    }
+
+    /// The text as a message shows it.
+    pub fn shown(self) -> String {
+        const CHARACTERS: usize = 80;
+        let text = self.text();
+        let end = text.char_indices().nth(CHARACTERS).map_or(text.len(), |(end, _)| end);
+        format!("'{}{}'", &text[..end], if end < text.len() { "…" } else { "" })
+    }
+}
+
+fn unescaped(raw: &str, quote: char, escape: char) -> String {
+    let (mut text, mut characters) = (String::with_capacity(raw.len()), raw.chars().peekable());
+    while let Some(character) = characters.next() {
+        let escaped = characters.next_if(|&next| character == escape && (next == quote || next == escape));
+        text.push(escaped.unwrap_or(character));
+    }
+    text
+}
+
+/// `text` without the spaces around it, unless it means no value in a column that is not text.
+#[inline]
+pub(super) fn trimmed(text: &str) -> Option<&str> {
+    let is_tight = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    let is_tight = is_tight(text.as_bytes().first()) && is_tight(text.as_bytes().last());
+    Some(if is_tight { text } else { text.trim() }).filter(|text| !is_missing(text))
+}
+
+/// Whether `text` is what databases, R, pandas, Excel or people write for a missing value.
+#[inline]
+fn is_missing(text: &str) -> bool {
+    const MARKERS: [&str; 9] = ["NULL", "NA", "N/A", "N.A.", "#N/A", "#NA", "<NA>", "None", "NaT"];
+    match text.as_bytes().first() {
+        None => true,
+        Some(b'N' | b'n' | b'#' | b'<') => MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text)),
+        Some(_) => false,
+    }
+}

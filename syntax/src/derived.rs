@@ -1,0 +1,107 @@
+//! The grammar of streams, dynamic tables and materialized views.
+
+use lakebed_format::{Error, Result};
+use sqlparser::tokenizer::Token;
+
+use super::cursor::Cursor;
+use super::{Change, Create, Definition, ObjectKind, Refreshing, Show, TableClauses};
+
+const UNITS: [(&str, i64); 5] =
+    [("WEEK", 604_800), ("DAY", 86_400), ("HOUR", 3600), ("MINUTE", 60), ("SECOND", 1)];
+
+/// What follows REFRESH INTERVAL.
+pub fn interval_text(micros: i64) -> String {
+    let seconds = micros / 1_000_000;
+    let (unit, length) = UNITS.into_iter().find(|(_, length)| seconds % length == 0).unwrap_or(UNITS[4]);
+    format!("{} {unit}", seconds / length)
+}
+
+impl Cursor<'_> {
+    pub fn stream(&mut self, create: &mut Create) -> Result<Definition> {
+        self.require("ON")?;
+        self.before_name(&["TABLE", "DYNAMIC TABLE", "MATERIALIZED VIEW"]);
+        let stream = Definition::Stream(self.path()?, self.as_of()?);
+        while self.description(create)? {}
+        Ok(stream)
+    }
+
+    pub fn derived(&mut self, create: &mut Create, kind: ObjectKind) -> Result<Definition> {
+        let mut refreshing =
+            Refreshing { is_view: kind == ObjectKind::MaterializedView, ..Refreshing::default() };
+        let mut table = TableClauses::default();
+        if self.sees_symbol(0, Token::LParen)
+            && (self.sees_symbol(2, Token::Comma) || self.sees_symbol(2, Token::RParen))
+        {
+            refreshing.names = self.list(Self::name)?;
+        } else if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
+            self.list(|cursor| cursor.table_element(&mut table))?;
+        }
+        loop {
+            self.table_clauses(create, &mut table)?;
+            self.refuse(
+                "",
+                &["VCLUSTER", "BUILD DEFERRED", "TARGET_LAG", "REFRESH START WITH", "REFRESH ON COMMIT"],
+            )?;
+            match self.any(&["REFRESH INTERVAL", "DISABLE QUERY REWRITE", "ENABLE QUERY REWRITE"]) {
+                Some("REFRESH INTERVAL") => refreshing.interval_micros = Some(self.interval()?),
+                Some(_) if !refreshing.is_view => {
+                    return Err(Error::invalid("only a materialized view has QUERY REWRITE"));
+                }
+                Some(clause) => refreshing.forbids_rewrite = clause.starts_with("DISABLE"),
+                None => break,
+            }
+        }
+        if !self.sees_query() {
+            self.require("AS")?;
+        }
+        let (query, sql) = self.with_text(Self::query)?;
+        Ok(Definition::Derived(
+            TableClauses { query: Some(query), ..table },
+            Refreshing { sql, ..refreshing },
+        ))
+    }
+
+    /// `5 MINUTE`, `'5' MINUTES` or `'5 minutes'`, in microseconds.
+    fn interval(&mut self) -> Result<i64> {
+        let mut text = self.setting()?;
+        if !text.contains(char::is_alphabetic) {
+            text = format!("{text} {}", self.name()?);
+        }
+        let micros = text.trim().split_once(' ').and_then(|(count, unit)| {
+            let unit = unit.trim().trim_end_matches(['s', 'S']);
+            let (_, seconds) = UNITS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+            count
+                .parse::<i64>()
+                .ok()
+                .filter(|count| (1..=1_000_000).contains(count))
+                .map(|count| count * seconds * 1_000_000)
+        });
+        micros.ok_or_else(|| Error::invalid(format!("REFRESH INTERVAL takes a number from 1 to 1000000 and SECOND, MINUTE, HOUR, DAY or WEEK, not {text}")))
+    }
+
+    /// Parses an ALTER clause of a derived table, if one comes.
+    pub fn derived_change(&mut self) -> Result<Option<Change>> {
+        let phrases = [
+            "SUSPEND",
+            "RESUME",
+            "SET REFRESH INTERVAL",
+            "REFRESH INTERVAL",
+            "ENABLE QUERY REWRITE",
+            "DISABLE QUERY REWRITE",
+        ];
+        Ok(match self.any(&phrases) {
+            Some(phrase @ ("SUSPEND" | "RESUME")) => Some(Change::Suspend(phrase == "SUSPEND")),
+            Some(phrase) if phrase.ends_with("REWRITE") => {
+                Some(Change::AllowRewrite(phrase.starts_with("ENABLE")))
+            }
+            Some(_) => Some(Change::SetInterval(self.interval()?)),
+            None => None,
+        })
+    }
+
+    /// What follows REFRESH HISTORY.
+    pub fn refreshes(&mut self) -> Result<Show> {
+        let filter = self.words("WHERE").then(|| self.expression(0).map(Box::new)).transpose()?;
+        Ok(Show::Refreshes { filter, limit: self.words("LIMIT").then(|| self.count()).transpose()? })
+    }
+}

@@ -1,0 +1,87 @@
+//! What the parser accepts in queries and types.
+
+use std::any::TypeId;
+
+use sqlparser::ast::{BinaryOperator, Expr};
+use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+#[derive(Debug)]
+pub(super) struct LakebedDialect;
+
+macro_rules! supports {
+    ($($feature:ident),* $(,)?) => {
+        $(fn $feature(&self) -> bool { true })*
+    };
+}
+
+impl Dialect for LakebedDialect {
+    /// The parser opens many doors to the generic dialect by its type.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        matches!(character, '"' | '`')
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        character.is_alphabetic() || character == '_'
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        character.is_alphanumeric() || matches!(character, '_' | '$')
+    }
+
+    /// `||` binds more loosely than arithmetic, and more tightly than comparisons.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        (parser.peek_token_ref().token == Token::StringConcat)
+            .then(|| Ok(self.prec_value(Precedence::PlusMinus) - 1))
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        parser.parse_keyword(Keyword::DIV).then(|| {
+            let right = Box::new(parser.parse_subexpr(precedence)?);
+            Ok(Expr::BinaryOp { left: Box::new(left.clone()), op: BinaryOperator::MyIntegerDivide, right })
+        })
+    }
+
+    supports!(
+        allow_extract_custom,
+        allow_extract_single_quotes,
+        support_map_literal_syntax,
+        supports_array_typedef_with_brackets,
+        supports_bitwise_shift_operators,
+        supports_comma_separated_trim,
+        supports_dictionary_syntax,
+        supports_filter_during_aggregation,
+        supports_group_by_expr,
+        supports_group_by_with_modifier,
+        supports_lambda_functions,
+        supports_left_associative_joins_without_parens,
+        supports_limit_comma,
+        supports_map_literal_with_angle_brackets,
+        supports_named_fn_args_with_assignment_operator,
+        supports_nested_comments,
+        supports_numeric_literal_underscores,
+        supports_order_by_all,
+        supports_parens_around_table_factor,
+        supports_select_wildcard_except,
+        supports_select_wildcard_exclude,
+        supports_select_wildcard_replace,
+        supports_string_escape_constant,
+        supports_struct_literal,
+        supports_table_versioning,
+        supports_unicode_string_literal,
+        supports_values_as_table_factor,
+        supports_window_clause_named_window_reference,
+        supports_window_function_null_treatment_arg,
+    );
+}

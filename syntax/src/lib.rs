@@ -1,0 +1,86 @@
+//! From text to statements. Queries and types go to `sqlparser`; the rest is parsed here.
+
+mod alter;
+mod ast;
+pub mod compose;
+mod create;
+mod cursor;
+mod derived;
+mod dialect;
+mod error;
+mod files;
+mod rows;
+mod script;
+mod shape;
+mod sources;
+mod statement;
+mod tokens;
+mod types;
+mod upkeep;
+
+use lakebed_format::Result;
+use sqlparser::ast::{Expr, Query};
+
+pub use ast::*;
+pub use derived::interval_text;
+pub use error::too_deep;
+pub use files::{CopyIn, CopyOut, CopySource, FileClause, FilePlace, VolumeName};
+pub use script::Script;
+pub use sources::volume_clause;
+pub use tokens::{BUCKET_HINT, TAG_MARK};
+pub use types::column_type;
+
+use cursor::Cursor;
+
+/// Parses a statement that is given so many `parameters`.
+pub fn parse(sql: &str, parameters: usize) -> Result<Statement> {
+    Cursor::parse_all(&sources::with_quoted_urls(sql), |cursor| {
+        cursor.check_parameters(parameters)?;
+        cursor.statement()
+    })
+}
+
+/// Refuses a parameter that none of the statements in `sql` uses.
+pub fn check_parameters(sql: &str, parameters: usize) -> Result<()> {
+    let sql = sources::with_quoted_urls(sql);
+    let (tokens, bucket_clauses) = tokens::tokenize(&sql)?;
+    Cursor::over(&sql, tokens, bucket_clauses).check_parameters(parameters)
+}
+
+/// Parses the filter of a scan that is given so many `parameters`.
+pub fn parse_condition(sql: &str, parameters: usize) -> Result<Expr> {
+    Cursor::parse_all(sql, |cursor| {
+        cursor.check_parameters(parameters)?;
+        cursor.expression(0)
+    })
+}
+
+/// Parses the stored text of a view.
+pub fn parse_query(sql: &str) -> Result<Box<Query>> {
+    Cursor::parse_all(sql, Cursor::query)
+}
+
+/// Parses the stored text of a pipe.
+pub fn parse_pipe(sql: &str) -> Result<CopyIn> {
+    Cursor::parse_all(sql, Cursor::pipe_copy)
+}
+
+/// Parses a dotted name that was given as a string.
+pub fn parse_path(text: &str) -> Result<Path> {
+    Cursor::parse_all(text, Cursor::path)
+}
+
+/// Parses the stored text of a default.
+pub fn parse_expression(sql: &str) -> Result<Expr> {
+    Cursor::parse_all(sql, |cursor| cursor.expression(0))
+}
+
+/// Parses a type, or the fields of a struct: `a INT, b STRING`.
+pub fn parse_type(text: &str) -> Result<lakebed_format::Type> {
+    let parse = |text: &str| {
+        Cursor::parse_all(text, |cursor| {
+            column_type(&crate::error::IntoOurs::ours(cursor.parser.parse_data_type())?)
+        })
+    };
+    parse(text).or_else(|error| parse(&format!("STRUCT<{text} >")).map_err(|_| error))
+}
