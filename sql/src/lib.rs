@@ -33,15 +33,12 @@ mod answer;
 mod bind;
 mod cache;
 mod condition;
-mod consent;
 mod cost;
 mod derived;
 mod error;
-mod external;
 mod functions;
 #[doc(hidden)]
 pub mod fuzzing;
-mod hidden;
 mod lower;
 mod pipes;
 mod session;
@@ -49,7 +46,6 @@ mod settings;
 mod sources;
 mod statements;
 mod tree;
-mod volumes;
 mod warnings;
 
 pub use lakebed_syntax::Script;
@@ -60,9 +56,9 @@ pub use session::{Monitor, Output, Session};
 pub mod internal {
     pub use crate::bind::in_zone;
     pub use crate::condition::compile;
-    pub use crate::consent::settings_folder;
     pub use crate::session::Choice;
     pub use crate::warnings::show_warnings;
+    pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;
     pub use lakebed_syntax::check_parameters;
 }

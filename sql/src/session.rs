@@ -9,10 +9,10 @@ use lakebed_table::{Batches, Lake, Literal, Name, Snapshot, TableWriter, Transac
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
-use crate::external::Connections;
 use crate::pipes::Pipes;
 use crate::settings::Settings;
 use crate::statements;
+use lakebed_catalog::external::Connections;
 use lakebed_files::File;
 use lakebed_syntax as syntax;
 
@@ -239,12 +239,7 @@ impl Session {
 
     /// The full name of a table.
     pub fn name(&self, path: &[String]) -> Name {
-        self.place[..3usize.saturating_sub(path.len()).min(2)]
-            .iter()
-            .chain(path)
-            .cloned()
-            .collect::<Vec<_>>()
-            .into()
+        lakebed_catalog::full_name(&self.place, path, 3)
     }
 
     /// What a statement would read.

@@ -34,9 +34,9 @@ pub(crate) fn from_views(scope: &Scope, mut plan: LogicalPlan) -> Result<(Logica
             && sources_are_unchanged(scope, view)
     };
     let candidates =
-        scope.snapshot.log().objects().filter(|object| object.derivation().is_some_and(may_answer));
+        scope.catalog.snapshot.log().objects().filter(|object| object.derivation().is_some_and(may_answer));
     let mut tables: Vec<Table> = candidates
-        .filter_map(|object| scope.snapshot.table_with_id(object.id).transpose())
+        .filter_map(|object| scope.catalog.snapshot.table_with_id(object.id).transpose())
         .collect::<Result<_>>()?;
     tables.sort_by_key(|table| table.totals().map_or(u64::MAX, |totals| totals.rows));
     let mut names = Vec::new();

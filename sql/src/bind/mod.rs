@@ -30,25 +30,24 @@ use datafusion_expr::{
 use datafusion_optimizer::{Analyzer, Optimizer, OptimizerConfig};
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use lakebed_format::convert::convert;
-use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result, Type, lock};
 use lakebed_query::{Context, Plan};
 use lakebed_table::internal::ExpiryClock;
-use lakebed_table::{Batches, Name, Snapshot, Table};
+use lakebed_table::{Batches, Snapshot, Table};
 use lakebed_txlog::{Kind, Object, ObjectId, ViewDefinition};
 use sqlparser::ast;
 
 pub(crate) use names::{Names, REPEAT_MARK, visible_name};
 pub(crate) use reads::Reads;
 
-use crate::consent::Copying;
 use crate::error::{IntoOurs, external};
-use crate::external::Connections;
 use crate::functions::{FUNCTIONS, apply};
 use crate::lower::Lowering;
 use crate::pipes::kafka::Message;
 use crate::session::Session;
 use crate::sources::Candidates;
+use lakebed_catalog::external::typed_column;
+use lakebed_catalog::{Catalog, Origin};
 use lakebed_files::File;
 
 pub(crate) const MAX_VIEW_DEPTH: usize = 32;
@@ -56,18 +55,13 @@ pub(crate) const MAX_VIEW_DEPTH: usize = 32;
 /// What a statement's names and functions refer to.
 #[derive(Clone)]
 pub(crate) struct Scope {
-    pub snapshot: Snapshot,
-    /// `snapshot` without the changes of the open transaction.
-    pub base: Snapshot,
+    pub catalog: Catalog,
     /// Tables that are read at another version than the snapshot's.
     pub pinned: Arc<BTreeMap<ObjectId, Table>>,
     /// For some tables and views, the only columns that the query sees.
     pub visible_columns: Arc<BTreeMap<String, Vec<String>>>,
     reads: Arc<Mutex<Reads>>,
-    /// The catalog and schema of unqualified names.
-    pub place: [String; 2],
     pub time_zone: Arc<str>,
-    pub now_micros: i64,
     pub expiry_clock: ExpiryClock,
     pub config: Arc<ConfigOptions>,
     pub context: Context,
@@ -79,13 +73,6 @@ pub(crate) struct Scope {
     pub messages: Option<Arc<[Message]>>,
     /// The files that a COPY has loaded, and that are to go once it is committed.
     pub purges: Arc<Mutex<Vec<File>>>,
-    /// Whether the query's text is in the log, or is about to be.
-    pub is_stored: bool,
-    /// Whether the text is that of the running statement. Text from the log may be anybody's.
-    pub is_authored: bool,
-    pub copying: Copying,
-    outside: Option<Arc<Outside>>,
-    pub connections: Connections,
     /// The views that are being expanded.
     view_depth: usize,
     aliases: Arc<AliasGenerator>,
@@ -107,17 +94,14 @@ fn config_in(time_zone: &str) -> Result<Arc<ConfigOptions>> {
 
 impl Scope {
     pub fn new(session: &Session, snapshot: Snapshot) -> Result<Self> {
-        // A clock that went back must not hide what was just committed.
-        let now_micros = session.lake().store().environment().now_micros().max(snapshot.time_micros());
+        let outside = session.settings.outside.clone();
+        let catalog = Catalog::new(snapshot, session.place.clone(), outside, session.connections.clone());
         Ok(Self {
-            now_micros,
-            expiry_clock: ExpiryClock::At(now_micros),
-            base: snapshot.clone(),
+            expiry_clock: ExpiryClock::At(catalog.now_micros),
+            catalog,
             pinned: Arc::default(),
             visible_columns: Arc::default(),
             reads: Arc::default(),
-            snapshot,
-            place: session.place.clone(),
             time_zone: session.settings.time_zone.clone(),
             config: config_in(&session.settings.time_zone)?,
             context: Context::new(session.settings.resources.clone())
@@ -127,11 +111,6 @@ impl Scope {
             merge_source: None,
             messages: None,
             purges: Arc::default(),
-            is_stored: false,
-            is_authored: true,
-            copying: Copying::No,
-            outside: session.settings.outside.clone(),
-            connections: session.connections.clone(),
             view_depth: 0,
             aliases: Arc::default(),
         })
@@ -139,17 +118,14 @@ impl Scope {
 
     /// The same scope over another state of the lake.
     pub fn at(&self, snapshot: &Snapshot) -> Self {
-        Self { snapshot: snapshot.clone(), ..self.clone() }
+        Self { catalog: self.catalog.at(snapshot), ..self.clone() }
     }
 
     /// A scope for a stored query, which notes its reads apart from the statement's.
     pub fn for_stored(&self, place: &[String; 2], time_zone: &str) -> Result<Self> {
         Ok(Self {
             parameters: Arc::default(),
-            place: place.clone(),
-            is_stored: true,
-            is_authored: false,
-            copying: Copying::Unasked,
+            catalog: self.catalog.for_text(place, Origin::STORED_DEFINITION),
             time_zone: time_zone.into(),
             config: config_in(time_zone)?,
             visible_columns: Arc::default(),
@@ -159,32 +135,9 @@ impl Scope {
         })
     }
 
-    /// The way to all that is not in the lake.
-    pub fn outside(&self) -> Result<Arc<Outside>> {
-        self.outside
-            .clone()
-            .ok_or_else(|| Error::invalid("external_access is off, so SQL cannot reach beyond the lake"))
-    }
-
     /// What has been read so far.
     pub fn reads(&self) -> std::sync::MutexGuard<'_, Reads> {
         lock(&self.reads)
-    }
-
-    /// `table` without the rows that the open transaction has changed.
-    pub fn committed(&self, table: &Table) -> Result<Table> {
-        let is_open = table.version() > self.base.version();
-        Ok(if is_open { table.with_rows_of(self.base.version()) } else { table.clone() })
-    }
-
-    /// The full name of a catalog (1 level), a schema (2) or something in a schema (3).
-    pub fn name(&self, path: &[String], levels: usize) -> Name {
-        self.place[..levels.saturating_sub(path.len()).min(2)]
-            .iter()
-            .chain(path)
-            .cloned()
-            .collect::<Vec<_>>()
-            .into()
     }
 
     /// The Arrow type of a column in queries: instants bear the session's zone.
@@ -232,14 +185,15 @@ impl Scope {
 
     /// The same scope, with no way to what is outside the lake.
     fn confined(&self) -> Self {
-        Self { outside: None, ..self.clone() }
+        Self { catalog: self.catalog.confined(), ..self.clone() }
     }
 
     fn within_view(&self, view: &ViewDefinition) -> Result<Self> {
         Ok(Self {
             parameters: Arc::default(),
-            place: view.context.clone(),
-            is_authored: false,
+            catalog: self
+                .catalog
+                .for_text(&view.context, Origin { is_authored: false, ..self.catalog.origin }),
             ..self.nested()?
         })
     }
@@ -275,7 +229,7 @@ impl Scope {
 
     fn bind_expression(&self, expression: &ast::Expr) -> Result<LogicalPlan> {
         let (binder, mut expression) = (Binder::new(self, Names::default()), expression.clone());
-        prepare::prepare(&mut expression, &self.place, &mut lock(&binder.shared.names))?;
+        prepare::prepare(&mut expression, &self.catalog.search_path, &mut lock(&binder.shared.names))?;
         let bound = binder
             .planner()
             .sql_to_expr(expression, &DFSchema::empty(), &mut PlannerContext::new())
@@ -288,7 +242,7 @@ impl Scope {
         let mut names = Names::default();
         loop {
             let (binder, mut query) = (Binder::new(self, names), Box::new(query.clone()));
-            prepare::prepare(&mut query, &self.place, &mut lock(&binder.shared.names))?;
+            prepare::prepare(&mut query, &self.catalog.search_path, &mut lock(&binder.shared.names))?;
             let plan = binder.planner().sql_statement_to_plan(ast::Statement::Query(query)).ours();
             names = std::mem::take(&mut lock(&binder.shared.names));
             if !names.must_bind_again() {
@@ -356,7 +310,7 @@ impl Scope {
 
 impl OptimizerConfig for Scope {
     fn query_execution_start_time(&self) -> Option<chrono::DateTime<chrono::Utc>> {
-        chrono::DateTime::from_timestamp_micros(self.now_micros)
+        chrono::DateTime::from_timestamp_micros(self.catalog.now_micros)
     }
 
     fn alias_generator(&self) -> &Arc<AliasGenerator> {
@@ -370,15 +324,6 @@ impl OptimizerConfig for Scope {
     fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
         Some(&FUNCTIONS.for_optimizer)
     }
-}
-
-/// A column with the name of its type.
-pub(crate) fn typed_column(
-    field: lakebed_format::Field,
-    is_supported: bool,
-) -> (lakebed_format::Field, String) {
-    let name = if is_supported { field.data_type.to_string() } else { "UNSUPPORTED".to_owned() };
-    (field, name)
 }
 
 impl Query {

@@ -13,8 +13,8 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor, TableVersi
 
 use super::{Scope, Shared};
 use crate::error::{IntoOurs, external, too_deep};
-use crate::external::Foreign;
 use crate::sources::{self, Arguments, Relation, Source};
+use lakebed_catalog::external::Foreign;
 use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
 use lakebed_syntax::{BUCKET_HINT, FileClause, FilePlace, VolumeName, parse_query, volume_clause};
 
@@ -85,7 +85,7 @@ fn check_size(plan: LogicalPlan) -> Result<LogicalPlan> {
 impl Shared {
     fn scan(&self, name: TableReference, relation: Relation) -> Result<LogicalPlan> {
         let is_own = |table: &lakebed_table::Table| {
-            Arc::ptr_eq(table.lake().store(), self.scope.snapshot.lake().store())
+            Arc::ptr_eq(table.lake().store(), self.scope.catalog.snapshot.lake().store())
         };
         match &relation {
             Relation::Range { .. } => {}
@@ -107,7 +107,8 @@ impl Shared {
 
     /// `FROM volume v` may also be a table with an alias.
     fn is_table_called_volume(&self, clause: &FileClause, context: &dyn RelationPlannerContext) -> bool {
-        let find = |path: &[String]| self.scope.snapshot.object(&self.scope.name(path, 3), 3).ok();
+        let find =
+            |path: &[String]| self.scope.catalog.snapshot.object(&self.scope.catalog.name(path, 3), 3).ok();
         let FilePlace::Volume(VolumeName::Named(name)) = &clause.place else { return false };
         clause.format.is_none()
             && !find(name).is_some_and(|object| matches!(object.kind, Kind::Volume { .. }))
@@ -118,8 +119,11 @@ impl Shared {
     fn table_function(&self, name: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
         // What a stored query has read from this user's files must not become part of a request.
         let is_remote = name.to_lowercase().starts_with("read_") || name.eq_ignore_ascii_case("s3");
-        let scope =
-            &if is_remote && !self.scope.is_authored { self.scope.confined() } else { self.scope.clone() };
+        let scope = &if is_remote && !self.scope.catalog.origin.is_authored {
+            self.scope.confined()
+        } else {
+            self.scope.clone()
+        };
         let mut given = Arguments { function: name.to_owned(), ..Arguments::default() };
         for written in arguments {
             match written {
@@ -154,7 +158,7 @@ impl Shared {
         if let (Some(rows), true) = (&self.scope.merge_source, is_hinted(SOURCE_HINT)) {
             return self.scan(TableReference::bare(path.concat()), Relation::Rows(rows.clone()));
         }
-        let name = self.scope.name(path, 3);
+        let name = self.scope.catalog.name(path, 3);
         let [catalog, schema, last] = name.parts() else {
             return Err(Error::invalid(format!("'{name}' is no name of a table")));
         };
@@ -165,10 +169,17 @@ impl Shared {
         };
         if same_name(schema, sources::INFORMATION_SCHEMA) {
             check_plain()?;
-            return self
-                .scan(reference, Relation::Rows(sources::information_schema(&self.scope, catalog, last)?));
+            return self.scan(
+                reference,
+                Relation::Rows(lakebed_catalog::information_schema(
+                    &self.scope.catalog,
+                    catalog,
+                    last,
+                    &|object| self.scope.typed_columns_of(object),
+                )?),
+            );
         }
-        if let Some(external) = self.scope.external(catalog)? {
+        if let Some(external) = self.scope.catalog.external(catalog)? {
             return match (self.scope.foreign_as_of(external.table(schema, last)?, version)?, buckets(hints)?)
             {
                 (Foreign::Lake(table), buckets) => {
@@ -185,9 +196,12 @@ impl Shared {
         }
         if let Some((table, part)) = last.rsplit_once('$') {
             let table = self.scope.table_as_of(&[catalog, schema, table].into(), version)?;
-            return self.scan(reference, Relation::Rows(sources::metadata_table(&self.scope, &table, part)?));
+            return self.scan(
+                reference,
+                Relation::Rows(lakebed_catalog::metadata_table(&table, part, &self.scope.time_zone)?),
+            );
         }
-        let object = self.scope.snapshot.object(&name, 3).ok();
+        let object = self.scope.catalog.snapshot.object(&name, 3).ok();
         self.scope.reads().names.extend(object.map(|object| (name.to_string().to_lowercase(), object.id)));
         if let Some(stream) = object.filter(|object| matches!(object.kind, Kind::Stream(_))) {
             check_plain()?;
@@ -247,7 +261,8 @@ impl Shared {
         if self.scope.view_depth > 0 {
             return Ok(plan);
         }
-        let (name, all) = (self.scope.name(path, 3).to_string().to_lowercase(), plan.schema().columns());
+        let (name, all) =
+            (self.scope.catalog.name(path, 3).to_string().to_lowercase(), plan.schema().columns());
         let kept: Vec<_> = match self.scope.visible_columns.get(&name) {
             Some(names) => {
                 names.iter().filter_map(|name| all.iter().find(|column| column.name == *name)).collect()

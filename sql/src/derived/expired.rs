@@ -30,7 +30,7 @@ fn sources(scope: &Scope, table: &Table) -> Result<Vec<(Table, Version)>> {
     }
     let mut sources = Vec::new();
     for (id, offset) in offsets {
-        let source = scope.snapshot.table_even_if_dropped(id)?;
+        let source = scope.catalog.snapshot.table_even_if_dropped(id)?;
         sources.extend(source.map(|source| (source.with_expiry_clock(scope.expiry_clock), offset)));
     }
     Ok(sources)
@@ -62,7 +62,8 @@ fn reads_other_expired_rows(scope: &Scope, table: &Table) -> Result<bool> {
 fn is_outlived(scope: &Scope, table: &Table) -> Result<bool> {
     Ok(table.object().derivation().is_some()
         && !matches!(scope.expiry_clock, ExpiryClock::Ignored)
-        && (scope.snapshot.has_any_ttl() || crate::external::has_other_lakes(&scope.snapshot))
+        && (scope.catalog.snapshot.has_any_ttl()
+            || lakebed_catalog::external::has_other_lakes(&scope.catalog.snapshot))
         && has_expired_sources(scope, table, crate::bind::MAX_VIEW_DEPTH)?)
 }
 

@@ -7,11 +7,11 @@ use lakebed_format::Result;
 use lakebed_txlog::{Outcome, Trigger};
 
 use crate::bind::Scope;
-use crate::sources::Report;
+use lakebed_catalog::Report;
 
 /// The refreshes of all derived tables of the lake, the newest first.
 pub(crate) fn history(scope: &Scope) -> Result<RecordBatch> {
-    let (log, mut refreshes) = (scope.snapshot.log(), BTreeMap::new());
+    let (log, mut refreshes) = (scope.catalog.snapshot.log(), BTreeMap::new());
     let former = log.former_objects()?;
     for state in former.iter().chain(log.objects()) {
         if let (Some(derivation), Some(table)) = (state.derivation(), log.object(state.id)) {

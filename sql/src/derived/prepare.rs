@@ -182,7 +182,7 @@ fn obstacle(plan: &LogicalPlan) -> Option<&'static str> {
 
 /// Whether the tables that its rows were computed from still have the same rows.
 pub(crate) fn sources_are_unchanged(scope: &Scope, derivation: &Derivation) -> bool {
-    let is_unchanged = |(id, offset): (_, &_)| match scope.snapshot.table_with_id(id) {
+    let is_unchanged = |(id, offset): (_, &_)| match scope.catalog.snapshot.table_with_id(id) {
         Ok(Some(table)) => table.is_unchanged_since(*offset).unwrap_or(false),
         _ => false,
     };
@@ -194,7 +194,11 @@ pub(crate) fn is_fresh(scope: &Scope, object: &Object) -> bool {
     object.derivation().is_some_and(|derivation| {
         let is_outlived = |table: lakebed_table::Table| table.has_outlived_sources().unwrap_or(true);
         sources_are_unchanged(scope, derivation)
-            && scope.snapshot.table_with_id(object.id).is_ok_and(|table| !table.is_some_and(is_outlived))
+            && scope
+                .catalog
+                .snapshot
+                .table_with_id(object.id)
+                .is_ok_and(|table| !table.is_some_and(is_outlived))
             && Prepared::new(scope, object).is_ok_and(|prepared| prepared.digest == derivation.plan)
     })
 }

@@ -42,7 +42,7 @@ fn sources(scope: &Scope, path: &[Arc<Object>]) -> Result<Vec<Arc<Object>>> {
     }
     Ok(tables
         .keys()
-        .filter_map(|id| scope.snapshot.log().object(*id))
+        .filter_map(|id| scope.catalog.snapshot.log().object(*id))
         .filter(|object| object.derivation().is_some())
         .cloned()
         .collect())
@@ -61,7 +61,7 @@ pub(crate) fn check_acyclic(scope: &Scope, id: ObjectId) -> Result<()> {
         }
         Ok(())
     }
-    visit(scope, &Vec::from_iter(scope.snapshot.log().object(id).cloned()), &mut Vec::new())
+    visit(scope, &Vec::from_iter(scope.catalog.snapshot.log().object(id).cloned()), &mut Vec::new())
 }
 
 /// A refresh that failed is tried again at once, and then after 1, 3, 7 seconds and so on, up to the interval.
@@ -102,9 +102,11 @@ impl<'a> Refresher<'a> {
         loop {
             let scope = Scope::new(self.session, lake.snapshot()?)?;
             let is_left = |object: &&Arc<Object>| {
-                is_wanted(object, scope.now_micros) && self.outcomes.iter().all(|(id, _)| *id != object.id)
+                is_wanted(object, scope.catalog.now_micros)
+                    && self.outcomes.iter().all(|(id, _)| *id != object.id)
             };
-            let mut wanted: Vec<_> = scope.snapshot.log().objects().filter(is_left).cloned().collect();
+            let mut wanted: Vec<_> =
+                scope.catalog.snapshot.log().objects().filter(is_left).cloned().collect();
             wanted
                 .sort_by_key(|object| object.derivation().map(|derivation| derivation.refresh.start_micros));
             self.tried.clear();
@@ -193,7 +195,7 @@ impl<'a> Refresher<'a> {
         match refreshed {
             Err(error)
                 if error.kind() == ErrorKind::Expired
-                    && lake.log().latest()?.last_vacuum() != scope.snapshot.log().last_vacuum() =>
+                    && lake.log().latest()?.last_vacuum() != scope.catalog.snapshot.log().last_vacuum() =>
             {
                 Err(raced())
             }

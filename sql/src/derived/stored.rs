@@ -31,7 +31,7 @@ pub(super) fn new_state(
     let inherited =
         owner.properties().iter().filter(|(key, _)| key.starts_with("vacuum.") || *key == "auto_compaction");
     let options = TableOptions::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)?);
-    crate::hidden::new(
+    lakebed_catalog::hidden::new(
         transaction,
         owner.object().id,
         name,

@@ -151,11 +151,12 @@ pub(crate) fn expand(
         scope.reads().note_unsteady(format!("it calls {}()", function.name));
     }
     Ok(PlannerResult::Planned(match (function.name, &raw.args[..]) {
-        ("now" | "current_timestamp", []) => {
-            lit(ScalarValue::TimestampMicrosecond(Some(scope.now_micros), Some(scope.time_zone.clone())))
-        }
-        ("current_catalog", []) => lit(&scope.place[0]),
-        ("current_schema" | "current_database", []) => lit(&scope.place[1]),
+        ("now" | "current_timestamp", []) => lit(ScalarValue::TimestampMicrosecond(
+            Some(scope.catalog.now_micros),
+            Some(scope.time_zone.clone()),
+        )),
+        ("current_catalog", []) => lit(&scope.catalog.search_path[0]),
+        ("current_schema" | "current_database", []) => lit(&scope.catalog.search_path[1]),
         ("year" | "quarter" | "month" | "day" | "hour" | "minute" | "second", [value]) => {
             part(function.name, value)
         }
@@ -213,7 +214,7 @@ pub(crate) fn expand(
             _ => value.clone(),
         },
         ("sign", [number]) => call("signum", vec![number.clone()]),
-        ("unix_timestamp", []) => lit(scope.now_micros.div_euclid(1_000_000)),
+        ("unix_timestamp", []) => lit(scope.catalog.now_micros.div_euclid(1_000_000)),
         ("unix_timestamp", [value]) => cast(
             cast(value.clone(), DataType::Timestamp(TimeUnit::Second, Some(scope.time_zone.clone()))),
             DataType::Int64,

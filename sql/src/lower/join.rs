@@ -40,7 +40,7 @@ impl Lowering<'_> {
             self.note_matches(&sides, &self.description(node, build_side, reader)?);
         }
         let plan = self.join_of(node, sides, build_side, reader)?;
-        self.scope.snapshot.note_join(plan.clone());
+        self.scope.catalog.snapshot.note_join(plan.clone());
         Ok(plan)
     }
 

@@ -43,7 +43,7 @@ impl Lowering<'_> {
     /// Makes the inputs of `node` fit to run again at the commit, and returns whether they are.
     pub(super) fn prepare_to_repeat(&self, node: &datafusion_expr::Join, sides: &mut [Plan; 2]) -> bool {
         let keys = node.on.iter().flat_map(|(left, right)| [left, right]);
-        if !self.scope.snapshot.notes_reads() || !keys.chain(&node.filter).all(is_repeatable) {
+        if !self.scope.catalog.snapshot.notes_reads() || !keys.chain(&node.filter).all(is_repeatable) {
             return false;
         }
         let inputs = [&node.left, &node.right];
@@ -71,14 +71,14 @@ impl Lowering<'_> {
             keep[side] = Keep::Matched;
             let is_read = vec![false; [left, right][side].types().len()];
             let matches = Join { emits_pairs: false, keep, is_read, ..join.clone() };
-            self.scope.snapshot.note_join(left.clone().join(right.clone(), matches));
+            self.scope.catalog.snapshot.note_join(left.clone().join(right.clone(), matches));
         }
     }
 
     /// Notes a filter above a join, as the one that `IN (…) OR …` becomes.
     pub(super) fn note_filter(&self, logical: &LogicalPlan, plan: &Plan) {
-        if self.scope.snapshot.notes_reads() && gives_the_same_again(logical) {
-            self.scope.snapshot.note_join(plan.clone());
+        if self.scope.catalog.snapshot.notes_reads() && gives_the_same_again(logical) {
+            self.scope.catalog.snapshot.note_join(plan.clone());
         }
     }
 }

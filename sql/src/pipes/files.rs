@@ -12,7 +12,7 @@ use lakebed_table::Transaction;
 use super::ledger::{self, Entry, Taken};
 use super::{Pipe, Step};
 use crate::statements::{self, Load, Loaded, is_bad_input, sieve};
-use crate::volumes::{self, Volume};
+use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::{Blocks, Compression, File, Format, Place, json, read_error};
 use lakebed_syntax::FileClause;
 
@@ -91,7 +91,7 @@ impl Pipe<'_> {
         clause: &FileClause,
         seen: &mut Seen,
     ) -> Result<Step> {
-        let (Some(volume), mut files) = volumes::data_files(&self.scope, clause)? else {
+        let (Some(volume), mut files) = volumes::data_files(&self.scope.catalog, clause)? else {
             return Ok(Step::default());
         };
         files.retain(|file| !DRAFT_ENDINGS.iter().any(|ending| file.name.to_lowercase().ends_with(ending)));
@@ -99,7 +99,7 @@ impl Pipe<'_> {
         if seen.idle.as_ref() == Some(&listing) {
             return Ok(Step::default());
         }
-        let known = ledger::taken(&self.scope.snapshot, self.object.id, volume.identity())?;
+        let known = ledger::taken(&self.scope.catalog.snapshot, self.object.id, volume.identity())?;
         let is_known = |file: &File| {
             known.get(&file.name).is_some_and(|taken| {
                 (taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)
@@ -133,7 +133,7 @@ impl Pipe<'_> {
 
     /// A batch of the files that nobody is writing.
     fn ready(&self, files: Vec<File>, seen: &mut Seen, step: &mut Step) -> Vec<File> {
-        let now_micros = self.scope.snapshot.lake().now_micros();
+        let now_micros = self.scope.catalog.snapshot.lake().now_micros();
         let since = |file: &File| {
             (
                 stamp(file),

@@ -12,9 +12,9 @@ use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Kind, ObjectId};
 
 use crate::bind::Scope;
-use crate::hidden;
-use crate::sources::Report;
 use crate::statements::Loaded;
+use lakebed_catalog::Report;
+use lakebed_catalog::hidden;
 
 const NAME: &str = "loads";
 /// The columns that `load_history` shows come first.
@@ -152,12 +152,13 @@ pub(crate) fn load_history(scope: &Scope, table: &Table) -> Result<RecordBatch> 
     };
     let mut batches = vec![named("", &to_batch(&[], 0)?)?];
     for pipe in scope
+        .catalog
         .snapshot
         .log()
         .objects()
         .filter(|object| matches!(&object.kind, Kind::Pipe(pipe) if pipe.table == table.object().id))
     {
-        if let Some(ledger) = hidden::find(&scope.snapshot, pipe.id, NAME)? {
+        if let Some(ledger) = hidden::find(&scope.catalog.snapshot, pipe.id, NAME)? {
             ledger
                 .scan()
                 .select(shown.iter().map(|field| &field.name))

@@ -40,8 +40,8 @@ impl Pipe<'_> {
             return Err(Error::invalid("the pipe has no query"));
         };
         let mut scope = self.scope.for_stored(&self.definition.context, &self.definition.time_zone)?;
-        scope.is_authored = self.scope.is_authored;
-        scope.copying = self.scope.copying;
+        scope.catalog.origin.is_authored = self.scope.catalog.origin.is_authored;
+        scope.catalog.origin.copying = self.scope.catalog.origin.copying;
         scope.messages = Some(messages.into());
         scope.query(query).map(|query| (scope, query))
     }

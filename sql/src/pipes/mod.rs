@@ -20,9 +20,9 @@ pub(crate) use ledger::load_history;
 pub(crate) use settings::{PAUSED, Settings};
 
 use crate::bind::Scope;
-use crate::consent::Copying;
 use crate::session::Session;
 use crate::statements;
+use lakebed_catalog::Copying;
 use lakebed_files::File;
 use lakebed_syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
 
@@ -77,7 +77,7 @@ impl<'a> Pipe<'a> {
         let Kind::Pipe(definition) = &object.kind else {
             return Err(Error::invalid(format!("{} is no pipe", object.name)));
         };
-        let table = scope.snapshot.table_with_id(definition.table)?.ok_or_else(|| {
+        let table = scope.catalog.snapshot.table_with_id(definition.table)?.ok_or_else(|| {
             Error::not_found(
                 "its table was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE PIPE",
             )
@@ -117,8 +117,8 @@ impl<'a> Pipe<'a> {
 /// Refuses a pipe that could not run. The text of a new one is the user's own.
 pub(crate) fn check(scope: &Scope, object: &Object, is_new: bool) -> Result<()> {
     let mut pipe = Pipe::open(scope, object)?;
-    pipe.scope.is_authored = is_new;
-    pipe.scope.copying = if is_new { Copying::Asked } else { Copying::Unasked };
+    pipe.scope.catalog.origin.is_authored = is_new;
+    pipe.scope.catalog.origin.copying = if is_new { Copying::Asked } else { Copying::Unasked };
     statements::targets(&pipe.table, &pipe.copy.columns)?;
     if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
         return Err(Error::invalid(
@@ -135,7 +135,7 @@ pub(crate) fn check(scope: &Scope, object: &Object, is_new: bool) -> Result<()> 
             Err(Error::invalid("a pipe takes files as they come; pick them with SUBDIRECTORY or REGEXP"))
         }
         CopySource::Files(clause) => statements::check_options(clause)
-            .and_then(|_| crate::volumes::data_files(&pipe.scope, clause))
+            .and_then(|_| lakebed_catalog::volumes::data_files(&pipe.scope.catalog, clause))
             .map(drop),
     }
 }
@@ -152,7 +152,7 @@ impl Pipes {
         self.watches.retain(|id, _| snapshot.log().object(*id).is_some_and(|pipe| running(pipe)));
         if start_micros - self.swept_micros > SWEEP_MICROS {
             self.swept_micros = start_micros;
-            outcomes.extend(lake.transact(crate::volumes::sweep).err().map(Err));
+            outcomes.extend(lake.transact(lakebed_catalog::volumes::sweep).err().map(Err));
         }
         let mut left: Vec<&Arc<Object>> = snapshot.log().objects().filter(|object| running(object)).collect();
         left.retain(|pipe| {
@@ -203,7 +203,8 @@ impl Watch {
         let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
         let attempt = lake.transact(|transaction| {
             let scope = statements::scope_in(session, transaction)?;
-            let Some(object) = scope.snapshot.log().object(pipe.id).filter(|pipe| running(pipe)) else {
+            let Some(object) = scope.catalog.snapshot.log().object(pipe.id).filter(|pipe| running(pipe))
+            else {
                 return Ok(Default::default());
             };
             if self.is_redefined(object) {

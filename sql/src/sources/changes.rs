@@ -47,8 +47,9 @@ pub(super) fn table_changes(scope: &Scope, arguments: &[ArrayRef]) -> Result<Rel
         [name, from, to @ ..] if to.len() <= 1 && name.data_type().is_string() => (name, from, to.first()),
         _ => return Err(Error::invalid(USAGE)),
     };
-    let table =
-        scope.committed(&scope.snapshot.table(scope.name(&parse_path(&texts(name)?.concat())?, 3))?)?;
+    let table = scope.catalog.committed(
+        &scope.catalog.snapshot.table(scope.catalog.name(&parse_path(&texts(name)?.concat())?, 3))?,
+    );
     let (from, to) =
         (version(scope, &table, from)?, to.map_or(Ok(table.version()), |to| version(scope, &table, to))?);
     let created = table.view().created()?.0;
@@ -83,8 +84,8 @@ fn version(scope: &Scope, table: &Table, point: &ArrayRef) -> Result<Version> {
 
 /// The table that a stream follows.
 pub(crate) fn stream_table(scope: &Scope, name: &str, stream: &StreamDefinition) -> Result<Table> {
-    scope.snapshot.table_with_id(stream.table)?.ok_or_else(|| {
-        let dropped = scope.snapshot.dropped().into_iter().find(|dropped| dropped.object.id == stream.table);
+    scope.catalog.snapshot.table_with_id(stream.table)?.ok_or_else(|| {
+        let dropped = scope.catalog.snapshot.dropped().into_iter().find(|dropped| dropped.object.id == stream.table);
         Error::not_found(match dropped {
             Some(dropped) => format!(
                 "the table {} of stream {name} was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE TABLE STREAM",
@@ -97,10 +98,11 @@ pub(crate) fn stream_table(scope: &Scope, name: &str, stream: &StreamDefinition)
 
 /// What `object` has yet to give. Throughout a transaction, that is what it had at the start.
 pub(crate) fn stream_changes(scope: &Scope, object: &Object) -> Result<Relation> {
-    let Kind::Stream(stream) = &scope.base.log().object(object.id).map_or(object, |old| &**old).kind else {
+    let Kind::Stream(stream) = &scope.catalog.base.log().object(object.id).map_or(object, |old| &**old).kind
+    else {
         return Err(Error::invalid(format!("{} is no stream", object.name)));
     };
-    let table = scope.committed(&stream_table(scope, &object.name, stream)?)?;
+    let table = scope.catalog.committed(&stream_table(scope, &object.name, stream)?);
     if !table.has_changes_after(stream.offset)? {
         return Err(Error::expired(format!(
             "stream {} is stale: it lagged past the max_stream_lag of table {}, whose changes after version {} are gone; start anew with CREATE OR REPLACE TABLE STREAM",

@@ -1,10 +1,7 @@
 //! What a query can read.
 
 mod changes;
-mod information_schema;
-mod metadata;
 mod outside;
-mod report;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,11 +17,8 @@ use lakebed_table::Table;
 use lakebed_table::internal::{Feed, RowSet};
 
 pub(crate) use changes::{check_followable, stream_changes, stream_table};
-pub(crate) use information_schema::{INFORMATION_TABLES, information_schema};
 pub(crate) use lakebed_table::internal::INFORMATION_SCHEMA;
-pub(crate) use metadata::metadata_table;
 pub(crate) use outside::{external_table, listing, volume};
-pub(crate) use report::Report;
 
 use crate::bind::Scope;
 use crate::pipes::kafka::{Message, Topic};
@@ -74,7 +68,7 @@ impl Relation {
         match self {
             Self::Table { table, buckets, target } => format!(
                 "{}{}@{}{}{}",
-                if Arc::ptr_eq(table.lake().store(), scope.snapshot.lake().store()) {
+                if Arc::ptr_eq(table.lake().store(), scope.catalog.snapshot.lake().store()) {
                     String::new()
                 } else {
                     table.lake().store().location() + "/"
@@ -235,31 +229,33 @@ pub(crate) fn table_function(scope: &Scope, arguments: Arguments) -> Result<Rela
             let format = Format::named(&function["read_".len()..])?;
             let options = Options::parse(Some(format), &options, lakebed_syntax::parse_type)?;
             let patterns = texts(patterns)?;
-            patterns.iter().try_for_each(|pattern| scope.outside_at(pattern).map(drop))?;
-            let files = files::find_all(&scope.outside()?, &patterns)?;
+            patterns.iter().try_for_each(|pattern| scope.catalog.outside_at(pattern).map(drop))?;
+            let files = files::find_all(&scope.catalog.outside()?, &patterns)?;
             outside::rows_of(scope, &files, format, options)
         }
         ("s3", [], _) => outside::s3(scope, &options),
         ("read_kafka", ..) => {
-            scope.outside()?;
+            scope.catalog.outside()?;
             let topic = Topic::new(
                 &positional.iter().map(|value| Ok(texts(value)?.join(","))).collect::<Result<Vec<_>>>()?,
                 &options,
             )?;
-            topic.disclosure().iter().try_for_each(|disclosure| scope.permit(disclosure))?;
+            topic.disclosure().iter().try_for_each(|disclosure| scope.catalog.permit(disclosure))?;
             scope.reads().topics.push(topic.clone());
             Ok(Relation::Kafka(topic, scope.messages.clone()))
         }
         ("load_history", [name], []) => {
-            let table =
-                scope.snapshot.table(scope.name(&lakebed_syntax::parse_path(&texts(name)?.concat())?, 3))?;
+            let table = scope
+                .catalog
+                .snapshot
+                .table(scope.catalog.name(&lakebed_syntax::parse_path(&texts(name)?.concat())?, 3))?;
             crate::pipes::load_history(scope, &table).map(Relation::Rows)
         }
         ("load_history", ..) => Err(Error::invalid("load_history takes the name of a table")),
         ("s3", ..) => Err(Error::invalid(r#"s3 takes pairs, such as "uri" = "s3://bucket/data/*.parquet""#)),
         ("read_iceberg", [location], options) if options.iter().all(|(name, _)| name == "snapshot_id") => {
             let location = texts(location)?.concat();
-            let table = IcebergTable::open(&scope.outside_at(&location)?, &location);
+            let table = IcebergTable::open(&scope.catalog.outside_at(&location)?, &location);
             let at = |table: IcebergTable, (_, id): &(String, String)| {
                 table.at(AsOf::Snapshot(
                     id.parse().map_err(|_| Error::invalid(format!("{id} is no id of a snapshot")))?,

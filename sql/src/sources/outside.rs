@@ -8,10 +8,11 @@ use lakebed_format::{Error, Result};
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_txlog::ExternalTable;
 
-use super::{Relation, Report};
+use super::Relation;
 use crate::bind::Scope;
-use crate::consent::Disclosure;
-use crate::volumes::{self, Volume};
+use lakebed_catalog::Disclosure;
+use lakebed_catalog::Report;
+use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting, TextFiles};
 use lakebed_syntax::{FileClause, FilePlace};
 
@@ -31,7 +32,7 @@ pub(crate) fn listing(scope: &Scope, clause: &FileClause) -> Result<RecordBatch>
     let FilePlace::Volume(name) = &clause.place else {
         return Err(Error::invalid("only a volume can be listed"));
     };
-    Report::of(Volume::resolve(scope, name)?.select(scope, clause)?)
+    Report::of(Volume::resolve(&scope.catalog, name)?.select(&scope.catalog, clause)?)
         .text("file", |file| file.name.clone())
         .number("size", |file| file.size_bytes)
         .instant("last_modified_time", &scope.time_zone, |file| file.modified_micros)
@@ -47,11 +48,11 @@ pub(crate) fn volume(scope: &Scope, clause: &FileClause) -> Result<Relation> {
     };
     let mut options = Options::parse(Some(format), &clause.options, lakebed_syntax::parse_type)?;
     options.columns.extend(clause.columns.iter().cloned());
-    rows_of(scope, &volumes::data_files(scope, clause)?.1, format, options)
+    rows_of(scope, &volumes::data_files(&scope.catalog, clause)?.1, format, options)
 }
 
 pub(crate) fn external_table(scope: &Scope, table: &ExternalTable) -> Result<Relation> {
-    let outside = scope.outside_at(&table.location)?;
+    let outside = scope.catalog.outside_at(&table.location)?;
     if table.format == "iceberg" {
         if !(table.columns.is_empty() && table.options.is_empty()) {
             return Err(Error::invalid("an Iceberg table has its own columns, and takes no OPTIONS"));
@@ -88,7 +89,7 @@ pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> 
             "uri" => uri = Some(value.clone()),
             "format" => format = Some(value.to_lowercase()),
             "use_path_style" => is_path_style = Setting::new(pair).switch()?,
-            "access_key" | "secret_key" | "session_token" if scope.is_stored => {
+            "access_key" | "secret_key" | "session_token" if scope.catalog.origin.is_stored => {
                 return Err(Error::invalid(format!(
                     "the log stores no secret, so leave {name} to the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
                 )));
@@ -116,9 +117,9 @@ pub(super) fn s3(scope: &Scope, given: &[(String, String)]) -> Result<Relation> 
     }
     // Without keys of its own, the request is signed with the user's and carries their session token.
     for (_, endpoint) in storage.iter().filter(|(key, _)| key == "aws_endpoint") {
-        scope.permit(&Disclosure::new("AWS_ACCESS_KEY_ID", endpoint))?;
+        scope.catalog.permit(&Disclosure::new("AWS_ACCESS_KEY_ID", endpoint))?;
     }
-    let outside: Arc<Outside> = Arc::new(scope.outside_at(&uri)?.with_options(storage));
+    let outside: Arc<Outside> = Arc::new(scope.catalog.outside_at(&uri)?.with_options(storage));
     let files = files::find_all(&outside, &[uri])?;
     if format.as_deref() == Some("csv_with_names") {
         format = Some("csv".to_owned());

@@ -4,9 +4,7 @@ use arrow::array::Scalar;
 use lakebed_format::{Error, Field, Result, Type, same_name};
 use lakebed_table::{Alteration, Table, Transaction};
 
-use super::catalog::{find, find_if_exists};
 use super::defaults::settle_default;
-use super::insert::own_table;
 use super::partition::{partition_field, partitions_to_delete};
 use crate::bind::Scope;
 use crate::session::Output;
@@ -19,10 +17,10 @@ pub(super) fn alter_table(
     if_exists: bool,
     changes: &[TableChange],
 ) -> Result<Output> {
-    let Some(object) = find_if_exists(scope, ObjectKind::Table, name, if_exists)? else {
+    let Some(object) = scope.catalog.find_if_exists(ObjectKind::Table, name, if_exists)? else {
         return Ok(Output::done("nothing to alter"));
     };
-    let (name, mut deleted) = (scope.name(name, 3), None);
+    let (name, mut deleted) = (scope.catalog.name(name, 3), None);
     for change in changes {
         let table = transaction.table(&name)?;
         let alteration = match change {
@@ -107,7 +105,7 @@ pub(super) fn create_index(
     column: &str,
     if_not_exists: bool,
 ) -> Result<Output> {
-    let table = own_table(scope, table)?;
+    let table = scope.catalog.own_table(table)?;
     if if_not_exists && has_index(table.definition(), name) {
         return Ok(Output::done(format!("index {name} exists already")));
     }
@@ -122,12 +120,12 @@ pub(super) fn drop_index(
     table: Option<&Path>,
     if_exists: bool,
 ) -> Result<Output> {
-    let (log, Some((name, schema))) = (scope.snapshot.log(), path.split_last()) else {
+    let (log, Some((name, schema))) = (scope.catalog.snapshot.log(), path.split_last()) else {
         return Err(Error::invalid("an index needs a name"));
     };
     let mut tables = match table {
-        Some(table) => vec![find(scope, ObjectKind::Table, table)?],
-        None => log.children(Some(find(scope, ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
+        Some(table) => vec![scope.catalog.find(ObjectKind::Table, table)?],
+        None => log.children(Some(scope.catalog.find(ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
     };
     tables.retain(|object| object.as_table().is_some_and(|table| has_index(table, name)));
     match tables[..] {

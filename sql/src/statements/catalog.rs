@@ -1,8 +1,6 @@
 //! USE, REFRESH, DROP and ALTER.
 
-use std::sync::Arc;
-
-use lakebed_format::{Error, ErrorKind, Result, same_name};
+use lakebed_format::{Error, Result, same_name};
 use lakebed_table::Transaction;
 use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
 
@@ -11,63 +9,20 @@ use crate::session::Output;
 use crate::sources::INFORMATION_SCHEMA;
 use lakebed_syntax::{Change, ObjectKind, Path};
 
-/// Whether it is the volume that holds the files of the others.
-pub(super) fn is_hidden(object: &Object) -> bool {
-    matches!(object.kind, Kind::Volume { .. }) && object.name.starts_with('$')
-}
-
-/// The object of `kind` with this name.
-pub(crate) fn find<'a>(scope: &'a Scope, kind: ObjectKind, name: &Path) -> Result<&'a Arc<Object>> {
-    let full = scope.name(name, kind.levels());
-    if full.parts().get(1).is_some_and(|schema| same_name(schema, INFORMATION_SCHEMA)) {
-        return Err(Error::invalid(format!("{INFORMATION_SCHEMA} is read-only")));
-    }
-    match scope.snapshot.object(&full, kind.levels()) {
-        Ok(object) if is_hidden(object) => {
-            Err(Error::not_found(format!("{} {full} does not exist", kind.noun())))
-        }
-        Ok(object) if !kind.holds(object) => Err(Error::invalid(format!(
-            "{} is {}, not a{} {}",
-            object.name,
-            object.kind.described(),
-            if kind == ObjectKind::ExternalTable { "n" } else { "" },
-            kind.noun()
-        ))),
-        Err(error)
-            if error.kind() == ErrorKind::NotFound && kind.levels() == 3 && kind != ObjectKind::Table =>
-        {
-            Err(Error::not_found(format!("{} {full} does not exist", kind.noun())))
-        }
-        found => found,
-    }
-}
-
-pub(super) fn find_if_exists<'a>(
-    scope: &'a Scope,
-    kind: ObjectKind,
-    name: &Path,
-    if_exists: bool,
-) -> Result<Option<&'a Arc<Object>>> {
-    match find(scope, kind, name) {
-        Err(error) if if_exists && error.kind() == ErrorKind::NotFound => Ok(None),
-        found => found.map(Some),
-    }
-}
-
 /// The catalog and schema that USE moves to. A lone name is a schema, or else a catalog.
 pub(super) fn place(scope: &Scope, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
     let catalog = |name: &[String]| {
-        find(scope, ObjectKind::Catalog, &name.to_vec()).map(|catalog| catalog.name.clone())
+        scope.catalog.find(ObjectKind::Catalog, &name.to_vec()).map(|catalog| catalog.name.clone())
     };
-    let schema = || match scope.name(name, 2).parts() {
+    let schema = || match scope.catalog.name(name, 2).parts() {
         [first, last] if same_name(last, INFORMATION_SCHEMA) => {
             Ok([catalog(std::slice::from_ref(first))?, INFORMATION_SCHEMA.to_owned()])
         }
-        [first, last] if let Some(external) = scope.external(first)? => {
+        [first, last] if let Some(external) = scope.catalog.external(first)? => {
             Ok([external.name().to_owned(), external.database(last)?])
         }
         parts => {
-            let schema = find(scope, ObjectKind::Schema, name)?.name.clone();
+            let schema = scope.catalog.find(ObjectKind::Schema, name)?.name.clone();
             Ok([catalog(&parts[..1])?, schema])
         }
     };
@@ -80,11 +35,11 @@ pub(super) fn place(scope: &Scope, kind: Option<ObjectKind>, name: &Path) -> Res
 }
 
 pub(super) fn refresh(scope: &Scope, kind: ObjectKind, name: &Path) -> Result<Output> {
-    let full = scope.name(name, kind.levels());
-    match (scope.external(&full.parts()[0])?, &full.parts()[1..]) {
+    let full = scope.catalog.name(name, kind.levels());
+    match (scope.catalog.external(&full.parts()[0])?, &full.parts()[1..]) {
         (Some(external), path) if path.len() < kind.levels() => external.refresh(path)?,
         // Nothing of the lake's own is ever stale.
-        _ => drop(find(scope, kind, name)?),
+        _ => drop(scope.catalog.find(kind, name)?),
     }
     Ok(Output::done(format!("{} {full} refreshed", kind.noun())))
 }
@@ -124,11 +79,13 @@ pub(super) fn drop_objects(
 ) -> Result<Output> {
     let (mut actions, mut dropped) = (Vec::new(), Vec::new());
     for name in names {
-        if let Some(object) = find_if_exists(scope, kind, name, if_exists)?
+        if let Some(object) = scope
+            .catalog
+            .find_if_exists(kind, name, if_exists)?
             .filter(|object| !actions.contains(&Action::Drop(object.id)))
         {
             check_not_built_in(object, "dropped")?;
-            drop_all(scope.snapshot.log(), object, cascade, &mut actions)
+            drop_all(scope.catalog.snapshot.log(), object, cascade, &mut actions)
                 .map_err(|error| error.within(format!("{} {} is not empty", kind.noun(), object.name)))?;
             dropped.push(object.name.as_str());
         }
@@ -149,7 +106,7 @@ pub(super) fn alter(
     if_exists: bool,
     change: &Change,
 ) -> Result<Output> {
-    let Some(object) = find_if_exists(scope, kind, name, if_exists)? else {
+    let Some(object) = scope.catalog.find_if_exists(kind, name, if_exists)? else {
         return Ok(Output::done("nothing to alter"));
     };
     let mut altered = (**object).clone();
@@ -157,7 +114,7 @@ pub(super) fn alter(
         Change::Rename(new_name) => {
             check_not_built_in(object, "renamed")?;
             // What the new name leaves out stays as it is.
-            let old = scope.snapshot.log().path(object);
+            let old = scope.catalog.snapshot.log().path(object);
             transaction.rename(
                 object,
                 &[&old[..old.len().saturating_sub(new_name.len())], new_name].concat().into(),
@@ -193,9 +150,9 @@ pub(super) fn alter(
         }
     };
     if altered.kind == Kind::ExternalCatalog {
-        scope.outside()?;
-        let before = crate::external::Settings::of(&object.properties)?;
-        crate::external::Settings::of(&altered.properties)?.allow_changes_from(Some(&before));
+        scope.catalog.outside()?;
+        let before = lakebed_catalog::external::Settings::of(&object.properties)?;
+        lakebed_catalog::external::Settings::of(&altered.properties)?.allow_changes_from(Some(&before));
     }
     super::pipe::settle(scope, &mut altered, false)?;
     transaction.push(operation, vec![Action::Alter(altered)])?;

@@ -11,7 +11,6 @@ use lakebed_table::{Table, Transaction};
 use sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
 
 use super::defaults::{assigned, default_value};
-use super::insert::writable_table;
 use crate::bind::Scope;
 use crate::functions::FUNCTIONS;
 use lakebed_syntax::compose::{self, TARGET_HINT};
@@ -46,7 +45,7 @@ pub(super) type Counts = [u64; 3];
 
 impl Change {
     pub fn new(scope: &Scope, target: &Target) -> Result<Self> {
-        let table = writable_table(scope, &target.table)?;
+        let table = scope.catalog.writable_table(&target.table)?;
         let name = target.alias.clone().unwrap_or_else(|| compose::name(&table.object().name));
         let (relation, address) = (
             compose::hinted_table(&target.table, target.alias.clone(), TARGET_HINT),

@@ -3,11 +3,11 @@
 use lakebed_format::{Error, Result, lock};
 use lakebed_table::Transaction;
 
-use super::insert::{Loader, targets, writable_table};
+use super::insert::{Loader, targets};
 use super::load::{Load, Loaded};
 use crate::bind::Scope;
 use crate::session::Output;
-use crate::volumes::{self, Volume};
+use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::Style;
 use lakebed_files::{Format, Options};
 use lakebed_syntax::{CopyIn, CopyOut, CopySource, FileClause, FilePlace};
@@ -28,7 +28,7 @@ pub(crate) fn check_options(clause: &FileClause) -> Result<Options> {
 }
 
 pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyIn) -> Result<Output> {
-    let table = writable_table(scope, &copy.table)?;
+    let table = scope.catalog.writable_table(&copy.table)?;
     transaction.set_operation("COPY");
     let clause = match &copy.source {
         CopySource::Files(clause) => clause,
@@ -42,7 +42,7 @@ pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyI
         }
     };
     check_options(clause)?;
-    let (volume, mut files) = volumes::data_files(scope, clause)?;
+    let (volume, mut files) = volumes::data_files(&scope.catalog, clause)?;
     let mut loaded = vec![Loaded::default(); files.len()];
     Load { scope, table: &table, copy, clause, is_pipe: false }.run(transaction, &files, &mut loaded)?;
     let mut output = super::rows_written(loaded.iter().map(|file| file.rows).sum(), "inserted");
@@ -106,10 +106,10 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
     let (volume, prefix, single) = match (&clause.place, &clause.files[..]) {
         (_, [_, _, ..]) => return Err(Error::invalid("COPY writes one FILE, or a folder")),
         (FilePlace::Volume(name), names) => {
-            (Volume::resolve(scope, name)?, volumes::prefix(clause)?, names.first().cloned())
+            (Volume::resolve(&scope.catalog, name)?, volumes::prefix(clause)?, names.first().cloned())
         }
         (FilePlace::Path(path), []) if clause.subdirectory.is_none() && !path.is_empty() => {
-            let (outside, url) = (scope.outside()?, lakebed_format::store::absolute(path)?);
+            let (outside, url) = (scope.catalog.outside()?, lakebed_format::store::absolute(path)?);
             let is_folder = path.ends_with('/') || outside.is_folder(&url);
             match url
                 .rsplit_once('/')
@@ -143,7 +143,7 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
         &clause.options,
     )?;
     let extension = style.extension();
-    let mut earlier = if single.is_some() { Vec::new() } else { volume.list(scope, &prefix)? };
+    let mut earlier = if single.is_some() { Vec::new() } else { volume.list(&scope.catalog, &prefix)? };
     earlier.retain(|file| {
         // A reader of the folder takes the parts of this format together, however they are compressed.
         let name = &file.name[prefix.len()..];
@@ -157,7 +157,7 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
         )));
     }
     if let Some(name) = single.as_ref().filter(|_| !copy.overwrites) {
-        volume.require_absent(scope, &[format!("{prefix}{name}")])?;
+        volume.require_absent(&scope.catalog, &[format!("{prefix}{name}")])?;
     }
     let batches = scope.query(&copy.query)?.execute(&scope.context)?;
     let (schema, mut batches, mut rows) = (batches.schema().clone(), batches.peekable(), 0);

@@ -25,13 +25,13 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Volume(_) => ObjectKind::Volume,
         Definition::Pipe(_) => ObjectKind::Pipe,
     };
-    let name = scope.name(&create.name, kind.levels());
+    let name = scope.catalog.name(&create.name, kind.levels());
     let described = format!("{} {}", kind.noun(), create.name.join("."));
-    let existing = scope.snapshot.object(&name, kind.levels()).ok();
+    let existing = scope.catalog.snapshot.object(&name, kind.levels()).ok();
     match (existing, create.if_exists) {
         (Some(_), IfExists::Skip) => return Ok(Output::done(format!("{described} exists already"))),
         (Some(_), IfExists::Replace) if kind != ObjectKind::Pipe => {
-            transaction.push("", vec![Action::Drop(super::catalog::find(scope, kind, &create.name)?.id)])?
+            transaction.push("", vec![Action::Drop(scope.catalog.find(kind, &create.name)?.id)])?
         }
         _ => {}
     }
@@ -43,7 +43,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Pipe(sql) => {
             let replaced = existing
                 .filter(|_| create.if_exists == IfExists::Replace)
-                .map(|_| super::catalog::find(scope, kind, &create.name));
+                .map(|_| scope.catalog.find(kind, &create.name));
             super::pipe::create(scope, transaction, create, sql, replaced.transpose()?.map(|pipe| &**pipe))?;
             return Ok(Output::done(format!("{described} created")));
         }
@@ -60,7 +60,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         }
         Definition::Clone(source, version) => {
             let mut object = transaction
-                .clone_table(&name, &scope.table_as_of(&scope.name(source, 3), version.as_deref())?)?
+                .clone_table(&name, &scope.table_as_of(&scope.catalog.name(source, 3), version.as_deref())?)?
                 .object()
                 .clone();
             if create.comment.is_some() || !create.properties.is_empty() {
@@ -73,8 +73,8 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Catalog { is_external }
             if *is_external || create.properties.iter().any(|(key, _)| key == "type") =>
         {
-            scope.outside()?;
-            crate::external::Settings::of(&create.properties.iter().cloned().collect())?
+            scope.catalog.outside()?;
+            lakebed_catalog::external::Settings::of(&create.properties.iter().cloned().collect())?
                 .allow_changes_from(None);
             Kind::ExternalCatalog
         }
@@ -82,7 +82,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Schema => Kind::Schema,
         Definition::View { columns, query, sql } => {
             let mut stored = scope.clone();
-            stored.is_stored = true;
+            stored.catalog.origin.is_stored = true;
             let names = stored.query(query)?.names;
             if !columns.is_empty() && columns.len() != names.len() {
                 return Err(Error::invalid(format!(
@@ -93,7 +93,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
             }
             let view = ViewDefinition {
                 sql: sql.clone(),
-                context: scope.place.clone(),
+                context: scope.catalog.search_path.clone(),
                 is_named_by_query: columns.is_empty(),
                 columns: if columns.is_empty() { names } else { columns.clone() },
             };
@@ -123,7 +123,7 @@ fn location(scope: &Scope, url: &str) -> Result<String> {
         return Err(Error::invalid("the log stores no secret, so leave credentials to the environment"));
     }
     let url = lakebed_format::store::absolute(url)?;
-    scope.outside()?.describe(&format!("{url}/")).map(|_| url)
+    scope.catalog.outside()?.describe(&format!("{url}/")).map(|_| url)
 }
 
 /// The options of a table that is created with these clauses, perhaps for the rows of a query.
@@ -137,7 +137,7 @@ pub(super) fn options(
         (Some(_), _) if !clauses.columns.is_empty() => {
             return Err(Error::invalid("LIKE leaves no room for more columns"));
         }
-        (Some(model), _) => like(&scope.snapshot.table(scope.name(model, 3))?, clauses)?,
+        (Some(model), _) => like(&scope.catalog.snapshot.table(scope.catalog.name(model, 3))?, clauses)?,
         (None, Some(query)) if clauses.columns.is_empty() => {
             let columns = query
                 .names
@@ -170,8 +170,10 @@ fn create_table(
     clauses: &TableClauses,
 ) -> Result<Output> {
     let query = clauses.query.as_ref().map(|query| scope.query(query)).transpose()?;
-    let table = transaction
-        .create_table(scope.name(&create.name, 3), options(scope, create, clauses, query.as_ref())?)?;
+    let table = transaction.create_table(
+        scope.catalog.name(&create.name, 3),
+        options(scope, create, clauses, query.as_ref())?,
+    )?;
     let Some(query) = query else {
         return Ok(Output::done(format!("table {} created", table.object().name)));
     };

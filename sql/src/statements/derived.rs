@@ -5,9 +5,9 @@ use lakebed_table::Transaction;
 use lakebed_txlog::{Derivation, Kind, Object, Refresh, Trigger, ViewDefinition};
 
 use crate::bind::Scope;
-use crate::consent::Copying;
 use crate::derived::{self, Refresher};
 use crate::session::{Output, Session};
+use lakebed_catalog::Copying;
 use lakebed_syntax::{Change, Create, Refreshing, TableClauses};
 
 pub(super) fn create(
@@ -20,19 +20,19 @@ pub(super) fn create(
     let is_named_by_query = refreshing.names.is_empty() && clauses.columns.is_empty();
     let mut definition = ViewDefinition {
         sql: refreshing.sql.clone(),
-        context: scope.place.clone(),
+        context: scope.catalog.search_path.clone(),
         columns: Vec::new(),
         is_named_by_query,
     };
-    let mut stored = scope.for_stored(&scope.place, &scope.time_zone)?;
-    stored.is_authored = true;
-    stored.copying = Copying::Asked;
+    let mut stored = scope.for_stored(&scope.catalog.search_path, &scope.time_zone)?;
+    stored.catalog.origin.is_authored = true;
+    stored.catalog.origin.copying = Copying::Asked;
     let mut query = stored.query(&*lakebed_syntax::parse_query(&definition.sql)?)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);
     }
     let options = super::create::options(scope, create, clauses, Some(&query))?;
-    let name = scope.name(&create.name, 3);
+    let name = scope.catalog.name(&create.name, 3);
     let mut object = transaction.new_table(&name, options)?;
     if let Kind::Table(table) = &mut object.kind {
         definition.columns = table.schema.fields().iter().map(|field| field.name.clone()).collect();

@@ -9,11 +9,12 @@ use lakebed_format::{Field, Result, Transform, quote_name, same_name};
 use lakebed_table::KeyMode;
 use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
 
-use super::catalog::find;
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
-use crate::bind::{Scope, typed_column};
-use crate::sources::{INFORMATION_SCHEMA, Report};
+use crate::bind::Scope;
+use crate::sources::INFORMATION_SCHEMA;
+use lakebed_catalog::Report;
+use lakebed_catalog::external::typed_column;
 use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
 
 fn quoted(text: &str) -> String {
@@ -25,10 +26,10 @@ fn joined(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<RecordBatch> {
-    let object = scope.snapshot.object(&scope.name(name, 3), 3);
-    let external = match scope.name(name, 3).parts() {
+    let object = scope.catalog.snapshot.object(&scope.catalog.name(name, 3), 3);
+    let external = match scope.catalog.name(name, 3).parts() {
         [catalog, schema, table] if !same_name(schema, INFORMATION_SCHEMA) => {
-            scope.external(catalog)?.map(|external| external.table(schema, table)).transpose()?
+            scope.catalog.external(catalog)?.map(|external| external.table(schema, table)).transpose()?
         }
         _ => None,
     };
@@ -64,14 +65,14 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
 
 /// What there is to say of an object beside its columns.
 pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, String)>> {
-    let path = scope.snapshot.log().path(object);
+    let path = scope.catalog.snapshot.log().path(object);
     let mut facts = vec![("name", path.join(".")), ("type", object.kind.noun().to_owned())];
     facts.extend(object.owner.clone().map(|owner| ("owner", owner)));
     facts.extend(object.comment.clone().map(|comment| ("comment", comment)));
     match &object.kind {
         Kind::View(view) => facts.push(("query", view.sql.clone())),
         Kind::Table(_) => {
-            let table = scope.snapshot.table(path)?;
+            let table = scope.catalog.snapshot.table(path)?;
             let totals = table.totals()?;
             facts.extend(key_clause(&table).map(|key| ("primary key", key)));
             facts.extend(layout_clauses(&table)?);
@@ -121,7 +122,8 @@ pub(super) fn progress(scope: &Scope, object: &Object) -> Result<Vec<(&'static s
             let offsets = (!pipe.offsets.is_empty()).then(|| {
                 joined(pipe.offsets.iter().map(|(partition, offset)| format!("{partition}: {}", offset.next)))
             });
-            let table = scope.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
+            let table =
+                scope.catalog.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
             (
                 ObjectKind::Pipe,
                 vec![table, Some(state.to_owned()), pipe.error.clone(), offsets, Some(pipe.sql.clone())],
@@ -144,7 +146,7 @@ fn consumption(scope: &Scope, object: &Object) -> Result<[Option<String>; 5]> {
         ]);
     }
     let Kind::Stream(stream) = &object.kind else { return Ok(Default::default()) };
-    let table = scope.snapshot.table_with_id(stream.table)?;
+    let table = scope.catalog.snapshot.table_with_id(stream.table)?;
     let state = match &table {
         Some(table) if table.has_changes_after(stream.offset)? => "ACTIVE",
         Some(_) => "STALE",
@@ -166,7 +168,7 @@ fn stream_mode(stream: &StreamDefinition) -> &'static str {
 
 /// What a table holds beside its live rows.
 fn storage(scope: &Scope, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
-    let (view, horizon) = (table.view(), scope.snapshot.log().horizon(Some(table.object().id)));
+    let (view, horizon) = (table.view(), scope.catalog.snapshot.log().horizon(Some(table.object().id)));
     let (live, runs) = (table.all_files()?, view.runs()?);
     let files = |entries: &[Arc<FileEntry>]| {
         entries.iter().map(|entry| (entry.file.id.0, entry.file.size_bytes)).collect::<BTreeMap<_, _>>()
@@ -233,9 +235,9 @@ fn layout_clauses(table: &lakebed_table::Table) -> Result<Vec<(&'static str, Str
 
 pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> Result<String> {
     // SHOW CREATE TABLE answers for a view too.
-    let object = find(scope, kind, name).or_else(|error| {
+    let object = scope.catalog.find(kind, name).or_else(|error| {
         if kind == ObjectKind::Table {
-            find(scope, ObjectKind::View, name).map_err(|_| error)
+            scope.catalog.find(ObjectKind::View, name).map_err(|_| error)
         } else {
             Err(error)
         }
@@ -255,7 +257,7 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
                     [not_null, default, comment].into_iter().flatten().collect::<String>()
                 )
             };
-            let table = scope.snapshot.table(scope.name(name, 3))?;
+            let table = scope.catalog.snapshot.table(scope.catalog.name(name, 3))?;
             let key = key_clause(&table).map(|key| format!("  PRIMARY KEY {key}"));
             let index = |(name, column): (String, String)| {
                 format!("  INDEX {} ({}) BLOOMFILTER", quote_name(&name), quote_name(&column))

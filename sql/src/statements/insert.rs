@@ -15,10 +15,10 @@ use super::partition::named_partitions;
 use crate::bind::{Query, Scope};
 use crate::session::Output;
 use lakebed_syntax::compose::is_default;
-use lakebed_syntax::{Insert, InsertMode, ObjectKind, Path};
+use lakebed_syntax::{Insert, InsertMode};
 
 pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
-    let table = writable_table(scope, &insert.table)?;
+    let table = scope.catalog.writable_table(&insert.table)?;
     let named = (!insert.partition.is_empty())
         .then(|| named_partitions(scope, &table, &insert.partition))
         .transpose()?;
@@ -96,20 +96,6 @@ fn source<'a>(
         .collect();
     targets.extend(fixed.iter().map(|(column, _)| column));
     Ok((plan.project(columns), targets))
-}
-
-/// A table whose rows a statement changes.
-pub(super) fn writable_table(scope: &Scope, name: &Path) -> Result<Table> {
-    own_table(scope, name).and_then(|table| table.check_not_derived().map(|()| table))
-}
-
-/// A table of this lake, derived or not.
-pub(crate) fn own_table(scope: &Scope, name: &Path) -> Result<Table> {
-    let object = super::catalog::find(scope, ObjectKind::Table, name)?;
-    object
-        .as_table()
-        .ok_or_else(|| Error::invalid(format!("{} is an external table, which is read-only", object.name)))?;
-    scope.snapshot.table(scope.name(name, 3))
 }
 
 /// The columns that `names` lists, or all if it is empty.

@@ -30,10 +30,9 @@ use crate::session::{Choice, Output, Session};
 use lakebed_files::File;
 use lakebed_syntax::{Create, Definition, IfExists, Show, Statement};
 
-pub(crate) use catalog::find as find_object;
 pub(crate) use copy::{check_options, query_targets, skipped};
 pub(crate) use defaults::assigned;
-pub(crate) use insert::{left_out, own_table, table_rows, targets};
+pub(crate) use insert::{left_out, table_rows, targets};
 pub(crate) use load::{Load, Loaded, is_bad_input, sieve};
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
@@ -58,7 +57,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         }
         Statement::Refresh(kind, name) => {
             let scope = read(session)?;
-            match catalog::find(&scope, *kind, name) {
+            match scope.catalog.find(*kind, name) {
                 Ok(object) if object.derivation().is_some() => derived::refresh(session, object),
                 _ => catalog::refresh(&scope, *kind, name),
             }
@@ -112,7 +111,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                     statement,
                     Statement::Drop { .. } | Statement::Create(Create { if_exists: IfExists::Replace, .. })
                 ) {
-                    crate::volumes::sweep(transaction)?;
+                    lakebed_catalog::volumes::sweep(transaction)?;
                 }
                 Ok((output, std::mem::take(&mut *lock(&scope.purges))))
             };

@@ -12,7 +12,6 @@ use lakebed_format::{
 use lakebed_table::internal::Partitions;
 use lakebed_table::{Table, Transaction};
 
-use super::insert::writable_table;
 use crate::bind::Scope;
 use crate::session::Output;
 use lakebed_syntax::{PartitionClause, Path};
@@ -23,7 +22,7 @@ pub(super) fn truncate(
     name: &Path,
     clauses: &[PartitionClause],
 ) -> Result<Output> {
-    let table = writable_table(scope, name)?;
+    let table = scope.catalog.writable_table(name)?;
     let mut rows = if clauses.is_empty() { transaction.truncate(&table)? } else { 0 };
     for clause in clauses {
         let table = transaction.table(table.name())?;

@@ -4,7 +4,6 @@ use lakebed_format::Result;
 use lakebed_table::Transaction;
 use lakebed_txlog::{Action, Kind, Object, PipeDefinition};
 
-use super::insert::writable_table;
 use crate::bind::Scope;
 use crate::pipes::{self, PAUSED};
 use lakebed_files::Setting;
@@ -18,13 +17,13 @@ pub(super) fn create(
     sql: &str,
     replaced: Option<&Object>,
 ) -> Result<()> {
-    let table = writable_table(scope, &parse_pipe(sql)?.table)?.object().id;
+    let table = scope.catalog.writable_table(&parse_pipe(sql)?.table)?.object().id;
     let continued = replaced
         .and_then(|old| if let Kind::Pipe(pipe) = &old.kind { Some((old.id, pipe)) } else { None })
         .filter(|(_, old)| old.table == table);
     let definition = PipeDefinition {
         sql: sql.to_owned(),
-        context: scope.place.clone(),
+        context: scope.catalog.search_path.clone(),
         time_zone: scope.time_zone.to_string(),
         table,
         is_paused: false,
@@ -34,7 +33,7 @@ pub(super) fn create(
     let mut pipe = Object {
         comment: create.comment.clone(),
         properties: create.properties.iter().cloned().collect(),
-        ..transaction.new_object(&scope.name(&create.name, 3), 3, Kind::Pipe(Box::new(definition)))?
+        ..transaction.new_object(&scope.catalog.name(&create.name, 3), 3, Kind::Pipe(Box::new(definition)))?
     };
     settle(scope, &mut pipe, true)?;
     let actions = match continued {

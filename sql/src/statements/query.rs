@@ -10,7 +10,7 @@ use crate::bind::{Query, Scope};
 use crate::cache::Key;
 use crate::lower::Lowering;
 use crate::session::Session;
-use crate::sources::Report;
+use lakebed_catalog::Report;
 
 /// The query as written with its types settled, the names of its columns, and its key in the cache.
 fn settle(

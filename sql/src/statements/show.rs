@@ -9,11 +9,14 @@ use lakebed_table::{Batches, internal};
 use lakebed_txlog::{Kind, Object};
 use sqlparser::ast::Expr;
 
-use super::catalog::{find, is_hidden, place};
+use super::catalog::place;
 use super::describe;
 use crate::bind::Scope;
 use crate::settings::Settings;
-use crate::sources::{INFORMATION_SCHEMA, INFORMATION_TABLES, Report, metadata_table};
+use crate::sources::INFORMATION_SCHEMA;
+use lakebed_catalog::INFORMATION_TABLES;
+use lakebed_catalog::Report;
+use lakebed_catalog::is_hidden;
 use lakebed_syntax::{ObjectKind, Path, Show, compose};
 
 const DATA_TYPES: [&str; 23] = [
@@ -43,7 +46,7 @@ const DATA_TYPES: [&str; 23] = [
 ];
 
 pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<RecordBatch> {
-    let table = |name: &Path| scope.snapshot.table(scope.name(name, 3));
+    let table = |name: &Path| scope.catalog.snapshot.table(scope.catalog.name(name, 3));
     match show {
         Show::Objects {
             kind:
@@ -62,7 +65,7 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             .finish(),
         Show::Columns { name, extended } => describe::columns(scope, name, *extended),
         Show::Container(kind, name) => {
-            let facts = describe::facts(scope, find(scope, *kind, name)?)?;
+            let facts = describe::facts(scope, scope.catalog.find(*kind, name)?)?;
             Report::of(facts)
                 .text("name", |(name, _)| name.clone())
                 .text("value", |(_, value)| value.clone())
@@ -81,7 +84,7 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             if table.definition().specs.iter().all(|spec| spec.fields.is_empty()) {
                 return Err(Error::invalid(format!("table {} is not partitioned", table.object().name)));
             }
-            metadata_table(scope, &table, "partitions")
+            lakebed_catalog::metadata_table(&table, "partitions", &scope.time_zone)
         }
         Show::Indexes(name) => Report::of(super::create::layout_of(&table(name)?)?.bloom_filters)
             .text("index_name", |(name, _)| name.clone())
@@ -114,6 +117,7 @@ fn objects(
 ) -> Result<RecordBatch> {
     let children = |parent| {
         scope
+            .catalog
             .snapshot
             .log()
             .children(parent)
@@ -130,8 +134,9 @@ fn objects(
         }
         (ObjectKind::Catalog, None) => ("catalog_name", children(None).collect()),
         (ObjectKind::Schema, _) => {
-            let catalog = find(scope, ObjectKind::Catalog, within.unwrap_or(&Vec::new()))?;
+            let catalog = scope.catalog.find(ObjectKind::Catalog, within.unwrap_or(&Vec::new()))?;
             let names = scope
+                .catalog
                 .external(&catalog.name)?
                 .map_or_else(|| Ok(children(Some(catalog.id)).collect()), |external| external.databases())?;
             ("schema_name", names.into_iter().chain([INFORMATION_SCHEMA.to_owned()]).collect())
@@ -140,12 +145,13 @@ fn objects(
             [_, schema] if schema == INFORMATION_SCHEMA => {
                 ("table_name", INFORMATION_TABLES.map(str::to_owned).to_vec())
             }
-            [catalog, schema] if let Some(external) = scope.external(&catalog)? => {
+            [catalog, schema] if let Some(external) = scope.catalog.external(&catalog)? => {
                 ("table_name", if kind == ObjectKind::View { Vec::new() } else { external.tables(&schema)? })
             }
-            place => {
-                ("table_name", children(Some(find(scope, ObjectKind::Schema, &place.to_vec())?.id)).collect())
-            }
+            place => (
+                "table_name",
+                children(Some(scope.catalog.find(ObjectKind::Schema, &place.to_vec())?.id)).collect(),
+            ),
         },
     };
     names.sort_by_key(|name| name.to_lowercase());
@@ -154,8 +160,9 @@ fn objects(
 
 /// The objects of one kind in a schema, each with the facts that the kind has.
 fn with_facts(scope: &Scope, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
-    let schema = find(scope, ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
+    let schema = scope.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
     let objects = scope
+        .catalog
         .snapshot
         .log()
         .children(Some(schema.id))
@@ -182,12 +189,14 @@ pub(super) fn refreshes(mut scope: Scope, filter: Option<&Expr>, limit: Option<u
 
 /// The tables of a schema, then the dropped ones that UNDROP can bring back, the newest first.
 fn tables_history(scope: &Scope, within: Option<&Path>, like: Option<&str>) -> Result<RecordBatch> {
-    let (log, schema) =
-        (scope.snapshot.log(), find(scope, ObjectKind::Schema, within.unwrap_or(&Vec::new()))?);
-    let (path, dropped) = (log.path(schema), scope.snapshot.dropped());
-    let dropped = dropped
-        .into_iter()
-        .filter(|dropped| scope.snapshot.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b)));
+    let (log, schema) = (
+        scope.catalog.snapshot.log(),
+        scope.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?,
+    );
+    let (path, dropped) = (log.path(schema), scope.catalog.snapshot.dropped());
+    let dropped = dropped.into_iter().filter(|dropped| {
+        scope.catalog.snapshot.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b))
+    });
     let live = log
         .children(Some(schema.id))
         .filter(|object| object.as_table().is_some())

@@ -24,8 +24,8 @@ pub(super) fn definition(
     version: Option<&TableVersion>,
     properties: &Properties,
 ) -> Result<StreamDefinition> {
-    let now = scope.snapshot.table_with_id(super::catalog::find(scope, ObjectKind::Table, table)?.id)?;
-    let then = scope.table_as_of(&scope.name(table, 3), version)?;
+    let now = scope.catalog.snapshot.table_with_id(scope.catalog.find(ObjectKind::Table, table)?.id)?;
+    let then = scope.table_as_of(&scope.catalog.name(table, 3), version)?;
     let Some(now) = now.filter(|now| now.object().id == then.object().id) else {
         return Err(Error::invalid(format!(
             "at version {}, {} was another table",
@@ -59,7 +59,7 @@ pub(super) fn definition(
     }
     Ok(StreamDefinition {
         table: now.object().id,
-        offset: then.version().min(scope.base.version()),
+        offset: then.version().min(scope.catalog.base.version()),
         is_append_only,
         has_initial_rows,
     })
@@ -69,7 +69,7 @@ pub(super) fn definition(
 pub(super) fn consume(scope: &Scope, transaction: &mut Transaction) -> Result<()> {
     let streams = scope.reads().streams.clone();
     for id in streams {
-        let (log, offset) = (transaction.snapshot().log(), scope.base.version());
+        let (log, offset) = (transaction.snapshot().log(), scope.catalog.base.version());
         let Some(object @ Object { kind: Kind::Stream(stream), .. }) = log.object(id).map(|object| &**object)
         else {
             continue;

@@ -5,11 +5,10 @@ use lakebed_format::{Error, Predicate, Result};
 use lakebed_table::{Lake, Transaction};
 use sqlparser::ast::{Expr, TableVersion};
 
-use super::insert::own_table;
 use crate::bind::Scope;
 use crate::lower::exact_predicate;
 use crate::session::Output;
-use crate::sources::Report;
+use lakebed_catalog::Report;
 use lakebed_syntax::compose::{self, TARGET_HINT};
 use lakebed_syntax::{Path, Upkeep};
 
@@ -18,10 +17,10 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
         Upkeep::Optimize { table, filter, zorder } => {
             let predicate =
                 filter.as_ref().map_or(Ok(Predicate::TRUE), |filter| partitions(scope, table, filter))?;
-            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&own_table(scope, table)?)
+            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&scope.catalog.own_table(table)?)
         }
         Upkeep::Vacuum { table, is_dry } => {
-            let table = table.as_ref().map(|table| own_table(scope, table)).transpose()?;
+            let table = table.as_ref().map(|table| scope.catalog.own_table(table)).transpose()?;
             let vacuum = table.as_ref().map_or_else(|| Vacuum::lake(lake), Vacuum::table);
             if *is_dry {
                 return Report::of(vacuum.dry_run()?)
@@ -35,15 +34,15 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
             }
             vacuum.run()
         }
-        Upkeep::Maintain(Some(table)) => maintain_table(&own_table(scope, table)?),
+        Upkeep::Maintain(Some(table)) => maintain_table(&scope.catalog.own_table(table)?),
         Upkeep::Export(table) => {
-            let location = own_table(scope, table)?.export_iceberg()?;
+            let location = scope.catalog.own_table(table)?.export_iceberg()?;
             return Report::of([location]).text("metadata_location", String::clone).finish().map(super::rows);
         }
         Upkeep::Maintain(None) => maintain(lake),
     }?;
     if matches!(upkeep, Upkeep::Maintain(None) | Upkeep::Vacuum { table: None, .. }) {
-        lake.transact(crate::volumes::sweep)?;
+        lake.transact(lakebed_catalog::volumes::sweep)?;
     }
     Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })
 }
@@ -62,7 +61,7 @@ pub(super) fn restore(
     name: &Path,
     version: &TableVersion,
 ) -> Result<Output> {
-    let name = own_table(scope, name)?.name();
+    let name = scope.catalog.own_table(name)?.name();
     let old = scope.table_as_of(&name, Some(version))?;
     let table = transaction.restore_table(name, old.version())?;
     Ok(Output::done(format!(
@@ -75,6 +74,6 @@ pub(super) fn restore(
 
 pub(super) fn undrop(scope: &Scope, transaction: &mut Transaction, name: &Path) -> Result<Output> {
     transaction
-        .undrop_table(scope.name(name, 3))
+        .undrop_table(scope.catalog.name(name, 3))
         .map(|table| Output::done(format!("table {} undropped", table.object().name)))
 }

@@ -5,14 +5,14 @@ use lakebed_table::Transaction;
 
 use crate::bind::Scope;
 use crate::session::Output;
-use crate::volumes::{self, Volume};
+use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::{Sink, write_error};
 use lakebed_files::{self as files, Blocks, File, read_error};
 use lakebed_syntax::{FileClause, FilePlace};
 
 fn volume_of(scope: &Scope, clause: &FileClause) -> Result<Volume> {
     match &clause.place {
-        FilePlace::Volume(name) => Volume::resolve(scope, name),
+        FilePlace::Volume(name) => Volume::resolve(&scope.catalog, name),
         FilePlace::Path(path) => Err(Error::invalid(format!("'{path}' is no volume"))),
     }
 }
@@ -43,7 +43,7 @@ pub(super) fn put(
     to: &FileClause,
     overwrites: Option<bool>,
 ) -> Result<Output> {
-    let (volume, prefix, outside) = (volume_of(scope, to)?, volumes::prefix(to)?, scope.outside()?);
+    let (volume, prefix, outside) = (volume_of(scope, to)?, volumes::prefix(to)?, scope.catalog.outside()?);
     let (mut files, mut names) = (Vec::new(), Vec::new());
     for path in paths {
         let folder = lakebed_format::store::local_path(path).unwrap_or(path).trim_end_matches('/');
@@ -77,7 +77,7 @@ pub(super) fn put(
     // A volume of the lake holds copies of uploads, and putting a file anew is how one is corrected.
     let overwrites = overwrites.unwrap_or(matches!(volume, Volume::Inside(_)));
     if !overwrites {
-        volume.require_absent(scope, &names)?;
+        volume.require_absent(&scope.catalog, &names)?;
     }
     volume.write(transaction, names.into_iter(), overwrites, |position, sink| {
         transfer(scope, &files[position], sink).map(|()| true)
@@ -86,7 +86,7 @@ pub(super) fn put(
 }
 
 pub(super) fn get(scope: &Scope, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
-    let (files, outside) = (volume_of(scope, from)?.select(scope, from)?, scope.outside()?);
+    let (files, outside) = (volume_of(scope, from)?.select(&scope.catalog, from)?, scope.catalog.outside()?);
     let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
     let is_one = from.files.len() == 1;
     let mut targets = Vec::new();
@@ -110,7 +110,7 @@ pub(super) fn remove(scope: &Scope, transaction: &mut Transaction, from: &FileCl
         return Err(Error::invalid("REMOVE needs FILE, SUBDIRECTORY or REGEXP"));
     }
     let volume = volume_of(scope, from)?;
-    let files = volume.select(scope, from)?;
+    let files = volume.select(&scope.catalog, from)?;
     transaction.set_operation("REMOVE");
     volume.remove(transaction, &files).map(|()| done(files.len(), "removed"))
 }

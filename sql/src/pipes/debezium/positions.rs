@@ -7,8 +7,8 @@ use lakebed_table::{Alteration, KeyMode, Table, Transaction};
 use lakebed_txlog::ObjectId;
 
 use super::position::Position;
-use crate::hidden;
-use crate::sources::Report;
+use lakebed_catalog::Report;
+use lakebed_catalog::hidden;
 
 /// The key under which the last truncate has its place. Those of rows are JSON objects.
 pub(super) const TRUNCATE: &str = "";

@@ -18,7 +18,7 @@ use lakebed_query::Plan;
 
 pub(crate) use client::Connection;
 
-use crate::consent::Disclosure;
+use lakebed_catalog::Disclosure;
 use lakebed_files::Setting;
 
 const BATCH_BYTES: usize = 16 << 20;

@@ -5,27 +5,22 @@ use lakebed_format::{Field, Result, Schema, Type};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, Object, ObjectId};
 
-pub(crate) fn find(snapshot: &Snapshot, owner: ObjectId, name: &str) -> Result<Option<Table>> {
+pub fn find(snapshot: &Snapshot, owner: ObjectId, name: &str) -> Result<Option<Table>> {
     snapshot.log().find(Some(owner), name).map_or(Ok(None), |table| snapshot.table_with_id(table.id))
 }
 
-pub(crate) fn options(columns: &[(&str, Type)]) -> Result<TableOptions> {
+pub fn options(columns: &[(&str, Type)]) -> Result<TableOptions> {
     Schema::new(columns.iter().map(|(name, data_type)| Field::new(*name, data_type.clone())))
         .map(TableOptions::new)
 }
 
 /// A table that is yet to be created.
-pub(crate) fn new(
-    transaction: &Transaction,
-    owner: ObjectId,
-    name: &str,
-    options: TableOptions,
-) -> Result<Object> {
+pub fn new(transaction: &Transaction, owner: ObjectId, name: &str, options: TableOptions) -> Result<Object> {
     let table = transaction.new_table(&"hidden".into(), options.property("data_retention_days", "0"))?;
     Ok(Object { parent: Some(owner), name: name.to_owned(), ..table })
 }
 
-pub(crate) fn find_or_create(
+pub fn find_or_create(
     transaction: &mut Transaction,
     owner: ObjectId,
     name: &str,
@@ -39,16 +34,16 @@ pub(crate) fn find_or_create(
     }
 }
 
-pub(crate) fn append(transaction: &mut Transaction, table: &Table, rows: &RecordBatch) -> Result<()> {
+pub fn append(transaction: &mut Transaction, table: &Table, rows: &RecordBatch) -> Result<()> {
     let mut writer = transaction.small_writer(table, false)?;
     writer.write(rows)?;
     transaction.add_files(writer.finish()?)
 }
 
 /// The cells of a batch, by the names of their columns.
-pub(crate) struct Row<'a>(&'a RecordBatch, usize);
+pub struct Row<'a>(&'a RecordBatch, usize);
 
-pub(crate) fn rows(batch: &RecordBatch) -> impl Iterator<Item = Row<'_>> {
+pub fn rows(batch: &RecordBatch) -> impl Iterator<Item = Row<'_>> {
     (0..batch.num_rows()).map(move |row| Row(batch, row))
 }
 

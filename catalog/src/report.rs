@@ -8,7 +8,7 @@ use arrow::array::{
 use lakebed_format::Result;
 
 /// One row for each of some items.
-pub(crate) struct Report<T> {
+pub struct Report<T> {
     items: Vec<T>,
     columns: Vec<(&'static str, ArrayRef, bool)>,
 }

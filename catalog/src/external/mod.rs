@@ -11,14 +11,12 @@ use lakebed_iceberg::read::IcebergTable;
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::{DEFAULT_NAME, Kind, Object, ObjectId};
 
-pub(crate) use settings::Settings;
-use settings::Target;
-
-use crate::bind::Scope;
+pub use settings::Settings;
+pub(crate) use settings::Target;
 
 /// A session's connections, each for as long as its catalog is unchanged.
 #[derive(Clone, Default)]
-pub(crate) struct Connections(Arc<Mutex<HashMap<ObjectId, Arc<Connection>>>>);
+pub struct Connections(Arc<Mutex<HashMap<ObjectId, Arc<Connection>>>>);
 
 struct Connection {
     object: Arc<Object>,
@@ -40,14 +38,14 @@ struct Memory<T>(Mutex<BTreeMap<Vec<String>, (i64, T)>>);
 
 /// A table of an external catalog.
 #[derive(Clone)]
-pub(crate) enum Foreign {
+pub enum Foreign {
     Iceberg(Box<IcebergTable>),
     Lake(Box<Table>),
 }
 
 /// An external catalog, as one statement sees it.
-pub(crate) struct External<'a> {
-    scope: &'a Scope,
+pub struct External {
+    now_micros: i64,
     connection: Arc<Connection>,
 }
 
@@ -63,7 +61,7 @@ impl Foreign {
     pub fn typed_columns(&self) -> Vec<(Field, String)> {
         let column = |column: &Field| {
             let is_unsupported = matches!(self, Self::Iceberg(table) if table.refusal(column.id).is_some());
-            crate::bind::typed_column(column.clone(), !is_unsupported)
+            typed_column(column.clone(), !is_unsupported)
         };
         self.schema().fields().iter().map(column).collect()
     }
@@ -122,32 +120,25 @@ impl Connection {
     }
 }
 
-impl Scope {
-    /// The catalog with this name, if it is external.
-    pub fn external(&self, name: &str) -> Result<Option<External<'_>>> {
-        let Some(object) =
-            self.snapshot.log().find(None, name).filter(|object| object.kind == Kind::ExternalCatalog)
-        else {
-            return Ok(None);
-        };
-        match Settings::of(&object.properties)?.target()? {
-            Target::Lake(location) | Target::Warehouse(location) => self.outside_at(location)?,
-            Target::Rest(_) => self.outside()?,
-        };
-        let known = lock(&self.connections.0)
-            .get(&object.id)
-            .filter(|connection| connection.object == *object)
-            .cloned();
-        let connection =
-            known.map_or_else(|| Connection::open(self.snapshot.lake(), object).map(Arc::new), Ok);
+impl Connections {
+    /// The external catalog `object` of `lake`, as a statement that starts at `now_micros` sees it.
+    pub(crate) fn open(&self, lake: &Lake, object: &Arc<Object>, now_micros: i64) -> Result<External> {
+        let known = lock(&self.0).get(&object.id).filter(|connection| connection.object == *object).cloned();
+        let connection = known.map_or_else(|| Connection::open(lake, object).map(Arc::new), Ok);
         let connection = connection.map_err(|error| error.within(format!("catalog {}", object.name)))?;
-        lock(&self.connections.0).insert(object.id, connection.clone());
-        Ok(Some(External { scope: self, connection }))
+        lock(&self.0).insert(object.id, connection.clone());
+        Ok(External { now_micros, connection })
     }
 }
 
+/// A column with the name of its type, as DESC shows it.
+pub fn typed_column(field: Field, is_supported: bool) -> (Field, String) {
+    let name = if is_supported { field.data_type.to_string() } else { "UNSUPPORTED".to_owned() };
+    (field, name)
+}
+
 /// Whether one of the catalogs is another lake.
-pub(crate) fn has_other_lakes(snapshot: &lakebed_table::Snapshot) -> bool {
+pub fn has_other_lakes(snapshot: &lakebed_table::Snapshot) -> bool {
     snapshot.log().children(None).filter(|object| object.kind == Kind::ExternalCatalog).any(|object| {
         Settings::of(&object.properties)
             .is_ok_and(|settings| matches!(settings.target(), Ok(Target::Lake(_))))
@@ -163,7 +154,7 @@ fn spelled(names: Vec<String>, name: &str) -> Option<String> {
         .cloned()
 }
 
-impl External<'_> {
+impl External {
     pub fn name(&self) -> &str {
         &self.connection.object.name
     }
@@ -176,7 +167,7 @@ impl External<'_> {
         ask: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let (path, now): (Vec<String>, _) =
-            (path.iter().map(|&part| part.to_owned()).collect(), self.scope.now_micros);
+            (path.iter().map(|&part| part.to_owned()).collect(), self.now_micros);
         let is_fresh = |asked: i64| (asked..=asked + self.connection.settings.refresh_micros).contains(&now);
         let known = lock(&memory.0)
             .get(&path)

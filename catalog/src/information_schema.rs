@@ -4,10 +4,12 @@ use arrow::array::RecordBatch;
 use lakebed_format::{Error, Field, Result, Type};
 use lakebed_txlog::{Kind, Object, Totals};
 
-use super::{INFORMATION_SCHEMA, Report};
-use crate::bind::Scope;
+use lakebed_table::internal::INFORMATION_SCHEMA;
 
-pub(crate) const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
+use crate::names::Catalog;
+use crate::report::Report;
+
+pub const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
 
 /// A table or a view. One of an external catalog has no object.
 #[derive(Clone)]
@@ -27,11 +29,18 @@ fn named<'a, T>(rows: Vec<(Member<'a>, T)>, catalog: &Object) -> Report<(Member<
         .text("table_name", |(member, _)| member.name.clone())
 }
 
-pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> Result<RecordBatch> {
-    let (log, external, catalog) =
-        (scope.snapshot.log(), scope.external(catalog)?, scope.snapshot.object(&[catalog].into(), 1)?);
+/// The rows of `table` for the catalog `name`. `typed_columns` gives the columns of a table or a view.
+pub fn information_schema(
+    catalog: &Catalog,
+    name: &str,
+    table: &str,
+    typed_columns: &dyn Fn(&Object) -> Result<Vec<(Field, String)>>,
+) -> Result<RecordBatch> {
+    let log = catalog.snapshot.log();
+    let external = catalog.external(name)?;
+    let described = catalog.snapshot.object(&[name].into(), 1)?;
     let mut schemas: Vec<(String, Option<&Object>)> =
-        log.children(Some(catalog.id)).map(|schema| (schema.name.clone(), Some(&**schema))).collect();
+        log.children(Some(described.id)).map(|schema| (schema.name.clone(), Some(&**schema))).collect();
     schemas.extend(
         external
             .iter()
@@ -68,7 +77,7 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
     };
     match table {
         "schemata" => Report::of(schemas.into_iter().chain([(INFORMATION_SCHEMA.to_owned(), None)]))
-            .text("catalog_name", |_| catalog.name.clone())
+            .text("catalog_name", |_| described.name.clone())
             .text("schema_name", |(name, _)| name.clone())
             .text("schema_owner", |(_, schema)| schema.and_then(|schema| schema.owner.clone()))
             .text("comment", |(_, schema)| schema.and_then(|schema| schema.comment.clone()))
@@ -86,7 +95,7 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
                     .into_iter()
                     .map(|member| totals(&member).map(|totals| (member, totals)))
                     .collect::<Result<_>>()?,
-                catalog,
+                described,
             )
             .text("table_type", |(member, _)| {
                 let noun = member.object.map(|object| object.kind.noun()).filter(|noun| *noun != "table");
@@ -100,7 +109,7 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
         }
         "views" => named(
             members.into_iter().filter_map(|member| view(&member).map(|sql| (member, sql))).collect(),
-            catalog,
+            described,
         )
         .text("view_definition", |(_, sql)| sql.clone())
         .finish(),
@@ -110,14 +119,13 @@ pub(crate) fn information_schema(scope: &Scope, catalog: &str, table: &str) -> R
                 // A view that no longer binds has no columns, and must not hide the others'. Nor must a damaged table.
                 let foreign =
                     external.as_ref().and_then(|external| external.table(&member.schema, &member.name).ok());
-                let fields = foreign
-                    .map(|table| table.typed_columns())
-                    .or_else(|| scope.typed_columns_of(member.object?).ok());
+                let fields =
+                    foreign.map(|table| table.typed_columns()).or_else(|| typed_columns(member.object?).ok());
                 for (position, (field, data_type)) in (1..).zip(fields.unwrap_or_default()) {
                     columns.push((member.clone(), (position, field, data_type)));
                 }
             }
-            columns_report(named(columns, catalog))
+            columns_report(named(columns, described))
         }
         _ => Err(Error::not_found(format!(
             "{INFORMATION_SCHEMA} has no table {table}; it has {}",

@@ -15,7 +15,7 @@ use lakebed_table::{KeyMode, Snapshot, Table, TableWriter, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ObjectId};
 
 use crate::hidden;
-use crate::sources::Report;
+use crate::report::Report;
 use lakebed_files::write::Sink;
 use lakebed_files::{File, Place};
 
@@ -109,7 +109,7 @@ pub(super) fn remove(transaction: &mut Transaction, volume: &str, files: &[File]
 }
 
 /// Removes the files of volumes that were dropped, and of tables that UNDROP can no longer bring back.
-pub(crate) fn sweep(transaction: &mut Transaction) -> Result<()> {
+pub fn sweep(transaction: &mut Transaction) -> Result<()> {
     let snapshot = transaction.snapshot();
     let Some((names, _)) = tables(snapshot)? else { return Ok(()) };
     let mut gone = BTreeSet::new();

@@ -23,13 +23,13 @@ const KEYS: [&str; 13] = [
 ];
 
 /// What an external catalog is a door to.
-pub(crate) enum Target<'a> {
+pub enum Target<'a> {
     Rest(&'a str),
     Warehouse(&'a str),
     Lake(&'a str),
 }
 
-pub(crate) struct Settings {
+pub struct Settings {
     properties: BTreeMap<String, String>,
     pub refresh_micros: i64,
 }

@@ -10,21 +10,20 @@ use lakebed_table::internal::Read;
 use lakebed_table::{HistoryEntry, Table};
 use lakebed_txlog::{FileEntry, Mark};
 
-use super::Report;
-use crate::bind::Scope;
+use crate::report::Report;
 
-pub(crate) fn metadata_table(scope: &Scope, table: &Table, part: &str) -> Result<RecordBatch> {
+pub fn metadata_table(table: &Table, part: &str, time_zone: &Arc<str>) -> Result<RecordBatch> {
     table.note_read(|| Read::Where(Predicate::TRUE));
     match part {
         "snapshots" => versions(table)?
-            .instant("committed_at", &scope.time_zone, |(entry, _)| entry.time_micros)
+            .instant("committed_at", time_zone, |(entry, _)| entry.time_micros)
             .number("snapshot_id", |(entry, _)| entry.version.0)
             .number("parent_id", |(_, parent)| *parent)
             .text("operation", |(entry, _)| operation(entry))
             .column("summary", summaries)
             .finish(),
         "history" => versions(table)?
-            .instant("made_current_at", &scope.time_zone, |(entry, _)| entry.time_micros)
+            .instant("made_current_at", time_zone, |(entry, _)| entry.time_micros)
             .number("snapshot_id", |(entry, _)| entry.version.0)
             .number("parent_id", |(_, parent)| *parent)
             // A table's history has no branches.

@@ -10,10 +10,9 @@ use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 use lakebed_txlog::Kind;
 
-pub(crate) use inside::sweep;
+pub use inside::sweep;
 
-use crate::bind::Scope;
-use crate::statements::{find_object, own_table};
+use crate::names::Catalog;
 use lakebed_files::write::Sink;
 use lakebed_files::{self as files, File, Place};
 use lakebed_syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
@@ -21,7 +20,7 @@ use lakebed_syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
 const MAX_NAME_BYTES: usize = 1024;
 
 #[derive(Clone)]
-pub(crate) enum Volume {
+pub enum Volume {
     /// Under the key of its owner.
     Inside(String),
     /// At a location without a `/` at its end.
@@ -29,7 +28,7 @@ pub(crate) enum Volume {
 }
 
 /// The name of a file or a folder within a volume.
-pub(crate) fn clean(name: &str) -> Result<&str> {
+pub fn clean(name: &str) -> Result<&str> {
     let trimmed = name.trim_start_matches("./").trim_end_matches('/');
     let is_bad =
         |part: &str| ["", ".", ".."].contains(&part) || part.contains(|c: char| c == '\\' || c.is_control());
@@ -42,7 +41,7 @@ pub(crate) fn clean(name: &str) -> Result<&str> {
 }
 
 /// What the names in the SUBDIRECTORY of `clause` start with.
-pub(crate) fn prefix(clause: &FileClause) -> Result<String> {
+pub fn prefix(clause: &FileClause) -> Result<String> {
     let folder = clause.subdirectory.as_deref().filter(|folder| !["", "/", ".", "./"].contains(folder));
     folder.map_or(Ok(String::new()), |folder| Ok(format!("{}/", clean(folder)?)))
 }
@@ -57,15 +56,15 @@ fn matching(mut files: Vec<File>, clause: &FileClause) -> Result<Vec<File>> {
 }
 
 /// The files to read rows from, in order.
-pub(crate) fn data_files(scope: &Scope, clause: &FileClause) -> Result<(Option<Volume>, Vec<File>)> {
+pub fn data_files(catalog: &Catalog, clause: &FileClause) -> Result<(Option<Volume>, Vec<File>)> {
     match &clause.place {
         FilePlace::Volume(name) => {
-            let (volume, prefix) = (Volume::resolve(scope, name)?, prefix(clause)?);
+            let (volume, prefix) = (Volume::resolve(catalog, name)?, prefix(clause)?);
             if !clause.files.is_empty() {
-                let files = volume.select(scope, clause)?;
+                let files = volume.select(catalog, clause)?;
                 return Ok((Some(volume), files));
             }
-            let listed = volume.list(scope, &prefix)?;
+            let listed = volume.list(catalog, &prefix)?;
             let mut files = matching(listed.clone(), clause)?;
             files.retain(|file| !files::is_hidden(&file.name[prefix.len()..]));
             let chosen: Vec<&str> = files.iter().map(|file| file.name.as_str()).collect();
@@ -73,7 +72,7 @@ pub(crate) fn data_files(scope: &Scope, clause: &FileClause) -> Result<(Option<V
             Ok((Some(volume), files))
         }
         FilePlace::Path(path) => {
-            let (outside, prefix) = (scope.outside_at(path)?, prefix(clause)?);
+            let (outside, prefix) = (catalog.outside_at(path)?, prefix(clause)?);
             let below = |rest: &str| {
                 if rest.is_empty() { path.clone() } else { format!("{}/{rest}", path.trim_end_matches('/')) }
             };
@@ -87,17 +86,17 @@ pub(crate) fn data_files(scope: &Scope, clause: &FileClause) -> Result<(Option<V
 }
 
 impl Volume {
-    pub fn resolve(scope: &Scope, name: &VolumeName) -> Result<Self> {
+    pub fn resolve(catalog: &Catalog, name: &VolumeName) -> Result<Self> {
         match name {
             VolumeName::User => {
-                Ok(Self::Inside(inside::user_key(scope.snapshot.lake().user().unwrap_or_default())))
+                Ok(Self::Inside(inside::user_key(catalog.snapshot.lake().user().unwrap_or_default())))
             }
-            VolumeName::Table(table) => Ok(Self::Inside(own_table(scope, table)?.object().id.0.to_string())),
+            VolumeName::Table(table) => Ok(Self::Inside(catalog.own_table(table)?.object().id.0.to_string())),
             VolumeName::Named(name) => {
-                let object = find_object(scope, ObjectKind::Volume, name)?;
+                let object = catalog.find(ObjectKind::Volume, name)?;
                 match &object.kind {
                     Kind::Volume { location: Some(location) } => Ok(Self::Outside(
-                        scope.outside_at(location)?,
+                        catalog.outside_at(location)?,
                         location.trim_end_matches('/').to_owned(),
                     )),
                     _ => Ok(Self::Inside(object.id.0.to_string())),
@@ -124,9 +123,9 @@ impl Volume {
     }
 
     /// The files whose names start with `prefix`, which is empty or a folder, in order.
-    pub fn list(&self, scope: &Scope, prefix: &str) -> Result<Vec<File>> {
+    pub fn list(&self, catalog: &Catalog, prefix: &str) -> Result<Vec<File>> {
         let mut files = match self {
-            Self::Inside(key) => inside::list(&scope.snapshot, key, prefix)?,
+            Self::Inside(key) => inside::list(&catalog.snapshot, key, prefix)?,
             Self::Outside(outside, root) => {
                 let found = outside.walk(&Self::url(root, prefix)?)?.into_iter();
                 let named = found.filter_map(|file| {
@@ -143,12 +142,12 @@ impl Volume {
     }
 
     /// The files that FILES, SUBDIRECTORY and REGEXP pick.
-    pub fn select(&self, scope: &Scope, clause: &FileClause) -> Result<Vec<File>> {
+    pub fn select(&self, catalog: &Catalog, clause: &FileClause) -> Result<Vec<File>> {
         let prefix = prefix(clause)?;
         if clause.files.is_empty() {
-            return matching(self.list(scope, &prefix)?, clause);
+            return matching(self.list(catalog, &prefix)?, clause);
         }
-        let all = if matches!(self, Self::Inside(_)) { self.list(scope, &prefix)? } else { Vec::new() };
+        let all = if matches!(self, Self::Inside(_)) { self.list(catalog, &prefix)? } else { Vec::new() };
         let mut files = Vec::<File>::new();
         for name in &clause.files {
             let name = format!("{prefix}{}", clean(name)?);
@@ -180,10 +179,10 @@ impl Volume {
     }
 
     /// Fails if the volume has a file of one of these names.
-    pub fn require_absent(&self, scope: &Scope, names: &[String]) -> Result<()> {
+    pub fn require_absent(&self, catalog: &Catalog, names: &[String]) -> Result<()> {
         match self {
             Self::Inside(_) => {
-                let files = self.list(scope, "")?;
+                let files = self.list(catalog, "")?;
                 let is_taken =
                     |name: &&String| files.iter().any(|file| clean(name).is_ok_and(|name| name == file.name));
                 names.iter().find(is_taken).map_or(Ok(()), |name| Err(already_there(name)))
@@ -240,12 +239,12 @@ fn already_there(name: &str) -> Error {
 }
 
 /// Fails if there is a file at `url`.
-pub(crate) fn require_absent(outside: &Outside, url: &str) -> Result<()> {
+pub fn require_absent(outside: &Outside, url: &str) -> Result<()> {
     outside.describe(url)?.map_or(Ok(()), |_| Err(already_there(url)))
 }
 
 /// The file appears whole, or not at all.
-pub(crate) fn write_outside<T>(
+pub fn write_outside<T>(
     outside: &Outside,
     url: &str,
     overwrites: bool,

@@ -7,12 +7,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use lakebed_format::store::{Outside, absolute, local_path};
 use lakebed_format::{Error, Result, lock};
-
-use crate::bind::Scope;
 
 /// It holds entries as the file does, with `;` between them.
 const VARIABLE: &str = "LAKEBED_ALLOWED_SECRETS";
@@ -22,7 +19,7 @@ static ALLOWED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// A secret, by the name of its environment variable or the path of its files, and the place that it would be sent to.
 #[derive(Clone, Debug)]
-pub(crate) struct Disclosure {
+pub struct Disclosure {
     pub variable: String,
     pub destination: String,
 }
@@ -94,7 +91,7 @@ impl Disclosure {
 
 /// Whether a definition copies what it reads into the lake, as a pipe or a derived table does.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Copying {
+pub enum Copying {
     No,
     /// The user is creating the definition.
     Asked,
@@ -104,7 +101,7 @@ pub(crate) enum Copying {
 
 /// Whether somebody other than this user may write the folder at `path`.
 #[cfg(unix)]
-fn is_shared(path: &str) -> bool {
+pub(crate) fn is_shared(path: &str) -> bool {
     use std::os::unix::fs::MetadataExt;
     std::fs::metadata(path).is_ok_and(|folder| {
         let is_own_group = folder.gid() == rustix::process::getegid().as_raw();
@@ -114,37 +111,6 @@ fn is_shared(path: &str) -> bool {
 }
 
 #[cfg(not(unix))]
-fn is_shared(_: &str) -> bool {
+pub(crate) fn is_shared(_: &str) -> bool {
     true
-}
-
-impl Scope {
-    /// The way to the files at `location`. Those of this machine are copied into a lake that others write
-    /// only if the user has allowed it.
-    pub fn outside_at(&self, location: &str) -> Result<Arc<Outside>> {
-        let outside = self.outside()?;
-        let lake = self.snapshot.lake().store().url();
-        if self.copying != Copying::No
-            && local_path(location).is_some()
-            && local_path(&lake).is_none_or(is_shared)
-        {
-            let disclosure = Disclosure::new(&absolute(location)?, &lake);
-            if self.copying == Copying::Asked {
-                disclosure.allow();
-            }
-            disclosure.check()?;
-        }
-        Ok(outside)
-    }
-
-    /// Lets the text that is being bound disclose a secret, if the user wrote it or has allowed it.
-    pub fn permit(&self, disclosure: &Disclosure) -> Result<()> {
-        if !self.is_authored {
-            return disclosure.check();
-        }
-        if self.is_stored {
-            disclosure.allow();
-        }
-        Ok(())
-    }
 }
