@@ -4,7 +4,7 @@ use encoding_rs::Encoding;
 use lakebed_format::{Error, Field, Result, Type};
 
 use super::values::{Bytes, Spelling};
-use lakebed_format::date_pattern::to_strftime;
+use lakebed_format::date_pattern::DatePattern;
 
 /// Reads the name of a type, or a list of names with types as a struct.
 pub type TypeParser = fn(&str) -> Result<Type>;
@@ -254,7 +254,7 @@ impl Options {
                 ['/', '.', '-'].map(|mark| format!("{first}{mark}{second}{mark}%y")).to_vec(),
             )
         } else {
-            let pattern = to_strftime(&setting.value.replace("%S.%f", "%S%.f"))?;
+            let pattern = DatePattern::new(setting.value)?.to_strftime();
             let place = |fields: &[&str]| fields.iter().find_map(|field| pattern.find(field));
             let [Some(day), Some(month)] =
                 [place(&["%d", "%-d", "%e", "%F"]), place(&["%m", "%-m", "%b", "%B", "%F"])]

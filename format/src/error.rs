@@ -39,6 +39,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The caller asked to stop.
     Cancelled,
+    /// Lakebed has a fault, and nothing was committed. Please report it.
+    Internal,
 }
 
 /// An error: a [kind](ErrorKind) for programs and a message for people.
@@ -65,6 +67,11 @@ impl Error {
 impl Error {
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Something that Lakebed relies on does not hold.
+    pub fn internal(what: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, format!("internal error: {what}"))
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {

@@ -47,6 +47,7 @@ mod stats;
 pub mod store;
 mod types;
 pub mod write;
+pub mod zone;
 
 pub use checksum::Checksums;
 pub use data_file::{DataFile, FileId};

@@ -1,5 +1,6 @@
 //! Trees of operators. Each operator's module adds the method that makes it.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -76,7 +77,14 @@ impl Plan {
 
     /// Its scans of Parquet files.
     pub fn scans(&self) -> Vec<&Arc<Scan>> {
-        self.operator.scan().into_iter().chain(self.inputs.iter().flat_map(Self::scans)).collect()
+        let mut seen = HashSet::new();
+        let mut waiting = vec![self];
+        let mut scans = Vec::new();
+        while let Some(plan) = waiting.pop() {
+            scans.extend(plan.operator.scan());
+            waiting.extend(plan.inputs.iter().filter(|input| seen.insert(Arc::as_ptr(&input.metrics))));
+        }
+        scans
     }
 
     /// The rows that it would gain if `scan` read `splits` too. That is `None` if the scan's rows do not
@@ -130,6 +138,11 @@ impl Plan {
 
     /// One line for each operator; with `measured`, what it did too.
     pub fn explain(&self, measured: bool) -> Vec<String> {
+        self.lines(measured, &mut HashSet::new())
+    }
+
+    /// The inputs of an operator that several others read are shown under the first of those alone.
+    fn lines(&self, measured: bool, shown: &mut HashSet<*const Metrics>) -> Vec<String> {
         let mut line = self.operator.name().to_owned();
         if !self.detail.is_empty() {
             let _ = write!(line, ": {}", self.detail);
@@ -148,8 +161,11 @@ impl Plan {
                 .collect();
             let _ = write!(line, " (rows={rows}, time={:.3} ms{extra})", nanos as f64 / 1e6);
         }
+        if !shown.insert(Arc::as_ptr(&self.metrics)) && !self.inputs.is_empty() {
+            return vec![format!("{line} (as above)")];
+        }
         let below =
-            self.inputs.iter().flat_map(|input| input.explain(measured)).map(|line| format!("  {line}"));
+            self.inputs.iter().flat_map(|input| input.lines(measured, shown)).map(|line| format!("  {line}"));
         [line].into_iter().chain(below).collect()
     }
 }

@@ -48,7 +48,7 @@ pub fn changes(table: &Table, from: Version) -> Result<Value> {
     if !table.has_changes_after(from)? {
         return Err(Error::expired(format!("version {from} is not retained")));
     }
-    let feed = Feed::new(table, from, ChangeMode::Standard, false)?;
+    let feed = Feed::new(table, from, ChangeMode::Standard, false, &Table::has_outlived_sources)?;
     let fields = feed.schema.fields().iter().cloned().chain([lineage::field(lineage::ROW_ID)]);
     let columns: Vec<_> =
         fields.map(|field| ScanColumn { data_type: field.data_type.to_arrow(), field }).collect();

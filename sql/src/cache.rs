@@ -1,21 +1,17 @@
 //! The results of a session's last queries, by their plans, the settings and the versions of their tables.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use datafusion_common::DFSchema;
-use datafusion_common::tree_node::Transformed;
-use datafusion_expr::{EmptyRelation, LogicalPlan, TableSource};
 use lakebed_format::Result;
 use lakebed_format::memory::{columns_bytes, compact};
+use lakebed_plan::Bound;
+use lakebed_plan::logical::{Fingerprint, Fingerprints, Source};
 use lakebed_table::Batches;
 
-use crate::bind::Scope;
-use crate::error::external;
 use crate::settings::Settings;
-use crate::sources::Source;
 
 /// The cache takes at most a sixteenth of the memory limit, and at most this.
 const MAX_BYTES: usize = 128 << 20;
@@ -24,40 +20,33 @@ const SHARES: usize = 4;
 const MAX_ENTRIES: usize = 256;
 /// What a batch is taken to cost beside its values.
 const BYTES_PER_COLUMN: usize = 256;
-/// Dropping a plan recurses over it.
-const STACK_BYTES: usize = 256 << 20;
 
 #[derive(PartialEq)]
 pub(crate) struct Key {
-    /// Each scan is replaced by a leaf that names the table and its last change, and holds neither.
-    plan: LogicalPlan,
+    /// In it, a table is known by its last change.
+    plan: Fingerprint,
     names: Vec<String>,
-    settings: [(&'static str, String); 7],
+    settings: Vec<(&'static str, String)>,
 }
 
 impl Key {
     /// None for a query whose rows do not follow from the lake's tables.
-    pub fn of(scope: &Scope, settings: &Settings, plan: &LogicalPlan, names: &[String]) -> Option<Self> {
-        if scope.reads().unsteady.is_some() || scope.reads().tables.is_empty() {
-            return None;
-        }
+    pub fn of(Bound { query, names, reads, .. }: &Bound, settings: &Settings) -> Option<Self> {
         // Rows expire without a commit.
-        if scope.reads().tables.values().any(|table| table.settings().ttl.is_some()) {
+        let has_ttl = reads.tables.values().any(|table| table.settings().ttl.is_some());
+        if reads.unsteady.is_some() || reads.tables.is_empty() || has_ttl {
             return None;
         }
-        let leaf = |node: LogicalPlan| {
-            let Some((source, table)) = Source::table_of(&node) else { return Ok(Transformed::no(node)) };
-            let version = table.view().last_change(|_| true).map_err(external)?.map(|change| change.version);
-            let name =
-                datafusion_common::TableReference::bare(format!("{}@{version:?}", table.object().id.0));
-            let schema = Arc::new(DFSchema::try_from_qualified_schema(name, &source.schema())?);
-            Ok(Transformed::yes(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema })))
+        let mut last_changes = BTreeMap::new();
+        for (id, table) in &reads.tables {
+            last_changes.insert(*id, table.view().last_change(|_| true).ok()?.map(|change| change.version));
+        }
+        let identify = |source: &Source| match source.table().map(|table| table.object().id) {
+            Some(id) => format!("{}@{:?}", id.0, last_changes.get(&id)),
+            None => source.identity.clone(),
         };
-        Some(Self {
-            plan: plan.clone().transform_up_with_subqueries(leaf).ok()?.data,
-            names: names.to_vec(),
-            settings: settings.all(),
-        })
+        let plan = Fingerprints::identifying(&query.definitions, &identify).of_query(query);
+        Some(Self { plan, names: names.clone(), settings: settings.all().into() })
     }
 }
 
@@ -130,12 +119,4 @@ fn own_copy(batch: &RecordBatch) -> Result<RecordBatch> {
         columns,
         &RecordBatchOptions::new().with_row_count(Some(rows.len())),
     )?)
-}
-
-impl Drop for ResultCache {
-    fn drop(&mut self) {
-        if !self.0.is_empty() {
-            stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || self.0.clear());
-        }
-    }
 }

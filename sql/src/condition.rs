@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
-use datafusion_expr::{LogicalPlan, TableScan, lit};
+use lakebed_catalog::Catalog;
+use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Result};
+use lakebed_plan::logical::{Expr, Operator, Query, Scan};
+use lakebed_plan::lower::filtered_scan;
+use lakebed_query::Context;
 use lakebed_table::Table;
 use lakebed_table::internal::Compiled;
 
-use crate::Session;
-use crate::bind::Scope;
-use crate::lower::Lowering;
 use crate::session::with_stack;
+use lakebed_plan::Planner;
 use lakebed_syntax::{compose, parse_condition};
+use lakebed_txlog::DEFAULT_NAME;
 
 /// The scan for `SELECT columns FROM table WHERE condition`, in a session with `time_zone`.
 pub fn compile(
@@ -28,40 +31,50 @@ pub fn compile(
             return Err(Error::invalid("there are parameters, and no filter that uses them"));
         }
         table.check_sources_are_unexpired()?;
-        let mut session = Session::new(table.lake().clone());
-        session.settings.set("timezone", time_zone)?;
-        session.parameters = parameters.into();
-        let (scope, schema) = (Scope::new(&session, table.snapshot().clone())?, table.schema());
+        let lake = table.lake();
+        let catalog = Catalog::new(
+            table.snapshot().clone(),
+            [DEFAULT_NAME; 2].map(str::to_owned),
+            Some(lake.outside()),
+            Default::default(),
+        );
+        let time_zone = Zone::named(time_zone)?.name().into();
+        let planner = Planner {
+            time_zone,
+            parameters: parameters.into(),
+            ..Planner::new(catalog, Context::new(lake.resources().clone()))
+        };
+        let schema = table.schema();
         let outputs: Vec<usize> = match columns {
             Some(names) => names.iter().map(|name| schema.position(name)).collect::<Result<_>>()?,
             None => (0..schema.fields().len()).collect(),
         };
         let (scan, predicate) =
-            Lowering::new(&scope).filtered_scan(&bind(&scope, table, condition)?, schema, &outputs)?;
+            filtered_scan(&planner.lowering(), &bind(&planner, table, condition, &outputs)?, schema)?;
         let fields = outputs.iter().map(|&position| &schema.fields()[position]);
-        let fields = fields.map(|field| field.to_arrow().with_data_type(scope.arrow_type(&field.data_type)));
+        let fields =
+            fields.map(|field| field.to_arrow().with_data_type(planner.arrow_type(&field.data_type)));
         Ok(Compiled { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), scan, predicate })
     })
 }
 
-fn bind(scope: &Scope, table: &Table, condition: Option<&str>) -> Result<TableScan> {
-    let plan = |condition| {
-        let from = compose::alone(compose::table(table.name().parts()));
-        let mut plan =
-            scope.optimize(scope.bind(&*compose::select(true, Vec::new(), vec![from], condition)?)?.0)?;
-        while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = plan {
-            plan = plan.inputs()[0].clone();
-        }
-        Ok::<_, Error>(plan)
-    };
+/// The scan that gives the columns at `outputs` of the rows that meet `condition`.
+fn bind(planner: &Planner, table: &Table, condition: Option<&str>, outputs: &[usize]) -> Result<Scan> {
+    let condition = condition.map(|text| parse_condition(text, planner.parameters.len())).transpose()?;
+    let from = compose::alone(compose::table(table.name().parts()));
+    let query = planner.bind(&*compose::select(true, Vec::new(), vec![from], condition)?)?.query;
     let refusal = || {
         Error::invalid("a scan's filter may have no subquery and no random value; query the table with SQL")
     };
-    let has_subquery = |scan: &TableScan| scan.filters.iter().any(|filter| filter.contains_scalar_subquery());
-    match plan(condition.map(|text| parse_condition(text, scope.parameters.len())).transpose()?)? {
-        LogicalPlan::TableScan(scan) if !has_subquery(&scan) => Ok(scan),
-        LogicalPlan::EmptyRelation(_) if condition.is_some() => {
-            Ok(TableScan { filters: vec![lit(false)], ..bind(scope, table, None)? })
+    let Operator::Scan(whole) = query.root.nodes()[0].operator().clone() else { return Err(refusal()) };
+    let outputs: Vec<_> = outputs.iter().map(|&position| query.outputs[position].clone()).collect();
+    let query = planner.optimize(Query { outputs: outputs.clone(), ..query })?;
+    match query.root.operator() {
+        Operator::Scan(scan) if query.definitions.is_empty() => Ok(Scan { outputs, ..scan.clone() }),
+        Operator::Empty(_) => {
+            let columns =
+                whole.columns.iter().filter(|(column, _)| outputs.contains(column)).cloned().collect();
+            Ok(Scan { columns, filter: vec![Expr::truth(false)], outputs, ..whole })
         }
         _ => Err(refusal()),
     }

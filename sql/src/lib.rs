@@ -1,5 +1,5 @@
-//! SQL for Lakebed. DataFusion's front end parses, binds and simplifies queries; every plan runs
-//! on `lakebed-query`.
+//! SQL for Lakebed: sessions, and what each statement does. `lakebed-plan` plans the queries, and
+//! `lakebed-query` runs them.
 //!
 //! ```
 //! use lakebed_sql::Session;
@@ -16,36 +16,22 @@
 //! | module | job |
 //! |---|---|
 //! | `session`, `settings` | one user's place in a lake |
-//! | `syntax` | from text to statements |
 //! | `statements` | what each statement does |
-//! | `bind`, `functions` | from a query to a logical plan, with Lakebed's rules for names and numbers |
-//! | `cost` | estimates, and the order of joins |
-//! | `lower` | from a logical plan to operators |
-//! | `sources` | what a query can read besides tables |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
-//! | `files`, `volumes`, `pipes` | CSV, JSON and Parquet in and out; folders of them; loading what is new |
-//! | `hidden` | the tables that hold the state of those, and of derived tables |
-//! | `external` | catalogs whose tables are elsewhere |
+//! | `pipes` | loading what is new in a volume or a topic |
 //! | `condition`, `warnings` | a scan with a SQL filter, and warnings as text, for the command line and Python |
 
 mod answer;
-mod bind;
 mod cache;
 mod condition;
-mod cost;
 mod derived;
-mod error;
-mod functions;
 #[doc(hidden)]
 pub mod fuzzing;
-mod lower;
 mod pipes;
 mod session;
 mod settings;
-mod sources;
 mod statements;
-mod tree;
 mod warnings;
 
 pub use lakebed_syntax::Script;
@@ -54,11 +40,11 @@ pub use session::{Monitor, Output, Session};
 /// What the command line and the Python package need beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::bind::in_zone;
     pub use crate::condition::compile;
     pub use crate::session::Choice;
     pub use crate::warnings::show_warnings;
     pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;
+    pub use lakebed_plan::logical::in_zone;
     pub use lakebed_syntax::check_parameters;
 }

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use lakebed_catalog::Catalog;
 use lakebed_compaction::Background;
 use lakebed_format::{Cancellation, Error, ErrorKind, Resources, Result, contain_panic, lock};
-use lakebed_query::Progress;
+use lakebed_plan::Planner;
+use lakebed_query::{Context, Progress};
 use lakebed_table::{Batches, Lake, Literal, Name, Snapshot, TableWriter, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
-use crate::pipes::Pipes;
+use crate::pipes::{PipeFunctions, Pipes};
 use crate::settings::Settings;
 use crate::statements;
 use lakebed_catalog::external::Connections;
@@ -178,6 +180,25 @@ impl Session {
         with_stack(length, || work(self))
     }
 
+    /// The planner of a statement that reads `snapshot`.
+    pub(crate) fn planner(&self, snapshot: Snapshot) -> Planner {
+        let catalog = Catalog::new(
+            snapshot,
+            self.place.clone(),
+            self.settings.outside.clone(),
+            self.connections.clone(),
+        );
+        let context =
+            Context::new(self.settings.resources.clone()).with_progress(self.monitor.progress.clone());
+        Planner {
+            time_zone: self.settings.time_zone.clone(),
+            parameters: self.parameters.clone(),
+            rules: self.settings.rules,
+            table_functions: Some(Arc::new(PipeFunctions::default())),
+            ..Planner::new(catalog, context)
+        }
+    }
+
     pub(crate) fn note_written(&mut self, partitions: Vec<(ObjectId, Touch)>) {
         if self.settings.auto_compaction {
             lock(&self.background).note(&self.lake(), partitions);
@@ -288,7 +309,7 @@ pub(crate) fn with_stack<T>(length: usize, work: impl FnOnce() -> Result<T>) -> 
     let stack_bytes = BASE_STACK_BYTES
         .saturating_add(length.saturating_mul(STACK_BYTES_PER_CHARACTER))
         .min(MAX_STACK_BYTES);
-    contain_panic(ErrorKind::Invalid, || stacker::maybe_grow(stack_bytes, stack_bytes, work))
+    contain_panic(ErrorKind::Internal, || stacker::maybe_grow(stack_bytes, stack_bytes, work))
 }
 
 impl Output {

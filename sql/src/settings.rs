@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::timezone::Tz;
 use lakebed_format::memory::{MIN_LIMIT_BYTES, MemoryBudget};
 use lakebed_format::store::Outside;
+use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Resources, Result};
+use lakebed_plan::Rules;
 use lakebed_table::internal::parse_bytes;
 
 const MAX_THREADS: usize = 1024;
@@ -19,6 +20,7 @@ pub(crate) struct Settings {
     pub auto_compaction: bool,
     pub result_cache: bool,
     pub materialized_view_rewrite: bool,
+    pub rules: Rules,
 }
 
 impl Settings {
@@ -30,6 +32,7 @@ impl Settings {
             auto_compaction: true,
             result_cache: true,
             materialized_view_rewrite: true,
+            rules: Rules::default(),
         }
     }
 
@@ -53,9 +56,9 @@ impl Settings {
                 );
             }
             "timezone" | "time_zone" => {
-                let zone = if value.eq_ignore_ascii_case("utc") { "UTC" } else { value };
-                zone.parse::<Tz>().map_err(|_| refuse("a zone such as 'Europe/Berlin' or '+08:00'"))?;
-                self.time_zone = zone.into();
+                let zone =
+                    Zone::named(value).map_err(|_| refuse("a zone such as 'Europe/Berlin' or '+08:00'"))?;
+                self.time_zone = zone.name().into();
             }
             "external_access" | "enable_external_access" => match (switch()?, &self.outside) {
                 (false, _) => self.outside = None,
@@ -65,6 +68,7 @@ impl Settings {
                 (true, Some(_)) => {}
             },
             "auto_compaction" => self.auto_compaction = switch()?,
+            "disabled_optimizer_rules" => self.rules = Rules::without(value)?,
             "result_cache" => self.result_cache = switch()?,
             "materialized_view_rewrite" => self.materialized_view_rewrite = switch()?,
             _ => {
@@ -77,9 +81,10 @@ impl Settings {
         Ok(())
     }
 
-    pub fn all(&self) -> [(&'static str, String); 7] {
+    pub fn all(&self) -> [(&'static str, String); 8] {
         [
             ("auto_compaction", self.auto_compaction.to_string()),
+            ("disabled_optimizer_rules", self.rules.disabled().join(",")),
             ("external_access", self.outside.is_some().to_string()),
             ("materialized_view_rewrite", self.materialized_view_rewrite.to_string()),
             ("memory_limit", self.resources.memory.limit_bytes().to_string()),

@@ -16,8 +16,10 @@ use arrow::datatypes::*;
 
 pub use conform::{Conformer, check_assignable, with_defaults};
 pub use exact::{check_nothing_lost, is_rounding_error, rounded_type};
+pub use nested::parts_of;
 pub use number::normalize_floats;
 pub use text::value_text;
+pub use time::ticks_per_second;
 
 use crate::{Error, Result, Type};
 

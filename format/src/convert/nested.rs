@@ -62,7 +62,7 @@ pub(super) fn field_sources(from: &Fields, to: &Fields) -> Vec<Option<usize>> {
 }
 
 /// The fields of structs, each NULL where its struct is.
-pub(super) fn parts_of(structs: &StructArray) -> Result<Vec<ArrayRef>> {
+pub fn parts_of(structs: &StructArray) -> Result<Vec<ArrayRef>> {
     // Arrays of these types cannot be given a mask of NULLs.
     let is_maskless = |part: &ArrayRef| {
         matches!(part.data_type(), DataType::Null | DataType::RunEndEncoded(..) | DataType::Union(..))

@@ -1,6 +1,5 @@
 //! Values as text, and text as values.
 
-use arrow::array::timezone::Tz;
 use arrow::array::*;
 use arrow::datatypes::*;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -8,6 +7,7 @@ use uuid::Uuid;
 
 use super::{arrow_cast, shared, time};
 use crate::calendar::{date_text, timestamp_text};
+use crate::zone::Zone;
 use crate::{Result, Type};
 
 /// The most characters of a value that a message shows.
@@ -37,9 +37,10 @@ pub(super) fn to_text(array: &ArrayRef) -> Result<ArrayRef> {
             each_tick(&|ticks| timestamp_text(ticks, time::ticks_per_second(*unit)))
         }
         DataType::Timestamp(unit, Some(zone)) => {
-            let (zone, second): (Tz, i64) = (zone.parse()?, time::ticks_per_second(*unit));
+            let zone = Zone::named(zone)?;
+            let second = time::ticks_per_second(*unit);
             each_tick(&|utc| {
-                let offset = time::offset_seconds(&zone, utc.div_euclid(second)) / 60;
+                let offset = zone.offset_at(utc.div_euclid(second)) / 60;
                 let local = timestamp_text(utc.saturating_add(offset * 60 * second), second);
                 format!(
                     "{local}{}{:02}:{:02}",
@@ -92,6 +93,32 @@ pub(super) fn from_text(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let text = shared(trimmed().map(|text| text.filter(is_value)).collect::<LargeStringArray>());
     match to {
         DataType::Float32 => super::number::convert(&arrow_cast(&text, &DataType::Float64)?, to),
+        DataType::Timestamp(unit, Some(zone)) => instants(text.as_string(), *unit, zone),
         _ => arrow_cast(&text, to),
     }
+}
+
+/// Text that names no zone and no offset of its own is read on the clock of `zone`. Arrow reads the digits, but
+/// its zone data is older than ours, and it refuses a time in a gap or an overlap of the clocks.
+fn instants(texts: &LargeStringArray, unit: TimeUnit, zone: &std::sync::Arc<str>) -> Result<ArrayRef> {
+    const DATE_BYTES: usize = "2024-01-15".len();
+    let default = Zone::named(zone)?;
+    let second = time::ticks_per_second(unit);
+    let instant = |text: &str| {
+        let time = text.get(DATE_BYTES + 1..).unwrap_or_default();
+        let named = time
+            .find(|letter: char| letter.is_ascii_alphabetic())
+            .and_then(|start| Some((Zone::named(&time[start..]).ok()?, time.len() - start)));
+        let clock = named.as_ref().map_or(text, |(_, length)| text[..text.len() - length].trim_end());
+        let parsed = arrow::compute::kernels::cast_utils::string_to_datetime(&chrono::Utc, clock).ok()?;
+        let fraction = i64::from(parsed.timestamp_subsec_nanos()) / (1_000_000_000 / second);
+        let ticks = parsed.timestamp().checked_mul(second)?.checked_add(fraction)?;
+        match &named {
+            Some((own, _)) => own.to_instant(ticks, second),
+            None if time.contains(['+', '-', 'Z', 'z']) => Some(ticks),
+            None => default.to_instant(ticks, second),
+        }
+    };
+    let ticks: arrow::array::Int64Array = texts.iter().map(|text| instant(text?)).collect();
+    super::relabel(&ticks, &DataType::Timestamp(unit, Some(zone.clone())))
 }

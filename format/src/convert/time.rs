@@ -1,16 +1,16 @@
 //! Conversions between dates, times and timestamps. Coarser units round down.
 
-use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{
     DataType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
 };
-use chrono::{DateTime, Offset, TimeZone};
 
 use super::{arrow_cast, relabel, shared};
 use crate::Result;
+use crate::zone::Zone;
 
-pub(super) fn ticks_per_second(unit: TimeUnit) -> i64 {
+/// How many of `unit` make a second.
+pub fn ticks_per_second(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1,
         TimeUnit::Millisecond => 1000,
@@ -30,12 +30,6 @@ pub(super) fn microseconds(durations: &ArrayRef, unit: TimeUnit) -> Result<Array
         _ => ticks.checked_mul(1_000_000 / ticks_per_second(unit)),
     };
     Ok(shared(ticks(durations)?.unary_opt::<_, Int64Type>(micros)))
-}
-
-/// The seconds that `zone` is ahead of UTC at an instant.
-pub(super) fn offset_seconds(zone: &Tz, utc_seconds: i64) -> i64 {
-    let instant = DateTime::from_timestamp(utc_seconds, 0).unwrap_or_default();
-    zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc().into()
 }
 
 /// The units in a day, and the zone if the type is an instant.
@@ -62,14 +56,22 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             to,
         );
     }
+    match (array.data_type(), to) {
+        (DataType::Duration(unit), DataType::Interval(IntervalUnit::MonthDayNano)) => {
+            return intervals(array, *unit);
+        }
+        (DataType::Timestamp(unit, Some(_)), DataType::Time32(_) | DataType::Time64(_)) => {
+            return arrow_cast(&convert(array, &DataType::Timestamp(*unit, None))?, to);
+        }
+        _ => {}
+    }
     let (Some((from_day, from_zone)), Some((to_day, to_zone))) = (scale(array.data_type()), scale(to)) else {
         return arrow_cast(array, to);
     };
     let mut values = ticks(array)?;
     if let (Some(zone), None) = (from_zone, to_zone) {
-        let (zone, second): (Tz, i64) = (zone.parse()?, from_day / 86_400);
-        values =
-            values.unary_opt(|utc| utc.checked_add(offset_seconds(&zone, utc.div_euclid(second)) * second));
+        let zone = Zone::named(zone)?;
+        values = values.unary_opt(|utc| zone.to_local(utc, from_day / 86_400));
     }
     if from_day > to_day {
         values = values.unary(|value| value.div_euclid(from_day / to_day));
@@ -77,10 +79,8 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         values = values.unary_opt(|value| value.checked_mul(to_day / from_day));
     }
     if let (None, Some(zone)) = (from_zone, to_zone) {
-        let (zone, second): (Tz, i64) = (zone.parse()?, to_day / 86_400);
-        values = values.unary_opt::<_, Int64Type>(|local| {
-            local.checked_sub(local_offset(&zone, local.div_euclid(second)) * second)
-        });
+        let zone = Zone::named(zone)?;
+        values = values.unary_opt(|local| zone.to_instant(local, to_day / 86_400));
     }
     match to {
         DataType::Date32 => relabel(&arrow_cast(&shared(values), &DataType::Int32)?, to),
@@ -88,11 +88,15 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
-/// The offset at a wall-clock time. One that is skipped or repeated takes the earlier offset.
-fn local_offset(zone: &Tz, local_seconds: i64) -> i64 {
-    let local = DateTime::from_timestamp(local_seconds, 0).unwrap_or_default().naive_utc();
-    match zone.offset_from_local_datetime(&local).earliest() {
-        Some(offset) => offset.fix().local_minus_utc().into(),
-        None => offset_seconds(zone, local_seconds - 86_400),
-    }
+/// Lengths of time as intervals of days and the rest.
+fn intervals(durations: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
+    let day = 86_400 * ticks_per_second(unit);
+    let span = |ticks: i64| {
+        Some(IntervalMonthDayNano::new(
+            0,
+            (ticks / day).try_into().ok()?,
+            ticks % day * (1_000_000_000 / ticks_per_second(unit)),
+        ))
+    };
+    Ok(shared(ticks(durations)?.unary_opt::<_, IntervalMonthDayNanoType>(span)))
 }

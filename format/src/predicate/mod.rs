@@ -14,7 +14,7 @@ use crate::stats::bytes_above;
 use crate::{ColumnStats, Datum, FieldId};
 
 /// How two values are compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Comparison {
     Equal,

@@ -134,6 +134,10 @@ impl Arithmetic {
     }
 
     fn in_64_bits(self, left: &Vector, right: &Vector, result: &DataType) -> Option<Vec<i64>> {
+        let exact_places = places(left.values().data_type()) + places(right.values().data_type());
+        if self == Self::Multiply && places(result) < exact_places {
+            return None;
+        }
         let scaled = |side: &Vector| {
             let values = if let Vector::Constant(value, _) = side {
                 as_i64(value)
@@ -191,19 +195,18 @@ impl Arithmetic {
             }
             (_, bits) => (-1 << (bits - 1), (1 << (bits - 1)) - 1),
         };
+        // A product is rounded if its type has fewer places than its factors together.
+        let product_divisor = power(left_places + right_places - places(result));
         let compute = |a: i128, b: i128| {
             let (a, b) =
                 (i256::from_i128(a).checked_mul(a_factor)?, i256::from_i128(b).checked_mul(b_factor)?);
             let exact = match self {
                 Self::Add => a.checked_add(b),
                 Self::Subtract => a.checked_sub(b),
-                Self::Multiply => a.checked_mul(b),
+                Self::Multiply => rounded_quotient(a.checked_mul(b)?, product_divisor),
                 Self::WholeDivide => a.checked_div(b),
                 Self::Remainder => a.checked_rem(b),
-                // Half the divisor more, away from zero, rounds the quotient.
-                Self::Divide => {
-                    a.checked_add(a.signum().wrapping_mul(b.wrapping_abs() >> 1u8))?.checked_div(b)
-                }
+                Self::Divide => rounded_quotient(a, b),
             };
             exact?.to_i128().filter(|value| (least..=greatest).contains(value))
         };
@@ -265,6 +268,11 @@ impl Arithmetic {
     fn by_zero(self, left: &ArrayRef, row: usize) -> Error {
         Error::invalid(format!("division by zero: {} {self} 0", value_text(left, row)))
     }
+}
+
+/// Halves round away from zero.
+fn rounded_quotient(dividend: i256, divisor: i256) -> Option<i256> {
+    dividend.checked_add(dividend.signum().wrapping_mul(divisor.wrapping_abs() >> 1u8))?.checked_div(divisor)
 }
 
 /// The stored integers of an integer, decimal or time column, if all fit 64 bits.

@@ -1,126 +1,160 @@
 //! A tree of scans, filters, projections and inner joins, as a product of leaves, conditions and columns.
 
-use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_common::{Column, DFSchema, JoinType, NullEquality};
-use datafusion_expr::utils::split_conjunction_owned;
-use datafusion_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use std::collections::HashMap;
+
+use lakebed_format::Comparison;
+use lakebed_plan::logical::{
+    Column, ColumnSet, Expr, Fingerprint, Fingerprints, Function, JoinKind, Operator, Plan,
+};
+
+/// The most nodes that an expression may have once it reads the leaves directly.
+const MAX_EXPRESSION_NODES: usize = 1000;
 
 /// The nodes that are taken whole. Equal ones have one number, in the view and in the query.
 #[derive(Default)]
-pub(super) struct Leaves(pub Vec<LogicalPlan>);
+pub(super) struct Leaves(pub Vec<Leaf>);
 
-/// Its expressions read columns that are named for their leaves, and have no qualifier.
+pub(super) struct Leaf {
+    pub plan: Plan,
+    fingerprint: Fingerprint,
+    /// For each use of it within one block, the columns that stand for its own.
+    pub uses: Vec<Vec<Column>>,
+}
+
+/// Its expressions read the columns that stand for those of its leaves.
 #[derive(Default)]
 pub(super) struct Block {
     /// In order of their numbers.
     pub leaves: Vec<usize>,
     pub conditions: Vec<Expr>,
-    pub columns: Vec<Expr>,
+    /// What each column of the tree is.
+    values: HashMap<Column, Expr>,
 }
 
-/// A column of the `copy`-th use of a leaf.
-pub(super) fn leaf_column(leaf: usize, copy: usize, column: usize) -> Expr {
-    Expr::Column(Column::new_unqualified(format!("{leaf}.{copy}.{column}")))
-}
+/// What some columns of a view hold, and those columns.
+pub(super) type Known = Vec<(Expr, Expr)>;
 
-/// `expression`, which reads `schema`, in terms of what its `columns` are.
-pub(super) fn over(expression: &Expr, schema: &DFSchema, columns: &[Expr]) -> Option<Expr> {
-    let replace = |part: Expr| {
-        Ok(Transformed::yes(match part {
-            Expr::Column(column) => columns[schema.index_of_column(&column)?].clone(),
-            Expr::Alias(alias) => *alias.expr,
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
-                if right.try_as_col().zip(left.try_as_col()).is_some_and(|(b, a)| b < a) =>
-            {
-                (*right).eq(*left)
-            }
-            other => other,
-        }))
+/// `expression` in terms of a view's columns.
+pub(super) fn express(expression: &Expr, known: &Known) -> Option<Expr> {
+    let column_for = |part: &Expr| {
+        known
+            .iter()
+            .find(|(held, _)| held == part && !held.columns().is_empty())
+            .map(|(_, column)| column.clone())
     };
-    is_plain(expression)
-        .then(|| expression.clone().transform_up(replace).ok())
-        .flatten()
-        .map(|replaced| replaced.data)
+    let expressed = expression.replace(&mut |part| column_for(part));
+    expressed
+        .reads_only(&known.iter().flat_map(|(_, column)| column.columns()).collect())
+        .then_some(expressed)
 }
 
 /// Whether it may be copied and moved.
 fn is_plain(expression: &Expr) -> bool {
-    let is_bound = |part: &Expr| {
-        Ok(matches!(
-            part,
-            Expr::ScalarSubquery(_)
-                | Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::SetComparison(_)
-                | Expr::OuterReferenceColumn(..)
-                | Expr::GroupingSet(_)
-                | Expr::Lambda(_)
-        ))
-    };
-    !expression.is_volatile() && matches!(expression.exists(is_bound), Ok(false))
+    !expression.is_volatile() && !expression.has_scalar()
 }
 
-/// `expression` in terms of a view's columns, of which `known` says what they hold.
-pub(super) fn express(expression: &Expr, known: &[(Expr, Expr)]) -> Option<Expr> {
-    let replace = |part: Expr| {
-        Ok(match known.iter().find(|(held, _)| *held == part && held.any_column_refs()) {
-            Some((_, column)) => Transformed::new(column.clone(), true, TreeNodeRecursion::Jump),
-            None => Transformed::no(part),
-        })
-    };
-    let expressed = expression.clone().transform_down(replace).ok()?.data;
-    expressed.column_refs().iter().all(|column| column.relation.is_some()).then_some(expressed.clone())
+/// An equality of two columns with the earlier one first.
+fn in_order(condition: &Expr) -> Expr {
+    match condition.as_call() {
+        Some((Function::Compare(Comparison::Equal), [left @ Expr::Column(a), right @ Expr::Column(b)]))
+            if b < a =>
+        {
+            right.clone().compare(Comparison::Equal, left.clone())
+        }
+        _ => condition.map_arguments(in_order),
+    }
+}
+
+impl Leaves {
+    /// The columns that stand for those of a table which cannot be NULL.
+    pub fn never_null(&self) -> ColumnSet {
+        let mut columns = ColumnSet::new();
+        for leaf in &self.0 {
+            let Operator::Scan(scan) = leaf.plan.operator() else { continue };
+            let Some(table) = scan.source.table() else { continue };
+            let is_required = |position: &usize| {
+                table.schema().fields().get(scan.columns[*position].1).is_some_and(|field| !field.nullable)
+            };
+            columns.extend(
+                leaf.uses
+                    .iter()
+                    .flat_map(|own| (0..own.len()).filter(is_required).map(|position| own[position].clone())),
+            );
+        }
+        columns
+    }
 }
 
 impl Block {
     /// With `ignores_order`, it looks through ORDER BY.
-    pub fn of(plan: &LogicalPlan, leaves: &mut Leaves, ignores_order: bool) -> Option<Self> {
+    pub fn of(
+        plan: &Plan,
+        leaves: &mut Leaves,
+        fingerprints: &mut Fingerprints<'_>,
+        ignores_order: bool,
+    ) -> Option<Self> {
         let mut block = Self::default();
-        block.columns = block.add(plan, leaves, ignores_order)?;
+        plan.is_closed().then(|| block.add(plan, leaves, fingerprints, ignores_order))??;
         block.leaves.sort_unstable();
         Some(block)
     }
 
-    /// Returns the columns of `plan`.
-    fn add(&mut self, plan: &LogicalPlan, leaves: &mut Leaves, ignores_order: bool) -> Option<Vec<Expr>> {
-        let is_open = plan.expressions().iter().all(is_plain);
-        let mut add = |input: &LogicalPlan| self.add(input, leaves, ignores_order);
-        let (columns, conditions) = match plan {
-            LogicalPlan::SubqueryAlias(node) => return add(&node.input),
-            LogicalPlan::Sort(node) if ignores_order && node.fetch.is_none() => return add(&node.input),
-            LogicalPlan::Projection(node) if is_open => {
-                let columns = add(&node.input)?;
-                return node
-                    .expr
-                    .iter()
-                    .map(|expression| over(expression, node.input.schema(), &columns))
-                    .collect();
-            }
-            LogicalPlan::Filter(node) if is_open => (add(&node.input)?, vec![node.predicate.clone()]),
-            LogicalPlan::Join(node)
-                if is_open
-                    && node.join_type == JoinType::Inner
-                    && node.null_equality == NullEquality::NullEqualsNothing =>
-            {
-                let equalities = node.on.iter().map(|(a, b)| a.clone().eq(b.clone()));
-                (
-                    [add(&node.left)?, add(&node.right)?].concat(),
-                    equalities.chain(node.filter.clone()).collect(),
-                )
-            }
-            _ => {
-                let leaf = leaves.0.iter().position(|other| other == plan).unwrap_or(leaves.0.len());
-                leaves.0.extend((leaf == leaves.0.len()).then(|| plan.clone()));
-                let copy = self.leaves.iter().filter(|other| **other == leaf).count();
-                self.leaves.push(leaf);
-                return Some(
-                    (0..plan.schema().fields().len()).map(|column| leaf_column(leaf, copy, column)).collect(),
-                );
-            }
+    /// `expression`, which reads the columns of the tree, in terms of the leaves.
+    pub fn over(&self, expression: &Expr) -> Option<Expr> {
+        let is_known = is_plain(expression)
+            && expression.columns().iter().all(|column| self.values.contains_key(column));
+        is_known
+            .then(|| expression.substitute(&self.values))
+            .filter(|value| value.size() <= MAX_EXPRESSION_NODES)
+            .map(|value| in_order(&value))
+    }
+
+    fn add(
+        &mut self,
+        plan: &Plan,
+        leaves: &mut Leaves,
+        fingerprints: &mut Fingerprints<'_>,
+        ignores_order: bool,
+    ) -> Option<()> {
+        let is_open = match plan.operator() {
+            Operator::Sort(_) => ignores_order,
+            Operator::Compute(_) | Operator::Filter(_) => true,
+            Operator::Join(join) => join.kind == JoinKind::Inner && !plan.is_dependent_join(),
+            _ => false,
         };
-        for condition in conditions {
-            self.conditions.extend(split_conjunction_owned(over(&condition, plan.schema(), &columns)?));
+        if !is_open || !plan.operator().expressions().iter().all(is_plain) {
+            self.add_leaf(plan, leaves, fingerprints.of(plan));
+            return Some(());
         }
-        Some(columns)
+        plan.inputs().iter().try_for_each(|input| self.add(input, leaves, fingerprints, ignores_order))?;
+        match plan.operator() {
+            Operator::Sort(_) => {}
+            Operator::Compute(values) => {
+                for (column, value) in values {
+                    self.values.insert(column.clone(), self.over(value)?);
+                }
+            }
+            filter => {
+                for condition in filter.expressions() {
+                    let condition = self.over(&condition)?;
+                    self.conditions.extend(condition.conjuncts().into_iter().cloned());
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn add_leaf(&mut self, plan: &Plan, Leaves(leaves): &mut Leaves, fingerprint: Fingerprint) {
+        let number = leaves.iter().position(|leaf| leaf.fingerprint == fingerprint).unwrap_or(leaves.len());
+        if number == leaves.len() {
+            leaves.push(Leaf { plan: plan.clone(), fingerprint, uses: Vec::new() });
+        }
+        let earlier_uses = self.leaves.iter().filter(|other| **other == number).count();
+        let uses = &mut leaves[number].uses;
+        if earlier_uses == uses.len() {
+            uses.push(plan.columns().iter().map(Column::twin).collect());
+        }
+        self.values.extend(plan.columns().iter().cloned().zip(uses[earlier_uses].iter().map(Expr::from)));
+        self.leaves.push(number);
     }
 }

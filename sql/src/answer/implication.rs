@@ -2,68 +2,60 @@
 
 use std::cmp::Ordering;
 
-use datafusion_common::ScalarValue;
-use datafusion_expr::{BinaryExpr, Expr, Operator};
+use lakebed_format::{Comparison, Datum};
+use lakebed_plan::logical::{Expr, Function, Literal};
 
 /// The operands of an OR, or the equalities of an IN.
 fn alternatives(condition: &Expr) -> Option<Vec<Expr>> {
-    match condition {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
-            Some(datafusion_expr::utils::split_binary_owned(condition.clone(), Operator::Or))
-        }
-        Expr::InList(list) if !list.negated => {
-            Some(list.list.iter().map(|item| (*list.expr).clone().eq(item.clone())).collect())
+    match condition.as_call()? {
+        (Function::Or, parts) => Some(parts.to_vec()),
+        (Function::InList, [value, list @ ..]) => {
+            Some(list.iter().map(|item| value.clone().compare(Comparison::Equal, item.clone())).collect())
         }
         _ => None,
     }
 }
 
 /// A value, and the orders to a constant that the condition accepts: less, equal, greater.
-fn comparison(condition: &Expr) -> Option<(&Expr, [bool; 3], &ScalarValue)> {
-    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
-    let accepts = match op {
-        Operator::Lt => [true, false, false],
-        Operator::LtEq => [true, true, false],
-        Operator::Eq => [false, true, false],
-        Operator::NotEq => [true, false, true],
-        Operator::GtEq => [false, true, true],
-        Operator::Gt => [false, false, true],
-        _ => return None,
+fn comparison(condition: &Expr) -> Option<(&Expr, [bool; 3], &Literal)> {
+    let (Function::Compare(comparison), [value, Expr::Literal(constant)]) = condition.as_call()? else {
+        return None;
     };
-    Some((left, accepts, right.as_literal().filter(|constant| !constant.is_null())?))
+    let accepts = [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|order| comparison.holds(order));
+    (!constant.is_null()).then_some((value, accepts, constant))
 }
 
-fn order(a: &ScalarValue, b: &ScalarValue) -> Option<Ordering> {
-    match (a, b) {
-        (ScalarValue::Float64(a), ScalarValue::Float64(b)) => a.partial_cmp(b),
-        (ScalarValue::Float32(a), ScalarValue::Float32(b)) => a.partial_cmp(b),
-        _ => a.partial_cmp(b).filter(|_| a.data_type() == b.data_type() && !a.data_type().is_nested()),
+/// The order of two constants of one type.
+fn order(a: &Literal, b: &Literal) -> Option<Ordering> {
+    match (Datum::from_array(&a.0, 0)?, Datum::from_array(&b.0, 0)?) {
+        (Datum::Int(a), Datum::Int(b)) => Some(a.cmp(&b)),
+        (Datum::Float(a), Datum::Float(b)) => a.partial_cmp(&b),
+        (Datum::Bytes(a), Datum::Bytes(b)) => Some(a.cmp(&b)),
+        _ => None,
     }
 }
 
+fn comparison_implies(known: &Expr, wanted: &Expr) -> Option<bool> {
+    let (value, [below, at, above], a) = comparison(known)?;
+    let (other, accepted, b) = comparison(wanted).filter(|(other, ..)| *other == value)?;
+    let may_be = match order(a, b).filter(|_| !other.data_type().is_nested())? {
+        Ordering::Equal => [below, at, above],
+        Ordering::Less => [true, above, above],
+        Ordering::Greater => [below, below, true],
+    };
+    Some(may_be.into_iter().zip(accepted).all(|(may_be, is_accepted)| is_accepted || !may_be))
+}
+
 pub(super) fn implies(known: &Expr, wanted: &Expr) -> bool {
-    match (known, wanted) {
+    match (known.as_call(), wanted.as_call()) {
         _ if known == wanted => true,
-        (_, Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right })) => {
-            implies(known, left) && implies(known, right)
-        }
+        (_, Some((Function::And, parts))) => parts.iter().all(|part| implies(known, part)),
         _ if let Some(cases) = alternatives(known) => cases.iter().all(|case| implies(case, wanted)),
         _ if alternatives(wanted).is_some_and(|cases| cases.iter().any(|case| implies(known, case))) => true,
-        (Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }), _) => {
-            implies(left, wanted) || implies(right, wanted)
+        (Some((Function::And, parts)), _) => parts.iter().any(|part| implies(part, wanted)),
+        (_, Some((Function::Not, [inner]))) if let Some((Function::IsNull, [value])) = inner.as_call() => {
+            comparison(known).is_some_and(|(compared, ..)| compared == value)
         }
-        (_, Expr::IsNotNull(value)) => comparison(known).is_some_and(|(compared, ..)| compared == &**value),
-        _ => comparison(known).zip(comparison(wanted)).is_some_and(
-            |((value, [below, at, above], a), (other, wanted, b))| {
-                let may_be = match order(a, b) {
-                    Some(Ordering::Equal) => [below, at, above],
-                    Some(Ordering::Less) => [true, above, above],
-                    Some(Ordering::Greater) => [below, below, true],
-                    None => return false,
-                };
-                value == other
-                    && may_be.into_iter().zip(wanted).all(|(may_be, is_accepted)| is_accepted || !may_be)
-            },
-        ),
+        _ => comparison_implies(known, wanted).unwrap_or(false),
     }
 }

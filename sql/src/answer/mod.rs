@@ -12,47 +12,69 @@ mod implication;
 mod rollup;
 mod view;
 
-use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_expr::LogicalPlan;
 use lakebed_format::Result;
+use lakebed_plan::logical::{ColumnSet, Fingerprints, Operator, Plan, Query};
 use lakebed_table::Table;
 use lakebed_txlog::Derivation;
 
-use crate::bind::Scope;
 use crate::derived::{is_fresh, sources_are_unchanged};
-use crate::error::IntoOurs;
+use lakebed_plan::{Bound, Planner, normalized};
 use view::View;
 
-/// `plan`, whose types are settled, with views in place of what they hold, and their names. The smallest are tried first.
-pub(crate) fn from_views(scope: &Scope, mut plan: LogicalPlan) -> Result<(LogicalPlan, Vec<String>)> {
-    let read: Vec<_> = scope.reads().tables.keys().copied().collect();
+/// Puts views in place of the parts of `bound` that they hold, and returns their names. The smallest are tried first.
+pub(crate) fn from_views(planner: &Planner, bound: &mut Bound) -> Result<Vec<String>> {
     let may_answer = |view: &Derivation| {
         view.may_answer
-            && *view.time_zone == *scope.time_zone
+            && *view.time_zone == *planner.time_zone
             && !view.offsets.is_empty()
-            && view.offsets.keys().all(|source| read.contains(source))
-            && sources_are_unchanged(scope, view)
+            && view.offsets.keys().all(|source| bound.reads.tables.contains_key(source))
+            && sources_are_unchanged(planner, view)
     };
     let candidates =
-        scope.catalog.snapshot.log().objects().filter(|object| object.derivation().is_some_and(may_answer));
+        planner.catalog.snapshot.log().objects().filter(|object| object.derivation().is_some_and(may_answer));
     let mut tables: Vec<Table> = candidates
-        .filter_map(|object| scope.catalog.snapshot.table_with_id(object.id).transpose())
+        .filter_map(|object| planner.catalog.snapshot.table_with_id(object.id).transpose())
         .collect::<Result<_>>()?;
     tables.sort_by_key(|table| table.totals().map_or(u64::MAX, |totals| totals.rows));
     let mut names = Vec::new();
     for table in tables {
-        let Some(mut view) = View::new(scope, &table) else { continue };
-        let replace = |node: LogicalPlan| {
-            Ok(match view.answer(&node) {
-                Some(answer) => Transformed::new(answer, true, TreeNodeRecursion::Jump),
-                None => Transformed::no(node),
-            })
-        };
-        let rewritten = scope.fold(plan.clone())?.transform_down(replace).ours()?;
-        if rewritten.transformed && is_fresh(scope, table.object()) {
-            plan = rewritten.data;
+        let Some(mut view) = View::new(planner, &table) else { continue };
+        planner.context.resources.cancellation.check()?;
+        let rewritten = answered(&normalized(bound.query.clone())?, &mut view);
+        if let Some(query) = rewritten.filter(|_| is_fresh(planner, table.object())) {
+            bound.query = query;
             names.push(table.name().to_string());
         }
     }
-    Ok((plan, names))
+    Ok(names)
+}
+
+/// `query` with `view` in place of all parts that it holds, if there are any.
+fn answered(query: &Query, view: &mut View) -> Option<Query> {
+    let mut fingerprints = Fingerprints::new(&query.definitions);
+    let mut answered = query.clone();
+    for definition in &mut answered.definitions {
+        let needed = definition
+            .scalar
+            .clone()
+            .map_or_else(|| definition.plan.column_set(), |value| ColumnSet::from([value]));
+        definition.plan = replace(&definition.plan, &needed, view, &mut fingerprints);
+    }
+    answered.root = replace(&query.root, &query.outputs.iter().cloned().collect(), view, &mut fingerprints);
+    let is_changed = answered.plans().map(Plan::address).ne(query.plans().map(Plan::address));
+    is_changed.then_some(answered)
+}
+
+/// Replaces the topmost nodes that `view` can answer. Only the columns that are `needed` remain of them.
+fn replace(plan: &Plan, needed: &ColumnSet, view: &mut View, fingerprints: &mut Fingerprints<'_>) -> Plan {
+    if let Some(answer) = view.answer(plan, needed, fingerprints) {
+        return answer;
+    }
+    let mut read = needed.clone();
+    read.extend(plan.operator().expressions().iter().flat_map(|expression| expression.columns()));
+    read.extend(plan.inputs().iter().flat_map(Plan::outer_columns).cloned());
+    if let Operator::Union { sources, .. } | Operator::Recursion { sources, .. } = plan.operator() {
+        read.extend(sources.iter().flatten().cloned());
+    }
+    plan.map_inputs(|input| replace(input, &read, view, fingerprints))
 }

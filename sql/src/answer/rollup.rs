@@ -1,109 +1,106 @@
 //! An aggregate of coarser groups, from those of a view's finer ones.
 
 use arrow::datatypes::DataType;
-use datafusion_common::DFSchema;
-use datafusion_expr::expr::AggregateFunction;
-use datafusion_expr::{Expr, ExprSchemable, LogicalPlanBuilder, col, lit, when};
+use lakebed_plan::logical::{AggregateCall, AggregateFunction, Column, ColumnSet, Expr, Function, Plan};
 use lakebed_query::Arithmetic;
 
-use super::block::express;
-use super::view::Known;
-use crate::functions::{FUNCTIONS, arithmetic, cast};
+use super::block::{Known, express};
+
+/// The aggregates that a view holds, and its columns that hold them.
+pub(super) type KnownAggregates = Vec<(AggregateCall, Expr)>;
 
 /// The aggregates to compute over the view.
 #[derive(Default)]
-pub(super) struct Rollup(Vec<Expr>);
+pub(super) struct Rollup(Vec<(Column, AggregateCall)>);
+
+/// `call` with what `change` makes of each of its expressions.
+pub(super) fn map_call(
+    call: &AggregateCall,
+    change: impl Fn(&Expr) -> Option<Expr>,
+) -> Option<AggregateCall> {
+    let mut call = call.clone();
+    call.expressions_mut().try_for_each(|value| change(value).map(|changed| *value = changed))?;
+    Some(call)
+}
+
+fn is_never_null(value: &Expr, never_null: &ColumnSet) -> bool {
+    match value {
+        Expr::Column(column) => never_null.contains(column),
+        Expr::Literal(value) => !value.is_null(),
+        _ => {
+            matches!(value.as_call(), Some((Function::Arithmetic(_) | Function::Cast, operands)) if operands.iter().all(|operand| is_never_null(operand, never_null)))
+        }
+    }
+}
 
 impl Rollup {
     /// Returns the column of its result.
-    pub fn add(&mut self, call: Expr) -> Expr {
-        let place = self.0.iter().position(|other| *other == call).unwrap_or(self.0.len());
-        self.0.extend((place == self.0.len()).then_some(call));
-        col(format!("part{place}"))
+    pub fn add(&mut self, call: AggregateCall) -> Expr {
+        let position = self.0.iter().position(|(_, other)| *other == call).unwrap_or_else(|| {
+            self.0.push((Column::new(&call.to_string(), call.data_type.clone()), call));
+            self.0.len() - 1
+        });
+        Expr::from(&self.0[position].0)
     }
 
-    fn merged(&mut self, function: &str, column: Expr) -> Expr {
-        self.add(FUNCTIONS.aggregate[function].call(vec![column]))
+    fn merged(&mut self, function: AggregateFunction, column: Expr) -> Expr {
+        let data_type = column.data_type().clone();
+        self.add(AggregateCall::new(function, vec![column], data_type))
     }
 
-    /// The result of `call`, which the query has `written` over `input`.
+    /// The result of `call`, from the view's `keys` and `aggregates`.
     pub fn coarser(
         &mut self,
-        call: &Expr,
-        written: &Expr,
-        input: &DFSchema,
-        view: &DFSchema,
+        call: &AggregateCall,
         keys: &Known,
-        aggregates: &Known,
+        aggregates: &KnownAggregates,
+        never_null: &ColumnSet,
     ) -> Option<Expr> {
-        let Expr::AggregateFunction(AggregateFunction { func, params }) = call else { return None };
-        let held = |function: &str, arguments: &[Expr]| {
-            let params =
-                datafusion_expr::expr::AggregateFunctionParams { args: arguments.to_vec(), ..params.clone() };
-            let call = Expr::AggregateFunction(AggregateFunction {
-                func: FUNCTIONS.aggregate[function].clone(),
-                params,
-            });
-            aggregates.iter().find(|(held, _)| *held == call).map(|(_, column)| column.clone())
+        use AggregateFunction::{Average, Count, Max, Min, Other, Sum};
+        let held = |function: AggregateFunction, arguments: &[Expr]| {
+            let is_it = |held: &AggregateCall| {
+                held.function == function
+                    && held.arguments == arguments
+                    && held.filter == call.filter
+                    && !held.is_distinct
+            };
+            aggregates.iter().find(|(held, _)| is_it(held)).map(|(_, column)| column.clone())
         };
-        match func.name() {
-            name @ ("min" | "max") if let Some(column) = held(name, &params.args) => {
-                Some(self.merged(name, column))
+        match &call.function {
+            extreme @ (Min | Max) if let Some(column) = held(extreme.clone(), &call.arguments) => {
+                Some(self.merged(extreme.clone(), column))
             }
             // The keys have each value at least once.
-            name if params.distinct || ["min", "max"].contains(&name) => {
-                express(call, keys).filter(|_| !keys.is_empty()).map(|call| self.add(call))
+            function if call.is_distinct || matches!(function, Min | Max) => {
+                map_call(call, |value| express(value, keys))
+                    .filter(|_| !keys.is_empty())
+                    .map(|call| self.add(call))
             }
-            "sum" => Some(self.merged("sum", held("sum", &params.args)?)),
-            "count" => {
-                let total = self.merged("sum", held("count", &params.args)?);
-                when(total.clone().is_null(), lit(0i64)).otherwise(total).ok()
+            Sum => Some(self.merged(Sum, held(Sum, &call.arguments)?)),
+            Count => Some(self.merged(Sum, held(Count, &call.arguments)?).or_else(Expr::integer(0))),
+            Average => {
+                let count = held(Count, &call.arguments)
+                    .or_else(|| held(Count, &[]).filter(|_| is_never_null(&call.arguments[0], never_null)))?;
+                // A sum of BIGINTs may overflow where their average does not.
+                let sum = held(Sum, &call.arguments)?
+                    .cast(&AggregateCall::wide_sum_type(call.arguments[0].data_type()));
+                let total = self.merged(Sum, sum);
+                let total =
+                    if call.data_type == DataType::Float64 { total.cast(&call.data_type) } else { total };
+                Some(Expr::call(
+                    Function::Arithmetic(Arithmetic::Divide),
+                    vec![total, self.merged(Sum, count)],
+                    call.data_type.clone(),
+                ))
             }
-            "avg" => {
-                let Expr::AggregateFunction(own) = written.clone().unalias_nested().data else { return None };
-                let is_never_null = !own.params.args[0].nullable(input).ok()?;
-                let count = held("count", &params.args)
-                    .or_else(|| held("count", &[lit(1i64)]).filter(|_| is_never_null))?;
-                let (sum, wanted) = (held("sum", &params.args)?, written.get_type(input).ok()?);
-                let total = match (
-                    Arithmetic::Divide.result_type(&sum.get_type(view).ok()?, &DataType::Int64).ok()?,
-                    wanted,
-                ) {
-                    (DataType::Decimal128(_, places), DataType::Decimal128(_, wanted))
-                        if places == wanted =>
-                    {
-                        self.merged("sum", sum)
-                    }
-                    // A sum of BIGINTs may overflow where their average does not.
-                    (_, DataType::Float64) if sum.get_type(view).ok()?.is_integer() => cast::call(
-                        self.merged("sum", cast::call(sum, DataType::Decimal128(38, 0), false)),
-                        DataType::Float64,
-                        false,
-                    ),
-                    (_, DataType::Float64) => self.merged("sum", sum),
-                    _ => return None,
-                };
-                Some(arithmetic::call(Arithmetic::Divide, total, self.merged("sum", count)))
-            }
-            _ => None,
+            Min | Max | Other(_) => None,
         }
     }
 
-    /// Groups `rows` by `keys`. Returns that plan, and the keys and `results` as its columns.
-    pub fn finish(
-        self,
-        rows: LogicalPlanBuilder,
-        keys: Vec<Expr>,
-        results: Vec<Expr>,
-    ) -> Option<(LogicalPlanBuilder, Vec<Expr>)> {
-        let named = |expressions: Vec<Expr>, prefix: &str| -> Vec<Expr> {
-            expressions
-                .into_iter()
-                .enumerate()
-                .map(|(place, expression)| expression.alias(format!("{prefix}{place}")))
-                .collect()
-        };
-        let columns = (0..keys.len()).map(|place| col(format!("key{place}"))).chain(results).collect();
-        Some((rows.aggregate(named(keys, "key"), named(self.0, "part")).ok()?, columns))
+    /// Groups `rows` by `keys`. Returns that plan, and the values of the keys and of `results` in it.
+    pub fn finish(self, rows: Plan, keys: Vec<Expr>, results: Vec<Expr>) -> (Plan, Vec<Expr>) {
+        let keys: Vec<(Column, Expr)> = keys.into_iter().map(|key| (Column::of(&key), key)).collect();
+        let values = keys.iter().map(|(column, _)| Expr::from(column)).chain(results).collect();
+        (rows.aggregate(keys, self.0), values)
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion_expr::{Expr, LogicalPlan, TableScan, Window};
 use lakebed_format::{Error, Result};
+use lakebed_plan::logical::{
+    Candidates, Column, Operator, Plan as LogicalPlan, Relation, Scan, Source, Window,
+};
 use lakebed_query::{self as query, Plan};
 use lakebed_table::internal::RowSet;
 use lakebed_table::{Table, Transaction};
@@ -13,11 +15,10 @@ use lakebed_txlog::{ObjectId, Version};
 
 use super::bags::{Delta, among};
 use super::grouping::Grouping;
-use super::prepare::{hash, nodes, reads_tables};
+use super::prepare::{Prepared, first_column, hash, reads_tables, table_of};
 use super::stored;
-use crate::bind::Scope;
-use crate::lower::{Lowering, types_of, with_types};
-use crate::sources::Source;
+use lakebed_plan::Planner;
+use lakebed_plan::lower::{Layout, types_of, with_types};
 
 /// Before the changes, or after.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +31,8 @@ pub(super) enum Era {
 pub(super) type Changes = BTreeMap<ObjectId, (Version, [RowSet; 2])>;
 
 pub(super) struct Follower<'a> {
-    pub scope: &'a Scope,
+    pub prepared: &'a Prepared,
+    pub planner: &'a Planner,
     pub transaction: &'a mut Transaction,
     /// The derived table.
     pub owner: ObjectId,
@@ -41,60 +43,84 @@ pub(super) struct Follower<'a> {
 pub(super) enum Stateful<'a> {
     Grouping(&'a LogicalPlan, Box<Grouping>),
     /// With the filter above it, if there is one, which often leaves one row of many.
-    Window(&'a LogicalPlan, &'a Window),
+    Window {
+        node: &'a LogicalPlan,
+        input: &'a LogicalPlan,
+        window: &'a Window,
+        name: String,
+    },
 }
 
-/// The window that `node` is, or filters.
-fn window_of(node: &LogicalPlan) -> Option<&Window> {
-    match node {
-        LogicalPlan::Window(window) => Some(window),
-        LogicalPlan::Filter(filter) if let LogicalPlan::Window(window) = &*filter.input => Some(window),
+/// The node of the window that `node` is, or filters.
+fn window_of(node: &LogicalPlan) -> Option<(&LogicalPlan, &Window)> {
+    match node.operator() {
+        Operator::Window(window) => Some((node, window)),
+        Operator::Filter(_) if let Operator::Window(window) = node.input().operator() => {
+            Some((node.input(), window))
+        }
         _ => None,
     }
 }
 
 fn is_stateful(node: &LogicalPlan) -> bool {
-    (matches!(node, LogicalPlan::Aggregate(_)) || window_of(node).is_some()) && reads_tables(node)
+    (matches!(node.operator(), Operator::Aggregate(_)) || window_of(node).is_some()) && reads_tables(node)
 }
 
-/// The name of a node's state. It says which tables are beneath the node and what its columns are.
-fn state_name(node: &LogicalPlan, types: &[DataType]) -> String {
-    let beneath = nodes(node);
-    let mut tables: Vec<usize> =
-        beneath.iter().filter_map(|node| Some(Source::table_of(node)?.0.ordinal)).collect();
-    tables.sort_unstable();
-    let height = beneath
-        .iter()
-        .filter(|node| matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)))
-        .count();
+/// The name of the state of an aggregation or a window. It says which of them that is, and what its columns are.
+fn state_name(prepared: &Prepared, node: &LogicalPlan, columns: &[Column], types: &[DataType]) -> String {
+    let rank = first_column(node).map(|first| prepared.first_columns.range(..first).count());
+    let labels: Vec<&str> = columns.iter().map(Column::label).collect();
     let types: Vec<String> = types.iter().map(lakebed_format::Type::describe).collect();
-    hash(&format!("{tables:?} {height} {:?} {types:?}", node.schema().field_names()))
+    hash(&format!("{rank:?} {labels:?} {types:?}"))
+}
+
+/// The columns of a window's state. They are in the order of their creation, which no order of joins changes.
+fn state_columns(node: &LogicalPlan) -> Vec<Column> {
+    node.column_set().into_iter().collect()
+}
+
+/// `rows`, whose columns are `from`, with the columns `to`.
+fn rearranged(rows: Plan, from: &[Column], to: &[Column]) -> Result<Plan> {
+    let layout = Layout::of(from);
+    Ok(rows.project(
+        to.iter().map(|column| layout.position(column).map(query::Expr::Column)).collect::<Result<_>>()?,
+    ))
 }
 
 impl<'a> Stateful<'a> {
-    fn of(scope: &Scope, node: &'a LogicalPlan) -> Result<Option<Self>> {
-        Ok(match (node, window_of(node)) {
+    fn of(prepared: &Prepared, node: &'a LogicalPlan) -> Result<Option<Self>> {
+        Ok(match (node.operator(), window_of(node)) {
             _ if !is_stateful(node) => None,
-            (LogicalPlan::Aggregate(aggregate), _) => Some(Self::Grouping(
-                &aggregate.input,
-                Box::new(Grouping::new(scope, aggregate, |types| state_name(node, types))?),
-            )),
-            (_, window) => window.map(|window| Self::Window(node, window)),
+            (Operator::Aggregate(aggregate), _) => {
+                let name = |types: &[DataType]| state_name(prepared, node, node.columns(), types);
+                Some(Self::Grouping(
+                    node.input(),
+                    Box::new(Grouping::new(&prepared.planner, aggregate, node.input(), name)?),
+                ))
+            }
+            (_, window) => window.map(|(own, window)| {
+                let columns = state_columns(node);
+                Self::Window {
+                    node,
+                    input: own.input(),
+                    window,
+                    name: state_name(prepared, own, &columns, &types_of(&columns)),
+                }
+            }),
         })
     }
 
     /// Those of `plan`, each after those beneath it.
-    pub fn all(scope: &Scope, plan: &'a LogicalPlan) -> Result<Vec<Self>> {
-        let own = Self::of(scope, plan)?;
-        let inputs = own.as_ref().map_or_else(|| plan.inputs(), |own| vec![own.input()]);
-        let beneath = inputs.into_iter().map(|input| Self::all(scope, input)).collect::<Result<Vec<_>>>()?;
+    pub fn all(prepared: &Prepared, plan: &'a LogicalPlan) -> Result<Vec<Self>> {
+        let own = Self::of(prepared, plan)?;
+        let inputs = own.as_ref().map_or_else(|| plan.inputs(), |own| std::slice::from_ref(own.input()));
+        let beneath = inputs.iter().map(|input| Self::all(prepared, input)).collect::<Result<Vec<_>>>()?;
         Ok(beneath.into_iter().flatten().chain(own).collect())
     }
 
     fn input(&self) -> &'a LogicalPlan {
         match self {
-            Self::Grouping(input, _) => input,
-            Self::Window(_, window) => &window.input,
+            Self::Grouping(input, _) | Self::Window { input, .. } => input,
         }
     }
 
@@ -104,9 +130,7 @@ impl<'a> Stateful<'a> {
             Self::Grouping(_, grouping) => {
                 grouping.all().map(|grouping| (grouping.name.clone(), grouping.types.clone())).collect()
             }
-            Self::Window(node, _) => {
-                vec![(state_name(node, &types_of(node.schema())), types_of(node.schema()))]
-            }
+            Self::Window { node, name, .. } => vec![(name.clone(), types_of(&state_columns(node)))],
         }
     }
 }
@@ -124,8 +148,8 @@ impl Follower<'_> {
 
     /// Replaces `old` rows of a state, which have their addresses, by `new` ones, and returns that change.
     pub fn replace(&mut self, state: &Table, old: Plan, new: Plan) -> Result<Delta> {
-        stored::remove(self.scope, self.transaction, state, old.clone())?;
-        stored::append(self.scope, self.transaction, state, new.clone())?;
+        stored::remove(self.planner, self.transaction, state, old.clone())?;
+        stored::append(self.planner, self.transaction, state, new.clone())?;
         Ok(Delta { went: Some(stored::without_address(old)), came: Some(new) })
     }
 
@@ -137,25 +161,31 @@ impl Follower<'_> {
                 Stateful::Grouping(_, grouping) => {
                     grouping.all().nth(position).unwrap_or(grouping).whole(input)
                 }
-                Stateful::Window(node, _) => self.windowed(node, input)?,
+                Stateful::Window { node, .. } => {
+                    rearranged(self.windowed(node, input)?, node.columns(), &state_columns(node))?
+                }
             };
-            stored::append(self.scope, self.transaction, &self.state(name, Era::New)?, rows)?;
+            stored::append(self.planner, self.transaction, &self.state(name, Era::New)?, rows)?;
         }
         Ok(())
     }
 
+    /// The operators from a window up to `node`, over `input`.
     fn windowed(&self, node: &LogicalPlan, input: Plan) -> Result<Plan> {
-        let input =
-            if let LogicalPlan::Filter(filter) = node { self.windowed(&filter.input, input)? } else { input };
-        Lowering::over(self.scope, node, vec![input])
+        let input = if let Operator::Window(_) = node.operator() {
+            input
+        } else {
+            self.windowed(node.input(), input)?
+        };
+        self.planner.lowering().over(node, vec![input])
     }
 
-    fn scan(&self, node: &LogicalPlan, source: Source) -> Result<Plan> {
-        let LogicalPlan::TableScan(scan) = node else { return Err(Error::invalid("the node is no scan")) };
-        Lowering::query(
-            self.scope,
-            &LogicalPlan::TableScan(TableScan { source: Arc::new(source), ..scan.clone() }),
-        )
+    /// `scan` over other rows: all of `table`, or only `rows`.
+    fn scan(&self, scan: &Scan, table: Table, rows: Option<RowSet>) -> Result<Plan> {
+        let target = rows.map(|rows| Candidates::Only(Arc::new(rows)));
+        let relation = Relation::Table { table: Box::new(table), buckets: None, target };
+        let source = Arc::new(Source { relation, identity: scan.source.identity.clone() });
+        self.planner.lowering().plan(&LogicalPlan::leaf(Operator::Scan(Scan { source, ..scan.clone() })))
     }
 
     /// All rows of `node`. Those of the new era are known once its [delta](Self::delta) is.
@@ -164,27 +194,23 @@ impl Follower<'_> {
             self.changes.get(&table.object().id).filter(|_| era == Era::Old).map(|(version, _)| *version)
         };
         let is_special = |node: &LogicalPlan| {
-            is_stateful(node) || Source::table_of(node).is_some_and(|(_, table)| old_version(table).is_some())
+            is_stateful(node) || table_of(node).is_some_and(|(_, table)| old_version(table).is_some())
         };
-        if !nodes(node).into_iter().any(is_special) {
-            return Lowering::query(self.scope, node);
+        if !node.nodes().into_iter().any(is_special) {
+            return self.planner.lowering().plan(node);
         }
-        if let Some((source, table)) = Source::table_of(node) {
-            return self.scan(
-                node,
-                source.of_rows(table.with_rows_of(old_version(table).unwrap_or(table.version())), None),
-            );
+        if let Some((scan, table)) = table_of(node) {
+            return self.scan(scan, table.with_rows_of(old_version(table).unwrap_or(table.version())), None);
         }
-        let Some(operator) = Stateful::of(self.scope, node)? else {
-            let inputs =
-                node.inputs().into_iter().map(|input| self.rows(input, era)).collect::<Result<_>>()?;
-            return Lowering::over(self.scope, node, inputs);
+        let Some(operator) = Stateful::of(self.prepared, node)? else {
+            let inputs = node.inputs().iter().map(|input| self.rows(input, era)).collect::<Result<_>>()?;
+            return self.planner.lowering().over(node, inputs);
         };
         let (name, types) = operator.states().swap_remove(0);
-        let rows = stored::without_address(stored::read(self.scope, &self.state(&name, era)?, &types)?);
+        let rows = stored::without_address(stored::read(self.planner, &self.state(&name, era)?, &types)?);
         Ok(match operator {
-            Stateful::Grouping(_, grouping) => with_types(grouping.finish(rows), &types_of(node.schema())),
-            Stateful::Window(..) => rows,
+            Stateful::Grouping(_, grouping) => with_types(grouping.finish(rows), &types_of(node.columns())),
+            Stateful::Window { .. } => rearranged(rows, &state_columns(node), node.columns())?,
         })
     }
 
@@ -195,69 +221,69 @@ impl Follower<'_> {
 
     /// An operator with state gives rows that both go and come, which are netted if they would cost work above.
     fn delta_for(&mut self, node: &LogicalPlan, has_work_above: bool) -> Result<Delta> {
-        if let Some((source, table)) = Source::table_of(node) {
+        if let Some((whole, table)) = table_of(node) {
             let Some((_, [went, came])) = self.changes.get(&table.object().id) else {
                 return Ok(Delta::default());
             };
             let scan = |rows: &RowSet| {
-                (rows.count() > 0)
-                    .then(|| self.scan(node, source.of_rows(table.clone(), Some(rows.clone()))))
-                    .transpose()
+                (rows.count() > 0).then(|| self.scan(whole, table.clone(), Some(rows.clone()))).transpose()
             };
             return Ok(Delta { went: scan(went)?, came: scan(came)? });
         }
-        if let Some(operator) = Stateful::of(self.scope, node)? {
+        if let Some(operator) = Stateful::of(self.prepared, node)? {
             let delta = match (self.delta_for(operator.input(), true)?, &operator) {
                 (delta, _) if delta.is_empty() => delta,
                 (delta, Stateful::Grouping(input, grouping)) => grouping
                     .update(self, input, delta)?
-                    .map(|rows| Ok(with_types(grouping.finish(rows), &types_of(node.schema()))))?,
-                (delta, Stateful::Window(_, window)) => {
-                    self.window(node, window, &operator.states()[0].0, delta)?
+                    .map(|rows| Ok(with_types(grouping.finish(rows), &types_of(node.columns()))))?,
+                (delta, Stateful::Window { input, window, name, .. }) => {
+                    self.window(node, input, window, name, delta)?
                 }
             };
-            return if has_work_above { delta.netted(&self.scope.context) } else { Ok(delta) };
+            return if has_work_above { delta.netted(&self.planner.context) } else { Ok(delta) };
         }
-        let has_work_above = has_work_above || matches!(node, LogicalPlan::Join(_));
+        let has_work_above = has_work_above || matches!(node.operator(), Operator::Join(_));
         let mut inputs = node
             .inputs()
-            .into_iter()
+            .iter()
             .map(|input| self.delta_for(input, has_work_above))
             .collect::<Result<Vec<_>>>()?;
-        let delta = match node {
+        Ok(match node.operator() {
             _ if inputs.iter().all(Delta::is_empty) => Delta::default(),
-            LogicalPlan::Join(join) => self.join(join, [inputs.remove(0), inputs.remove(0)])?,
-            LogicalPlan::Union(_) => {
-                let typed = |delta: Delta| delta.map(|rows| Ok(with_types(rows, &types_of(node.schema()))));
-                Delta::sum(inputs.into_iter().map(typed).collect::<Result<_>>()?)
+            Operator::Join(join) => self.join(node, join, [inputs.remove(0), inputs.remove(0)])?,
+            Operator::Union { sources, .. } => {
+                let parts = inputs.into_iter().zip(node.inputs()).zip(sources);
+                let in_order = parts.map(|((delta, input), source)| {
+                    delta.map(|rows| rearranged(rows, input.columns(), source))
+                });
+                Delta::sum(in_order.collect::<Result<_>>()?)
             }
-            LogicalPlan::Sort(_) => inputs.remove(0),
-            _ => inputs.remove(0).map(|rows| Lowering::over(self.scope, node, vec![rows]))?,
-        };
-        Ok(delta)
+            Operator::Sort(_) => inputs.remove(0),
+            _ => inputs.remove(0).map(|rows| self.planner.lowering().over(node, vec![rows]))?,
+        })
     }
 
     /// Computes the touched partitions again.
-    fn window(&mut self, node: &LogicalPlan, window: &Window, name: &str, delta: Delta) -> Result<Delta> {
-        let Some(touched) = delta.settled(&self.scope.context)?.touched() else {
+    fn window(
+        &mut self,
+        node: &LogicalPlan,
+        input: &LogicalPlan,
+        window: &Window,
+        name: &str,
+        delta: Delta,
+    ) -> Result<Delta> {
+        let Some(touched) = delta.settled(&self.planner.context)?.touched() else {
             return Ok(Delta::default());
         };
-        let partitions = |call: &Expr| match call.clone().unalias_nested().data {
-            Expr::WindowFunction(call) => call.params.partition_by,
-            _ => Vec::new(),
-        };
-        let shared = window
-            .window_expr
-            .iter()
-            .map(partitions)
-            .reduce(|all, own| all.into_iter().filter(|key| own.contains(key)).collect());
-        // The window's rows start with its input's columns.
-        let keys: Vec<query::Expr> =
-            Lowering::new(self.scope).expressions(&shared.unwrap_or_default(), window.input.schema())?;
-        let within = |rows| among(rows, &keys, touched.clone(), &keys, true);
+        let columns = state_columns(node);
+        let keys_in =
+            |columns: &[Column]| self.planner.lowering().expressions(&window.partition, &Layout::of(columns));
+        let keys = keys_in(input.columns())?;
         let state = self.state(name, Era::Old)?;
-        let old = within(stored::read(self.scope, &state, &types_of(node.schema()))?).shared();
-        let new = self.windowed(node, within(self.rows(&window.input, Era::New)?))?.shared();
-        self.replace(&state, old, new)
+        let old = stored::read(self.planner, &state, &types_of(&columns))?;
+        let old = among(old, &keys_in(&columns)?, touched.clone(), &keys, true).shared();
+        let new = self.windowed(node, among(self.rows(input, Era::New)?, &keys, touched, &keys, true))?;
+        let new = rearranged(new, node.columns(), &columns)?.shared();
+        self.replace(&state, old, new)?.map(|rows| rearranged(rows, &columns, node.columns()))
     }
 }

@@ -6,8 +6,8 @@
 //! other aggregate.
 
 use arrow::datatypes::DataType;
-use datafusion_expr::LogicalPlan;
 use lakebed_format::{Comparison, Result};
+use lakebed_plan::logical;
 use lakebed_query::{Aggregate, Expr, Function, Plan};
 
 use super::bags::{
@@ -15,8 +15,8 @@ use super::bags::{
 };
 use super::delta::{Era, Follower};
 use super::stored;
-use crate::bind::Scope;
-use crate::lower::{Lowering, types_of};
+use lakebed_plan::Planner;
+use lakebed_plan::lower::{Layout, types_of};
 
 pub(super) struct Grouping {
     pub name: String,
@@ -64,13 +64,16 @@ fn place(parts: &mut Vec<Aggregate>, part: Aggregate) -> usize {
 
 impl Grouping {
     pub fn new(
-        scope: &Scope,
-        node: &datafusion_expr::Aggregate,
+        planner: &Planner,
+        node: &logical::Aggregate,
+        input: &logical::Plan,
         name: impl Fn(&[DataType]) -> String,
     ) -> Result<Self> {
-        let (lowering, input) = (Lowering::new(scope), types_of(node.input.schema()));
-        let keys = lowering.expressions(&node.group_expr, node.input.schema())?;
-        let (parts, results) = lowering.aggregate_parts(node, keys.len())?;
+        let lowering = planner.lowering();
+        let layout = Layout::of(input.columns());
+        let input = types_of(input.columns());
+        let keys = lowering.expressions(node.keys.iter().map(|(_, key)| key), &layout)?;
+        let (parts, results) = lowering.aggregate_parts(node, &layout)?;
         let mut grouping = Self { results, ..Self::of(keys, None, parts, &input) };
         grouping.name = name(&grouping.types);
         for (position, part) in grouping
@@ -151,11 +154,11 @@ impl Grouping {
     pub fn update(
         &self,
         follower: &mut Follower<'_>,
-        input: &LogicalPlan,
+        input: &logical::Plan,
         mut delta: Delta,
     ) -> Result<Delta> {
-        let (scope, keys) = (follower.scope, columns(0..self.keys.len()));
-        let context = &scope.context;
+        let (planner, keys) = (follower.planner, columns(0..self.keys.len()));
+        let context = &planner.context;
         // What stays must not seem to go.
         if !self.parts.iter().all(is_additive) {
             delta = delta.netted(context)?;
@@ -170,7 +173,7 @@ impl Grouping {
         let Some(partials) = partials.map(Plan::shared) else { return Ok(Delta::default()) };
         let state = follower.state(&self.name, Era::Old)?;
         let old =
-            among(stored::read(scope, &state, &self.types)?, &keys, partials.clone(), &keys, true).shared();
+            among(stored::read(planner, &state, &self.types)?, &keys, partials.clone(), &keys, true).shared();
         let (kept, lost) =
             if self.is_opaque() { (None, Some(partials)) } else { self.merge(old.clone(), partials) };
         let lost = lost.map_or(Ok(None), |lost| unless_empty(lost, context))?;
@@ -221,7 +224,7 @@ impl Grouping {
     fn partials(
         &self,
         follower: &mut Follower<'_>,
-        input: &LogicalPlan,
+        input: &logical::Plan,
         delta: Delta,
     ) -> Result<Option<Plan>> {
         let mut partials = Vec::new();
@@ -243,7 +246,7 @@ impl Grouping {
                 )
             };
             add(
-                values.netted(&follower.scope.context)?,
+                values.netted(&follower.planner.context)?,
                 columns(0..self.keys.len()),
                 parts,
                 parts.iter().map(plain).collect(),

@@ -6,12 +6,12 @@ use arrow::array::RecordBatch;
 use lakebed_format::Result;
 use lakebed_txlog::{Outcome, Trigger};
 
-use crate::bind::Scope;
 use lakebed_catalog::Report;
+use lakebed_plan::Planner;
 
 /// The refreshes of all derived tables of the lake, the newest first.
-pub(crate) fn history(scope: &Scope) -> Result<RecordBatch> {
-    let (log, mut refreshes) = (scope.catalog.snapshot.log(), BTreeMap::new());
+pub(crate) fn history(planner: &Planner) -> Result<RecordBatch> {
+    let (log, mut refreshes) = (planner.catalog.snapshot.log(), BTreeMap::new());
     let former = log.former_objects()?;
     for state in former.iter().chain(log.objects()) {
         if let (Some(derivation), Some(table)) = (state.derivation(), log.object(state.id)) {
@@ -22,8 +22,8 @@ pub(crate) fn history(scope: &Scope) -> Result<RecordBatch> {
     let word = |word: &str| word.to_owned();
     Report::of(refreshes.into_values().rev())
         .text("name", |(path, _)| path[2].clone())
-        .instant("start_time", &scope.time_zone, |(_, refresh)| refresh.start_micros)
-        .instant("end_time", &scope.time_zone, |(_, refresh)| refresh.end_micros)
+        .instant("start_time", &planner.time_zone, |(_, refresh)| refresh.start_micros)
+        .instant("end_time", &planner.time_zone, |(_, refresh)| refresh.end_micros)
         .text("state", |(_, refresh)| {
             word(if matches!(refresh.outcome, Outcome::Failed { .. }) { "FAILED" } else { "SUCCEEDED" })
         })

@@ -14,7 +14,6 @@
 
 mod bags;
 mod delta;
-mod expired;
 mod grouping;
 mod history;
 mod join;
@@ -23,8 +22,7 @@ mod refresh;
 mod schedule;
 mod stored;
 
-pub(crate) use expired::{feed, rows_in_place_of};
 pub(crate) use history::history;
-pub(crate) use prepare::{bind, is_fresh, sources_are_unchanged};
+pub(crate) use prepare::{is_fresh, sources_are_unchanged};
 pub(crate) use refresh::refresh;
 pub(crate) use schedule::{Refresher, check_acyclic};

@@ -1,14 +1,15 @@
 //! One refresh of one table: by the changes of its sources if it can be, and else in full.
 
+use std::collections::BTreeMap;
+
 use lakebed_format::{Error, ErrorKind, Field, Result, Type};
 use lakebed_table::{Alteration, Table, Transaction};
 use lakebed_txlog::{Action, ObjectId, Outcome, Refresh, Trigger};
 
 use super::delta::{Changes, Era, Follower, Stateful};
-use super::prepare::{Prepared, broken, derivation};
+use super::prepare::{DIGEST_TAG, Prepared, derivation};
 use super::stored;
-use crate::bind::Scope;
-use crate::lower::Lowering;
+use lakebed_plan::Planner;
 
 /// A full run is cheaper once more than half of a source has changed, unless that is fewer rows than this.
 const MIN_LARGE_CHANGE: u64 = 1000;
@@ -31,15 +32,16 @@ pub(super) fn record(
     transaction.push("REFRESH", vec![Action::Alter(object)])
 }
 
-/// Makes the table `id` what its query gives in `scope`.
+/// Makes the table `id` what its query gives. The tables in `pinned` are read at their versions.
 pub(crate) fn refresh(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     id: ObjectId,
+    pinned: &BTreeMap<ObjectId, Table>,
     trigger: Trigger,
 ) -> Result<Refresh> {
     let (start_micros, table) = (transaction.time_micros(), newest(transaction, id)?);
-    let prepared = Prepared::new(scope, table.object())?;
+    let prepared = Prepared::new(planner, table.object(), pinned)?;
     transaction.refreshing(|transaction| {
         let table = follow_types(transaction, table, &prepared)?;
         let (outcome, [rows_deleted, rows_inserted]) = update(transaction, &table, &prepared, trigger)?;
@@ -75,12 +77,12 @@ pub(crate) fn refresh(
 fn follow_types(transaction: &mut Transaction, table: Table, prepared: &Prepared) -> Result<Table> {
     let is_typed_by_query = derivation(table.object())?.is_typed_by_query;
     for (field, given) in
-        table.schema().fields().iter().zip(prepared.plan.schema().fields()).filter(|_| is_typed_by_query)
+        table.schema().fields().iter().zip(&prepared.query.outputs).filter(|_| is_typed_by_query)
     {
         let (old, new) = (&field.data_type, Field::of_query(&field.name, given.data_type())?.data_type);
         let misfit = || Error::invalid(format!("it gives the column {} as {new}, and not {old}", field.name));
         let steps = widenings(vec![field.name.clone()], old, &new);
-        for step in steps.ok_or_else(|| broken(table.object(), &misfit()))? {
+        for step in steps.ok_or_else(|| Planner::broken(table.object(), &misfit()))? {
             transaction.alter_table(table.name(), step)?;
         }
     }
@@ -112,9 +114,10 @@ fn update(
     prepared: &Prepared,
     trigger: Trigger,
 ) -> Result<Done> {
-    let (scope, last) = (&prepared.scope, derivation(table.object())?);
+    let last = derivation(table.object())?;
     let mut obstacle = prepared.reads.unsteady.clone().or(prepared.obstacle.clone());
-    let mut operators = if obstacle.is_none() { Stateful::all(scope, &prepared.plan)? } else { Vec::new() };
+    let mut operators =
+        if obstacle.is_none() { Stateful::all(prepared, &prepared.query.root)? } else { Vec::new() };
     let states: Vec<_> = operators.iter().flat_map(Stateful::states).collect();
     if let Some(data_type) =
         states.iter().flat_map(|(_, types)| types).find(|data_type| Field::of_query("", data_type).is_err())
@@ -137,6 +140,9 @@ fn update(
         _ if trigger == Trigger::Initial => "it was created".to_owned(),
         (Some(why), ..) => why.clone(),
         _ if last.plan.is_none() => "it was filled from rows that were not yet committed".to_owned(),
+        _ if last.plan.as_ref().is_some_and(|digest| !digest.starts_with(DIGEST_TAG)) => {
+            "its state is from a release with another planner".to_owned()
+        }
         _ if last.plan != prepared.digest => {
             "a table, a view or a column that it reads was replaced or altered".to_owned()
         }
@@ -192,11 +198,12 @@ fn incremental(
     prepared: &Prepared,
     changes: Changes,
 ) -> Result<[u64; 2]> {
-    let scope = &prepared.scope;
-    let delta = Follower { scope, transaction, owner: table.object().id, changes }.delta(&prepared.plan)?;
-    let delta = delta.map(|rows| stored::converted(scope, table, rows))?.netted(&scope.context)?;
-    let deleted = delta.went.map_or(Ok(0), |rows| stored::remove_equal(scope, transaction, table, rows))?;
-    Ok([deleted, delta.came.map_or(Ok(0), |rows| stored::append(scope, transaction, table, rows))?])
+    let planner = &prepared.planner;
+    let delta = Follower { prepared, planner, transaction, owner: table.object().id, changes }
+        .delta(&prepared.query.root)?;
+    let delta = delta.map(|rows| stored::converted(planner, table, rows))?.netted(&planner.context)?;
+    let deleted = delta.went.map_or(Ok(0), |rows| stored::remove_equal(planner, transaction, table, rows))?;
+    Ok([deleted, delta.came.map_or(Ok(0), |rows| stored::append(planner, transaction, table, rows))?])
 }
 
 /// With `operators`, it also fills their state for the next refresh.
@@ -206,20 +213,20 @@ fn full(
     prepared: &Prepared,
     operators: Option<&[Stateful<'_>]>,
 ) -> Result<[u64; 2]> {
-    let (scope, owner) = (&prepared.scope, table.object().id);
+    let (planner, owner) = (&prepared.planner, table.object().id);
     let mut actions: Vec<Action> =
         transaction.snapshot().log().children(Some(owner)).map(|state| Action::Drop(state.id)).collect();
     for (name, types) in operators.into_iter().flatten().flat_map(Stateful::states) {
         actions.push(Action::Create(stored::new_state(transaction, table, &name, &types)?));
     }
     transaction.push("REFRESH", actions)?;
-    let mut follower = Follower { scope, transaction, owner, changes: Changes::new() };
+    let mut follower = Follower { prepared, planner, transaction, owner, changes: Changes::new() };
     let rows = match operators {
         Some(operators) => operators
             .iter()
             .try_for_each(|operator| follower.fill(operator))
-            .and_then(|()| follower.rows(&prepared.plan, Era::New)),
-        None => Lowering::query(scope, &prepared.plan),
+            .and_then(|()| follower.rows(&prepared.query.root, Era::New)),
+        None => planner.lowering().query(&prepared.query),
     }?;
-    Ok([transaction.truncate(table)?, stored::append(scope, transaction, table, rows)?])
+    Ok([transaction.truncate(table)?, stored::append(planner, transaction, table, rows)?])
 }

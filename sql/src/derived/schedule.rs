@@ -8,10 +8,9 @@ use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::Table;
 use lakebed_txlog::{Derivation, Object, ObjectId, Outcome, Refresh, Trigger};
 
-use super::prepare::bind;
 use super::refresh::{record, refresh};
-use crate::bind::Scope;
 use crate::session::Session;
+use lakebed_plan::Planner;
 
 /// How often it starts again because another process has changed one of the tables.
 const MAX_ATTEMPTS: u32 = 40;
@@ -29,9 +28,9 @@ pub(crate) struct Refresher<'a> {
 }
 
 /// The derived tables that the last of `path` reads. Each of `path` reads the next.
-fn sources(scope: &Scope, path: &[Arc<Object>]) -> Result<Vec<Arc<Object>>> {
+fn sources(planner: &Planner, path: &[Arc<Object>]) -> Result<Vec<Arc<Object>>> {
     let Some(last) = path.last() else { return Ok(Vec::new()) };
-    let tables = bind(scope, last)?.0.reads().tables.clone();
+    let tables = planner.bind_derived(last, &Default::default())?.1.reads.tables;
     if let Some(first) = path.iter().position(|object| tables.contains_key(&object.id)) {
         let names: Vec<&str> =
             path[first..].iter().chain([&path[first]]).map(|object| object.name.as_str()).collect();
@@ -42,26 +41,27 @@ fn sources(scope: &Scope, path: &[Arc<Object>]) -> Result<Vec<Arc<Object>>> {
     }
     Ok(tables
         .keys()
-        .filter_map(|id| scope.catalog.snapshot.log().object(*id))
+        .filter_map(|id| planner.catalog.snapshot.log().object(*id))
         .filter(|object| object.derivation().is_some())
         .cloned()
         .collect())
 }
 
 /// Refuses a new table whose query leads back to it.
-pub(crate) fn check_acyclic(scope: &Scope, id: ObjectId) -> Result<()> {
-    fn visit(scope: &Scope, path: &[Arc<Object>], seen: &mut Vec<ObjectId>) -> Result<()> {
+pub(crate) fn check_acyclic(planner: &Planner, id: ObjectId) -> Result<()> {
+    fn visit(planner: &Planner, path: &[Arc<Object>], seen: &mut Vec<ObjectId>) -> Result<()> {
         // A source whose own query no longer runs still has its rows.
-        let is_binding = path.len() == 1 || path.last().is_some_and(|last| bind(scope, last).is_ok());
-        for source in if is_binding { sources(scope, path)? } else { Vec::new() } {
+        let is_binding = path.len() == 1
+            || path.last().is_some_and(|last| planner.bind_derived(last, &Default::default()).is_ok());
+        for source in if is_binding { sources(planner, path)? } else { Vec::new() } {
             if !seen.contains(&source.id) {
                 seen.push(source.id);
-                visit(scope, &[path, &[source]].concat(), seen)?;
+                visit(planner, &[path, &[source]].concat(), seen)?;
             }
         }
         Ok(())
     }
-    visit(scope, &Vec::from_iter(scope.catalog.snapshot.log().object(id).cloned()), &mut Vec::new())
+    visit(planner, &Vec::from_iter(planner.catalog.snapshot.log().object(id).cloned()), &mut Vec::new())
 }
 
 /// A refresh that failed is tried again at once, and then after 1, 3, 7 seconds and so on, up to the interval.
@@ -100,18 +100,18 @@ impl<'a> Refresher<'a> {
             expiring.iter().try_for_each(|table| table.delete_expired().map(drop))?;
         }
         loop {
-            let scope = Scope::new(self.session, lake.snapshot()?)?;
+            let planner = self.session.planner(lake.snapshot()?);
             let is_left = |object: &&Arc<Object>| {
-                is_wanted(object, scope.catalog.now_micros)
+                is_wanted(object, planner.catalog.now_micros)
                     && self.outcomes.iter().all(|(id, _)| *id != object.id)
             };
             let mut wanted: Vec<_> =
-                scope.catalog.snapshot.log().objects().filter(is_left).cloned().collect();
+                planner.catalog.snapshot.log().objects().filter(is_left).cloned().collect();
             wanted
                 .sort_by_key(|object| object.derivation().map(|derivation| derivation.refresh.start_micros));
             self.tried.clear();
             attempt += 1;
-            match wanted.into_iter().try_for_each(|object| self.visit(&scope, &[object])) {
+            match wanted.into_iter().try_for_each(|object| self.visit(&planner, &[object])) {
                 Err(error) if error.kind() != ErrorKind::Cancelled && attempt < MAX_ATTEMPTS => {
                     lake.store().environment().sleep_up_to(MAX_BACKOFF)
                 }
@@ -121,25 +121,25 @@ impl<'a> Refresher<'a> {
     }
 
     /// Refreshes the last of `path`, and records a failure. It fails itself if it is to start again, or is cancelled.
-    fn visit(&mut self, scope: &Scope, path: &[Arc<Object>]) -> Result<()> {
+    fn visit(&mut self, planner: &Planner, path: &[Arc<Object>]) -> Result<()> {
         let Some(object) = path.last().filter(|object| !self.tried.contains_key(&object.id)) else {
             return Ok(());
         };
-        let mut ready = sources(scope, path);
+        let mut ready = sources(planner, path);
         for source in ready
             .clone()
             .into_iter()
             .flatten()
             .filter(|source| source.derivation().is_some_and(|source| !source.is_suspended))
         {
-            self.visit(scope, &[path, std::slice::from_ref(&source)].concat())?;
+            self.visit(planner, &[path, std::slice::from_ref(&source)].concat())?;
             if let Some(Err(error)) = self.tried.get(&source.id) {
                 ready = Err(Error::new(error.kind(), format!("it reads {error}")));
             }
         }
         let (start_micros, described) =
             (self.session.lake().now_micros(), format!("{} {}", object.kind.noun(), object.name));
-        let outcome = match ready.and_then(|_| self.commit(scope, object)) {
+        let outcome = match ready.and_then(|_| self.commit(planner, object)) {
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Cancelled) => {
                 return Err(error);
             }
@@ -167,8 +167,8 @@ impl<'a> Refresher<'a> {
         Ok(())
     }
 
-    fn commit(&mut self, scope: &Scope, object: &Arc<Object>) -> Result<(Table, Refresh)> {
-        let (lake, mut scope) = (self.session.lake(), scope.clone());
+    fn commit(&mut self, planner: &Planner, object: &Arc<Object>) -> Result<(Table, Refresh)> {
+        let lake = self.session.lake();
         let raced = || {
             Error::new(
                 ErrorKind::Conflict,
@@ -183,19 +183,19 @@ impl<'a> Refresher<'a> {
         if transaction.base().log().object(object.id) != Some(object) {
             return Err(raced());
         }
-        scope.pinned =
-            Arc::new(self.tried.iter().filter_map(|(id, table)| Some((*id, table.clone().ok()?))).collect());
-        let refreshed = refresh(&scope, &mut transaction, object.id, self.trigger).and_then(|refresh| {
-            transaction.set_operation("REFRESH");
-            let written = crate::statements::touches(&transaction);
-            let table = transaction.commit()?.table_with_id(object.id)?.ok_or_else(raced)?;
-            self.session.note_written(written);
-            Ok((table, refresh))
-        });
+        let pinned = self.tried.iter().filter_map(|(id, table)| Some((*id, table.clone().ok()?))).collect();
+        let refreshed =
+            refresh(planner, &mut transaction, object.id, &pinned, self.trigger).and_then(|refresh| {
+                transaction.set_operation("REFRESH");
+                let written = crate::statements::touches(&transaction);
+                let table = transaction.commit()?.table_with_id(object.id)?.ok_or_else(raced)?;
+                self.session.note_written(written);
+                Ok((table, refresh))
+            });
         match refreshed {
             Err(error)
                 if error.kind() == ErrorKind::Expired
-                    && lake.log().latest()?.last_vacuum() != scope.catalog.snapshot.log().last_vacuum() =>
+                    && lake.log().latest()?.last_vacuum() != planner.catalog.snapshot.log().last_vacuum() =>
             {
                 Err(raced())
             }

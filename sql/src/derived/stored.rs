@@ -13,9 +13,9 @@ use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::Object;
 
 use super::bags::{columns, count_all, identity};
-use crate::bind::{Query, Scope};
-use crate::lower::{cast_if_needed, with_types};
 use crate::statements::assigned;
+use lakebed_plan::lower::{cast_if_needed, with_types};
+use lakebed_plan::{Executable, Planner};
 
 /// A table of state that is yet to be created, for rows of `types`.
 pub(super) fn new_state(
@@ -40,17 +40,17 @@ pub(super) fn new_state(
 }
 
 /// Reads `fields` of every row.
-pub(super) fn scan(scope: &Scope, fields: impl Iterator<Item = Field>) -> Arc<Scan> {
-    let column = |field: Field| ScanColumn { data_type: scope.arrow_type(&field.data_type), field };
+pub(super) fn scan(planner: &Planner, fields: impl Iterator<Item = Field>) -> Arc<Scan> {
+    let column = |field: Field| ScanColumn { data_type: planner.arrow_type(&field.data_type), field };
     let columns: Vec<_> = fields.map(column).collect();
     let outputs = (0..columns.len()).collect();
     Arc::new(Scan::new(columns, outputs, Expr::and([]), Predicate::TRUE))
 }
 
 /// The rows of `table` in `types`, each with its address.
-pub(super) fn read(scope: &Scope, table: &Table, types: &[DataType]) -> Result<Plan> {
+pub(super) fn read(planner: &Planner, table: &Table, types: &[DataType]) -> Result<Plan> {
     let fields = table.schema().fields().iter().cloned().chain([lineage::field(lineage::ADDRESS)]);
-    let rows = Plan::scan(scan(scope, fields), table.splits(&table.prune(&Predicate::TRUE, None)?.files));
+    let rows = Plan::scan(scan(planner, fields), table.splits(&table.prune(&Predicate::TRUE, None)?.files));
     Ok(with_types(rows, &[types, &[DataType::Int64]].concat()))
 }
 
@@ -60,23 +60,28 @@ pub(super) fn without_address(rows: Plan) -> Plan {
 }
 
 /// `rows` as the columns of `table` would hold them.
-pub(super) fn converted(scope: &Scope, table: &Table, rows: Plan) -> Result<Plan> {
+pub(super) fn converted(planner: &Planner, table: &Table, rows: Plan) -> Result<Plan> {
     let column = |(position, field): (usize, &Field)| {
-        let value = assigned(scope, Expr::Column(position), &rows.types()[position], field);
+        let value = assigned(planner, Expr::Column(position), &rows.types()[position], field);
         let value = value.map_err(|error| error.within(format!("column {}", field.name)))?;
         let from = value.data_type(rows.types());
-        Ok(cast_if_needed(value, &from, &scope.arrow_type(&field.data_type)))
+        Ok(cast_if_needed(value, &from, &planner.arrow_type(&field.data_type)))
     };
     let values = table.schema().fields().iter().enumerate().map(column).collect::<Result<_>>()?;
     Ok(rows.project(values))
 }
 
 /// Returns the number of rows.
-pub(super) fn append(scope: &Scope, transaction: &mut Transaction, table: &Table, rows: Plan) -> Result<u64> {
+pub(super) fn append(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    table: &Table,
+    rows: Plan,
+) -> Result<u64> {
     let names = table.schema().fields().iter().map(|field| field.name.clone()).collect();
     let mut writer = transaction.small_writer(table, false)?;
-    Query { plan: converted(scope, table, rows)?, names }
-        .execute(&scope.context)?
+    Executable { plan: converted(planner, table, rows)?, names }
+        .execute(&planner.context)?
         .try_for_each(|batch| writer.write(&batch?))?;
     let files = writer.finish()?;
     let count = files.rows();
@@ -84,9 +89,14 @@ pub(super) fn append(scope: &Scope, transaction: &mut Transaction, table: &Table
 }
 
 /// Takes out `rows`, which [`read`] gave.
-pub(super) fn remove(scope: &Scope, transaction: &mut Transaction, table: &Table, rows: Plan) -> Result<()> {
+pub(super) fn remove(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    table: &Table,
+    rows: Plan,
+) -> Result<()> {
     let (address, mut addresses) = (Expr::Column(rows.types().len() - 1), Addresses::new());
-    for batch in rows.project(vec![address]).execute(&scope.context)? {
+    for batch in rows.project(vec![address]).execute(&planner.context)? {
         addresses.extend(native_values::<u64>(batch?.column(0)).iter().copied());
     }
     transaction.remove_set("", table, &table.rows_at(&addresses)?)
@@ -113,7 +123,7 @@ impl ScalarFunction for Serial {
 
 /// Takes out one equal row for each of `rows`, and returns their number.
 pub(super) fn remove_equal(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     table: &Table,
     rows: Plan,
@@ -123,7 +133,7 @@ pub(super) fn remove_equal(
     let wanted = rows.aggregate(keys.clone(), vec![count_all()]).project(numbered).shared();
     let (copies, number) = (keys.len(), keys.len() + 1);
     let mut missing = Vec::new();
-    for batch in wanted.clone().project(columns(copies..number + 1)).execute(&scope.context)? {
+    for batch in wanted.clone().project(columns(copies..number + 1)).execute(&planner.context)? {
         let batch = batch?;
         missing.resize(serial.0.load(Ordering::Relaxed) as usize, 0);
         let [copies, numbers] = [0, 1].map(|column| native_values::<u64>(batch.column(column)));
@@ -140,8 +150,8 @@ pub(super) fn remove_equal(
         build_side: 1,
         is_read: (0..=outputs[1]).map(|column| outputs.contains(&column)).collect(),
     };
-    let (matches, mut addresses) = (read(scope, table, &types)?.join(wanted, join), Addresses::new());
-    for batch in matches.project(outputs.map(Expr::Column).to_vec()).execute(&scope.context)? {
+    let (matches, mut addresses) = (read(planner, table, &types)?.join(wanted, join), Addresses::new());
+    for batch in matches.project(outputs.map(Expr::Column).to_vec()).execute(&planner.context)? {
         let batch = batch?;
         let [found, numbers] = [0, 1].map(|column| native_values::<u64>(batch.column(column)));
         for (&address, &number) in found.iter().zip(&numbers) {

@@ -91,7 +91,7 @@ impl Pipe<'_> {
         clause: &FileClause,
         seen: &mut Seen,
     ) -> Result<Step> {
-        let (Some(volume), mut files) = volumes::data_files(&self.scope.catalog, clause)? else {
+        let (Some(volume), mut files) = volumes::data_files(&self.planner.catalog, clause)? else {
             return Ok(Step::default());
         };
         files.retain(|file| !DRAFT_ENDINGS.iter().any(|ending| file.name.to_lowercase().ends_with(ending)));
@@ -99,7 +99,7 @@ impl Pipe<'_> {
         if seen.idle.as_ref() == Some(&listing) {
             return Ok(Step::default());
         }
-        let known = ledger::taken(&self.scope.catalog.snapshot, self.object.id, volume.identity())?;
+        let known = ledger::taken(&self.planner.catalog.snapshot, self.object.id, volume.identity())?;
         let is_known = |file: &File| {
             known.get(&file.name).is_some_and(|taken| {
                 (taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)
@@ -133,7 +133,7 @@ impl Pipe<'_> {
 
     /// A batch of the files that nobody is writing.
     fn ready(&self, files: Vec<File>, seen: &mut Seen, step: &mut Step) -> Vec<File> {
-        let now_micros = self.scope.catalog.snapshot.lake().now_micros();
+        let now_micros = self.planner.catalog.snapshot.lake().now_micros();
         let since = |file: &File| {
             (
                 stamp(file),
@@ -198,8 +198,10 @@ impl Pipe<'_> {
         step.has_more |= trouble.is_some();
         match self.settings.cdc {
             Some(_) => step.obstacle = self.mirror_files(transaction, clause, &readable, &mut loaded)?,
-            None => Load { scope: &self.scope, table: &self.table, copy: &self.copy, clause, is_pipe: true }
-                .run(transaction, &readable, &mut loaded)?,
+            None => {
+                Load { planner: &self.planner, table: &self.table, copy: &self.copy, clause, is_pipe: true }
+                    .run(transaction, &readable, &mut loaded)?
+            }
         }
         let mut entries = Vec::new();
         for ((file, taken), loaded) in readable.iter().zip(states).zip(&loaded) {

@@ -11,10 +11,10 @@ use lakebed_format::{Result, Schema, Type, col};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Kind, ObjectId};
 
-use crate::bind::Scope;
 use crate::statements::Loaded;
 use lakebed_catalog::Report;
 use lakebed_catalog::hidden;
+use lakebed_plan::Planner;
 
 const NAME: &str = "loads";
 /// The columns that `load_history` shows come first.
@@ -132,7 +132,7 @@ pub(super) fn taken(snapshot: &Snapshot, pipe: ObjectId, volume: &str) -> Result
 }
 
 /// The entries of all pipes into `table`, the newest first.
-pub(crate) fn load_history(scope: &Scope, table: &Table) -> Result<RecordBatch> {
+pub(crate) fn load_history(planner: &Planner, table: &Table) -> Result<RecordBatch> {
     let schema = schema()?;
     let shown = &schema.fields()[..SHOWN];
     let named = |pipe: &str, batch: &RecordBatch| {
@@ -144,21 +144,21 @@ pub(crate) fn load_history(scope: &Scope, table: &Table) -> Result<RecordBatch> 
                     .map(|bytes| bytes.map(String::from_utf8_lossy));
                 Ok((field.name.as_str(), Arc::new(texts.collect::<StringViewArray>()) as _, true))
             }
-            _ => Ok((field.name.as_str(), convert(column, &scope.arrow_type(&field.data_type))?, true)),
+            _ => Ok((field.name.as_str(), convert(column, &planner.arrow_type(&field.data_type))?, true)),
         });
         let pipe = Arc::new(StringViewArray::from(vec![pipe; batch.num_rows()])) as _;
         let columns = columns.chain([Ok(("pipe", pipe, true))]).collect::<Result<Vec<_>>>()?;
         Ok::<_, lakebed_format::Error>(RecordBatch::try_from_iter_with_nullable(columns)?)
     };
     let mut batches = vec![named("", &to_batch(&[], 0)?)?];
-    for pipe in scope
+    for pipe in planner
         .catalog
         .snapshot
         .log()
         .objects()
         .filter(|object| matches!(&object.kind, Kind::Pipe(pipe) if pipe.table == table.object().id))
     {
-        if let Some(ledger) = hidden::find(&scope.catalog.snapshot, pipe.id, NAME)? {
+        if let Some(ledger) = hidden::find(&planner.catalog.snapshot, pipe.id, NAME)? {
             ledger
                 .scan()
                 .select(shown.iter().map(|field| &field.name))

@@ -1,19 +1,20 @@
 //! A batch of a pipe from Kafka. Its query runs on the batch's messages.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{Conformer, convert};
-use lakebed_format::{Error, FieldId, Result};
+use lakebed_format::{Error, FieldId, Result, lock};
 use lakebed_table::Transaction;
 use lakebed_txlog::Offset;
 
 use super::kafka::{Connection, Message, Topic};
 use super::ledger::{self, Entry};
-use super::{Pipe, Step};
-use crate::bind::{Query, Scope};
+use super::{Pipe, PipeFunctions, Step};
 use crate::statements::{self, Loaded, is_bad_input, sieve};
+use lakebed_plan::{BindOptions, Executable, Planner};
 use lakebed_syntax::CopySource;
 
 const MAX_BATCH_MESSAGES: usize = 50_000;
@@ -35,32 +36,35 @@ fn at_message(topic: &Topic, message: &Message, error: Error) -> Error {
 }
 
 impl Pipe<'_> {
-    fn query(&self, messages: &[Message]) -> Result<(Scope, Query)> {
+    /// The query over `messages`, its planner, and the topics that it names.
+    fn query(&self, messages: &[Message]) -> Result<(Planner, Executable, Vec<Topic>)> {
         let CopySource::Query(query) = &self.copy.source else {
             return Err(Error::invalid("the pipe has no query"));
         };
-        let mut scope = self.scope.for_stored(&self.definition.context, &self.definition.time_zone)?;
-        scope.catalog.origin.is_authored = self.scope.catalog.origin.is_authored;
-        scope.catalog.origin.copying = self.scope.catalog.origin.copying;
-        scope.messages = Some(messages.into());
-        scope.query(query).map(|query| (scope, query))
+        let functions =
+            Arc::new(PipeFunctions { messages: Some(messages.into()), ..PipeFunctions::default() });
+        let planner = Planner { table_functions: Some(functions.clone()), ..self.planner.clone() };
+        let query =
+            planner.query_with(query, &BindOptions { is_json_strict: true, ..BindOptions::default() })?;
+        let topics = std::mem::take(&mut *lock(&functions.topics));
+        Ok((planner, query, topics))
     }
 
     /// The rows that `messages` give the table, and its columns that they lack.
     fn rows(&self, messages: &[Message]) -> Result<(Vec<RecordBatch>, Vec<FieldId>)> {
-        let (scope, query) = self.query(messages)?;
+        let (planner, query, _) = self.query(messages)?;
         let (targets, conformer) = (
             statements::query_targets(&self.table, &self.copy.columns, &query.names)?,
             Conformer::new(self.table.schema()),
         );
-        let rows = statements::table_rows(&scope, &self.table, query.plan, &targets)?
+        let rows = statements::table_rows(&planner, &self.table, query.plan, &targets)?
             .map(|batch| conformer.conform(&batch?));
         Ok((rows.collect::<Result<_>>()?, statements::left_out(&self.table, &targets)))
     }
 
     /// The key and the value of each change event that `messages` give.
     fn events(&self, messages: &[Message]) -> Result<Vec<[Option<String>; 2]>> {
-        let (scope, query) = self.query(messages)?;
+        let (planner, query, _) = self.query(messages)?;
         let named = |name: &str| query.names.iter().position(|other| other.eq_ignore_ascii_case(name));
         let value = named("value").or((query.names.len() == 1).then_some(0));
         let columns = [
@@ -70,7 +74,7 @@ impl Pipe<'_> {
             })?),
         ];
         let mut events = Vec::new();
-        for batch in query.plan.execute(&scope.context)? {
+        for batch in query.plan.execute(&planner.context)? {
             let batch = batch?;
             let [key, value] = columns.map(|column| {
                 column.map(|column| convert(batch.column(column), &DataType::Utf8View)).transpose()
@@ -91,9 +95,9 @@ impl Pipe<'_> {
 
     /// The topic that the query reads. A query that fails without messages is not the fault of any.
     pub(super) fn topic(&self) -> Result<Topic> {
-        let (scope, _) = self.query(&[])?;
-        let reads = scope.reads().clone();
-        let (Ok([topic]), true) = (<[Topic; 1]>::try_from(reads.topics), reads.streams.is_empty()) else {
+        let (planner, _, topics) = self.query(&[])?;
+        let (Ok([topic]), true) = (<[Topic; 1]>::try_from(topics), lock(&planner.streams_read).is_empty())
+        else {
             return Err(Error::invalid("the query of a pipe must read read_kafka, once, and no stream"));
         };
         match self.settings.cdc {
@@ -203,7 +207,7 @@ impl Pipe<'_> {
             let last = offset.last_message().filter(|_| next < bounds.end);
             bounds.start = bounds.start.max(last.map_or(next, |(last, _)| last));
         }
-        let (mut reading, resources) = (connection.read(left)?, &self.scope.context.resources);
+        let (mut reading, resources) = (connection.read(left)?, &self.planner.context.resources);
         let max_bytes = MAX_BATCH_BYTES.min(resources.memory.limit_bytes() / 16);
         let mut messages = Vec::new();
         while messages.is_empty() && !reading.is_done() {

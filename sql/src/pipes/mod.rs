@@ -3,7 +3,8 @@
 
 mod debezium;
 mod files;
-pub(crate) mod kafka;
+mod functions;
+mod kafka;
 mod ledger;
 mod messages;
 mod settings;
@@ -16,14 +17,14 @@ use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::{Table, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ObjectId, PipeDefinition};
 
-pub(crate) use ledger::load_history;
+pub(crate) use functions::PipeFunctions;
 pub(crate) use settings::{PAUSED, Settings};
 
-use crate::bind::Scope;
 use crate::session::Session;
 use crate::statements;
 use lakebed_catalog::Copying;
 use lakebed_files::File;
+use lakebed_plan::Planner;
 use lakebed_syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
 
 /// How often it looks for the volumes of tables that VACUUM has purged.
@@ -39,7 +40,7 @@ struct Pipe<'a> {
     /// As it is to be committed.
     definition: PipeDefinition,
     settings: Settings,
-    scope: Scope,
+    planner: Planner,
     copy: CopyIn,
     table: Table,
 }
@@ -73,11 +74,11 @@ pub(crate) struct Pipes {
 }
 
 impl<'a> Pipe<'a> {
-    fn open(scope: &Scope, object: &'a Object) -> Result<Self> {
+    fn open(planner: &Planner, object: &'a Object) -> Result<Self> {
         let Kind::Pipe(definition) = &object.kind else {
             return Err(Error::invalid(format!("{} is no pipe", object.name)));
         };
-        let table = scope.catalog.snapshot.table_with_id(definition.table)?.ok_or_else(|| {
+        let table = planner.catalog.snapshot.table_with_id(definition.table)?.ok_or_else(|| {
             Error::not_found(
                 "its table was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE PIPE",
             )
@@ -86,7 +87,7 @@ impl<'a> Pipe<'a> {
             object,
             definition: (**definition).clone(),
             settings: Settings::of(&object.properties)?,
-            scope: scope.for_stored(&definition.context, &definition.time_zone)?,
+            planner: planner.for_stored(&definition.context, &definition.time_zone),
             copy: parse_pipe(&definition.sql)?,
             table,
         })
@@ -115,10 +116,10 @@ impl<'a> Pipe<'a> {
 }
 
 /// Refuses a pipe that could not run. The text of a new one is the user's own.
-pub(crate) fn check(scope: &Scope, object: &Object, is_new: bool) -> Result<()> {
-    let mut pipe = Pipe::open(scope, object)?;
-    pipe.scope.catalog.origin.is_authored = is_new;
-    pipe.scope.catalog.origin.copying = if is_new { Copying::Asked } else { Copying::Unasked };
+pub(crate) fn check(planner: &Planner, object: &Object, is_new: bool) -> Result<()> {
+    let mut pipe = Pipe::open(planner, object)?;
+    pipe.planner.catalog.origin.is_authored = is_new;
+    pipe.planner.catalog.origin.copying = if is_new { Copying::Asked } else { Copying::Unasked };
     statements::targets(&pipe.table, &pipe.copy.columns)?;
     if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
         return Err(Error::invalid(
@@ -135,7 +136,7 @@ pub(crate) fn check(scope: &Scope, object: &Object, is_new: bool) -> Result<()> 
             Err(Error::invalid("a pipe takes files as they come; pick them with SUBDIRECTORY or REGEXP"))
         }
         CopySource::Files(clause) => statements::check_options(clause)
-            .and_then(|_| lakebed_catalog::volumes::data_files(&pipe.scope.catalog, clause))
+            .and_then(|_| lakebed_catalog::volumes::data_files(&pipe.planner.catalog, clause))
             .map(drop),
     }
 }
@@ -202,15 +203,15 @@ impl Watch {
     ) -> Result<Step> {
         let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
         let attempt = lake.transact(|transaction| {
-            let scope = statements::scope_in(session, transaction)?;
-            let Some(object) = scope.catalog.snapshot.log().object(pipe.id).filter(|pipe| running(pipe))
+            let planner = statements::planner_in(session, transaction);
+            let Some(object) = planner.catalog.snapshot.log().object(pipe.id).filter(|pipe| running(pipe))
             else {
                 return Ok(Default::default());
             };
             if self.is_redefined(object) {
                 (self.pipe, self.files) = (Some(object.clone()), Default::default());
             }
-            Ok((Pipe::open(&scope, object)?.step(transaction, self)?, statements::touches(transaction)))
+            Ok((Pipe::open(&planner, object)?.step(transaction, self)?, statements::touches(transaction)))
         });
         let (step, written) = match attempt {
             Ok((done, _)) => done,

@@ -6,21 +6,21 @@ use lakebed_table::{Alteration, Table, Transaction};
 
 use super::defaults::settle_default;
 use super::partition::{partition_field, partitions_to_delete};
-use crate::bind::Scope;
 use crate::session::Output;
+use lakebed_plan::Planner;
 use lakebed_syntax::{ObjectKind, Path, TableChange};
 
 pub(super) fn alter_table(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     name: &Path,
     if_exists: bool,
     changes: &[TableChange],
 ) -> Result<Output> {
-    let Some(object) = scope.catalog.find_if_exists(ObjectKind::Table, name, if_exists)? else {
+    let Some(object) = planner.catalog.find_if_exists(ObjectKind::Table, name, if_exists)? else {
         return Ok(Output::done("nothing to alter"));
     };
-    let (name, mut deleted) = (scope.catalog.name(name, 3), None);
+    let (name, mut deleted) = (planner.catalog.name(name, 3), None);
     for change in changes {
         let table = transaction.table(&name)?;
         let alteration = match change {
@@ -31,7 +31,7 @@ pub(super) fn alter_table(
                     continue;
                 }
                 let mut field = field.clone();
-                let default = settle_default(scope, &mut field)?.map(|value| Scalar::new(value).into());
+                let default = settle_default(planner, &mut field)?.map(|value| Scalar::new(value).into());
                 Alteration::add_field(parent.clone(), field, default)
             }
             TableChange::DropColumn { path, if_exists: true } if column(&table, path).is_none() => continue,
@@ -39,7 +39,7 @@ pub(super) fn alter_table(
             TableChange::SetDefault(path, default) => {
                 let mut field = table.schema().field(&path.join("."))?.clone();
                 field.default = default.clone();
-                settle_default(scope, &mut field)?;
+                settle_default(planner, &mut field)?;
                 Alteration::describe_column(path.clone(), move |old| *old = field.clone())
             }
             TableChange::DropPartitionField(named) => {
@@ -50,7 +50,7 @@ pub(super) fn alter_table(
                 )
             }
             TableChange::DropPartition(clause) => {
-                let partitions = partitions_to_delete(scope, &table, clause)?;
+                let partitions = partitions_to_delete(planner, &table, clause)?;
                 *deleted.get_or_insert(0) +=
                     transaction.drop_partitions("DROP PARTITION", &table, &partitions)?;
                 continue;
@@ -64,7 +64,7 @@ pub(super) fn alter_table(
                 transaction.create_tag(
                     &name,
                     tag,
-                    scope.table_as_of(&name, version.as_deref())?.version(),
+                    planner.table_as_of(&name, version.as_deref())?.version(),
                 )?;
                 continue;
             }
@@ -98,14 +98,14 @@ fn has_index(table: &lakebed_txlog::TableDefinition, name: &str) -> bool {
 }
 
 pub(super) fn create_index(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     name: &str,
     table: &Path,
     column: &str,
     if_not_exists: bool,
 ) -> Result<Output> {
-    let table = scope.catalog.own_table(table)?;
+    let table = planner.catalog.own_table(table)?;
     if if_not_exists && has_index(table.definition(), name) {
         return Ok(Output::done(format!("index {name} exists already")));
     }
@@ -114,18 +114,18 @@ pub(super) fn create_index(
 }
 
 pub(super) fn drop_index(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     path: &Path,
     table: Option<&Path>,
     if_exists: bool,
 ) -> Result<Output> {
-    let (log, Some((name, schema))) = (scope.catalog.snapshot.log(), path.split_last()) else {
+    let (log, Some((name, schema))) = (planner.catalog.snapshot.log(), path.split_last()) else {
         return Err(Error::invalid("an index needs a name"));
     };
     let mut tables = match table {
-        Some(table) => vec![scope.catalog.find(ObjectKind::Table, table)?],
-        None => log.children(Some(scope.catalog.find(ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
+        Some(table) => vec![planner.catalog.find(ObjectKind::Table, table)?],
+        None => log.children(Some(planner.catalog.find(ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
     };
     tables.retain(|object| object.as_table().is_some_and(|table| has_index(table, name)));
     match tables[..] {

@@ -4,25 +4,25 @@ use lakebed_format::{Error, Result, same_name};
 use lakebed_table::Transaction;
 use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
 
-use crate::bind::Scope;
 use crate::session::Output;
-use crate::sources::INFORMATION_SCHEMA;
+use lakebed_plan::Planner;
 use lakebed_syntax::{Change, ObjectKind, Path};
+use lakebed_table::internal::INFORMATION_SCHEMA;
 
 /// The catalog and schema that USE moves to. A lone name is a schema, or else a catalog.
-pub(super) fn place(scope: &Scope, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
+pub(super) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
     let catalog = |name: &[String]| {
-        scope.catalog.find(ObjectKind::Catalog, &name.to_vec()).map(|catalog| catalog.name.clone())
+        planner.catalog.find(ObjectKind::Catalog, &name.to_vec()).map(|catalog| catalog.name.clone())
     };
-    let schema = || match scope.catalog.name(name, 2).parts() {
+    let schema = || match planner.catalog.name(name, 2).parts() {
         [first, last] if same_name(last, INFORMATION_SCHEMA) => {
             Ok([catalog(std::slice::from_ref(first))?, INFORMATION_SCHEMA.to_owned()])
         }
-        [first, last] if let Some(external) = scope.catalog.external(first)? => {
+        [first, last] if let Some(external) = planner.catalog.external(first)? => {
             Ok([external.name().to_owned(), external.database(last)?])
         }
         parts => {
-            let schema = scope.catalog.find(ObjectKind::Schema, name)?.name.clone();
+            let schema = planner.catalog.find(ObjectKind::Schema, name)?.name.clone();
             Ok([catalog(&parts[..1])?, schema])
         }
     };
@@ -34,12 +34,12 @@ pub(super) fn place(scope: &Scope, kind: Option<ObjectKind>, name: &Path) -> Res
     }
 }
 
-pub(super) fn refresh(scope: &Scope, kind: ObjectKind, name: &Path) -> Result<Output> {
-    let full = scope.catalog.name(name, kind.levels());
-    match (scope.catalog.external(&full.parts()[0])?, &full.parts()[1..]) {
+pub(super) fn refresh(planner: &Planner, kind: ObjectKind, name: &Path) -> Result<Output> {
+    let full = planner.catalog.name(name, kind.levels());
+    match (planner.catalog.external(&full.parts()[0])?, &full.parts()[1..]) {
         (Some(external), path) if path.len() < kind.levels() => external.refresh(path)?,
         // Nothing of the lake's own is ever stale.
-        _ => drop(scope.catalog.find(kind, name)?),
+        _ => drop(planner.catalog.find(kind, name)?),
     }
     Ok(Output::done(format!("{} {full} refreshed", kind.noun())))
 }
@@ -70,7 +70,7 @@ fn drop_all(log: &Snapshot, object: &Object, cascade: bool, actions: &mut Vec<Ac
 }
 
 pub(super) fn drop_objects(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     kind: ObjectKind,
     names: &[Path],
@@ -79,13 +79,13 @@ pub(super) fn drop_objects(
 ) -> Result<Output> {
     let (mut actions, mut dropped) = (Vec::new(), Vec::new());
     for name in names {
-        if let Some(object) = scope
+        if let Some(object) = planner
             .catalog
             .find_if_exists(kind, name, if_exists)?
             .filter(|object| !actions.contains(&Action::Drop(object.id)))
         {
             check_not_built_in(object, "dropped")?;
-            drop_all(scope.catalog.snapshot.log(), object, cascade, &mut actions)
+            drop_all(planner.catalog.snapshot.log(), object, cascade, &mut actions)
                 .map_err(|error| error.within(format!("{} {} is not empty", kind.noun(), object.name)))?;
             dropped.push(object.name.as_str());
         }
@@ -99,14 +99,14 @@ pub(super) fn drop_objects(
 }
 
 pub(super) fn alter(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     kind: ObjectKind,
     name: &Path,
     if_exists: bool,
     change: &Change,
 ) -> Result<Output> {
-    let Some(object) = scope.catalog.find_if_exists(kind, name, if_exists)? else {
+    let Some(object) = planner.catalog.find_if_exists(kind, name, if_exists)? else {
         return Ok(Output::done("nothing to alter"));
     };
     let mut altered = (**object).clone();
@@ -114,7 +114,7 @@ pub(super) fn alter(
         Change::Rename(new_name) => {
             check_not_built_in(object, "renamed")?;
             // What the new name leaves out stays as it is.
-            let old = scope.catalog.snapshot.log().path(object);
+            let old = planner.catalog.snapshot.log().path(object);
             transaction.rename(
                 object,
                 &[&old[..old.len().saturating_sub(new_name.len())], new_name].concat().into(),
@@ -150,11 +150,11 @@ pub(super) fn alter(
         }
     };
     if altered.kind == Kind::ExternalCatalog {
-        scope.catalog.outside()?;
+        planner.catalog.outside()?;
         let before = lakebed_catalog::external::Settings::of(&object.properties)?;
         lakebed_catalog::external::Settings::of(&altered.properties)?.allow_changes_from(Some(&before));
     }
-    super::pipe::settle(scope, &mut altered, false)?;
+    super::pipe::settle(planner, &mut altered, false)?;
     transaction.push(operation, vec![Action::Alter(altered)])?;
     Ok(Output::done(format!("{} {} altered", kind.noun(), object.name)))
 }

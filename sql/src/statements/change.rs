@@ -11,8 +11,7 @@ use lakebed_table::{Table, Transaction};
 use sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
 
 use super::defaults::{assigned, default_value};
-use crate::bind::Scope;
-use crate::functions::FUNCTIONS;
+use lakebed_plan::Planner;
 use lakebed_syntax::compose::{self, TARGET_HINT};
 use lakebed_syntax::{Assignments, Target};
 
@@ -44,8 +43,8 @@ pub(super) struct Change {
 pub(super) type Counts = [u64; 3];
 
 impl Change {
-    pub fn new(scope: &Scope, target: &Target) -> Result<Self> {
-        let table = scope.catalog.writable_table(&target.table)?;
+    pub fn new(planner: &Planner, target: &Target) -> Result<Self> {
+        let table = planner.catalog.writable_table(&target.table)?;
         let name = target.alias.clone().unwrap_or_else(|| compose::name(&table.object().name));
         let (relation, address) = (
             compose::hinted_table(&target.table, target.alias.clone(), TARGET_HINT),
@@ -154,7 +153,7 @@ impl Change {
     /// Runs `plan`, which is that of [`query`](Self::query). With `is_once`, a row that it gives twice is an error.
     pub fn run(
         &self,
-        scope: &Scope,
+        planner: &Planner,
         transaction: &mut Transaction,
         operation: &str,
         plan: Plan,
@@ -165,12 +164,12 @@ impl Change {
         let new_rows = self
             .branches
             .iter()
-            .map(|branch| self.new_row(scope, branch, &plan))
+            .map(|branch| self.new_row(planner, branch, &plan))
             .collect::<Result<Vec<_>>>()?;
         let (mut inserts, mut updates) =
             (transaction.small_writer(table, false)?, transaction.small_writer(table, true)?);
         let [mut seen, mut updated, mut kept, mut deleted] = [(); 4].map(|()| Addresses::new());
-        for batch in plan.execute(&scope.context)? {
+        for batch in plan.execute(&planner.context)? {
             let batch = batch?;
             if let Some(address) =
                 addresses(&batch).filter(|_| is_once).find(|&address| !seen.insert(address))
@@ -218,12 +217,12 @@ impl Change {
         transaction.add_rows(operation, inserts, inserted).map(|()| counts)
     }
 
-    fn new_row(&self, scope: &Scope, branch: &Branch, plan: &Plan) -> Result<Vec<Expr>> {
+    fn new_row(&self, planner: &Planner, branch: &Branch, plan: &Plan) -> Result<Vec<Expr>> {
         let (Branch::Update(values) | Branch::Insert(values)) = branch else { return Ok(Vec::new()) };
         let value = |(field, place): (&Field, &Option<usize>)| {
             let value = place.map_or_else(
-                || default_value(scope, field),
-                |place| assigned(scope, Expr::Column(place), &plan.types()[place], field),
+                || default_value(planner, field),
+                |place| assigned(planner, Expr::Column(place), &plan.types()[place], field),
             );
             value.map_err(|error| {
                 error.within(format!("table {}: column {}", self.table.object().name, field.name))
@@ -264,7 +263,7 @@ fn check_one_value(value: &ast::Expr) -> Result<()> {
     compose::for_own_parts(&mut value.clone(), |part| {
         if let ast::Expr::Function(call) = part {
             let name = call.name.to_string().to_lowercase();
-            if name == "unnest" || (call.over.is_none() && FUNCTIONS.aggregate.contains_key(&name)) {
+            if name == "unnest" || (call.over.is_none() && lakebed_plan::is_aggregate(&name)) {
                 refused = Some(name);
             }
         }

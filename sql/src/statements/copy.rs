@@ -1,15 +1,15 @@
 //! COPY into a table, with all its files in one commit, and COPY out to files.
 
-use lakebed_format::{Error, Result, lock};
+use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 
 use super::insert::{Loader, targets};
 use super::load::{Load, Loaded};
-use crate::bind::Scope;
 use crate::session::Output;
 use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::Style;
-use lakebed_files::{Format, Options};
+use lakebed_files::{File, Format, Options};
+use lakebed_plan::Planner;
 use lakebed_syntax::{CopyIn, CopyOut, CopySource, FileClause, FilePlace};
 
 /// A folder gets a new file after so many rows.
@@ -27,8 +27,13 @@ pub(crate) fn check_options(clause: &FileClause) -> Result<Options> {
     )
 }
 
-pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyIn) -> Result<Output> {
-    let table = scope.catalog.writable_table(&copy.table)?;
+pub(super) fn copy_in(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    copy: &CopyIn,
+    purges: &mut Vec<File>,
+) -> Result<Output> {
+    let table = planner.catalog.writable_table(&copy.table)?;
     transaction.set_operation("COPY");
     let clause = match &copy.source {
         CopySource::Files(clause) => clause,
@@ -36,15 +41,15 @@ pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyI
             return Err(Error::unsupported("PURGE or ON_ERROR=CONTINUE with a query"));
         }
         CopySource::Query(query) => {
-            let (query, mut loader) = (scope.query(query)?, Loader::new(scope, &table)?);
+            let (query, mut loader) = (planner.query(query)?, Loader::new(planner, &table)?);
             loader.load(query.plan, &query_targets(&table, &copy.columns, &query.names)?)?;
             return Ok(super::rows_written(loader.finish(transaction)?, "inserted"));
         }
     };
     check_options(clause)?;
-    let (volume, mut files) = volumes::data_files(&scope.catalog, clause)?;
+    let (volume, mut files) = volumes::data_files(&planner.catalog, clause)?;
     let mut loaded = vec![Loaded::default(); files.len()];
-    Load { scope, table: &table, copy, clause, is_pipe: false }.run(transaction, &files, &mut loaded)?;
+    Load { planner, table: &table, copy, clause, is_pipe: false }.run(transaction, &files, &mut loaded)?;
     let mut output = super::rows_written(loaded.iter().map(|file| file.rows).sum(), "inserted");
     if let Output::Done { message, .. } = &mut output {
         message.push_str(&if files.is_empty() {
@@ -58,7 +63,7 @@ pub(super) fn copy_in(scope: &Scope, transaction: &mut Transaction, copy: &CopyI
     files.retain(|_| is_whole.next() == Some(true));
     match volume {
         Some(volume @ Volume::Inside(_)) => volume.remove(transaction, &files)?,
-        _ => lock(&scope.purges).extend(files),
+        _ => purges.extend(files),
     }
     Ok(output)
 }
@@ -101,15 +106,15 @@ pub(crate) fn skipped(loaded: &[Loaded]) -> String {
     text
 }
 
-pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &CopyOut) -> Result<Output> {
+pub(super) fn copy_out(planner: &Planner, transaction: &mut Transaction, copy: &CopyOut) -> Result<Output> {
     let clause = &copy.to;
     let (volume, prefix, single) = match (&clause.place, &clause.files[..]) {
         (_, [_, _, ..]) => return Err(Error::invalid("COPY writes one FILE, or a folder")),
         (FilePlace::Volume(name), names) => {
-            (Volume::resolve(&scope.catalog, name)?, volumes::prefix(clause)?, names.first().cloned())
+            (Volume::resolve(&planner.catalog, name)?, volumes::prefix(clause)?, names.first().cloned())
         }
         (FilePlace::Path(path), []) if clause.subdirectory.is_none() && !path.is_empty() => {
-            let (outside, url) = (scope.catalog.outside()?, lakebed_format::store::absolute(path)?);
+            let (outside, url) = (planner.catalog.outside()?, lakebed_format::store::absolute(path)?);
             let is_folder = path.ends_with('/') || outside.is_folder(&url);
             match url
                 .rsplit_once('/')
@@ -143,7 +148,7 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
         &clause.options,
     )?;
     let extension = style.extension();
-    let mut earlier = if single.is_some() { Vec::new() } else { volume.list(&scope.catalog, &prefix)? };
+    let mut earlier = if single.is_some() { Vec::new() } else { volume.list(&planner.catalog, &prefix)? };
     earlier.retain(|file| {
         // A reader of the folder takes the parts of this format together, however they are compressed.
         let name = &file.name[prefix.len()..];
@@ -157,9 +162,9 @@ pub(super) fn copy_out(scope: &Scope, transaction: &mut Transaction, copy: &Copy
         )));
     }
     if let Some(name) = single.as_ref().filter(|_| !copy.overwrites) {
-        volume.require_absent(&scope.catalog, &[format!("{prefix}{name}")])?;
+        volume.require_absent(&planner.catalog, &[format!("{prefix}{name}")])?;
     }
-    let batches = scope.query(&copy.query)?.execute(&scope.context)?;
+    let batches = planner.query(&copy.query)?.execute(&planner.context)?;
     let (schema, mut batches, mut rows) = (batches.schema().clone(), batches.peekable(), 0);
     let names = (1..).map(|number| {
         prefix.clone() + &single.clone().unwrap_or_else(|| format!("{PART}{number:05}{extension}"))

@@ -6,13 +6,13 @@ use lakebed_txlog::{Action, ExternalTable, Kind, Object, ViewDefinition};
 
 use super::defaults::settle_default;
 use super::insert::{self, Loader};
-use crate::bind::{Query, Scope};
 use crate::session::Output;
+use lakebed_plan::{Executable, Planner};
 use lakebed_syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
 
 const DEFAULT_BUCKETS: u32 = 16;
 
-pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Create) -> Result<Output> {
+pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &Create) -> Result<Output> {
     let kind = match create.definition {
         Definition::Catalog { .. } => ObjectKind::Catalog,
         Definition::Schema => ObjectKind::Schema,
@@ -25,42 +25,52 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Volume(_) => ObjectKind::Volume,
         Definition::Pipe(_) => ObjectKind::Pipe,
     };
-    let name = scope.catalog.name(&create.name, kind.levels());
+    let name = planner.catalog.name(&create.name, kind.levels());
     let described = format!("{} {}", kind.noun(), create.name.join("."));
-    let existing = scope.catalog.snapshot.object(&name, kind.levels()).ok();
+    let existing = planner.catalog.snapshot.object(&name, kind.levels()).ok();
     match (existing, create.if_exists) {
         (Some(_), IfExists::Skip) => return Ok(Output::done(format!("{described} exists already"))),
         (Some(_), IfExists::Replace) if kind != ObjectKind::Pipe => {
-            transaction.push("", vec![Action::Drop(scope.catalog.find(kind, &create.name)?.id)])?
+            transaction.push("", vec![Action::Drop(planner.catalog.find(kind, &create.name)?.id)])?
         }
         _ => {}
     }
+    let mut edition = None;
     let object_kind = match &create.definition {
-        Definition::Table(clauses) => return create_table(scope, transaction, create, clauses),
+        Definition::Table(clauses) => return create_table(planner, transaction, create, clauses),
         Definition::Derived(clauses, refreshing) => {
-            return super::derived::create(scope, transaction, create, clauses, refreshing);
+            return super::derived::create(planner, transaction, create, clauses, refreshing);
         }
         Definition::Pipe(sql) => {
             let replaced = existing
                 .filter(|_| create.if_exists == IfExists::Replace)
-                .map(|_| scope.catalog.find(kind, &create.name));
-            super::pipe::create(scope, transaction, create, sql, replaced.transpose()?.map(|pipe| &**pipe))?;
+                .map(|_| planner.catalog.find(kind, &create.name));
+            super::pipe::create(
+                planner,
+                transaction,
+                create,
+                sql,
+                replaced.transpose()?.map(|pipe| &**pipe),
+            )?;
             return Ok(Output::done(format!("{described} created")));
         }
         Definition::External(table) => {
-            let table = ExternalTable { location: location(scope, &table.location)?, ..table.clone() };
+            let table = ExternalTable { location: location(planner, &table.location)?, ..table.clone() };
             (!table.columns.is_empty()).then(|| Schema::new(table.columns.clone())).transpose()?;
-            crate::sources::external_table(scope, &table).map(|_| Kind::ExternalTable(table))?
+            lakebed_plan::sources::external_table(planner, &table).map(|_| Kind::ExternalTable(table))?
         }
         Definition::Volume(url) => {
-            Kind::Volume { location: url.as_ref().map(|url| location(scope, url)).transpose()? }
+            Kind::Volume { location: url.as_ref().map(|url| location(planner, url)).transpose()? }
         }
         Definition::Stream(table, version) => {
-            Kind::Stream(super::stream::definition(scope, table, version.as_deref(), &create.properties)?)
+            Kind::Stream(super::stream::definition(planner, table, version.as_deref(), &create.properties)?)
         }
         Definition::Clone(source, version) => {
             let mut object = transaction
-                .clone_table(&name, &scope.table_as_of(&scope.catalog.name(source, 3), version.as_deref())?)?
+                .clone_table(
+                    &name,
+                    &planner.table_as_of(&planner.catalog.name(source, 3), version.as_deref())?,
+                )?
                 .object()
                 .clone();
             if create.comment.is_some() || !create.properties.is_empty() {
@@ -73,7 +83,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Catalog { is_external }
             if *is_external || create.properties.iter().any(|(key, _)| key == "type") =>
         {
-            scope.catalog.outside()?;
+            planner.catalog.outside()?;
             lakebed_catalog::external::Settings::of(&create.properties.iter().cloned().collect())?
                 .allow_changes_from(None);
             Kind::ExternalCatalog
@@ -81,9 +91,11 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
         Definition::Catalog { .. } => Kind::Catalog,
         Definition::Schema => Kind::Schema,
         Definition::View { columns, query, sql } => {
-            let mut stored = scope.clone();
+            let mut stored = planner.clone();
             stored.catalog.origin.is_stored = true;
-            let names = stored.query(query)?.names;
+            let bound = stored.bind(query)?;
+            edition = bound.edition_property();
+            let names = stored.compile(bound)?.names;
             if !columns.is_empty() && columns.len() != names.len() {
                 return Err(Error::invalid(format!(
                     "{described} names {} columns, but its query gives {}",
@@ -93,7 +105,7 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
             }
             let view = ViewDefinition {
                 sql: sql.clone(),
-                context: scope.catalog.search_path.clone(),
+                context: planner.catalog.search_path.clone(),
                 is_named_by_query: columns.is_empty(),
                 columns: if columns.is_empty() { names } else { columns.clone() },
             };
@@ -104,40 +116,46 @@ pub(super) fn create(scope: &Scope, transaction: &mut Transaction, create: &Crea
     };
     let object = Object {
         comment: create.comment.clone(),
-        properties: create.properties.iter().filter(|_| kind != ObjectKind::Stream).cloned().collect(),
+        properties: create
+            .properties
+            .iter()
+            .filter(|_| kind != ObjectKind::Stream)
+            .cloned()
+            .chain(edition)
+            .collect(),
         ..transaction.new_object(&name, kind.levels(), object_kind)?
     };
     transaction.create_object(object)?;
     if let (Definition::View { query, .. }, Some(_)) = (&create.definition, existing) {
         // The query was bound beside the view that it replaces, and may now refer to itself.
-        scope.at(transaction.snapshot()).bind(query)?;
+        planner.at(transaction.snapshot()).bind(query)?;
     }
     Ok(Output::done(format!("{described} created")))
 }
 
 /// A location as the log keeps it.
-fn location(scope: &Scope, url: &str) -> Result<String> {
+fn location(planner: &Planner, url: &str) -> Result<String> {
     if url.split_once("://").is_some_and(|(scheme, rest)| {
         scheme.starts_with("s3") && rest.split('/').next().is_some_and(|host| host.contains('@'))
     }) {
         return Err(Error::invalid("the log stores no secret, so leave credentials to the environment"));
     }
     let url = lakebed_format::store::absolute(url)?;
-    scope.catalog.outside()?.describe(&format!("{url}/")).map(|_| url)
+    planner.catalog.outside()?.describe(&format!("{url}/")).map(|_| url)
 }
 
 /// The options of a table that is created with these clauses, perhaps for the rows of a query.
 pub(super) fn options(
-    scope: &Scope,
+    planner: &Planner,
     create: &Create,
     clauses: &TableClauses,
-    query: Option<&Query>,
+    query: Option<&Executable>,
 ) -> Result<TableOptions> {
     let mut options = match (&clauses.like, query) {
         (Some(_), _) if !clauses.columns.is_empty() => {
             return Err(Error::invalid("LIKE leaves no room for more columns"));
         }
-        (Some(model), _) => like(&scope.catalog.snapshot.table(scope.catalog.name(model, 3))?, clauses)?,
+        (Some(model), _) => like(&planner.catalog.snapshot.table(planner.catalog.name(model, 3))?, clauses)?,
         (None, Some(query)) if clauses.columns.is_empty() => {
             let columns = query
                 .names
@@ -148,7 +166,7 @@ pub(super) fn options(
         }
         _ => {
             let mut columns = clauses.columns.clone();
-            columns.iter_mut().try_for_each(|column| settle_default(scope, column).map(drop))?;
+            columns.iter_mut().try_for_each(|column| settle_default(planner, column).map(drop))?;
             TableOptions::new(Schema::new(columns)?)
         }
     };
@@ -164,20 +182,20 @@ pub(super) fn options(
 }
 
 fn create_table(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     create: &Create,
     clauses: &TableClauses,
 ) -> Result<Output> {
-    let query = clauses.query.as_ref().map(|query| scope.query(query)).transpose()?;
+    let query = clauses.query.as_ref().map(|query| planner.query(query)).transpose()?;
     let table = transaction.create_table(
-        scope.catalog.name(&create.name, 3),
-        options(scope, create, clauses, query.as_ref())?,
+        planner.catalog.name(&create.name, 3),
+        options(planner, create, clauses, query.as_ref())?,
     )?;
     let Some(query) = query else {
         return Ok(Output::done(format!("table {} created", table.object().name)));
     };
-    let mut loader = Loader::new(scope, &table)?;
+    let mut loader = Loader::new(planner, &table)?;
     loader.load(query.plan, &insert::targets(&table, &[])?)?;
     transaction.set_operation("CREATE TABLE AS");
     Ok(super::rows_written(

@@ -4,14 +4,14 @@ use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 use lakebed_txlog::{Derivation, Kind, Object, Refresh, Trigger, ViewDefinition};
 
-use crate::bind::Scope;
 use crate::derived::{self, Refresher};
 use crate::session::{Output, Session};
 use lakebed_catalog::Copying;
+use lakebed_plan::Planner;
 use lakebed_syntax::{Change, Create, Refreshing, TableClauses};
 
 pub(super) fn create(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     create: &Create,
     clauses: &TableClauses,
@@ -20,20 +20,24 @@ pub(super) fn create(
     let is_named_by_query = refreshing.names.is_empty() && clauses.columns.is_empty();
     let mut definition = ViewDefinition {
         sql: refreshing.sql.clone(),
-        context: scope.catalog.search_path.clone(),
+        context: planner.catalog.search_path.clone(),
         columns: Vec::new(),
         is_named_by_query,
     };
-    let mut stored = scope.for_stored(&scope.catalog.search_path, &scope.time_zone)?;
+    let mut stored = planner.for_stored(&planner.catalog.search_path, &planner.time_zone);
     stored.catalog.origin.is_authored = true;
     stored.catalog.origin.copying = Copying::Asked;
-    let mut query = stored.query(&*lakebed_syntax::parse_query(&definition.sql)?)?;
+    let bound = stored.bind(&*lakebed_syntax::parse_query(&definition.sql)?)?;
+    let source_columns = bound.reads.columns.clone();
+    let edition = bound.edition_property();
+    let mut query = stored.compile(bound)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);
     }
-    let options = super::create::options(scope, create, clauses, Some(&query))?;
-    let name = scope.catalog.name(&create.name, 3);
+    let options = super::create::options(planner, create, clauses, Some(&query))?;
+    let name = planner.catalog.name(&create.name, 3);
     let mut object = transaction.new_table(&name, options)?;
+    object.properties.extend(edition);
     if let Kind::Table(table) = &mut object.kind {
         definition.columns = table.schema.fields().iter().map(|field| field.name.clone()).collect();
         let columns = refreshing.names.len().max(definition.columns.len());
@@ -47,9 +51,9 @@ pub(super) fn create(
         }
         table.derivation = Some(Box::new(Derivation {
             query: definition,
-            source_columns: stored.reads().columns.clone(),
+            source_columns,
             is_typed_by_query: clauses.columns.is_empty(),
-            time_zone: scope.time_zone.to_string(),
+            time_zone: planner.time_zone.to_string(),
             is_view: refreshing.is_view,
             may_answer: refreshing.is_view && !refreshing.forbids_rewrite,
             interval_micros: refreshing.interval_micros,
@@ -62,9 +66,10 @@ pub(super) fn create(
     let (id, noun) = (object.id, object.kind.noun());
     transaction.create_object(object)?;
     // Beside the table that it replaces, the query may now lead to itself.
-    let scope = &scope.at(transaction.snapshot());
-    derived::check_acyclic(scope, id)?;
-    let rows = derived::refresh(scope, transaction, id, Trigger::Initial)?.rows_inserted;
+    let planner = &planner.at(transaction.snapshot());
+    derived::check_acyclic(planner, id)?;
+    let rows =
+        derived::refresh(planner, transaction, id, &Default::default(), Trigger::Initial)?.rows_inserted;
     Ok(super::rows_written(rows, &format!("inserted into the new {noun} {}", create.name.join("."))))
 }
 

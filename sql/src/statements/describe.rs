@@ -11,11 +11,11 @@ use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
 
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
-use crate::bind::Scope;
-use crate::sources::INFORMATION_SCHEMA;
 use lakebed_catalog::Report;
 use lakebed_catalog::external::typed_column;
+use lakebed_plan::Planner;
 use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
+use lakebed_table::internal::INFORMATION_SCHEMA;
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
@@ -25,20 +25,20 @@ fn joined(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().collect::<Vec<_>>().join(", ")
 }
 
-pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<RecordBatch> {
-    let object = scope.catalog.snapshot.object(&scope.catalog.name(name, 3), 3);
-    let external = match scope.catalog.name(name, 3).parts() {
+pub(super) fn columns(planner: &Planner, name: &Path, extended: bool) -> Result<RecordBatch> {
+    let object = planner.catalog.snapshot.object(&planner.catalog.name(name, 3), 3);
+    let external = match planner.catalog.name(name, 3).parts() {
         [catalog, schema, table] if !same_name(schema, INFORMATION_SCHEMA) => {
-            scope.catalog.external(catalog)?.map(|external| external.table(schema, table)).transpose()?
+            planner.catalog.external(catalog)?.map(|external| external.table(schema, table)).transpose()?
         }
         _ => None,
     };
     let fields = match &object {
         Err(_) if let Some(table) = &external => table.typed_columns(),
-        Ok(object) => scope.typed_columns_of(object)?,
+        Ok(object) => planner.typed_columns_of(object)?,
         // What is no object may still be read: `t$files`, or a table of `information_schema`.
         Err(_) => {
-            let query = scope.query(&*compose::all_of(name)?)?;
+            let query = planner.query(&*compose::all_of(name)?)?;
             query
                 .names
                 .iter()
@@ -51,8 +51,12 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
         let nullable = if field.nullable { "YES" } else { "NO" };
         [Some(field.name), Some(data_type), Some(nullable.to_owned()), field.default, field.comment]
     };
-    let facts =
-        object.ok().filter(|_| extended).map(|object| facts(scope, object)).transpose()?.unwrap_or_default();
+    let facts = object
+        .ok()
+        .filter(|_| extended)
+        .map(|object| facts(planner, object))
+        .transpose()?
+        .unwrap_or_default();
     let facts =
         facts.into_iter().map(|(name, value)| [Some(format!("# {name}")), Some(value), None, None, None]);
     let report = Report::of(fields.into_iter().map(column).chain(facts));
@@ -64,15 +68,15 @@ pub(super) fn columns(scope: &Scope, name: &Path, extended: bool) -> Result<Reco
 }
 
 /// What there is to say of an object beside its columns.
-pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, String)>> {
-    let path = scope.catalog.snapshot.log().path(object);
+pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, String)>> {
+    let path = planner.catalog.snapshot.log().path(object);
     let mut facts = vec![("name", path.join(".")), ("type", object.kind.noun().to_owned())];
     facts.extend(object.owner.clone().map(|owner| ("owner", owner)));
     facts.extend(object.comment.clone().map(|comment| ("comment", comment)));
     match &object.kind {
         Kind::View(view) => facts.push(("query", view.sql.clone())),
         Kind::Table(_) => {
-            let table = scope.catalog.snapshot.table(path)?;
+            let table = planner.catalog.snapshot.table(path)?;
             let totals = table.totals()?;
             facts.extend(key_clause(&table).map(|key| ("primary key", key)));
             facts.extend(layout_clauses(&table)?);
@@ -81,11 +85,11 @@ pub(super) fn facts(scope: &Scope, object: &Object) -> Result<Vec<(String, Strin
                 [("rows", totals.rows), ("files", totals.files), ("bytes", totals.bytes)]
                     .map(|(name, count)| (name, count.to_string())),
             );
-            facts.extend(storage(scope, &table)?.map(|(name, count)| (name, count.to_string())));
+            facts.extend(storage(planner, &table)?.map(|(name, count)| (name, count.to_string())));
         }
         _ => {}
     }
-    facts.extend(progress(scope, object)?.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    facts.extend(progress(planner, object)?.into_iter().filter_map(|(name, value)| Some((name, value?))));
     let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
 }
@@ -105,7 +109,7 @@ pub(super) fn fact_names(kind: ObjectKind) -> &'static [&'static str] {
 }
 
 /// Those facts of `object`.
-pub(super) fn progress(scope: &Scope, object: &Object) -> Result<Vec<(&'static str, Option<String>)>> {
+pub(super) fn progress(planner: &Planner, object: &Object) -> Result<Vec<(&'static str, Option<String>)>> {
     let (kind, values) = match &object.kind {
         Kind::Volume { location } => (ObjectKind::Volume, vec![location.clone()]),
         Kind::ExternalTable(table) => {
@@ -123,30 +127,30 @@ pub(super) fn progress(scope: &Scope, object: &Object) -> Result<Vec<(&'static s
                 joined(pipe.offsets.iter().map(|(partition, offset)| format!("{partition}: {}", offset.next)))
             });
             let table =
-                scope.catalog.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
+                planner.catalog.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
             (
                 ObjectKind::Pipe,
                 vec![table, Some(state.to_owned()), pipe.error.clone(), offsets, Some(pipe.sql.clone())],
             )
         }
-        Kind::Stream(_) => (ObjectKind::Stream, consumption(scope, object)?.into()),
-        _ => (ObjectKind::DynamicTable, consumption(scope, object)?.into()),
+        Kind::Stream(_) => (ObjectKind::Stream, consumption(planner, object)?.into()),
+        _ => (ObjectKind::DynamicTable, consumption(planner, object)?.into()),
     };
     Ok(fact_names(kind).iter().copied().zip(values).collect())
 }
 
-fn consumption(scope: &Scope, object: &Object) -> Result<[Option<String>; 5]> {
+fn consumption(planner: &Planner, object: &Object) -> Result<[Option<String>; 5]> {
     if let Some(derivation) = object.derivation() {
         return Ok([
             derivation.interval_micros.map(interval_text),
             Some(if derivation.is_suspended { "SUSPENDED" } else { "ACTIVE" }.to_owned()),
-            Some(crate::derived::is_fresh(scope, object).to_string()),
+            Some(crate::derived::is_fresh(planner, object).to_string()),
             Some(timestamp_text(derivation.refresh.end_micros, 1_000_000) + " UTC"),
             Some(derivation.query.sql.clone()),
         ]);
     }
     let Kind::Stream(stream) = &object.kind else { return Ok(Default::default()) };
-    let table = scope.catalog.snapshot.table_with_id(stream.table)?;
+    let table = planner.catalog.snapshot.table_with_id(stream.table)?;
     let state = match &table {
         Some(table) if table.has_changes_after(stream.offset)? => "ACTIVE",
         Some(_) => "STALE",
@@ -167,8 +171,8 @@ fn stream_mode(stream: &StreamDefinition) -> &'static str {
 }
 
 /// What a table holds beside its live rows.
-fn storage(scope: &Scope, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
-    let (view, horizon) = (table.view(), scope.catalog.snapshot.log().horizon(Some(table.object().id)));
+fn storage(planner: &Planner, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
+    let (view, horizon) = (table.view(), planner.catalog.snapshot.log().horizon(Some(table.object().id)));
     let (live, runs) = (table.all_files()?, view.runs()?);
     let files = |entries: &[Arc<FileEntry>]| {
         entries.iter().map(|entry| (entry.file.id.0, entry.file.size_bytes)).collect::<BTreeMap<_, _>>()
@@ -233,11 +237,11 @@ fn layout_clauses(table: &lakebed_table::Table) -> Result<Vec<(&'static str, Str
     Ok(clauses.chain(layout.buckets.map(|count| ("INTO", format!("{count} BUCKETS")))).collect())
 }
 
-pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> Result<String> {
+pub(super) fn create_statement(planner: &Planner, kind: ObjectKind, name: &Path) -> Result<String> {
     // SHOW CREATE TABLE answers for a view too.
-    let object = scope.catalog.find(kind, name).or_else(|error| {
+    let object = planner.catalog.find(kind, name).or_else(|error| {
         if kind == ObjectKind::Table {
-            scope.catalog.find(ObjectKind::View, name).map_err(|_| error)
+            planner.catalog.find(ObjectKind::View, name).map_err(|_| error)
         } else {
             Err(error)
         }
@@ -257,7 +261,7 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
                     [not_null, default, comment].into_iter().flatten().collect::<String>()
                 )
             };
-            let table = scope.catalog.snapshot.table(scope.catalog.name(name, 3))?;
+            let table = planner.catalog.snapshot.table(planner.catalog.name(name, 3))?;
             let key = key_clause(&table).map(|key| format!("  PRIMARY KEY {key}"));
             let index = |(name, column): (String, String)| {
                 format!("  INDEX {} ({}) BLOOMFILTER", quote_name(&name), quote_name(&column))
@@ -275,7 +279,7 @@ pub(super) fn create_statement(scope: &Scope, kind: ObjectKind, name: &Path) -> 
             );
         }
         Kind::Stream(stream) => {
-            let table = crate::sources::stream_table(scope, &object.name, stream)?.name();
+            let table = lakebed_plan::sources::stream_table(planner, &object.name, stream)?.name();
             let path: Vec<String> = table.parts().iter().map(|part| quote_name(part)).collect();
             lines[0] =
                 format!("CREATE TABLE STREAM {} ON TABLE {}", quote_name(&object.name), path.join("."));

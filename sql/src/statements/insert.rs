@@ -12,15 +12,15 @@ use sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
 
 use super::defaults::{assigned, default_value};
 use super::partition::named_partitions;
-use crate::bind::{Query, Scope};
 use crate::session::Output;
+use lakebed_plan::{Executable, Planner};
 use lakebed_syntax::compose::is_default;
 use lakebed_syntax::{Insert, InsertMode};
 
-pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
-    let table = scope.catalog.writable_table(&insert.table)?;
+pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
+    let table = planner.catalog.writable_table(&insert.table)?;
     let named = (!insert.partition.is_empty())
-        .then(|| named_partitions(scope, &table, &insert.partition))
+        .then(|| named_partitions(planner, &table, &insert.partition))
         .transpose()?;
     // As in Hive, PARTITION (…) gives the values of plain partition columns, and the rows leave them out.
     let mut fixed = Vec::new();
@@ -35,8 +35,8 @@ pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Inse
                 .transpose()?,
         );
     }
-    let (plan, targets) = source(scope, &table, insert, fixed)?;
-    let batches = table_rows(scope, &table, plan, &targets)?;
+    let (plan, targets) = source(planner, &table, insert, fixed)?;
+    let batches = table_rows(planner, &table, plan, &targets)?;
     if insert.mode == InsertMode::Upsert {
         named.map_or(Ok(()), |_| Err(Error::unsupported("UPSERT … PARTITION")))?;
         let kept = left_out(&table, &targets);
@@ -59,7 +59,7 @@ pub(super) fn insert(scope: &Scope, transaction: &mut Transaction, insert: &Inse
 
 /// The statement's rows with the `fixed` values that they leave out, and the columns that they go into.
 fn source<'a>(
-    scope: &Scope,
+    planner: &Planner,
     table: &'a Table,
     insert: &Insert,
     mut fixed: Vec<(&'a Field, ArrayRef)>,
@@ -79,11 +79,11 @@ fn source<'a>(
     };
     let plan = match &*query.body {
         SetExpr::Values(values) if is_bare => {
-            let rows = literal_rows(scope, values, &settle(values.rows.first().map_or(0, |row| row.len())));
+            let rows = literal_rows(planner, values, &settle(values.rows.first().map_or(0, |row| row.len())));
             Plan::values(rows.map_err(|error| error.within(format!("table {}", table.object().name)))?)
         }
         _ => {
-            let plan = super::stream::without_change_columns(scope.query(query)?, width);
+            let plan = super::stream::without_change_columns(planner.query(query)?, width);
             check_width(table, &plan, &settle(plan.types().len())).map(|()| plan)?
         }
     };
@@ -131,14 +131,19 @@ fn check_width(table: &Table, plan: &Plan, targets: &[&Field]) -> Result<()> {
 }
 
 /// Rows with all columns of `table`: those of `plan` in `targets`, and defaults in the others.
-pub(crate) fn table_rows(scope: &Scope, table: &Table, plan: Plan, targets: &[&Field]) -> Result<Batches> {
-    table_rows_assigned_by(assigned, scope, table, plan, targets)
+pub(crate) fn table_rows(
+    planner: &Planner,
+    table: &Table,
+    plan: Plan,
+    targets: &[&Field],
+) -> Result<Batches> {
+    table_rows_assigned_by(assigned, planner, table, plan, targets)
 }
 
 /// Like [`table_rows`], with another way to bring a value to the type of its column.
 pub(super) fn table_rows_assigned_by(
-    assigned: fn(&Scope, Expr, &DataType, &Field) -> Result<Expr>,
-    scope: &Scope,
+    assigned: fn(&Planner, Expr, &DataType, &Field) -> Result<Expr>,
+    planner: &Planner,
     table: &Table,
     plan: Plan,
     targets: &[&Field],
@@ -147,31 +152,31 @@ pub(super) fn table_rows_assigned_by(
     let (name, fields) = (&table.object().name, table.schema().fields());
     let column = |field: &Field| {
         let value = match targets.iter().position(|target| target.id == field.id) {
-            Some(position) => assigned(scope, Expr::Column(position), &plan.types()[position], field),
-            None => default_value(scope, field),
+            Some(position) => assigned(planner, Expr::Column(position), &plan.types()[position], field),
+            None => default_value(planner, field),
         };
         value.map_err(|error| error.within(format!("table {name}: column {}", field.name)))
     };
     let columns = fields.iter().map(column).collect::<Result<_>>()?;
-    Query { plan: plan.project(columns), names: fields.iter().map(|field| field.name.clone()).collect() }
-        .execute(&scope.context)
+    Executable { plan: plan.project(columns), names: fields.iter().map(|field| field.name.clone()).collect() }
+        .execute(&planner.context)
 }
 
 /// Writes the rows of plans to files of one table.
 pub(super) struct Loader<'a> {
-    scope: &'a Scope,
+    planner: &'a Planner,
     table: &'a Table,
     writer: TableWriter,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(scope: &'a Scope, table: &'a Table) -> Result<Self> {
-        Ok(Self { scope, table, writer: table.writer()? })
+    pub fn new(planner: &'a Planner, table: &'a Table) -> Result<Self> {
+        Ok(Self { planner, table, writer: table.writer()? })
     }
 
     /// Puts the columns of `plan` into `targets`, and defaults into the others.
     pub fn load(&mut self, plan: Plan, targets: &[&Field]) -> Result<()> {
-        table_rows(self.scope, self.table, plan, targets)?.try_for_each(|batch| self.writer.write(&batch?))
+        table_rows(self.planner, self.table, plan, targets)?.try_for_each(|batch| self.writer.write(&batch?))
     }
 
     /// Adds the files to `transaction`, and returns the number of rows.
@@ -187,7 +192,7 @@ fn names(fields: &[&Field]) -> String {
 }
 
 /// The rows of VALUES. Each value goes straight to its column's type, and literals bypass the planner.
-fn literal_rows(scope: &Scope, values: &ast::Values, targets: &[&Field]) -> Result<RecordBatch> {
+fn literal_rows(planner: &Planner, values: &ast::Values, targets: &[&Field]) -> Result<RecordBatch> {
     if let Some((position, row)) = values.rows.iter().enumerate().find(|(_, row)| row.len() != targets.len())
     {
         return Err(Error::invalid(format!(
@@ -200,13 +205,13 @@ fn literal_rows(scope: &Scope, values: &ast::Values, targets: &[&Field]) -> Resu
     }
     let one_row = Batch { columns: Vec::new(), rows: 1 };
     let column = |(position, field): (usize, &&Field)| {
-        let to = scope.arrow_type(&field.data_type);
+        let to = planner.arrow_type(&field.data_type);
         let cell = |row: &[ast::Expr]| {
             let value = match &row[position] {
-                written if is_default(written) => default_value(scope, field)?,
+                written if is_default(written) => default_value(planner, field)?,
                 written => {
-                    let value = literal(written).map_or_else(|| scope.constant(written), Ok)?;
-                    assigned(scope, Expr::Literal(value.clone()), value.data_type(), field)?
+                    let value = literal(written).map_or_else(|| planner.constant(written), Ok)?;
+                    assigned(planner, Expr::Literal(value.clone()), value.data_type(), field)?
                 }
             };
             let value = value.evaluate(&one_row)?.array()?;

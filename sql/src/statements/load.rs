@@ -12,10 +12,10 @@ use lakebed_table::{Table, Transaction};
 
 use super::defaults::{assigned_exactly, default_value};
 use super::insert::{left_out, table_rows_assigned_by, targets};
-use crate::bind::Scope;
 use lakebed_files::{
     Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
 };
+use lakebed_plan::Planner;
 use lakebed_syntax::{CopyIn, FileClause};
 
 /// The reasons for more rows than this are not kept.
@@ -60,7 +60,7 @@ pub(crate) struct Loaded {
 }
 
 pub(crate) struct Load<'a> {
-    pub scope: &'a Scope,
+    pub planner: &'a Planner,
     pub table: &'a Table,
     pub copy: &'a CopyIn,
     pub clause: &'a FileClause,
@@ -216,22 +216,22 @@ impl Load<'_> {
             Ok(Output {
                 column: place(field),
                 is_inferred: false,
-                default: has_default.then(|| default_value(self.scope, field)).transpose()?,
+                default: has_default.then(|| default_value(self.planner, field)).transpose()?,
             })
         };
         let outputs = fields.iter().map(output).collect::<Result<_>>()?;
         let lacking = fields.iter().filter(|field| place(field).is_none()).map(|field| field.id).collect();
         let arrow = fields
             .iter()
-            .map(|field| ArrowField::new(&field.name, self.scope.arrow_type(&field.data_type), true));
+            .map(|field| ArrowField::new(&field.name, self.planner.arrow_type(&field.data_type), true));
         let schema = Arc::new(ArrowSchema::new(arrow.collect::<Vec<_>>()));
-        let records = Arc::new(text).rows(self.scope.context.resources.clone(), schema, outputs)?;
+        let records = Arc::new(text).rows(self.planner.context.resources.clone(), schema, outputs)?;
         Ok(Opened { records: Box::new(records), lacking, unit: "line" })
     }
 
     fn parquet(&self, file: &File, options: &Options, columns: &[Field]) -> Result<Opened> {
         let files = ParquetFiles::open(
-            &self.scope.context.resources,
+            &self.planner.context.resources,
             std::slice::from_ref(file),
             options,
             Some(self.table.schema()),
@@ -262,7 +262,7 @@ impl Load<'_> {
             };
             let mut field = field.clone();
             field.data_type = data_type;
-            read.push(ScanColumn { data_type: self.scope.arrow_type(&field.data_type), field });
+            read.push(ScanColumn { data_type: self.planner.arrow_type(&field.data_type), field });
             into.push(column);
         }
         if into.is_empty() {
@@ -270,7 +270,7 @@ impl Load<'_> {
         }
         let scan = Scan::new(read, (0..into.len()).collect(), Expr::and([]), Predicate::TRUE);
         let plan = Plan::scan(Arc::new(scan), files.splits());
-        let batches = table_rows_assigned_by(assigned_exactly, self.scope, self.table, plan, &into)?;
+        let batches = table_rows_assigned_by(assigned_exactly, self.planner, self.table, plan, &into)?;
         let mut rows = 1..;
         let mut numbered = move |batch: RecordBatch| Parsed {
             lines: rows.by_ref().take(batch.num_rows()).collect(),

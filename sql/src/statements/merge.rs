@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::DataType;
-use datafusion_expr::Volatility;
 use lakebed_format::convert::convert_or_null;
 use lakebed_format::memory::{columns_bytes, compact};
 use lakebed_format::{Error, Result, same_name};
@@ -17,10 +16,9 @@ use sqlparser::ast::{
 };
 
 use super::change::Change;
-use crate::bind::Scope;
-use crate::functions::FUNCTIONS;
 use crate::session::Output;
-use crate::sources::Candidates;
+use lakebed_plan::logical::Candidates;
+use lakebed_plan::{BindOptions, Planner};
 use lakebed_syntax::compose::{self, SOURCE_HINT, alone, binary};
 use lakebed_syntax::{Merge, MergeAction, MergeClause, Sides};
 
@@ -35,9 +33,10 @@ struct Source {
     columns: Vec<String>,
 }
 
-pub(super) fn merge(scope: &Scope, transaction: &mut Transaction, merge: &Merge) -> Result<Output> {
-    let (mut scope, mut change) = (scope.clone(), Change::new(scope, &merge.target)?);
-    let mut source = Source::new(&scope, &merge.source)?;
+pub(super) fn merge(planner: &Planner, transaction: &mut Transaction, merge: &Merge) -> Result<Output> {
+    let mut change = Change::new(planner, &merge.target)?;
+    let mut options = BindOptions::default();
+    let mut source = Source::new(planner, &merge.source)?;
     if same_name(&source.name.value, &change.name.value) {
         return Err(Error::invalid(format!(
             "the source and the target are both called {}; give one an alias",
@@ -45,9 +44,9 @@ pub(super) fn merge(scope: &Scope, transaction: &mut Transaction, merge: &Merge)
         )));
     }
     let has = |sides| merge.clauses.iter().any(|clause| clause.sides == sides);
-    let key = key_values(&scope, &change, &source, &merge.on)?;
+    let key = key_values(planner, &change, &source, &merge.on)?;
     if let (Some(key), false) = (&key, has(Sides::Target)) {
-        look_up(&mut scope, &change, &mut source, key)?;
+        look_up(planner, &mut options, &change, &mut source, key)?;
     }
     let is_in_target = Expr::IsNotNull(Box::new(change.address()));
     let is_in_source = match has(Sides::Target) {
@@ -98,10 +97,10 @@ pub(super) fn merge(scope: &Scope, transaction: &mut Transaction, merge: &Merge)
         .then(|| is_in(Sides::Both))
         .into_iter()
         .fold(Expr::IsNotNull(Box::new(branch)), |a, b| binary(b, BinaryOperator::Or, a));
-    let plan = scope.query(&*change.query(vec![from], Some(wanted))?)?.plan;
+    let plan = planner.query_with(&*change.query(vec![from], Some(wanted))?, &options)?.plan;
     let is_unchecked = matches!(change.table.primary_key(), Some((_, KeyMode::Unchecked)));
     let new_rows = if key.is_some() && is_unchecked { NewRows::Matched } else { NewRows::Inserted };
-    let [inserted, updated, deleted] = change.run(&scope, transaction, "MERGE", plan, true, new_rows)?;
+    let [inserted, updated, deleted] = change.run(planner, transaction, "MERGE", plan, true, new_rows)?;
     if inserted > 0 && key.is_none() {
         transaction.mark_merge(&change.table)?;
     }
@@ -117,16 +116,11 @@ fn not(condition: Expr) -> Expr {
 }
 
 fn is_volatile(value: &Expr) -> bool {
-    compose::calls(value, |name| {
-        FUNCTIONS
-            .scalar
-            .get(name)
-            .is_some_and(|function| function.signature().volatility == Volatility::Volatile)
-    })
+    compose::calls(value, lakebed_plan::is_volatile)
 }
 
 impl Source {
-    fn new(scope: &Scope, relation: &TableFactor) -> Result<Self> {
+    fn new(planner: &Planner, relation: &TableFactor) -> Result<Self> {
         let whole = compose::select(true, Vec::new(), vec![alone(relation.clone())], None)?;
         let name = match relation {
             TableFactor::Table { alias: Some(alias), .. }
@@ -137,7 +131,7 @@ impl Source {
             _ => return Err(Error::invalid("the source of a MERGE is a table or a query in brackets")),
         };
         let (name, columns) =
-            (name.cloned().unwrap_or_else(|| compose::name("$source")), scope.bind(&whole)?.1);
+            (name.cloned().unwrap_or_else(|| compose::name("$source")), planner.bind(&whole)?.names);
         Ok(Self { relation: compose::subquery(whole, name.clone()), name, columns })
     }
 
@@ -202,7 +196,7 @@ fn add_branch(change: &mut Change, source: &Source, clause: &MergeClause) -> Res
 }
 
 /// What `on` sets each column of the primary key equal to, if the source alone gives that.
-fn key_values(scope: &Scope, change: &Change, source: &Source, on: &Expr) -> Result<Option<Vec<Expr>>> {
+fn key_values(planner: &Planner, change: &Change, source: &Source, on: &Expr) -> Result<Option<Vec<Expr>>> {
     let Some((key, _)) = change.table.primary_key() else { return Ok(None) };
     let is_column = |value: &Expr, name: &str| match value {
         Expr::Identifier(column) => same_name(&column.value, name),
@@ -221,21 +215,29 @@ fn key_values(scope: &Scope, change: &Change, source: &Source, on: &Expr) -> Res
         })
     };
     let Some(values) = key.iter().map(value).collect::<Option<Vec<_>>>() else { return Ok(None) };
-    Ok(scope.bind(&*source.select(false, values.clone())?).is_ok().then_some(values))
+    Ok(planner.bind(&*source.select(false, values.clone())?).is_ok().then_some(values))
 }
 
 /// Reads a source that is not large, and narrows the target to the rows with its keys.
-fn look_up(scope: &mut Scope, change: &Change, source: &mut Source, key: &[Expr]) -> Result<()> {
+fn look_up(
+    planner: &Planner,
+    options: &mut BindOptions,
+    change: &Change,
+    source: &mut Source,
+    key: &[Expr],
+) -> Result<()> {
     let max_rows = (change.table.totals()?.rows / MAX_LOOKED_UP_SHARE).max(MIN_LOOKED_UP_ROWS);
-    let Some(rows) = read_all(scope, &*source.select(true, Vec::new())?, max_rows)? else { return Ok(()) };
+    let Some(rows) = read_all(planner, options, &*source.select(true, Vec::new())?, max_rows)? else {
+        return Ok(());
+    };
     source.relation = compose::hinted_table(
         std::slice::from_ref(&source.name.value),
         Some(source.name.clone()),
         SOURCE_HINT,
     );
-    scope.merge_source = Some(rows);
+    options.source_rows = Some(rows);
     // A value may fail on a row that the rest of the condition keeps from it.
-    let Ok(Some(keys)) = read_all(scope, &*source.select(false, key.to_vec())?, max_rows) else {
+    let Ok(Some(keys)) = read_all(planner, options, &*source.select(false, key.to_vec())?, max_rows) else {
         return Ok(());
     };
     let names = change.table.primary_key().map(|(names, _)| names).unwrap_or_default();
@@ -256,15 +258,20 @@ fn look_up(scope: &mut Scope, change: &Change, source: &mut Source, key: &[Expr]
         columns.push(convert_or_null(values, &to)?);
     }
     change.table.note_read(|| Read::Keys(columns.clone()));
-    scope.candidates = Candidates::Only(Arc::new(change.table.rows_with_keys(&columns)?));
+    options.candidates = Candidates::Only(Arc::new(change.table.rows_with_keys(&columns)?));
     Ok(())
 }
 
 /// The rows of `query`, unless they are too many to hold.
-fn read_all(scope: &Scope, query: &Query, max_rows: u64) -> Result<Option<RecordBatch>> {
-    let batches = scope.query(query)?.execute(&scope.context)?;
+fn read_all(
+    planner: &Planner,
+    options: &BindOptions,
+    query: &Query,
+    max_rows: u64,
+) -> Result<Option<RecordBatch>> {
+    let batches = planner.query_with(query, options)?.execute(&planner.context)?;
     let (schema, mut held, mut room) =
-        (batches.schema().clone(), Vec::new(), scope.context.reserve("the source of a MERGE"));
+        (batches.schema().clone(), Vec::new(), planner.context.reserve("the source of a MERGE"));
     let mut rows = 0;
     for batch in batches {
         let batch = batch?;

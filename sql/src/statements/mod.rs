@@ -21,13 +21,13 @@ mod upkeep;
 mod volume;
 
 use arrow::array::RecordBatch;
-use lakebed_format::{Error, Result, lock};
+use lakebed_format::{Error, Result};
 use lakebed_table::{Batches, Transaction};
 use lakebed_txlog::{ObjectId, Touch};
 
-use crate::bind::Scope;
 use crate::session::{Choice, Output, Session};
 use lakebed_files::File;
+use lakebed_plan::Planner;
 use lakebed_syntax::{Create, Definition, IfExists, Show, Statement};
 
 pub(crate) use copy::{check_options, query_targets, skipped};
@@ -39,8 +39,8 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
     let lake = session.lake();
     session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
     let read = |session: &Session| match &session.transaction {
-        Some((transaction, _)) => scope_in(session, transaction),
-        None => Scope::new(session, lake.snapshot()?),
+        Some((transaction, _)) => Ok::<_, Error>(planner_in(session, transaction)),
+        None => Ok(session.planner(lake.snapshot()?)),
     };
     match &statement {
         Statement::Query(query) => query::run(&read(session)?, session, query).map(Output::Rows),
@@ -48,7 +48,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             query::explain(&read(session)?, session, query, *analyze).map(rows)
         }
         Statement::Show(Show::Refreshes { filter, limit }) => {
-            show::refreshes(read(session)?, filter.as_deref(), *limit).map(Output::Rows)
+            show::refreshes(&read(session)?, filter.as_deref(), *limit).map(Output::Rows)
         }
         Statement::Show(show) => show::show(&read(session)?, &session.settings, show).map(rows),
         Statement::Use { kind, name } => {
@@ -56,10 +56,10 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             Ok(Output::done(format!("using {}", session.place.join("."))))
         }
         Statement::Refresh(kind, name) => {
-            let scope = read(session)?;
-            match scope.catalog.find(*kind, name) {
+            let planner = read(session)?;
+            match planner.catalog.find(*kind, name) {
                 Ok(object) if object.derivation().is_some() => derived::refresh(session, object),
-                _ => catalog::refresh(&scope, *kind, name),
+                _ => catalog::refresh(&planner, *kind, name),
             }
         }
         Statement::Set { name, value } => session
@@ -97,15 +97,16 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         _ => {
             let open = session.transaction.take();
             let attempt = |transaction: &mut Transaction| {
-                let scope = scope_in(session, transaction)?;
-                let output = write(&scope, transaction, &statement)?;
+                let planner = planner_in(session, transaction);
+                let mut purges = Vec::new();
+                let output = write(&planner, transaction, &statement, &mut purges)?;
                 // A view names a stream, and takes none of its rows; nor does a file that no commit has.
                 if !matches!(
                     statement,
                     Statement::Create(Create { definition: Definition::View { .. }, .. })
                         | Statement::CopyOut(_)
                 ) {
-                    stream::consume(&scope, transaction)?;
+                    stream::consume(&planner, transaction)?;
                 }
                 if matches!(
                     statement,
@@ -113,7 +114,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 ) {
                     lakebed_catalog::volumes::sweep(transaction)?;
                 }
-                Ok((output, std::mem::take(&mut *lock(&scope.purges))))
+                Ok((output, purges))
             };
             let Some((mut transaction, writes)) = open else {
                 let (((output, purges), written), _) =
@@ -131,50 +132,56 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
     }
 }
 
-pub(crate) fn scope_in(session: &Session, transaction: &Transaction) -> Result<Scope> {
-    Ok(Scope::new(session, transaction.base().clone())?.at(transaction.snapshot()))
+pub(crate) fn planner_in(session: &Session, transaction: &Transaction) -> Planner {
+    session.planner(transaction.base().clone()).at(transaction.snapshot())
 }
 
 pub(crate) fn touches(transaction: &Transaction) -> Vec<(ObjectId, Touch)> {
     transaction.touches().map(|(table, touch)| (table, touch.clone())).collect()
 }
 
-fn write(scope: &Scope, transaction: &mut Transaction, statement: &Statement) -> Result<Output> {
+/// Runs a statement that changes the lake. The files that are to go once it is committed are added to `purges`.
+fn write(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    statement: &Statement,
+    purges: &mut Vec<File>,
+) -> Result<Output> {
     match statement {
-        Statement::Create(create) => create::create(scope, transaction, create),
+        Statement::Create(create) => create::create(planner, transaction, create),
         Statement::Drop { kind, names, if_exists, cascade } => {
-            catalog::drop_objects(scope, transaction, *kind, names, *if_exists, *cascade)
+            catalog::drop_objects(planner, transaction, *kind, names, *if_exists, *cascade)
         }
         Statement::Alter { kind, name, if_exists, change } => {
-            catalog::alter(scope, transaction, *kind, name, *if_exists, change)
+            catalog::alter(planner, transaction, *kind, name, *if_exists, change)
         }
         Statement::AlterTable { name, if_exists, changes } => {
-            alter::alter_table(scope, transaction, name, *if_exists, changes)
+            alter::alter_table(planner, transaction, name, *if_exists, changes)
         }
         Statement::CreateIndex { name, table, column, if_not_exists } => {
-            alter::create_index(scope, transaction, name, table, column, *if_not_exists)
+            alter::create_index(planner, transaction, name, table, column, *if_not_exists)
         }
         Statement::DropIndex { name, table, if_exists } => {
-            alter::drop_index(scope, transaction, name, table.as_ref(), *if_exists)
+            alter::drop_index(planner, transaction, name, table.as_ref(), *if_exists)
         }
-        Statement::Insert(insert) => insert::insert(scope, transaction, insert),
+        Statement::Insert(insert) => insert::insert(planner, transaction, insert),
         Statement::Update { target, assignments, from, filter } => {
-            update::update(scope, transaction, target, assignments, from, filter.as_ref())
+            update::update(planner, transaction, target, assignments, from, filter.as_ref())
         }
         Statement::Delete { target, using, filter } => {
-            update::delete(scope, transaction, target, using, filter.as_ref())
+            update::delete(planner, transaction, target, using, filter.as_ref())
         }
-        Statement::Restore { table, version } => upkeep::restore(scope, transaction, table, version),
-        Statement::Undrop(table) => upkeep::undrop(scope, transaction, table),
-        Statement::Merge(merge) => merge::merge(scope, transaction, merge),
+        Statement::Restore { table, version } => upkeep::restore(planner, transaction, table, version),
+        Statement::Undrop(table) => upkeep::undrop(planner, transaction, table),
+        Statement::Merge(merge) => merge::merge(planner, transaction, merge),
         Statement::Truncate { table, partitions } => {
-            partition::truncate(scope, transaction, table, partitions)
+            partition::truncate(planner, transaction, table, partitions)
         }
-        Statement::CopyIn(copy) => copy::copy_in(scope, transaction, copy),
-        Statement::CopyOut(copy) => copy::copy_out(scope, transaction, copy),
-        Statement::Put { paths, to, overwrites } => volume::put(scope, transaction, paths, to, *overwrites),
-        Statement::Get { from, path, overwrites } => volume::get(scope, from, path, *overwrites),
-        Statement::Remove(from) => volume::remove(scope, transaction, from),
+        Statement::CopyIn(copy) => copy::copy_in(planner, transaction, copy, purges),
+        Statement::CopyOut(copy) => copy::copy_out(planner, transaction, copy),
+        Statement::Put { paths, to, overwrites } => volume::put(planner, transaction, paths, to, *overwrites),
+        Statement::Get { from, path, overwrites } => volume::get(planner, from, path, *overwrites),
+        Statement::Remove(from) => volume::remove(planner, transaction, from),
         _ => Err(Error::invalid("the statement writes nothing")),
     }
 }

@@ -12,22 +12,25 @@ use lakebed_format::{
 use lakebed_table::internal::Partitions;
 use lakebed_table::{Table, Transaction};
 
-use crate::bind::Scope;
 use crate::session::Output;
+use lakebed_plan::Planner;
 use lakebed_syntax::{PartitionClause, Path};
 
 pub(super) fn truncate(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     name: &Path,
     clauses: &[PartitionClause],
 ) -> Result<Output> {
-    let table = scope.catalog.writable_table(name)?;
+    let table = planner.catalog.writable_table(name)?;
     let mut rows = if clauses.is_empty() { transaction.truncate(&table)? } else { 0 };
     for clause in clauses {
         let table = transaction.table(table.name())?;
-        rows +=
-            transaction.drop_partitions("TRUNCATE", &table, &partitions_to_delete(scope, &table, clause)?)?;
+        rows += transaction.drop_partitions(
+            "TRUNCATE",
+            &table,
+            &partitions_to_delete(planner, &table, clause)?,
+        )?;
     }
     Ok(super::rows_written(rows, "deleted"))
 }
@@ -65,7 +68,11 @@ pub(super) fn partition_field<'a>(
 }
 
 /// The partitions with the values that `clause` gives.
-pub(super) fn named_partitions(scope: &Scope, table: &Table, clause: &PartitionClause) -> Result<Partitions> {
+pub(super) fn named_partitions(
+    planner: &Planner,
+    table: &Table,
+    clause: &PartitionClause,
+) -> Result<Partitions> {
     let (mut fields, mut values) = (Vec::new(), Vec::new());
     for (named, value) in clause {
         let field = partition_field(table, named)?;
@@ -74,10 +81,10 @@ pub(super) fn named_partitions(scope: &Scope, table: &Table, clause: &PartitionC
             return Err(Error::invalid(format!("PARTITION (…) names {} twice", named.0)));
         }
         let value = partition_value(
-            scope,
+            planner,
             table.schema().field_of(field.sources[0])?,
             field.transform,
-            &scope.constant(value)?,
+            &planner.constant(value)?,
         );
         values.push(value.map_err(|error| error.within(format!("partition field {}", named.0)))?);
         fields.push(field.clone());
@@ -86,19 +93,19 @@ pub(super) fn named_partitions(scope: &Scope, table: &Table, clause: &PartitionC
 }
 
 pub(super) fn partitions_to_delete(
-    scope: &Scope,
+    planner: &Planner,
     table: &Table,
     clause: &PartitionClause,
 ) -> Result<Partitions> {
     match clause.iter().find(|(_, value)| value.is_none()) {
         Some(((name, _), _)) => Err(Error::invalid(format!("PARTITION (…) needs a value for {name}"))),
-        None => named_partitions(scope, table, clause),
+        None => named_partitions(planner, table, clause),
     }
 }
 
 /// The partition that `value` names. A value that only lies within a partition does not name it.
 fn partition_value(
-    scope: &Scope,
+    planner: &Planner,
     column: &Field,
     transform: Transform,
     value: &ArrayRef,
@@ -113,7 +120,7 @@ fn partition_value(
         _ if is_time(transform) => (Type::Timestamp, padded_time(value)?),
         // Text means an instant in the session's zone.
         _ if value.data_type().is_string() && column.data_type.ticks_per_day() > Some(1) => {
-            (column.data_type.clone(), convert(value, &scope.arrow_type(&column.data_type))?)
+            (column.data_type.clone(), convert(value, &planner.arrow_type(&column.data_type))?)
         }
         _ => (column.data_type.clone(), value.clone()),
     };

@@ -1,49 +1,39 @@
 //! Queries and EXPLAIN, which may be answered by the result cache or from a materialized view.
 
 use arrow::array::RecordBatch;
-use datafusion_expr::LogicalPlan;
+use lakebed_catalog::Report;
 use lakebed_format::{Result, lock};
+use lakebed_plan::{Bound, Executable, Planner};
 use lakebed_table::Batches;
 use sqlparser::ast;
 
-use crate::bind::{Query, Scope};
 use crate::cache::Key;
-use crate::lower::Lowering;
 use crate::session::Session;
-use lakebed_catalog::Report;
 
-/// The query as written with its types settled, the names of its columns, and its key in the cache.
-fn settle(
-    scope: &Scope,
-    session: &Session,
-    query: &ast::Query,
-) -> Result<(LogicalPlan, Vec<String>, Option<Key>)> {
-    let (plan, names) = scope.bind(query)?;
-    let plan = scope.settle(plan)?;
+/// The query as it was written, and its key in the cache.
+fn bind(planner: &Planner, session: &Session, query: &ast::Query) -> Result<(Bound, Option<Key>)> {
+    let bound = planner.bind(query)?;
     let key = (session.settings.result_cache && !session.is_in_transaction())
-        .then(|| Key::of(scope, &session.settings, &plan, &names));
-    Ok((plan, names, key.flatten()))
+        .then(|| Key::of(&bound, &session.settings));
+    Ok((bound, key.flatten()))
 }
 
 /// The operators, and the materialized views that they read instead of tables.
-fn plan(
-    scope: &Scope,
-    session: &Session,
-    mut plan: LogicalPlan,
-) -> Result<(lakebed_query::Plan, Vec<String>)> {
-    let mut views = Vec::new();
-    if session.settings.materialized_view_rewrite {
-        (plan, views) = crate::answer::from_views(scope, plan)?;
-    }
-    Ok((Lowering::query(scope, &scope.simplify(plan)?)?, views))
+fn compile(planner: &Planner, session: &Session, mut bound: Bound) -> Result<(Executable, Vec<String>)> {
+    let views = if session.settings.materialized_view_rewrite {
+        crate::answer::from_views(planner, &mut bound)?
+    } else {
+        Vec::new()
+    };
+    Ok((planner.compile(bound)?, views))
 }
 
-pub(super) fn run(scope: &Scope, session: &mut Session, query: &ast::Query) -> Result<Batches> {
-    let (logical, names, key) = settle(scope, session, query)?;
+pub(super) fn run(planner: &Planner, session: &mut Session, query: &ast::Query) -> Result<Batches> {
+    let (bound, key) = bind(planner, session, query)?;
     if let Some(batches) = key.as_ref().and_then(|key| lock(&session.cache).get(key)) {
         return Ok(batches);
     }
-    let batches = Query { plan: plan(scope, session, logical)?.0, names }.execute(&scope.context)?;
+    let batches = compile(planner, session, bound)?.0.execute(&planner.context)?;
     Ok(match key {
         Some(key) => lock(&session.cache).keep(key, batches, session.settings.resources.memory.limit_bytes()),
         None => batches,
@@ -51,15 +41,15 @@ pub(super) fn run(scope: &Scope, session: &mut Session, query: &ast::Query) -> R
 }
 
 pub(super) fn explain(
-    scope: &Scope,
+    planner: &Planner,
     session: &mut Session,
     query: &ast::Query,
     analyzes: bool,
 ) -> Result<RecordBatch> {
-    let (logical, _, key) = settle(scope, session, query)?;
-    let (plan, views) = plan(scope, session, logical)?;
+    let (bound, key) = bind(planner, session, query)?;
+    let (Executable { plan, .. }, views) = compile(planner, session, bound)?;
     if analyzes {
-        plan.execute(&scope.context)?.try_for_each(|batch| batch.map(drop))?;
+        plan.execute(&planner.context)?.try_for_each(|batch| batch.map(drop))?;
     }
     let views = views.into_iter().map(|view| format!("Rewritten to read the materialized view {view}"));
     let cached = key

@@ -11,13 +11,13 @@ use sqlparser::ast::Expr;
 
 use super::catalog::place;
 use super::describe;
-use crate::bind::Scope;
 use crate::settings::Settings;
-use crate::sources::INFORMATION_SCHEMA;
 use lakebed_catalog::INFORMATION_TABLES;
 use lakebed_catalog::Report;
 use lakebed_catalog::is_hidden;
+use lakebed_plan::{BindOptions, Planner};
 use lakebed_syntax::{ObjectKind, Path, Show, compose};
+use lakebed_table::internal::INFORMATION_SCHEMA;
 
 const DATA_TYPES: [&str; 23] = [
     "BOOLEAN",
@@ -45,8 +45,8 @@ const DATA_TYPES: [&str; 23] = [
     "STRUCT",
 ];
 
-pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<RecordBatch> {
-    let table = |name: &Path| scope.catalog.snapshot.table(scope.catalog.name(name, 3));
+pub(super) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Result<RecordBatch> {
+    let table = |name: &Path| planner.catalog.snapshot.table(planner.catalog.name(name, 3));
     match show {
         Show::Objects {
             kind:
@@ -57,15 +57,15 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
                 | ObjectKind::Pipe),
             within,
             like,
-        } => matching(with_facts(scope, *kind, within.as_ref())?, like.as_deref()),
-        Show::Refreshes { .. } => crate::derived::history(scope),
-        Show::Objects { kind, within, like } => objects(scope, *kind, within.as_ref(), like.as_deref()),
-        Show::Create(kind, name) => Report::of([describe::create_statement(scope, *kind, name)?])
+        } => matching(with_facts(planner, *kind, within.as_ref())?, like.as_deref()),
+        Show::Refreshes { .. } => crate::derived::history(planner),
+        Show::Objects { kind, within, like } => objects(planner, *kind, within.as_ref(), like.as_deref()),
+        Show::Create(kind, name) => Report::of([describe::create_statement(planner, *kind, name)?])
             .text("statement", String::clone)
             .finish(),
-        Show::Columns { name, extended } => describe::columns(scope, name, *extended),
+        Show::Columns { name, extended } => describe::columns(planner, name, *extended),
         Show::Container(kind, name) => {
-            let facts = describe::facts(scope, scope.catalog.find(*kind, name)?)?;
+            let facts = describe::facts(planner, planner.catalog.find(*kind, name)?)?;
             Report::of(facts)
                 .text("name", |(name, _)| name.clone())
                 .text("value", |(_, value)| value.clone())
@@ -73,7 +73,7 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
         }
         Show::History(name) => Report::of(table(name)?.history()?.into_iter().rev())
             .number("version", |entry| entry.version.0)
-            .instant("time", &scope.time_zone, |entry| entry.time_micros)
+            .instant("time", &planner.time_zone, |entry| entry.time_micros)
             .number("total_rows", |entry| entry.total.rows)
             .number("total_bytes", |entry| entry.total.bytes)
             .text("user", |entry| entry.user.clone())
@@ -84,7 +84,7 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             if table.definition().specs.iter().all(|spec| spec.fields.is_empty()) {
                 return Err(Error::invalid(format!("table {} is not partitioned", table.object().name)));
             }
-            lakebed_catalog::metadata_table(&table, "partitions", &scope.time_zone)
+            lakebed_catalog::metadata_table(&table, "partitions", &planner.time_zone)
         }
         Show::Indexes(name) => Report::of(super::create::layout_of(&table(name)?)?.bloom_filters)
             .text("index_name", |(name, _)| name.clone())
@@ -95,12 +95,12 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
             .text("tag", |(tag, _)| (*tag).clone())
             .number("version", |(_, version)| version.0)
             .finish(),
-        Show::TablesHistory { within, like } => tables_history(scope, within.as_ref(), like.as_deref()),
+        Show::TablesHistory { within, like } => tables_history(planner, within.as_ref(), like.as_deref()),
         Show::Properties(name) => Report::of(table(name)?.properties())
             .text("key", |(key, _)| (*key).clone())
             .text("value", |(_, value)| (*value).clone())
             .finish(),
-        Show::Files(clause) => crate::sources::listing(scope, clause),
+        Show::Files(clause) => lakebed_plan::sources::listing(planner, clause),
         Show::DataTypes => Report::of(DATA_TYPES).text("type_name", |name| (*name).to_owned()).finish(),
         Show::Settings => Report::of(settings.all())
             .text("name", |(name, _)| (*name).to_owned())
@@ -110,13 +110,13 @@ pub(super) fn show(scope: &Scope, settings: &Settings, show: &Show) -> Result<Re
 }
 
 fn objects(
-    scope: &Scope,
+    planner: &Planner,
     kind: ObjectKind,
     within: Option<&Path>,
     like: Option<&str>,
 ) -> Result<RecordBatch> {
     let children = |parent| {
-        scope
+        planner
             .catalog
             .snapshot
             .log()
@@ -134,23 +134,23 @@ fn objects(
         }
         (ObjectKind::Catalog, None) => ("catalog_name", children(None).collect()),
         (ObjectKind::Schema, _) => {
-            let catalog = scope.catalog.find(ObjectKind::Catalog, within.unwrap_or(&Vec::new()))?;
-            let names = scope
+            let catalog = planner.catalog.find(ObjectKind::Catalog, within.unwrap_or(&Vec::new()))?;
+            let names = planner
                 .catalog
                 .external(&catalog.name)?
                 .map_or_else(|| Ok(children(Some(catalog.id)).collect()), |external| external.databases())?;
             ("schema_name", names.into_iter().chain([INFORMATION_SCHEMA.to_owned()]).collect())
         }
-        _ => match place(scope, Some(ObjectKind::Schema), within.unwrap_or(&Vec::new()))? {
+        _ => match place(planner, Some(ObjectKind::Schema), within.unwrap_or(&Vec::new()))? {
             [_, schema] if schema == INFORMATION_SCHEMA => {
                 ("table_name", INFORMATION_TABLES.map(str::to_owned).to_vec())
             }
-            [catalog, schema] if let Some(external) = scope.catalog.external(&catalog)? => {
+            [catalog, schema] if let Some(external) = planner.catalog.external(&catalog)? => {
                 ("table_name", if kind == ObjectKind::View { Vec::new() } else { external.tables(&schema)? })
             }
             place => (
                 "table_name",
-                children(Some(scope.catalog.find(ObjectKind::Schema, &place.to_vec())?.id)).collect(),
+                children(Some(planner.catalog.find(ObjectKind::Schema, &place.to_vec())?.id)).collect(),
             ),
         },
     };
@@ -159,16 +159,16 @@ fn objects(
 }
 
 /// The objects of one kind in a schema, each with the facts that the kind has.
-fn with_facts(scope: &Scope, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
-    let schema = scope.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
-    let objects = scope
+fn with_facts(planner: &Planner, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
+    let schema = planner.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
+    let objects = planner
         .catalog
         .snapshot
         .log()
         .children(Some(schema.id))
         .filter(|object| kind.holds(object) && !is_hidden(object));
     let rows = objects
-        .map(|object| Ok((object.name.clone(), describe::progress(scope, object)?)))
+        .map(|object| Ok((object.name.clone(), describe::progress(planner, object)?)))
         .collect::<Result<Vec<_>>>()?;
     let report = Report::of(rows).text("name", |(name, _)| name.clone());
     describe::fact_names(kind)
@@ -179,23 +179,25 @@ fn with_facts(scope: &Scope, kind: ObjectKind, within: Option<&Path>) -> Result<
 }
 
 /// SHOW DYNAMIC TABLE REFRESH HISTORY.
-pub(super) fn refreshes(mut scope: Scope, filter: Option<&Expr>, limit: Option<u32>) -> Result<Batches> {
-    scope.merge_source = Some(crate::derived::history(&scope)?);
+pub(super) fn refreshes(planner: &Planner, filter: Option<&Expr>, limit: Option<u32>) -> Result<Batches> {
+    let options =
+        BindOptions { source_rows: Some(crate::derived::history(planner)?), ..BindOptions::default() };
     let from = compose::alone(compose::hinted_table(&["history".to_owned()], None, compose::SOURCE_HINT));
-    let mut query = scope.query(&*compose::select(true, Vec::new(), vec![from], filter.cloned())?)?;
+    let mut query =
+        planner.query_with(&*compose::select(true, Vec::new(), vec![from], filter.cloned())?, &options)?;
     query.plan = query.plan.limit(0, limit.map_or(usize::MAX, |limit| limit as usize));
-    query.execute(&scope.context)
+    query.execute(&planner.context)
 }
 
 /// The tables of a schema, then the dropped ones that UNDROP can bring back, the newest first.
-fn tables_history(scope: &Scope, within: Option<&Path>, like: Option<&str>) -> Result<RecordBatch> {
+fn tables_history(planner: &Planner, within: Option<&Path>, like: Option<&str>) -> Result<RecordBatch> {
     let (log, schema) = (
-        scope.catalog.snapshot.log(),
-        scope.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?,
+        planner.catalog.snapshot.log(),
+        planner.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?,
     );
-    let (path, dropped) = (log.path(schema), scope.catalog.snapshot.dropped());
+    let (path, dropped) = (log.path(schema), planner.catalog.snapshot.dropped());
     let dropped = dropped.into_iter().filter(|dropped| {
-        scope.catalog.snapshot.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b))
+        planner.catalog.snapshot.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b))
     });
     let live = log
         .children(Some(schema.id))
@@ -217,7 +219,7 @@ fn tables_history(scope: &Scope, within: Option<&Path>, like: Option<&str>) -> R
         rows.iter()
             .map(|row| row.3)
             .collect::<TimestampMicrosecondArray>()
-            .with_timezone(scope.time_zone.clone())
+            .with_timezone(planner.time_zone.clone())
     };
     let report = Report::of(rows)
         .text("table_name", |(object, ..)| object.name.clone())

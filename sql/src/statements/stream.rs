@@ -11,21 +11,21 @@ use lakebed_table::internal::{CHANGE_COLUMNS, ChangeKind};
 use lakebed_txlog::{Action, Kind, Object, StreamDefinition};
 use sqlparser::ast::TableVersion;
 
-use crate::bind::{Query, Scope};
-use crate::sources::check_followable;
+use lakebed_plan::sources::check_followable;
+use lakebed_plan::{Executable, Planner};
 use lakebed_syntax::{ObjectKind, Path, Properties};
 
 pub(super) const MODE: &str = "table_stream_mode";
 pub(super) const INITIAL_ROWS: &str = "show_initial_rows";
 
 pub(super) fn definition(
-    scope: &Scope,
+    planner: &Planner,
     table: &Path,
     version: Option<&TableVersion>,
     properties: &Properties,
 ) -> Result<StreamDefinition> {
-    let now = scope.catalog.snapshot.table_with_id(scope.catalog.find(ObjectKind::Table, table)?.id)?;
-    let then = scope.table_as_of(&scope.catalog.name(table, 3), version)?;
+    let now = planner.catalog.snapshot.table_with_id(planner.catalog.find(ObjectKind::Table, table)?.id)?;
+    let then = planner.table_as_of(&planner.catalog.name(table, 3), version)?;
     let Some(now) = now.filter(|now| now.object().id == then.object().id) else {
         return Err(Error::invalid(format!(
             "at version {}, {} was another table",
@@ -59,17 +59,17 @@ pub(super) fn definition(
     }
     Ok(StreamDefinition {
         table: now.object().id,
-        offset: then.version().min(scope.catalog.base.version()),
+        offset: then.version().min(planner.catalog.base.version()),
         is_append_only,
         has_initial_rows,
     })
 }
 
 /// Moves the offsets of the streams that a statement has read. Of two transactions that move one, only the first commits.
-pub(super) fn consume(scope: &Scope, transaction: &mut Transaction) -> Result<()> {
-    let streams = scope.reads().streams.clone();
+pub(super) fn consume(planner: &Planner, transaction: &mut Transaction) -> Result<()> {
+    let streams = lakebed_format::lock(&planner.streams_read).clone();
     for id in streams {
-        let (log, offset) = (transaction.snapshot().log(), scope.catalog.base.version());
+        let (log, offset) = (transaction.snapshot().log(), planner.catalog.base.version());
         let Some(object @ Object { kind: Kind::Stream(stream), .. }) = log.object(id).map(|object| &**object)
         else {
             continue;
@@ -109,7 +109,7 @@ impl ScalarFunction for OnlyNewRows {
 }
 
 /// The rows of `query` for `width` columns: if it has those of changes besides, without them.
-pub(super) fn without_change_columns(Query { plan, names }: Query, width: usize) -> Plan {
+pub(super) fn without_change_columns(Executable { plan, names }: Executable, width: usize) -> Plan {
     let rest = names.get(width..).unwrap_or_default();
     if rest.len() != CHANGE_COLUMNS.len() || !rest.iter().zip(CHANGE_COLUMNS).all(|(a, b)| same_name(a, b)) {
         return plan;

@@ -6,9 +6,9 @@ use lakebed_table::internal::NewRows;
 use sqlparser::ast::{Expr, Query, TableWithJoins};
 
 use super::change::Change;
-use crate::bind::Scope;
-use crate::lower::{Lowering, exact_predicate};
 use crate::session::Output;
+use lakebed_plan::Planner;
+use lakebed_plan::lower::exact_predicate;
 use lakebed_syntax::{Assignments, Target, compose};
 
 fn query(change: &Change, others: &[TableWithJoins], filter: Option<&Expr>) -> Result<Box<Query>> {
@@ -16,36 +16,36 @@ fn query(change: &Change, others: &[TableWithJoins], filter: Option<&Expr>) -> R
 }
 
 pub(super) fn update(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     target: &Target,
     assignments: &Assignments,
     from: &[TableWithJoins],
     filter: Option<&Expr>,
 ) -> Result<Output> {
-    let mut change = Change::new(scope, target)?;
+    let mut change = Change::new(planner, target)?;
     change.add_update(assignments)?;
-    let plan = scope.query(&*query(&change, from, filter)?)?.plan;
-    let [_, updated, _] = change.run(scope, transaction, "UPDATE", plan, true, NewRows::Inserted)?;
+    let plan = planner.query(&*query(&change, from, filter)?)?.plan;
+    let [_, updated, _] = change.run(planner, transaction, "UPDATE", plan, true, NewRows::Inserted)?;
     Ok(super::rows_written(updated, "updated"))
 }
 
 pub(super) fn delete(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     target: &Target,
     using: &[TableWithJoins],
     filter: Option<&Expr>,
 ) -> Result<Output> {
-    let mut change = Change::new(scope, target)?;
+    let mut change = Change::new(planner, target)?;
     change.add_delete();
     let query = query(&change, using, filter)?;
-    let logical = scope.optimize(scope.bind(&query)?.0)?;
+    let logical = planner.optimize(planner.bind(&query)?.query)?;
     // Files in which every row goes are not read.
-    let covered = exact_predicate(&logical)
+    let covered = exact_predicate(&logical.root)
         .map_or(Ok(0), |predicate| transaction.delete_covered(&change.table, &predicate))?;
-    let scope = &scope.at(transaction.snapshot());
-    let plan = if covered > 0 { scope.query(&query)?.plan } else { Lowering::query(scope, &logical)? };
-    let [_, _, deleted] = change.run(scope, transaction, "DELETE", plan, false, NewRows::Inserted)?;
+    let planner = &planner.at(transaction.snapshot());
+    let plan = if covered > 0 { planner.query(&query)?.plan } else { planner.lowering().query(&logical)? };
+    let [_, _, deleted] = change.run(planner, transaction, "DELETE", plan, false, NewRows::Inserted)?;
     Ok(super::rows_written(covered + deleted, "deleted"))
 }

@@ -5,22 +5,22 @@ use lakebed_format::{Error, Predicate, Result};
 use lakebed_table::{Lake, Transaction};
 use sqlparser::ast::{Expr, TableVersion};
 
-use crate::bind::Scope;
-use crate::lower::exact_predicate;
 use crate::session::Output;
 use lakebed_catalog::Report;
+use lakebed_plan::Planner;
+use lakebed_plan::lower::exact_predicate;
 use lakebed_syntax::compose::{self, TARGET_HINT};
 use lakebed_syntax::{Path, Upkeep};
 
-pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
+pub(super) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
     let report = match upkeep {
         Upkeep::Optimize { table, filter, zorder } => {
             let predicate =
-                filter.as_ref().map_or(Ok(Predicate::TRUE), |filter| partitions(scope, table, filter))?;
-            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&scope.catalog.own_table(table)?)
+                filter.as_ref().map_or(Ok(Predicate::TRUE), |filter| partitions(planner, table, filter))?;
+            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&planner.catalog.own_table(table)?)
         }
         Upkeep::Vacuum { table, is_dry } => {
-            let table = table.as_ref().map(|table| scope.catalog.own_table(table)).transpose()?;
+            let table = table.as_ref().map(|table| planner.catalog.own_table(table)).transpose()?;
             let vacuum = table.as_ref().map_or_else(|| Vacuum::lake(lake), Vacuum::table);
             if *is_dry {
                 return Report::of(vacuum.dry_run()?)
@@ -34,9 +34,9 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
             }
             vacuum.run()
         }
-        Upkeep::Maintain(Some(table)) => maintain_table(&scope.catalog.own_table(table)?),
+        Upkeep::Maintain(Some(table)) => maintain_table(&planner.catalog.own_table(table)?),
         Upkeep::Export(table) => {
-            let location = scope.catalog.own_table(table)?.export_iceberg()?;
+            let location = planner.catalog.own_table(table)?.export_iceberg()?;
             return Report::of([location]).text("metadata_location", String::clone).finish().map(super::rows);
         }
         Upkeep::Maintain(None) => maintain(lake),
@@ -47,22 +47,21 @@ pub(super) fn run(scope: &Scope, lake: &Lake, upkeep: &Upkeep) -> Result<Output>
     Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })
 }
 
-fn partitions(scope: &Scope, table: &Path, filter: &Expr) -> Result<Predicate> {
+fn partitions(planner: &Planner, table: &Path, filter: &Expr) -> Result<Predicate> {
     let from = vec![compose::alone(compose::hinted_table(table, None, TARGET_HINT))];
-    let plan =
-        scope.optimize(scope.bind(&*compose::select(true, Vec::new(), from, Some(filter.clone()))?)?.0)?;
-    exact_predicate(&plan)
+    let query = planner.bind(&*compose::select(true, Vec::new(), from, Some(filter.clone()))?)?.query;
+    exact_predicate(&planner.optimize_into_one_tree(query)?.root)
         .ok_or_else(|| Error::invalid("the WHERE of OPTIMIZE must compare partition columns with constants"))
 }
 
 pub(super) fn restore(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     name: &Path,
     version: &TableVersion,
 ) -> Result<Output> {
-    let name = scope.catalog.own_table(name)?.name();
-    let old = scope.table_as_of(&name, Some(version))?;
+    let name = planner.catalog.own_table(name)?.name();
+    let old = planner.table_as_of(&name, Some(version))?;
     let table = transaction.restore_table(name, old.version())?;
     Ok(Output::done(format!(
         "table {} restored to version {}, with {} rows",
@@ -72,8 +71,8 @@ pub(super) fn restore(
     )))
 }
 
-pub(super) fn undrop(scope: &Scope, transaction: &mut Transaction, name: &Path) -> Result<Output> {
+pub(super) fn undrop(planner: &Planner, transaction: &mut Transaction, name: &Path) -> Result<Output> {
     transaction
-        .undrop_table(scope.catalog.name(name, 3))
+        .undrop_table(planner.catalog.name(name, 3))
         .map(|table| Output::done(format!("table {} undropped", table.object().name)))
 }

@@ -3,25 +3,25 @@
 use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
 
-use crate::bind::Scope;
 use crate::session::Output;
 use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::{Sink, write_error};
 use lakebed_files::{self as files, Blocks, File, read_error};
+use lakebed_plan::Planner;
 use lakebed_syntax::{FileClause, FilePlace};
 
-fn volume_of(scope: &Scope, clause: &FileClause) -> Result<Volume> {
+fn volume_of(planner: &Planner, clause: &FileClause) -> Result<Volume> {
     match &clause.place {
-        FilePlace::Volume(name) => Volume::resolve(&scope.catalog, name),
+        FilePlace::Volume(name) => Volume::resolve(&planner.catalog, name),
         FilePlace::Path(path) => Err(Error::invalid(format!("'{path}' is no volume"))),
     }
 }
 
-fn transfer(scope: &Scope, file: &File, sink: Sink<'_>) -> Result<()> {
+fn transfer(planner: &Planner, file: &File, sink: Sink<'_>) -> Result<()> {
     use std::io::BufRead;
     let mut blocks = Blocks::new(file.open()?);
     while let block @ [_, ..] = blocks.fill_buf().map_err(read_error)? {
-        scope.context.resources.cancellation.check()?;
+        planner.context.resources.cancellation.check()?;
         let length = sink.write_all(block).map(|()| block.len()).map_err(write_error)?;
         blocks.consume(length);
     }
@@ -37,13 +37,14 @@ fn done(count: usize, verb: &str) -> Output {
 }
 
 pub(super) fn put(
-    scope: &Scope,
+    planner: &Planner,
     transaction: &mut Transaction,
     paths: &[String],
     to: &FileClause,
     overwrites: Option<bool>,
 ) -> Result<Output> {
-    let (volume, prefix, outside) = (volume_of(scope, to)?, volumes::prefix(to)?, scope.catalog.outside()?);
+    let (volume, prefix, outside) =
+        (volume_of(planner, to)?, volumes::prefix(to)?, planner.catalog.outside()?);
     let (mut files, mut names) = (Vec::new(), Vec::new());
     for path in paths {
         let folder = lakebed_format::store::local_path(path).unwrap_or(path).trim_end_matches('/');
@@ -77,16 +78,17 @@ pub(super) fn put(
     // A volume of the lake holds copies of uploads, and putting a file anew is how one is corrected.
     let overwrites = overwrites.unwrap_or(matches!(volume, Volume::Inside(_)));
     if !overwrites {
-        volume.require_absent(&scope.catalog, &names)?;
+        volume.require_absent(&planner.catalog, &names)?;
     }
     volume.write(transaction, names.into_iter(), overwrites, |position, sink| {
-        transfer(scope, &files[position], sink).map(|()| true)
+        transfer(planner, &files[position], sink).map(|()| true)
     })?;
     Ok(done(files.len(), "put"))
 }
 
-pub(super) fn get(scope: &Scope, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
-    let (files, outside) = (volume_of(scope, from)?.select(&scope.catalog, from)?, scope.catalog.outside()?);
+pub(super) fn get(planner: &Planner, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
+    let (files, outside) =
+        (volume_of(planner, from)?.select(&planner.catalog, from)?, planner.catalog.outside()?);
     let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
     let is_one = from.files.len() == 1;
     let mut targets = Vec::new();
@@ -100,17 +102,17 @@ pub(super) fn get(scope: &Scope, from: &FileClause, path: &str, overwrites: bool
         targets.push(target);
     }
     for (file, target) in files.iter().zip(&targets) {
-        volumes::write_outside(&outside, target, overwrites, |sink| transfer(scope, file, sink))?;
+        volumes::write_outside(&outside, target, overwrites, |sink| transfer(planner, file, sink))?;
     }
     Ok(done(files.len(), "fetched"))
 }
 
-pub(super) fn remove(scope: &Scope, transaction: &mut Transaction, from: &FileClause) -> Result<Output> {
+pub(super) fn remove(planner: &Planner, transaction: &mut Transaction, from: &FileClause) -> Result<Output> {
     if from.files.is_empty() && from.subdirectory.is_none() && from.regexp.is_none() {
         return Err(Error::invalid("REMOVE needs FILE, SUBDIRECTORY or REGEXP"));
     }
-    let volume = volume_of(scope, from)?;
-    let files = volume.select(&scope.catalog, from)?;
+    let volume = volume_of(planner, from)?;
+    let files = volume.select(&planner.catalog, from)?;
     transaction.set_operation("REMOVE");
     volume.remove(transaction, &files).map(|()| done(files.len(), "removed"))
 }

@@ -1,0 +1,55 @@
+//! A table at the version, the instant or the tag that a statement names.
+
+use arrow::array::Array;
+use arrow::datatypes::{DataType, TimeUnit};
+use lakebed_format::convert::{check_assignable, convert, native_values};
+use lakebed_format::{Error, Result};
+use lakebed_table::{Name, Table};
+use sqlparser::ast::{Expr, TableVersion, Value, ValueWithSpan};
+
+use lakebed_catalog::Point;
+
+use crate::planner::Planner;
+use lakebed_catalog::external::Foreign;
+use lakebed_syntax::TAG_MARK;
+
+impl Planner {
+    fn point(&self, version: &TableVersion) -> Result<Point> {
+        match version {
+            TableVersion::TimestampAsOf(Expr::Value(ValueWithSpan {
+                value: Value::SingleQuotedString(text),
+                ..
+            })) if let Some(tag) = text.strip_prefix(TAG_MARK) => Ok(Point::Tag(tag.to_owned())),
+            TableVersion::VersionAsOf(value) => self.number(value, &DataType::Int64).map(Point::Version),
+            TableVersion::TimestampAsOf(value) | TableVersion::ForSystemTimeAsOf(value) => self
+                .number(value, &DataType::Timestamp(TimeUnit::Microsecond, Some(self.time_zone.clone())))
+                .map(Point::Micros),
+            other => Err(Error::unsupported(other.to_string().trim())),
+        }
+    }
+
+    /// The table of this lake with this name, at `version`.
+    pub fn table_as_of(&self, name: &Name, version: Option<&TableVersion>) -> Result<Table> {
+        self.catalog.table_as_of(name, version.map(|version| self.point(version)).transpose()?)
+    }
+
+    /// A table of an external catalog at `version`.
+    pub fn foreign_as_of(&self, table: Foreign, version: Option<&TableVersion>) -> Result<Foreign> {
+        table.as_of(version.map(|version| self.point(version)).transpose()?)
+    }
+
+    fn number(&self, value: &Expr, data_type: &DataType) -> Result<i64> {
+        let (written, value) = (value, self.constant(value)?);
+        if data_type.is_integer() && !value.data_type().is_integer() && value.data_type().is_numeric() {
+            return Err(Error::invalid(format!("a version is a whole number, not {written}")));
+        }
+        let value = check_assignable(value.data_type(), data_type)
+            .and_then(|()| convert(&value, data_type))
+            .map_err(|error| error.within("AS OF"))?;
+        if value.is_null(0) {
+            Err(Error::invalid("AS OF needs a value, not NULL"))
+        } else {
+            Ok(native_values::<i64>(&value)[0])
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The ways into the binder, and what comes out of it.
+
+use std::collections::BTreeMap;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use lakebed_catalog::external::typed_column;
+use lakebed_format::{Error, Field, Result, lock};
+use lakebed_table::internal::Feed;
+use lakebed_txlog::{Kind, Object};
+use sqlparser::ast;
+
+use super::level::Clause;
+use super::names::Names;
+use super::{BindOptions, Binder, Reads, Rows, Shared};
+use crate::executable::Executable;
+use crate::logical::{Expr, Function, Literal, Operator, Plan, Query, Relation};
+use crate::lower::Layout;
+use crate::planner::Planner;
+use crate::sources;
+use crate::types::Edition;
+use lakebed_table::Table;
+
+/// A query whose names are resolved and whose types are settled. It can be run many times.
+#[derive(Clone)]
+pub struct Bound {
+    /// Its plan, in the shape in which it was written.
+    pub query: Query,
+    /// The names of its columns.
+    pub names: Vec<String>,
+    /// What it reads.
+    pub reads: Reads,
+    /// Whether another [`Edition`] would give one of its values another type.
+    depends_on_edition: bool,
+}
+
+impl Bound {
+    /// The types of its columns.
+    pub fn types(&self) -> Vec<DataType> {
+        crate::lower::types_of(&self.query.outputs)
+    }
+
+    /// The property that a view or a derived table of this query needs so that its types stay as they are.
+    pub fn edition_property(&self) -> Option<(String, String)> {
+        self.depends_on_edition.then(|| (Edition::PROPERTY.to_owned(), Edition::CURRENT.to_owned()))
+    }
+
+    /// The type of each parameter that was left open, by its position from 0. It is NULL's if nothing settles it.
+    pub fn parameter_types(&self) -> BTreeMap<usize, DataType> {
+        let mut types = BTreeMap::new();
+        for expression in
+            self.query.plans().flat_map(Plan::nodes).flat_map(|node| node.operator().expressions())
+        {
+            expression.visit(&mut |part| {
+                if let Some((Function::Parameter(position), _)) = part.as_call() {
+                    let known = types.entry(*position).or_insert(DataType::Null);
+                    if known.is_null() {
+                        *known = part.data_type().clone();
+                    }
+                }
+            });
+        }
+        types
+    }
+
+    /// The same query with `values` for the parameters that were left open.
+    pub fn with_parameters(&self, values: &[ArrayRef]) -> Result<Self> {
+        let mut value = |part: &Expr| match part.as_call()? {
+            (Function::Parameter(position), _) => {
+                Some(Expr::Literal(Literal(values.get(*position)?.clone())).cast(part.data_type()))
+            }
+            _ => None,
+        };
+        let query = self
+            .query
+            .clone()
+            .map_plans(|plan| Ok(plan.map_expressions(&mut |expression| expression.replace(&mut value))))?;
+        Ok(Self { query, ..self.clone() })
+    }
+}
+
+impl Planner {
+    /// Runs `bind` with a new binder.
+    pub(super) fn binding(
+        &self,
+        options: &BindOptions,
+        bind: impl FnOnce(&mut Binder<'_>) -> Result<Rows>,
+    ) -> Result<Bound> {
+        let mut shared = Shared::default();
+        let mut binder = Binder::new(self, options, options.edition, &mut shared);
+        let Rows { plan, columns, names } = bind(&mut binder)?;
+        let depends_on_edition = binder.typing().depends_on_edition.get();
+        let Shared { definitions, last_id, reads, .. } = shared;
+        lock(&self.streams_read).extend(&reads.streams);
+        let mut query = Query { definitions, root: plan, outputs: columns, last_id };
+        query.drop_unused_definitions();
+        Ok(Bound { query, names, reads, depends_on_edition })
+    }
+
+    /// Binds a user's query.
+    pub fn bind(&self, query: &ast::Query) -> Result<Bound> {
+        self.bind_with(query, &BindOptions::default())
+    }
+
+    /// Binds a query that a statement has composed, or a stored one.
+    pub fn bind_with(&self, query: &ast::Query, options: &BindOptions) -> Result<Bound> {
+        self.binding(options, |binder| binder.query(query))
+    }
+
+    /// All rows and columns of `table`, as they are stored.
+    pub fn bind_table(&self, table: &Table) -> Result<Bound> {
+        self.binding(&BindOptions::default(), |binder| {
+            Ok(binder.scan(&table.object().name, Relation::table(table.clone())))
+        })
+    }
+
+    /// Optimizes and lowers a query.
+    pub fn compile(&self, bound: Bound) -> Result<Executable> {
+        Ok(Executable { plan: self.operators(bound.query)?, names: bound.names })
+    }
+
+    /// Binds, optimizes and lowers a user's query.
+    pub fn query(&self, query: &ast::Query) -> Result<Executable> {
+        self.compile(self.bind(query)?)
+    }
+
+    /// Binds, optimizes and lowers a query that a statement has composed, or a stored one.
+    pub fn query_with(&self, query: &ast::Query, options: &BindOptions) -> Result<Executable> {
+        self.compile(self.bind_with(query, options)?)
+    }
+
+    /// The query whose one row has the value of `expression`.
+    fn bind_expression(
+        &self,
+        expression: &ast::Expr,
+        options: &BindOptions,
+        view_depth: usize,
+    ) -> Result<Bound> {
+        self.binding(options, |binder| {
+            binder.view_depth = view_depth;
+            binder.within(Names::default(), Clause::Other("this place"), |binder| {
+                let value = binder.expression(expression)?;
+                let (plan, columns) =
+                    binder.level().deferred.project(Plan::leaf(Operator::OneRow), vec![value]);
+                Ok(Rows { plan, columns, names: Vec::new() })
+            })
+        })
+    }
+
+    /// The value of an expression that reads no column.
+    pub fn constant(&self, expression: &ast::Expr) -> Result<ArrayRef> {
+        Ok(self.constant_within(expression, &BindOptions::default(), 0)?.0)
+    }
+
+    /// The value of such an expression within so many stored queries, and what its subqueries read.
+    pub(super) fn constant_within(
+        &self,
+        expression: &ast::Expr,
+        options: &BindOptions,
+        view_depth: usize,
+    ) -> Result<(ArrayRef, Reads)> {
+        let Bound { query, reads, .. } = self.bind_expression(expression, options, view_depth)?;
+        if let Some(value) = lone_value(&query) {
+            return Ok((crate::lower::evaluate(value)?.0, reads));
+        }
+        let batch = self.operators(query)?.execute(&self.context)?.next().transpose()?;
+        Ok((
+            batch.ok_or_else(|| Error::invalid(format!("{expression} has no value")))?.column(0).clone(),
+            reads,
+        ))
+    }
+
+    /// An expression that reads no column, to be evaluated for each of many rows.
+    pub fn row_expression(&self, expression: &ast::Expr) -> Result<lakebed_query::Expr> {
+        let query = self.bind_expression(expression, &BindOptions::default(), 0)?.query;
+        let value =
+            lone_value(&query).ok_or_else(|| Error::unsupported(format!("{expression} as a default")))?;
+        self.lowering().expression(value, &Layout::default())
+    }
+
+    /// The columns of an object, each with the name of its type as DESC shows it.
+    pub fn typed_columns_of(&self, object: &Object) -> Result<Vec<(Field, String)>> {
+        self.typed_columns_within(object, 0)
+    }
+
+    pub(super) fn typed_columns_within(
+        &self,
+        object: &Object,
+        view_depth: usize,
+    ) -> Result<Vec<(Field, String)>> {
+        let fields = match &object.kind {
+            Kind::ExternalTable(table) => {
+                let relation = sources::external_table(self, table)?;
+                let column = |(position, column): (usize, arrow::datatypes::Field)| {
+                    Ok(typed_column(
+                        Field::of_query(column.name(), column.data_type())?,
+                        relation.refusal(position).is_none(),
+                    ))
+                };
+                return relation.fields(&self.time_zone).into_iter().enumerate().map(column).collect();
+            }
+            Kind::View(view) => {
+                let types = self
+                    .binding(&BindOptions::default(), |binder| {
+                        binder.view_depth = view_depth;
+                        binder.view_query(object, view)
+                    })?
+                    .types();
+                view.columns
+                    .iter()
+                    .zip(&types)
+                    .map(|(name, data_type)| Field::of_query(name, data_type))
+                    .collect::<Result<_>>()?
+            }
+            Kind::Stream(stream) => {
+                [sources::stream_table(self, &object.name, stream)?.schema().fields(), &Feed::change_fields()]
+                    .concat()
+            }
+            _ => object.as_table().map(|table| table.schema.fields().to_vec()).unwrap_or_default(),
+        };
+        Ok(fields.into_iter().map(|field| typed_column(field, true)).collect())
+    }
+}
+
+/// The expression of a query that computes one value without a subquery.
+fn lone_value(query: &Query) -> Option<&Expr> {
+    match (query.root.operator(), query.root.inputs().first()?.operator()) {
+        (Operator::Compute(values), Operator::OneRow) if query.definitions.is_empty() => {
+            Some(&values.first()?.1)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,181 @@
+//! Common table expressions, recursive ones too.
+
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType;
+use lakebed_format::{Error, Result, same_name};
+use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator, SetQuantifier};
+
+use super::relation::renamed;
+use super::{Binder, Rows, refuse};
+use crate::logical::{Column, DefinitionId, Expr, Operator, Plan};
+use crate::types::decimal;
+
+/// Where the rows of a CTE come from.
+#[derive(Clone)]
+enum Origin {
+    Definition(DefinitionId),
+    /// A plan that reads an enclosing query, so that each use needs a copy.
+    Correlated(Plan),
+    /// The last step of the recursion that is being bound.
+    WorkTable(DefinitionId),
+}
+
+#[derive(Clone)]
+pub(super) struct Cte {
+    name: String,
+    origin: Origin,
+    columns: Vec<Column>,
+    names: Vec<String>,
+    is_used: bool,
+}
+
+/// The type of a recursion's column whose first values are of `first`. It has room for what the steps add.
+fn widened(first: &DataType) -> DataType {
+    match first {
+        DataType::Decimal128(_, places) => decimal(38, (*places).into()),
+        _ if first.is_integer() => DataType::Int64,
+        _ => first.clone(),
+    }
+}
+
+fn mentions(body: &SetExpr, name: &str) -> bool {
+    let check = |relation: &ast::ObjectName| match &relation.0[..] {
+        [only] if only.as_ident().is_some_and(|only| same_name(&only.value, name)) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    ast::visit_relations(body, check).is_break()
+}
+
+impl Binder<'_> {
+    pub(super) fn with(
+        &mut self,
+        ast::With { with_token: _, recursive, cte_tables }: &ast::With,
+    ) -> Result<()> {
+        let first = self.ctes.len();
+        for ast::Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
+            refuse([(from.is_some(), "FROM after a CTE")])?;
+            let name = alias.name.value.clone();
+            if self.ctes[first..].iter().any(|other| same_name(&other.name, &name)) {
+                return Err(Error::invalid(format!("WITH has the name {name} more than once")));
+            }
+            let rows = self.query_of_cte(query, recursive.then_some(alias))?;
+            let Rows { plan, columns, names } = renamed(rows, alias)?;
+            let is_materialized = *materialized == Some(CteAsMaterialized::Materialized);
+            let origin = if plan.is_closed() {
+                Origin::Definition(self.define(&name, plan, None, is_materialized))
+            } else {
+                Origin::Correlated(plan)
+            };
+            self.ctes.push(Cte { name, origin, columns, names, is_used: false });
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_cte(&self, name: &str) -> bool {
+        self.ctes.iter().any(|cte| same_name(&cte.name, name))
+    }
+
+    /// The rows of the innermost CTE with this name.
+    pub(super) fn cte(&mut self, name: &str) -> Result<Option<Rows>> {
+        let Some(cte) = self.ctes.iter_mut().rfind(|cte| same_name(&cte.name, name)) else { return Ok(None) };
+        let Cte { origin, columns, names, is_used, .. } = cte.clone();
+        cte.is_used = true;
+        Ok(Some(match origin {
+            Origin::Definition(id) => self.reference(id, &columns, names)?,
+            Origin::Correlated(plan) => {
+                refuse([(
+                    is_used && plan.is_volatile(),
+                    "a second use of a CTE that has both an outer column and a random value",
+                )])?;
+                let (plan, columns) = self.copy(&plan, &columns)?;
+                Rows { plan, columns, names }
+            }
+            Origin::WorkTable(id) => {
+                let columns: Vec<Column> = columns.iter().map(Column::twin).collect();
+                Rows { plan: Plan::leaf(Operator::WorkTable(id, columns.clone())), columns, names }
+            }
+        }))
+    }
+
+    /// The body of a CTE after WITH RECURSIVE, which need not refer to itself.
+    pub(super) fn recursive_body(&mut self, body: &SetExpr, alias: &ast::TableAlias) -> Result<Rows> {
+        let name = &alias.name.value;
+        let (first, quantifier, step) = match body {
+            SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right }
+                if mentions(right, name) =>
+            {
+                (left, set_quantifier, right)
+            }
+            _ => return self.body(body),
+        };
+        let is_distinct = match quantifier {
+            SetQuantifier::All => false,
+            SetQuantifier::Distinct | SetQuantifier::None => true,
+            SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName => {
+                return Err(Error::unsupported("BY NAME in a recursive CTE"));
+            }
+        };
+        let first = renamed(self.body(first)?, alias)?;
+        let id = self.shared.last_id.advance();
+        let mut types: Vec<DataType> =
+            first.columns.iter().map(|column| widened(column.data_type())).collect();
+        let (columns, step) = loop {
+            let columns: Vec<Column> = first
+                .names
+                .iter()
+                .zip(&types)
+                .map(|(name, data_type)| Column::new(name, data_type.clone()))
+                .collect();
+            let origin = Origin::WorkTable(id);
+            self.ctes.push(Cte {
+                name: name.clone(),
+                origin,
+                columns: columns.clone(),
+                names: first.names.clone(),
+                is_used: false,
+            });
+            let step = self.body(step)?;
+            self.ctes.pop();
+            if step.columns.len() != columns.len() {
+                return Err(Error::invalid(format!(
+                    "the parts of {name} have {} and {} columns",
+                    columns.len(),
+                    step.columns.len()
+                )));
+            }
+            // A column that starts as NULL takes its type from the step, which must then be bound again.
+            let settle = |(own, given): (&DataType, &Column)| {
+                if own.is_null() { widened(given.data_type()) } else { own.clone() }
+            };
+            let settled: Vec<DataType> = types.iter().zip(&step.columns).map(settle).collect();
+            if settled == types {
+                break (columns, step);
+            }
+            self.count_copy(&step.plan)?;
+            types = settled;
+        };
+        if !step.plan.work_tables().contains(&id) {
+            return self.union(vec![first, step], is_distinct);
+        }
+        let names = first.names.clone();
+        let convert = |rows: Rows| {
+            let values = rows
+                .columns
+                .iter()
+                .zip(&types)
+                .map(|(column, to)| self.typing().explicit_cast(Expr::from(column), to, false));
+            Ok(rows.plan.with_columns(values.collect::<Result<Vec<_>>>()?))
+        };
+        let (inputs, sources) =
+            [first, step].into_iter().map(convert).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        Ok(Rows {
+            plan: Plan::new(
+                Operator::Recursion { id, columns: columns.clone(), sources, is_distinct },
+                inputs,
+            ),
+            columns,
+            names,
+        })
+    }
+}

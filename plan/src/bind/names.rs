@@ -1,0 +1,156 @@
+//! The names that a FROM clause gives to tables and columns. Letter case matters only among the columns of one table.
+
+use std::rc::Rc;
+
+use lakebed_format::{Error, Result, lineage, same_name};
+use sqlparser::ast::{Ident, ObjectName};
+
+use crate::logical::{Column, listed};
+
+/// The most column names that a message lists.
+const LISTED_COLUMNS: usize = 30;
+
+#[derive(Clone, PartialEq)]
+pub(super) struct NamedColumn {
+    pub name: String,
+    pub column: Column,
+}
+
+/// One table of a FROM clause.
+pub(super) struct NamedTable {
+    /// An alias or the name of a CTE, or else the three parts of the table's name. It is empty if it has no name.
+    pub path: Vec<String>,
+    /// Whether the query calls it by one word.
+    pub is_written_bare: bool,
+    pub columns: Vec<NamedColumn>,
+}
+
+/// The tables of a FROM clause, or of a part of one.
+#[derive(Clone, Default)]
+pub(super) struct Names {
+    pub tables: Vec<Rc<NamedTable>>,
+    /// What `*` and unqualified names refer to. USING leaves one column here for each pair.
+    pub columns: Vec<NamedColumn>,
+}
+
+/// The parts of a dotted name.
+pub(super) fn path_of(name: &ObjectName) -> Vec<String> {
+    name.0
+        .iter()
+        .map(|part| part.as_ident().map_or_else(|| part.to_string(), |part| part.value.clone()))
+        .collect()
+}
+
+/// An error with the place of `name` in the statement.
+pub(super) fn error_at(name: &Ident, message: String) -> Error {
+    match name.span.start {
+        start if start.line > 0 => {
+            Error::invalid(format!("{message} (line {}, column {})", start.line, start.column))
+        }
+        _ => Error::invalid(message),
+    }
+}
+
+/// The error for a name that none of `columns` has.
+pub(super) fn no_such_column<'a>(path: &[Ident], columns: impl Iterator<Item = &'a NamedColumn>) -> Error {
+    let mut names: Vec<&str> = Vec::new();
+    for NamedColumn { name, .. } in columns {
+        let is_shown = !name.starts_with('$') && !lineage::is_reserved_name(name);
+        names.extend(
+            (is_shown && names.len() < LISTED_COLUMNS && !names.contains(&name.as_str()))
+                .then_some(name.as_str()),
+        );
+    }
+    let written = path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
+    let known = if names.is_empty() { String::new() } else { format!("; the columns are {}", listed(names)) };
+    error_at(&path[0], format!("there is no column {written}{known}"))
+}
+
+impl Names {
+    /// One table.
+    pub fn of_table(
+        path: Vec<String>,
+        is_written_bare: bool,
+        names: Vec<String>,
+        columns: &[Column],
+    ) -> Self {
+        let columns: Vec<_> = names
+            .into_iter()
+            .zip(columns)
+            .map(|(name, column)| NamedColumn { name, column: column.clone() })
+            .collect();
+        Self {
+            tables: vec![Rc::new(NamedTable { path, is_written_bare, columns: columns.clone() })],
+            columns,
+        }
+    }
+
+    /// These tables, and then those of `other`.
+    pub fn and(mut self, other: Self) -> Self {
+        self.tables.extend(other.tables);
+        self.columns.extend(other.columns);
+        self
+    }
+
+    /// Whether `column` is one of those that can be named.
+    pub fn has(&self, column: &Column) -> bool {
+        self.columns
+            .iter()
+            .chain(self.tables.iter().flat_map(|table| &table.columns))
+            .any(|named| named.column == *column)
+    }
+
+    /// The table whose name ends in `path`.
+    pub fn table(&self, path: &[String]) -> Result<Option<&NamedTable>> {
+        let mut found = self.tables_called(path);
+        if found.len() > 1 && path.len() == 1 && found.iter().any(|table| table.is_written_bare) {
+            found.retain(|table| table.is_written_bare);
+        }
+        match found[..] {
+            [] | [_] => Ok(found.pop()),
+            _ => Err(Error::invalid(format!(
+                "the name {} stands for several tables; give each an alias",
+                path[path.len() - 1]
+            ))),
+        }
+    }
+
+    fn tables_called(&self, path: &[String]) -> Vec<&NamedTable> {
+        let is_match = |table: &&NamedTable| {
+            path.len() <= table.path.len()
+                && path.iter().rev().zip(table.path.iter().rev()).all(|(a, b)| same_name(a, b))
+        };
+        self.tables.iter().map(|table| &**table).filter(is_match).collect()
+    }
+
+    /// The one of `columns` that answers to `name`.
+    pub fn pick<'a>(&self, columns: &'a [NamedColumn], name: &Ident) -> Result<Option<&'a NamedColumn>> {
+        let mut found: Vec<&NamedColumn> =
+            columns.iter().filter(|column| same_name(&column.name, &name.value)).collect();
+        if found.len() > 1
+            && self.tables.iter().any(|table| found.iter().all(|column| table.columns.contains(column)))
+        {
+            let exact: Vec<_> = found.iter().copied().filter(|column| column.name == name.value).collect();
+            if exact.len() == 1 {
+                found = exact;
+            }
+        }
+        if found.len() > 1 {
+            return Err(error_at(name, format!("the column {} is ambiguous; qualify it", name.value)));
+        }
+        Ok(found.pop())
+    }
+
+    /// The column that the start of `path` names, and how many parts that takes. The rest are fields of it.
+    pub fn column(&self, path: &[Ident]) -> Result<Option<(&NamedColumn, usize)>> {
+        for length in (1..path.len().min(4)).rev() {
+            let qualifier: Vec<String> = path[..length].iter().map(|part| part.value.clone()).collect();
+            if let Some(table) = self.table(&qualifier)?
+                && let Some(column) = self.pick(&table.columns, &path[length])?
+            {
+                return Ok(Some((column, length + 1)));
+            }
+        }
+        Ok(self.pick(&self.columns, &path[0])?.map(|column| (column, 1)))
+    }
+}

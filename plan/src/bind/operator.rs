@@ -1,0 +1,148 @@
+//! Unary and binary operators, and ANY and ALL.
+
+use lakebed_format::{Comparison, Error, Result, Type};
+use lakebed_query::Arithmetic;
+use sqlparser::ast::{self, BinaryOperator, UnaryOperator, Value};
+
+use super::Binder;
+use super::literal::number_literal;
+use crate::functions::{BitOperator, bitwise, nested, text, time};
+use crate::logical::Expr;
+use crate::types::is_interval;
+
+fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
+    Some(match operator {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::NotEqual,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::LessOrEqual,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+impl Binder<'_> {
+    pub(super) fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr) -> Result<Expr> {
+        match (operator, operand) {
+            // The least BIGINT has no positive counterpart.
+            (
+                UnaryOperator::Minus,
+                ast::Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }),
+            ) => number_literal(&format!("-{digits}")),
+            (UnaryOperator::Minus | UnaryOperator::Plus, _) => {
+                let value = self.expression(operand)?;
+                match value.data_type() {
+                    other if !other.is_numeric() && !other.is_null() && !is_interval(other) => {
+                        Err(Error::invalid(format!(
+                            "the sign {operator} needs a number or an interval, not {}",
+                            Type::describe(other)
+                        )))
+                    }
+                    other if operator == UnaryOperator::Plus || other.is_null() => Ok(value),
+                    other if is_interval(other) => {
+                        self.arithmetic(Arithmetic::Multiply, value, Expr::integer(-1))
+                    }
+                    _ => self.typing().negative(value),
+                }
+            }
+            (UnaryOperator::Not, _) => Ok(self.condition(operand, "NOT")?.negated()),
+            (UnaryOperator::BitwiseNot, _) => {
+                let value = self.expression(operand)?;
+                bitwise(
+                    &self.functions,
+                    BitOperator::Xor,
+                    value,
+                    Expr::integer(-1).cast(&arrow::datatypes::DataType::Int8),
+                )
+            }
+            _ => Err(Error::unsupported(format!("the operator {operator}"))),
+        }
+    }
+
+    pub(super) fn arithmetic(&self, operator: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
+        if left.data_type().is_temporal() || right.data_type().is_temporal() {
+            time::operate(&self.functions, operator, left, right)
+        } else {
+            self.typing().arithmetic(operator, left, right)
+        }
+    }
+
+    pub(super) fn binary(
+        &mut self,
+        left: &ast::Expr,
+        operator: &BinaryOperator,
+        right: &ast::Expr,
+    ) -> Result<Expr> {
+        use BinaryOperator::*;
+        let [left, right] = [self.expression(left)?, self.expression(right)?];
+        let functions = &self.functions;
+        let truths = |left, right| {
+            [left, right]
+                .into_iter()
+                .map(|side| self.typing().condition(side, &operator.to_string()))
+                .collect::<Result<Vec<_>>>()
+        };
+        match operator {
+            _ if let Some(comparison) = comparison_of(operator) => {
+                self.typing().compare(comparison, left, right)
+            }
+            Spaceship => self.typing().not_distinct(left, right),
+            And => truths(left, right).map(Expr::and),
+            Or => truths(left, right).map(Expr::or),
+            Xor => truths(left, right)
+                .map(|mut sides| sides.remove(0).compare(Comparison::NotEqual, sides.remove(0))),
+            Plus => self.arithmetic(Arithmetic::Add, left, right),
+            Minus => self.arithmetic(Arithmetic::Subtract, left, right),
+            Multiply => self.arithmetic(Arithmetic::Multiply, left, right),
+            Divide => self.arithmetic(Arithmetic::Divide, left, right),
+            MyIntegerDivide | DuckIntegerDivide => self.arithmetic(Arithmetic::WholeDivide, left, right),
+            Modulo => self.arithmetic(Arithmetic::Remainder, left, right),
+            StringConcat => text::concatenate(functions, left, right),
+            BitwiseAnd => bitwise(functions, BitOperator::And, left, right),
+            BitwiseOr => bitwise(functions, BitOperator::Or, left, right),
+            BitwiseXor | PGBitwiseXor => bitwise(functions, BitOperator::Xor, left, right),
+            PGBitwiseShiftLeft => bitwise(functions, BitOperator::ShiftLeft, left, right),
+            PGBitwiseShiftRight => bitwise(functions, BitOperator::ShiftRight, left, right),
+            PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => {
+                let matches = text::matches_regex(
+                    functions,
+                    left,
+                    right,
+                    matches!(operator, PGRegexIMatch | PGRegexNotIMatch),
+                )?;
+                Ok(matches.negated_if(matches!(operator, PGRegexNotMatch | PGRegexNotIMatch)))
+            }
+            PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch => {
+                let matches =
+                    text::like(left, right, None, matches!(operator, PGILikeMatch | PGNotILikeMatch))?;
+                Ok(matches.negated_if(matches!(operator, PGNotLikeMatch | PGNotILikeMatch)))
+            }
+            AtArrow => functions.call("array_has_all", vec![left, right]),
+            ArrowAt => functions.call("array_has_all", vec![right, left]),
+            _ => Err(Error::unsupported(format!("the operator {operator}"))),
+        }
+    }
+
+    /// `left operator ANY (right)`, or with `is_all` ALL, of a query or an array.
+    pub(super) fn quantified(
+        &mut self,
+        left: &ast::Expr,
+        operator: &BinaryOperator,
+        right: &ast::Expr,
+        is_all: bool,
+    ) -> Result<Expr> {
+        let comparison = comparison_of(operator)
+            .ok_or_else(|| Error::unsupported(format!("the operator {operator} before ANY or ALL")))?;
+        // A comparison holds for all if its opposite holds for none.
+        let comparison = if is_all { comparison.negated() } else { comparison };
+        let any = match right {
+            ast::Expr::Subquery(query) => self.any_row(left, comparison, query)?,
+            _ => {
+                let [value, list] = [self.expression(left)?, self.expression(right)?];
+                nested::any_element(&self.functions, comparison, value, list, self.lambdas.len() + 1)?
+            }
+        };
+        Ok(any.negated_if(is_all))
+    }
+}

@@ -1,0 +1,276 @@
+//! What a name in FROM stands for: a table at some version, a view, a stream, or a table about tables.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use lakebed_catalog::Origin;
+use lakebed_catalog::external::Foreign;
+use lakebed_format::{Error, Result, same_name};
+use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
+use lakebed_syntax::{BUCKET_HINT, parse_query};
+use lakebed_table::internal::INFORMATION_SCHEMA;
+use lakebed_table::{Name, Table};
+use lakebed_txlog::{Kind, Object, ViewDefinition};
+use sqlparser::ast::{self, TableVersion};
+
+use super::{Binder, Rows};
+use crate::logical::{Column, Operator, Plan, Relation, Scan, Source};
+use crate::planner::Planner;
+use crate::sources;
+use crate::types::Edition;
+
+fn has_hint(hints: &[ast::Expr], hint: &str) -> bool {
+    matches!(hints, [ast::Expr::Identifier(name)] if name.value == hint)
+}
+
+fn buckets(hints: &[ast::Expr]) -> Result<Option<Vec<i64>>> {
+    match hints {
+        [] => Ok(None),
+        [ast::Expr::Identifier(hint), ast::Expr::Value(numbers)] if hint.value == BUCKET_HINT => {
+            let numbers = numbers.clone().into_string().unwrap_or_default();
+            let number = |text: &str| {
+                text.parse().map_err(|_| Error::invalid(format!("{text} is no number of a bucket")))
+            };
+            numbers.split_whitespace().map(number).collect::<Result<_>>().map(Some)
+        }
+        _ => Err(Error::unsupported("a table hint")),
+    }
+}
+
+/// Whether a stored query, which now gives the columns `names`, gives those that it was stored with.
+pub(super) fn keeps_its_columns(definition: &ViewDefinition, names: &[String]) -> bool {
+    // A column of UNNEST without a name of its own was stored under one that spells out the plan behind it.
+    let is_spelled_out =
+        |stored: &str| stored.starts_with("UNNEST(") || stored.contains("__unnest_placeholder");
+    let now = names
+        .iter()
+        .zip(&definition.columns)
+        .map(|(now, stored)| if is_spelled_out(stored) { stored } else { now }.clone());
+    names.len() == definition.columns.len() && definition.has_columns(&now.collect::<Vec<_>>())
+}
+
+impl Binder<'_> {
+    fn is_own(&self, table: &Table) -> bool {
+        Arc::ptr_eq(table.lake().store(), self.planner.catalog.snapshot.lake().store())
+    }
+
+    /// Text that is the same for two relations only if they have the same rows.
+    fn identity(&self, name: &str, relation: &Relation) -> String {
+        static UNNAMED: AtomicU64 = AtomicU64::new(1);
+        match relation {
+            Relation::Table { table, buckets, target } => {
+                let lake =
+                    if self.is_own(table) { String::new() } else { table.lake().store().location() + "/" };
+                let target = if target.is_some() { " as target" } else { "" };
+                let buckets: String = buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect();
+                format!("{lake}{}@{}{target}{buckets}", table.name(), table.version())
+            }
+            Relation::Iceberg(table) => table.identity(),
+            Relation::Range { first, step, count } => format!("range({count} from {first} by {step})"),
+            _ => format!("{name}#{}", UNNAMED.fetch_add(1, Ordering::Relaxed)),
+        }
+    }
+
+    /// All rows and columns of `relation`, which the query calls `name`.
+    pub(super) fn scan(&mut self, name: &str, relation: Relation) -> Rows {
+        match &relation {
+            Relation::Range { .. } => {}
+            Relation::Table { table, .. } if self.is_own(table) => {}
+            _ => self.shared.reads.note_unsteady(format!("{name} is none of this lake's tables")),
+        }
+        let fields = relation.fields(&self.planner.time_zone);
+        let columns: Vec<Column> = fields
+            .iter()
+            .map(|field| Column::new(field.name(), self.typing().normalized(field.data_type())))
+            .collect();
+        let source = Arc::new(Source { identity: self.identity(name, &relation), relation });
+        let scan = Scan {
+            source,
+            columns: columns.iter().cloned().zip(0..).collect(),
+            filter: Vec::new(),
+            outputs: columns.clone(),
+        };
+        Rows {
+            plan: Plan::leaf(Operator::Scan(scan)),
+            columns,
+            names: fields.iter().map(|field| field.name().clone()).collect(),
+        }
+    }
+
+    pub(super) fn named_table(
+        &mut self,
+        path: &[String],
+        version: Option<&TableVersion>,
+        hints: &[ast::Expr],
+    ) -> Result<Rows> {
+        if let Some(rows) = self.options.source_rows.clone().filter(|_| has_hint(hints, SOURCE_HINT)) {
+            return Ok(self.scan(&path.concat(), Relation::Rows(rows)));
+        }
+        let name = self.planner.catalog.name(path, 3);
+        let rows = self.object(&name, version, hints)?;
+        Ok(if self.view_depth == 0 { self.visible(&name, rows) } else { rows })
+    }
+
+    /// Hides the columns that came after a stored query was written, so that its `*` and its names keep their meaning.
+    fn visible(&mut self, name: &Name, mut rows: Rows) -> Rows {
+        let name = name.to_string().to_lowercase();
+        if let Some(visible) = self.options.visible_columns.get(&name) {
+            let position = |name: &String| {
+                rows.names
+                    .iter()
+                    .position(|own| own == name)
+                    .or_else(|| rows.names.iter().position(|own| same_name(own, name)))
+            };
+            (rows.names, rows.columns) = visible
+                .iter()
+                .filter_map(position)
+                .map(|kept| (rows.names[kept].clone(), rows.columns[kept].clone()))
+                .unzip();
+        }
+        self.shared.reads.columns.insert(name, rows.names.clone());
+        rows
+    }
+
+    fn object(&mut self, name: &Name, version: Option<&TableVersion>, hints: &[ast::Expr]) -> Result<Rows> {
+        let planner = self.planner;
+        let [catalog, schema, last] = name.parts() else {
+            return Err(Error::invalid(format!("'{name}' is no name of a table")));
+        };
+        let check_plain = || match (version, hints) {
+            (None, []) => Ok(()),
+            _ => Err(Error::invalid(format!("{last} is no table, so it has no AS OF and no BUCKET"))),
+        };
+        if same_name(schema, INFORMATION_SCHEMA) {
+            check_plain()?;
+            let depth = self.nested_depth()?;
+            let rows = lakebed_catalog::information_schema(&planner.catalog, catalog, last, &|object| {
+                planner.typed_columns_within(object, depth)
+            })?;
+            return Ok(self.scan(last, Relation::Rows(rows)));
+        }
+        if let Some(external) = planner.catalog.external(catalog)? {
+            let relation = self.foreign(
+                planner.foreign_as_of(external.table(schema, last)?, version)?,
+                version.is_some(),
+                buckets(hints)?,
+            )?;
+            return Ok(self.scan(last, relation));
+        }
+        if let Some((table, part)) = last.rsplit_once('$') {
+            super::refuse([(!hints.is_empty(), "BUCKET on a table about a table")])?;
+            let table = planner.table_as_of(&[catalog, schema, table].into(), version)?;
+            return Ok(self.scan(
+                last,
+                Relation::Rows(lakebed_catalog::metadata_table(&table, part, &planner.time_zone)?),
+            ));
+        }
+        let object = planner.catalog.snapshot.object(name, 3).ok();
+        self.shared.reads.names.extend(object.map(|object| (name.to_string().to_lowercase(), object.id)));
+        match object.map(|object| (object, &object.kind)) {
+            Some((stream, Kind::Stream(_))) => {
+                check_plain()?;
+                self.shared.reads.streams.insert(stream.id);
+                self.changes(last, sources::stream_changes(planner, stream)?)
+            }
+            Some((_, Kind::ExternalTable(table))) => {
+                let relation = match sources::external_table(planner, table)
+                    .map_err(|error| error.within(format!("external table {last}")))?
+                {
+                    Relation::Iceberg(table) => self.foreign(
+                        planner.foreign_as_of(Foreign::Iceberg(table), version)?,
+                        version.is_some(),
+                        buckets(hints)?,
+                    )?,
+                    files => check_plain().map(|()| files)?,
+                };
+                Ok(self.scan(last, relation))
+            }
+            Some((object, Kind::View(view))) => {
+                check_plain()?;
+                self.view(object, view).map_err(|error| {
+                    if self.view_depth == 0 { error.within(format!("view {last}")) } else { error }
+                })
+            }
+            _ => self.own_table(name, last, version, hints),
+        }
+    }
+
+    fn foreign(&mut self, table: Foreign, is_earlier: bool, buckets: Option<Vec<i64>>) -> Result<Relation> {
+        match table {
+            Foreign::Lake(table) => {
+                table.check_sources_are_unexpired()?;
+                let reads = &mut self.shared.reads;
+                if is_earlier { &mut reads.earlier } else { &mut reads.foreign }.push((*table).clone());
+                Ok(Relation::Table { table, buckets, target: None })
+            }
+            Foreign::Iceberg(_) if buckets.is_some() => Err(Error::unsupported("BUCKET on an Iceberg table")),
+            Foreign::Iceberg(table) => Ok(Relation::Iceberg(table)),
+        }
+    }
+
+    fn own_table(
+        &mut self,
+        name: &Name,
+        last: &str,
+        version: Option<&TableVersion>,
+        hints: &[ast::Expr],
+    ) -> Result<Rows> {
+        let target = has_hint(hints, TARGET_HINT).then(|| self.options.candidates.clone());
+        let buckets = if target.is_some() { None } else { buckets(hints)? };
+        let mut table = self.planner.table_as_of(name, version)?;
+        let reads = &mut self.shared.reads;
+        if version.is_some() || buckets.is_some() {
+            reads.note_unsteady(format!("it reads {last} with AS OF or BUCKET"));
+        }
+        if version.is_none() {
+            table = self.options.pinned.get(&table.object().id).cloned().unwrap_or(table);
+            reads.tables.insert(table.object().id, table.clone());
+        } else {
+            reads.earlier.push(table.clone());
+        }
+        let table = table.with_expiry_clock(self.expiry_clock());
+        if target.is_none() && self.is_outlived(&table)? {
+            if buckets.is_some() {
+                table.check_sources_are_unexpired()?;
+            }
+            return self.recomputed(&table);
+        }
+        Ok(self.scan(last, Relation::Table { table: Box::new(table), buckets, target }))
+    }
+
+    /// A view is bound once for a query, unless each use must draw random values of its own.
+    fn view(&mut self, object: &Object, view: &ViewDefinition) -> Result<Rows> {
+        if let Some((id, columns)) = self.shared.views.get(&object.id) {
+            return self.reference(*id, columns, view.columns.clone());
+        }
+        let known = self.shared.definitions.len();
+        let Rows { plan, columns, names } = self.view_query(object, view)?;
+        if !keeps_its_columns(view, &names) {
+            return Err(Error::invalid(format!(
+                "its query now gives the columns {}; create it again",
+                names.join(", ")
+            )));
+        }
+        if plan.is_volatile()
+            || self.shared.definitions[known..].iter().any(|definition| definition.plan.is_volatile())
+        {
+            self.count_copy(&plan)?;
+            return Ok(Rows { plan, columns, names: view.columns.clone() });
+        }
+        let id = self.define(&object.name, plan, None, false);
+        self.shared.views.insert(object.id, (id, columns.clone()));
+        self.reference(id, &columns, view.columns.clone())
+    }
+
+    /// The query of a view, with its own search path and its own rules for types.
+    pub(super) fn view_query(&mut self, object: &Object, view: &ViewDefinition) -> Result<Rows> {
+        let catalog = self
+            .planner
+            .catalog
+            .for_text(&view.context, Origin { is_authored: false, ..self.planner.catalog.origin });
+        let planner = Planner { catalog, parameters: Arc::default(), ..self.planner.clone() };
+        let view_depth = self.nested_depth()?;
+        Binder { view_depth, ..Binder::new(&planner, self.options, Edition::of(object), self.shared) }
+            .query(&*parse_query(&view.sql)?)
+    }
+}

@@ -1,0 +1,63 @@
+//! Functions that choose among their arguments.
+
+use lakebed_format::{Comparison, Result};
+
+use super::{Entry, Functions};
+use crate::logical::Expr;
+use crate::types::TextAmongNumbers::{IsParsed, Stays};
+use crate::types::{interval_length, is_interval};
+
+pub(super) const FUNCTIONS: &[Entry] = &[
+    (&["coalesce"], "value, …", |functions, name, arguments| {
+        Ok(first_not_null(functions.typing.unify(arguments.to_vec(), IsParsed, name)?))
+    }),
+    (&["nvl", "ifnull"], "value, otherwise", |functions, name, arguments| {
+        Ok(first_not_null(functions.typing.unify(arguments.to_vec(), Stays, name)?)
+            .filter(|_| arguments.len() == 2))
+    }),
+    (&["nvl2"], "value, if not null, if null", |functions, name, arguments| {
+        let [value, results @ ..] = arguments else { return Ok(None) };
+        choose(functions, name, value.clone().is_null().negated(), results)
+    }),
+    (&["if"], "condition, then, otherwise", |functions, name, arguments| {
+        let [condition, results @ ..] = arguments else { return Ok(None) };
+        choose(functions, name, functions.typing.condition(condition.clone(), name)?, results)
+    }),
+    (&["nullif"], "value, unwanted", nullif),
+    (&["greatest", "least"], "value, …", extreme),
+];
+
+fn first_not_null(values: Vec<Expr>) -> Option<Expr> {
+    values.into_iter().rev().reduce(|rest, value| value.or_else(rest))
+}
+
+fn choose(functions: &Functions, name: &str, condition: Expr, results: &[Expr]) -> Result<Option<Expr>> {
+    let results = <[Expr; 2]>::try_from(functions.typing.unify(results.to_vec(), Stays, name)?).ok();
+    Ok(results.map(|[then, otherwise]| Expr::case([(condition, then)], otherwise)))
+}
+
+fn nullif(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    let [value, unwanted] = arguments else { return Ok(None) };
+    let typing = &functions.typing;
+    let is_text = value.data_type().is_string();
+    let types = [value.data_type(), unwanted.data_type()];
+    let data_type = typing.common_type_of(types, if is_text { Stays } else { IsParsed }, name);
+    let unless_equal = |value: Vec<Expr>| {
+        let is_equal = typing.compare(Comparison::Equal, value[0].clone(), unwanted.clone())?;
+        let data_type = data_type?;
+        Ok(Expr::case([(is_equal, Expr::null(&data_type))], value[0].clone().cast(&data_type)))
+    };
+    Expr::with_each_once(vec![value.clone()], unless_equal).map(Some)
+}
+
+fn extreme(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    let mut values = functions.typing.unify(arguments.to_vec(), IsParsed, name)?;
+    let Some(data_type) = values.first().map(|value| value.data_type().clone()) else { return Ok(None) };
+    if data_type.is_null() {
+        return Ok(values.pop());
+    }
+    if is_interval(&data_type) {
+        values = values.into_iter().map(interval_length).collect();
+    }
+    Ok(Some(functions.library(name, values)?.cast(&data_type)))
+}

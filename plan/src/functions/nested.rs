@@ -1,0 +1,193 @@
+//! Functions and operators of arrays, maps and structs.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Decimal128Array, StructArray};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Fields};
+use lakebed_format::{Comparison, Error, Result, Type, same_name};
+
+use super::{Entry, Functions};
+use crate::logical::{Expr, Function, LambdaKind, Local, Routine, listed};
+use crate::types::TextAmongNumbers::IsParsed;
+use crate::types::{decimal, digits, element_of, fields_of_row, folded, list_of};
+
+pub(super) const FUNCTIONS: &[Entry] = &[
+    (&["make_array"], "value, …", |functions, _, arguments| array(functions, arguments.to_vec()).map(Some)),
+    (&["struct", "row"], "value [AS name], …", |_, _, arguments| {
+        structure(arguments.iter().map(|value| (None, value.clone())).collect()).map(Some)
+    }),
+    (&["named_struct"], "'name', value, …", |_, _, arguments| {
+        let field = |pair: &[Expr]| Some((Some(pair[0].as_text()?.to_owned()), pair.get(1)?.clone()));
+        arguments.chunks(2).map(field).collect::<Option<_>>().map(structure).transpose()
+    }),
+    (&["get_field"], "struct, 'name'", |functions, _, arguments| {
+        let [value, names @ ..] = arguments else { return Ok(None) };
+        names
+            .iter()
+            .try_fold(value.clone(), |value, name| subscript(functions, value, name.clone()))
+            .map(Some)
+    }),
+    (&["map", "make_map"], "key, value, …", |functions, name, arguments| match arguments {
+        [keys, _] if name == "map" && element_of(keys.data_type()).is_some() => {
+            functions.library(name, arguments.to_vec()).map(Some)
+        }
+        _ if arguments.len() % 2 == 1 => Ok(None),
+        _ => map(functions, arguments.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
+            .map(Some),
+    }),
+    (&["size"], "array or map", |functions, _, arguments| {
+        let [value] = arguments else { return Ok(None) };
+        let name =
+            if matches!(value.data_type(), DataType::Map(..)) { "cardinality" } else { "array_length" };
+        Ok(Some(functions.library(name, vec![value.clone()])?.cast(&DataType::Int64)))
+    }),
+    (&["array_sum"], "array", array_sum),
+];
+
+/// `[values]`.
+pub(crate) fn array(functions: &Functions, values: Vec<Expr>) -> Result<Expr> {
+    functions.library("make_array", functions.typing.unify(values, IsParsed, "an array")?)
+}
+
+/// `MAP {key: value, …}`.
+pub(crate) fn map(functions: &Functions, entries: Vec<(Expr, Expr)>) -> Result<Expr> {
+    let (keys, values) = entries.into_iter().unzip();
+    functions.library("map", vec![folded(array(functions, keys)?), folded(array(functions, values)?)])
+}
+
+/// A struct of `fields`. One without a name is called `c0`, `c1` and so on, by its position.
+pub(crate) fn structure(fields: Vec<(Option<String>, Expr)>) -> Result<Expr> {
+    let field = |(position, (name, value)): (usize, &(Option<String>, Expr))| {
+        Field::new(name.clone().unwrap_or_else(|| format!("c{position}")), value.data_type().clone(), true)
+    };
+    let described: Fields = fields.iter().enumerate().map(field).collect();
+    let mut names = std::collections::HashSet::new();
+    if let Some(repeated) = described.iter().find(|field| !names.insert(field.name())) {
+        return Err(Error::invalid(format!("a struct has the field {} twice", repeated.name())));
+    }
+    if described.is_empty() {
+        return Err(Error::invalid("a struct needs at least one field"));
+    }
+    let data_type = DataType::Struct(described.clone());
+    let routine = Routine::new("struct", move |parts| {
+        Ok(Arc::new(StructArray::try_new(described.clone(), parts.to_vec(), None)?))
+    });
+    Ok(Expr::routine(routine.infallible(), fields.into_iter().map(|(_, value)| value).collect(), data_type))
+}
+
+/// The field of a struct that answers to `name`, and that field's own spelling of it.
+pub(crate) fn field(functions: &Functions, value: Expr, name: &str) -> Result<(Expr, String)> {
+    let fields = match value.data_type() {
+        DataType::Struct(fields) => fields,
+        DataType::Map(..) | DataType::Null => {
+            return Ok((subscript(functions, value, Expr::text(name))?, name.to_owned()));
+        }
+        other => {
+            return Err(Error::invalid(format!(
+                "{value} is of the type {}, and has no field {name}",
+                Type::describe(other)
+            )));
+        }
+    };
+    let exact = fields.iter().position(|field| field.name() == name);
+    let position =
+        exact.or_else(|| fields.iter().position(|field| same_name(field.name(), name))).ok_or_else(|| {
+            Error::invalid(format!(
+                "there is no field {name}; the fields are {}",
+                listed(fields.iter().map(|field| field.name()))
+            ))
+        })?;
+    Ok((fields_of_row(&value).unwrap_or_default().swap_remove(position), fields[position].name().clone()))
+}
+
+/// `value[index]`, of an array, a map or a struct.
+pub(crate) fn subscript(functions: &Functions, value: Expr, index: Expr) -> Result<Expr> {
+    match value.data_type() {
+        DataType::Null => Ok(value),
+        DataType::Struct(_) if let Some(name) = index.as_text() => {
+            field(functions, value, name).map(|(value, _)| value)
+        }
+        DataType::Map(entries, _) if let DataType::Struct(parts) = entries.data_type() => {
+            let key = index.cast(parts[0].data_type());
+            functions.library(
+                "array_element",
+                vec![functions.library("map_extract", vec![value, key])?, Expr::integer(1)],
+            )
+        }
+        DataType::List(_) => functions.library("array_element", vec![value, index]),
+        other => Err(Error::invalid(format!("{} has no element [{index}]", Type::describe(other)))),
+    }
+}
+
+/// The locals for the element of `list` and its position, in a lambda of this `level`.
+pub(crate) fn lambda_parameters(list: &Expr, level: usize) -> Result<[Expr; 2]> {
+    let element = element_of(list.data_type()).or(list.data_type().is_null().then_some(&DataType::Null));
+    let element = element.ok_or_else(|| {
+        Error::invalid(format!("an array is needed, not {}", Type::describe(list.data_type())))
+    })?;
+    let local = |position, data_type| Expr::Local(Local { level, position, data_type });
+    Ok([local(0, element.clone()), local(1, DataType::Int64)])
+}
+
+/// `body` for each element of `list`.
+pub(crate) fn lambda(kind: LambdaKind, level: usize, list: Expr, body: Expr) -> Expr {
+    let list = if list.data_type().is_null() { list.cast(&list_of(&DataType::Null)) } else { list };
+    let data_type =
+        if kind == LambdaKind::Transform { list_of(body.data_type()) } else { list.data_type().clone() };
+    Expr::call(Function::Lambda(kind, level), vec![list, body], data_type)
+}
+
+/// Whether any of an array of truth values is true. It is NULL if none is and one is NULL.
+pub(crate) fn any_is_true(truths: Expr) -> Expr {
+    let routine = Routine::new("any", |lists| {
+        let any = |truths: arrow::array::ArrayRef| {
+            let is_found = truths.as_boolean().true_count() > 0;
+            (is_found || truths.null_count() == 0).then_some(is_found)
+        };
+        Ok(Arc::new(
+            lists[0]
+                .as_list::<i32>()
+                .iter()
+                .map(|truths| any(truths?))
+                .collect::<arrow::array::BooleanArray>(),
+        ))
+    });
+    Expr::routine(routine.infallible(), vec![truths], DataType::Boolean)
+}
+
+/// `value comparison ANY (list)`. The lambda that it takes has this `level`.
+pub(crate) fn any_element(
+    functions: &Functions,
+    comparison: Comparison,
+    value: Expr,
+    list: Expr,
+    level: usize,
+) -> Result<Expr> {
+    let [element, _] = lambda_parameters(&list, level)?;
+    Expr::with_each_once(vec![value], |value| {
+        let test = functions.typing.compare(comparison, value[0].clone(), element)?;
+        Ok(any_is_true(lambda(LambdaKind::Transform, level, list, test)))
+    })
+}
+
+fn array_sum(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    let [list] = arguments else { return Ok(None) };
+    let Some((element, (_, places))) =
+        element_of(list.data_type()).and_then(|element| Some((element, digits(element)?)))
+    else {
+        return functions.library(name, vec![list.clone()]).map(Some);
+    };
+    let wide = decimal(38, places);
+    let exact = if element.is_integer() { DataType::Int64 } else { wide.clone() };
+    let terms = list.clone().cast(&list_of(&wide));
+    let routine = Routine::new(name, move |lists| {
+        let sum = |terms: arrow::array::ArrayRef| {
+            arrow::compute::sum_checked(terms.as_primitive::<Decimal128Type>())
+        };
+        let sums = lists[0].as_list::<i32>().iter().map(|terms| terms.map_or(Ok(None), sum));
+        let sums = sums.collect::<Result<Decimal128Array, _>>()?.with_data_type(wide.clone());
+        sums.validate_decimal_precision(38)?;
+        Ok(Arc::new(sums))
+    });
+    Ok(Some(Expr::routine(routine, vec![terms], functions.typing.by_edition(DataType::Float64, exact))))
+}

@@ -1,0 +1,88 @@
+//! Functions of numbers whose versions in the library would be inexact or would wrap.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::{DataType, Int64Type};
+use lakebed_format::{Error, Result, Type};
+use lakebed_query::Arithmetic;
+
+use super::{Entry, Functions};
+use crate::logical::{Expr, Routine};
+use crate::types::TextAmongNumbers;
+
+pub(super) const FUNCTIONS: &[Entry] = &[
+    (&["mod"], "dividend, divisor", |functions, _, arguments| {
+        let [dividend, divisor] = arguments else { return Ok(None) };
+        functions.typing.arithmetic(Arithmetic::Remainder, dividend.clone(), divisor.clone()).map(Some)
+    }),
+    (&["sign"], "number", |functions, _, arguments| {
+        functions.library("signum", arguments.to_vec()).map(Some)
+    }),
+    (&["floor", "ceil", "round", "trunc"], "number [, places]", rounding),
+];
+
+/// An operator on the bits of two integers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BitOperator {
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRight,
+}
+
+/// A routine of two BIGINTs that gives NULL if either is.
+fn of_two_integers(name: &str, compute: impl Fn(i64, i64) -> Result<i64> + Send + Sync + 'static) -> Routine {
+    Routine::new(name, move |arguments: &[ArrayRef]| {
+        let [a, b] = [0, 1].map(|side| arguments[side].as_primitive::<Int64Type>());
+        let results = a.iter().zip(b).map(|(a, b)| a.zip(b).map(|(a, b)| compute(a, b)).transpose());
+        Ok(Arc::new(results.collect::<Result<Int64Array>>()?))
+    })
+}
+
+fn rounding(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    Ok(Some(match arguments {
+        [value] if value.data_type().is_integer() => value.clone(),
+        [value, places]
+            if name == "trunc" && value.data_type().is_integer() && places.data_type().is_integer() =>
+        {
+            let routine = of_two_integers(name, |value, places| {
+                let step = u32::try_from(places.saturating_neg().max(0))
+                    .ok()
+                    .and_then(|zeros| 10i64.checked_pow(zeros));
+                Ok(step.map_or(0, |step| value - value % step))
+            });
+            let operands = [value, places].map(|operand| operand.clone().cast(&DataType::Int64));
+            let data_type = functions.typing.by_edition(DataType::Float64, value.data_type().clone());
+            Expr::routine(routine.infallible(), operands.into(), data_type)
+        }
+        _ => functions.library(name, arguments.to_vec())?,
+    }))
+}
+
+/// `left operator right`.
+pub(crate) fn bitwise(functions: &Functions, operator: BitOperator, left: Expr, right: Expr) -> Result<Expr> {
+    let types = [left.data_type(), right.data_type(), &DataType::Int8];
+    if let Some(other) = types.into_iter().find(|data_type| !data_type.is_integer() && !data_type.is_null()) {
+        return Err(Error::invalid(format!(
+            "an operator on bits needs integers, not {}",
+            Type::describe(other)
+        )));
+    }
+    let common = functions.typing.common_type_of(types, TextAmongNumbers::IsParsed, "an operator on bits")?;
+    let routine = of_two_integers(&format!("{operator:?}"), move |a, b| match operator {
+        BitOperator::And => Ok(a & b),
+        BitOperator::Or => Ok(a | b),
+        BitOperator::Xor => Ok(a ^ b),
+        BitOperator::ShiftLeft | BitOperator::ShiftRight if b < 0 => {
+            Err(Error::invalid(format!("cannot shift {a} by {b} bits, which is negative")))
+        }
+        BitOperator::ShiftLeft => i64::try_from(i128::from(a) << b.min(64))
+            .map_err(|_| Error::invalid(format!("overflow: {a} << {b} is out of range for BIGINT"))),
+        BitOperator::ShiftRight => Ok(a >> b.min(63)),
+    });
+    let can_fail = matches!(operator, BitOperator::ShiftLeft | BitOperator::ShiftRight);
+    let operands = [left, right].map(|operand| operand.cast(&DataType::Int64));
+    Ok(Expr::routine(Routine { can_fail, ..routine }, operands.into(), common))
+}

@@ -1,0 +1,120 @@
+//! The changes of a table: through `table_changes`, and through a stream.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{DataType, TimeUnit};
+use lakebed_format::convert::{convert, native_values, value_text};
+use lakebed_format::{Error, Result};
+use lakebed_table::internal::CHANGE_COLUMNS;
+use lakebed_table::{ChangeMode, Table, Version};
+use lakebed_txlog::{Kind, Object, StreamDefinition};
+
+use super::texts;
+use crate::planner::Planner;
+use lakebed_syntax::parse_path;
+
+const USAGE: &str = "table_changes takes a table's name, a version or a timestamp, perhaps a later one, and perhaps 'ORIGINAL'";
+
+/// Refuses a table whose changes would have a column twice.
+pub fn check_followable(table: &Table) -> Result<()> {
+    CHANGE_COLUMNS.iter().find(|name| table.schema().field(name).is_ok()).map_or(Ok(()), |name| {
+        Err(Error::invalid(format!(
+            "table {} has a column {name}, as its changes have; rename that column",
+            table.object().name
+        )))
+    })
+}
+
+/// The changes that lead from an earlier version to `table`.
+pub(crate) struct ChangeRange {
+    pub table: Table,
+    pub from: Version,
+    pub mode: ChangeMode,
+    pub has_initial_rows: bool,
+}
+
+fn changes(table: &Table, from: Version, mode: ChangeMode, has_initial_rows: bool) -> Result<ChangeRange> {
+    check_followable(table)?;
+    Ok(ChangeRange { table: table.clone(), from, mode, has_initial_rows })
+}
+
+pub(crate) fn table_changes(planner: &Planner, arguments: &[ArrayRef]) -> Result<ChangeRange> {
+    let word = |value: &ArrayRef| texts(value).unwrap_or_default().concat().to_uppercase();
+    let (mode, arguments) = match arguments.split_last().map(|(last, rest)| (word(last), rest)) {
+        Some((word, rest)) if word == "ORIGINAL" => (ChangeMode::Original, rest),
+        Some((word, rest)) if word == "APPEND_ONLY" => (ChangeMode::AppendOnly, rest),
+        Some((word, rest)) if word == "STANDARD" => (ChangeMode::Standard, rest),
+        _ => (ChangeMode::Standard, arguments),
+    };
+    let (name, from, to) = match arguments {
+        [name, from, to @ ..] if to.len() <= 1 && name.data_type().is_string() => (name, from, to.first()),
+        _ => return Err(Error::invalid(USAGE)),
+    };
+    let table = planner.catalog.committed(
+        &planner.catalog.snapshot.table(planner.catalog.name(&parse_path(&texts(name)?.concat())?, 3))?,
+    );
+    let (from, to) =
+        (version(planner, &table, from)?, to.map_or(Ok(table.version()), |to| version(planner, &table, to))?);
+    let created = table.view().created()?.0;
+    let last = if to < created || to == table.version() { table.clone() } else { table.at_version(to)? };
+    table.at_version(from.max(created))?;
+    if from > to {
+        return Err(Error::invalid(format!("changes go forward, and version {from} is after version {to}")));
+    }
+    changes(&last, if to < created { last.version() } else { from.min(last.version()) }, mode, false)
+}
+
+/// The version that a number, a tag or an instant stands for.
+fn version(planner: &Planner, table: &Table, point: &ArrayRef) -> Result<Version> {
+    let text = if point.logical_null_count() > 0 { "NULL".to_owned() } else { value_text(point, 0) };
+    let text = text.trim_matches('\'');
+    if let Some(version) =
+        text.parse().map(Version).ok().or_else(|| table.tags().get(&text.to_lowercase()).copied())
+    {
+        return Ok(version);
+    }
+    let instant =
+        convert(point, &DataType::Timestamp(TimeUnit::Microsecond, Some(planner.time_zone.clone())));
+    let instant = instant.ok().filter(|instant| instant.is_valid(0) && !point.data_type().is_numeric());
+    let micros = native_values::<i64>(
+        &instant.ok_or_else(|| Error::invalid(format!("{USAGE}; {text} is none of them")))?,
+    )[0];
+    if micros < table.view().created()?.1 {
+        Ok(Version(0))
+    } else {
+        table.at_time(micros).map(|then| then.version())
+    }
+}
+
+/// The table that a stream follows.
+pub fn stream_table(planner: &Planner, name: &str, stream: &StreamDefinition) -> Result<Table> {
+    planner.catalog.snapshot.table_with_id(stream.table)?.ok_or_else(|| {
+        let dropped = planner.catalog.snapshot.dropped().into_iter().find(|dropped| dropped.object.id == stream.table);
+        Error::not_found(match dropped {
+            Some(dropped) => format!(
+                "the table {} of stream {name} was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE TABLE STREAM",
+                dropped.object.name
+            ),
+            None => format!("the table of stream {name} was dropped; start anew with CREATE OR REPLACE TABLE STREAM"),
+        })
+    })
+}
+
+/// What `object` has yet to give. Throughout a transaction, that is what it had at the start.
+pub(crate) fn stream_changes(planner: &Planner, object: &Object) -> Result<ChangeRange> {
+    let Kind::Stream(stream) =
+        &planner.catalog.base.log().object(object.id).map_or(object, |old| &**old).kind
+    else {
+        return Err(Error::invalid(format!("{} is no stream", object.name)));
+    };
+    let table = planner.catalog.committed(&stream_table(planner, &object.name, stream)?);
+    if !table.has_changes_after(stream.offset)? {
+        return Err(Error::expired(format!(
+            "stream {} is stale: it lagged past the max_stream_lag of table {}, whose changes after version {} are gone; start anew with CREATE OR REPLACE TABLE STREAM",
+            object.name,
+            table.object().name,
+            stream.offset
+        )));
+    }
+    let mode = if stream.is_append_only { ChangeMode::AppendOnly } else { ChangeMode::Standard };
+    changes(&table, stream.offset, mode, stream.has_initial_rows)
+}

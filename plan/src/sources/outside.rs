@@ -1,0 +1,136 @@
+//! Relations over files: the `read_` functions, `s3`, volumes and external tables.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use lakebed_format::store::Outside;
+use lakebed_format::{Error, Result};
+use lakebed_iceberg::read::IcebergTable;
+use lakebed_txlog::ExternalTable;
+
+use crate::logical::Relation;
+use crate::planner::Planner;
+use lakebed_catalog::Disclosure;
+use lakebed_catalog::Report;
+use lakebed_catalog::volumes::{self, Volume};
+use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting, TextFiles};
+use lakebed_syntax::{FileClause, FilePlace};
+
+pub(super) fn rows_of(
+    planner: &Planner,
+    files: &[File],
+    format: Format,
+    options: Options,
+) -> Result<Relation> {
+    let resources = &planner.context.resources;
+    match format {
+        _ if files.is_empty() && options.columns.is_empty() => {
+            Err(Error::not_found("there are no such files, so their columns are unknown"))
+        }
+        Format::Parquet => ParquetFiles::open(resources, files, &options, None).map(Relation::Parquet),
+        _ => TextFiles::open(resources, files, format, options).map(Relation::Text),
+    }
+}
+
+/// The files that `clause` picks from its volume.
+pub fn listing(planner: &Planner, clause: &FileClause) -> Result<RecordBatch> {
+    let FilePlace::Volume(name) = &clause.place else {
+        return Err(Error::invalid("only a volume can be listed"));
+    };
+    Report::of(Volume::resolve(&planner.catalog, name)?.select(&planner.catalog, clause)?)
+        .text("file", |file| file.name.clone())
+        .number("size", |file| file.size_bytes)
+        .instant("last_modified_time", &planner.time_zone, |file| file.modified_micros)
+        .finish()
+}
+
+pub(crate) fn volume(planner: &Planner, clause: &FileClause) -> Result<Relation> {
+    let Some(format) = clause.format.as_deref().map(Format::named).transpose()? else {
+        if !(clause.options.is_empty() && clause.columns.is_empty()) {
+            return Err(Error::invalid("the rows of a volume's files need USING CSV, JSON or PARQUET"));
+        }
+        return listing(planner, clause).map(Relation::Rows);
+    };
+    let mut options = Options::parse(Some(format), &clause.options, lakebed_syntax::parse_type)?;
+    options.columns.extend(clause.columns.iter().cloned());
+    rows_of(planner, &volumes::data_files(&planner.catalog, clause)?.1, format, options)
+}
+
+/// The rows of an external table.
+pub fn external_table(planner: &Planner, table: &ExternalTable) -> Result<Relation> {
+    let outside = planner.catalog.outside_at(&table.location)?;
+    if table.format == "iceberg" {
+        if !(table.columns.is_empty() && table.options.is_empty()) {
+            return Err(Error::invalid("an Iceberg table has its own columns, and takes no OPTIONS"));
+        }
+        return IcebergTable::open(&outside, &table.location).map(Box::new).map(Relation::Iceberg);
+    }
+    let format = Format::named(&table.format)?;
+    let mut options = Options::parse(Some(format), &table.options, lakebed_syntax::parse_type)?;
+    options.columns.extend(table.columns.iter().cloned());
+    rows_of(planner, &files::find(&outside, &table.location)?, format, options).map_err(|error| {
+        if error.to_string().contains(&table.location) { error } else { error.within(&table.location) }
+    })
+}
+
+/// The bucket's own URL, and the endpoint, of one that starts with `http://` or `https://`.
+fn divided(uri: &str, is_path_style: bool) -> Option<(String, String)> {
+    let (scheme, rest) = uri.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))?;
+    let (host, path) = rest.split_once('/')?;
+    match host
+        .split_once('.')
+        .filter(|(bucket, _)| !is_path_style && *bucket != "s3" && bucket.parse::<u8>().is_err())
+    {
+        Some((bucket, endpoint)) => Some((format!("s3://{bucket}/{path}"), format!("{scheme}://{endpoint}"))),
+        None => Some((format!("s3://{path}"), format!("{scheme}://{host}"))),
+    }
+}
+
+pub(super) fn s3(planner: &Planner, given: &[(String, String)]) -> Result<Relation> {
+    let (mut uri, mut format, mut is_path_style, mut storage, mut rest) =
+        (None, None, false, Vec::new(), Vec::new());
+    for pair @ (name, value) in given {
+        let mut keep = |key: &str| storage.push((format!("aws_{key}"), value.clone()));
+        match name.to_lowercase().trim_start_matches("s3.").trim_start_matches("aws_") {
+            "uri" => uri = Some(value.clone()),
+            "format" => format = Some(value.to_lowercase()),
+            "use_path_style" => is_path_style = Setting::new(pair).switch()?,
+            "access_key" | "secret_key" | "session_token" if planner.catalog.origin.is_stored => {
+                return Err(Error::invalid(format!(
+                    "the log stores no secret, so leave {name} to the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
+                )));
+            }
+            "access_key" => keep("access_key_id"),
+            "secret_key" => keep("secret_access_key"),
+            "endpoint" if !value.contains("://") => {
+                storage.push(("aws_endpoint".to_owned(), format!("https://{value}")))
+            }
+            // The region becomes a part of the host's name.
+            "region"
+                if !value.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter)) =>
+            {
+                return Err(Error::invalid(format!("'{value}' is no name of a region")));
+            }
+            key @ ("session_token" | "region" | "endpoint") => keep(key),
+            _ => rest.push(pair.clone()),
+        }
+    }
+    let mut uri =
+        uri.ok_or_else(|| Error::invalid("s3 needs a \"uri\", such as \"s3://bucket/data/*.parquet\""))?;
+    if let Some((own, endpoint)) = divided(&uri, is_path_style) {
+        uri = own;
+        storage.insert(0, ("aws_endpoint".to_owned(), endpoint));
+    }
+    // Without keys of its own, the request is signed with the user's and carries their session token.
+    for (_, endpoint) in storage.iter().filter(|(key, _)| key == "aws_endpoint") {
+        planner.catalog.permit(&Disclosure::new("AWS_ACCESS_KEY_ID", endpoint))?;
+    }
+    let outside: Arc<Outside> = Arc::new(planner.catalog.outside_at(&uri)?.with_options(storage));
+    let files = files::find_all(&outside, &[uri])?;
+    if format.as_deref() == Some("csv_with_names") {
+        format = Some("csv".to_owned());
+        rest.push(("header".to_owned(), "true".to_owned()));
+    }
+    let format = files[0].format(format.as_deref().map(Format::named).transpose()?)?;
+    rows_of(planner, &files, format, Options::parse(Some(format), &rest, lakebed_syntax::parse_type)?)
+}
