@@ -1,9 +1,13 @@
-"""Checks that each crate uses only those beneath it, and that the lower ones stay light."""
+"""Checks that each crate uses only those beneath it, that the lower ones stay light, and that the modules
+of a crate form no circle."""
 
+import graphlib
+import re
 import subprocess
 import sys
+from pathlib import Path
 
-ORDER = ["format", "query", "txlog", "iceberg", "table", "compaction", "sql", "server"]
+ORDER = ["format", "query", "txlog", "iceberg", "table", "compaction", "files", "syntax", "catalog", "plan", "sql", "server"]
 DOORS = ["lakebed-datafusion", "lakebed-python", "lakebed"]
 LIGHT = ORDER[: ORDER.index("compaction") + 1]
 HEAVY = ("datafusion", "sqlparser", "tokio", "hyper", "reqwest", "ureq", "object_store")
@@ -33,5 +37,48 @@ def breaches(package: str) -> list[str]:
     return found
 
 
-problems = [problem for package in [*(f"lakebed-{name}" for name in ORDER), *DOORS] for problem in breaches(package)]
-sys.exit("\n".join(problems) or None)
+def code_of(file: Path) -> str:
+    """The text of a source file, without its comments and its unit tests."""
+    return re.sub(r"(?m)^\s*//.*", "", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
+
+
+def names_after(prefix: str, code: str) -> set[str]:
+    """The first name of each path that starts with `prefix`, in a list of imports too."""
+    names = set()
+    for match in re.finditer(rf"(?<![:\w]){prefix}(?:(\w+)|\{{([^;]*)\}};)", code):
+        listed = match[2] or match[1]
+        while "{" in listed:
+            listed = re.sub(r"\{[^{}]*\}", "", listed)
+        names.update(re.findall(r"(?:^|,)\s*(\w+)", listed))
+    return names
+
+
+def module_uses(source: Path) -> dict[str, set[str]]:
+    """For each module at the top of a crate, the others that it or its submodules name."""
+    root = code_of(next(file for file in [source / "lib.rs", source / "main.rs"] if file.exists()))
+    modules = re.findall(r"(?m)^(?:pub(?:\(crate\))? )?mod (\w+);", root)
+    owners = {module: module for module in modules}
+    for module, exported in re.findall(r"(?m)^(?:pub(?:\(crate\))? )?use (?:crate::)?(\w+)::([^;]*);", root):
+        owners |= {name: module for name in re.findall(r"\w+", exported) if module in modules and name not in modules}
+    uses: dict[str, set[str]] = {module: set() for module in modules}
+    for file in source.rglob("*.rs"):
+        path = [part for part in file.relative_to(source).with_suffix("").parts if part != "mod"]
+        if path[0] in uses and path[-1] != "tests":
+            names = names_after("crate::", code_of(file)) | names_after("super::" * len(path), code_of(file))
+            uses[path[0]] |= {owners[name] for name in names if name in owners} - {path[0]}
+    return uses
+
+
+def circles(source: Path) -> list[str]:
+    try:
+        graphlib.TopologicalSorter(module_uses(source)).prepare()
+    except graphlib.CycleError as error:
+        return [f"the modules of {source} form a circle: {' uses '.join(reversed(error.args[1]))}"]
+    return []
+
+
+if __name__ == "__main__":
+    packages = [*(f"lakebed-{name}" for name in ORDER), *DOORS]
+    problems = [problem for package in packages for problem in breaches(package)]
+    problems += [problem for source in sorted(Path().glob("*/src")) for problem in circles(source)]
+    sys.exit("\n".join(problems) or None)

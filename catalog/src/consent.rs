@@ -20,7 +20,9 @@ static ALLOWED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 /// A secret, by the name of its environment variable or the path of its files, and the place that it would be sent to.
 #[derive(Clone, Debug)]
 pub struct Disclosure {
+    /// The environment variable that holds the secret, or the path of the file.
     pub variable: String,
+    /// Where it would go.
     pub destination: String,
 }
 
@@ -46,10 +48,12 @@ fn file() -> Option<PathBuf> {
 }
 
 impl Disclosure {
+    /// The sending of `variable` to `destination`.
     pub fn new(variable: &str, destination: &str) -> Self {
         Self { variable: variable.to_owned(), destination: destination.to_owned() }
     }
 
+    /// Whether this user has allowed it.
     pub fn is_allowed(&self) -> bool {
         let line = self.to_string();
         let stored = file().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
@@ -92,6 +96,7 @@ impl Disclosure {
 /// Whether a definition copies what it reads into the lake, as a pipe or a derived table does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Copying {
+    /// Nothing is copied.
     No,
     /// The user is creating the definition.
     Asked,

@@ -5,10 +5,12 @@ use lakebed_format::{Field, Result, Schema, Type};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, Object, ObjectId};
 
+/// The table with this name that belongs to `owner`.
 pub fn find(snapshot: &Snapshot, owner: ObjectId, name: &str) -> Result<Option<Table>> {
     snapshot.log().find(Some(owner), name).map_or(Ok(None), |table| snapshot.table_with_id(table.id))
 }
 
+/// The options of a table with these columns.
 pub fn options(columns: &[(&str, Type)]) -> Result<TableOptions> {
     Schema::new(columns.iter().map(|(name, data_type)| Field::new(*name, data_type.clone())))
         .map(TableOptions::new)
@@ -20,6 +22,7 @@ pub fn new(transaction: &Transaction, owner: ObjectId, name: &str, options: Tabl
     Ok(Object { parent: Some(owner), name: name.to_owned(), ..table })
 }
 
+/// The table with this name that belongs to `owner`, which is created if it is missing.
 pub fn find_or_create(
     transaction: &mut Transaction,
     owner: ObjectId,
@@ -34,6 +37,7 @@ pub fn find_or_create(
     }
 }
 
+/// Adds `rows` to `table`.
 pub fn append(transaction: &mut Transaction, table: &Table, rows: &RecordBatch) -> Result<()> {
     let mut writer = transaction.small_writer(table, false)?;
     writer.write(rows)?;
@@ -43,6 +47,7 @@ pub fn append(transaction: &mut Transaction, table: &Table, rows: &RecordBatch) 
 /// The cells of a batch, by the names of their columns.
 pub struct Row<'a>(&'a RecordBatch, usize);
 
+/// Each row of `batch`.
 pub fn rows(batch: &RecordBatch) -> impl Iterator<Item = Row<'_>> {
     (0..batch.num_rows()).map(move |row| Row(batch, row))
 }

@@ -9,6 +9,7 @@ use lakebed_table::internal::INFORMATION_SCHEMA;
 use crate::names::Catalog;
 use crate::report::Report;
 
+/// The tables of `information_schema`.
 pub const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
 
 /// A table or a view. One of an external catalog has no object.

@@ -12,6 +12,7 @@ use lakebed_txlog::{FileEntry, Mark};
 
 use crate::report::Report;
 
+/// The rows of `table$part`.
 pub fn metadata_table(table: &Table, part: &str, time_zone: &Arc<str>) -> Result<RecordBatch> {
     table.note_read(|| Read::Where(Predicate::TRUE));
     match part {

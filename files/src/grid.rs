@@ -8,13 +8,16 @@ use super::values::Cell;
 /// Why a record cannot be read.
 #[derive(Clone, Debug)]
 pub struct Fault {
+    /// The line on which the record starts.
     pub line: u64,
+    /// What is wrong with it.
     pub why: String,
     /// Whether skipping the record would not help.
     pub is_fatal: bool,
 }
 
 impl Fault {
+    /// The fault as an error that names `file` and the line.
     pub fn error(&self, file: &str) -> Error {
         Error::invalid(format!("{file}, line {}: {}", self.line, self.why))
     }

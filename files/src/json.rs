@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 500;
 const LOT_BYTES: usize = 16 << 20;
 const HEAD_BYTES: usize = 256 << 10;
 
+/// The keys and the values of an object, in the order of its text.
 pub type Members<'a> = Vec<(Cow<'a, str>, Cell<'a>)>;
 
 struct Object;
@@ -64,11 +65,13 @@ pub(super) fn string(json: &str) -> String {
     serde_json::Deserializer::from_str(json).deserialize_bytes(Characters).unwrap_or_else(|_| json.to_owned())
 }
 
+/// The members of the object that `text` is.
 pub fn members(text: &str) -> serde_json::Result<Members<'_>> {
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.deserialize_map(Object).and_then(|members| reader.end().map(|()| members))
 }
 
+/// The elements of the array that `text` is.
 pub fn elements(text: &str) -> serde_json::Result<Vec<Cell<'_>>> {
     Ok(serde_json::from_str::<Vec<&RawValue>>(text)?
         .into_iter()
@@ -76,6 +79,7 @@ pub fn elements(text: &str) -> serde_json::Result<Vec<Cell<'_>>> {
         .collect())
 }
 
+/// The one value that `text` is.
 pub fn value(text: &str) -> serde_json::Result<Cell<'_>> {
     serde_json::from_str::<&RawValue>(text).map(|value| Cell::json(value.get()))
 }

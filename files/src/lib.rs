@@ -46,15 +46,20 @@ pub use texts::TextFiles;
 pub const SAMPLE_BYTES: usize = 8 << 20;
 const MAX_COLUMNS: usize = 20_000;
 
+/// A file that was listed.
 #[derive(Clone)]
 pub struct File {
     /// Its path, or its name within its volume.
     pub name: String,
+    /// Its length.
     pub size_bytes: u64,
+    /// When it was last written, in microseconds since 1970.
     pub modified_micros: i64,
+    /// Where its bytes are.
     pub place: Place,
 }
 
+/// Where the bytes of a file are.
 #[derive(Clone)]
 pub enum Place {
     /// At a path or a URL.
@@ -66,17 +71,20 @@ pub enum Place {
 /// The columns that a file is read as.
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
+    /// The columns to give.
     pub fields: &'a [Field],
     /// Whether the file may have others.
     pub is_partial: bool,
 }
 
 impl File {
+    /// A file outside the lake.
     pub fn outside(outside: &Arc<Outside>, name: String, file: Listed) -> Self {
         let Listed { path, size_bytes, modified_micros } = file;
         Self { name, size_bytes, modified_micros, place: Place::Outside(outside.clone(), path) }
     }
 
+    /// The way to its bytes.
     pub fn open(&self) -> Result<Arc<dyn Source>> {
         match &self.place {
             Place::Outside(outside, url) => outside.open(url),

@@ -18,16 +18,19 @@ fn forms(name: &str) -> [String; 3] {
 }
 
 impl Names {
+    /// Names that are also found without their spaces and punctuation.
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut all = Self::default();
         names.into_iter().for_each(|name| all.push(name.as_ref()));
         all
     }
 
+    /// No names yet. Those that are added may differ in letter case and outer spaces alone.
     pub fn strict() -> Self {
         Self { is_strict: true, ..Self::default() }
     }
 
+    /// Adds a name at the next position.
     pub fn push(&mut self, name: &str) {
         for (places, form) in self.places.iter_mut().zip(forms(name)).take(if self.is_strict { 2 } else { 3 })
         {
@@ -37,10 +40,12 @@ impl Names {
         self.count += 1;
     }
 
+    /// The position of the name that is spelled just so.
     pub fn exact(&self, name: &str) -> Option<usize> {
         *self.places[0].get(name)?
     }
 
+    /// The position of the one name that is closest to this spelling.
     pub fn find(&self, name: &str) -> Option<usize> {
         self.exact(name)
             .or_else(|| self.places.iter().zip(forms(name)).find_map(|(places, form)| *places.get(&form)?))

@@ -9,21 +9,30 @@ use lakebed_format::date_pattern::DatePattern;
 /// Reads the name of a type, or a list of names with types as a struct.
 pub type TypeParser = fn(&str) -> Result<Type>;
 
+/// A format of files.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
+    /// Delimited text.
     Csv,
+    /// JSON, as one document or with one on each line.
     Json,
+    /// Apache Parquet.
     Parquet,
 }
 
+/// How a text file is compressed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
+    /// It is not.
     None,
+    /// With gzip.
     Gzip,
+    /// With Zstandard.
     Zstd,
 }
 
 impl Format {
+    /// The format with this name.
     pub fn named(name: &str) -> Result<Self> {
         match name.to_lowercase().as_str() {
             "csv" | "tsv" => Ok(Self::Csv),
@@ -50,29 +59,48 @@ impl Format {
     }
 }
 
+/// What a statement says about its files. What it leaves open is detected.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    /// How they are compressed.
     pub compression: Option<Compression>,
+    /// The encoding of their text.
     pub encoding: Option<&'static Encoding>,
+    /// The byte between the fields of CSV.
     pub separator: Option<u8>,
+    /// The byte that quotes a field, or that none does.
     pub quote: Option<Option<u8>>,
+    /// The byte that escapes a quote.
     pub escape: Option<u8>,
+    /// Whether the first record names the columns.
     pub header: Option<bool>,
+    /// The number of lines before the first record.
     pub skip: Option<usize>,
+    /// The spellings of NULL.
     pub nulls: Option<Vec<String>>,
+    /// Whether the spaces around a field are dropped.
     pub trims: bool,
     /// Whether an apostrophe before a formula is a part of the text.
     pub keeps_formula_escapes: bool,
+    /// Whether a record with too few fields gets NULL for the others.
     pub pads_with_nulls: bool,
+    /// Whether a record with nothing in it is a row.
     pub keeps_empty_rows: bool,
+    /// Whether columns that nobody asks for are dropped, and are no error.
     pub ignores_extra_columns: bool,
+    /// Whether folders such as `day=2024-01-01` give no columns.
     pub ignores_folders: bool,
+    /// How numbers and times are written.
     pub spelling: Spelling,
+    /// How binary values are written.
     pub bytes: Bytes,
+    /// Whether every column is read as text.
     pub is_all_text: bool,
+    /// Whether types are inferred from all rows, and not from a sample.
     pub samples_all: bool,
     /// All columns, or some of them.
     pub columns: Vec<Field>,
+    /// The types of some columns, where those of the others are inferred.
     pub types: Vec<Field>,
 }
 
@@ -103,11 +131,14 @@ const FOR_CSV: [&str; 10] = [
 
 /// One option, under the name that the manual has for it.
 pub struct Setting<'a> {
+    /// Its name in the manual.
     pub name: String,
+    /// Its value, as it was written.
     pub value: &'a str,
 }
 
 impl<'a> Setting<'a> {
+    /// An option under any of its names.
     pub fn new((name, value): &'a (String, String)) -> Self {
         let name = match name.to_lowercase().as_str() {
             "sep" | "delim" | "separator" | "field_delimiter" | "column_separator" => "delimiter",
@@ -123,20 +154,24 @@ impl<'a> Setting<'a> {
         Self { name, value }
     }
 
+    /// The error for a value that is not what is `allowed`.
     pub fn refuse<T>(&self, allowed: &str) -> Result<T> {
         Err(Error::invalid(format!("the option {} must be {allowed}, not '{}'", self.name, self.value)))
     }
 
+    /// What its value stands for among `choices`.
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
         let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(self.value));
         let allowed = || choices.iter().map(|(word, _)| format!("'{word}'")).collect::<Vec<_>>().join(" or ");
         found.map_or_else(|| self.refuse(&allowed()), |(_, value)| Ok(*value))
     }
 
+    /// Its value as true or false.
     pub fn switch(&self) -> Result<bool> {
         self.choice(&[("true", true), ("false", false)])
     }
 
+    /// Its value as one byte.
     pub fn character(&self) -> Result<u8> {
         match self.value.as_bytes() {
             b"\\t" | b"tab" => Ok(b'\t'),

@@ -12,9 +12,11 @@ use super::hive::{self, Folder};
 use super::options::Options;
 use super::values::{Guess, Rules, Spelling};
 
+/// Parquet files that are read as one table.
 pub struct ParquetFiles {
     /// The columns of all files, matched by name. A file that lacks one has NULL there.
     pub schema: Schema,
+    /// The files, with their footers read.
     pub files: Vec<Arc<ParquetFile>>,
     /// The columns whose type we lack, by name, with the error that reading each gives.
     refusals: Vec<(String, Error)>,
@@ -179,6 +181,7 @@ impl ParquetFiles {
         self.refusals.iter().find(|(name, _)| is_column(name)).map(|(_, refusal)| refusal)
     }
 
+    /// The pieces in which they are scanned.
     pub fn splits(&self) -> Vec<Split> {
         self.files.iter().flat_map(Split::of_open_file).collect()
     }

@@ -27,6 +27,7 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    /// Reads `source` from its start.
     pub fn new(source: Arc<dyn Source>) -> Self {
         Self { source, next: 0, block: Bytes::new() }
     }

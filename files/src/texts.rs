@@ -16,7 +16,9 @@ use super::{File, SAMPLE_BYTES, Wanted};
 
 const MIN_SAMPLE_BYTES: usize = 64 << 10;
 
+/// CSV or JSON files that are read as one table.
 pub struct TextFiles {
+    /// The columns of that table.
     pub fields: Vec<Field>,
     is_inferred: Vec<bool>,
     /// Each with the place that it has for each field.
@@ -25,6 +27,7 @@ pub struct TextFiles {
 }
 
 impl TextFiles {
+    /// Finds the columns of `files` from a sample.
     pub fn open(resources: &Resources, files: &[File], format: Format, options: Options) -> Result<Self> {
         let (options, sample_bytes) =
             (Arc::new(options), (SAMPLE_BYTES / files.len().max(1)).max(MIN_SAMPLE_BYTES));
@@ -102,6 +105,7 @@ impl TextFiles {
         Ok(Self { files: all.into_iter().map(inverted).collect(), fields, is_inferred, size_bytes })
     }
 
+    /// About how many rows they have.
     pub fn estimated_rows(&self) -> u64 {
         self.size_bytes / (8 * self.fields.len() as u64)
     }

@@ -1,5 +1,7 @@
 //! Statements, parsed.
 
+#![expect(missing_docs, reason = "the nodes are named after the clauses that they hold")]
+
 use lakebed_format::{Field, Transform};
 use lakebed_table::{Alteration, KeyMode};
 use lakebed_txlog::{ExternalTable, Kind};

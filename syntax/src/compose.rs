@@ -13,22 +13,27 @@ pub const TARGET_HINT: &str = "\u{1}target";
 /// The table hint that asks for the rows of a MERGE's source, which were read beforehand.
 pub const SOURCE_HINT: &str = "\u{1}source";
 
+/// A quoted name.
 pub fn name(text: &str) -> Ident {
     Ident::with_quote('"', text)
 }
 
+/// `table.column`.
 pub fn column(table: &Ident, column: &str) -> Expr {
     Expr::CompoundIdentifier(vec![table.clone(), name(column)])
 }
 
+/// A literal number.
 pub fn number(value: usize) -> Expr {
     Expr::value(Value::Number(value.to_string(), false))
 }
 
+/// `left op right`.
 pub fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
+/// A CASE of conditions and their results, with no ELSE.
 pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>) -> Expr {
     Expr::Case {
         case_token: AttachedToken::empty(),
@@ -43,10 +48,12 @@ fn alias(name: Ident) -> TableAlias {
     TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }
 
+/// The table with this name.
 pub fn table(path: &[String]) -> TableFactor {
     table_with(path, None, Vec::new())
 }
 
+/// A table with one of the hints for the binder.
 pub fn hinted_table(path: &[String], alias_name: Option<Ident>, hint: &str) -> TableFactor {
     table_with(path, alias_name, vec![Expr::Identifier(Ident::new(hint))])
 }
@@ -66,10 +73,12 @@ fn table_with(path: &[String], alias_name: Option<Ident>, with_hints: Vec<Expr>)
     }
 }
 
+/// `(query) AS alias_name`.
 pub fn subquery(query: Box<Query>, alias_name: Ident) -> TableFactor {
     TableFactor::Derived { lateral: false, subquery: query, alias: Some(alias(alias_name)), sample: None }
 }
 
+/// A table to which nothing is joined.
 pub fn alone(relation: TableFactor) -> TableWithJoins {
     TableWithJoins { relation, joins: Vec::new() }
 }

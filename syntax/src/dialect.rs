@@ -17,6 +17,33 @@ macro_rules! supports {
     };
 }
 
+fn is_space(parser: &Parser, index: usize) -> bool {
+    matches!(parser.token_at(index).token, Token::Whitespace(_))
+}
+
+/// The keyword after the query in brackets that starts at the token `start`, if one starts there.
+fn word_after_query(parser: &Parser, start: usize) -> Option<Keyword> {
+    let keyword = |token: &Token| if let Token::Word(word) = token { Some(word.keyword) } else { None };
+    let mut tokens = (start..).filter(|&index| !is_space(parser, index)).map(|index| &parser.token_at(index).token);
+    let mut depth = 0;
+    let first_word = tokens.find(|token| {
+        depth += usize::from(**token == Token::LParen);
+        **token != Token::LParen
+    })?;
+    if depth == 0 || !matches!(keyword(first_word)?, Keyword::SELECT | Keyword::WITH | Keyword::VALUES) {
+        return None;
+    }
+    while depth > 0 {
+        match tokens.next()? {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            Token::EOF => return None,
+            _ => {}
+        }
+    }
+    keyword(tokens.next()?)
+}
+
 impl Dialect for LakebedDialect {
     /// The parser opens many doors to the generic dialect by its type.
     fn dialect(&self) -> TypeId {
@@ -39,6 +66,25 @@ impl Dialect for LakebedDialect {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         (parser.peek_token_ref().token == Token::StringConcat)
             .then(|| Ok(self.prec_value(Precedence::PlusMinus) - 1))
+    }
+
+    /// The parser takes a query that starts with a query in brackets for an expression.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if parser.peek_token_ref().token != Token::LParen {
+            return None;
+        }
+        let mut ahead = (parser.index()..).filter(|&index| !is_space(parser, index));
+        let [first, second] = [ahead.next()?, ahead.next()?];
+        let behind = (0..first).rev().find(|&index| !is_space(parser, index));
+        let is_operator = |word| matches!(word, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT);
+        let is_clause = |word| matches!(word, Keyword::ORDER | Keyword::LIMIT | Keyword::OFFSET | Keyword::FETCH);
+        if word_after_query(parser, second).is_some_and(|word| is_operator(word) || is_clause(word)) {
+            parser.advance_token();
+            return Some(parser.parse_query().and_then(|query| parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))));
+        }
+        // ANY and ALL have taken their own bracket already.
+        let is_in_brackets = behind.is_some_and(|index| parser.token_at(index).token == Token::LParen);
+        (is_in_brackets && word_after_query(parser, first).is_some_and(is_operator)).then(|| parser.parse_query().map(Expr::Subquery))
     }
 
     fn parse_infix(

@@ -1,5 +1,7 @@
 //! The grammar of COPY, volumes, external tables and pipes.
 
+#![expect(missing_docs, reason = "the nodes are named after the clauses that they hold")]
+
 use lakebed_format::{Error, Field, Result};
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::Query;

@@ -6,6 +6,7 @@ use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInf
 /// What `DECIMAL` without digits means.
 const DEFAULT_DECIMAL: Type = Type::Decimal { precision: 38, scale: 10 };
 
+/// The type that a statement spells as `written`.
 pub fn column_type(written: &DataType) -> Result<Type> {
     use DataType as Sql;
     let unknown = || Error::unsupported(format!("the type {written} (SHOW DATA TYPES lists those that are)"));

@@ -39,7 +39,9 @@ struct Memory<T>(Mutex<BTreeMap<Vec<String>, (i64, T)>>);
 /// A table of an external catalog.
 #[derive(Clone)]
 pub enum Foreign {
+    /// An Iceberg table.
     Iceberg(Box<IcebergTable>),
+    /// A table of another lake.
     Lake(Box<Table>),
 }
 
@@ -50,6 +52,7 @@ pub struct External {
 }
 
 impl Foreign {
+    /// Its columns.
     pub fn schema(&self) -> &Schema {
         match self {
             Self::Iceberg(table) => table.schema(),
@@ -155,6 +158,7 @@ fn spelled(names: Vec<String>, name: &str) -> Option<String> {
 }
 
 impl External {
+    /// Its name in this lake.
     pub fn name(&self) -> &str {
         &self.connection.object.name
     }
@@ -207,6 +211,7 @@ impl External {
         .map_err(|error| error.within(format!("catalog {}", self.name())))
     }
 
+    /// The names of its schemas.
     pub fn databases(&self) -> Result<Vec<String>> {
         Ok(self.names(&[])?.into_iter().filter(|name| self.connection.settings.shows(name)).collect())
     }
@@ -225,10 +230,12 @@ impl External {
             .ok_or_else(|| Error::not_found(format!("schema {}.{name} does not exist", self.name())))
     }
 
+    /// The names of the tables in one of its schemas.
     pub fn tables(&self, database: &str) -> Result<Vec<String>> {
         self.names(&[&self.database(database)?])
     }
 
+    /// Opens one of its tables.
     pub fn table(&self, database: &str, name: &str) -> Result<Foreign> {
         // Names are mostly spelled right, and a user may have the right to load a table and none to list.
         if matches!(&self.connection.source, Source::Iceberg(catalog) if catalog.takes_any_name())

@@ -29,8 +29,10 @@ pub enum Target<'a> {
     Lake(&'a str),
 }
 
+/// The properties of an external catalog, once they are checked.
 pub struct Settings {
     properties: BTreeMap<String, String>,
+    /// How long what has been learned of it is used again.
     pub refresh_micros: i64,
 }
 
@@ -74,10 +76,12 @@ impl Settings {
         settings.target().map(drop).map(|()| settings)
     }
 
+    /// The value of a property.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.properties.get(key).map(String::as_str)
     }
 
+    /// Where its tables are.
     pub fn target(&self) -> Result<Target<'_>> {
         let [kind, flavour] =
             ["type", "iceberg.catalog.type"].map(|key| self.get(key).unwrap_or_default().to_lowercase());
@@ -133,6 +137,7 @@ impl Settings {
         self.get(key).map(value).transpose()
     }
 
+    /// Whether its properties let this schema be seen.
     pub fn shows(&self, database: &str) -> bool {
         let lists = |key| {
             self.get(key)

@@ -19,6 +19,7 @@ use lakebed_syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
 
 const MAX_NAME_BYTES: usize = 1024;
 
+/// A folder of files.
 #[derive(Clone)]
 pub enum Volume {
     /// Under the key of its owner.
@@ -86,6 +87,7 @@ pub fn data_files(catalog: &Catalog, clause: &FileClause) -> Result<(Option<Volu
 }
 
 impl Volume {
+    /// The volume that a statement names.
     pub fn resolve(catalog: &Catalog, name: &VolumeName) -> Result<Self> {
         match name {
             VolumeName::User => {

@@ -30,7 +30,9 @@ enum Syntax {
     Json(Json, Names),
 }
 
+/// A CSV or JSON file whose dialect and columns are known.
 pub struct TextFile {
+    /// What messages call it.
     pub name: String,
     source: Arc<dyn Source>,
     options: Arc<Options>,
@@ -90,6 +92,7 @@ impl TextFile {
         Ok(opened)
     }
 
+    /// Whether it names its columns.
     pub fn has_header(&self) -> bool {
         !matches!(&self.syntax, Syntax::Csv(csv) if !csv.has_header)
     }

@@ -24,6 +24,7 @@ const CHUNK_WORK_BYTES: usize = 16 * CHUNK_BYTES;
 pub struct Output {
     /// Its place among the file's, if it has one.
     pub column: Option<usize>,
+    /// Whether its type was inferred, and not given.
     pub is_inferred: bool,
     /// Its value where a record lacks it, if not NULL.
     pub default: Option<Expr>,
@@ -31,8 +32,11 @@ pub struct Output {
 
 /// The good records of one chunk with their lines, and the others.
 pub struct Parsed {
+    /// The good records.
     pub batch: RecordBatch,
+    /// The line of each.
     pub lines: Vec<u64>,
+    /// The others.
     pub faults: Vec<Fault>,
 }
 

@@ -19,20 +19,27 @@ use crate::names::Names;
 /// How text stands for bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Bytes {
+    /// As hexadecimal digits.
     #[default]
     Hex,
+    /// In base 64.
     Base64,
+    /// As the bytes of the text itself.
     Utf8,
 }
 
+/// How cells become values.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
+    /// How numbers and times are written.
     pub spelling: Spelling,
     /// Whether nobody asked for the type, so that it must not change how a value reads, as BIGINT would `007`.
     pub is_inferred: bool,
     /// Whether it is a misfit for a number to lose even the last digits that a double has.
     pub is_exact: bool,
+    /// Whether the keys of an object that its struct lacks are dropped, and are no error.
     pub ignores_extra_keys: bool,
+    /// How binary values are written.
     pub bytes: Bytes,
 }
 
@@ -55,6 +62,7 @@ struct Builder<'a> {
 }
 
 impl Rules {
+    /// `cells` as values of the type `to`. Those that do not fit are added to `misfits`.
     pub fn column(&self, cells: &[Cell<'_>], to: &DataType, misfits: &mut Vec<Misfit>) -> Result<ArrayRef> {
         Builder { rules: self, cells, to, misfits }.build()
     }

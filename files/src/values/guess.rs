@@ -12,21 +12,34 @@ const MAX_DEPTH: usize = 20;
 /// Objects with more keys than this are maps.
 const MAX_STRUCT_FIELDS: usize = 200;
 
+/// The narrowest type that holds the cells that have been seen.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Guess {
+    /// There was no value.
     #[default]
     Nothing,
+    /// Truth values.
     Boolean,
+    /// Numbers.
     Number(Numbers),
+    /// Dates or timestamps.
     Moment {
+        /// Whether one had a time of day.
         has_time: bool,
+        /// Whether one had an offset from UTC.
         has_offset: bool,
+        /// Whether one had more digits than microseconds have.
         has_nanos: bool,
     },
+    /// Times of day.
     Time,
+    /// Arrays, with the guess for their elements.
     Array(Box<Self>),
+    /// Objects, with the guess for each key.
     Struct(Vec<(String, Self)>),
+    /// Objects whose keys are data, with the guess for their values.
     Map(Box<Self>),
+    /// Anything else.
     Text,
 }
 
@@ -42,6 +55,7 @@ pub struct Numbers {
 }
 
 impl Guess {
+    /// The guess from one cell.
     pub fn of(cell: Cell<'_>, spelling: &Spelling) -> Self {
         Self::at_depth(cell, spelling, 0)
     }
@@ -158,6 +172,7 @@ impl Guess {
         }
     }
 
+    /// The type of a column that holds such cells.
     pub fn to_type(&self) -> Type {
         match self {
             Self::Boolean => Type::Boolean,

@@ -15,14 +15,18 @@ pub use spelling::{Evidence, Spelling};
 /// One value as a file has it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cell<'a> {
+    /// Its text in the file.
     pub raw: &'a str,
+    /// How that text is to be read.
     pub form: Form,
 }
 
+/// How the text of a cell is to be read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     /// The record lacks the column.
     Absent,
+    /// It is NULL.
     Null,
     /// A CSV field without quotes.
     Plain,
@@ -35,9 +39,12 @@ pub enum Form {
 }
 
 impl<'a> Cell<'a> {
+    /// A cell that its record lacks.
     pub const ABSENT: Self = Self { raw: "", form: Form::Absent };
+    /// A cell that is NULL.
     pub const NULL: Self = Self { raw: "", form: Form::Null };
 
+    /// A cell whose text has no quotes and no escapes.
     pub fn plain(raw: &'a str) -> Self {
         Self { raw, form: Form::Plain }
     }
@@ -50,10 +57,12 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// Whether it has no value.
     pub fn is_null(self) -> bool {
         matches!(self.form, Form::Absent | Form::Null)
     }
 
+    /// Its text, with quotes and escapes resolved.
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self.form {

@@ -9,9 +9,11 @@ use super::{Cell, Form, trimmed};
 /// What is not known here, each value must show by itself.
 #[derive(Clone, Debug, Default)]
 pub struct Spelling {
+    /// Whether a comma stands before the fraction of a number.
     pub has_decimal_comma: Option<bool>,
     /// Whether `1.234` may be a thousand and more, even if nothing says so.
     pub doubts_points: bool,
+    /// Whether the day stands before the month.
     pub is_day_first: Option<bool>,
     /// Patterns of `strftime`, which are tried first.
     pub patterns: Arc<[String]>,
@@ -78,6 +80,7 @@ fn only(seen: [bool; 2]) -> Option<bool> {
 }
 
 impl Evidence {
+    /// Notes what `cell` says about the spellings that are not `stated`.
     pub fn note(&mut self, cell: Cell<'_>, stated: &Spelling) {
         let text = cell.text();
         let Some(text) = trimmed(&text).filter(|_| cell.form != Form::Json) else { return };

@@ -20,8 +20,10 @@ use super::{Compression, Format, Setting};
 
 const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
 
+/// Where the bytes of a file go.
 pub type Sink<'a> = &'a mut (dyn Write + Send);
 
+/// The format in which rows are written, with its options.
 pub struct Style {
     format: Format,
     compression: Compression,
@@ -94,6 +96,7 @@ impl Style {
         Ok(style)
     }
 
+    /// The end of the name of such a file.
     pub fn extension(&self) -> String {
         let packed = if self.format == Format::Parquet { Compression::None } else { self.compression };
         [".csv", ".json", ".parquet"][self.format as usize].to_owned() + ["", ".gz", ".zst"][packed as usize]

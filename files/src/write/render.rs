@@ -111,6 +111,7 @@ impl Render {
         self.json(&(Arc::new(StructArray::from(batch)) as ArrayRef))
     }
 
+    /// Each value of `array` as JSON.
     pub fn json(&self, array: &ArrayRef) -> Result<Vec<String>> {
         let spans = |offsets: &[i32], parts: Vec<String>, [open, close]: [&str; 2]| {
             offsets
@@ -172,6 +173,7 @@ impl Render {
         Ok(rows)
     }
 
+    /// Writes values so that reading them gives the same values.
     pub fn faithful() -> Self {
         Self { is_faithful: true, ..Self::default() }
     }
