@@ -2,6 +2,7 @@
 
 use lakebed_format::{ErrorKind, Result};
 use lakebed_iceberg::read::AsOf;
+use lakebed_table::engine::EngineSnapshot;
 use lakebed_table::{Name, Table, Version};
 
 use crate::external::Foreign;

@@ -2,6 +2,7 @@
 
 use arrow::array::RecordBatch;
 use lakebed_format::{Field, Result, Schema, Type};
+use lakebed_table::engine::{EngineSnapshot, EngineTransaction};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, Object, ObjectId};
 

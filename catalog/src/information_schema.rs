@@ -2,9 +2,8 @@
 
 use arrow::array::RecordBatch;
 use lakebed_format::{Error, Field, Result, Type};
+use lakebed_table::engine::{EngineSnapshot, INFORMATION_SCHEMA};
 use lakebed_txlog::{Kind, Object, Totals};
-
-use lakebed_table::internal::INFORMATION_SCHEMA;
 
 use crate::names::Catalog;
 use crate::report::Report;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{MapArray, MapBuilder, RecordBatch, StringViewBuilder};
-use lakebed_format::Predicate;
-use lakebed_format::{Error, Result};
-use lakebed_table::internal::Read;
+use lakebed_format::{Error, Predicate, Result};
+use lakebed_table::engine::{EngineTable, Read};
 use lakebed_table::{HistoryEntry, Table};
 use lakebed_txlog::{FileEntry, Mark};
 

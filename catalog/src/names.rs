@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lakebed_format::store::{Outside, absolute, local_path};
 use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::ObjectKind;
-use lakebed_table::internal::INFORMATION_SCHEMA;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
 use lakebed_table::{Name, Snapshot, Table};
 use lakebed_txlog::{Kind, Object};
 

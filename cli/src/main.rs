@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use lakebed_table::internal::parse_bytes;
+use lakebed_table::engine::parse_bytes;
 use lakebed_table::{Error, Lake, LakeOptions, Result};
 
 use output::Format;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use lakebed_compaction::{check, maintain, repair};
 use lakebed_sql::Session;
+use lakebed_table::engine::EngineLake;
 use lakebed_table::{Error, Lake, Result};
 
 use crate::say;

@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use lakebed_format::{Cancellation, Resources, Result};
-use lakebed_table::internal::Partitions;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, Partitions};
 use lakebed_table::{Lake, Table};
 use lakebed_txlog::{FileEntry, ObjectId, Touch};
 

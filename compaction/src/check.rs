@@ -6,7 +6,9 @@ use lakebed_format::key::KeyRun;
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{DataFile, Error, ErrorKind, Result};
 use lakebed_iceberg::export;
-use lakebed_table::internal::DEFAULT_GRACE_MICROS;
+use lakebed_table::engine::{
+    DEFAULT_GRACE_MICROS, EngineLake, EngineSnapshot, EngineTable, EngineTransaction,
+};
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::ObjectId;
 use rayon::prelude::*;

@@ -2,6 +2,7 @@
 
 use lakebed_format::Result;
 use lakebed_table::Table;
+use lakebed_table::engine::{EngineLake, EngineTable, EngineTransaction};
 use lakebed_txlog::Touch;
 
 use crate::{Report, begin, persevere};

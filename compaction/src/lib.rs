@@ -44,6 +44,7 @@ pub use report::Report;
 pub use vacuum::{Garbage, Vacuum};
 
 use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Table, Transaction};
 
 /// Maintenance that loses a race starts again, this many times at most. It never makes a writer wait.

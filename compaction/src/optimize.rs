@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use lakebed_format::{Error, Field, Filter, Predicate, Result, lock};
 use lakebed_query::Context;
-use lakebed_table::internal::Rewriter;
+use lakebed_table::engine::{EngineFiles, EngineLake, EngineTable, EngineTransaction, Rewriter};
 use lakebed_table::{Table, WrittenFiles};
 use lakebed_txlog::FileEntry;
 use rayon::prelude::*;

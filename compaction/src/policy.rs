@@ -1,6 +1,7 @@
 //! What is due: expiry, then compaction, then a VACUUM.
 
 use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable};
 use lakebed_table::{Lake, Table};
 
 use crate::optimize::compact;

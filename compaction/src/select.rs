@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lakebed_format::key::KeyRun;
 use lakebed_format::{Datum, Result, lineage};
 use lakebed_table::Table;
+use lakebed_table::engine::EngineTable;
 use lakebed_txlog::FileEntry;
 
 /// So many files of a partition are merged unasked, or more.

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lakebed_format::{Id, Result};
 use lakebed_iceberg::export::{self, Folder};
-use lakebed_table::internal::{
-    DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings,
+use lakebed_table::engine::{
+    DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, EngineLake, EngineTable, Settings,
 };
 use lakebed_table::{Lake, Table};
 use lakebed_txlog::{Action, Horizon, ObjectId, Proposal, Snapshot, Version};

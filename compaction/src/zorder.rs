@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use lakebed_format::sort::SortKey;
 use lakebed_format::{Datum, Error, Field, Result};
 use lakebed_query::{Context, Expr, ScalarFunction};
-use lakebed_table::internal::Rewriter;
+use lakebed_table::engine::{EngineFiles, EngineLake, EngineTable, Rewriter};
 use lakebed_table::{Table, WrittenFiles};
 
 use crate::select::Group;

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use datafusion::arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use lakebed_format::same_name;
+use lakebed_table::engine::EngineSnapshot;
 use lakebed_table::{Error, ErrorKind, Lake, Result, Snapshot, Table, Version};
 use lakebed_txlog::{DEFAULT_NAME, Object};
 

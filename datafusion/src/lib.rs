@@ -32,6 +32,7 @@
 mod catalog;
 mod filter;
 mod provider;
+mod request;
 mod scan;
 mod sink;
 mod statistics;

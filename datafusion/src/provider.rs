@@ -15,9 +15,11 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, Vol
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExecBuilder;
 use lakebed_format::Predicate;
+use lakebed_table::engine::EngineTable;
 use lakebed_table::{Error, Field, Snapshot, Table};
 
-use crate::scan::{Request, ScanExec};
+use crate::request::Request;
+use crate::scan::ScanExec;
 use crate::sink::Sink;
 use crate::versions::{self, Versions};
 use crate::{blocking, external, filter};

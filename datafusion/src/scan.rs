@@ -18,17 +18,10 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use lakebed_format::lock;
-use lakebed_table::{Batches, Field, Filter, ScanBuilder, ScanPlan, Snapshot, Split, Table};
+use lakebed_table::{Batches, ScanBuilder, ScanPlan, Snapshot, Split, Table};
 
+use crate::request::Request;
 use crate::{blocking, statistics};
-
-/// What DataFusion asks of a scan.
-pub(crate) struct Request {
-    pub fields: Vec<Field>,
-    pub filters: Vec<Filter>,
-    pub limit: Option<usize>,
-    pub partitions: usize,
-}
 
 #[derive(Debug)]
 pub(crate) struct ScanExec {

@@ -12,6 +12,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use futures_util::TryStreamExt;
+use lakebed_table::engine::{EngineFiles, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Table, Transaction, WrittenFiles};
 
 use crate::blocking;

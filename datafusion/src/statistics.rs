@@ -2,9 +2,10 @@
 
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics};
+use lakebed_table::engine::{EngineScanPlan, EngineTable};
 use lakebed_table::{Field, Result, ScanPlan, Split, Table};
 
-use crate::scan::Request;
+use crate::request::Request;
 
 /// Planning does not go through the statistics of more files than this.
 const MAX_FILES: u64 = 4096;

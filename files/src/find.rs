@@ -6,8 +6,8 @@ use glob::{MatchOptions, Pattern};
 use lakebed_format::store::{Listed, Outside, local_path, real_path};
 use lakebed_format::{Error, Result};
 
-use super::File;
-use super::table_folders::{refuse_iceberg_data, refuse_listed_tables, refuse_unlisted_tables};
+use crate::File;
+use crate::table_folders::{refuse_iceberg_data, refuse_listed_tables, refuse_unlisted_tables};
 
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };

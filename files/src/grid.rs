@@ -2,8 +2,8 @@
 
 use lakebed_format::Error;
 
-use super::text::{Chunk, DAMAGE, count_lines};
-use super::values::Cell;
+use crate::text::{Chunk, DAMAGE, count_lines};
+use crate::values::Cell;
 
 /// Why a record cannot be read.
 #[derive(Clone, Debug)]

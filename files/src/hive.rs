@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::values::Cell;
+use crate::values::Cell;
 
 /// A column, and its value in all rows of the file.
 #[derive(Clone, Debug)]

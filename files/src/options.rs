@@ -1,10 +1,10 @@
 //! What a statement can say about its files.
 
 use encoding_rs::Encoding;
+use lakebed_format::date_pattern::DatePattern;
 use lakebed_format::{Error, Field, Result, Type};
 
-use super::values::{Bytes, Spelling};
-use lakebed_format::date_pattern::DatePattern;
+use crate::values::{Bytes, Spelling};
 
 /// Reads the name of a type, or a list of names with types as a struct.
 pub type TypeParser = fn(&str) -> Result<Type>;

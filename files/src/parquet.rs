@@ -7,10 +7,10 @@ use lakebed_format::{Datum, Error, Field, FieldId, Resources, Result, Schema, Ty
 use lakebed_query::Split;
 use rayon::prelude::*;
 
-use super::File;
-use super::hive::{self, Folder};
-use super::options::Options;
-use super::values::{Guess, Rules, Spelling};
+use crate::File;
+use crate::hive::{self, Folder};
+use crate::options::Options;
+use crate::values::{Guess, Rules, Spelling};
 
 /// Parquet files that are read as one table.
 pub struct ParquetFiles {

@@ -10,7 +10,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, W
 use lakebed_format::store::Source;
 use lakebed_format::{Error, Result};
 
-use super::options::Compression;
+use crate::options::Compression;
 
 /// The longest line or record, and so the longest field. A quote that is never closed must not swallow all memory.
 const MAX_RECORD_BYTES: usize = 64 << 20;

@@ -8,11 +8,11 @@ use lakebed_format::{Error, Field, Resources, Result, Type};
 use lakebed_query::Plan;
 use rayon::prelude::*;
 
-use super::names::Names;
-use super::options::{Format, Options};
-use super::reader::{Output, TextFile};
-use super::values::Guess;
-use super::{File, SAMPLE_BYTES, Wanted};
+use crate::names::Names;
+use crate::options::{Format, Options};
+use crate::reader::{Output, TextFile};
+use crate::values::Guess;
+use crate::{File, SAMPLE_BYTES, Wanted};
 
 const MIN_SAMPLE_BYTES: usize = 64 << 10;
 

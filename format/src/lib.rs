@@ -35,6 +35,7 @@ pub mod limits;
 pub mod lineage;
 mod location;
 pub mod memory;
+mod names;
 mod partition;
 mod predicate;
 pub mod read;
@@ -57,13 +58,15 @@ pub use environment::{Environment, SeededEnvironment, SystemEnvironment};
 pub use error::{Error, ErrorKind, Result};
 pub use id::Id;
 pub use location::Location;
+pub use names::{quote_name, same_name};
 pub use partition::{PartitionField, PartitionSpec, PartitionValues, SpecId, Transform};
 pub use predicate::{Column, Comparison, Condition, Filter, Literal, Predicate, col};
 pub use resources::{Cancellation, Resources, contain_panic, lock};
-pub use schema::{Field, FieldId, Schema, SortField, quote_name, same_name};
+pub use schema::{Schema, SortField};
 pub use sketch::{Sketch, hash_bytes};
 pub use stats::ColumnStats;
 pub use types::Type;
+pub use types::{Field, FieldId};
 
 /// Rows in a page and in a batch. One page decodes into one batch, whose columns stay in cache.
 pub const BATCH_ROWS: usize = 8192;

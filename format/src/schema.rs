@@ -3,117 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Error, Result, Type};
-
-const EXTENSION_KEY: &str = "ARROW:extension:name";
-const UUID_EXTENSION: &str = "arrow.uuid";
+use crate::{Error, Field, FieldId, Result, Type, same_name};
 
 /// Keeps every recursion over a type shallow, in us and in other readers.
 const MAX_TYPE_DEPTH: usize = 24;
-
-/// The identity of a column, or of a part of a nested one, within its table. It is never reused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FieldId(pub u32);
-
-/// A column, or a part of a nested one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Field {
-    /// Given by [`Schema::new`].
-    pub id: FieldId,
-    /// Compared without regard to case.
-    pub name: String,
-    /// The type of its values.
-    #[serde(rename = "type")]
-    pub data_type: Type,
-    /// Whether it may hold NULL.
-    pub nullable: bool,
-    /// A description for people.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub comment: Option<String>,
-    /// The SQL expression that fills the column when a statement leaves it out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub default: Option<String>,
-    /// The value of `default`, if that is a constant.
-    #[doc(hidden)]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub write_default: Option<Datum>,
-    /// The value in the rows that are older than the field.
-    #[doc(hidden)]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub initial_default: Option<Datum>,
-}
-
-impl Field {
-    /// A nullable field.
-    pub fn new(name: impl Into<String>, data_type: Type) -> Self {
-        let name = name.into();
-        Self {
-            id: FieldId::default(),
-            name,
-            data_type,
-            nullable: true,
-            comment: None,
-            default: None,
-            write_default: None,
-            initial_default: None,
-        }
-    }
-
-    /// Forbids NULL.
-    pub fn not_null(self) -> Self {
-        Self { nullable: false, ..self }
-    }
-
-    /// The field as scans return it.
-    pub fn to_arrow(&self) -> ArrowField {
-        self.to_arrow_with(&Self::to_arrow)
-    }
-
-    /// The field that holds every value of an Arrow field.
-    pub fn from_arrow(field: &ArrowField) -> Result<Self> {
-        let is_uuid = field.extension_type_name() == Some(UUID_EXTENSION)
-            && field.data_type() == &DataType::FixedSizeBinary(16);
-        let data_type = if is_uuid { Ok(Type::Uuid) } else { Type::from_arrow(field.data_type()) };
-        let data_type = data_type.map_err(|error| error.within(format!("column {}", field.name())))?;
-        Ok(Self {
-            nullable: field.is_nullable() || field.data_type().is_null(),
-            ..Self::new(field.name(), data_type)
-        })
-    }
-
-    /// The column of a table that holds a query's column. In queries, sixteen fixed bytes are a UUID.
-    #[doc(hidden)]
-    pub fn of_query(name: &str, data_type: &DataType) -> Result<Self> {
-        match data_type {
-            DataType::FixedSizeBinary(16) => Ok(Self::new(name, Type::Uuid)),
-            _ => Self::from_arrow(&ArrowField::new(name, data_type.clone(), true)),
-        }
-    }
-
-    fn to_arrow_with(&self, child: &dyn Fn(&Field) -> ArrowField) -> ArrowField {
-        let mut field = ArrowField::new(&self.name, self.data_type.to_arrow_with(child), self.nullable);
-        if self.data_type == Type::Uuid {
-            field.metadata_mut().insert(EXTENSION_KEY.to_owned(), UUID_EXTENSION.to_owned());
-        }
-        field
-    }
-
-    /// The Arrow field from which the Parquet schema is made: every level carries its id.
-    pub(crate) fn to_arrow_with_ids(&self) -> ArrowField {
-        let mut field = self.to_arrow_with(&Self::to_arrow_with_ids);
-        field.metadata_mut().insert(PARQUET_FIELD_ID_META_KEY.to_owned(), self.id.0.to_string());
-        field
-    }
-
-    fn last_id(&self) -> FieldId {
-        self.data_type.children().into_iter().map(Self::last_id).fold(self.id, FieldId::max)
-    }
-}
 
 /// The columns of a table, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -237,20 +133,4 @@ pub struct SortField {
     pub field: FieldId,
     /// Whether the greatest value comes first.
     pub descending: bool,
-}
-
-/// Whether two names are the same, letter case aside.
-pub fn same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        a.eq_ignore_ascii_case(b)
-    } else {
-        a.to_lowercase() == b.to_lowercase()
-    }
-}
-
-/// `name` as SQL needs it: in backticks, unless it is a plain word.
-pub fn quote_name(name: &str) -> String {
-    let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }

@@ -11,7 +11,6 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 
 use crate::memory::{columns_bytes, compact};
-use crate::sort::Batches;
 use crate::{Error, Result, lock};
 
 /// About the most that is read back at once, so that many runs can be merged in little memory.
@@ -113,3 +112,6 @@ pub fn slices_up_to(
     let step = rows.div_ceil(columns_bytes(batch.columns()).div_ceil(max_bytes).max(1)).clamp(1, max_rows);
     (0..rows).step_by(step).map(move |start| batch.slice(start, step.min(rows - start)))
 }
+
+/// Batches in order.
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;

@@ -7,6 +7,7 @@ use arrow::datatypes::Int32Type;
 use lakebed_compaction::{Optimize, Vacuum, check};
 use lakebed_format::Result;
 use lakebed_format::store::{MemoryStore, Store};
+use lakebed_table::engine::{EngineLakeOptions, EngineTransaction};
 use lakebed_table::{ChangeMode, KeyMode, Lake, Schema, Table, TableOptions, Transform, Version, col};
 
 use crate::RESOURCES;

@@ -8,6 +8,7 @@ use lakebed_format::convert::convert;
 use lakebed_format::{Result, Type};
 use lakebed_query::{Context, Plan};
 use lakebed_table::Batches;
+use lakebed_table::engine::EngineBatches;
 
 /// Operators, and the names of the columns that they give.
 pub struct Executable {

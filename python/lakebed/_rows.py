@@ -96,7 +96,7 @@ class Result(Rows):
     """What a statement gave. A query's rows are in memory; other statements have no columns."""
 
     def __init__(self, held: _native.Held, done: tuple[str, int] | None) -> None:
-        super().__init__(held.source())
+        super().__init__(_native.Source.held(held))
         self._count, self._done = held.rows, done
 
     @property

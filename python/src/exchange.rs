@@ -4,12 +4,12 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::array::RecordBatchReader;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use lakebed_format::{Error, ErrorKind, Result, contain_panic};
 use lakebed_table::Batches;
+use lakebed_table::engine::EngineBatches;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -95,8 +95,14 @@ impl Held {
     fn rows(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()
     }
+}
 
-    fn source(this: Py<Self>) -> crate::read::Source {
-        crate::read::Source::held(this)
-    }
+/// Parameters come as the columns of one row.
+pub fn parameters_of(row: Option<Offered>) -> Result<Vec<ArrayRef>> {
+    Ok(row
+        .map(Offered::batches)
+        .transpose()?
+        .and_then(|mut row| row.pop())
+        .map(|row| row.into_parts().1)
+        .unwrap_or_default())
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use lakebed_format::memory::columns_bytes;
 use lakebed_format::{Cancellation, Error, Resources, Result};
+use lakebed_table::engine::{EngineLake, EngineScan, EngineTable};
 use lakebed_table::{Batches, ChangeMode, HistoryEntry, Split, Version};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::call::{call, raise};
-use crate::exchange::{Held, Offered, export};
+use crate::exchange::{Held, Offered, export, parameters_of};
 use crate::owned::Owned;
-use crate::session::parameters_of;
 use crate::strings::without_views;
 
 /// A table at one version.
@@ -162,10 +162,6 @@ enum Origin {
 pub struct Source(Origin);
 
 impl Source {
-    pub fn held(held: Py<Held>) -> Self {
-        Self(Origin::Held(held))
-    }
-
     fn start(&self, py: Python<'_>, has_views: bool, stop: &Cancellation) -> PyResult<Batches> {
         let (cancel, stop) = (|| stop.cancel(), stop.clone());
         let batches = match &self.0 {
@@ -196,6 +192,11 @@ impl Source {
 
 #[pymethods]
 impl Source {
+    #[staticmethod]
+    fn held(held: Py<Held>) -> Self {
+        Self(Origin::Held(held))
+    }
+
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         export(py, self.start(py, false, &Cancellation::default())?)
     }

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use arrow::array::ArrayRef;
 use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
 use lakebed_sql::internal::{Choice, check_parameters};
 use lakebed_sql::{Monitor, Output, Script};
-use lakebed_table::internal::parse_bytes;
+use lakebed_table::engine::{EngineFiles, parse_bytes};
 use lakebed_table::{Lake, TableWriter, Version};
 use pyo3::prelude::*;
 
 use crate::call::{call, raise};
-use crate::exchange::{Held, Offered};
+use crate::exchange::{Held, Offered, parameters_of};
 use crate::fit::Fit;
 use crate::owned::Owned;
 use crate::read::Table;
@@ -43,16 +42,6 @@ pub fn column_definitions(rows: Offered) -> PyResult<Vec<String>> {
         )
     };
     rows.schema().fields().iter().map(|field| Field::from_arrow(field).map(text).map_err(raise)).collect()
-}
-
-/// Parameters come as the columns of one row.
-pub fn parameters_of(row: Option<Offered>) -> Result<Vec<ArrayRef>> {
-    Ok(row
-        .map(Offered::batches)
-        .transpose()?
-        .and_then(|mut row| row.pop())
-        .map(|row| row.into_parts().1)
-        .unwrap_or_default())
 }
 
 #[pyclass(frozen, module = "lakebed._native")]

@@ -7,6 +7,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use lakebed_format::{ErrorKind, Result, contain_panic};
 use lakebed_table::Batches;
+use lakebed_table::engine::EngineBatches;
 
 /// The same rows with `Utf8` and `Binary`, at any depth.
 pub fn without_views(batches: Batches) -> Batches {

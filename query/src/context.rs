@@ -9,7 +9,8 @@ use lakebed_format::Resources;
 use lakebed_format::spill::SpillFile;
 
 use crate::cutoff::ColumnCutoff;
-use crate::key_filter::KeyFilters;
+use crate::expr::key_filter::KeyFilters;
+use crate::scatter::Scatter;
 
 /// The resources of one execution.
 #[derive(Clone, Debug)]
@@ -66,6 +67,11 @@ impl Context {
     /// For work that runs within a worker, and stays on it.
     pub fn serial(&self) -> Self {
         Self { is_serial: true, ..self.clone() }
+    }
+
+    /// Shares the building of a structure of so many `rows` out among the workers that this may use.
+    pub(crate) fn scatter(&self, rows: usize) -> Scatter<'_> {
+        Scatter::new(rows, &self.resources, if self.is_serial { 1 } else { self.threads() })
     }
 
     /// For a subplan whose result does not depend on the bucket.

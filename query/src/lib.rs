@@ -22,7 +22,7 @@
 //! | `plan`, `pipeline`, `stream`, `context` | what to run, and how workers share it out |
 //! | `scan`, `source` | where rows come from |
 //! | `project`, `expand`, `aggregate`, `join`, `window`, `sort`, `limit` | the operators |
-//! | `subplan`, `buckets`, `key_filter`, `cutoff` | how operators spare each other work |
+//! | `subplan`, `buckets`, `cutoff` | how operators spare each other work |
 //! | `partitions`, `buffer` | rows that may spill |
 
 mod aggregate;
@@ -35,7 +35,6 @@ mod expr;
 mod hashing;
 mod join;
 pub mod kernels;
-mod key_filter;
 mod limit;
 mod partitions;
 mod pipeline;
@@ -52,10 +51,10 @@ mod window;
 
 pub use aggregate::{Accumulator, Aggregate, AggregateFunction, Function, Groups};
 pub use context::{Context, Progress};
-pub use expr::{Arithmetic, Expr, ScalarFunction};
+pub use expr::{Arithmetic, Expr, Scalar, ScalarFunction};
 pub use join::{Join, Keep};
 pub use plan::Plan;
 pub use scan::{LakeFile, Scan, ScanColumn, ScanMetrics, Selection, Split};
-pub use subplan::{Scalar, WorkTable};
+pub use subplan::WorkTable;
 pub use vector::{Batch, Vector};
 pub use window::{Bound, ForeignWindowFunction, Layout, WindowCall, WindowFunction};

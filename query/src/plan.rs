@@ -7,16 +7,15 @@ use std::sync::atomic::Ordering;
 
 use arrow::datatypes::DataType;
 use lakebed_format::Result;
-use lakebed_format::sort::Batches;
+use lakebed_format::spill::Batches;
 
 use crate::context::{Context, Metrics};
 use crate::cutoff::ColumnCutoff;
-use crate::key_filter::KeyFilters;
+use crate::expr::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
-use crate::scan::{Scan, Split};
 use crate::stream;
 
-pub(crate) trait Operator: Send + Sync {
+pub(crate) trait Operator: std::any::Any + Send + Sync {
     fn name(&self) -> &'static str;
 
     /// Runs whatever must end before the first row can come, and returns the rest.
@@ -25,11 +24,6 @@ pub(crate) trait Operator: Send + Sync {
     /// Whether each row of an input adds to the result by itself, whatever that input's other rows are.
     fn takes_rows_singly(&self, _input: usize) -> bool {
         false
-    }
-
-    /// What it reads of Parquet files, if it is a scan.
-    fn scan(&self) -> Option<&Arc<Scan>> {
-        None
     }
 
     /// What it has to report beyond rows and time.
@@ -41,11 +35,11 @@ pub(crate) trait Operator: Send + Sync {
 /// An operator and its inputs.
 #[derive(Clone)]
 pub struct Plan {
-    operator: Arc<dyn Operator>,
-    inputs: Arc<[Plan]>,
-    types: Vec<DataType>,
-    detail: String,
-    metrics: Arc<Metrics>,
+    pub(crate) operator: Arc<dyn Operator>,
+    pub(crate) inputs: Arc<[Plan]>,
+    pub(crate) types: Vec<DataType>,
+    pub(crate) detail: String,
+    pub(crate) metrics: Arc<Metrics>,
 }
 
 impl Plan {
@@ -73,32 +67,6 @@ impl Plan {
     /// morsels ahead. Columns have no names.
     pub fn execute(&self, context: &Context) -> Result<Batches<'static>> {
         Ok(Box::new(stream::in_order(self.start(context)?, context, |batch| batch.to_arrow())))
-    }
-
-    /// Its scans of Parquet files.
-    pub fn scans(&self) -> Vec<&Arc<Scan>> {
-        let mut seen = HashSet::new();
-        let mut waiting = vec![self];
-        let mut scans = Vec::new();
-        while let Some(plan) = waiting.pop() {
-            scans.extend(plan.operator.scan());
-            waiting.extend(plan.inputs.iter().filter(|input| seen.insert(Arc::as_ptr(&input.metrics))));
-        }
-        scans
-    }
-
-    /// The rows that it would gain if `scan` read `splits` too. That is `None` if the scan's rows do not
-    /// add to the result one by one, as under a grouping or a limit.
-    pub fn rows_gained(&self, scan: &Arc<Scan>, splits: &[Split]) -> Option<Self> {
-        if self.operator.scan().is_some_and(|own| Arc::ptr_eq(own, scan)) {
-            return Some(Self::scan(scan.clone(), splits.to_vec()));
-        }
-        (0..self.inputs.len()).filter(|&input| self.operator.takes_rows_singly(input)).find_map(|input| {
-            let gained = self.inputs[input].rows_gained(scan, splits)?;
-            let mut inputs = self.inputs.to_vec();
-            inputs[input] = gained;
-            Some(Self { inputs: inputs.into(), metrics: Arc::default(), ..self.clone() })
-        })
     }
 
     pub(crate) fn start(&self, context: &Context) -> Result<Pipeline> {

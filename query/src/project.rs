@@ -5,8 +5,8 @@ use std::sync::Arc;
 use lakebed_format::Result;
 
 use crate::context::Context;
+use crate::expr::key_filter::through;
 use crate::expr::{Conjuncts, Expr, evaluate_all, narrow_mask};
-use crate::key_filter::through;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::Mask;

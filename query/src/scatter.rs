@@ -2,27 +2,24 @@
 
 use std::ops::Range;
 
-use lakebed_format::Result;
+use lakebed_format::{Resources, Result};
 use rayon::prelude::*;
-
-use crate::context::Context;
 
 /// A worker deals out so many rows at a time, and a part is worth about as many.
 const PIECE_ROWS: usize = 1 << 15;
 pub(crate) const MAX_PARTS: usize = 64;
 
 pub(crate) struct Scatter<'a> {
-    context: &'a Context,
+    resources: &'a Resources,
     rows: usize,
     /// A power of two.
     pub parts: usize,
 }
 
 impl<'a> Scatter<'a> {
-    pub fn new(rows: usize, context: &'a Context) -> Self {
-        let workers = if context.is_serial { 1 } else { context.threads() };
+    pub fn new(rows: usize, resources: &'a Resources, workers: usize) -> Self {
         let parts = if workers == 1 { 1 } else { (rows / PIECE_ROWS / 2).clamp(1, 2 * workers) };
-        Self { context, rows, parts: parts.next_power_of_two().min(MAX_PARTS) }
+        Self { resources, rows, parts: parts.next_power_of_two().min(MAX_PARTS) }
     }
 
     /// What `work` gives for each of `items`. With one part, no other thread is woken.
@@ -35,7 +32,7 @@ impl<'a> Scatter<'a> {
             return items.into_iter().map(work).collect();
         }
         let items: Vec<I> = items.into_iter().collect();
-        self.context.resources.pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+        self.resources.pool.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
     }
 
     /// For each part, the lists that `deal` has filled for it, in the order of the rows.

@@ -8,10 +8,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use arrow::row::Rows;
 use lakebed_format::memory::{Reservation, columns_bytes, compact};
-use lakebed_format::sort::{
-    Batches, KeyEncoder, Merge, RowRef, SORT_BYTES_PER_ROW, SortKey, gather, sort_rows,
-};
-use lakebed_format::spill::{PIECE_BYTES, Run};
+use lakebed_format::sort::{KeyEncoder, Merge, RowRef, SORT_BYTES_PER_ROW, SortKey, gather, sort_rows};
+use lakebed_format::spill::{Batches, PIECE_BYTES, Run};
 use lakebed_format::{BATCH_ROWS, Result};
 
 use crate::context::Context;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
-use lakebed_format::sort::Batches;
+use lakebed_format::spill::Batches;
 use lakebed_format::{BATCH_ROWS, ROW_GROUP_ROWS, Result};
 
 use crate::context::Context;

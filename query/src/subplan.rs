@@ -9,6 +9,7 @@ use lakebed_format::{Error, Result, lock};
 use crate::aggregate::Grouper;
 use crate::buffer::Buffer;
 use crate::context::Context;
+use crate::expr::Scalar;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Mask};
@@ -36,24 +37,6 @@ impl Operator for Shared {
         Ok(rows
             .insert(Pipeline::chain(buffers.into_iter().map(|buffer| Arc::new(buffer).read()).collect()))
             .clone())
-    }
-}
-
-/// The value of a scalar subquery, or its error, which counts only if a row needs the value.
-#[derive(Debug)]
-pub struct Scalar {
-    pub(crate) data_type: DataType,
-    value: Mutex<Option<Result<ArrayRef>>>,
-}
-
-impl Scalar {
-    /// A value that [`Plan::with_scalars`] will find.
-    pub fn new(data_type: DataType) -> Arc<Self> {
-        Arc::new(Self { data_type, value: Mutex::default() })
-    }
-
-    pub(crate) fn value(&self) -> Result<ArrayRef> {
-        lock(&self.value).clone().unwrap_or_else(|| Err(Error::unsupported("a subquery in this place")))
     }
 }
 

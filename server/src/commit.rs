@@ -8,14 +8,14 @@ use lakebed_iceberg::export::{Folder, check, describe, export};
 use lakebed_iceberg::metadata::{Metadata, Schema, Snapshot, SortOrder, Spec};
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_query::Context;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Lake, Name, Table, Transaction, Version};
 use lakebed_txlog::{ObjectId, Origin};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, find_table};
 use crate::fairness::Losses;
-use crate::routes::find_table;
 use crate::shape::Shape;
 use crate::spelling::{check_tag, set_tag};
 

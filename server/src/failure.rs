@@ -1,6 +1,8 @@
 //! Errors as Iceberg's clients expect them. After a status below 500, a client deletes its new files.
 
-use lakebed_format::{Error, ErrorKind};
+use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_table::engine::EngineSnapshot;
+use lakebed_table::{Name, Snapshot, Table};
 use serde_json::{Value, json};
 
 pub(crate) type Answer<T = Value> = Result<T, Failure>;
@@ -50,5 +52,14 @@ impl From<Error> for Failure {
 impl From<serde_json::Error> for Failure {
     fn from(cause: serde_json::Error) -> Self {
         Self::bad(format!("the request is malformed: {cause}"))
+    }
+}
+
+pub(crate) fn find_table(snapshot: &Snapshot, name: &Name) -> Answer<Table> {
+    let is_table = snapshot.object(name, 3).is_ok_and(|object| object.as_table().is_some());
+    if is_table {
+        Ok(snapshot.table(name)?)
+    } else {
+        Err(Failure::new(404, "NoSuchTableException", format!("table {name} does not exist")))
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use lakebed_format::lock;
 use lakebed_table::Lake;
+use lakebed_table::engine::EngineLake;
 use lakebed_txlog::ObjectId;
 
 const LOSSES_BEFORE_TURN: u32 = 2;

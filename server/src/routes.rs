@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lakebed_format::{ErrorKind, Result};
 use lakebed_iceberg::export::{Folder, check, describe, export};
 use lakebed_iceberg::metadata::Metadata;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Lake, Name, Snapshot, Table, Transaction};
 use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::commit::{self, Change};
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, find_table};
 use crate::fairness::Losses;
 use crate::shape::Shape;
 use crate::spelling::{remove_property, set_properties};
@@ -50,15 +51,6 @@ struct Request<'a> {
 /// Clients encode as for a form, with `+` for a space.
 fn decoded(text: &str) -> String {
     percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned()
-}
-
-pub(crate) fn find_table(snapshot: &Snapshot, name: &Name) -> Answer<Table> {
-    let is_table = snapshot.object(name, 3).is_ok_and(|object| object.as_table().is_some());
-    if is_table {
-        Ok(snapshot.table(name)?)
-    } else {
-        Err(Failure::new(404, "NoSuchTableException", format!("table {name} does not exist")))
-    }
 }
 
 pub(crate) fn loaded(lake: &Lake, table: &Table) -> Result<Value> {

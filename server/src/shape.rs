@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lakebed_format::{Error, Field, PartitionField, Result, Schema, SortField, Transform};
 use lakebed_iceberg::metadata::{self, Metadata, SortOrder, Spec};
 use lakebed_iceberg::schema::{parse_field, parse_transform};
+use lakebed_table::engine::{EngineAlteration, EngineTable, EngineTransaction};
 use lakebed_table::{Alteration, KeyMode, Name, Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, Kind, Object, Spelling};
 use serde::Deserialize;

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use lakebed_format::{Error, Result};
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_table::{Name, Table, Transaction, Version};
 use lakebed_txlog::{Action, Object, Spelling};
 

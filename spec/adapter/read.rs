@@ -6,7 +6,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use lakebed_format::{Predicate, lineage};
 use lakebed_query::{Context, Expr, Scan, ScanColumn};
-use lakebed_table::internal::Feed;
+use lakebed_table::engine::{EngineLake, EngineTable, Feed};
 use lakebed_table::{ChangeMode, Error, ErrorKind, Result, Snapshot, Table, Version};
 use serde_json::{Map, Value, json};
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow::array::Scalar;
 use lakebed_compaction::Vacuum;
 use lakebed_format::Datum;
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_table::{
     Alteration, Field, KeyMode, Lake, Literal, Result, Schema, TableOptions, Transaction, Transform, Type,
     Version, col,

@@ -10,6 +10,7 @@ use lakebed_format::memory::{columns_bytes, compact};
 use lakebed_plan::Bound;
 use lakebed_plan::logical::{Fingerprint, Fingerprints, Source};
 use lakebed_table::Batches;
+use lakebed_table::engine::{EngineBatches, EngineTable};
 
 use crate::settings::Settings;
 

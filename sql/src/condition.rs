@@ -7,16 +7,16 @@ use arrow::datatypes::Schema;
 use lakebed_catalog::Catalog;
 use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Result};
+use lakebed_plan::Planner;
 use lakebed_plan::logical::{Expr, Operator, Query, Scan};
 use lakebed_plan::lower::filtered_scan;
 use lakebed_query::Context;
+use lakebed_syntax::{compose, parse_condition};
 use lakebed_table::Table;
-use lakebed_table::internal::Compiled;
+use lakebed_table::engine::{Compiled, EngineLake, EngineTable};
+use lakebed_txlog::DEFAULT_NAME;
 
 use crate::session::with_stack;
-use lakebed_plan::Planner;
-use lakebed_syntax::{compose, parse_condition};
-use lakebed_txlog::DEFAULT_NAME;
 
 /// The scan for `SELECT columns FROM table WHERE condition`, in a session with `time_zone`.
 pub fn compile(

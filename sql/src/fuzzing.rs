@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use lakebed_files::{File, Format, Options, Place, TextFiles};
 use lakebed_format::store::{MemoryStore, Outside};
 use lakebed_format::{Resources, Result, Schema};
 use lakebed_query::Context;
+use lakebed_syntax as syntax;
 
 use crate::session::with_stack;
-use lakebed_files::{File, Format, Options, Place, TextFiles};
-use lakebed_syntax as syntax;
 
 /// Parses a statement, and runs nothing.
 pub fn parse(sql: &str) -> Result<()> {

@@ -16,7 +16,9 @@
 //! | module | job |
 //! |---|---|
 //! | `session`, `settings` | one user's place in a lake |
-//! | `statements` | what each statement does |
+//! | `statements`, `output` | what each statement does, and what it gives |
+//! | `loading` | how rows get into a table |
+//! | `host` | what refreshes and pipes need of a session |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
 //! | `pipes` | loading what is new in a volume or a topic |
@@ -28,6 +30,9 @@ mod condition;
 mod derived;
 #[doc(hidden)]
 pub mod fuzzing;
+mod host;
+mod loading;
+mod output;
 mod pipes;
 mod session;
 mod settings;
@@ -35,7 +40,8 @@ mod statements;
 mod warnings;
 
 pub use lakebed_syntax::Script;
-pub use session::{Monitor, Output, Session};
+pub use output::Output;
+pub use session::{Monitor, Session};
 
 /// What the command line and the Python package need beyond the API. None of it is stable.
 #[doc(hidden)]

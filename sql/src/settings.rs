@@ -7,7 +7,7 @@ use lakebed_format::store::Outside;
 use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Resources, Result};
 use lakebed_plan::Rules;
-use lakebed_table::internal::parse_bytes;
+use lakebed_table::engine::parse_bytes;
 
 const MAX_THREADS: usize = 1024;
 

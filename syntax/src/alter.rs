@@ -2,10 +2,11 @@
 
 use lakebed_format::{Error, Result, Transform};
 use lakebed_table::Alteration;
+use lakebed_table::engine::EngineAlteration;
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Change, ObjectKind, Statement, TableChange};
+use crate::cursor::Cursor;
+use crate::{Change, ObjectKind, Statement, TableChange};
 
 const PROPERTIES: [&str; 3] = ["PROPERTIES", "TBLPROPERTIES", "DBPROPERTIES"];
 const VERBS: [&str; 5] = ["ADD", "DROP", "ALTER", "MODIFY", "RENAME COLUMN"];

@@ -7,7 +7,7 @@ use lakebed_table::{Alteration, KeyMode};
 use lakebed_txlog::{ExternalTable, Kind};
 use sqlparser::ast::{Expr, Ident, Query, TableFactor, TableVersion, TableWithJoins};
 
-use super::{CopyIn, CopyOut, FileClause};
+use crate::{CopyIn, CopyOut, FileClause};
 
 /// The parts of a dotted name, as written.
 pub type Path = Vec<String>;

@@ -6,7 +6,7 @@ use lakebed_format::{Result, same_name};
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::*;
 
-use super::parse_query;
+use crate::parse_query;
 
 /// The table hint that asks the binder for a table with the addresses and ids of its rows.
 pub const TARGET_HINT: &str = "\u{1}target";

@@ -4,9 +4,9 @@ use lakebed_format::{Error, Field, Result, Transform, Type};
 use lakebed_table::KeyMode;
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Create, Definition, IfExists, ObjectKind, TableClauses, column_type};
+use crate::cursor::Cursor;
 use crate::error::IntoOurs;
+use crate::{Create, Definition, IfExists, ObjectKind, TableClauses, column_type};
 
 const CONSTRAINTS: [&str; 4] = ["FOREIGN KEY", "UNIQUE", "CHECK", "REFERENCES"];
 

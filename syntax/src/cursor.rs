@@ -5,17 +5,17 @@ use sqlparser::ast::{Expr, Query, VisitMut};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::dialect::LakebedDialect;
-use super::tokens::{BucketClause, is_word, tokenize};
-use super::{Path, Properties};
+use crate::dialect::LakebedDialect;
 use crate::error::IntoOurs;
+use crate::tokens::{BucketClause, is_word};
+use crate::{Path, Properties};
 
 const MAX_PARSER_RECURSION: usize = 250;
 
 pub(super) struct Cursor<'a> {
     pub parser: Parser<'static>,
     sql: &'a str,
-    bucket_clauses: Vec<BucketClause>,
+    pub bucket_clauses: Vec<BucketClause>,
 }
 
 impl<'a> Cursor<'a> {
@@ -24,23 +24,6 @@ impl<'a> Cursor<'a> {
             .with_recursion_limit(MAX_PARSER_RECURSION)
             .with_tokens_with_locations(tokens);
         Self { parser, sql, bucket_clauses }
-    }
-
-    pub fn parse_all<T>(sql: &'a str, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (tokens, bucket_clauses) = tokenize(sql)?;
-        let mut cursor = Self::over(sql, tokens, bucket_clauses);
-        let parsed = parse(&mut cursor)?;
-        while cursor.symbol(Token::SemiColon) {}
-        if !cursor.is_at_end() {
-            return cursor.expected("the end of the statement");
-        }
-        match cursor.bucket_clauses.first() {
-            Some((span, _)) => Err(Error::invalid(format!(
-                "BUCKET(…) must follow the name of a table (line {}, column {})",
-                span.start.line, span.start.column
-            ))),
-            None => Ok(parsed),
-        }
     }
 
     /// Refuses a value that the text has no place for. The caller meant something by it.

@@ -3,8 +3,8 @@
 use lakebed_format::{Error, Result};
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Change, Create, Definition, ObjectKind, Refreshing, Show, TableClauses};
+use crate::cursor::Cursor;
+use crate::{Change, Create, Definition, ObjectKind, Refreshing, Show, TableClauses};
 
 const UNITS: [(&str, i64); 5] =
     [("WEEK", 604_800), ("DAY", 86_400), ("HOUR", 3600), ("MINUTE", 60), ("SECOND", 1)];

@@ -24,7 +24,8 @@ fn is_space(parser: &Parser, index: usize) -> bool {
 /// The keyword after the query in brackets that starts at the token `start`, if one starts there.
 fn word_after_query(parser: &Parser, start: usize) -> Option<Keyword> {
     let keyword = |token: &Token| if let Token::Word(word) = token { Some(word.keyword) } else { None };
-    let mut tokens = (start..).filter(|&index| !is_space(parser, index)).map(|index| &parser.token_at(index).token);
+    let mut tokens =
+        (start..).filter(|&index| !is_space(parser, index)).map(|index| &parser.token_at(index).token);
     let mut depth = 0;
     let first_word = tokens.find(|token| {
         depth += usize::from(**token == Token::LParen);
@@ -77,14 +78,20 @@ impl Dialect for LakebedDialect {
         let [first, second] = [ahead.next()?, ahead.next()?];
         let behind = (0..first).rev().find(|&index| !is_space(parser, index));
         let is_operator = |word| matches!(word, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT);
-        let is_clause = |word| matches!(word, Keyword::ORDER | Keyword::LIMIT | Keyword::OFFSET | Keyword::FETCH);
+        let is_clause =
+            |word| matches!(word, Keyword::ORDER | Keyword::LIMIT | Keyword::OFFSET | Keyword::FETCH);
         if word_after_query(parser, second).is_some_and(|word| is_operator(word) || is_clause(word)) {
             parser.advance_token();
-            return Some(parser.parse_query().and_then(|query| parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))));
+            return Some(
+                parser
+                    .parse_query()
+                    .and_then(|query| parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))),
+            );
         }
         // ANY and ALL have taken their own bracket already.
         let is_in_brackets = behind.is_some_and(|index| parser.token_at(index).token == Token::LParen);
-        (is_in_brackets && word_after_query(parser, first).is_some_and(is_operator)).then(|| parser.parse_query().map(Expr::Subquery))
+        (is_in_brackets && word_after_query(parser, first).is_some_and(is_operator))
+            .then(|| parser.parse_query().map(Expr::Subquery))
     }
 
     fn parse_infix(

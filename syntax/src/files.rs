@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Create, Definition, Path, Properties, Show, Statement, compose};
+use crate::cursor::Cursor;
+use crate::{Create, Definition, Path, Properties, Show, Statement, compose};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum VolumeName {

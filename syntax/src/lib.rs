@@ -14,6 +14,7 @@ mod script;
 mod shape;
 mod sources;
 mod statement;
+mod text;
 mod tokens;
 mod types;
 mod upkeep;
@@ -43,7 +44,7 @@ pub fn parse(sql: &str, parameters: usize) -> Result<Statement> {
 /// Refuses a parameter that none of the statements in `sql` uses.
 pub fn check_parameters(sql: &str, parameters: usize) -> Result<()> {
     let sql = sources::with_quoted_urls(sql);
-    let (tokens, bucket_clauses) = tokens::tokenize(&sql)?;
+    let (tokens, bucket_clauses) = text::tokenize(&sql)?;
     Cursor::over(&sql, tokens, bucket_clauses).check_parameters(parameters)
 }
 

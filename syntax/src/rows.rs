@@ -5,12 +5,12 @@ use sqlparser::ast::{Expr, TableWithJoins};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{
+use crate::cursor::Cursor;
+use crate::error::IntoOurs;
+use crate::{
     Assignments, Insert, InsertMode, Merge, MergeAction, MergeClause, PartitionClause, Sides, Statement,
     Target,
 };
-use crate::error::IntoOurs;
 
 impl Cursor<'_> {
     pub fn change_of_rows(&mut self) -> Option<Result<Statement>> {

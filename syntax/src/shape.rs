@@ -6,8 +6,8 @@ use lakebed_format::Result;
 use sqlparser::ast::{BinaryOperator, Expr, Ident, TableFactor, Value, VisitMut, VisitorMut};
 use sqlparser::tokenizer::{Location, Token};
 
-use super::tokens::{BUCKET_HINT, BucketClause};
 use crate::error::too_deep;
+use crate::tokens::{BUCKET_HINT, BucketClause};
 
 /// Expressions are evaluated recursively, on the caller's stack too.
 const MAX_EXPRESSION_DEPTH: usize = 400;

@@ -8,10 +8,10 @@ use regex::Regex;
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::cursor::Cursor;
-use super::files::ends_name;
-use super::tokens::is_word;
-use super::{FileClause, FilePlace, VolumeName};
+use crate::cursor::Cursor;
+use crate::files::ends_name;
+use crate::tokens::is_word;
+use crate::{FileClause, FilePlace, VolumeName};
 
 /// The table function as which a volume reaches the binder, with its clause in JSON.
 const VOLUME_FUNCTION: &str = "\u{1}volume";

@@ -3,8 +3,8 @@
 use lakebed_format::{Error, Result};
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Change, ObjectKind, Show, Statement};
+use crate::cursor::Cursor;
+use crate::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
 const UNSUPPORTED: [&str; 6] = ["REPLACE INTO", "SAVEPOINT", "ROLLBACK TO", "GRANT", "REVOKE", "ANALYZE"];

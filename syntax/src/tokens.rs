@@ -1,11 +1,6 @@
 //! What is done to a statement's tokens before they are parsed.
 
-use lakebed_format::Result;
-use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
-
-use super::dialect::LakebedDialect;
-use crate::error::{IntoOurs, too_deep};
+use sqlparser::tokenizer::{Span, Token};
 
 /// The name of the table hint in which `BUCKET(…)` reaches the binder.
 pub const BUCKET_HINT: &str = "bucket";
@@ -13,119 +8,9 @@ pub const BUCKET_HINT: &str = "bucket";
 /// Starts the string by which `VERSION AS OF 'tag'` reaches the binder, as `TIMESTAMP AS OF`.
 pub const TAG_MARK: char = '\u{1}';
 
-/// The parser backtracks, so the depth of brackets is bounded before it starts.
-const MAX_BRACKET_DEPTH: usize = 100;
-/// Each of these makes the plan one level deeper.
-const MAX_JOINS_AND_SET_OPERATIONS: usize = 1000;
-
 /// The numbers of a `BUCKET(…)` clause, and where it stood.
 pub(super) type BucketClause = (Span, Vec<Token>);
 
 pub(super) fn is_word(token: &Token, word: &str) -> bool {
     matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
-}
-
-/// The tokens without white space and without the `BUCKET(…)` clauses, which the parser does not know.
-pub(super) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClause>)> {
-    let mut tokens = Tokenizer::new(&LakebedDialect, sql)
-        .tokenize_with_location()
-        .map_err(Into::<sqlparser::parser::ParserError>::into)
-        .ours()?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    check_depth(&tokens)?;
-    let tokens = super::sources::rewrite(sql, tokens)?;
-    let (mut kept, mut clauses) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new());
-    let mut rest = tokens.into_iter();
-    while let Some(mut token) = rest.next() {
-        let ahead = rest.as_slice();
-        let follows = |words: &[&str]| {
-            words.len() <= ahead.len()
-                && words.iter().zip(ahead).all(|(word, token)| is_word(&token.token, word))
-        };
-        if is_word(&token.token, "bucket")
-            && let Some(length) = number_list_length(ahead)
-        {
-            clauses.push((
-                token.span,
-                rest.by_ref()
-                    .take(length)
-                    .map(|token| token.token)
-                    .filter(|token| matches!(token, Token::Number(..) | Token::Minus))
-                    .collect(),
-            ));
-            continue;
-        }
-        // Only a hint: a CTE is computed once wherever that matters or pays.
-        let hint_length = if is_word(&token.token, "as") {
-            [&["materialized"][..], &["not", "materialized"]]
-                .into_iter()
-                .find(|words| follows(words))
-                .map_or(0, <[&str]>::len)
-        } else {
-            0
-        };
-        if hint_length > 0 && ahead.get(hint_length).is_some_and(|next| next.token == Token::LParen) {
-            rest.nth(hint_length - 1);
-            kept.push(token);
-            continue;
-        }
-        if is_word(&token.token, "for")
-            && (follows(&["version", "as", "of"]) || follows(&["timestamp", "as", "of"]))
-        {
-            continue;
-        }
-        if let (Token::SingleQuotedString(text), [.., version, _, of]) = (&token.token, &mut kept[..])
-            && is_word(&version.token, "version")
-            && is_word(&of.token, "of")
-        {
-            token.token = if text.parse::<u64>().is_ok() {
-                Token::Number(text.clone(), false)
-            } else {
-                version.token = Token::make_keyword("TIMESTAMP");
-                Token::SingleQuotedString(format!("{TAG_MARK}{text}"))
-            };
-        }
-        kept.push(token);
-    }
-    Ok((kept, clauses))
-}
-
-/// The length of `(1, 2)` at the start of `tokens`.
-fn number_list_length(tokens: &[TokenWithSpan]) -> Option<usize> {
-    let inside = tokens
-        .get(1..)?
-        .iter()
-        .take_while(|token| matches!(token.token, Token::Number(..) | Token::Comma | Token::Minus))
-        .count();
-    (inside > 0 && tokens[0].token == Token::LParen && tokens.get(inside + 1)?.token == Token::RParen)
-        .then_some(inside + 2)
-}
-
-fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut depth, mut levels, mut run, mut cases) = (0usize, 0, 0, 0);
-    for token in tokens {
-        match &token.token {
-            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
-            Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
-            Token::Word(word) => {
-                levels += usize::from(matches!(
-                    word.keyword,
-                    Keyword::JOIN | Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT
-                ))
-            }
-            _ => {}
-        }
-        // A run of these nests without brackets.
-        let nests = matches!(token.token, Token::LBracket | Token::RBracket) || is_word(&token.token, "not");
-        run = if nests { run + 1 } else { 0 };
-        cases = if is_word(&token.token, "end") {
-            cases.max(1) - 1
-        } else {
-            cases + usize::from(is_word(&token.token, "case"))
-        };
-        if depth.max(run).max(cases) > MAX_BRACKET_DEPTH || levels > MAX_JOINS_AND_SET_OPERATIONS {
-            return Err(too_deep());
-        }
-    }
-    Ok(())
 }

@@ -4,8 +4,8 @@ use lakebed_format::Result;
 use sqlparser::ast::TableVersion;
 use sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Path, Statement, TableChange, Upkeep};
+use crate::cursor::Cursor;
+use crate::{Path, Statement, TableChange, Upkeep};
 
 impl Cursor<'_> {
     pub fn upkeep(&mut self) -> Result<Option<Statement>> {

@@ -103,18 +103,14 @@ impl Alteration {
         Self(Step::DropBloomFilter(name.into()))
     }
 
-    /// Changes what no stored value depends on: a comment, a default for writers, or NOT NULL to NULL.
-    #[doc(hidden)]
-    pub fn describe_column(
+    pub(crate) fn describe_column(
         path: impl Into<Name>,
         change: impl Fn(&mut Field) + Send + Sync + 'static,
     ) -> Self {
         Self(Step::Describe(path.into(), Arc::new(change)))
     }
 
-    /// Makes the columns these, which have ids: any number of additions, drops, renames and widenings.
-    #[doc(hidden)]
-    pub fn set_columns(fields: Vec<Field>) -> Self {
+    pub(crate) fn set_columns(fields: Vec<Field>) -> Self {
         Self(Step::Become(fields))
     }
 

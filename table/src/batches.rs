@@ -27,12 +27,11 @@ impl<E: Into<Error>> IntoBatch for Result<RecordBatch, E> {
 /// Arrow batches of one schema, computed as they are taken.
 pub struct Batches {
     schema: SchemaRef,
-    batches: lakebed_format::sort::Batches<'static>,
+    batches: lakebed_format::spill::Batches<'static>,
 }
 
 impl Batches {
-    #[doc(hidden)]
-    pub fn new(schema: SchemaRef, batches: lakebed_format::sort::Batches<'static>) -> Self {
+    pub(crate) fn new(schema: SchemaRef, batches: lakebed_format::spill::Batches<'static>) -> Self {
         Self { schema, batches }
     }
 

@@ -12,19 +12,8 @@ use lakebed_txlog::{Object, ObjectId, Version};
 
 use crate::properties::TTL_COLUMN;
 use crate::rows::{Addresses, RowSet, numbers};
+use crate::table::ExpiryClock;
 use crate::{Snapshot, Table};
-
-/// The time by which a read tells which rows have expired.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum ExpiryClock {
-    /// The time of the read.
-    #[default]
-    Present,
-    /// An instant, in microseconds since 1970, so that all reads of a statement agree.
-    At(i64),
-    /// No row counts as expired: the read gives what the files hold.
-    Ignored,
-}
 
 /// A TTL at one instant.
 struct Expiry<'a> {
@@ -124,21 +113,18 @@ impl Table {
     }
 }
 
-#[doc(hidden)]
 impl Table {
-    pub fn with_expiry_clock(self, expiry_clock: ExpiryClock) -> Self {
+    pub(crate) fn with_expiry_clock(self, expiry_clock: ExpiryClock) -> Self {
         let mut table = self;
         table.expiry_clock = expiry_clock;
         table
     }
 
-    /// Whether rows leave it as time passes.
-    pub fn has_ttl(&self) -> Result<bool> {
+    pub(crate) fn has_ttl(&self) -> Result<bool> {
         Ok(self.expiry()?.is_some())
     }
 
-    /// Deletes the expired rows of the newest version in a commit of their own, and returns their number.
-    pub fn delete_expired(&self) -> Result<u64> {
+    pub(crate) fn delete_expired(&self) -> Result<u64> {
         if self.settings.ttl.is_none() {
             return Ok(0);
         }
@@ -150,8 +136,7 @@ impl Table {
         Ok(count)
     }
 
-    /// This table as the refresh of a derived table saw it at `version`, if that is retained.
-    pub fn as_source_at(&self, version: Version) -> Result<Option<Self>> {
+    pub(crate) fn as_source_at(&self, version: Version) -> Result<Option<Self>> {
         if self.object().derivation().is_some() {
             let then = self.at_version(version).ok();
             return Ok(then.map(|then| then.with_expiry_clock(self.expiry_clock)));
@@ -159,13 +144,11 @@ impl Table {
         Ok(self.has_changes_after(version)?.then(|| self.with_rows_of(version)))
     }
 
-    /// Whether one of its stored rows has expired, or was computed from one that has.
-    pub fn has_expired_rows(&self) -> Result<bool> {
+    pub(crate) fn has_expired_rows(&self) -> Result<bool> {
         Ok(self.expired_rows()?.count() > 0 || self.has_outlived_sources()?)
     }
 
-    /// Whether a row that it held at `version` has expired, or was computed from one that has.
-    pub fn had_expired_rows_at(&self, version: Version) -> Result<bool> {
+    pub(crate) fn had_expired_rows_at(&self, version: Version) -> Result<bool> {
         if !self.has_ttl()? && self.object().derivation().is_none() {
             return Ok(false);
         }
@@ -175,8 +158,7 @@ impl Table {
         }
     }
 
-    /// Whether it is a derived table whose stored rows were computed from rows that have expired since.
-    pub fn has_outlived_sources(&self) -> Result<bool> {
+    pub(crate) fn has_outlived_sources(&self) -> Result<bool> {
         let Some(derivation) = self.object().derivation() else { return Ok(false) };
         let newest = self.snapshot.newest();
         let newest = newest.as_ref().unwrap_or(&self.snapshot);
@@ -193,8 +175,7 @@ impl Table {
         Ok(false)
     }
 
-    /// Refuses to hand out stored rows that follow from expired ones. Only SQL can compute them anew.
-    pub fn check_sources_are_unexpired(&self) -> Result<()> {
+    pub(crate) fn check_sources_are_unexpired(&self) -> Result<()> {
         if !self.has_outlived_sources()? {
             return Ok(());
         }
@@ -206,23 +187,19 @@ impl Table {
     }
 }
 
-#[doc(hidden)]
 impl Snapshot {
-    /// The tables whose rows expire.
-    pub fn tables_with_ttl(&self) -> Result<Vec<Table>> {
+    pub(crate) fn tables_with_ttl(&self) -> Result<Vec<Table>> {
         self.log.objects().filter(|object| has_ttl(object)).map(|object| Table::new(self, object)).collect()
     }
 
-    /// Whether the rows of any table expire, be it a dropped one.
-    pub fn has_any_ttl(&self) -> bool {
+    pub(crate) fn has_any_ttl(&self) -> bool {
         self.log
             .objects()
             .chain(self.log.dropped().map(|dropped| &dropped.object))
             .any(|object| has_ttl(object))
     }
 
-    /// The table `id`, as it was dropped if it was and is still retained.
-    pub fn table_even_if_dropped(&self, id: ObjectId) -> Result<Option<Table>> {
+    pub(crate) fn table_even_if_dropped(&self, id: ObjectId) -> Result<Option<Table>> {
         let dropped = || self.log.dropped().map(|dropped| &dropped.object).find(|object| object.id == id);
         self.log.object(id).or_else(dropped).map(|object| Table::new(self, object)).transpose()
     }

@@ -125,9 +125,7 @@ impl Snapshot {
         snapshot.table_with_id(table.id)?.map_or_else(|| refuse(ErrorKind::NotFound), Ok)
     }
 
-    /// The dropped tables that can be read and brought back, the newest first.
-    #[doc(hidden)]
-    pub fn dropped(&self) -> Vec<&Dropped> {
+    pub(crate) fn dropped(&self) -> Vec<&Dropped> {
         let now_micros = self.lake.now_micros().max(self.time_micros());
         let is_retained = |dropped: &&Dropped| {
             Settings::of_object(&dropped.object)
@@ -138,9 +136,7 @@ impl Snapshot {
         dropped
     }
 
-    /// The name of a dropped table, which follows its schema for as long as there is one.
-    #[doc(hidden)]
-    pub fn path_of(&self, dropped: &Dropped) -> Vec<String> {
+    pub(crate) fn path_of(&self, dropped: &Dropped) -> Vec<String> {
         let schema = dropped.object.parent.and_then(|id| self.log.object(id));
         schema.map_or_else(|| dropped.path.clone(), |_| self.log.path(&dropped.object))
     }
@@ -166,9 +162,12 @@ impl Snapshot {
         self.state_of(&dropped.object, (Version(dropped.version.0 - 1), dropped.time_micros), point)
     }
 
-    /// The table that had `name` at a version, or else at an instant, and has lost it since.
-    #[doc(hidden)]
-    pub fn former_table(&self, name: &Name, version: Option<Version>, time_micros: i64) -> Result<Table> {
+    pub(crate) fn former_table(
+        &self,
+        name: &Name,
+        version: Option<Version>,
+        time_micros: i64,
+    ) -> Result<Table> {
         self.former(name, version.map_or(Point::Micros(time_micros), Point::Version))
     }
 

@@ -10,8 +10,6 @@ use lakebed_format::{Cancellation, Resources, Result};
 use lakebed_txlog::Log;
 use rayon::ThreadPool;
 
-use crate::{Name, Snapshot, Table, TableOptions, Transaction};
-
 /// How to open a lake.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -62,8 +60,7 @@ impl LakeOptions {
         self.open_store(store)
     }
 
-    #[doc(hidden)]
-    pub fn open_store(self, store: Arc<dyn Store>) -> Result<Lake> {
+    pub(crate) fn open_store(self, store: Arc<dyn Store>) -> Result<Lake> {
         let resources = Resources {
             pool: self.pool.map_or_else(|| Resources::new_pool(self.threads), Ok)?,
             memory: MemoryBudget::new(
@@ -116,67 +113,35 @@ impl Lake {
         LakeOptions::default()
     }
 
-    /// The newest version.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot::new(self.clone(), self.log.latest()?))
-    }
-
-    /// A table at the newest version.
-    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
-        self.snapshot()?.table(name)
-    }
-
-    /// Starts a transaction at the newest version.
-    pub fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction::new(self.snapshot()?))
-    }
-
-    /// Creates an empty table, in a transaction of its own.
-    pub fn create_table(&self, name: impl Into<Name>, options: TableOptions) -> Result<Table> {
-        let (name, mut transaction) = (name.into(), self.begin()?);
-        transaction.create_table(&name, options)?;
-        transaction.commit()?.table(name)
-    }
-
-    #[doc(hidden)]
-    pub fn resources(&self) -> &Resources {
+    pub(crate) fn resources(&self) -> &Resources {
         &self.resources
     }
 
-    #[doc(hidden)]
-    pub fn with_resources(&self, resources: Resources) -> Self {
+    pub(crate) fn with_resources(&self, resources: Resources) -> Self {
         Self { resources, ..self.clone() }
     }
 
-    #[doc(hidden)]
-    pub fn user(&self) -> Option<&str> {
+    pub(crate) fn user(&self) -> Option<&str> {
         self.user.as_deref()
     }
 
-    #[doc(hidden)]
-    pub fn log(&self) -> &Log {
+    pub(crate) fn log(&self) -> &Log {
         &self.log
     }
 
-    #[doc(hidden)]
-    pub fn now_micros(&self) -> i64 {
+    pub(crate) fn now_micros(&self) -> i64 {
         self.store().environment().now_micros()
     }
 
-    /// The same lake with nothing remembered or open.
-    #[doc(hidden)]
-    pub fn reopened(&self) -> Result<Self> {
+    pub(crate) fn reopened(&self) -> Result<Self> {
         self.on(self.store().uncached().unwrap_or_else(|| self.store().clone()))
     }
 
-    /// Another lake, which must exist, with the resources and the options of this one.
-    #[doc(hidden)]
-    pub fn other(&self, location: &str) -> Result<Self> {
+    pub(crate) fn other(&self, location: &str) -> Result<Self> {
         self.on(store::open(location.as_ref(), &self.storage)?)
     }
 
-    #[doc(hidden)]
-    pub fn outside(&self) -> Arc<Outside> {
+    pub(crate) fn outside(&self) -> Arc<Outside> {
         Arc::new(Outside::new(self.store().clone(), (*self.storage).clone()))
     }
 
@@ -185,8 +150,7 @@ impl Lake {
         Ok(Self { cache: cache_of(&log), log, ..self.clone() })
     }
 
-    #[doc(hidden)]
-    pub fn store(&self) -> &Arc<dyn Store> {
+    pub(crate) fn store(&self) -> &Arc<dyn Store> {
         self.log.store()
     }
 }

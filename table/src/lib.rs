@@ -40,20 +40,26 @@
 //! | `index` | the rows of a key |
 //! | `verify` | whether the log tells the truth about files |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
+//! | `reads`, `metrics` | what a transaction has read, and what its commit has done |
+//! | `expiry` | rows that have passed their TTL |
+//! | [`engine`] | what the other Lakebed crates use beyond this API |
 //! | `batches` | rows on their way in and out |
 
 mod alter;
 mod batches;
 mod changes;
+pub mod engine;
 mod expiry;
 mod export;
 mod history;
 mod index;
 mod lake;
+mod metrics;
 mod name;
 mod options;
 mod properties;
 mod prune;
+mod reads;
 mod retry;
 mod rewrite;
 mod rows;
@@ -75,27 +81,12 @@ pub use lakebed_format::{
     Column, Error, ErrorKind, Field, FieldId, Filter, Literal, Result, Schema, Transform, Type, col,
 };
 pub use lakebed_txlog::{HistoryEntry, Totals, Version};
+pub use metrics::CommitMetrics;
 pub use name::Name;
 pub use options::{KeyMode, TableOptions};
 pub use scan::{ScanBuilder, ScanMetrics, ScanPlan};
 pub use snapshot::Snapshot;
 pub use split::Split;
 pub use table::Table;
-pub use transaction::{CommitMetrics, Transaction};
+pub use transaction::Transaction;
 pub use writer::{TableWriter, WrittenFiles};
-
-/// What the other Lakebed crates need beyond the API. None of it is stable.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
-    pub use crate::expiry::ExpiryClock;
-    pub use crate::name::INFORMATION_SCHEMA;
-    pub use crate::properties::{
-        DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings, parse_bytes,
-    };
-    pub use crate::prune::Pruned;
-    pub use crate::rewrite::Rewriter;
-    pub use crate::rows::{Addresses, RowSet};
-    pub use crate::scan::Compiled;
-    pub use crate::transaction::{NewRows, Partitions, Read};
-}

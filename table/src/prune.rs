@@ -63,10 +63,7 @@ impl Table {
             .collect()
     }
 
-    /// The files to read for `predicate`, without their expired rows. Where it names whole keys, the
-    /// index picks their rows.
-    #[doc(hidden)]
-    pub fn prune(&self, predicate: &Predicate, buckets: Option<&[i64]>) -> Result<Pruned> {
+    pub(crate) fn prune(&self, predicate: &Predicate, buckets: Option<&[i64]>) -> Result<Pruned> {
         if let (None, Some(rows)) = (buckets, self.rows_by_key(predicate)?) {
             return self.prune_to(&rows);
         }
@@ -74,9 +71,7 @@ impl Table {
         Ok(Pruned { files: self.without_expired(self.lake_files(&entries)?)?, ..pruned })
     }
 
-    /// The files to read for `rows`, which the index gave.
-    #[doc(hidden)]
-    pub fn prune_to(&self, rows: &RowSet) -> Result<Pruned> {
+    pub(crate) fn prune_to(&self, rows: &RowSet) -> Result<Pruned> {
         let files = self.without_expired(rows.lake_files())?;
         Ok(Pruned {
             by_key: self.totals()?.files.saturating_sub(files.len() as u64),
@@ -86,9 +81,7 @@ impl Table {
         })
     }
 
-    /// The files of the partitions in which `predicate` may accept a row.
-    #[doc(hidden)]
-    pub fn files_in_partitions(&self, predicate: &Predicate) -> Result<Vec<Arc<FileEntry>>> {
+    pub(crate) fn files_in_partitions(&self, predicate: &Predicate) -> Result<Vec<Arc<FileEntry>>> {
         let projections = self.projections(predicate);
         let may_hold = |spec, bounds: &[ColumnStats]| {
             projections.get(&spec).is_none_or(|projection| {
@@ -161,8 +154,7 @@ impl Table {
         Ok((kept, pruned))
     }
 
-    #[doc(hidden)]
-    pub fn splits(&self, files: &[Arc<LakeFile>]) -> Vec<lakebed_query::Split> {
+    pub(crate) fn splits(&self, files: &[Arc<LakeFile>]) -> Vec<lakebed_query::Split> {
         let mut splits = Vec::new();
         for file in files {
             let bucket = self

@@ -83,9 +83,7 @@ impl<'a> Rewriter<'a> {
 }
 
 impl Table {
-    /// A tombstone counts only if it is of a later time.
-    #[doc(hidden)]
-    pub fn tombstone_horizon(&self) -> i64 {
+    pub(crate) fn tombstone_horizon(&self) -> i64 {
         self.snapshot.lake.now_micros().saturating_sub(self.settings.tombstone_micros)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use lakebed_format::convert::{native_values, value_text};
-use lakebed_format::sort::Batches;
+use lakebed_format::spill::Batches;
 use lakebed_format::{DataFile, Field, FileId, Positions, Predicate, Result, lineage};
 use lakebed_query::{Context, Expr, LakeFile, Plan, Scan, ScanColumn, Selection};
 use lakebed_txlog::{FileEntry, RowId};
@@ -139,9 +139,7 @@ impl Table {
         Ok(entries.iter().map(file).collect())
     }
 
-    /// Its files of rows and of tombstones, in the order of their addresses.
-    #[doc(hidden)]
-    pub fn all_files(&self) -> Result<Vec<Arc<FileEntry>>> {
+    pub(crate) fn all_files(&self) -> Result<Vec<Arc<FileEntry>>> {
         self.view().files_at(|_, _| true)
     }
 
@@ -155,9 +153,7 @@ impl Table {
         Ok(rows)
     }
 
-    /// The rows at `addresses`, which a scan of this version gave.
-    #[doc(hidden)]
-    pub fn rows_at(&self, addresses: &Addresses) -> Result<RowSet> {
+    pub(crate) fn rows_at(&self, addresses: &Addresses) -> Result<RowSet> {
         let (mut rows, mut rest) = (RowSet::default(), addresses.iter().peekable());
         for entry in self.view().files_at(|first, last| has_any(addresses, first, last))? {
             let within = std::iter::from_fn(|| rest.next_if(|&address| address <= entry.last_address().0));
@@ -169,9 +165,7 @@ impl Table {
         Ok(rows)
     }
 
-    /// The row at `address` as messages show it: by its key, or else its first columns.
-    #[doc(hidden)]
-    pub fn row_text(&self, address: u64) -> Result<String> {
+    pub(crate) fn row_text(&self, address: u64) -> Result<String> {
         let fields =
             self.key_fields().unwrap_or_else(|_| self.schema().fields().iter().take(3).cloned().collect());
         let values = self.read_all(&self.rows_at(&[address].into())?, &fields)?;

@@ -11,8 +11,8 @@ use lakebed_query::{Context, Plan, Scan};
 use tracing::field::Empty;
 
 use crate::prune::Pruned;
+use crate::reads::Read;
 use crate::rows::scan_of;
-use crate::transaction::Read;
 use crate::{Batches, Split, Table};
 
 /// Describes a scan of a [`Table`].
@@ -80,9 +80,7 @@ impl ScanBuilder {
         Self { has_row_ids: true, ..self }
     }
 
-    /// Takes the place of the columns and the filters.
-    #[doc(hidden)]
-    pub fn compiled(self, compiled: Compiled) -> Self {
+    pub(crate) fn compiled(self, compiled: Compiled) -> Self {
         Self { compiled: Some(compiled), ..self }
     }
 
@@ -234,9 +232,7 @@ impl ScanPlan {
         Batches::new(self.schema.clone(), Box::new(parts.map(move |parts| parts.and_then(&batch))))
     }
 
-    /// The NULLs of a column in the files to read, deleted and filtered rows included.
-    #[doc(hidden)]
-    pub fn null_count(&self, field: &Field) -> Option<u64> {
+    pub(crate) fn null_count(&self, field: &Field) -> Option<u64> {
         self.pruned.files.iter().map(|file| file.file.column_stats(field.id)?.nulls).sum()
     }
 
@@ -285,4 +281,16 @@ pub struct ScanMetrics {
     pub pages_pruned: u64,
     /// Rows that were tested against the filters.
     pub rows_read: u64,
+}
+
+impl Table {
+    /// Starts to describe a scan, of all columns and rows until told otherwise.
+    pub fn scan(&self) -> ScanBuilder {
+        ScanBuilder::new(self.clone())
+    }
+
+    /// The rows with these primary keys, through the index. See [`ScanBuilder::keys`].
+    pub fn get(&self, keys: RecordBatch) -> Result<Batches> {
+        self.scan().keys(keys).read()
+    }
 }

@@ -6,8 +6,8 @@ use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, Result};
 use lakebed_txlog::{Kind, Object, ObjectId, Version};
 
-use crate::transaction::Reads;
-use crate::{CommitMetrics, Lake, Name, Table};
+use crate::reads::Reads;
+use crate::{CommitMetrics, Lake, Name};
 
 /// All tables of a lake at one version. Later commits do not change it.
 #[derive(Clone)]
@@ -22,12 +22,6 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// A transaction that began at this version.
-    #[doc(hidden)]
-    pub fn begin(&self) -> crate::Transaction {
-        crate::Transaction::new(self.clone())
-    }
-
     pub(crate) fn new(lake: Lake, log: Arc<lakebed_txlog::Snapshot>) -> Self {
         Self { lake, log, commit: None, reads: Weak::new(), reached_from: None }
     }
@@ -77,11 +71,6 @@ impl Snapshot {
         self.log.application_sequence(application)
     }
 
-    /// A table.
-    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
-        Table::new(self, self.object(&name.into(), 3)?)
-    }
-
     /// The full names of all tables.
     pub fn table_names(&self) -> Vec<Name> {
         let objects = self
@@ -96,18 +85,16 @@ impl Snapshot {
     }
 }
 
-#[doc(hidden)]
 impl Snapshot {
-    pub fn lake(&self) -> &Lake {
+    pub(crate) fn lake(&self) -> &Lake {
         &self.lake
     }
 
-    pub fn log(&self) -> &lakebed_txlog::Snapshot {
+    pub(crate) fn log(&self) -> &lakebed_txlog::Snapshot {
         &self.log
     }
 
-    /// The catalog (1 level), schema (2) or object in a schema (3) with this name.
-    pub fn object(&self, name: &Name, levels: usize) -> Result<&Arc<Object>> {
+    pub(crate) fn object(&self, name: &Name, levels: usize) -> Result<&Arc<Object>> {
         let path = name.completed(levels)?;
         let missing = || {
             Error::not_found(format!(
@@ -117,11 +104,6 @@ impl Snapshot {
             ))
         };
         self.log.find(self.parent(&path)?, path[levels - 1]).ok_or_else(missing)
-    }
-
-    /// The table with this id, if there is one.
-    pub fn table_with_id(&self, id: ObjectId) -> Result<Option<Table>> {
-        self.log.object(id).map(|object| Table::new(self, object)).transpose()
     }
 
     /// What holds the object at `path`.
@@ -140,5 +122,12 @@ impl Snapshot {
 impl std::fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Snapshot").field("lake", &self.lake).field("version", &self.version()).finish()
+    }
+}
+
+impl Lake {
+    /// The newest version.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(Snapshot::new(self.clone(), self.log.latest()?))
     }
 }

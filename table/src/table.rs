@@ -3,16 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use lakebed_format::{Error, Filter, Result, Schema};
-use lakebed_txlog::{Kind, Object, TableDefinition, TableView, Totals, Version};
+use lakebed_format::{Error, Result, Schema};
+use lakebed_txlog::{Kind, Object, ObjectId, TableDefinition, TableView, Totals, Version};
 
-use crate::expiry::ExpiryClock;
+use crate::lake::Lake;
 use crate::properties::Settings;
-use crate::writer::Purpose;
-use crate::{
-    Batches, IntoBatch, KeyMode, Name, ScanBuilder, Snapshot, TableWriter, Transaction, WrittenFiles,
-};
+use crate::{KeyMode, Name, Snapshot};
 
 /// A table at one version of its lake. Later commits do not change what it reads.
 ///
@@ -76,63 +72,10 @@ impl Table {
         self.view.totals()
     }
 
-    /// Starts to describe a scan, of all columns and rows until told otherwise.
-    pub fn scan(&self) -> ScanBuilder {
-        ScanBuilder::new(self.clone())
-    }
-
-    /// The rows with these primary keys, through the index. See [`ScanBuilder::keys`].
-    pub fn get(&self, keys: RecordBatch) -> Result<Batches> {
-        self.scan().keys(keys).read()
-    }
-
-    /// Appends rows. [`TableWriter`] says how columns are matched.
-    pub fn append(&self, batches: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
-        let files = self.write_all(batches, Purpose::SMALL)?;
-        self.change(|transaction, _| transaction.add_files(files.share()))
-    }
-
-    /// [`Transaction::upsert`]. It keeps all batches until it is done; a transaction streams them.
-    pub fn upsert(&self, batches: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
-        let batches: Vec<_> = batches.into_iter().map(IntoBatch::into_batch).collect::<Result<_>>()?;
-        self.change(|transaction, name| transaction.upsert(name, batches.clone()).map(drop))
-    }
-
-    /// [`Transaction::delete`].
-    pub fn delete(&self, filter: Filter) -> Result<Self> {
-        self.change(|transaction, name| transaction.delete(name, filter.clone()).map(drop))
-    }
-
-    /// [`Transaction::delete_keys`].
-    pub fn delete_keys(&self, keys: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
-        let keys: Vec<_> = keys.into_iter().map(IntoBatch::into_batch).collect::<Result<_>>()?;
-        self.change(|transaction, name| transaction.delete_keys(name, keys.clone()).map(drop))
-    }
-
-    fn change(&self, change: impl Fn(&mut Transaction, Name) -> Result<()>) -> Result<Self> {
-        let ((), after) = self.snapshot.lake.transact(|transaction| {
-            let name = self.within(transaction.snapshot())?.name();
-            change(transaction, name)
-        })?;
-        self.within(&after)
-    }
-
-    /// The same table in another snapshot.
-    #[doc(hidden)]
-    pub fn within(&self, snapshot: &Snapshot) -> Result<Self> {
+    pub(crate) fn within(&self, snapshot: &Snapshot) -> Result<Self> {
         snapshot
             .table_with_id(self.object.id)?
             .ok_or_else(|| Error::not_found(format!("table {} was dropped", self.object.name)))
-    }
-
-    /// Starts a write that takes its batches one by one. Several may run at once, and be committed together.
-    pub fn writer(&self) -> Result<TableWriter> {
-        TableWriter::new(self, Purpose::BULK)
-    }
-
-    /// The inverse of [`WrittenFiles::into_bytes`].
-    pub fn written_files(&self, bytes: &[u8]) -> Result<WrittenFiles> {
-        WrittenFiles::from_bytes(self, bytes)
     }
 
     /// A file with an earlier id cannot be committed. A VACUUM whose clock was ahead of ours has put it in our future.
@@ -140,34 +83,21 @@ impl Table {
         let fence = |table| self.snapshot.log.horizon(table).fence_micros;
         fence(None).max(fence(Some(self.object.id)))
     }
-
-    pub(crate) fn write_all(
-        &self,
-        batches: impl IntoIterator<Item = impl IntoBatch>,
-        purpose: Purpose,
-    ) -> Result<WrittenFiles> {
-        let _span = tracing::debug_span!("write", table = self.object.name).entered();
-        let mut writer = TableWriter::new(self, purpose)?;
-        batches.into_iter().try_for_each(|batch| writer.write(&batch.into_batch()?))?;
-        writer.finish()
-    }
 }
 
-#[doc(hidden)]
 impl Table {
-    pub fn object(&self) -> &Object {
+    pub(crate) fn object(&self) -> &Object {
         &self.object
     }
 
-    pub fn definition(&self) -> &TableDefinition {
+    pub(crate) fn definition(&self) -> &TableDefinition {
         match &self.object.kind {
             Kind::Table(definition) => definition,
             _ => unreachable!("`new` takes only tables"),
         }
     }
 
-    /// The rows that it had at a retained `version`, under its present columns and with no key.
-    pub fn with_rows_of(&self, version: Version) -> Self {
+    pub(crate) fn with_rows_of(&self, version: Version) -> Self {
         let kind = Kind::Table(TableDefinition { key: None, ..self.definition().clone() });
         Self {
             view: self.view.at(version),
@@ -176,29 +106,28 @@ impl Table {
         }
     }
 
-    /// Refuses a change of the rows or the columns of a derived table.
-    pub fn check_not_derived(&self) -> Result<()> {
+    pub(crate) fn check_not_derived(&self) -> Result<()> {
         let (name, noun) = (&self.object.name, self.object.kind.noun());
         self.object.derivation().map_or(Ok(()), |_| {
             Err(Error::invalid(format!("{name} is a {noun}, whose rows and columns follow from its query; change its sources and REFRESH it, or replace it")))
         })
     }
 
-    pub fn with_resources(&self, resources: lakebed_format::Resources) -> Self {
+    pub(crate) fn with_resources(&self, resources: lakebed_format::Resources) -> Self {
         let mut table = self.clone();
         table.snapshot.lake.resources = resources;
         table
     }
 
-    pub fn lake(&self) -> &crate::Lake {
+    pub(crate) fn lake(&self) -> &crate::Lake {
         &self.snapshot.lake
     }
 
-    pub fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    pub fn view(&self) -> &TableView {
+    pub(crate) fn view(&self) -> &TableView {
         &self.view
     }
 }
@@ -207,4 +136,34 @@ impl std::fmt::Debug for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Table").field("name", &self.name()).field("version", &self.version()).finish()
     }
+}
+
+impl Lake {
+    /// A table at the newest version.
+    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
+        self.snapshot()?.table(name)
+    }
+}
+
+impl Snapshot {
+    /// A table.
+    pub fn table(&self, name: impl Into<Name>) -> Result<Table> {
+        Table::new(self, self.object(&name.into(), 3)?)
+    }
+
+    pub(crate) fn table_with_id(&self, id: ObjectId) -> Result<Option<Table>> {
+        self.log.object(id).map(|object| Table::new(self, object)).transpose()
+    }
+}
+
+/// The time by which a read tells which rows have expired.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum ExpiryClock {
+    /// The time of the read.
+    #[default]
+    Present,
+    /// An instant, in microseconds since 1970, so that all reads of a statement agree.
+    At(i64),
+    /// No row counts as expired: the read gives what the files hold.
+    Ignored,
 }

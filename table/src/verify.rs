@@ -40,9 +40,7 @@ fn strays(field: &PartitionField, stated: &Option<Datum>, fields: &[Field], batc
 }
 
 impl Table {
-    /// Fails unless the partition values, the bounds and the counts of each file hold for all of its rows.
-    #[doc(hidden)]
-    pub fn verify_entries(&self) -> Result<()> {
+    pub(crate) fn verify_entries(&self) -> Result<()> {
         let mut fields = self.schema().fields().to_vec();
         fields.retain(|field| !field.data_type.to_arrow().is_nested());
         for entry in self.view().files(|_, _| true)?.iter().filter(|_| !fields.is_empty()) {

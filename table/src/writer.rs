@@ -11,7 +11,7 @@ use lakebed_format::{
 };
 use lakebed_txlog::Write;
 
-use crate::Table;
+use crate::{IntoBatch, Table};
 
 /// The keys of fewer rows are read back sooner than a worker wakes.
 const MIN_ROWS_INDEXED_BESIDE: usize = 512;
@@ -203,24 +203,18 @@ impl WrittenFiles {
         Ok(Self { write, key, staged: Vec::new() })
     }
 
-    /// How many they are, and their bytes.
-    #[doc(hidden)]
-    pub fn size(&self) -> (u64, u64) {
+    pub(crate) fn size(&self) -> (u64, u64) {
         (self.write.add_files.len() as u64, self.write.add_files.iter().map(|file| file.size_bytes).sum())
     }
 
-    /// Notes that the files of a rewrite are one clustering.
-    #[doc(hidden)]
-    pub fn set_clustering(&mut self, clustering: &str) {
+    pub(crate) fn set_clustering(&mut self, clustering: &str) {
         self.write
             .add_files
             .iter_mut()
             .for_each(|file| Arc::make_mut(file).clustering = Some(clustering.to_owned()));
     }
 
-    /// The same files for one attempt to commit them. They stay while any handle does.
-    #[doc(hidden)]
-    pub fn share(&self) -> Self {
+    pub(crate) fn share(&self) -> Self {
         Self { write: self.write.clone(), key: self.key.clone(), staged: self.staged.clone() }
     }
 }
@@ -255,5 +249,28 @@ impl Drop for Staged {
             // A file that stays behind is an orphan, which no reader sees.
             let _ = self.store.delete(path);
         }
+    }
+}
+
+impl Table {
+    /// Starts a write that takes its batches one by one. Several may run at once, and be committed together.
+    pub fn writer(&self) -> Result<TableWriter> {
+        TableWriter::new(self, Purpose::BULK)
+    }
+
+    /// The inverse of [`WrittenFiles::into_bytes`].
+    pub fn written_files(&self, bytes: &[u8]) -> Result<WrittenFiles> {
+        WrittenFiles::from_bytes(self, bytes)
+    }
+
+    pub(crate) fn write_all(
+        &self,
+        batches: impl IntoIterator<Item = impl IntoBatch>,
+        purpose: Purpose,
+    ) -> Result<WrittenFiles> {
+        let _span = tracing::debug_span!("write", table = self.object().name).entered();
+        let mut writer = TableWriter::new(self, purpose)?;
+        batches.into_iter().try_for_each(|batch| writer.write(&batch.into_batch()?))?;
+        writer.finish()
     }
 }

@@ -1,6 +1,7 @@
 //! What a new process must find after a last loss of power. No error is allowed.
 
 use lakebed_compaction::check;
+use lakebed_table::engine::{EngineSnapshot, EngineTable};
 use lakebed_table::{Lake, Result, Version};
 
 use crate::model::KEYED;

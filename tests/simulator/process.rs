@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use lakebed_compaction::{Optimize, Vacuum, maintain};
+use lakebed_table::engine::EngineLakeOptions;
 use lakebed_table::{ErrorKind, Lake, Result};
 use rayon::ThreadPool;
 

@@ -8,6 +8,7 @@ use lakebed_format::Predicate;
 use lakebed_iceberg::export::Folder;
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_query::{Context, Expr, Scan, ScanColumn};
+use lakebed_table::engine::{EngineLake, EngineTable};
 use lakebed_table::{ErrorKind, Lake, Result, ScanBuilder, Schema, Table, Version, col};
 
 use crate::model::Row;

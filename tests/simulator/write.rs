@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use lakebed_format::Resources;
 use lakebed_query::{Context, Expr, Scan};
-use lakebed_table::internal::{ChangeKind, Feed};
+use lakebed_table::engine::{ChangeKind, EngineLake, EngineSnapshot, EngineTable, EngineTransaction, Feed};
 use lakebed_table::{
     ChangeMode, ErrorKind, KeyMode, Lake, Result, Schema, Table, TableOptions, Transaction, Transform,
     Version, col,

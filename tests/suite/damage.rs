@@ -2,6 +2,7 @@
 
 use lakebed_compaction::{check, repair};
 use lakebed_format::store::{MemoryStore, Store};
+use lakebed_table::engine::EngineTransaction;
 use lakebed_table::{ErrorKind, Lake, Result};
 
 use crate::fixture::Fixture;

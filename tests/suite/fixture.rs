@@ -8,6 +8,7 @@ use lakebed_format::Environment;
 use lakebed_format::convert::convert;
 use lakebed_format::store::{MemoryStore, Operation, Store};
 use lakebed_sql::{Output, Session};
+use lakebed_table::engine::EngineLakeOptions;
 use lakebed_table::{ErrorKind, Lake, LakeOptions, Result};
 
 pub struct Fixture {

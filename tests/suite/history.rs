@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use lakebed_format::store::{MemoryStore, Operation, Store};
 use lakebed_format::{Checksums, DataFile, Datum, ErrorKind, FileId, Location, SpecId};
+use lakebed_table::engine::EngineTable;
 use lakebed_txlog::{Action, Log, Proposal, RemovedFile, Snapshot, Version, Write};
 
 use crate::fixture::Fixture;

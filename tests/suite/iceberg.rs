@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use fastrand::Rng;
 use lakebed_format::store::{Fault, Operation, Store};
 use lakebed_table::ErrorKind;
+use lakebed_table::engine::EngineTable;
 
 use crate::changes::{create, seeds};
 use crate::fixture::Fixture;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{RecordBatch, record_batch};
 use lakebed_format::Environment;
 use lakebed_format::store::Operation;
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_table::{Alteration, ErrorKind, Field, KeyMode, Lake, Schema, Split, TableOptions, Type, col};
 
 use crate::fixture::{Fixture, lines};

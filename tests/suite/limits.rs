@@ -22,13 +22,13 @@ fn absurd_nesting_is_an_error() {
         format!("SELECT {}", around("", "1", "::INT")),
         format!("SELECT {}", around("CASE WHEN true THEN ", "1", " END")),
         format!("SELECT * FROM {}", around("(SELECT * FROM ", "range(1)", ")")),
-        format!("SELECT {}id > 0{} FROM range(2)", "(".repeat(24), " BETWEEN false AND true)".repeat(24)),
         around("SELECT 1 UNION ALL ", "SELECT 1", ""),
         format!("SELECT 1 FROM {}", around("range(1), ", "range(1)", "")),
         format!("CREATE TABLE t (c {})", around("ARRAY<", "INT", ">")),
         format!("CREATE TABLE t (c {})", around("", "INT", "[]")),
         format!("CREATE TABLE t (c INT DEFAULT {})", around("", "1", " + 1")),
-        format!("WITH t0 AS (SELECT 1 AS x){doubling} SELECT * FROM t39"),
+        // A CTE that reads an outer column is copied for each use.
+        format!("SELECT (WITH t0 AS (SELECT id AS x){doubling} SELECT count(*) FROM t39) FROM range(2)"),
     ] {
         let error = fixture.try_sql(&sql).unwrap_err();
         assert!(

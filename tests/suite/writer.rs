@@ -7,6 +7,7 @@ use arrow::datatypes::Int64Type;
 use fastrand::Rng;
 use lakebed_format::convert::convert;
 use lakebed_format::store::Store;
+use lakebed_table::engine::EngineLake;
 use lakebed_table::*;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::{ColumnOrder, Compression, Encoding};

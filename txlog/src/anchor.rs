@@ -4,8 +4,6 @@
 use lakebed_format::store::Store;
 use lakebed_format::{ErrorKind, Result};
 
-use crate::frame::CRC_BYTES;
-
 /// The newest record or root that a snapshot rests on, known by its length and its checksum.
 #[derive(Debug)]
 pub(crate) struct Anchor {
@@ -32,3 +30,5 @@ impl Anchor {
         }
     }
 }
+
+pub(crate) const CRC_BYTES: usize = 4;

@@ -6,7 +6,7 @@ use lakebed_format::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::anchor::Anchor;
+use crate::anchor::{Anchor, CRC_BYTES};
 
 const MAGIC: &[u8; 4] = b"LKBD";
 const FORMAT_VERSION: u16 = 1;
@@ -15,7 +15,6 @@ pub(crate) const HEADER_BYTES: usize = 12;
 const MIN_COMPRESSED_BYTES: usize = 16 << 10;
 /// A body is at most this many times as long as it is stored, so a small file cannot take much memory.
 const MAX_RATIO: usize = 1024;
-pub(crate) const CRC_BYTES: usize = 4;
 
 /// What a frame holds.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -16,21 +16,20 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `frame`, `record`, `write`, `object`, `consumer` | what is stored |
-//! | `snapshot`, `apply`, `contents` | the lake at a version, and what an action does to it |
-//! | `segment`, `checkpoint` | history in a form that opens fast |
-//! | `log`, `anchor`, `commit` | finding the newest version, and adding one |
-//! | `retention`, `sweep` | what history is kept, and which of the log's files may go |
-//! | `spare`, `verify` | working around damage, and finding and mending it |
+//! | `ids`, `frame`, `record`, `write`, `object`, `retention` | what is stored |
+//! | `layout` | where it is stored |
+//! | `entries`, `segment`, `contents` | the history of one table, in a form that opens fast |
+//! | `snapshot` | the lake at a version, what an action does to it, and its checkpoints |
+//! | `log`, `anchor` | finding the newest version, and adding one |
+//! | `sweep` | which of the log's files may go |
+//! | `verify` | finding damage, and mending it |
 
 mod anchor;
-mod apply;
-mod checkpoint;
-mod commit;
-mod consumer;
 mod contents;
+mod entries;
 mod frame;
-mod intake;
+mod ids;
+mod layout;
 mod log;
 mod object;
 mod recent;
@@ -38,20 +37,22 @@ mod record;
 mod retention;
 mod segment;
 mod snapshot;
-mod spare;
 mod sweep;
 mod verify;
 mod write;
 
-pub use commit::{Committed, Proposal, Rebase};
-pub use consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
-pub use contents::{FileChange, FileEntry, HistoryEntry, Inlined, TableView, Totals};
-pub use intake::{ExternalTable, Offset, PipeDefinition};
+pub use entries::{FileEntry, HistoryEntry, Inlined, Totals};
+pub use ids::{ObjectId, RowId, Version};
 pub use log::Log;
+pub use log::commit::{Committed, Proposal, Rebase};
+pub use object::consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
+pub use object::intake::{ExternalTable, Offset, PipeDefinition};
 pub use object::{
-    BloomFilter, DEFAULT_NAME, Kind, Object, ObjectId, PrimaryKey, Spelling, TableDefinition, ViewDefinition,
+    BloomFilter, DEFAULT_NAME, Kind, Object, PrimaryKey, Spelling, TableDefinition, ViewDefinition,
 };
-pub use record::{Action, RowId, Version};
+pub use record::Action;
 pub use retention::{Dropped, Horizon, Vacuum};
 pub use snapshot::Snapshot;
+pub use snapshot::changes::FileChange;
+pub use snapshot::view::TableView;
 pub use write::{Deletion, Mark, Origin, RemovedFile, RevivedFile, Source, Touch, Write};

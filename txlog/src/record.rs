@@ -1,39 +1,21 @@
 //! Commit records: the transactions of the log, and their actions.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use lakebed_format::store::Store;
 use lakebed_format::{Error, Id, Result, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::anchor::Anchor;
 use crate::frame::{self, Content};
+use crate::ids::Version;
+use crate::layout::record_path;
 use crate::{Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
 const KNOWN_FEATURES: [&str; 0] = [];
-
-/// The number of a transaction. A new lake is at version 0, and each commit adds one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Version(#[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")] pub u64);
-
-impl Version {
-    pub(crate) fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// The identity of a row within its table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct RowId(#[serde(deserialize_with = "limits::read::<{ limits::COUNT }, _>")] pub u64);
 
 /// One step of a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -174,4 +156,17 @@ impl Record {
             Err(error)
         })
     }
+}
+
+pub(crate) fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
+    frame::read_anchored(store, &record_path(first), Content::Record, |body, attachment, anchor| {
+        let record = Record { anchor: Some(Arc::new(anchor)), ..Record::decode(&body, attachment)? };
+        let is_in_sequence = !record.transactions.is_empty()
+            && record
+                .transactions
+                .iter()
+                .zip(first.0..)
+                .all(|(transaction, version)| transaction.version.0 == version);
+        if is_in_sequence { Ok(record) } else { Err(Error::corrupt("its versions are out of sequence")) }
+    })
 }

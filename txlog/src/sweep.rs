@@ -2,38 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use lakebed_format::store::Store;
 use lakebed_format::{Error, Id, Result};
 
-use crate::checkpoint::{self, PARTS, ROOTS};
 use crate::frame::{self, Content};
-use crate::log::RECORDS;
+use crate::layout::{self, FLOORS, PARTS, RECORDS, ROOTS, floor_path, numbered};
+use crate::snapshot::checkpoint;
 use crate::{Log, Snapshot, Version};
-
-pub(crate) const FLOORS: &str = "floor";
-
-/// The versions in the names of a folder's files, newest first.
-pub(crate) fn numbered(store: &dyn Store, folder: &str, extension: &str) -> Result<Vec<Version>> {
-    Ok(versions_in(&store.list(folder)?, extension))
-}
-
-pub(crate) fn versions_in(names: &[String], extension: &str) -> Vec<Version> {
-    let version = |name: &String| {
-        name.strip_suffix(extension).filter(|digits| digits.len() == 20)?.parse().ok().map(Version)
-    };
-    let mut versions: Vec<_> = names.iter().filter_map(version).collect();
-    versions.sort_unstable_by(|a, b| b.cmp(a));
-    versions
-}
-
-/// The records up to this version may have been deleted, and their names taken again by stalled writers.
-pub(crate) fn floor(store: &dyn Store) -> Result<Version> {
-    Ok(numbered(store, FLOORS, ".floor")?.first().copied().unwrap_or_default())
-}
-
-pub(crate) fn floor_path(version: Version) -> String {
-    format!("{FLOORS}/{:020}.floor", version.0)
-}
 
 /// The id in the name of a file that Lakebed wrote.
 fn id_in(name: &str, extensions: &[&str]) -> Option<Id> {
@@ -84,7 +58,7 @@ impl Log {
         };
         let mut kept_from = i64::MAX;
         if root.time_micros() > since_micros {
-            let roots = checkpoint::list(&**self.store())?
+            let roots = layout::list(&**self.store())?
                 .into_iter()
                 .map(|version| checkpoint::read(self.store(), version));
             let mut roots = roots.filter_map(Result::transpose);
@@ -112,7 +86,7 @@ impl Log {
             .into_iter()
             .rev()
             .filter(|first| (Version(1)..=version).contains(first))
-            .map(crate::log::record_path)
+            .map(layout::record_path)
             .collect())
     }
 

@@ -6,10 +6,11 @@ use lakebed_format::store::Store;
 use lakebed_format::{Error, ErrorKind, Result};
 
 use crate::frame::{self, Content};
-use crate::log::{RECORDS, missing, read_record, record_path};
-use crate::spare::stored_at;
-use crate::sweep::{FLOORS, floor_path, numbered};
-use crate::{Action, Log, Proposal, Snapshot, Vacuum, checkpoint};
+use crate::layout::{self, FLOORS, RECORDS, floor_path, missing, numbered, record_path};
+use crate::record::read_record;
+use crate::snapshot::checkpoint;
+use crate::snapshot::spare::stored_at;
+use crate::{Action, Log, Proposal, Snapshot, Vacuum};
 
 /// Paths, and what is wrong there.
 type Damage = Vec<(String, Error)>;
@@ -95,8 +96,8 @@ impl Log {
     }
 
     fn damaged_roots(&self) -> Result<Damage> {
-        let path = |version: &_| checkpoint::root_path(*version);
-        damaged(checkpoint::list(&**self.store())?, path, |version| checkpoint::read(self.store(), *version))
+        let path = |version: &_| layout::root_path(*version);
+        damaged(layout::list(&**self.store())?, path, |version| checkpoint::read(self.store(), *version))
     }
 
     fn damaged_parts(&self) -> Result<Damage> {

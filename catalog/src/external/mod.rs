@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use lakebed_format::{Error, ErrorKind, Field, Result, Schema, lock, same_name};
 use lakebed_iceberg::catalog::{Authentication, Catalog, RestCatalog, Warehouse};
 use lakebed_iceberg::read::IcebergTable;
+use lakebed_table::engine::{EngineLake, EngineSnapshot};
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::{DEFAULT_NAME, Kind, Object, ObjectId};
 

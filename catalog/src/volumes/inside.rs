@@ -8,16 +8,17 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::{AsArray, BinaryArray};
 use bytes::Bytes;
+use lakebed_files::write::Sink;
+use lakebed_files::{File, Place};
 use lakebed_format::convert::native_values;
 use lakebed_format::store::Source;
 use lakebed_format::{Error, Filter, Result, Type, col, lock};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{KeyMode, Snapshot, Table, TableWriter, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ObjectId};
 
 use crate::hidden;
 use crate::report::Report;
-use lakebed_files::write::Sink;
-use lakebed_files::{File, Place};
 
 /// The volume in `default.default` that holds the two tables.
 const HOLDER: &str = "$volumes";

@@ -5,17 +5,18 @@ mod inside;
 use std::io;
 use std::sync::Arc;
 
-use lakebed_format::store::{Outside, Upload, real_path};
-use lakebed_format::{Error, Result};
-use lakebed_table::Transaction;
-use lakebed_txlog::Kind;
-
-pub use inside::sweep;
-
-use crate::names::Catalog;
 use lakebed_files::write::Sink;
 use lakebed_files::{self as files, File, Place};
+use lakebed_format::store::{Outside, Upload, real_path};
+use lakebed_format::{Error, Result};
 use lakebed_syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
+use lakebed_table::Transaction;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable};
+use lakebed_txlog::Kind;
+
+use crate::names::Catalog;
+
+pub use inside::sweep;
 
 const MAX_NAME_BYTES: usize = 1024;
 

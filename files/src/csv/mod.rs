@@ -8,14 +8,13 @@ mod stray_quotes;
 
 use lakebed_format::{Error, Field, Result};
 
+use crate::grid::Grid;
+use crate::names::Names;
+use crate::options::Options;
+use crate::text::{Chunk, Text, count_lines};
+use crate::values::{Cell, Form};
+use crate::{MAX_COLUMNS, Wanted, formula, hive};
 use dialect::{Dialect, Flaw};
-
-use super::grid::Grid;
-use super::names::Names;
-use super::options::Options;
-use super::text::{Chunk, Text, count_lines};
-use super::values::{Cell, Form};
-use super::{MAX_COLUMNS, Wanted, formula, hive};
 
 /// What becomes of the field at one place of a record.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,17 +8,17 @@ use std::sync::Arc;
 use lakebed_format::Result;
 use lakebed_format::store::Source;
 
-pub use rows::{Output, Parsed};
+use crate::csv::Csv;
+use crate::grid::Grid;
+use crate::hive::{self, Folder};
+use crate::json::{self, Json};
+use crate::names::Names;
+use crate::options::{Format, Options};
+use crate::text::{Chunk, Text};
+use crate::values::{Cell, Form, Spelling};
+use crate::{File, Wanted};
 
-use super::csv::Csv;
-use super::grid::Grid;
-use super::hive::{self, Folder};
-use super::json::{self, Json};
-use super::names::Names;
-use super::options::{Format, Options};
-use super::text::{Chunk, Text};
-use super::values::{Cell, Form, Spelling};
-use super::{File, Wanted};
+pub use rows::{Output, Parsed};
 
 /// The cells of one fit the second-level cache.
 const CHUNK_BYTES: usize = 512 << 10;

@@ -12,8 +12,7 @@ use lakebed_format::{Error, Result, Type};
 use super::moment::{Moment, iso_date, time_of_day};
 use super::number::{Number, POWERS, non_finite, plain};
 use super::spelling::Doubt;
-use super::{Cell, Form, Spelling, trimmed};
-use crate::json;
+use super::{Cell, Form, Spelling, json, trimmed};
 use crate::names::Names;
 
 /// How text stands for bytes.

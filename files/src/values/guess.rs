@@ -4,8 +4,7 @@ use lakebed_format::{Field, Type, same_name};
 
 use super::moment::time_of_day;
 use super::number::non_finite;
-use super::{Cell, Form, Spelling, trimmed};
-use crate::json;
+use super::{Cell, Form, Spelling, json, trimmed};
 
 /// JSON beneath so many levels stays text, as types nest no deeper.
 const MAX_DEPTH: usize = 20;

@@ -2,6 +2,7 @@
 
 mod column;
 mod guess;
+pub mod json;
 mod moment;
 mod number;
 mod spelling;
@@ -69,7 +70,7 @@ impl<'a> Cell<'a> {
             Form::Quoted(Some((quote, escape))) => unescaped(self.raw, quote.into(), escape.into()).into(),
             Form::String => {
                 let inner = &self.raw[1..self.raw.len() - 1];
-                if inner.contains('\\') { super::json::string(self.raw).into() } else { inner.into() }
+                if inner.contains('\\') { json::string(self.raw).into() } else { inner.into() }
             }
             _ => self.raw.into(),
         }

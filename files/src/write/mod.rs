@@ -14,9 +14,9 @@ use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 
-pub use render::Render;
+use crate::{Compression, Format, Setting};
 
-use super::{Compression, Format, Setting};
+pub use render::Render;
 
 const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
 

@@ -2,6 +2,7 @@
 //! the value: nothing wraps, and nothing turns into NULL.
 
 mod conform;
+mod datum;
 mod exact;
 mod nested;
 mod number;

@@ -7,18 +7,15 @@ use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::row::{Row, RowConverter, Rows, SortField};
 
-pub use order::{SORT_BYTES_PER_ROW, sort_rows};
-
 use crate::convert::normalize_floats;
 use crate::memory::columns_bytes;
-use crate::spill::PIECE_BYTES;
+use crate::spill::{Batches, PIECE_BYTES};
 use crate::{BATCH_ROWS, Result};
+
+pub use order::{SORT_BYTES_PER_ROW, sort_rows};
 
 /// A batch among several, and a row in it.
 pub type RowRef = (u32, u32);
-
-/// Batches in order.
-pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
 
 /// One column of an order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use arrow::array::RecordBatch;
 use arrow::row::Rows;
 
 use super::{Partition, Shared};
-use crate::sort::{Batches, KeyEncoder, Merge, gather, sort_rows};
-use crate::spill::{Run, SpillFile};
+use crate::sort::{KeyEncoder, Merge, gather, sort_rows};
+use crate::spill::{Batches, Run, SpillFile};
 use crate::{BATCH_ROWS, ROW_GROUP_ROWS, Result};
 
 /// A partition with fewer rows than this waits for more.

@@ -314,7 +314,7 @@ impl IcebergTable {
         entry: &Entry,
         fields: &[Field],
         context: &Context,
-    ) -> Result<lakebed_format::sort::Batches<'static>> {
+    ) -> Result<lakebed_format::spill::Batches<'static>> {
         let columns = fields
             .iter()
             .map(|field| ScanColumn { field: field.clone(), data_type: field.data_type.to_arrow() });

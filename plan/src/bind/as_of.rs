@@ -2,16 +2,15 @@
 
 use arrow::array::Array;
 use arrow::datatypes::{DataType, TimeUnit};
+use lakebed_catalog::Point;
+use lakebed_catalog::external::Foreign;
 use lakebed_format::convert::{check_assignable, convert, native_values};
 use lakebed_format::{Error, Result};
+use lakebed_syntax::TAG_MARK;
 use lakebed_table::{Name, Table};
 use sqlparser::ast::{Expr, TableVersion, Value, ValueWithSpan};
 
-use lakebed_catalog::Point;
-
 use crate::planner::Planner;
-use lakebed_catalog::external::Foreign;
-use lakebed_syntax::TAG_MARK;
 
 impl Planner {
     fn point(&self, version: &TableVersion) -> Result<Point> {

@@ -6,7 +6,8 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use lakebed_catalog::external::typed_column;
 use lakebed_format::{Error, Field, Result, lock};
-use lakebed_table::internal::Feed;
+use lakebed_table::Table;
+use lakebed_table::engine::{EngineTable, Feed};
 use lakebed_txlog::{Kind, Object};
 use sqlparser::ast;
 
@@ -19,7 +20,6 @@ use crate::lower::Layout;
 use crate::planner::Planner;
 use crate::sources;
 use crate::types::Edition;
-use lakebed_table::Table;
 
 /// A query whose names are resolved and whose types are settled. It can be run many times.
 #[derive(Clone)]
@@ -212,10 +212,11 @@ impl Planner {
                     .map(|(name, data_type)| Field::of_query(name, data_type))
                     .collect::<Result<_>>()?
             }
-            Kind::Stream(stream) => {
-                [sources::stream_table(self, &object.name, stream)?.schema().fields(), &Feed::change_fields()]
-                    .concat()
-            }
+            Kind::Stream(stream) => [
+                sources::stream_table(&self.catalog, &object.name, stream)?.schema().fields(),
+                &Feed::change_fields(),
+            ]
+            .concat(),
             _ => object.as_table().map(|table| table.schema.fields().to_vec()).unwrap_or_default(),
         };
         Ok(fields.into_iter().map(|field| typed_column(field, true)).collect())

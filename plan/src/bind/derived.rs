@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result};
 use lakebed_syntax::parse_query;
-use lakebed_table::internal::{ExpiryClock, Feed};
+use lakebed_table::engine::{EngineSnapshot, EngineTable, ExpiryClock, Feed};
 use lakebed_table::{ChangeMode, Table, Version};
 use lakebed_txlog::{Derivation, Object, ObjectId};
 

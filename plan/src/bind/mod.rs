@@ -30,11 +30,8 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::array::RecordBatch;
 use lakebed_format::{Error, Result};
 use lakebed_table::Table;
-use lakebed_table::internal::ExpiryClock;
+use lakebed_table::engine::ExpiryClock;
 use lakebed_txlog::ObjectId;
-
-pub use bound::Bound;
-pub use reads::Reads;
 
 use crate::functions::Functions;
 use crate::logical::{Candidates, Column, Definition, DefinitionId, Expr, Plan};
@@ -42,6 +39,9 @@ use crate::planner::Planner;
 use crate::types::{Edition, Typing};
 use cte::Cte;
 use level::Level;
+
+pub use bound::Bound;
+pub use reads::Reads;
 
 const MAX_VIEW_DEPTH: usize = 32;
 /// What cannot be shared is copied for each use, and a chain of such copies doubles at every step.

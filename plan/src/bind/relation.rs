@@ -6,6 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result};
 use lakebed_syntax::{FileClause, FilePlace, VolumeName, volume_clause};
+use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::Kind;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableAlias, TableFactor};
 

@@ -8,7 +8,7 @@ use lakebed_catalog::external::Foreign;
 use lakebed_format::{Error, Result, same_name};
 use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
 use lakebed_syntax::{BUCKET_HINT, parse_query};
-use lakebed_table::internal::INFORMATION_SCHEMA;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
 use lakebed_table::{Name, Table};
 use lakebed_txlog::{Kind, Object, ViewDefinition};
 use sqlparser::ast::{self, TableVersion};
@@ -170,7 +170,7 @@ impl Binder<'_> {
             Some((stream, Kind::Stream(_))) => {
                 check_plain()?;
                 self.shared.reads.streams.insert(stream.id);
-                self.changes(last, sources::stream_changes(planner, stream)?)
+                self.changes(last, sources::stream_changes(&planner.catalog, stream)?)
             }
             Some((_, Kind::ExternalTable(table))) => {
                 let relation = match sources::external_table(planner, table)

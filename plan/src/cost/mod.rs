@@ -8,10 +8,11 @@ use std::rc::Rc;
 
 use lakebed_format::{ColumnStats, Datum};
 use lakebed_table::Table;
-
-pub(crate) use selectivity::UNKNOWN_SHARE;
+use lakebed_table::engine::EngineTable;
 
 use crate::logical::{Candidates, Column, Definition, Expr, Join, JoinKind, Operator, Plan, Relation, Scan};
+
+pub(crate) use selectivity::UNKNOWN_SHARE;
 
 /// The rows of what nothing is known of.
 const UNKNOWN_ROWS: f64 = 1000.0;

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::DataType;
+use lakebed_files::values::{Bytes, Cell, Rules, json};
+use lakebed_files::write::Render;
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result, Type};
-
-use lakebed_files::json;
-use lakebed_files::values::{Bytes, Cell, Rules};
-use lakebed_files::write::Render;
 
 use super::{Entry, Functions};
 use crate::logical::{Expr, Routine};

@@ -16,11 +16,11 @@ use datafusion_expr::{
 };
 use lakebed_format::{Error, ErrorKind, Result, Type};
 
-pub(crate) use aggregate::{Finish, LibraryAggregate};
-pub(crate) use window::window;
-
 use crate::logical::{Expr, Operand, Routine, listed};
 use crate::types::{Typing, folded};
+
+pub(crate) use aggregate::{Finish, LibraryAggregate};
+pub(crate) use window::window;
 
 /// The scalar functions that raise no error, whatever their arguments.
 const INFALLIBLE: [&str; 24] = [

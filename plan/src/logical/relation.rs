@@ -9,7 +9,7 @@ use lakebed_files::{ParquetFiles, TextFiles};
 use lakebed_format::{Error, lineage};
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_table::Table;
-use lakebed_table::internal::{Feed, RowSet};
+use lakebed_table::engine::{Feed, RowSet};
 
 /// The rows that a statement may change. It reads them with their addresses and ids.
 #[derive(Clone, Default)]

@@ -1,6 +1,7 @@
 //! Finds the joins and groupings that can run bucket by bucket, because their tables are bucketed alike on their keys.
 
 use lakebed_query::Plan as Physical;
+use lakebed_table::engine::EngineTable;
 
 use super::Lowering;
 use super::join::equal_columns;

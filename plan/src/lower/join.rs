@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::BooleanArray;
 use lakebed_format::{Error, Result};
 use lakebed_query::{self as query, Keep, Plan as Physical};
+use lakebed_table::engine::EngineSnapshot;
 
 use super::{Layout, Lowering, first_columns, project};
 use crate::logical::{Column, Expr, Join, JoinKey, JoinKind, Operator, Plan, listed};

@@ -21,15 +21,15 @@ use lakebed_format::{Error, Result};
 use lakebed_query::{self as query, Context, Plan as Physical, Scalar, WorkTable};
 use lakebed_table::Snapshot;
 
-pub use expression::{Layout, cast_if_needed, evaluate};
-pub use join::JoinShape;
-pub use pruning::exact_predicate;
-pub use scan::filtered_scan;
-
 use crate::cost::Estimator;
 use crate::logical::{
     self, Column, Definition, DefinitionId, Expr, Fingerprint, Fingerprints, Operator, Plan, Query, listed,
 };
+
+pub use expression::{Layout, cast_if_needed, evaluate};
+pub use join::JoinShape;
+pub use pruning::exact_predicate;
+pub use scan::filtered_scan;
 
 /// Lowers the plans of one query.
 pub struct Lowering<'a> {

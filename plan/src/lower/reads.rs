@@ -1,6 +1,7 @@
 //! Tells a transaction which joins pick the rows of its scans, so that changes to other rows are no conflict.
 
 use lakebed_query::Plan as Physical;
+use lakebed_table::engine::EngineSnapshot;
 
 use super::Lowering;
 use crate::logical::{Expr, Operator, Plan, Relation};

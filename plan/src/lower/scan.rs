@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema as ArrowSchema};
 use lakebed_format::{Predicate, Result, Schema};
 use lakebed_query::{self as query, Plan as Physical, ScanColumn, Split};
-use lakebed_table::internal::{Feed, Pruned, Read};
+use lakebed_table::engine::{EngineTable, Feed, Pruned, Read};
 
 use super::pruning::Pruning;
 use super::reads::is_repeatable;

@@ -2,15 +2,16 @@
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, TimeUnit};
+use lakebed_catalog::Catalog;
 use lakebed_format::convert::{convert, native_values, value_text};
 use lakebed_format::{Error, Result};
-use lakebed_table::internal::CHANGE_COLUMNS;
+use lakebed_syntax::parse_path;
+use lakebed_table::engine::{CHANGE_COLUMNS, EngineSnapshot, EngineTable};
 use lakebed_table::{ChangeMode, Table, Version};
 use lakebed_txlog::{Kind, Object, StreamDefinition};
 
 use super::texts;
 use crate::planner::Planner;
-use lakebed_syntax::parse_path;
 
 const USAGE: &str = "table_changes takes a table's name, a version or a timestamp, perhaps a later one, and perhaps 'ORIGINAL'";
 
@@ -86,9 +87,9 @@ fn version(planner: &Planner, table: &Table, point: &ArrayRef) -> Result<Version
 }
 
 /// The table that a stream follows.
-pub fn stream_table(planner: &Planner, name: &str, stream: &StreamDefinition) -> Result<Table> {
-    planner.catalog.snapshot.table_with_id(stream.table)?.ok_or_else(|| {
-        let dropped = planner.catalog.snapshot.dropped().into_iter().find(|dropped| dropped.object.id == stream.table);
+pub fn stream_table(catalog: &Catalog, name: &str, stream: &StreamDefinition) -> Result<Table> {
+    catalog.snapshot.table_with_id(stream.table)?.ok_or_else(|| {
+        let dropped = catalog.snapshot.dropped().into_iter().find(|dropped| dropped.object.id == stream.table);
         Error::not_found(match dropped {
             Some(dropped) => format!(
                 "the table {} of stream {name} was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE TABLE STREAM",
@@ -100,13 +101,11 @@ pub fn stream_table(planner: &Planner, name: &str, stream: &StreamDefinition) ->
 }
 
 /// What `object` has yet to give. Throughout a transaction, that is what it had at the start.
-pub(crate) fn stream_changes(planner: &Planner, object: &Object) -> Result<ChangeRange> {
-    let Kind::Stream(stream) =
-        &planner.catalog.base.log().object(object.id).map_or(object, |old| &**old).kind
-    else {
+pub(crate) fn stream_changes(catalog: &Catalog, object: &Object) -> Result<ChangeRange> {
+    let Kind::Stream(stream) = &catalog.base.log().object(object.id).map_or(object, |old| &**old).kind else {
         return Err(Error::invalid(format!("{} is no stream", object.name)));
     };
-    let table = planner.catalog.committed(&stream_table(planner, &object.name, stream)?);
+    let table = catalog.committed(&stream_table(catalog, &object.name, stream)?);
     if !table.has_changes_after(stream.offset)? {
         return Err(Error::expired(format!(
             "stream {} is stale: it lagged past the max_stream_lag of table {}, whose changes after version {} are gone; start anew with CREATE OR REPLACE TABLE STREAM",

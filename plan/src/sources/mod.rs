@@ -10,13 +10,13 @@ use lakebed_format::convert::{convert, native_values};
 use lakebed_format::{Error, Result};
 use lakebed_iceberg::read::{AsOf, IcebergTable};
 
+use crate::logical::Relation;
+use crate::planner::Planner;
+
 pub(crate) use changes::{ChangeRange, stream_changes, table_changes};
 pub use changes::{check_followable, stream_table};
 pub(crate) use outside::volume;
 pub use outside::{external_table, listing};
-
-use crate::logical::Relation;
-use crate::planner::Planner;
 
 /// The values in a call of a table function.
 #[derive(Default)]

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use lakebed_catalog::volumes::{self, Volume};
+use lakebed_catalog::{Disclosure, Report};
+use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting, TextFiles};
 use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result};
 use lakebed_iceberg::read::IcebergTable;
+use lakebed_syntax::{FileClause, FilePlace};
 use lakebed_txlog::ExternalTable;
 
 use crate::logical::Relation;
 use crate::planner::Planner;
-use lakebed_catalog::Disclosure;
-use lakebed_catalog::Report;
-use lakebed_catalog::volumes::{self, Volume};
-use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting, TextFiles};
-use lakebed_syntax::{FileClause, FilePlace};
 
 pub(super) fn rows_of(
     planner: &Planner,

@@ -3,9 +3,11 @@
 
 mod arithmetic;
 mod compare;
+pub(crate) mod key_filter;
 mod like;
 mod logic;
 mod predicate;
+mod scalar;
 mod set;
 
 use std::collections::BTreeSet;
@@ -18,13 +20,13 @@ use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, convert_or_null};
 use lakebed_format::{Comparison, Datum, Result};
 
+use crate::vector::{Batch, Vector, widen};
+use key_filter::KeyFilter;
+
 pub use arithmetic::Arithmetic;
 pub(crate) use arithmetic::as_i64;
 pub(crate) use logic::{Conjuncts, narrow_mask};
-
-use crate::key_filter::KeyFilter;
-use crate::subplan::Scalar;
-use crate::vector::{Batch, Vector, widen};
+pub use scalar::Scalar;
 
 /// A function that the executor does not know itself.
 pub trait ScalarFunction: Debug + Send + Sync {

@@ -8,9 +8,9 @@ use arrow::datatypes::DataType;
 use lakebed_format::Result;
 
 use crate::expr::as_i64;
+use crate::expr::key_filter::is_dense;
 use crate::hashing::hash_rows;
 use crate::kernels::{self, Isa};
-use crate::key_filter::is_dense;
 use crate::scatter::{MAX_PARTS, Scatter};
 use crate::vector::{Batch, Vector};
 

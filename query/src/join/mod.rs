@@ -16,8 +16,8 @@ use arrow::datatypes::DataType;
 use lakebed_format::{BATCH_ROWS, Result};
 
 use crate::context::Context;
+use crate::expr::key_filter::KeyFilters;
 use crate::expr::{Conjuncts, Expr};
-use crate::key_filter::KeyFilters;
 use crate::pipeline::{Morsel, Pipeline, or_error};
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Vector};

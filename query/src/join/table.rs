@@ -14,8 +14,8 @@ use super::index::{Index, NONE, integers, is_integer_like};
 use super::{Joiner, Keep};
 use crate::context::Context;
 use crate::expr::evaluate_all;
+use crate::expr::key_filter::KeyFilter;
 use crate::kernels;
-use crate::key_filter::KeyFilter;
 use crate::scatter::Scatter;
 use crate::vector::{Batch, Coded, Vector, primitive};
 
@@ -71,7 +71,7 @@ impl BuildTable {
                 "a join has too many rows on its smaller side; lower memory_limit, so that it is divided",
             ));
         }
-        let (scatter, mut columns) = (Scatter::new(rows, context), Vec::new());
+        let (scatter, mut columns) = (context.scatter(rows), Vec::new());
         for (position, data_type) in joiner.build.types.iter().enumerate() {
             let parts = batches
                 .iter_mut()
@@ -111,7 +111,7 @@ impl BuildTable {
         let values = key
             .nulls()
             .map_or_else(|| values.clone(), |nulls| nulls.valid_indices().map(|row| values[row]).collect());
-        Ok(Some(Arc::new(KeyFilter::new(&values, context)?)))
+        Ok(Some(Arc::new(KeyFilter::new(&values, &context.scatter(values.len()))?)))
     }
 
     /// The columns of `rows`, among which `self.rows` stands for none if `has_gaps`.

@@ -4,6 +4,7 @@
 mod column;
 mod decode;
 mod filter;
+mod gain;
 mod gaps;
 mod reader;
 mod split;
@@ -14,14 +15,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::datatypes::DataType;
 use lakebed_format::{Comparison, Condition, Datum, Field, Predicate, Result};
 
-pub use split::{LakeFile, Selection, Split};
-
 use crate::context::Context;
+use crate::expr::key_filter::KeyFilters;
 use crate::expr::{Conjuncts, Expr};
-use crate::key_filter::KeyFilters;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::Batch;
+
+pub use split::{LakeFile, Selection, Split};
 
 /// A column that a scan reads.
 #[derive(Clone, Debug)]
@@ -127,10 +128,6 @@ struct ScanOperator {
 impl Operator for ScanOperator {
     fn name(&self) -> &'static str {
         "Scan"
-    }
-
-    fn scan(&self) -> Option<&Arc<Scan>> {
-        Some(&self.scan)
     }
 
     fn start(self: Arc<Self>, _: &[Plan], context: &Context) -> Result<Pipeline> {

@@ -14,11 +14,12 @@ mod view;
 
 use lakebed_format::Result;
 use lakebed_plan::logical::{ColumnSet, Fingerprints, Operator, Plan, Query};
+use lakebed_plan::{Bound, Planner, normalized};
 use lakebed_table::Table;
+use lakebed_table::engine::{EngineSnapshot, EngineTable};
 use lakebed_txlog::Derivation;
 
 use crate::derived::{is_fresh, sources_are_unchanged};
-use lakebed_plan::{Bound, Planner, normalized};
 use view::View;
 
 /// Puts views in place of the parts of `bound` that they hold, and returns their names. The smallest are tried first.
@@ -28,7 +29,7 @@ pub(crate) fn from_views(planner: &Planner, bound: &mut Bound) -> Result<Vec<Str
             && *view.time_zone == *planner.time_zone
             && !view.offsets.is_empty()
             && view.offsets.keys().all(|source| bound.reads.tables.contains_key(source))
-            && sources_are_unchanged(planner, view)
+            && sources_are_unchanged(&planner.catalog, view)
     };
     let candidates =
         planner.catalog.snapshot.log().objects().filter(|object| object.derivation().is_some_and(may_answer));

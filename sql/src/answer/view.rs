@@ -6,6 +6,7 @@ use lakebed_plan::logical::{
 };
 use lakebed_plan::{Planner, normalized};
 use lakebed_table::Table;
+use lakebed_table::engine::EngineTable;
 
 use super::block::{Block, Known, Leaves, express};
 use super::implication::implies;

@@ -6,9 +6,8 @@ use arrow::array::{Int64Array, new_null_array};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::native_values;
 use lakebed_format::{Comparison, Result};
-use lakebed_query::{Aggregate, Arithmetic, Context, Expr, Function, Join, Keep, Plan};
-
 use lakebed_plan::lower::cast_if_needed;
+use lakebed_query::{Aggregate, Arithmetic, Context, Expr, Function, Join, Keep, Plan};
 
 /// The old rows, less `went` and plus `came`, are the new rows. Duplicates count, and a row may be in both.
 #[derive(Clone, Default)]

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result};
+use lakebed_plan::Planner;
 use lakebed_plan::logical::{
     Candidates, Column, Operator, Plan as LogicalPlan, Relation, Scan, Source, Window,
 };
+use lakebed_plan::lower::{Layout, types_of, with_types};
 use lakebed_query::{self as query, Plan};
-use lakebed_table::internal::RowSet;
+use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction, RowSet};
 use lakebed_table::{Table, Transaction};
 use lakebed_txlog::{ObjectId, Version};
 
@@ -17,8 +19,6 @@ use super::bags::{Delta, among};
 use super::grouping::Grouping;
 use super::prepare::{Prepared, first_column, hash, reads_tables, table_of};
 use super::stored;
-use lakebed_plan::Planner;
-use lakebed_plan::lower::{Layout, types_of, with_types};
 
 /// Before the changes, or after.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

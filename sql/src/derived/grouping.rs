@@ -7,7 +7,8 @@
 
 use arrow::datatypes::DataType;
 use lakebed_format::{Comparison, Result};
-use lakebed_plan::logical;
+use lakebed_plan::lower::{Layout, types_of};
+use lakebed_plan::{Planner, logical};
 use lakebed_query::{Aggregate, Expr, Function, Plan};
 
 use super::bags::{
@@ -15,8 +16,6 @@ use super::bags::{
 };
 use super::delta::{Era, Follower};
 use super::stored;
-use lakebed_plan::Planner;
-use lakebed_plan::lower::{Layout, types_of};
 
 pub(super) struct Grouping {
     pub name: String,

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
-use lakebed_format::Result;
-use lakebed_txlog::{Outcome, Trigger};
-
 use lakebed_catalog::Report;
+use lakebed_format::Result;
 use lakebed_plan::Planner;
+use lakebed_table::engine::EngineSnapshot;
+use lakebed_txlog::{Outcome, Trigger};
 
 /// The refreshes of all derived tables of the lake, the newest first.
 pub(crate) fn history(planner: &Planner) -> Result<RecordBatch> {

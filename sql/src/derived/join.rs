@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 
 use lakebed_format::Result;
 use lakebed_plan::logical::{self, Join, JoinKind};
+use lakebed_plan::lower::{JoinShape, types_of, with_types};
 use lakebed_query::{Keep, Plan};
 
 use super::bags::{Delta, among, columns, null};
 use super::delta::{Era, Follower};
-use lakebed_plan::lower::{JoinShape, types_of, with_types};
 
 struct Sides<'a> {
     follower: &'a Follower<'a>,

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lakebed_catalog::Catalog;
 use lakebed_format::{Error, Result};
 use lakebed_plan::logical::{Column, Operator, Plan, Query, Scan};
 use lakebed_plan::{Bound, Planner, Reads};
 use lakebed_table::Table;
+use lakebed_table::engine::{EngineSnapshot, EngineTable};
 use lakebed_txlog::{Derivation, Object, ObjectId};
 
 /// The start of each digest. It must change whenever the same query would get other tables of state, since
@@ -103,8 +105,8 @@ fn obstacle(query: &Query) -> Option<&'static str> {
 }
 
 /// Whether the tables that its rows were computed from still have the same rows.
-pub(crate) fn sources_are_unchanged(planner: &Planner, derivation: &Derivation) -> bool {
-    let is_unchanged = |(id, offset): (_, &_)| match planner.catalog.snapshot.table_with_id(id) {
+pub(crate) fn sources_are_unchanged(catalog: &Catalog, derivation: &Derivation) -> bool {
+    let is_unchanged = |(id, offset): (_, &_)| match catalog.snapshot.table_with_id(id) {
         Ok(Some(table)) => table.is_unchanged_since(*offset).unwrap_or(false),
         _ => false,
     };
@@ -115,7 +117,7 @@ pub(crate) fn sources_are_unchanged(planner: &Planner, derivation: &Derivation) 
 pub(crate) fn is_fresh(planner: &Planner, object: &Object) -> bool {
     object.derivation().is_some_and(|derivation| {
         let is_outlived = |table: lakebed_table::Table| table.has_outlived_sources().unwrap_or(true);
-        sources_are_unchanged(planner, derivation)
+        sources_are_unchanged(&planner.catalog, derivation)
             && planner
                 .catalog
                 .snapshot

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use lakebed_format::{Error, ErrorKind, Field, Result, Type};
+use lakebed_plan::Planner;
+use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Alteration, Table, Transaction};
 use lakebed_txlog::{Action, ObjectId, Outcome, Refresh, Trigger};
 
 use super::delta::{Changes, Era, Follower, Stateful};
 use super::prepare::{DIGEST_TAG, Prepared, derivation};
 use super::stored;
-use lakebed_plan::Planner;
 
 /// A full run is cheaper once more than half of a source has changed, unless that is fewer rows than this.
 const MIN_LARGE_CHANGE: u64 = 1000;

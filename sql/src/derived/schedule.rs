@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_plan::Planner;
 use lakebed_table::Table;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_txlog::{Derivation, Object, ObjectId, Outcome, Refresh, Trigger};
 
 use super::refresh::{record, refresh};
-use crate::session::Session;
-use lakebed_plan::Planner;
+use crate::host::{Host, touches};
 
 /// How often it starts again because another process has changed one of the tables.
 const MAX_ATTEMPTS: u32 = 40;
@@ -20,7 +21,7 @@ const MAX_BACKOFF: Duration = Duration::from_millis(100);
 type Outcomes = Vec<(ObjectId, Result<(String, u64)>)>;
 
 pub(crate) struct Refresher<'a> {
-    session: &'a mut Session,
+    session: &'a dyn Host,
     trigger: Trigger,
     outcomes: Outcomes,
     /// The tables that were tried from the present snapshot, as they are afterwards.
@@ -77,7 +78,7 @@ fn is_due(derivation: &Derivation, now_micros: i64) -> bool {
 }
 
 impl<'a> Refresher<'a> {
-    pub fn new(session: &'a mut Session, trigger: Trigger) -> Self {
+    pub fn new(session: &'a dyn Host, trigger: Trigger) -> Self {
         Self { session, trigger, outcomes: Vec::new(), tried: BTreeMap::new() }
     }
 
@@ -187,7 +188,7 @@ impl<'a> Refresher<'a> {
         let refreshed =
             refresh(planner, &mut transaction, object.id, &pinned, self.trigger).and_then(|refresh| {
                 transaction.set_operation("REFRESH");
-                let written = crate::statements::touches(&transaction);
+                let written = touches(&transaction);
                 let table = transaction.commit()?.table_with_id(object.id)?.ok_or_else(raced)?;
                 self.session.note_written(written);
                 Ok((table, refresh))

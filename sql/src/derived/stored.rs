@@ -7,15 +7,15 @@ use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::native_values;
 use lakebed_format::{Error, Field, Predicate, Result, Schema, lineage};
+use lakebed_plan::lower::{cast_if_needed, with_types};
+use lakebed_plan::{Executable, Planner};
 use lakebed_query::{Expr, Join, Keep, Plan, ScalarFunction, Scan, ScanColumn};
-use lakebed_table::internal::Addresses;
+use lakebed_table::engine::{Addresses, EngineTable, EngineTransaction};
 use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::Object;
 
 use super::bags::{columns, count_all, identity};
-use crate::statements::assigned;
-use lakebed_plan::lower::{cast_if_needed, with_types};
-use lakebed_plan::{Executable, Planner};
+use crate::loading::defaults::assigned;
 
 /// A table of state that is yet to be created, for rows of `types`.
 pub(super) fn new_state(

@@ -5,16 +5,19 @@ use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::PathBuf;
 
+use lakebed_catalog::volumes::{self, Volume};
+use lakebed_files::{Blocks, Compression, File, Format, Place, json, read_error};
 use lakebed_format::store::real_path;
 use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_syntax::FileClause;
 use lakebed_table::Transaction;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTransaction};
 
 use super::ledger::{self, Entry, Taken};
 use super::{Pipe, Step};
-use crate::statements::{self, Load, Loaded, is_bad_input, sieve};
-use lakebed_catalog::volumes::{self, Volume};
-use lakebed_files::{Blocks, Compression, File, Format, Place, json, read_error};
-use lakebed_syntax::FileClause;
+use crate::loading;
+use crate::loading::files::{Load, Loaded, check_options, is_bad_input, sieve};
+use crate::output::counted;
 
 const MAX_BATCH_FILES: usize = 1000;
 const MAX_BATCH_BYTES: u64 = 1 << 30;
@@ -234,9 +237,9 @@ impl Pipe<'_> {
         }
         let [rows, files] =
             [(loaded.iter().map(|file| file.rows).sum(), "row"), (entries.len() as u64, "file")]
-                .map(|(count, noun)| statements::counted(count, noun));
+                .map(|(count, noun)| counted(count, noun));
         step.report = (!entries.is_empty())
-            .then(|| format!("{rows} loaded from {files}{}", statements::skipped(&loaded)));
+            .then(|| format!("{rows} loaded from {files}{}", loading::files::skipped(&loaded)));
         if entries.is_empty() { Ok(()) } else { ledger::append(transaction, self.object.id, &entries) }
     }
 
@@ -248,7 +251,7 @@ impl Pipe<'_> {
         files: &[File],
         loaded: &mut Vec<Loaded>,
     ) -> Result<Option<Error>> {
-        let options = statements::check_options(clause)?;
+        let options = check_options(clause)?;
         for (position, file) in files.iter().enumerate() {
             let apply = |transaction: &mut Transaction| {
                 let (mut done, mut known) = (loaded[position].clone(), loaded[position].records as usize);

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use arrow::array::{BinaryArray, RecordBatch, StringViewArray, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::{SortOptions, concat_batches, sort_to_indices, take_record_batch};
 use bytes::Bytes;
+use lakebed_catalog::{Report, hidden};
 use lakebed_format::convert::convert;
 use lakebed_format::{Result, Schema, Type, col};
+use lakebed_plan::Planner;
+use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Kind, ObjectId};
 
-use crate::statements::Loaded;
-use lakebed_catalog::Report;
-use lakebed_catalog::hidden;
-use lakebed_plan::Planner;
+use crate::loading::files::Loaded;
 
 const NAME: &str = "loads";
 /// The columns that `load_history` shows come first.

@@ -7,15 +7,18 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{Conformer, convert};
 use lakebed_format::{Error, FieldId, Result, lock};
+use lakebed_plan::{BindOptions, Executable, Planner};
+use lakebed_syntax::CopySource;
 use lakebed_table::Transaction;
+use lakebed_table::engine::EngineTransaction;
 use lakebed_txlog::Offset;
 
 use super::kafka::{Connection, Message, Topic};
 use super::ledger::{self, Entry};
 use super::{Pipe, PipeFunctions, Step};
-use crate::statements::{self, Loaded, is_bad_input, sieve};
-use lakebed_plan::{BindOptions, Executable, Planner};
-use lakebed_syntax::CopySource;
+use crate::loading::files::{Loaded, is_bad_input, sieve};
+use crate::loading::rows::{left_out, query_targets, table_rows};
+use crate::output::counted;
 
 const MAX_BATCH_MESSAGES: usize = 50_000;
 const MAX_BATCH_BYTES: usize = 64 << 20;
@@ -54,12 +57,12 @@ impl Pipe<'_> {
     fn rows(&self, messages: &[Message]) -> Result<(Vec<RecordBatch>, Vec<FieldId>)> {
         let (planner, query, _) = self.query(messages)?;
         let (targets, conformer) = (
-            statements::query_targets(&self.table, &self.copy.columns, &query.names)?,
+            query_targets(&self.table, &self.copy.columns, &query.names)?,
             Conformer::new(self.table.schema()),
         );
-        let rows = statements::table_rows(&planner, &self.table, query.plan, &targets)?
-            .map(|batch| conformer.conform(&batch?));
-        Ok((rows.collect::<Result<_>>()?, statements::left_out(&self.table, &targets)))
+        let rows =
+            table_rows(&planner, &self.table, query.plan, &targets)?.map(|batch| conformer.conform(&batch?));
+        Ok((rows.collect::<Result<_>>()?, left_out(&self.table, &targets)))
     }
 
     /// The key and the value of each change event that `messages` give.
@@ -169,8 +172,8 @@ impl Pipe<'_> {
             }
         }
         if !entries.is_empty() {
-            let [taken, skipped] = [messages.len() - skipped.len(), skipped.len()]
-                .map(|count| statements::counted(count as u64, "message"));
+            let [taken, skipped] =
+                [messages.len() - skipped.len(), skipped.len()].map(|count| counted(count as u64, "message"));
             step.report = Some(format!("{taken} loaded, {skipped} skipped{set_aside}"));
             ledger::append(transaction, self.object.id, &entries)?;
         }

@@ -13,19 +13,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lakebed_catalog::Copying;
+use lakebed_files::File;
 use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_plan::Planner;
+use lakebed_syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTransaction};
 use lakebed_table::{Table, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ObjectId, PipeDefinition};
 
+use crate::host::{Host, touches};
+use crate::loading;
+use crate::loading::files::check_options;
+
 pub(crate) use functions::PipeFunctions;
 pub(crate) use settings::{PAUSED, Settings};
-
-use crate::session::Session;
-use crate::statements;
-use lakebed_catalog::Copying;
-use lakebed_files::File;
-use lakebed_plan::Planner;
-use lakebed_syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
 
 /// How often it looks for the volumes of tables that VACUUM has purged.
 const SWEEP_MICROS: i64 = 3_600_000_000;
@@ -120,7 +122,7 @@ pub(crate) fn check(planner: &Planner, object: &Object, is_new: bool) -> Result<
     let mut pipe = Pipe::open(planner, object)?;
     pipe.planner.catalog.origin.is_authored = is_new;
     pipe.planner.catalog.origin.copying = if is_new { Copying::Asked } else { Copying::Unasked };
-    statements::targets(&pipe.table, &pipe.copy.columns)?;
+    loading::rows::targets(&pipe.table, &pipe.copy.columns)?;
     if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
         return Err(Error::invalid(
             "a pipe with CDC_FORMAT needs a table with a primary key, and skips nothing, so it takes no ON_ERROR=CONTINUE",
@@ -135,7 +137,7 @@ pub(crate) fn check(planner: &Planner, object: &Object, is_new: bool) -> Result<
         CopySource::Files(clause) if !clause.files.is_empty() => {
             Err(Error::invalid("a pipe takes files as they come; pick them with SUBDIRECTORY or REGEXP"))
         }
-        CopySource::Files(clause) => statements::check_options(clause)
+        CopySource::Files(clause) => check_options(clause)
             .and_then(|_| lakebed_catalog::volumes::data_files(&pipe.planner.catalog, clause))
             .map(drop),
     }
@@ -147,7 +149,7 @@ fn running(object: &Object) -> bool {
 
 impl Pipes {
     /// Takes a batch of each pipe that is due. With `drains`, it takes all that there is, and waits for files that are being written.
-    pub fn run(&mut self, session: &mut Session, drains: bool) -> Result<Vec<Result<String>>> {
+    pub fn run(&mut self, session: &dyn Host, drains: bool) -> Result<Vec<Result<String>>> {
         let (lake, mut outcomes) = (session.lake(), Vec::new());
         let (snapshot, start_micros) = (lake.snapshot()?, lake.now_micros());
         self.watches.retain(|id, _| snapshot.log().object(*id).is_some_and(|pipe| running(pipe)));
@@ -197,13 +199,13 @@ impl Watch {
     /// It fails only if it is cancelled.
     fn step(
         &mut self,
-        session: &mut Session,
+        session: &dyn Host,
         pipe: &Arc<Object>,
         outcomes: &mut Vec<Result<String>>,
     ) -> Result<Step> {
         let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
         let attempt = lake.transact(|transaction| {
-            let planner = statements::planner_in(session, transaction);
+            let planner = session.planner_in(transaction);
             let Some(object) = planner.catalog.snapshot.log().object(pipe.id).filter(|pipe| running(pipe))
             else {
                 return Ok(Default::default());
@@ -211,7 +213,7 @@ impl Watch {
             if self.is_redefined(object) {
                 (self.pipe, self.files) = (Some(object.clone()), Default::default());
             }
-            Ok((Pipe::open(&planner, object)?.step(transaction, self)?, statements::touches(transaction)))
+            Ok((Pipe::open(&planner, object)?.step(transaction, self)?, touches(transaction)))
         });
         let (step, written) = match attempt {
             Ok((done, _)) => done,

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lakebed_format::{Error, Result};
-
 use lakebed_files::Setting;
+use lakebed_format::{Error, Result};
 
 /// It is no property, as a pipe also pauses by itself.
 pub(crate) const PAUSED: &str = "pipe_execution_paused";

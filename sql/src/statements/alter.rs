@@ -1,14 +1,16 @@
 //! Changes of a table's columns, partitions, key and indexes.
 
 use arrow::array::Scalar;
+use lakebed_catalog::Catalog;
 use lakebed_format::{Error, Field, Result, Type, same_name};
-use lakebed_table::{Alteration, Table, Transaction};
-
-use super::defaults::settle_default;
-use super::partition::{partition_field, partitions_to_delete};
-use crate::session::Output;
 use lakebed_plan::Planner;
 use lakebed_syntax::{ObjectKind, Path, TableChange};
+use lakebed_table::engine::{EngineAlteration, EngineSnapshot, EngineTable, EngineTransaction};
+use lakebed_table::{Alteration, Table, Transaction};
+
+use super::partition::{partition_field, partitions_to_delete};
+use crate::loading::defaults::settle_default;
+use crate::output::{Output, rows_written};
 
 pub(super) fn alter_table(
     planner: &Planner,
@@ -80,7 +82,7 @@ pub(super) fn alter_table(
     }
     Ok(deleted.map_or_else(
         || Output::done(format!("table {} altered", object.name)),
-        |rows| super::rows_written(rows, "deleted"),
+        |rows| rows_written(rows, "deleted"),
     ))
 }
 
@@ -98,14 +100,14 @@ fn has_index(table: &lakebed_txlog::TableDefinition, name: &str) -> bool {
 }
 
 pub(super) fn create_index(
-    planner: &Planner,
+    catalog: &Catalog,
     transaction: &mut Transaction,
     name: &str,
     table: &Path,
     column: &str,
     if_not_exists: bool,
 ) -> Result<Output> {
-    let table = planner.catalog.own_table(table)?;
+    let table = catalog.own_table(table)?;
     if if_not_exists && has_index(table.definition(), name) {
         return Ok(Output::done(format!("index {name} exists already")));
     }
@@ -114,18 +116,18 @@ pub(super) fn create_index(
 }
 
 pub(super) fn drop_index(
-    planner: &Planner,
+    catalog: &Catalog,
     transaction: &mut Transaction,
     path: &Path,
     table: Option<&Path>,
     if_exists: bool,
 ) -> Result<Output> {
-    let (log, Some((name, schema))) = (planner.catalog.snapshot.log(), path.split_last()) else {
+    let (log, Some((name, schema))) = (catalog.snapshot.log(), path.split_last()) else {
         return Err(Error::invalid("an index needs a name"));
     };
     let mut tables = match table {
-        Some(table) => vec![planner.catalog.find(ObjectKind::Table, table)?],
-        None => log.children(Some(planner.catalog.find(ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
+        Some(table) => vec![catalog.find(ObjectKind::Table, table)?],
+        None => log.children(Some(catalog.find(ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
     };
     tables.retain(|object| object.as_table().is_some_and(|table| has_index(table, name)));
     match tables[..] {

@@ -1,16 +1,17 @@
 //! USE, REFRESH, DROP and ALTER.
 
+use lakebed_catalog::Catalog;
 use lakebed_format::{Error, Result, same_name};
-use lakebed_table::Transaction;
-use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
-
-use crate::session::Output;
 use lakebed_plan::Planner;
 use lakebed_syntax::{Change, ObjectKind, Path};
-use lakebed_table::internal::INFORMATION_SCHEMA;
+use lakebed_table::Transaction;
+use lakebed_table::engine::{EngineSnapshot, EngineTransaction, INFORMATION_SCHEMA};
+use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
+
+use crate::output::Output;
 
 /// The catalog and schema that USE moves to. A lone name is a schema, or else a catalog.
-pub(super) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
+pub(crate) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
     let catalog = |name: &[String]| {
         planner.catalog.find(ObjectKind::Catalog, &name.to_vec()).map(|catalog| catalog.name.clone())
     };
@@ -34,12 +35,12 @@ pub(super) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) ->
     }
 }
 
-pub(super) fn refresh(planner: &Planner, kind: ObjectKind, name: &Path) -> Result<Output> {
-    let full = planner.catalog.name(name, kind.levels());
-    match (planner.catalog.external(&full.parts()[0])?, &full.parts()[1..]) {
+pub(crate) fn refresh(catalog: &Catalog, kind: ObjectKind, name: &Path) -> Result<Output> {
+    let full = catalog.name(name, kind.levels());
+    match (catalog.external(&full.parts()[0])?, &full.parts()[1..]) {
         (Some(external), path) if path.len() < kind.levels() => external.refresh(path)?,
         // Nothing of the lake's own is ever stale.
-        _ => drop(planner.catalog.find(kind, name)?),
+        _ => drop(catalog.find(kind, name)?),
     }
     Ok(Output::done(format!("{} {full} refreshed", kind.noun())))
 }
@@ -70,7 +71,7 @@ fn drop_all(log: &Snapshot, object: &Object, cascade: bool, actions: &mut Vec<Ac
 }
 
 pub(super) fn drop_objects(
-    planner: &Planner,
+    catalog: &Catalog,
     transaction: &mut Transaction,
     kind: ObjectKind,
     names: &[Path],
@@ -79,13 +80,12 @@ pub(super) fn drop_objects(
 ) -> Result<Output> {
     let (mut actions, mut dropped) = (Vec::new(), Vec::new());
     for name in names {
-        if let Some(object) = planner
-            .catalog
+        if let Some(object) = catalog
             .find_if_exists(kind, name, if_exists)?
             .filter(|object| !actions.contains(&Action::Drop(object.id)))
         {
             check_not_built_in(object, "dropped")?;
-            drop_all(planner.catalog.snapshot.log(), object, cascade, &mut actions)
+            drop_all(catalog.snapshot.log(), object, cascade, &mut actions)
                 .map_err(|error| error.within(format!("{} {} is not empty", kind.noun(), object.name)))?;
             dropped.push(object.name.as_str());
         }

@@ -5,15 +5,16 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use lakebed_format::{Error, Field, Result, lineage, same_name};
+use lakebed_plan::Planner;
 use lakebed_query::{Batch, Expr, Plan};
-use lakebed_table::internal::{Addresses, NewRows};
+use lakebed_syntax::compose::{self, TARGET_HINT};
+use lakebed_syntax::{Assignments, Target};
+use lakebed_table::engine::{Addresses, EngineTable, EngineTransaction, NewRows};
 use lakebed_table::{Table, Transaction};
 use sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
 
-use super::defaults::{assigned, default_value};
-use lakebed_plan::Planner;
-use lakebed_syntax::compose::{self, TARGET_HINT};
-use lakebed_syntax::{Assignments, Target};
+use crate::loading;
+use crate::loading::defaults::{assigned, default_value};
 
 /// The columns of the query that come before the values.
 const BRANCH: usize = 0;
@@ -110,7 +111,7 @@ impl Change {
             self.selected.push(own_column(&self.qualifier, &lineage::field(lineage::ROW_ID).name));
         }
         let (table, (names, values)): (_, (Vec<_>, Vec<_>)) = (self.table.clone(), given.into_iter().unzip());
-        let targets = super::insert::targets(&table, &names)?;
+        let targets = loading::rows::targets(&table, &names)?;
         values.iter().try_for_each(check_one_value)?;
         let value = |field: &Field| {
             targets

@@ -1,31 +1,21 @@
 //! COPY into a table, with all its files in one commit, and COPY out to files.
 
-use lakebed_format::{Error, Result};
-use lakebed_table::Transaction;
-
-use super::insert::{Loader, targets};
-use super::load::{Load, Loaded};
-use crate::session::Output;
 use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::Style;
-use lakebed_files::{File, Format, Options};
+use lakebed_files::{File, Format};
+use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
-use lakebed_syntax::{CopyIn, CopyOut, CopySource, FileClause, FilePlace};
+use lakebed_syntax::{CopyIn, CopyOut, CopySource, FilePlace};
+use lakebed_table::Transaction;
+use lakebed_table::engine::EngineTransaction;
+
+use crate::loading::files::{Load, Loaded, check_options, skipped};
+use crate::loading::rows::{Loader, query_targets};
+use crate::output::{Output, rows_written};
 
 /// A folder gets a new file after so many rows.
 const PART_ROWS: u64 = 8 << 20;
 const PART: &str = "part-";
-/// A message lists no more of what was skipped.
-const MAX_LISTED: usize = 1000;
-
-/// Refuses options that no file could be read with.
-pub(crate) fn check_options(clause: &FileClause) -> Result<Options> {
-    Options::parse(
-        clause.format.as_deref().map(Format::named).transpose()?,
-        &clause.options,
-        lakebed_syntax::parse_type,
-    )
-}
 
 pub(super) fn copy_in(
     planner: &Planner,
@@ -43,14 +33,14 @@ pub(super) fn copy_in(
         CopySource::Query(query) => {
             let (query, mut loader) = (planner.query(query)?, Loader::new(planner, &table)?);
             loader.load(query.plan, &query_targets(&table, &copy.columns, &query.names)?)?;
-            return Ok(super::rows_written(loader.finish(transaction)?, "inserted"));
+            return Ok(rows_written(loader.finish(transaction)?, "inserted"));
         }
     };
     check_options(clause)?;
     let (volume, mut files) = volumes::data_files(&planner.catalog, clause)?;
     let mut loaded = vec![Loaded::default(); files.len()];
     Load { planner, table: &table, copy, clause, is_pipe: false }.run(transaction, &files, &mut loaded)?;
-    let mut output = super::rows_written(loaded.iter().map(|file| file.rows).sum(), "inserted");
+    let mut output = rows_written(loaded.iter().map(|file| file.rows).sum(), "inserted");
     if let Output::Done { message, .. } = &mut output {
         message.push_str(&if files.is_empty() {
             ", as the volume has no such files".to_owned()
@@ -66,44 +56,6 @@ pub(super) fn copy_in(
         _ => purges.extend(files),
     }
     Ok(output)
-}
-
-/// The columns that a query's go into: those that are listed, else those of the same names, else all in order.
-pub(crate) fn query_targets<'a>(
-    table: &'a lakebed_table::Table,
-    listed: &[String],
-    names: &[String],
-) -> Result<Vec<&'a lakebed_format::Field>> {
-    let is_moved = |(position, name): &(usize, &String)| {
-        table.schema().position(name).is_ok_and(|place| place != *position)
-    };
-    match (targets(table, names), names.iter().enumerate().find(is_moved)) {
-        _ if !listed.is_empty() => targets(table, listed),
-        (Ok(by_name), _) => Ok(by_name),
-        (Err(error), Some((_, name))) => Err(Error::invalid(format!(
-            "{error}; name all columns as the table does, as in their order {name} would go into another"
-        ))),
-        (Err(_), None) => targets(table, &[]),
-    }
-}
-
-/// What follows the number of rows that were loaded.
-pub(crate) fn skipped(loaded: &[Loaded]) -> String {
-    let (rows, files) = (
-        loaded.iter().map(|file| file.skipped).sum(),
-        loaded.iter().filter(|file| file.failure.is_some()).count() as u64,
-    );
-    let counts = [(rows, "row"), (files, "file")].into_iter().filter(|(count, _)| *count > 0);
-    let mut text: String =
-        counts.map(|(count, noun)| format!(", {} skipped", super::counted(count, noun))).collect();
-    let reasons = loaded
-        .iter()
-        .flat_map(|file| file.errors.iter().cloned().chain(file.failure.iter().map(Error::to_string)));
-    let listed = reasons.take(MAX_LISTED).map(|reason| text.extend(["\n  ", &reason])).count() as u64;
-    text.extend(
-        (0 < listed && listed < rows + files).then(|| format!("\n  and {} more", rows + files - listed)),
-    );
-    text
 }
 
 pub(super) fn copy_out(planner: &Planner, transaction: &mut Transaction, copy: &CopyOut) -> Result<Output> {
@@ -177,5 +129,5 @@ pub(super) fn copy_out(planner: &Planner, transaction: &mut Transaction, copy: &
     })?;
     earlier.retain(|file| !written.contains(&file.name));
     volume.remove(transaction, &earlier)?;
-    Ok(super::rows_written(rows, &format!("written to {}", written.join(", "))))
+    Ok(rows_written(rows, &format!("written to {}", written.join(", "))))
 }

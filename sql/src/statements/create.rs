@@ -1,14 +1,17 @@
 //! CREATE.
 
+use lakebed_catalog::Catalog;
 use lakebed_format::{Error, Field, Result, Schema, Transform, Type};
+use lakebed_plan::{Executable, Planner};
+use lakebed_syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
+use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, ExternalTable, Kind, Object, ViewDefinition};
 
-use super::defaults::settle_default;
-use super::insert::{self, Loader};
-use crate::session::Output;
-use lakebed_plan::{Executable, Planner};
-use lakebed_syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
+use crate::loading;
+use crate::loading::defaults::settle_default;
+use crate::loading::rows::Loader;
+use crate::output::{Output, rows_written};
 
 const DEFAULT_BUCKETS: u32 = 16;
 
@@ -55,12 +58,13 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             return Ok(Output::done(format!("{described} created")));
         }
         Definition::External(table) => {
-            let table = ExternalTable { location: location(planner, &table.location)?, ..table.clone() };
+            let table =
+                ExternalTable { location: location(&planner.catalog, &table.location)?, ..table.clone() };
             (!table.columns.is_empty()).then(|| Schema::new(table.columns.clone())).transpose()?;
             lakebed_plan::sources::external_table(planner, &table).map(|_| Kind::ExternalTable(table))?
         }
         Definition::Volume(url) => {
-            Kind::Volume { location: url.as_ref().map(|url| location(planner, url)).transpose()? }
+            Kind::Volume { location: url.as_ref().map(|url| location(&planner.catalog, url)).transpose()? }
         }
         Definition::Stream(table, version) => {
             Kind::Stream(super::stream::definition(planner, table, version.as_deref(), &create.properties)?)
@@ -134,14 +138,14 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
 }
 
 /// A location as the log keeps it.
-fn location(planner: &Planner, url: &str) -> Result<String> {
+fn location(catalog: &Catalog, url: &str) -> Result<String> {
     if url.split_once("://").is_some_and(|(scheme, rest)| {
         scheme.starts_with("s3") && rest.split('/').next().is_some_and(|host| host.contains('@'))
     }) {
         return Err(Error::invalid("the log stores no secret, so leave credentials to the environment"));
     }
     let url = lakebed_format::store::absolute(url)?;
-    planner.catalog.outside()?.describe(&format!("{url}/")).map(|_| url)
+    catalog.outside()?.describe(&format!("{url}/")).map(|_| url)
 }
 
 /// The options of a table that is created with these clauses, perhaps for the rows of a query.
@@ -196,9 +200,9 @@ fn create_table(
         return Ok(Output::done(format!("table {} created", table.object().name)));
     };
     let mut loader = Loader::new(planner, &table)?;
-    loader.load(query.plan, &insert::targets(&table, &[])?)?;
+    loader.load(query.plan, &loading::rows::targets(&table, &[])?)?;
     transaction.set_operation("CREATE TABLE AS");
-    Ok(super::rows_written(
+    Ok(rows_written(
         loader.finish(transaction)?,
         &format!("inserted into the new table {}", table.object().name),
     ))

@@ -1,14 +1,15 @@
 //! CREATE, ALTER and REFRESH of dynamic tables and materialized views.
 
-use lakebed_format::{Error, Result};
-use lakebed_table::Transaction;
-use lakebed_txlog::{Derivation, Kind, Object, Refresh, Trigger, ViewDefinition};
-
-use crate::derived::{self, Refresher};
-use crate::session::{Output, Session};
 use lakebed_catalog::Copying;
+use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
 use lakebed_syntax::{Change, Create, Refreshing, TableClauses};
+use lakebed_table::Transaction;
+use lakebed_table::engine::EngineTransaction;
+use lakebed_txlog::{Derivation, Kind, Object, Refresh, Trigger, ViewDefinition};
+
+use crate::derived;
+use crate::output::{Output, rows_written};
 
 pub(super) fn create(
     planner: &Planner,
@@ -70,7 +71,7 @@ pub(super) fn create(
     derived::check_acyclic(planner, id)?;
     let rows =
         derived::refresh(planner, transaction, id, &Default::default(), Trigger::Initial)?.rows_inserted;
-    Ok(super::rows_written(rows, &format!("inserted into the new {noun} {}", create.name.join("."))))
+    Ok(rows_written(rows, &format!("inserted into the new {noun} {}", create.name.join("."))))
 }
 
 /// Returns the name of the operation.
@@ -89,17 +90,4 @@ pub(super) fn alter(object: &mut Object, change: &Change) -> Result<&'static str
         Change::Suspend(false) => "RESUME",
         _ => "ALTER",
     })
-}
-
-pub(super) fn refresh(session: &mut Session, object: &Object) -> Result<Output> {
-    if session.is_in_transaction() {
-        return Err(Error::invalid("REFRESH commits by itself; end the transaction first"));
-    }
-    let mut last = None;
-    for (id, outcome) in Refresher::new(session, Trigger::Manual).run(&[object.id])? {
-        last = (id == object.id).then_some(outcome).or(last);
-    }
-    let (message, rows) =
-        last.unwrap_or_else(|| Err(Error::not_found(format!("{} was dropped", object.name))))?;
-    Ok(Output::Done { message, rows })
 }

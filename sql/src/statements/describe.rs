@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use lakebed_catalog::external::typed_column;
+use lakebed_catalog::{Catalog, Report};
 use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Field, Result, Transform, quote_name, same_name};
+use lakebed_plan::Planner;
+use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
 use lakebed_table::KeyMode;
+use lakebed_table::engine::{EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
 use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
 
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
-use lakebed_catalog::Report;
-use lakebed_catalog::external::typed_column;
-use lakebed_plan::Planner;
-use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
-use lakebed_table::internal::INFORMATION_SCHEMA;
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
@@ -85,7 +85,7 @@ pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, S
                 [("rows", totals.rows), ("files", totals.files), ("bytes", totals.bytes)]
                     .map(|(name, count)| (name, count.to_string())),
             );
-            facts.extend(storage(planner, &table)?.map(|(name, count)| (name, count.to_string())));
+            facts.extend(storage(&planner.catalog, &table)?.map(|(name, count)| (name, count.to_string())));
         }
         _ => {}
     }
@@ -171,8 +171,8 @@ fn stream_mode(stream: &StreamDefinition) -> &'static str {
 }
 
 /// What a table holds beside its live rows.
-fn storage(planner: &Planner, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
-    let (view, horizon) = (table.view(), planner.catalog.snapshot.log().horizon(Some(table.object().id)));
+fn storage(catalog: &Catalog, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
+    let (view, horizon) = (table.view(), catalog.snapshot.log().horizon(Some(table.object().id)));
     let (live, runs) = (table.all_files()?, view.runs()?);
     let files = |entries: &[Arc<FileEntry>]| {
         entries.iter().map(|entry| (entry.file.id.0, entry.file.size_bytes)).collect::<BTreeMap<_, _>>()
@@ -237,11 +237,11 @@ fn layout_clauses(table: &lakebed_table::Table) -> Result<Vec<(&'static str, Str
     Ok(clauses.chain(layout.buckets.map(|count| ("INTO", format!("{count} BUCKETS")))).collect())
 }
 
-pub(super) fn create_statement(planner: &Planner, kind: ObjectKind, name: &Path) -> Result<String> {
+pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path) -> Result<String> {
     // SHOW CREATE TABLE answers for a view too.
-    let object = planner.catalog.find(kind, name).or_else(|error| {
+    let object = catalog.find(kind, name).or_else(|error| {
         if kind == ObjectKind::Table {
-            planner.catalog.find(ObjectKind::View, name).map_err(|_| error)
+            catalog.find(ObjectKind::View, name).map_err(|_| error)
         } else {
             Err(error)
         }
@@ -261,7 +261,7 @@ pub(super) fn create_statement(planner: &Planner, kind: ObjectKind, name: &Path)
                     [not_null, default, comment].into_iter().flatten().collect::<String>()
                 )
             };
-            let table = planner.catalog.snapshot.table(planner.catalog.name(name, 3))?;
+            let table = catalog.snapshot.table(catalog.name(name, 3))?;
             let key = key_clause(&table).map(|key| format!("  PRIMARY KEY {key}"));
             let index = |(name, column): (String, String)| {
                 format!("  INDEX {} ({}) BLOOMFILTER", quote_name(&name), quote_name(&column))
@@ -279,7 +279,7 @@ pub(super) fn create_statement(planner: &Planner, kind: ObjectKind, name: &Path)
             );
         }
         Kind::Stream(stream) => {
-            let table = lakebed_plan::sources::stream_table(planner, &object.name, stream)?.name();
+            let table = lakebed_plan::sources::stream_table(catalog, &object.name, stream)?.name();
             let path: Vec<String> = table.parts().iter().map(|part| quote_name(part)).collect();
             lines[0] =
                 format!("CREATE TABLE STREAM {} ON TABLE {}", quote_name(&object.name), path.join("."));

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Decimal128Array, Int64Array, NullArray, RecordBatch, StringViewArray};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, with_defaults};
-use lakebed_format::{Datum, Error, Field, FieldId, Result, Transform};
+use lakebed_format::{Datum, Error, Field, Result, Transform};
+use lakebed_plan::Planner;
 use lakebed_query::{Batch, Expr, Plan};
-use lakebed_table::{Batches, Table, TableWriter, Transaction};
-use sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
-
-use super::defaults::{assigned, default_value};
-use super::partition::named_partitions;
-use crate::session::Output;
-use lakebed_plan::{Executable, Planner};
 use lakebed_syntax::compose::is_default;
 use lakebed_syntax::{Insert, InsertMode};
+use lakebed_table::engine::{EngineTable, EngineTransaction};
+use lakebed_table::{Table, Transaction};
+use sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
+
+use super::partition::named_partitions;
+use crate::loading::defaults::{assigned, default_value};
+use crate::loading::rows::{check_width, left_out, names, table_rows, targets};
+use crate::output::{Output, rows_written};
 
 pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
     let table = planner.catalog.writable_table(&insert.table)?;
@@ -40,7 +42,7 @@ pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &
     if insert.mode == InsertMode::Upsert {
         named.map_or(Ok(()), |_| Err(Error::unsupported("UPSERT … PARTITION")))?;
         let kept = left_out(&table, &targets);
-        return Ok(super::rows_written(transaction.upsert_keeping(&table, batches, &kept)?, "upserted"));
+        return Ok(rows_written(transaction.upsert_keeping(&table, batches, &kept)?, "upserted"));
     }
     let mut writer = transaction.small_writer(&table, false)?;
     batches.into_iter().try_for_each(|batch| writer.write(&batch?))?;
@@ -54,7 +56,7 @@ pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &
         }
         _ => transaction.add_files(files),
     }?;
-    Ok(super::rows_written(rows, "inserted"))
+    Ok(rows_written(rows, "inserted"))
 }
 
 /// The statement's rows with the `fixed` values that they leave out, and the columns that they go into.
@@ -96,99 +98,6 @@ fn source<'a>(
         .collect();
     targets.extend(fixed.iter().map(|(column, _)| column));
     Ok((plan.project(columns), targets))
-}
-
-/// The columns that `names` lists, or all if it is empty.
-pub(crate) fn targets<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a Field>> {
-    let mut fields: Vec<&Field> = Vec::new();
-    for name in names {
-        let field = table
-            .schema()
-            .field(name)
-            .map_err(|error| error.within(format!("table {}", table.object().name)))?;
-        if fields.contains(&field) {
-            return Err(Error::invalid(format!("column {name} is given twice")));
-        }
-        fields.push(field);
-    }
-    Ok(if names.is_empty() { table.schema().fields().iter().collect() } else { fields })
-}
-
-/// The columns of `table` that are not among `targets`, and that an upsert therefore keeps.
-pub(crate) fn left_out(table: &Table, targets: &[&Field]) -> Vec<FieldId> {
-    table.schema().fields().iter().filter(|field| !targets.contains(field)).map(|field| field.id).collect()
-}
-
-fn check_width(table: &Table, plan: &Plan, targets: &[&Field]) -> Result<()> {
-    let (name, values, columns) = (&table.object().name, plan.types().len(), targets.len());
-    if values == columns {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "table {name} is given {values} values for the {columns} columns {}",
-        names(targets)
-    )))
-}
-
-/// Rows with all columns of `table`: those of `plan` in `targets`, and defaults in the others.
-pub(crate) fn table_rows(
-    planner: &Planner,
-    table: &Table,
-    plan: Plan,
-    targets: &[&Field],
-) -> Result<Batches> {
-    table_rows_assigned_by(assigned, planner, table, plan, targets)
-}
-
-/// Like [`table_rows`], with another way to bring a value to the type of its column.
-pub(super) fn table_rows_assigned_by(
-    assigned: fn(&Planner, Expr, &DataType, &Field) -> Result<Expr>,
-    planner: &Planner,
-    table: &Table,
-    plan: Plan,
-    targets: &[&Field],
-) -> Result<Batches> {
-    check_width(table, &plan, targets)?;
-    let (name, fields) = (&table.object().name, table.schema().fields());
-    let column = |field: &Field| {
-        let value = match targets.iter().position(|target| target.id == field.id) {
-            Some(position) => assigned(planner, Expr::Column(position), &plan.types()[position], field),
-            None => default_value(planner, field),
-        };
-        value.map_err(|error| error.within(format!("table {name}: column {}", field.name)))
-    };
-    let columns = fields.iter().map(column).collect::<Result<_>>()?;
-    Executable { plan: plan.project(columns), names: fields.iter().map(|field| field.name.clone()).collect() }
-        .execute(&planner.context)
-}
-
-/// Writes the rows of plans to files of one table.
-pub(super) struct Loader<'a> {
-    planner: &'a Planner,
-    table: &'a Table,
-    writer: TableWriter,
-}
-
-impl<'a> Loader<'a> {
-    pub fn new(planner: &'a Planner, table: &'a Table) -> Result<Self> {
-        Ok(Self { planner, table, writer: table.writer()? })
-    }
-
-    /// Puts the columns of `plan` into `targets`, and defaults into the others.
-    pub fn load(&mut self, plan: Plan, targets: &[&Field]) -> Result<()> {
-        table_rows(self.planner, self.table, plan, targets)?.try_for_each(|batch| self.writer.write(&batch?))
-    }
-
-    /// Adds the files to `transaction`, and returns the number of rows.
-    pub fn finish(self, transaction: &mut Transaction) -> Result<u64> {
-        let files = self.writer.finish()?;
-        let rows = files.rows();
-        transaction.add_files(files).map(|()| rows)
-    }
-}
-
-fn names(fields: &[&Field]) -> String {
-    fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// The rows of VALUES. Each value goes straight to its column's type, and literals bypass the planner.

@@ -8,7 +8,11 @@ use arrow::datatypes::DataType;
 use lakebed_format::convert::convert_or_null;
 use lakebed_format::memory::{columns_bytes, compact};
 use lakebed_format::{Error, Result, same_name};
-use lakebed_table::internal::{NewRows, Read};
+use lakebed_plan::logical::Candidates;
+use lakebed_plan::{BindOptions, Planner};
+use lakebed_syntax::compose::{self, SOURCE_HINT, alone, binary};
+use lakebed_syntax::{Merge, MergeAction, MergeClause, Sides};
+use lakebed_table::engine::{EngineTable, EngineTransaction, NewRows, Read};
 use lakebed_table::{KeyMode, Transaction};
 use sqlparser::ast::{
     BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Query, TableFactor, TableWithJoins,
@@ -16,11 +20,7 @@ use sqlparser::ast::{
 };
 
 use super::change::Change;
-use crate::session::Output;
-use lakebed_plan::logical::Candidates;
-use lakebed_plan::{BindOptions, Planner};
-use lakebed_syntax::compose::{self, SOURCE_HINT, alone, binary};
-use lakebed_syntax::{Merge, MergeAction, MergeClause, Sides};
+use crate::output::{Output, rows_written};
 
 /// A source of more rows than this share of the target's is joined with a scan, which is then the quicker.
 const MAX_LOOKED_UP_SHARE: u64 = 8;
@@ -105,10 +105,7 @@ pub(super) fn merge(planner: &Planner, transaction: &mut Transaction, merge: &Me
         transaction.mark_merge(&change.table)?;
     }
     let rows = inserted + updated + deleted;
-    Ok(super::rows_written(
-        rows,
-        &format!("merged: {inserted} inserted, {updated} updated, {deleted} deleted"),
-    ))
+    Ok(rows_written(rows, &format!("merged: {inserted} inserted, {updated} updated, {deleted} deleted")))
 }
 
 fn not(condition: Expr) -> Expr {

@@ -9,12 +9,12 @@ use lakebed_format::{
     Comparison, Condition, Datum, Error, Field, PartitionField, Predicate, Result, Schema, Transform, Type,
     col, same_name,
 };
-use lakebed_table::internal::Partitions;
-use lakebed_table::{Table, Transaction};
-
-use crate::session::Output;
 use lakebed_plan::Planner;
 use lakebed_syntax::{PartitionClause, Path};
+use lakebed_table::engine::{EngineTable, EngineTransaction, Partitions};
+use lakebed_table::{Table, Transaction};
+
+use crate::output::{Output, rows_written};
 
 pub(super) fn truncate(
     planner: &Planner,
@@ -32,7 +32,7 @@ pub(super) fn truncate(
             &partitions_to_delete(planner, &table, clause)?,
         )?;
     }
-    Ok(super::rows_written(rows, "deleted"))
+    Ok(rows_written(rows, "deleted"))
 }
 
 fn is_time(transform: Transform) -> bool {

@@ -1,13 +1,14 @@
 //! CREATE and ALTER of pipes.
 
+use lakebed_files::Setting;
 use lakebed_format::Result;
+use lakebed_plan::Planner;
+use lakebed_syntax::{Create, parse_pipe};
 use lakebed_table::Transaction;
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_txlog::{Action, Kind, Object, PipeDefinition};
 
 use crate::pipes::{self, PAUSED};
-use lakebed_files::Setting;
-use lakebed_plan::Planner;
-use lakebed_syntax::{Create, parse_pipe};
 
 /// A pipe that replaces one into the same table goes on where that stopped.
 pub(super) fn create(

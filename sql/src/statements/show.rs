@@ -3,21 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringViewArray, TimestampMicrosecondArray};
+use lakebed_catalog::{INFORMATION_TABLES, Report, is_hidden};
 use lakebed_format::calendar::DAY_MICROS;
 use lakebed_format::{Error, Result, same_name};
-use lakebed_table::{Batches, internal};
+use lakebed_plan::{BindOptions, Planner};
+use lakebed_syntax::{ObjectKind, Path, Show, compose};
+use lakebed_table::Batches;
+use lakebed_table::engine::{self, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
 use lakebed_txlog::{Kind, Object};
 use sqlparser::ast::Expr;
 
 use super::catalog::place;
 use super::describe;
 use crate::settings::Settings;
-use lakebed_catalog::INFORMATION_TABLES;
-use lakebed_catalog::Report;
-use lakebed_catalog::is_hidden;
-use lakebed_plan::{BindOptions, Planner};
-use lakebed_syntax::{ObjectKind, Path, Show, compose};
-use lakebed_table::internal::INFORMATION_SCHEMA;
 
 const DATA_TYPES: [&str; 23] = [
     "BOOLEAN",
@@ -45,7 +43,7 @@ const DATA_TYPES: [&str; 23] = [
     "STRUCT",
 ];
 
-pub(super) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Result<RecordBatch> {
+pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Result<RecordBatch> {
     let table = |name: &Path| planner.catalog.snapshot.table(planner.catalog.name(name, 3));
     match show {
         Show::Objects {
@@ -60,7 +58,7 @@ pub(super) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
         } => matching(with_facts(planner, *kind, within.as_ref())?, like.as_deref()),
         Show::Refreshes { .. } => crate::derived::history(planner),
         Show::Objects { kind, within, like } => objects(planner, *kind, within.as_ref(), like.as_deref()),
-        Show::Create(kind, name) => Report::of([describe::create_statement(planner, *kind, name)?])
+        Show::Create(kind, name) => Report::of([describe::create_statement(&planner.catalog, *kind, name)?])
             .text("statement", String::clone)
             .finish(),
         Show::Columns { name, extended } => describe::columns(planner, name, *extended),
@@ -179,7 +177,7 @@ fn with_facts(planner: &Planner, kind: ObjectKind, within: Option<&Path>) -> Res
 }
 
 /// SHOW DYNAMIC TABLE REFRESH HISTORY.
-pub(super) fn refreshes(planner: &Planner, filter: Option<&Expr>, limit: Option<u32>) -> Result<Batches> {
+pub(crate) fn refreshes(planner: &Planner, filter: Option<&Expr>, limit: Option<u32>) -> Result<Batches> {
     let options =
         BindOptions { source_rows: Some(crate::derived::history(planner)?), ..BindOptions::default() };
     let from = compose::alone(compose::hinted_table(&["history".to_owned()], None, compose::SOURCE_HINT));
@@ -207,7 +205,7 @@ fn tables_history(planner: &Planner, within: Option<&Path>, like: Option<&str>) 
         Ok((
             object.clone(),
             log.table(object.id)?.totals()?,
-            internal::Settings::of_object(object)?.retention_micros,
+            engine::Settings::of_object(object)?.retention_micros,
             micros,
         ))
     };

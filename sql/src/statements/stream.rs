@@ -5,15 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result, same_name};
-use lakebed_query::{Expr, Plan, ScalarFunction};
-use lakebed_table::Transaction;
-use lakebed_table::internal::{CHANGE_COLUMNS, ChangeKind};
-use lakebed_txlog::{Action, Kind, Object, StreamDefinition};
-use sqlparser::ast::TableVersion;
-
 use lakebed_plan::sources::check_followable;
 use lakebed_plan::{Executable, Planner};
+use lakebed_query::{Expr, Plan, ScalarFunction};
 use lakebed_syntax::{ObjectKind, Path, Properties};
+use lakebed_table::Transaction;
+use lakebed_table::engine::{CHANGE_COLUMNS, ChangeKind, EngineSnapshot, EngineTable, EngineTransaction};
+use lakebed_txlog::{Action, Kind, Object, StreamDefinition};
+use sqlparser::ast::TableVersion;
 
 pub(super) const MODE: &str = "table_stream_mode";
 pub(super) const INITIAL_ROWS: &str = "show_initial_rows";
@@ -66,7 +65,7 @@ pub(super) fn definition(
 }
 
 /// Moves the offsets of the streams that a statement has read. Of two transactions that move one, only the first commits.
-pub(super) fn consume(planner: &Planner, transaction: &mut Transaction) -> Result<()> {
+pub(crate) fn consume(planner: &Planner, transaction: &mut Transaction) -> Result<()> {
     let streams = lakebed_format::lock(&planner.streams_read).clone();
     for id in streams {
         let (log, offset) = (transaction.snapshot().log(), planner.catalog.base.version());

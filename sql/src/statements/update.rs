@@ -1,15 +1,15 @@
 //! UPDATE and DELETE.
 
 use lakebed_format::Result;
-use lakebed_table::Transaction;
-use lakebed_table::internal::NewRows;
-use sqlparser::ast::{Expr, Query, TableWithJoins};
-
-use super::change::Change;
-use crate::session::Output;
 use lakebed_plan::Planner;
 use lakebed_plan::lower::exact_predicate;
 use lakebed_syntax::{Assignments, Target, compose};
+use lakebed_table::Transaction;
+use lakebed_table::engine::{EngineTransaction, NewRows};
+use sqlparser::ast::{Expr, Query, TableWithJoins};
+
+use super::change::Change;
+use crate::output::{Output, rows_written};
 
 fn query(change: &Change, others: &[TableWithJoins], filter: Option<&Expr>) -> Result<Box<Query>> {
     change.query([&[compose::alone(change.relation.clone())], others].concat(), filter.cloned())
@@ -27,7 +27,7 @@ pub(super) fn update(
     change.add_update(assignments)?;
     let plan = planner.query(&*query(&change, from, filter)?)?.plan;
     let [_, updated, _] = change.run(planner, transaction, "UPDATE", plan, true, NewRows::Inserted)?;
-    Ok(super::rows_written(updated, "updated"))
+    Ok(rows_written(updated, "updated"))
 }
 
 pub(super) fn delete(
@@ -47,5 +47,5 @@ pub(super) fn delete(
     let planner = &planner.at(transaction.snapshot());
     let plan = if covered > 0 { planner.query(&query)?.plan } else { planner.lowering().query(&logical)? };
     let [_, _, deleted] = change.run(planner, transaction, "DELETE", plan, false, NewRows::Inserted)?;
-    Ok(super::rows_written(covered + deleted, "deleted"))
+    Ok(rows_written(covered + deleted, "deleted"))
 }

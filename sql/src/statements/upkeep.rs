@@ -1,18 +1,19 @@
 //! OPTIMIZE, VACUUM, MAINTAIN and EXPORT, which commit by themselves; RESTORE and UNDROP.
 
+use lakebed_catalog::{Catalog, Report};
 use lakebed_compaction::{Optimize, Vacuum, maintain, maintain_table};
 use lakebed_format::{Error, Predicate, Result};
-use lakebed_table::{Lake, Transaction};
-use sqlparser::ast::{Expr, TableVersion};
-
-use crate::session::Output;
-use lakebed_catalog::Report;
 use lakebed_plan::Planner;
 use lakebed_plan::lower::exact_predicate;
 use lakebed_syntax::compose::{self, TARGET_HINT};
 use lakebed_syntax::{Path, Upkeep};
+use lakebed_table::engine::{EngineLake, EngineTable};
+use lakebed_table::{Lake, Transaction};
+use sqlparser::ast::{Expr, TableVersion};
 
-pub(super) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
+use crate::output::Output;
+
+pub(crate) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
     let report = match upkeep {
         Upkeep::Optimize { table, filter, zorder } => {
             let predicate =
@@ -71,8 +72,8 @@ pub(super) fn restore(
     )))
 }
 
-pub(super) fn undrop(planner: &Planner, transaction: &mut Transaction, name: &Path) -> Result<Output> {
+pub(super) fn undrop(catalog: &Catalog, transaction: &mut Transaction, name: &Path) -> Result<Output> {
     transaction
-        .undrop_table(planner.catalog.name(name, 3))
+        .undrop_table(catalog.name(name, 3))
         .map(|table| Output::done(format!("table {} undropped", table.object().name)))
 }

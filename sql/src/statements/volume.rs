@@ -1,18 +1,20 @@
 //! PUT, GET, LIST and REMOVE.
 
-use lakebed_format::{Error, Result};
-use lakebed_table::Transaction;
-
-use crate::session::Output;
+use lakebed_catalog::Catalog;
 use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::{Sink, write_error};
 use lakebed_files::{self as files, Blocks, File, read_error};
+use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
 use lakebed_syntax::{FileClause, FilePlace};
+use lakebed_table::Transaction;
+use lakebed_table::engine::EngineTransaction;
 
-fn volume_of(planner: &Planner, clause: &FileClause) -> Result<Volume> {
+use crate::output::{Output, counted};
+
+fn volume_of(catalog: &Catalog, clause: &FileClause) -> Result<Volume> {
     match &clause.place {
-        FilePlace::Volume(name) => Volume::resolve(&planner.catalog, name),
+        FilePlace::Volume(name) => Volume::resolve(catalog, name),
         FilePlace::Path(path) => Err(Error::invalid(format!("'{path}' is no volume"))),
     }
 }
@@ -33,7 +35,7 @@ fn base_name(path: &str) -> &str {
 }
 
 fn done(count: usize, verb: &str) -> Output {
-    Output::done(format!("{} {verb}", super::counted(count as u64, "file")))
+    Output::done(format!("{} {verb}", counted(count as u64, "file")))
 }
 
 pub(super) fn put(
@@ -44,7 +46,7 @@ pub(super) fn put(
     overwrites: Option<bool>,
 ) -> Result<Output> {
     let (volume, prefix, outside) =
-        (volume_of(planner, to)?, volumes::prefix(to)?, planner.catalog.outside()?);
+        (volume_of(&planner.catalog, to)?, volumes::prefix(to)?, planner.catalog.outside()?);
     let (mut files, mut names) = (Vec::new(), Vec::new());
     for path in paths {
         let folder = lakebed_format::store::local_path(path).unwrap_or(path).trim_end_matches('/');
@@ -88,7 +90,7 @@ pub(super) fn put(
 
 pub(super) fn get(planner: &Planner, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
     let (files, outside) =
-        (volume_of(planner, from)?.select(&planner.catalog, from)?, planner.catalog.outside()?);
+        (volume_of(&planner.catalog, from)?.select(&planner.catalog, from)?, planner.catalog.outside()?);
     let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
     let is_one = from.files.len() == 1;
     let mut targets = Vec::new();
@@ -107,12 +109,12 @@ pub(super) fn get(planner: &Planner, from: &FileClause, path: &str, overwrites: 
     Ok(done(files.len(), "fetched"))
 }
 
-pub(super) fn remove(planner: &Planner, transaction: &mut Transaction, from: &FileClause) -> Result<Output> {
+pub(super) fn remove(catalog: &Catalog, transaction: &mut Transaction, from: &FileClause) -> Result<Output> {
     if from.files.is_empty() && from.subdirectory.is_none() && from.regexp.is_none() {
         return Err(Error::invalid("REMOVE needs FILE, SUBDIRECTORY or REGEXP"));
     }
-    let volume = volume_of(planner, from)?;
-    let files = volume.select(&planner.catalog, from)?;
+    let volume = volume_of(catalog, from)?;
+    let files = volume.select(catalog, from)?;
     transaction.set_operation("REMOVE");
     volume.remove(transaction, &files).map(|()| done(files.len(), "removed"))
 }

@@ -74,23 +74,18 @@ impl Table {
     }
 }
 
-#[doc(hidden)]
 impl Table {
-    /// Whether VACUUM has left every change after `version`.
-    pub fn has_changes_after(&self, version: Version) -> Result<bool> {
+    pub(crate) fn has_changes_after(&self, version: Version) -> Result<bool> {
         let horizon = self.snapshot.log.horizon(Some(self.object().id)).version;
         Ok(horizon <= version || horizon <= self.view().created()?.0)
     }
 
-    /// Whether its rows are known to be those that it had at `version`.
-    pub fn is_unchanged_since(&self, version: Version) -> Result<bool> {
+    pub(crate) fn is_unchanged_since(&self, version: Version) -> Result<bool> {
         Ok(self.has_changes_after(version)?
             && !self.view().history_after(version)?.iter().any(|entry| entry.changes_rows()))
     }
 
-    /// Rows to take from those at `from`, and rows to add, for those that it has now. A row that
-    /// came, was moved by a rewrite and went is in both.
-    pub fn difference_since(&self, from: Version) -> Result<[RowSet; 2]> {
+    pub(crate) fn difference_since(&self, from: Version) -> Result<[RowSet; 2]> {
         let (events, mut gone, mut new) = (self.events(from, false)?, RowSet::default(), RowSet::default());
         // After a restore one address may go twice, or come twice.
         if events.iter().any(|event| event.is_restore) {

@@ -12,8 +12,8 @@ use lakebed_format::{Error, Field, Predicate, Result, Schema, Type, lineage};
 use lakebed_query::{Context, Expr, Plan, Scan};
 use lakebed_txlog::{Mark, Version};
 
+use crate::reads::Read;
 use crate::rows::{RowSet, scan_of};
-use crate::transaction::Read;
 use crate::{Batches, Table};
 use expired::{drop_outlived_inserts, without_expired};
 
@@ -123,8 +123,7 @@ impl ChangesBuilder {
         Ok(Batches::new(schema, Box::new(batches.map(name))))
     }
 
-    #[doc(hidden)]
-    pub fn feed(&self) -> Result<Feed> {
+    pub(crate) fn feed(&self) -> Result<Feed> {
         let Self { table, from, mode, .. } = self;
         if *from > table.version() {
             return Err(Error::invalid(format!(

@@ -195,9 +195,7 @@ impl Table {
         Ok(rows_hit(self.find(&distinct(keys))?.iter().filter(|hit| hit.is_row())))
     }
 
-    /// The rows with the keys in `columns`, which have the Arrow forms of the key's. NULL finds none.
-    #[doc(hidden)]
-    pub fn rows_with_keys(&self, columns: &[ArrayRef]) -> Result<RowSet> {
+    pub(crate) fn rows_with_keys(&self, columns: &[ArrayRef]) -> Result<RowSet> {
         self.rows_of_keys(&self.whole_keys(columns)?)
     }
 

@@ -6,9 +6,7 @@ use lakebed_format::{Error, Result};
 use crate::Table;
 
 impl Table {
-    /// Fails unless each row and tombstone has its one entry, there are no others, and an enforced key is unique.
-    #[doc(hidden)]
-    pub fn verify_index(&self) -> Result<()> {
+    pub(crate) fn verify_index(&self) -> Result<()> {
         let Some(is_enforced) = self.definition().key.as_ref().map(|key| key.is_enforced) else {
             return Ok(());
         };

@@ -23,8 +23,12 @@ impl Transaction {
         self.create_table_with_id(name.into(), options, self.base.lake.log.new_id())
     }
 
-    #[doc(hidden)]
-    pub fn create_table_with_id(&mut self, name: Name, options: TableOptions, id: ObjectId) -> Result<Table> {
+    pub(crate) fn create_table_with_id(
+        &mut self,
+        name: Name,
+        options: TableOptions,
+        id: ObjectId,
+    ) -> Result<Table> {
         self.create_object(Object { id, ..self.new_table(&name, options)? })?;
         self.table(name)
     }
@@ -59,9 +63,7 @@ impl Transaction {
         self.alter(&self.table(name)?, alteration)
     }
 
-    /// The same for a table that may have no name. `before` is as this transaction sees it.
-    #[doc(hidden)]
-    pub fn alter(&mut self, before: &Table, alteration: Alteration) -> Result<Table> {
+    pub(crate) fn alter(&mut self, before: &Table, alteration: Alteration) -> Result<Table> {
         let mut object = before.object().clone();
         alteration.apply(&mut object).map_err(|error| error.within(format!("table {}", object.name)))?;
         self.atomically(|transaction| {
@@ -84,10 +86,8 @@ impl Transaction {
     }
 }
 
-#[doc(hidden)]
 impl Transaction {
-    /// An object that is yet to be created, `levels` deep in the catalog.
-    pub fn new_object(&self, name: &Name, levels: usize, kind: Kind) -> Result<Object> {
+    pub(crate) fn new_object(&self, name: &Name, levels: usize, kind: Kind) -> Result<Object> {
         let (parent, name) = self.place(name, levels)?;
         Ok(Object {
             owner: self.base.lake.user.clone(),
@@ -95,13 +95,12 @@ impl Transaction {
         })
     }
 
-    /// A table that is yet to be created.
-    pub fn new_table(&self, name: &Name, options: TableOptions) -> Result<Object> {
+    pub(crate) fn new_table(&self, name: &Name, options: TableOptions) -> Result<Object> {
         let table = self.new_object(name, 3, Kind::Table(options.definition()?))?;
         Ok(Object { comment: options.comment, properties: options.properties, ..table })
     }
 
-    pub fn create_object(&mut self, object: Object) -> Result<()> {
+    pub(crate) fn create_object(&mut self, object: Object) -> Result<()> {
         let first_schema = (object.kind == Kind::Catalog).then(|| Object {
             owner: object.owner.clone(),
             ..Object::new(self.base.lake.log.new_id(), Some(object.id), DEFAULT_NAME, Kind::Schema)
@@ -110,7 +109,7 @@ impl Transaction {
         self.push(&operation, [object].into_iter().chain(first_schema).map(Action::Create).collect())
     }
 
-    pub fn rename(&mut self, object: &Object, new_name: &Name) -> Result<()> {
+    pub(crate) fn rename(&mut self, object: &Object, new_name: &Name) -> Result<()> {
         let (parent, name) = self.place(new_name, self.current.log.path(object).len())?;
         self.push("RENAME", vec![Action::Alter(Object { parent, name, ..object.clone() })])
     }

@@ -25,10 +25,8 @@ use crate::rows::{Addresses, RowSet, new_lake_files, numbers};
 use crate::writer::{Purpose, Staged};
 use crate::{Table, TableWriter, WrittenFiles};
 
-#[doc(hidden)]
 impl Transaction {
-    /// Returns the paths of the engine's files that the table does not need.
-    pub fn import(
+    pub(crate) fn import(
         &mut self,
         table: &Table,
         difference: Difference,

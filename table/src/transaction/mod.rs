@@ -6,12 +6,12 @@
 mod catalog;
 mod draft;
 mod import;
-mod metrics;
 mod partitions;
 mod reads;
 mod rebase;
 mod revive;
 mod rows;
+mod shortcuts;
 mod upkeep;
 mod upsert;
 
@@ -23,16 +23,14 @@ use lakebed_format::{Error, ErrorKind, Location, Result};
 use lakebed_txlog::{Action, Kind, Mark, ObjectId, Proposal, Touch, Write};
 use tracing::field::Empty;
 
-pub use metrics::CommitMetrics;
-pub use partitions::Partitions;
-pub use reads::Read;
-pub(crate) use reads::Reads;
-pub use rows::NewRows;
-
 use crate::properties::{Settings, check_not_of_tables, check_spelling};
+use crate::reads::Reads;
 use crate::writer::Staged;
-use crate::{Lake, Name, Snapshot, Table};
+use crate::{CommitMetrics, Lake, Name, Snapshot, Table};
 use draft::Draft;
+
+pub use partitions::Partitions;
+pub use rows::NewRows;
 
 /// Changes to any tables of a lake, which others see all at once at [`commit`](Self::commit).
 /// Dropping it undoes them. A step that fails leaves the others as they were.
@@ -98,9 +96,7 @@ impl Transaction {
             .map(|()| is_new)
     }
 
-    /// Says that the caller holds the turn of this transaction's tables, so the commit need not wait for it.
-    #[doc(hidden)]
-    pub fn use_turn(&mut self) {
+    pub(crate) fn use_turn(&mut self) {
         self.base.lake.has_turn = true;
     }
 
@@ -223,55 +219,45 @@ impl Transaction {
     }
 }
 
-#[doc(hidden)]
 impl Transaction {
-    pub fn snapshot(&self) -> &Snapshot {
+    pub(crate) fn snapshot(&self) -> &Snapshot {
         &self.current
     }
 
-    /// The lake as it was when the transaction began.
-    pub fn base(&self) -> &Snapshot {
+    pub(crate) fn base(&self) -> &Snapshot {
         &self.base
     }
 
-    /// The present, or at least a time after every commit that it sees.
-    pub fn time_micros(&self) -> i64 {
+    pub(crate) fn time_micros(&self) -> i64 {
         self.base.lake.now_micros().max(self.base.time_micros() + 1)
     }
 
-    /// Makes the commit fail with a conflict if another transaction has changed the table in any
-    /// way since this one began.
-    pub fn require_unchanged(&mut self, name: impl Into<Name>) -> Result<()> {
+    pub(crate) fn require_unchanged(&mut self, name: impl Into<Name>) -> Result<()> {
         self.unchanged.push(self.table(name)?);
         Ok(())
     }
 
-    /// Runs `work`, which may change derived tables.
-    pub fn refreshing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn refreshing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let was_refreshing = std::mem::replace(&mut self.is_refreshing, true);
         let outcome = self.atomically(work);
         self.is_refreshing = was_refreshing;
         outcome
     }
 
-    /// The partitions that it writes, and their tables.
-    pub fn touches(&self) -> impl Iterator<Item = (ObjectId, &Touch)> {
+    pub(crate) fn touches(&self) -> impl Iterator<Item = (ObjectId, &Touch)> {
         self.steps.iter().flat_map(|(table, step)| step.touches.iter().map(|touch| (*table, touch)))
     }
 
-    /// Goes on with the resources of `lake`, which is the same lake.
-    pub fn work_with(&mut self, lake: &Lake) {
+    pub(crate) fn work_with(&mut self, lake: &Lake) {
         self.base.lake.resources = lake.resources.clone();
         self.current.lake.resources = lake.resources.clone();
     }
 
-    /// Names the transaction in the history. Otherwise its first step does.
-    pub fn set_operation(&mut self, operation: &str) {
+    pub(crate) fn set_operation(&mut self, operation: &str) {
         self.operation = operation.to_owned();
     }
 
-    /// Runs `work`, and takes its steps back if it fails.
-    pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (current, operation) = (self.current.clone(), self.operation.clone());
         let revived = self.revived.len();
         let unchanged = self.unchanged.len();
@@ -287,8 +273,7 @@ impl Transaction {
         })
     }
 
-    /// Adds steps that write no rows.
-    pub fn push(&mut self, operation: &str, mut actions: Vec<Action>) -> Result<()> {
+    pub(crate) fn push(&mut self, operation: &str, mut actions: Vec<Action>) -> Result<()> {
         let log = self.current.log.clone();
         let dropped = actions
             .iter()

@@ -108,10 +108,8 @@ impl Transaction {
     }
 }
 
-#[doc(hidden)]
 impl Transaction {
-    /// An overwrite of the partitions that a statement has `named`, or else of those that it writes.
-    pub fn overwrite_within(
+    pub(crate) fn overwrite_within(
         &mut self,
         table: &Table,
         files: WrittenFiles,
@@ -146,8 +144,7 @@ impl Transaction {
         })
     }
 
-    /// Deletes the rows of `partitions`, and returns their number. They leave no tombstones.
-    pub fn drop_partitions(
+    pub(crate) fn drop_partitions(
         &mut self,
         operation: &str,
         table: &Table,

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use lakebed_format::key::Keys;
 use lakebed_format::{Error, ErrorKind, Predicate, Result, lock};
 use lakebed_query::{Context, LakeFile, Plan, Scan};
@@ -11,48 +10,24 @@ use lakebed_txlog::ObjectId;
 
 use super::rebase::conflict;
 use crate::index::distinct;
+use crate::reads::{Read, Reads};
 use crate::rows::scan_of;
 use crate::{Snapshot, Table};
 
-/// The rows that one read asked for.
-#[derive(Clone)]
-pub enum Read {
-    /// Those that the predicate accepts.
-    Where(Predicate),
-    /// Those that pass the filter of the scan. The predicate accepts at least these.
-    Scan(Arc<Scan>, Predicate),
-    /// Those with the primary keys in these columns.
-    Keys(Vec<ArrayRef>),
-}
-
-/// The reads of one transaction, which all its snapshots share.
-#[derive(Clone, Default)]
-pub(crate) struct Reads {
-    scans: Vec<(ObjectId, Read)>,
-    /// Plans through which alone the rows of their scans were used.
-    joins: Vec<Plan>,
-}
-
 impl Table {
-    /// Tells the transaction that this table is part of, if any, what is read of it.
-    #[doc(hidden)]
-    pub fn note_read(&self, read: impl FnOnce() -> Read) {
+    pub(crate) fn note_read(&self, read: impl FnOnce() -> Read) {
         if let Some(reads) = self.snapshot.reads.upgrade() {
             lock(&reads).scans.push((self.object().id, read()));
         }
     }
 }
 
-#[doc(hidden)]
 impl Snapshot {
-    /// Whether it belongs to a transaction, whose commit checks what was read.
-    pub fn notes_reads(&self) -> bool {
+    pub(crate) fn notes_reads(&self) -> bool {
         self.reads.strong_count() > 0
     }
 
-    /// Tells the transaction that a row of a scan in `join` matters only if it adds to that plan's result.
-    /// The commit may run the plan again, so it must give the same rows each time.
-    pub fn note_join(&self, join: Plan) {
+    pub(crate) fn note_join(&self, join: Plan) {
         if let Some(reads) = self.reads.upgrade() {
             lock(&reads).joins.push(join);
         }

@@ -12,6 +12,7 @@ use lakebed_txlog::{
 
 use super::Transaction;
 use crate::properties::{COLUMN_PROPERTIES, TTL_COLUMN};
+use crate::reads::Read;
 use crate::rows::ids_of;
 use crate::{Name, Snapshot, Table};
 
@@ -57,7 +58,7 @@ impl Transaction {
     /// at an earlier version. The two share their files, and change apart from then on.
     pub fn clone_table(&mut self, name: impl Into<Name>, source: &Table) -> Result<Table> {
         source.check_sources_are_unexpired()?;
-        source.note_read(|| super::Read::Where(lakebed_format::Predicate::TRUE));
+        source.note_read(|| Read::Where(lakebed_format::Predicate::TRUE));
         let definition =
             TableDefinition { tags: BTreeMap::new(), derivation: None, ..source.definition().clone() };
         let source = if source.version() > self.base.version() {
@@ -136,8 +137,7 @@ impl Transaction {
         })
     }
 
-    #[doc(hidden)]
-    pub fn check_tag_name(tag: &str) -> Result<()> {
+    pub(crate) fn check_tag_name(tag: &str) -> Result<()> {
         if tag.is_empty() || tag.parse::<u64>().is_ok() {
             return Err(Error::invalid(format!(
                 "'{tag}' cannot be told from a version; give the tag another name"

@@ -9,7 +9,8 @@ use lakebed_format::key::KeyRun;
 use lakebed_format::{DataFile, Error, Filter, Predicate, Result, Schema, lineage};
 use lakebed_txlog::{Mark, Touch};
 
-use super::{Draft, Read, Transaction};
+use super::{Draft, Transaction};
+use crate::reads::Read;
 use crate::rows::{Addresses, RowSet, numbers};
 use crate::writer::Purpose;
 use crate::{IntoBatch, Name, Table, TableWriter, WrittenFiles};
@@ -34,9 +35,7 @@ impl Table {
         files.filter(|file| !file.is_tombstones()).map(|file| self.partition_of(file)).collect()
     }
 
-    /// The partition of `file`, without its bucket.
-    #[doc(hidden)]
-    pub fn partition_of(&self, file: &DataFile) -> Result<Touch> {
+    pub(crate) fn partition_of(&self, file: &DataFile) -> Result<Touch> {
         let partition =
             file.partition.iter().take(self.definition().spec(file.spec)?.fields.len()).cloned().collect();
         Ok(Touch { spec: file.spec, partition, time_micros: None })
@@ -66,8 +65,7 @@ impl Transaction {
         self.delete_from(&self.table(name)?, filter)
     }
 
-    #[doc(hidden)]
-    pub fn delete_from(&mut self, table: &Table, filter: Filter) -> Result<u64> {
+    pub(crate) fn delete_from(&mut self, table: &Table, filter: Filter) -> Result<u64> {
         let table = table.within(&self.current)?;
         if !filter.is_exact() {
             return Err(Error::invalid("a filter with an opaque part cannot delete; scan for the row ids"));
@@ -147,16 +145,12 @@ impl Transaction {
     }
 }
 
-#[doc(hidden)]
 impl Transaction {
-    /// A writer whose rows travel inside the commit record if they are few. With `has_row_ids`,
-    /// batches have a last column from [`kept_ids`](Self::kept_ids).
-    pub fn small_writer(&self, table: &Table, has_row_ids: bool) -> Result<TableWriter> {
+    pub(crate) fn small_writer(&self, table: &Table, has_row_ids: bool) -> Result<TableWriter> {
         TableWriter::new(table, self.purpose(if has_row_ids { &[lineage::ROW_ID] } else { &[] }))
     }
 
-    /// `ids` without those of the transaction's own rows, which are not settled until it commits.
-    pub fn kept_ids(&self, table: &Table, ids: &ArrayRef) -> Result<ArrayRef> {
+    pub(crate) fn kept_ids(&self, table: &Table, ids: &ArrayRef) -> Result<ArrayRef> {
         let revived = self.revived.iter().find(|revived| revived.object().id == table.object().id).cloned();
         let base = revived
             .map_or_else(|| self.base.table_with_id(table.object().id), |revived| Ok(Some(revived)))?;
@@ -167,7 +161,7 @@ impl Transaction {
         ))
     }
 
-    pub fn add_rows(&mut self, operation: &str, files: WrittenFiles, rows: NewRows) -> Result<()> {
+    pub(crate) fn add_rows(&mut self, operation: &str, files: WrittenFiles, rows: NewRows) -> Result<()> {
         let WrittenFiles { write, key: indexed, staged } = files;
         if write.add_files.is_empty() {
             return Ok(());
@@ -211,8 +205,7 @@ impl Transaction {
         })
     }
 
-    /// Takes `rows` out of the table, and leaves no tombstones.
-    pub fn remove_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<()> {
+    pub(crate) fn remove_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<()> {
         if rows.count() == 0 {
             return Ok(());
         }
@@ -228,14 +221,12 @@ impl Transaction {
         .map(drop)
     }
 
-    /// Takes out the rows that have passed their TTL, and returns their number. Their keys stay free.
-    pub fn remove_expired(&mut self, table: &Table) -> Result<u64> {
+    pub(crate) fn remove_expired(&mut self, table: &Table) -> Result<u64> {
         let rows = table.within(&self.current)?.expired_rows()?;
         self.remove_set("EXPIRE", table, &rows).map(|()| rows.count())
     }
 
-    /// Deletes `rows`, and returns their number. With a sequence column, each leaves a tombstone.
-    pub fn delete_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<u64> {
+    pub(crate) fn delete_set(&mut self, operation: &str, table: &Table, rows: &RowSet) -> Result<u64> {
         self.atomically(|transaction| {
             transaction.remove_set(operation, table, rows)?;
             if let Some(sequence) = table.settings.sequence.as_ref().filter(|_| rows.count() > 0) {
@@ -251,8 +242,7 @@ impl Transaction {
         })
     }
 
-    /// Deletes the files of which `predicate` accepts every row, and returns the number of rows.
-    pub fn delete_covered(&mut self, table: &Table, predicate: &Predicate) -> Result<u64> {
+    pub(crate) fn delete_covered(&mut self, table: &Table, predicate: &Predicate) -> Result<u64> {
         // The index finds a few keys sooner than the log lists all files.
         if table
             .definition()
@@ -267,8 +257,7 @@ impl Transaction {
         self.delete_set("DELETE", table, &rows)
     }
 
-    /// Deletes all rows and tombstones, and returns the number of rows.
-    pub fn truncate(&mut self, table: &Table) -> Result<u64> {
+    pub(crate) fn truncate(&mut self, table: &Table) -> Result<u64> {
         let entries = table.all_files()?;
         let runs = table.view().runs()?.iter().map(|run| (vec![run.id], None)).collect();
         let step = Draft { deleted: table.rows_of(&entries)?.by_id(), runs, ..Draft::default() };
@@ -276,8 +265,7 @@ impl Transaction {
         Ok(table.totals()?.rows - table.expired_rows()?.count())
     }
 
-    /// Notes that it inserts rows because a join, other than by key, found none like them.
-    pub fn mark_merge(&mut self, table: &Table) -> Result<()> {
+    pub(crate) fn mark_merge(&mut self, table: &Table) -> Result<()> {
         self.step("", table, Draft { marks: [Mark::Merge].into(), ..Draft::default() }).map(drop)
     }
 }

@@ -12,9 +12,7 @@ use crate::rewrite::Rewriter;
 use crate::{Table, WrittenFiles};
 
 impl Table {
-    /// Those of `partitions` that no write after `since_micros` may have changed, under any partitioning.
-    #[doc(hidden)]
-    pub fn idle_partitions(
+    pub(crate) fn idle_partitions(
         &self,
         mut partitions: BTreeSet<Touch>,
         since_micros: i64,
@@ -40,10 +38,13 @@ impl Table {
     }
 }
 
-#[doc(hidden)]
 impl Transaction {
-    /// Moves the rows of `entries` to new files.
-    pub fn rewrite(&mut self, operation: &str, table: &Table, entries: Vec<Arc<FileEntry>>) -> Result<()> {
+    pub(crate) fn rewrite(
+        &mut self,
+        operation: &str,
+        table: &Table,
+        entries: Vec<Arc<FileEntry>>,
+    ) -> Result<()> {
         let (tombstones, rows): (Vec<_>, Vec<_>) =
             entries.iter().cloned().partition(|entry| entry.file.is_tombstones());
         let files = [rows, tombstones]
@@ -53,8 +54,7 @@ impl Transaction {
         self.replace_files(operation, table, &entries, files)
     }
 
-    /// Replaces `entries` by `files`, which a [`Rewriter`] has made of them.
-    pub fn replace_files(
+    pub(crate) fn replace_files(
         &mut self,
         operation: &str,
         table: &Table,
@@ -88,14 +88,12 @@ impl Transaction {
         self.add_rows(operation, all, NewRows::Kept)
     }
 
-    /// Replaces `runs` of the index by one without the entries that no longer count.
-    pub fn merge_runs(&mut self, operation: &str, table: &Table, runs: &[Arc<KeyRun>]) -> Result<()> {
+    pub(crate) fn merge_runs(&mut self, operation: &str, table: &Table, runs: &[Arc<KeyRun>]) -> Result<()> {
         let Some(step) = self.merged(&table.within(&self.current)?, runs)? else { return Ok(()) };
         self.step(operation, table, Draft { marks: [Mark::Rewrite].into(), ..step }).map(drop)
     }
 
-    /// Builds the index anew from the files, and reads none of its runs.
-    pub fn rebuild_index(&mut self, operation: &str, table: &Table) -> Result<()> {
+    pub(crate) fn rebuild_index(&mut self, operation: &str, table: &Table) -> Result<()> {
         let table = &table.within(&self.current)?;
         let run = table.index_files(&table.lake_files(&table.all_files()?)?, &self.staged[0])?;
         let runs = vec![(table.view().runs()?.iter().map(|run| run.id).collect(), run)];
@@ -107,15 +105,12 @@ impl Transaction {
         .map(drop)
     }
 
-    /// Notes that what it deletes from `table` has expired, and is no write to its partitions.
-    pub fn mark_expiry(&mut self, table: &Table) -> Result<()> {
+    pub(crate) fn mark_expiry(&mut self, table: &Table) -> Result<()> {
         self.set_operation("EXPIRE");
         self.step("", table, Draft { marks: [Mark::Expiry].into(), ..Draft::default() }).map(drop)
     }
 
-    /// Deletes `entries`, provided that their partitions have not been written after `since_micros`.
-    /// Returns the number of rows.
-    pub fn remove_idle(
+    pub(crate) fn remove_idle(
         &mut self,
         table: &Table,
         entries: &[Arc<FileEntry>],

@@ -111,9 +111,7 @@ impl Transaction {
         .map(drop)
     }
 
-    /// An upsert whose columns `kept` hold only the values for new keys.
-    #[doc(hidden)]
-    pub fn upsert_keeping(
+    pub(crate) fn upsert_keeping(
         &mut self,
         table: &Table,
         batches: impl Iterator<Item = Result<RecordBatch>>,

@@ -5,6 +5,7 @@ pub mod model;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_table::{ErrorKind, Lake, Table, Version, col};
 
 use crate::fixture::{Fixture, lines};

@@ -3,6 +3,7 @@
 use lakebed_compaction::{check, repair};
 use lakebed_format::store::Store;
 use lakebed_table::ErrorKind;
+use lakebed_table::engine::{EngineLake, EngineTable};
 use lakebed_txlog::{Action, Kind, Object, Proposal, Write};
 
 use crate::fixture::Fixture;

@@ -2,6 +2,7 @@
 
 use lakebed_compaction::{Optimize, maintain};
 use lakebed_format::store::Operation;
+use lakebed_table::engine::EngineTable;
 use lakebed_table::{Lake, col};
 
 use crate::fixture::Fixture;

@@ -10,14 +10,14 @@ use lakebed_format::store::Store;
 use lakebed_format::{DeletionVector, FileId, Positions, Result, decode_positions, encode_positions, lock};
 use serde::{Deserialize, Serialize};
 
-use super::{Flip, Layer};
 use crate::Version;
+use crate::entries::{Flip, Layer};
 use crate::segment::{Segment, Shelf};
 
 type ByFile = BTreeMap<FileId, Arc<Positions>>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Deletes {
+pub(crate) struct Deletes {
     layers: Shelf<Layer>,
     flips: Shelf<Flip>,
     /// The sum of the recent flips.

@@ -8,13 +8,13 @@ use lakebed_format::{FieldId, FileId, Result, Sketch};
 use serde::{Deserialize, Serialize};
 
 use super::deletes::Deletes;
-use super::{FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
+use crate::entries::{FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
 use crate::record::Transaction;
 use crate::segment::{Segment, Shelf};
 use crate::{Horizon, Mark, ObjectId, RowId, Touch, Version, Write};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     /// The version that created the table, and its time.
     pub created: Option<(Version, i64)>,
     pub next_row_id: RowId,

@@ -1,28 +1,20 @@
 //! The files and the history of one table. Nothing of them is read until the table is used.
 
-mod changes;
 mod deletes;
-mod entries;
-mod manifest;
+pub(crate) mod manifest;
 mod pack;
-mod view;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use lakebed_format::store::Store;
 use lakebed_format::{Location, Result};
 
-pub use changes::FileChange;
-pub use entries::{FileEntry, HistoryEntry, Inlined, Totals};
-pub(crate) use entries::{Flip, Layer, RunEntry};
-pub use view::TableView;
-
-use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
+use crate::layout::write_part;
 use crate::recent::Recent;
 use crate::record::Transaction;
-use crate::{Horizon, ObjectId, Snapshot, Write};
+use crate::{Horizon, ObjectId, Write};
 use manifest::Manifest;
 
 /// A table's last manifest, and the transactions that have touched the table since.
@@ -44,10 +36,10 @@ impl Contents {
         self.changes.push(transaction.clone());
     }
 
-    /// The same contents on `base`, which is the lake at their checkpoint.
-    pub fn on(&self, base: &Snapshot) -> Self {
+    /// The same contents on `base`, which has the tables at their checkpoint.
+    pub fn on(&self, base: &BTreeMap<ObjectId, Arc<Self>>) -> Self {
         let mut contents =
-            base.tables.get(&self.id).map_or_else(|| Self::new(self.id, None), |base| (**base).clone());
+            base.get(&self.id).map_or_else(|| Self::new(self.id, None), |base| (**base).clone());
         self.changes.iter().for_each(|transaction| contents.apply(transaction));
         contents
     }
@@ -57,7 +49,7 @@ impl Contents {
         self.changes.iter().flat_map(|transaction| transaction.writes())
     }
 
-    fn load(&self, store: &dyn Store) -> Result<&Manifest> {
+    pub fn load(&self, store: &dyn Store) -> Result<&Manifest> {
         if let Some(manifest) = self.loaded.get() {
             return Ok(manifest);
         }

@@ -6,11 +6,11 @@ use lakebed_format::store::Store;
 use lakebed_format::{Location, Result};
 
 use super::manifest::Manifest;
-use crate::checkpoint::write_part;
 use crate::frame::{self, Content, HEADER_BYTES};
+use crate::layout::write_part;
 
 impl Manifest {
-    pub(super) fn pack_attached(&mut self, store: &dyn Store) -> Result<()> {
+    pub(crate) fn pack_attached(&mut self, store: &dyn Store) -> Result<()> {
         let is_attached = |location: &Location| matches!(location, Location::Attached(_));
         let files = self
             .live

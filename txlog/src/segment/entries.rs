@@ -8,8 +8,7 @@ use lakebed_format::{FileId, Positions, Result, decode_positions, encode_positio
 
 use super::Entry;
 use super::columns::{Builder, Column, each_row};
-use crate::contents::{Flip, Layer, RunEntry};
-use crate::snapshot::{Moment, ObjectEntry};
+use crate::entries::{Flip, Layer, Moment, ObjectEntry, RunEntry};
 use crate::{HistoryEntry, Totals, Touch, Version, frame};
 
 impl Entry for HistoryEntry {

@@ -16,8 +16,8 @@ use lakebed_format::store::Store;
 use lakebed_format::{ColumnStats, Error, ErrorKind, FileId, Result, SpecId, contain_panic};
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::write_part;
 use crate::frame::{self, Content};
+use crate::layout::write_part;
 use crate::recent::Recent;
 use crate::{RowId, Version};
 

@@ -16,12 +16,12 @@ use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Result, Type};
 use lakebed_query::Arithmetic;
 
-pub(crate) use parts::extract;
-pub(crate) use shifting::{interval, operate};
-
 use super::{Entry, Functions};
 use crate::logical::{Expr, Routine};
 use crate::types::{TIME, TIMESTAMP, decimal, folded, is_interval, is_moment, number_as_time};
+
+pub(crate) use parts::extract;
+pub(crate) use shifting::{interval, operate};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
     (&["now", "current_timestamp"], "", |functions, _, arguments| {

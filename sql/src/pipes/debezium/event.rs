@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use lakebed_files::values::Cell;
+use lakebed_files::values::json::{self, Members};
 use lakebed_format::{Error, Result};
 
 use super::position::Position;
 use super::schema::Schema;
-use lakebed_files::json::{self, Members};
-use lakebed_files::values::Cell;
 
 /// Some columns of a row.
 #[derive(Clone)]

@@ -12,13 +12,13 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take_record_batch};
 use lakebed_format::{Error, Result};
 use lakebed_table::Transaction;
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 
+use super::Pipe;
 use event::{Change, Event, Parser};
 use position::Position;
 use positions::{Positions, Standing, TRUNCATE};
 use target::{Target, Value, Values, key_texts};
-
-use super::Pipe;
 
 /// The key and the value of a message.
 pub(super) type Texts<'a> = (Option<&'a str>, Option<&'a str>);

@@ -1,8 +1,9 @@
 //! Where a change event stands in the log of its source.
 
-use super::event::member;
-use lakebed_files::json::Members;
 use lakebed_files::values::Cell;
+use lakebed_files::values::json::Members;
+
+use super::event::member;
 
 /// A place in the source's log. The texts of one key's events sort in the order in which they took effect.
 #[derive(Clone, Default)]

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use lakebed_catalog::{Report, hidden};
 use lakebed_format::{Error, Field, Result, Type, col};
+use lakebed_table::engine::EngineTransaction;
 use lakebed_table::{Alteration, KeyMode, Table, Transaction};
 use lakebed_txlog::ObjectId;
 
 use super::position::Position;
-use lakebed_catalog::Report;
-use lakebed_catalog::hidden;
 
 /// The key under which the last truncate has its place. Those of rows are JSON objects.
 pub(super) const TRUNCATE: &str = "";

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::i256;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use lakebed_files::values::{Cell, Form, json};
 use lakebed_format::calendar::{date_text, timestamp_text};
 use lakebed_format::{Error, Field, Result, Type};
 use serde::Deserialize;
@@ -13,8 +14,6 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::pipes::settings::Cdc;
-use lakebed_files::json;
-use lakebed_files::values::{Cell, Form};
 
 #[derive(Deserialize)]
 pub(super) struct Schema {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, Scalar};
+use lakebed_files::Names;
+use lakebed_files::values::{Bytes, Cell, Guess, Rules};
+use lakebed_files::write::Render;
 use lakebed_format::{Error, Field, Result, Type};
 use lakebed_table::{Alteration, Table, Transaction};
 
 use super::event::Row;
 use super::schema::Schema;
 use crate::pipes::settings::Cdc;
-use lakebed_files::Names;
-use lakebed_files::values::{Bytes, Cell, Guess, Rules};
-use lakebed_files::write::Render;
 
 pub(super) type Value<'a> = (Cell<'a>, Option<Arc<Schema>>);
 /// Each with the place of its column.

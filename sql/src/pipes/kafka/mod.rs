@@ -12,14 +12,13 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
+use lakebed_catalog::Disclosure;
+use lakebed_files::Setting;
 use lakebed_format::convert::convert;
 use lakebed_format::{BATCH_ROWS, Cancellation, Error, Field, Result, Type};
 use lakebed_query::Plan;
 
 pub(crate) use client::Connection;
-
-use lakebed_catalog::Disclosure;
-use lakebed_files::Setting;
 
 const BATCH_BYTES: usize = 16 << 20;
 const SETTINGS: [&str; 6] = [

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use lakebed_format::{FileId, Positions, Result};
 
-use super::manifest::Manifest;
-use super::{FileEntry, HistoryEntry, TableView};
+use super::view::TableView;
+use crate::contents::manifest::Manifest;
+use crate::entries::{FileEntry, HistoryEntry};
 use crate::{Mark, Version};
 
 /// The rows of one file that a version took out of its table, and those that it put in.

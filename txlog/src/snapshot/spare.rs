@@ -3,13 +3,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-use lakebed_format::read::Keeper;
 use lakebed_format::store::Store;
-use lakebed_format::{DataFile, Error, Id, Location, Result};
+use lakebed_format::{Error, Id, Result};
 
-use crate::log::{first_snapshot, read_record, record_path, replay};
-use crate::{Log, Snapshot, Version, Write, checkpoint, sweep};
+use super::apply::{first_snapshot, replay};
+use super::checkpoint;
+use crate::layout::{self, record_path};
+use crate::record::read_record;
+use crate::{Snapshot, Version};
 
 /// Another way to the lake at the version of a checkpoint.
 #[derive(Default)]
@@ -26,7 +27,7 @@ pub(crate) struct Spare {
 pub(crate) fn stored_at(store: &Arc<dyn Store>, version: Version) -> Result<Snapshot> {
     match version {
         Version(0) => first_snapshot(store),
-        _ => checkpoint::read(store, version)?.ok_or_else(|| Error::gone(checkpoint::root_path(version))),
+        _ => checkpoint::read(store, version)?.ok_or_else(|| Error::gone(layout::root_path(version))),
     }
 }
 
@@ -40,13 +41,13 @@ impl Spare {
         self.replayed.get().is_some()
     }
 
-    fn replay(&self, store: &Arc<dyn Store>) -> Result<&Snapshot> {
+    pub fn replay(&self, store: &Arc<dyn Store>) -> Result<&Snapshot> {
         if let Some(replayed) = self.replayed.get() {
             return Ok(replayed);
         }
         // The earliest start shares the fewest parts with the damaged checkpoint.
         let mut outcome = self.replay_from(store, self.start);
-        for root in checkpoint::list(&**store)?.into_iter().rev().filter(|root| *root > self.start) {
+        for root in layout::list(&**store)?.into_iter().rev().filter(|root| *root > self.start) {
             if outcome.as_ref().is_err_and(Error::is_unreadable) {
                 outcome = self.replay_from(store, root);
             }
@@ -90,7 +91,7 @@ impl Spare {
             }
             Err(other) if !other.is_unreadable() => Err(other),
             // A VACUUM raises the floor above a checkpoint before it takes any part of it.
-            Err(_) if sweep::floor(&**store)? <= self.end => Err(error.into_damage()),
+            Err(_) if layout::floor(&**store)? <= self.end => Err(error.into_damage()),
             Err(_) => Err(error),
         }
     }
@@ -108,30 +109,8 @@ impl Snapshot {
             retired.recent.edit().extend(self.retired.recent.iter().cloned());
             timeline.recent.edit().extend(self.timeline.recent.iter().cloned());
             let tables =
-                self.tables.iter().map(|(id, contents)| (*id, Arc::new(contents.on(base)))).collect();
+                self.tables.iter().map(|(id, contents)| (*id, Arc::new(contents.on(&base.tables)))).collect();
             read(&Self { retired, timeline, tables, ..self.clone() })
         })
-    }
-}
-
-impl Keeper for Log {
-    fn retains(&self, file: &DataFile) -> bool {
-        self.latest().is_ok_and(|lake| {
-            let keeps = |table| lake.table(table)?.keeps(file, &lake.horizon(Some(table)));
-            lake.all_tables().any(|table| keeps(table.id).unwrap_or(false))
-        })
-    }
-
-    fn attached(&self, id: Id) -> Option<Bytes> {
-        let lake = self.latest().ok()?;
-        let find = |write: &Write| {
-            let files = write.revive_files.iter().map(|revived| &revived.file).chain(&write.add_files);
-            files.filter(|file| file.id.0 == id).find_map(|file| match &file.location {
-                Location::Attached(bytes) => Some(bytes.clone()),
-                _ => None,
-            })
-        };
-        let base = lake.spare.replay(self.store()).ok()?;
-        base.tables.values().flat_map(|contents| contents.writes()).find_map(find)
     }
 }

@@ -1,22 +1,27 @@
 //! One user's place in a lake.
 
+mod query;
+mod run;
+
 use std::sync::{Arc, Mutex};
 
 use lakebed_catalog::Catalog;
+use lakebed_catalog::external::Connections;
 use lakebed_compaction::Background;
-use lakebed_format::{Cancellation, Error, ErrorKind, Resources, Result, contain_panic, lock};
+use lakebed_files::File;
+use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic, lock};
 use lakebed_plan::Planner;
 use lakebed_query::{Context, Progress};
-use lakebed_table::{Batches, Lake, Literal, Name, Snapshot, TableWriter, Transaction};
+use lakebed_syntax as syntax;
+use lakebed_table::engine::{EngineLake, EngineTable, EngineTransaction};
+use lakebed_table::{Lake, Literal, Name, Snapshot, TableWriter, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
+use crate::host::{Host, touches};
+use crate::output::Output;
 use crate::pipes::{PipeFunctions, Pipes};
 use crate::settings::Settings;
-use crate::statements;
-use lakebed_catalog::external::Connections;
-use lakebed_files::File;
-use lakebed_syntax as syntax;
 
 /// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
 /// much for the deepest tree that is allowed. Only what it touches costs memory.
@@ -30,22 +35,22 @@ const MAX_STACK_BYTES: usize = 2 << 30;
 /// transaction back, and waits for that thread.
 pub struct Session {
     lake: Lake,
-    pub(crate) settings: Settings,
+    settings: Settings,
     /// The current catalog and schema.
-    pub(crate) place: [String; 2],
-    pub(crate) monitor: Monitor,
+    place: [String; 2],
+    monitor: Monitor,
     /// What BEGIN has started, and how many statements have written in it.
-    pub(crate) transaction: Option<(Transaction, usize)>,
+    transaction: Option<(Transaction, usize)>,
     /// The files to remove once that is committed.
-    pub(crate) purges: Vec<File>,
+    purges: Vec<File>,
     background: Arc<Mutex<Background>>,
     pipes: Pipes,
-    pub(crate) connections: Connections,
-    pub(crate) cache: Arc<Mutex<ResultCache>>,
+    connections: Connections,
+    cache: Arc<Mutex<ResultCache>>,
     /// In a [fork](Self::fork), what SET and USE have done.
     choices: Option<Vec<Choice>>,
     /// Those of the running statement.
-    pub(crate) parameters: Arc<[arrow::array::ArrayRef]>,
+    parameters: Arc<[arrow::array::ArrayRef]>,
 }
 
 /// A change of a session's own state.
@@ -55,22 +60,6 @@ pub enum Choice {
     Setting(String, String),
     /// The current catalog and schema.
     Place([String; 2]),
-}
-
-/// The result of a statement.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Output {
-    /// A query's rows, computed as they are taken.
-    Rows(Batches),
-    /// The statement is done, and outside BEGIN … COMMIT durable.
-    #[non_exhaustive]
-    Done {
-        /// What it did, for people.
-        message: String,
-        /// The rows that it inserted, updated or deleted.
-        rows: u64,
-    },
 }
 
 /// Watches and stops a session's statement from another thread.
@@ -142,7 +131,7 @@ impl Session {
     /// Runs one statement, which must use the first `required` of the session's parameters.
     fn run_statement(&mut self, sql: &str, required: usize) -> Result<Output> {
         let _span = tracing::info_span!("statement").entered();
-        self.start(sql.len(), |session| statements::run(session, syntax::parse(sql, required)?))
+        self.start(sql.len(), |session| run::run(session, syntax::parse(sql, required)?))
     }
 
     /// Refreshes the dynamic tables and materialized views whose interval has passed, after those that
@@ -180,8 +169,23 @@ impl Session {
         with_stack(length, || work(self))
     }
 
-    /// The planner of a statement that reads `snapshot`.
-    pub(crate) fn planner(&self, snapshot: Snapshot) -> Planner {
+    #[doc(hidden)]
+    pub fn choose(&mut self, choice: Choice) -> Result<()> {
+        match &choice {
+            Choice::Setting(name, value) => self.settings.set(name, value)?,
+            Choice::Place(place) => self.place = place.clone(),
+        }
+        self.choices.iter_mut().for_each(|choices| choices.push(choice.clone()));
+        Ok(())
+    }
+}
+
+impl Host for Session {
+    fn lake(&self) -> Lake {
+        self.lake()
+    }
+
+    fn planner(&self, snapshot: Snapshot) -> Planner {
         let catalog = Catalog::new(
             snapshot,
             self.place.clone(),
@@ -199,20 +203,10 @@ impl Session {
         }
     }
 
-    pub(crate) fn note_written(&mut self, partitions: Vec<(ObjectId, Touch)>) {
+    fn note_written(&self, partitions: Vec<(ObjectId, Touch)>) {
         if self.settings.auto_compaction {
             lock(&self.background).note(&self.lake(), partitions);
         }
-    }
-
-    #[doc(hidden)]
-    pub fn choose(&mut self, choice: Choice) -> Result<()> {
-        match &choice {
-            Choice::Setting(name, value) => self.settings.set(name, value)?,
-            Choice::Place(place) => self.place = place.clone(),
-        }
-        self.choices.iter_mut().for_each(|choices| choices.push(choice.clone()));
-        Ok(())
     }
 }
 
@@ -289,7 +283,7 @@ impl Session {
             open.work_with(&lake);
             return open.atomically(work).inspect(|_| *writes += 1);
         }
-        let ((value, written), _) = lake.transact(|own| Ok((work(own)?, statements::touches(own))))?;
+        let ((value, written), _) = lake.transact(|own| Ok((work(own)?, touches(own))))?;
         self.note_written(written);
         Ok(value)
     }
@@ -310,20 +304,4 @@ pub(crate) fn with_stack<T>(length: usize, work: impl FnOnce() -> Result<T>) -> 
         .saturating_add(length.saturating_mul(STACK_BYTES_PER_CHARACTER))
         .min(MAX_STACK_BYTES);
     contain_panic(ErrorKind::Internal, || stacker::maybe_grow(stack_bytes, stack_bytes, work))
-}
-
-impl Output {
-    /// The rows of a query. For a statement that gives none, and is done all the same, an error.
-    pub fn into_rows(self) -> Result<Batches> {
-        match self {
-            Self::Rows(batches) => Ok(batches),
-            Self::Done { message, .. } => {
-                Err(Error::invalid(format!("the statement ran, and gives no rows: {message}")))
-            }
-        }
-    }
-
-    pub(crate) fn done(message: impl Into<String>) -> Self {
-        Self::Done { message: message.into(), rows: 0 }
-    }
 }

@@ -6,8 +6,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use lakebed_format::Result;
 use lakebed_format::convert::native_values;
 
-use crate::context::Context;
-use crate::expr::{Expr, as_i64};
+use super::{Expr, as_i64};
 use crate::scatter::Scatter;
 use crate::vector::Mask;
 
@@ -47,7 +46,7 @@ fn bloom_bits(key: i64, words: usize) -> (usize, u64) {
 }
 
 impl KeyFilter {
-    pub(crate) fn new(keys: &[i64], context: &Context) -> Result<Self> {
+    pub(crate) fn new(keys: &[i64], scatter: &Scatter<'_>) -> Result<Self> {
         let (least, greatest) = if keys.is_empty() {
             (0, 0)
         } else {
@@ -63,7 +62,7 @@ impl KeyFilter {
         let set = |words: &mut [u64], first: usize, keys: &[i64]| {
             keys.iter().map(|&key| place(key)).for_each(|(word, bits)| words[word - first] |= bits);
         };
-        let (scatter, mut words) = (Scatter::new(keys.len(), context), vec![0; length]);
+        let mut words = vec![0; length];
         if scatter.parts == 1 {
             set(&mut words, 0, keys);
         } else {

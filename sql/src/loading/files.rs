@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema};
-use lakebed_format::convert::Conformer;
-use lakebed_format::{Error, ErrorKind, Field, FieldId, Predicate, Result, Type};
-use lakebed_query::{Expr, Plan, Scan, ScanColumn};
-use lakebed_table::{Table, Transaction};
-
-use super::defaults::{assigned_exactly, default_value};
-use super::insert::{left_out, table_rows_assigned_by, targets};
 use lakebed_files::{
     Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
 };
+use lakebed_format::convert::Conformer;
+use lakebed_format::{Error, ErrorKind, Field, FieldId, Predicate, Result, Type};
 use lakebed_plan::Planner;
+use lakebed_query::{Expr, Plan, Scan, ScanColumn};
 use lakebed_syntax::{CopyIn, FileClause};
+use lakebed_table::engine::{EngineTable, EngineTransaction};
+use lakebed_table::{Table, Transaction};
+
+use super::defaults::{assigned_exactly, default_value};
+use super::rows::{left_out, table_rows_assigned_by, targets};
+use crate::output::counted;
 
 /// The reasons for more rows than this are not kept.
 const MAX_ERRORS: usize = 100;
@@ -280,4 +282,35 @@ impl Load<'_> {
         let records = Box::new(batches.map(move |batch| batch.map(&mut numbered)));
         Ok(Opened { records, lacking: left_out(self.table, &into), unit: "row" })
     }
+}
+
+/// A message lists no more of what was skipped.
+const MAX_LISTED: usize = 1000;
+
+/// Refuses options that no file could be read with.
+pub(crate) fn check_options(clause: &FileClause) -> Result<Options> {
+    Options::parse(
+        clause.format.as_deref().map(Format::named).transpose()?,
+        &clause.options,
+        lakebed_syntax::parse_type,
+    )
+}
+
+/// What follows the number of rows that were loaded.
+pub(crate) fn skipped(loaded: &[Loaded]) -> String {
+    let (rows, files) = (
+        loaded.iter().map(|file| file.skipped).sum(),
+        loaded.iter().filter(|file| file.failure.is_some()).count() as u64,
+    );
+    let counts = [(rows, "row"), (files, "file")].into_iter().filter(|(count, _)| *count > 0);
+    let mut text: String =
+        counts.map(|(count, noun)| format!(", {} skipped", counted(count, noun))).collect();
+    let reasons = loaded
+        .iter()
+        .flat_map(|file| file.errors.iter().cloned().chain(file.failure.iter().map(Error::to_string)));
+    let listed = reasons.take(MAX_LISTED).map(|reason| text.extend(["\n  ", &reason])).count() as u64;
+    text.extend(
+        (0 < listed && listed < rows + files).then(|| format!("\n  and {} more", rows + files - listed)),
+    );
+    text
 }

@@ -1,12 +1,16 @@
 //! Column types, and their Arrow forms.
 
+mod field;
+
+pub use field::{Field, FieldId};
+
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Field, Result};
+use crate::{Error, Result};
 
 /// The type of a column, or of a part of one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,9 +4,8 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{Conformer, check_assignable, rounded_type};
 use lakebed_format::{Datum, Error, Field, Result, Schema};
-use lakebed_query::{Batch, Expr};
-
 use lakebed_plan::Planner;
+use lakebed_query::{Batch, Expr};
 use lakebed_syntax::compose::calls;
 use lakebed_syntax::parse_expression;
 
@@ -20,7 +19,7 @@ pub(crate) fn assigned(planner: &Planner, value: Expr, from: &DataType, field: &
 
 /// Casts anything flat to text, and times in the session's zone. The table converts the rest, and names the
 /// column if that fails.
-pub(super) fn assigned_exactly(
+pub(crate) fn assigned_exactly(
     planner: &Planner,
     value: Expr,
     from: &DataType,
@@ -35,7 +34,7 @@ pub(super) fn assigned_exactly(
     Ok(if from != &to && (is_spelled_out || needs_zone) { Expr::Cast(Box::new(value), to) } else { value })
 }
 
-pub(super) fn default_value(planner: &Planner, field: &Field) -> Result<Expr> {
+pub(crate) fn default_value(planner: &Planner, field: &Field) -> Result<Expr> {
     // A constant keeps the value that it had in the time zone of its definition.
     let (Some(default), None) = (&field.default, &field.write_default) else {
         return Datum::repeated(field.write_default.as_ref(), &field.data_type.to_arrow(), 1)
@@ -48,7 +47,7 @@ pub(super) fn default_value(planner: &Planner, field: &Field) -> Result<Expr> {
 
 /// Computes the default of `column` once, which refuses one that every INSERT would fail on. A
 /// constant is noted for writers that have no SQL.
-pub(super) fn settle_default(planner: &Planner, column: &mut Field) -> Result<Option<ArrayRef>> {
+pub(crate) fn settle_default(planner: &Planner, column: &mut Field) -> Result<Option<ArrayRef>> {
     column.write_default = None;
     let Some(default) = &column.default else { return Ok(None) };
     let compute = || {

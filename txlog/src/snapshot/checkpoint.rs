@@ -8,17 +8,17 @@ use lakebed_format::store::{Put, Store};
 use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
+use super::Tail;
+use super::spare::Spare;
 use crate::contents::Contents;
+use crate::entries::{Moment, ObjectEntry};
 use crate::frame::{self, Content};
+use crate::layout::{PARTS, list, root_path};
 use crate::record::{Features, Needs, check_time};
 use crate::retention::Retention;
 use crate::segment::Shelf;
-use crate::snapshot::{Moment, ObjectEntry, Tail};
-use crate::spare::Spare;
 use crate::{ObjectId, Snapshot, Version};
 
-pub(crate) const ROOTS: &str = "checkpoints";
-pub(crate) const PARTS: &str = "metadata";
 /// The one before the newest stays, for a reader that has just listed it.
 const KEPT_ROOTS: usize = 2;
 /// Opening replays at most about this many records, and a checkpoint costs a few commits.
@@ -53,15 +53,6 @@ struct Root {
     manifests: BTreeMap<ObjectId, String>,
     applications: Arc<BTreeMap<String, u64>>,
     retention: Arc<Retention>,
-}
-
-pub(crate) fn root_path(version: Version) -> String {
-    format!("{ROOTS}/{:020}.checkpoint", version.0)
-}
-
-/// The versions that have a checkpoint, newest first.
-pub(crate) fn list(store: &dyn Store) -> Result<Vec<Version>> {
-    crate::sweep::numbered(store, ROOTS, ".checkpoint")
 }
 
 /// None if a newer checkpoint has just replaced it.
@@ -177,12 +168,4 @@ fn store(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
         .filter(is_unused)
         .try_for_each(|old| store.delete(&root_path(old)))?;
     Ok(Some(stored))
-}
-
-/// Writes a manifest, a segment or a pack, and returns its path.
-pub(crate) fn write_part(store: &dyn Store, extension: &str, frame: &[u8]) -> Result<String> {
-    let path = format!("{PARTS}/{}.{extension}", store.environment().new_id());
-    let mut upload = store.create(&path)?;
-    upload.write(frame)?;
-    upload.finish().map(|()| path)
 }

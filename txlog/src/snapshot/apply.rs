@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lakebed_format::store::Store;
 use lakebed_format::{Error, ErrorKind, Id, Result};
 
+use super::MAX_DEPTH;
 use crate::contents::Contents;
-use crate::record::Transaction;
-use crate::snapshot::{MAX_DEPTH, Moment, ObjectEntry};
+use crate::entries::{Moment, ObjectEntry};
+use crate::layout::{MARKER, record_path};
+use crate::record::{Record, Transaction, read_record};
 use crate::{Action, Dropped, Kind, Object, ObjectId, Snapshot, Version};
 
 fn conflict(message: String) -> Error {
@@ -211,4 +214,31 @@ impl Snapshot {
         }
         Ok(entry.object.clone())
     }
+}
+
+pub(crate) fn replay(snapshot: &mut Snapshot, record: Record) -> Result<()> {
+    let path = record_path(record.transactions[0].version);
+    let damaged =
+        |why: String, lake: &Snapshot| Error::corrupt(format!("{}/{path}: {why}", lake.store.location()));
+    if record.follows != snapshot.id {
+        return Err(damaged("it follows another record than the one before".to_owned(), snapshot));
+    }
+    snapshot.tail.records += 1;
+    snapshot.anchor = record.anchor;
+    record.transactions.into_iter().try_for_each(|transaction| {
+        let version = transaction.version;
+        snapshot.apply(&Arc::new(transaction), version).map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => error,
+            _ => damaged(format!("version {version} does not apply: {error}"), snapshot),
+        })
+    })
+}
+
+/// The lake at version 0.
+pub(crate) fn first_snapshot(store: &Arc<dyn Store>) -> Result<Snapshot> {
+    let Some(first) = read_record(&**store, Version(0))? else {
+        return Err(Error::not_found(format!("{} is not a lake: it has no {MARKER}", store.location())));
+    };
+    let mut snapshot = Snapshot::empty(store.clone());
+    replay(&mut snapshot, first).map(|()| snapshot)
 }

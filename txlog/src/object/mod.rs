@@ -1,16 +1,17 @@
 //! The entries of the catalog.
 
+pub(crate) mod consumer;
+pub(crate) mod intake;
+
 use std::collections::BTreeMap;
 
-use lakebed_format::{Error, FieldId, Id, PartitionSpec, Result, Schema, SortField, SpecId, same_name};
+use lakebed_format::{Error, FieldId, PartitionSpec, Result, Schema, SortField, SpecId, same_name};
 use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::ids::ObjectId;
 
 /// The name of a new lake's catalog, and of the first schema of every catalog.
 pub const DEFAULT_NAME: &str = "default";
-
-/// The identity of an object, which outlasts its names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ObjectId(pub Id);
 
 /// A catalog, a schema, or something in a schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

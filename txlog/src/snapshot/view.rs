@@ -9,17 +9,18 @@ use lakebed_format::{
     ColumnStats, DataFile, DeletionVector, FieldId, FileId, PartitionValues, Result, Sketch, SpecId,
 };
 
-use super::manifest::Manifest;
-use super::{Contents, FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
+use super::spare::Spare;
+use crate::contents::Contents;
+use crate::contents::manifest::Manifest;
+use crate::entries::{FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
 use crate::segment::Segment;
-use crate::spare::Spare;
 use crate::{Horizon, RowId, Snapshot, Version};
 
 /// A table as of one version.
 #[derive(Clone)]
 pub struct TableView {
-    pub(super) store: Arc<dyn Store>,
-    pub(super) version: Version,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) version: Version,
     contents: Arc<Contents>,
     spare: Arc<Spare>,
     /// `contents` without their checkpoint, once that has proved damaged.
@@ -43,11 +44,11 @@ impl TableView {
     }
 
     /// Looks into the manifest and its segments, or where those are damaged into what the log gives.
-    pub(super) fn read<'a, T>(&'a self, read: impl Fn(&'a Manifest) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<'a, T>(&'a self, read: impl Fn(&'a Manifest) -> Result<T>) -> Result<T> {
         let read = |contents: &'a Contents| read(contents.load(&*self.store)?);
         self.replayed.get().map_or_else(|| read(&self.contents), read).or_else(|error| {
             self.spare.instead(&self.store, error, |base| {
-                read(self.replayed.get_or_init(|| self.contents.on(base)))
+                read(self.replayed.get_or_init(|| self.contents.on(&base.tables)))
             })
         })
     }

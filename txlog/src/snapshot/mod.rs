@@ -1,40 +1,29 @@
 //! The lake at one version.
 
+pub(crate) mod apply;
+pub(crate) mod changes;
+pub(crate) mod checkpoint;
+mod retention;
+pub(crate) mod spare;
+pub(crate) mod view;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lakebed_format::store::Store;
 use lakebed_format::{Error, Id, Result};
-use serde::{Deserialize, Serialize};
 
 use crate::anchor::Anchor;
 use crate::contents::Contents;
+use crate::entries::{Moment, ObjectEntry};
 use crate::record::Features;
 use crate::retention::Retention;
 use crate::segment::Shelf;
-use crate::spare::Spare;
 use crate::{Object, ObjectId, TableView, Version};
+use spare::Spare;
 
 /// Twice that of a catalog, a schema, an object and a table of its state. Only damage leads further.
 pub(crate) const MAX_DEPTH: usize = 8;
-
-/// One state of an object, and the versions in which it held.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct ObjectEntry {
-    pub added: Version,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub removed: Option<Version>,
-    pub object: Arc<Object>,
-}
-
-/// When a version was committed.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Moment {
-    pub version: Version,
-    pub time_micros: i64,
-    /// The end of its transaction's id, by which a writer knows its commit once the record is gone.
-    pub id: u64,
-}
 
 /// The objects of one version.
 #[derive(Clone, Debug, Default)]

@@ -1,5 +1,8 @@
 //! Opens a lake, and finds its newest version.
 
+pub(crate) mod commit;
+mod keeper;
+
 use std::cmp;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,14 +11,13 @@ use lakebed_format::store::{Put, Store};
 use lakebed_format::{Error, ErrorKind, Id, Result, lock};
 
 use crate::anchor::Anchor;
-use crate::commit::Queue;
-use crate::frame::{self, Content};
-use crate::record::{Record, Transaction};
-use crate::{Action, DEFAULT_NAME, Kind, Object, ObjectId, Snapshot, Version, checkpoint, sweep};
+use crate::layout::{self, MARKER, RECORDS, missing, record_path};
+use crate::record::{Record, Transaction, read_record};
+use crate::snapshot::apply::{first_snapshot, replay};
+use crate::snapshot::checkpoint;
+use crate::{Action, DEFAULT_NAME, Kind, Object, ObjectId, Snapshot, Version};
+use commit::Queue;
 
-/// The record of version 0. It marks the folder as a lake.
-const MARKER: &str = "lakebed.lake";
-pub(crate) const RECORDS: &str = "log";
 /// Each lost race is another writer's success, so this many mean starvation.
 pub(crate) const MAX_RACES: u32 = 2000;
 const MAX_PUTS: u32 = 4;
@@ -39,54 +41,6 @@ pub struct Log {
     pub(crate) queue: Queue,
 }
 
-pub(crate) fn record_path(version: Version) -> String {
-    if version.0 == 0 { MARKER.to_owned() } else { format!("{RECORDS}/{:020}.commit", version.0) }
-}
-
-pub(crate) fn missing(store: &dyn Store, record: Version) -> Error {
-    Error::corrupt(format!("{}/{} is missing", store.location(), record_path(record)))
-}
-
-pub(crate) fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
-    frame::read_anchored(store, &record_path(first), Content::Record, |body, attachment, anchor| {
-        let record = Record { anchor: Some(Arc::new(anchor)), ..Record::decode(&body, attachment)? };
-        let is_in_sequence = !record.transactions.is_empty()
-            && record
-                .transactions
-                .iter()
-                .zip(first.0..)
-                .all(|(transaction, version)| transaction.version.0 == version);
-        if is_in_sequence { Ok(record) } else { Err(Error::corrupt("its versions are out of sequence")) }
-    })
-}
-
-pub(crate) fn replay(snapshot: &mut Snapshot, record: Record) -> Result<()> {
-    let path = record_path(record.transactions[0].version);
-    let damaged =
-        |why: String, lake: &Snapshot| Error::corrupt(format!("{}/{path}: {why}", lake.store.location()));
-    if record.follows != snapshot.id {
-        return Err(damaged("it follows another record than the one before".to_owned(), snapshot));
-    }
-    snapshot.tail.records += 1;
-    snapshot.anchor = record.anchor;
-    record.transactions.into_iter().try_for_each(|transaction| {
-        let version = transaction.version;
-        snapshot.apply(&Arc::new(transaction), version).map_err(|error| match error.kind() {
-            ErrorKind::Unsupported => error,
-            _ => damaged(format!("version {version} does not apply: {error}"), snapshot),
-        })
-    })
-}
-
-/// The lake at version 0.
-pub(crate) fn first_snapshot(store: &Arc<dyn Store>) -> Result<Snapshot> {
-    let Some(first) = read_record(&**store, Version(0))? else {
-        return Err(Error::not_found(format!("{} is not a lake: it has no {MARKER}", store.location())));
-    };
-    let mut snapshot = Snapshot::empty(store.clone());
-    replay(&mut snapshot, first).map(|()| snapshot)
-}
-
 impl Log {
     /// Opens the lake in `store`.
     pub fn open(store: Arc<dyn Store>) -> Result<Self> {
@@ -108,7 +62,7 @@ impl Log {
     /// The last record after `version`, or some later one than the next, if that is easy to find.
     fn record_after(&self, version: Version) -> Result<Option<Version>> {
         if let Some(names) = self.store.list_after(RECORDS, &format!("{:020}.commit", version.0))? {
-            return Ok(sweep::versions_in(&names, ".commit").first().copied());
+            return Ok(layout::versions_in(&names, ".commit").first().copied());
         }
         let exists =
             |later: Version| self.store.exists(&record_path(later)).map(|exists| exists.then_some(later));
@@ -138,8 +92,8 @@ impl Log {
                 store.list("")?.into_iter().find(|name| !name.ends_with(".draft") && name != "lost+found");
             if let (Some(name), None) = (stranger, store.read(MARKER)?) {
                 let place = store.location();
-                if sweep::floor(&*store).is_ok_and(|floor| floor > Version(0))
-                    || !sweep::numbered(&*store, RECORDS, ".commit").unwrap_or_default().is_empty()
+                if layout::floor(&*store).is_ok_and(|floor| floor > Version(0))
+                    || !layout::numbered(&*store, RECORDS, ".commit").unwrap_or_default().is_empty()
                 {
                     return Err(missing(&*store, Version(0)));
                 }
@@ -252,7 +206,7 @@ impl Log {
     /// The newest checkpoint with a sound root, if that is later than `version`.
     fn checkpoint_after(&self, version: Version) -> Result<Option<Arc<Snapshot>>> {
         'listing: for _ in 0..MAX_RACES {
-            for root in checkpoint::list(&*self.store)?.into_iter().take_while(|root| *root > version) {
+            for root in layout::list(&*self.store)?.into_iter().take_while(|root| *root > version) {
                 match checkpoint::read(&self.store, root) {
                     Ok(Some(snapshot)) => return Ok(Some(Arc::new(snapshot))),
                     Ok(None) => continue 'listing,
@@ -278,14 +232,14 @@ impl Log {
             let start = snapshot.version();
             let is_at_end = self.replay_some(&mut snapshot);
             // What was read at or below the floor may be a stalled writer's, and is not believed.
-            let floor = sweep::floor(&*self.store)?;
+            let floor = layout::floor(&*self.store)?;
             if floor > start {
                 let missing = || match &*lock(&self.damaged_root) {
                     Some((root, error)) if *root >= floor => error.clone(),
                     _ => Error::corrupt(format!(
                         "{}/{} is missing",
                         self.store.location(),
-                        checkpoint::root_path(floor)
+                        layout::root_path(floor)
                     )),
                 };
                 snapshot = self.checkpoint_after(Version(floor.0 - 1))?.ok_or_else(missing)?;
@@ -344,7 +298,7 @@ impl Log {
         }
         let Some(has_won) = put(&*self.store, record, &bytes)? else { return Ok(None) };
         let settle = || {
-            if sweep::floor(&*self.store)? < version {
+            if layout::floor(&*self.store)? < version {
                 return Ok(has_won);
             }
             // The name may have been free only because its record was trimmed.
@@ -388,7 +342,7 @@ fn put(store: &dyn Store, record: &Record, bytes: &[u8]) -> Result<Option<bool>>
                 .is_ok_and(|found| found.is_some_and(|found| found.transactions[0].id != id))
         };
         // Once the log is trimmed past the version, no further put can count, and the history decides.
-        let is_trimmed = || sweep::floor(store).is_ok_and(|floor| floor >= version);
+        let is_trimmed = || layout::floor(store).is_ok_and(|floor| floor >= version);
         match outcome {
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown && (is_trimmed() || is_lost()) => {
                 return Ok(Some(false));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lakebed_format::{Error, ErrorKind, Id, Result, contain_panic, lock};
 
-use crate::log::MAX_RACES;
+use super::MAX_RACES;
 use crate::record::{Record, Transaction};
 use crate::{Action, Log, Snapshot, Version, Write};
 

@@ -7,8 +7,8 @@ use lakebed_plan::{Bound, Executable, Planner};
 use lakebed_table::Batches;
 use sqlparser::ast;
 
+use super::Session;
 use crate::cache::Key;
-use crate::session::Session;
 
 /// The query as it was written, and its key in the cache.
 fn bind(planner: &Planner, session: &Session, query: &ast::Query) -> Result<(Bound, Option<Key>)> {

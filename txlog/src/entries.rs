@@ -8,7 +8,7 @@ use lakebed_format::key::KeyRun;
 use lakebed_format::{DataFile, FileId, limits};
 use serde::{Deserialize, Serialize};
 
-use crate::{Mark, Origin, RowId, Version};
+use crate::{Mark, Object, Origin, RowId, Version};
 
 /// A file, with the versions in which it belongs to its table.
 #[derive(Clone, Debug, PartialEq)]
@@ -125,3 +125,21 @@ pub(crate) struct Flip {
 /// The flips of several versions of one file in one. Its version is the last of them.
 #[derive(Clone, Debug)]
 pub(crate) struct Layer(pub Flip);
+
+/// One state of an object, and the versions in which it held.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ObjectEntry {
+    pub added: Version,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed: Option<Version>,
+    pub object: Arc<Object>,
+}
+
+/// When a version was committed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Moment {
+    pub version: Version,
+    pub time_micros: i64,
+    /// The end of its transaction's id, by which a writer knows its commit once the record is gone.
+    pub id: u64,
+}

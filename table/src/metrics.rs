@@ -25,7 +25,7 @@ pub struct CommitMetrics {
 }
 
 impl CommitMetrics {
-    pub(super) fn of(committed: &Committed, duration: Duration) -> Self {
+    pub(crate) fn of(committed: &Committed, duration: Duration) -> Self {
         let added =
             || committed.writes().flat_map(|write| &write.add_files).filter(|file| !file.is_tombstones());
         let removed =

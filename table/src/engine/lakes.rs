@@ -1,0 +1,100 @@
+//! The interface to lakes and their snapshots.
+
+use std::sync::Arc;
+
+use lakebed_format::store::{Outside, Store};
+use lakebed_format::{Resources, Result};
+use lakebed_query::Plan;
+use lakebed_txlog::{Dropped, Log, Object, ObjectId, Version};
+
+use crate::{Lake, LakeOptions, Name, Snapshot, Table, Transaction};
+
+interface! {
+    /// The parts of a lake.
+    EngineLake for Lake {
+        /// Its threads and its memory.
+        fn resources(self: &Self) -> &Resources;
+
+        /// The same lake, worked on with other threads and memory.
+        fn with_resources(self: &Self, resources: Resources) -> Self;
+
+        /// Who its commits are noted for.
+        fn user(self: &Self) -> Option<&str>;
+
+        /// Its transaction log.
+        fn log(self: &Self) -> &Log;
+
+        /// The time on its clock, in microseconds since 1970.
+        fn now_micros(self: &Self) -> i64;
+
+        /// The same lake with nothing remembered or open.
+        fn reopened(self: &Self) -> Result<Self>;
+
+        /// Another lake, which must exist, with the resources and the options of this one.
+        fn other(self: &Self, location: &str) -> Result<Self>;
+
+        /// The way to files that are not in it.
+        fn outside(self: &Self) -> Arc<Outside>;
+
+        /// Where its files are.
+        fn store(self: &Self) -> &Arc<dyn Store>;
+    }
+}
+
+interface! {
+    /// Opening a lake in any store.
+    EngineLakeOptions for LakeOptions {
+        /// Opens the lake in `store`.
+        fn open_store(self: Self, store: Arc<dyn Store>) -> Result<Lake>;
+    }
+}
+
+interface! {
+    /// Objects of any kind, dropped ones, and the reads of a transaction.
+    EngineSnapshot for Snapshot {
+        /// The tables whose rows expire.
+        fn tables_with_ttl(self: &Self) -> Result<Vec<Table>>;
+
+        /// Whether the rows of any table expire, be it a dropped one.
+        fn has_any_ttl(self: &Self) -> bool;
+
+        /// The table `id`, as it was dropped if it was and is still retained.
+        fn table_even_if_dropped(self: &Self, id: ObjectId) -> Result<Option<Table>>;
+
+        /// The dropped tables that can be read and brought back, the newest first.
+        fn dropped(self: &Self) -> Vec<&Dropped>;
+
+        /// The name of a dropped table, which follows its schema for as long as there is one.
+        fn path_of(self: &Self, dropped: &Dropped) -> Vec<String>;
+
+        /// The table that had `name` at a version, or else at an instant, and has lost it since.
+        fn former_table(
+            self: &Self,
+            name: &Name,
+            version: Option<Version>,
+            time_micros: i64,
+        ) -> Result<Table>;
+
+        /// The lake that it is of.
+        fn lake(self: &Self) -> &Lake;
+
+        /// The log at its version.
+        fn log(self: &Self) -> &lakebed_txlog::Snapshot;
+
+        /// The catalog (1 level), schema (2) or object in a schema (3) with this name.
+        fn object(self: &Self, name: &Name, levels: usize) -> Result<&Arc<Object>>;
+
+        /// The table with this id, if there is one.
+        fn table_with_id(self: &Self, id: ObjectId) -> Result<Option<Table>>;
+
+        /// Whether it belongs to a transaction, whose commit checks what was read.
+        fn notes_reads(self: &Self) -> bool;
+
+        /// Tells the transaction that a row of a scan in `join` matters only if it adds to that plan's result.
+        /// The commit may run the plan again, so it must give the same rows each time.
+        fn note_join(self: &Self, join: Plan);
+
+        /// A transaction that began at this version.
+        fn begin(self: &Self) -> Transaction;
+    }
+}
