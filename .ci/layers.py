@@ -7,7 +7,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-ORDER = ["format", "query", "txlog", "iceberg", "table", "compaction", "files", "syntax", "catalog", "plan", "sql", "server"]
+ORDER = [
+    "format",
+    "query",
+    "txlog",
+    "iceberg",
+    "table",
+    "compaction",
+    "files",
+    "syntax",
+    "catalog",
+    "plan",
+    "sql",
+    "server",
+]
 DOORS = ["lakebed-datafusion", "lakebed-python", "lakebed"]
 LIGHT = ORDER[: ORDER.index("compaction") + 1]
 HEAVY = ("datafusion", "sqlparser", "tokio", "hyper", "reqwest", "ureq", "object_store")

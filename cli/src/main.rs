@@ -173,7 +173,7 @@ fn main() -> ExitCode {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let command = Arguments::parse().command;
-    let run = || lakebed_format::contain_panic(lakebed_table::ErrorKind::Invalid, || execute(command));
+    let run = || lakebed_format::contain_panic(lakebed_table::ErrorKind::Internal, || execute(command));
     match stacker::grow(STACK_BYTES, run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -30,7 +30,7 @@ pub fn call<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
     let (reply, replied) = channel();
-    hand_over(Box::new(move || drop(reply.send(contain_panic(ErrorKind::Invalid, work)))))?;
+    hand_over(Box::new(move || drop(reply.send(contain_panic(ErrorKind::Internal, work)))))?;
     let outcome = py.detach(move || {
         let mut signals = Ok(());
         loop {

@@ -17,15 +17,10 @@ macro_rules! supports {
     };
 }
 
-fn is_space(parser: &Parser, index: usize) -> bool {
-    matches!(parser.token_at(index).token, Token::Whitespace(_))
-}
-
 /// The keyword after the query in brackets that starts at the token `start`, if one starts there.
 fn word_after_query(parser: &Parser, start: usize) -> Option<Keyword> {
     let keyword = |token: &Token| if let Token::Word(word) = token { Some(word.keyword) } else { None };
-    let mut tokens =
-        (start..).filter(|&index| !is_space(parser, index)).map(|index| &parser.token_at(index).token);
+    let mut tokens = (start..).map(|index| &parser.token_at(index).token);
     let mut depth = 0;
     let first_word = tokens.find(|token| {
         depth += usize::from(**token == Token::LParen);
@@ -74,24 +69,24 @@ impl Dialect for LakebedDialect {
         if parser.peek_token_ref().token != Token::LParen {
             return None;
         }
-        let mut ahead = (parser.index()..).filter(|&index| !is_space(parser, index));
-        let [first, second] = [ahead.next()?, ahead.next()?];
-        let behind = (0..first).rev().find(|&index| !is_space(parser, index));
+        let start = parser.index();
+        let behind = |distance| start.checked_sub(distance).map(|index| &parser.token_at(index).token);
         let is_operator = |word| matches!(word, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT);
-        let is_clause =
-            |word| matches!(word, Keyword::ORDER | Keyword::LIMIT | Keyword::OFFSET | Keyword::FETCH);
-        if word_after_query(parser, second).is_some_and(|word| is_operator(word) || is_clause(word)) {
-            parser.advance_token();
-            return Some(
-                parser
-                    .parse_query()
-                    .and_then(|query| parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))),
-            );
+        let continues_query = |word| {
+            is_operator(word)
+                || matches!(word, Keyword::ORDER | Keyword::LIMIT | Keyword::OFFSET | Keyword::FETCH)
+        };
+        // ANY and ALL have taken their own bracket already. After that of a call, ORDER BY is the call's.
+        let is_quantified = matches!(behind(2), Some(Token::Word(word)) if matches!(word.keyword, Keyword::ANY | Keyword::ALL | Keyword::SOME));
+        let is_own = |word| is_operator(word) || (is_quantified && continues_query(word));
+        if behind(1) == Some(&Token::LParen) && word_after_query(parser, start).is_some_and(is_own) {
+            return Some(parser.parse_query().map(Expr::Subquery));
         }
-        // ANY and ALL have taken their own bracket already.
-        let is_in_brackets = behind.is_some_and(|index| parser.token_at(index).token == Token::LParen);
-        (is_in_brackets && word_after_query(parser, first).is_some_and(is_operator))
-            .then(|| parser.parse_query().map(Expr::Subquery))
+        word_after_query(parser, start + 1).is_some_and(continues_query).then(|| {
+            parser.advance_token();
+            let query = parser.parse_query()?;
+            parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))
+        })
     }
 
     fn parse_infix(

@@ -43,7 +43,9 @@ class Judge:
 
     def verdict(self, sql, target, rules):
         """What to make of a statement, and the answers that say so."""
-        answers = {f"Lakebed without {off or 'none'}": self.ours.answer_without(off, sql, target) for off in ["", "all", rules]}
+        answers = {
+            f"Lakebed without {off or 'none'}": self.ours.answer_without(off, sql, target) for off in ["", "all", rules]
+        }
         ours, *others = answers.values()
         if any(not has_rows(answer) and "internal error" in str(answer) for answer in answers.values()):
             return "internal error", answers
@@ -62,20 +64,25 @@ class Judge:
     def report(self, statement, rules, verdict):
         def outcome(tree):
             found, answers = self.verdict(str(tree), statement.target, rules)
-            return found, [str(answer)[:25] for name, answer in answers.items() if "Lakebed" in name and not has_rows(answer)]
+            return found, [
+                str(answer)[:25] for name, answer in answers.items() if "Lakebed" in name and not has_rows(answer)
+            ]
 
         original = outcome(statement.tree)
         tree = shrink(statement.tree, lambda tree: outcome(tree) == original)
         print(f"{verdict}: {tree}")
         for name, answer in self.verdict(str(tree), statement.target, rules)[1].items():
-            print(f"    {name}: {str(dict(sorted(answer.items())) if has_rows(answer) else answer).splitlines()[0][:300]}", flush=True)
+            shown = str(dict(sorted(answer.items())) if has_rows(answer) else answer)
+            print(f"    {name}: {shown.splitlines()[0][:300]}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--statements", type=int, default=1000)
-    parser.add_argument("--reports", type=int, default=10, help="the most statements of each verdict to shrink and print")
+    parser.add_argument(
+        "--reports", type=int, default=10, help="the most statements of each verdict to shrink and print"
+    )
     arguments = parser.parse_args()
     counts = Counter()
     with postgresql() as postgres:
@@ -94,7 +101,10 @@ def main():
                     judge.report(statement, rules, verdict)
     for verdict, count in counts.most_common():
         print(f"{count:8} {verdict}")
-    sys.exit(any(counts[verdict] for verdict in FAILURES) or sum(counts[verdict] for verdict in WORTH_A_LOOK) * 100 >= counts.total())
+    sys.exit(
+        any(counts[verdict] for verdict in FAILURES)
+        or sum(counts[verdict] for verdict in WORTH_A_LOOK) * 100 >= counts.total()
+    )
 
 
 if __name__ == "__main__":

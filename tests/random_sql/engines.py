@@ -1,4 +1,4 @@
-"""The engines that answer a statement: Lakebed, DuckDB and PostgreSQL. A change is rolled back once its table is read."""
+"""Lakebed, DuckDB and PostgreSQL, which answer statements. A change is rolled back once its table is read."""
 
 import contextlib
 import os
@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import duckdb
-import lakebed
 import psycopg
 from tables import COLUMNS, LAYOUTS, definition
+
+import lakebed
 
 
 def plain(value):
@@ -121,12 +122,24 @@ def postgresql():
         os.chmod(folder, 0o777)
 
         def run(*command):
-            subprocess.run([*command, "-D", f"{folder}/data"], user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [*command, "-D", f"{folder}/data"], user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL
+            )
 
-        run("initdb", "--username=tests", "--auth=trust", "--encoding=UTF8", "--locale-provider=builtin", "--builtin-locale=C.UTF-8", "--no-sync")
+        run(
+            "initdb",
+            "--username=tests",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--locale-provider=builtin",
+            "--builtin-locale=C.UTF-8",
+            "--no-sync",
+        )
         run("pg_ctl", "start", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c jit=off")
         try:
-            with psycopg.connect(host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True) as connection:
+            with psycopg.connect(
+                host="127.0.0.1", port=port, user="tests", dbname="postgres", autocommit=True
+            ) as connection:
                 yield PostgreSQL(connection)
         finally:
             run("pg_ctl", "stop", "-m", "immediate")

@@ -114,7 +114,9 @@ class Expressions:
             case 1:
                 return node(kind, "CASE {} WHEN {} THEN {} END", operand("int"), operand("int"), operand())
             case 2:
-                return node(kind, self.random.choice(["coalesce", "nullif", "greatest"]) + "({}, {})", operand(), operand())
+                return node(
+                    kind, self.random.choice(["coalesce", "nullif", "greatest"]) + "({}, {})", operand(), operand()
+                )
             case 3 | 4 | 5 if scope.nesting > 0:
                 return node(kind, "({})", self.scalar_query(kind, scope.inner()))
         template, kinds = self.random.choice(FORMS[kind])
@@ -134,14 +136,21 @@ class Expressions:
             case 0:
                 return node("bool", f"({{}} IS {negation}NULL)", left)
             case 1:
-                return node("bool", f"({{}} IS {negation}DISTINCT FROM {{}})", left, self.expression(kind, scope, depth))
+                return node(
+                    "bool", f"({{}} IS {negation}DISTINCT FROM {{}})", left, self.expression(kind, scope, depth)
+                )
             case 2:
-                items = [self.literal(kind) if self.chance(0.8) else self.leaf(kind, scope) for _ in range(self.random.randint(1, 5))]
+                items = [
+                    self.literal(kind) if self.chance(0.8) else self.leaf(kind, scope)
+                    for _ in range(self.random.randint(1, 5))
+                ]
                 return node("bool", f"({{}} {negation}IN ({{}}))", left, listed(items))
             case 3 | 4 if scope.nesting > 0:
                 return node("bool", f"({negation}EXISTS ({{}}))", self.query([self.kind()], scope.inner()))
             case 5 | 6 if scope.nesting > 0:
-                return node("bool", f"({{}} {negation}IN ({{}}))", left, self.query([self.related(kind)], scope.inner()))
+                return node(
+                    "bool", f"({{}} {negation}IN ({{}}))", left, self.query([self.related(kind)], scope.inner())
+                )
             case 7 if scope.nesting > 0:
                 quantifier = self.random.choice(["ANY", "ALL"])
                 return node("bool", f"({{}} {comparison} {quantifier} ({{}}))", left, self.query([kind], scope.inner()))
@@ -150,12 +159,12 @@ class Expressions:
                 return node("bool", f"(({{}}, {{}}) {negation}IN ({{}}))", left, self.leaf("int", scope), rows)
         return node("bool", f"({{}} {comparison} {{}})", left, self.expression(self.related(kind), scope, depth))
 
-    def link(self, own, others):
+    def link(self, own, others, is_equality=False):
         """A comparison between two sets of columns, as in a join or a correlation."""
         pairs = [(a, b) for a in own for b in others if a.kind == b.kind]
         if not pairs:
             return node("bool", "TRUE")
-        operator = self.random.choice(["="] * 5 + ["IS NOT DISTINCT FROM", "<", ">=", "<>"])
+        operator = "=" if is_equality else self.random.choice(["="] * 5 + ["IS NOT DISTINCT FROM", "<", ">=", "<>"])
         return node("bool", f"({{}} {operator} {{}})", *self.random.choice(pairs))
 
     def aggregate(self, kind, scope, over=None):
@@ -187,7 +196,14 @@ class Expressions:
         """A window function. One that `counts_rows` is ordered by all values, so that ties cannot show."""
         some = self.random.sample(scope.values, min(len(scope.values), self.random.randint(1, 2)))
         partition = node(None, "PARTITION BY {} ", self.random.choice(scope.values)) if self.chance(0.6) else ""
-        bounds = ["UNBOUNDED PRECEDING", "2 PRECEDING", "1 PRECEDING", "CURRENT ROW", "1 FOLLOWING", "UNBOUNDED FOLLOWING"]
+        bounds = [
+            "UNBOUNDED PRECEDING",
+            "2 PRECEDING",
+            "1 PRECEDING",
+            "CURRENT ROW",
+            "1 FOLLOWING",
+            "UNBOUNDED FOLLOWING",
+        ]
         start = self.random.randrange(5)
         frame = f" BETWEEN {bounds[start]} AND {bounds[self.random.randrange(max(start, 1), 6)]}"
 
@@ -204,7 +220,12 @@ class Expressions:
                 case 1:
                     return node(kind, self.random.choice(["lag({})", "lead({}, 2)"]) + "{}", value, over(keys))
                 case 2:
-                    return node(kind, self.random.choice(["first_value({})", "last_value({})"]) + "{}", value, over(keys, " ROWS" + frame))
+                    return node(
+                        kind,
+                        self.random.choice(["first_value({})", "last_value({})"]) + "{}",
+                        value,
+                        over(keys, " ROWS" + frame),
+                    )
             return self.aggregate(kind, scope, over(keys, " ROWS" + frame))
         match self.random.randrange(5):
             case 0 if kind == "int":

@@ -57,9 +57,15 @@ class Generator(Expressions):
             kind = self.random.choice(["", "", "", "LEFT ", "LEFT ", "RIGHT ", "FULL ", "CROSS "])
             table, more = self.table(scope, columns if kind in ["", "LEFT ", "CROSS "] else [])
             both = replace(scope, values=columns + more, nesting=scope.nesting if self.chance(0.3) else 0)
-            extra = node(OPTIONAL, self.random.choice([" AND {}", " AND {}", " OR {}"]), self.expression("bool", both))
-            on = node(None, " ON {}{}", self.link(columns, more), extra if self.chance(0.35) else "")
-            tables = node(None, "{}{}", tables, node(OPTIONAL, f" {kind}JOIN {{}}{{}}", table, "" if kind == "CROSS " else on))
+            # PostgreSQL can judge a FULL JOIN only if it has a key.
+            has_key = kind == "FULL " and self.chance(0.9)
+            extra = node(
+                OPTIONAL, " AND {}" if has_key or self.chance(0.7) else " OR {}", self.expression("bool", both)
+            )
+            on = node(None, " ON {}{}", self.link(columns, more, has_key), extra if self.chance(0.35) else "")
+            tables = node(
+                None, "{}{}", tables, node(OPTIONAL, f" {kind}JOIN {{}}{{}}", table, "" if kind == "CROSS " else on)
+            )
             columns = columns + more
         return tables, columns
 
@@ -82,7 +88,9 @@ class Generator(Expressions):
                 written += f", {groups.values[-1]}"
             return f" GROUP BY {written}", groups
         sets = ", ".join(f"({', '.join(str(key) for key in keys if self.chance(0.5))})" for _ in range(2))
-        clause = self.random.choice([f"ROLLUP ({written})", f"CUBE ({written})", f"GROUPING SETS (({written}), {sets})"])
+        clause = self.random.choice(
+            [f"ROLLUP ({written})", f"CUBE ({written})", f"GROUPING SETS (({written}), {sets})"]
+        )
         groups.values.append(Node("int", ("grouping(", written, ")")))
         return f" GROUP BY {clause}", groups
 
@@ -115,7 +123,9 @@ class Generator(Expressions):
         names = [self.random.choice(NAMES) for _ in items]
         items = listed([node(None, f"{{}} AS {name}", item) for item, name in zip(items, names, strict=True)])
         distinct = node(OPTIONAL, "DISTINCT ") if self.chance(0.12) else ""
-        return node(tuple(kinds), "SELECT {}{} FROM {}{}{}{}", distinct, items, tables, self.where(rows), group_by, having)
+        return node(
+            tuple(kinds), "SELECT {}{} FROM {}{}{}{}", distinct, items, tables, self.where(rows), group_by, having
+        )
 
     def cte(self, scope):
         name = f"w{self.alias()}"
@@ -132,7 +142,12 @@ class Generator(Expressions):
             f"UNION {self.random.choice(['', 'ALL '])}SELECT {last}.id + 1, CAST({{}} AS BIGINT) "
             f"FROM {name} AS {last} WHERE {last}.id < 3 AND {{}}) "
         )
-        parts = [self.expression("int", start), self.where(start), self.expression("int", step), self.expression("bool", step)]
+        parts = [
+            self.expression("int", start),
+            self.where(start),
+            self.expression("int", step),
+            self.expression("bool", step),
+        ]
         return node(OPTIONAL, template, *parts), {name: kinds}
 
     def limit(self, width, count):
@@ -149,7 +164,10 @@ class Generator(Expressions):
             sides = [self.query(kinds, replace(scope, nesting=scope.nesting - 1)) for _ in range(2)]
             body = node(tuple(kinds), f"({{}}) {operator} ({{}})", *sides)
         elif self.chance(0.05):
-            rows = [node(None, "({})", listed([self.expression(kind, scope, 1) for kind in kinds])) for _ in range(self.random.randint(1, 3))]
+            rows = [
+                node(None, "({})", listed([self.expression(kind, scope, 1) for kind in kinds]))
+                for _ in range(self.random.randint(1, 3))
+            ]
             body = node(tuple(kinds), f"SELECT * FROM (VALUES {{}}) AS {self.alias()}", listed(rows))
         elif self.chance(0.04):
             body = node(tuple(kinds), "SELECT {}", listed([self.expression(kind, scope) for kind in kinds]))
@@ -167,7 +185,10 @@ class Generator(Expressions):
     def assignments(self, table, scope):
         # The engines round what they assign in their own ways, and that is not the planner's business.
         kinds = {name: kind for name, kind in kinds_of(table).items() if kind != "decimal"}
-        return {name: self.expression(kinds[name], scope) for name in self.random.sample(list(kinds), self.random.randint(1, 2))}
+        return {
+            name: self.expression(kinds[name], scope)
+            for name in self.random.sample(list(kinds), self.random.randint(1, 2))
+        }
 
     def set_clause(self, table, scope):
         return listed([node(None, f"{name} = {{}}", value) for name, value in self.assignments(table, scope).items()])
@@ -177,7 +198,12 @@ class Generator(Expressions):
         origin = self.random.choice("abc")
         rows = replace(scope, values=columns_of(inner, kinds_of(origin)), nesting=1)
         kind = self.kind()
-        query = node(None, f"SELECT {inner}.id, {{}} AS v FROM {origin} AS {inner}{{}}", self.expression(kind, rows), self.where(rows))
+        query = node(
+            None,
+            f"SELECT {inner}.id, {{}} AS v FROM {origin} AS {inner}{{}}",
+            self.expression(kind, rows),
+            self.where(rows),
+        )
         of_source = replace(scope, values=columns_of(source, {"id": "int", "v": kind}), nesting=1)
         both = replace(of_source, values=scope.values + of_source.values)
 
@@ -189,11 +215,17 @@ class Generator(Expressions):
         clauses = [
             when("MATCHED", both, "DELETE"),
             when("MATCHED", both, "UPDATE SET {}", self.set_clause(table, both)),
-            when("NOT MATCHED", of_source, f"INSERT ({', '.join(inserted)}) VALUES ({{}})", listed(list(inserted.values()))),
+            when(
+                "NOT MATCHED",
+                of_source,
+                f"INSERT ({', '.join(inserted)}) VALUES ({{}})",
+                listed(list(inserted.values())),
+            ),
             when("NOT MATCHED BY SOURCE", replace(scope, nesting=1), "DELETE"),
         ]
         extra = node(OPTIONAL, " AND {}", self.expression("bool", both)) if self.chance(0.3) else ""
-        template = f"MERGE INTO {table} AS {alias} USING ({{}}) AS {source} ON {alias}.{self.random.choice(['id', 'id', list(COLUMNS[table])[1]])} = {source}.id{{}}{{}}"
+        key = self.random.choice(["id", "id", list(COLUMNS[table])[1]])
+        template = f"MERGE INTO {table} AS {alias} USING ({{}}) AS {source} ON {alias}.{key} = {source}.id{{}}{{}}"
         return node(None, template, query, extra, listed(self.random.sample(clauses, self.random.randint(1, 4)), ""))
 
     def statement(self):
@@ -205,12 +237,17 @@ class Generator(Expressions):
         scope = replace(scope, values=columns_of(alias, kinds_of(table)))
         match self.random.randrange(4):
             case 0:
-                tree = node(None, f"UPDATE {table} AS {alias} SET {{}}{{}}", self.set_clause(table, scope), self.where(scope))
+                tree = node(
+                    None, f"UPDATE {table} AS {alias} SET {{}}{{}}", self.set_clause(table, scope), self.where(scope)
+                )
             case 1:
                 tree = node(None, f"DELETE FROM {table} AS {alias} WHERE {{}}", self.expression("bool", scope, 3))
             case 2:
                 other, more = self.table(replace(scope, values=[]), [])
-                conditions = [self.link(scope.values, more), self.expression("bool", replace(scope, values=scope.values + more))]
+                conditions = [
+                    self.link(scope.values, more),
+                    self.expression("bool", replace(scope, values=scope.values + more)),
+                ]
                 tree = node(None, f"DELETE FROM {table} AS {alias} USING {{}} WHERE {{}} AND {{}}", other, *conditions)
             case _:
                 tree = self.merge(table, alias, scope)

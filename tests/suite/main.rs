@@ -17,6 +17,7 @@ mod limits;
 mod manual;
 mod mistakes;
 mod observing;
+mod planner;
 mod provider;
 mod pruning;
 mod scripts;

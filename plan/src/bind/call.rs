@@ -14,6 +14,7 @@ use super::relation::unnestable;
 use super::{Binder, refuse};
 use crate::functions::aggregates::{Written, is_aggregate, is_percentile};
 use crate::functions::{is_nondeterministic, nested};
+use crate::library::parameter_position;
 use crate::logical::{Column, Expr, LambdaKind};
 
 /// `grouping()` gives an INT with a bit for each argument.
@@ -95,6 +96,24 @@ pub(super) fn plain_arguments<'q>(name: &str, arguments: &'q [FunctionArg]) -> R
     arguments.iter().map(plain).collect()
 }
 
+/// The arguments of a call of the scalar function `name`, with each that has a name in its place.
+fn in_order<'q>(name: &str, arguments: &'q [FunctionArg]) -> Result<Vec<&'q ast::Expr>> {
+    let mut placed = vec![None; arguments.len()];
+    for (position, argument) in arguments.iter().enumerate() {
+        let (position, value) = match argument {
+            FunctionArg::Named { name: parameter, arg: FunctionArgExpr::Expr(value), operator: _ } => {
+                (parameter_position(name, &parameter.value), value)
+            }
+            _ => (Some(position), plain_arguments(name, std::slice::from_ref(argument))?[0]),
+        };
+        let place = position.and_then(|position| placed.get_mut(position)).filter(|place| place.is_none());
+        *place.ok_or_else(|| {
+            Error::invalid(format!("{name} does not take the argument {argument} beside these others"))
+        })? = Some(value);
+    }
+    Ok(placed.into_iter().flatten().collect())
+}
+
 /// The argument of `written`, if that is a call of `unnest`.
 pub(super) fn argument_of_unnest(written: &ast::Expr) -> Option<&ast::Expr> {
     let ast::Expr::Function(function) = written else { return None };
@@ -132,7 +151,7 @@ impl Binder<'_> {
         if is_aggregate(name) && name != "grouping" {
             return self.aggregate(&call);
         }
-        let arguments = plain_arguments(name, call.arguments)?;
+        let arguments = in_order(name, call.arguments)?;
         let value = match (name, &arguments[..]) {
             ("grouping" | "grouping_id", _) => self.grouping(&arguments)?,
             ("unnest", [list]) => self.unnest(list)?,

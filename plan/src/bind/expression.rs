@@ -265,7 +265,7 @@ impl Binder<'_> {
     fn branch_condition(&self, operand: Option<&Expr>, test: Expr) -> Result<Expr> {
         match operand {
             Some(operand) => self.typing().compare(Comparison::Equal, operand.clone(), test),
-            None => self.typing().condition(test, "WHEN"),
+            None => self.typing().explicit_cast(test, &DataType::Boolean, false),
         }
     }
 

@@ -33,6 +33,7 @@ impl Binder<'_> {
             (UnaryOperator::Minus | UnaryOperator::Plus, _) => {
                 let value = self.expression(operand)?;
                 match value.data_type() {
+                    other if operator == UnaryOperator::Plus && other.is_temporal() => Ok(value),
                     other if !other.is_numeric() && !other.is_null() && !is_interval(other) => {
                         Err(Error::invalid(format!(
                             "the sign {operator} needs a number or an interval, not {}",

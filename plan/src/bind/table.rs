@@ -40,12 +40,15 @@ fn buckets(hints: &[ast::Expr]) -> Result<Option<Vec<i64>>> {
 /// Whether a stored query, which now gives the columns `names`, gives those that it was stored with.
 pub(super) fn keeps_its_columns(definition: &ViewDefinition, names: &[String]) -> bool {
     // A column of UNNEST without a name of its own was stored under one that spells out the plan behind it.
-    let is_spelled_out =
-        |stored: &str| stored.starts_with("UNNEST(") || stored.contains("__unnest_placeholder");
+    let is_spelled_out = |stored: &str, now: &str| {
+        stored.starts_with("UNNEST(")
+            || stored.contains("__unnest_placeholder")
+            || stored.ends_with(&format!(".{now}"))
+    };
     let now = names
         .iter()
         .zip(&definition.columns)
-        .map(|(now, stored)| if is_spelled_out(stored) { stored } else { now }.clone());
+        .map(|(now, stored)| if is_spelled_out(stored, now) { stored } else { now }.clone());
     names.len() == definition.columns.len() && definition.has_columns(&now.collect::<Vec<_>>())
 }
 

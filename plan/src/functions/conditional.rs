@@ -39,9 +39,14 @@ fn choose(functions: &Functions, name: &str, condition: Expr, results: &[Expr]) 
 fn nullif(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
     let [value, unwanted] = arguments else { return Ok(None) };
     let typing = &functions.typing;
-    let is_text = value.data_type().is_string();
-    let types = [value.data_type(), unwanted.data_type()];
-    let data_type = typing.common_type_of(types, if is_text { Stays } else { IsParsed }, name);
+    let common = |text| typing.common_type_of([value.data_type(), unwanted.data_type()], text, name);
+    let data_type = common(IsParsed).map(|common| {
+        if value.data_type().is_string() && common.is_numeric() {
+            typing.by_edition(common, value.data_type().clone())
+        } else {
+            common
+        }
+    });
     let unless_equal = |value: Vec<Expr>| {
         let is_equal = typing.compare(Comparison::Equal, value[0].clone(), unwanted.clone())?;
         let data_type = data_type?;

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use lakebed_format::{Error, Result, Type};
 
 use crate::library;
-use crate::logical::Expr;
+use crate::logical::{Expr, Function};
 use crate::types::Typing;
 
 pub(crate) use numbers::{BitOperator, bitwise};
@@ -51,10 +51,16 @@ const SESSION: &[Entry] = &[
     (&["typeof"], "value", |_, _, arguments| {
         Ok(if let [value] = arguments { Some(Expr::text(&Type::describe(value.data_type()))) } else { None })
     }),
-    (&["arrow_cast"], "value, 'Arrow type'", |functions, _, arguments| {
+    (&["arrow_cast", "arrow_try_cast"], "value, 'Arrow type'", |functions, name, arguments| {
         let [value, to] = arguments else { return Ok(None) };
         let Some(to) = to.as_text().map(str::parse).transpose()? else { return Ok(None) };
-        Ok(Some(value.clone().cast(&to).cast(&functions.typing.normalized(&to))))
+        let function = if name == "arrow_cast" { Function::Cast } else { Function::TryCast };
+        let normalized = functions.typing.normalized(&to);
+        Ok(Some(Expr::call(function, vec![value.clone()], to).cast(&normalized)))
+    }),
+    (&["cast_to_type", "try_cast_to_type"], "value, model", |functions, name, arguments| {
+        let [value, model] = arguments else { return Ok(None) };
+        functions.typing.explicit_cast(value.clone(), model.data_type(), name != "cast_to_type").map(Some)
     }),
 ];
 

@@ -117,7 +117,9 @@ pub(crate) fn concatenate(functions: &Functions, left: Expr, right: Expr) -> Res
     if let Some(name) = name {
         return functions.library(name, vec![left, right]);
     }
-    let is_binary = [&left, &right].into_iter().any(|side| *side.data_type() == DataType::BinaryView);
+    let types = [left.data_type(), right.data_type()];
+    let is_binary = types.contains(&&DataType::BinaryView)
+        && types.iter().all(|side| side.is_null() || **side == DataType::BinaryView);
     let data_type = if is_binary { DataType::BinaryView } else { TEXT };
     let routine = Routine::new("||", move |sides| {
         if !is_binary {

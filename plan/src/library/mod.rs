@@ -50,15 +50,7 @@ const INFALLIBLE: [&str; 24] = [
     "upper",
 ];
 /// These work only within DataFusion's own planner.
-const UNAVAILABLE: [&str; 7] = [
-    "arrow_try_cast",
-    "cast_to_type",
-    "try_cast_to_type",
-    "file_row_index",
-    "input_file_name",
-    "union_extract",
-    "union_tag",
-];
+const UNAVAILABLE: [&str; 4] = ["file_row_index", "input_file_name", "union_extract", "union_tag"];
 
 /// Each function under its name and its aliases.
 macro_rules! by_name {
@@ -109,6 +101,17 @@ pub(crate) fn has_window(name: &str) -> bool {
 
 pub(crate) fn is_volatile(name: &str) -> bool {
     SCALARS.get(name).is_some_and(|function| function.signature().volatility == Volatility::Volatile)
+}
+
+/// The position among the arguments of the scalar function `name` that `parameter` stands for.
+pub(crate) fn parameter_position(name: &str, parameter: &str) -> Option<usize> {
+    SCALARS
+        .get(name)?
+        .signature()
+        .parameter_names
+        .as_ref()?
+        .iter()
+        .position(|own| own.eq_ignore_ascii_case(parameter))
 }
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {

@@ -60,7 +60,7 @@ pub(crate) struct Typing {
 /// What text becomes among numbers.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum TextAmongNumbers {
-    /// It stays text and the numbers become text, as in CASE and UNION.
+    /// It stays text and exact numbers become text, as in CASE and UNION.
     Stays,
     /// It becomes a number, as in `coalesce` and in arrays.
     IsParsed,
@@ -198,7 +198,7 @@ impl Typing {
             _ if a == b => a.clone(),
             (Null, other) | (other, Null) => other.clone(),
             (Utf8View, other) | (other, Utf8View) if !other.is_nested() => {
-                if other.is_numeric() && text == TextAmongNumbers::Stays { TEXT } else { other.clone() }
+                if digits(other).is_some() && text == TextAmongNumbers::Stays { TEXT } else { other.clone() }
             }
             (Float64, other) | (other, Float64) if other.is_numeric() => Float64,
             (Float32, other) | (other, Float32) if other.is_numeric() => Float32,

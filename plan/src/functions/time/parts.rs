@@ -70,6 +70,12 @@ fn second_unit(field: &str) -> Option<i64> {
 /// `EXTRACT(field FROM value)`.
 pub(crate) fn extract(functions: &Functions, field: &str, value: Expr) -> Result<Expr> {
     let field = singular(field);
+    if let Some(seconds) = [("timezone", 1), ("timezone_minute", 60), ("timezone_hour", 3600)]
+        .into_iter()
+        .find(|(name, _)| *name == field)
+    {
+        return offset_of_zone(value.cast(&functions.typing.instant()), seconds.1);
+    }
     let unknown = || Error::invalid(format!("{} has no field {field}", Type::describe(value.data_type())));
     let data_type = match field {
         "epoch" => DataType::Float64,
@@ -105,6 +111,23 @@ pub(crate) fn extract(functions: &Functions, field: &str, value: Expr) -> Result
         )
     };
     Ok(Expr::routine(routine.infallible(), vec![operand], data_type))
+}
+
+/// The distance of an instant's clock from UTC in units of so many `seconds`. Minutes count within the hour.
+fn offset_of_zone(instant: Expr, seconds: i64) -> Result<Expr> {
+    let routine = Routine::new(&format!("timezone[{seconds}]"), move |times| {
+        let offset = |local: i64, utc: i64| {
+            (local - utc) / 1_000_000 / seconds % if seconds == 60 { 60 } else { i64::MAX }
+        };
+        Ok(Arc::new(arrow::compute::binary::<_, _, _, Int64Type>(
+            &ticks_of(&times[0])?,
+            &ticks_of(&times[1])?,
+            offset,
+        )?))
+    });
+    Expr::with_each_once(vec![instant], |instant| {
+        Ok(Expr::routine(routine, vec![wall_clock(instant[0].clone()), instant[0].clone()], DataType::Int32))
+    })
 }
 
 fn of_moment(field: &str, unit: TimeUnit) -> Option<Routine> {

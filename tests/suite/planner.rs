@@ -1,0 +1,129 @@
+//! What the planner promises beyond right answers: the size of its plans, cancellation, parameters and lineage.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::DataType;
+use lakebed_catalog::Catalog;
+use lakebed_format::{Cancellation, ErrorKind, Resources};
+use lakebed_plan::logical::Plan;
+use lakebed_plan::{BindOptions, Planner};
+use lakebed_query::Context;
+use lakebed_syntax::parse_query;
+use lakebed_table::engine::{EngineLake, EngineTable};
+
+use crate::fixture::{Fixture, lines};
+
+fn planner() -> Planner {
+    let mut fixture = Fixture::new();
+    fixture.sql("CREATE TABLE t AS SELECT id, id % 7 AS x FROM range(20)");
+    let catalog = Catalog::new(
+        fixture.lake.snapshot().unwrap(),
+        ["default"; 2].map(String::from),
+        None,
+        Default::default(),
+    );
+    let resources = Resources { cancellation: Cancellation::default(), ..fixture.lake.resources().clone() };
+    Planner::new(catalog, Context::new(resources))
+}
+
+/// `core` within what `wrap` makes of each level from `depth` out to 1.
+fn nested(depth: usize, core: &str, wrap: impl Fn(usize, &str) -> String) -> String {
+    (1..=depth).rev().fold(core.to_owned(), |inner, level| wrap(level, &inner))
+}
+
+fn chained(length: usize, step: &str) -> String {
+    let steps: String = (1..=length)
+        .map(|level| format!(", c{level} AS ({})", step.replace("last", &format!("c{}", level - 1))))
+        .collect();
+    format!("WITH c0 AS (SELECT id, x FROM t){steps} SELECT sum(x) FROM c{length} WHERE x >= 0")
+}
+
+#[test]
+fn plans_grow_about_linearly_with_the_text() {
+    let planner = planner();
+    let shapes: [(fn(usize) -> String, &str); 5] = [
+        (|length| chained(length, "SELECT (x + x - x) % 7 AS x FROM last WHERE x IS NOT NULL"), "57"),
+        (
+            |length| chained(length, "SELECT id, greatest(a.x, b.x) AS x FROM last a JOIN last b USING (id)"),
+            "57",
+        ),
+        (
+            |depth| {
+                let exists = |level: usize, inner: &str| {
+                    format!(
+                        "EXISTS (SELECT 1 FROM t t{level} WHERE t{level}.id = t0.id AND t{level}.x <= t{}.x AND {inner})",
+                        level - 1
+                    )
+                };
+                format!("SELECT count(*) FROM t t0 WHERE {}", nested(depth, "t0.x > 0", exists))
+            },
+            "17",
+        ),
+        (
+            |depth| {
+                format!(
+                    "SELECT count({}) FROM t",
+                    nested(depth, "x", |level, inner| format!("nullif({inner}, {level})"))
+                )
+            },
+            "3",
+        ),
+        (
+            |terms| format!("SELECT sum({}) / {} = 57 FROM t", vec!["x"; 11 * terms].join(" + "), 11 * terms),
+            "true",
+        ),
+    ];
+    for (shape, answer) in shapes {
+        let bind = |size| planner.bind(&parse_query(&shape(size)).unwrap()).unwrap();
+        let nodes = |size| planner.optimize(bind(size).query).unwrap().plans().map(Plan::size).sum::<usize>();
+        assert!(
+            nodes(32) < 4 * nodes(16),
+            "{}: {} nodes, and {} at half the size",
+            shape(2),
+            nodes(32),
+            nodes(16)
+        );
+        let rows = planner.compile(bind(32)).unwrap().execute(&planner.context).unwrap();
+        assert_eq!(lines(rows).unwrap(), [answer], "{}", shape(2));
+    }
+}
+
+#[test]
+fn binding_and_optimizing_can_be_cancelled() {
+    let planner = planner();
+    let query = parse_query("SELECT x FROM t").unwrap();
+    let bound = planner.bind(&query).unwrap();
+    planner.context.resources.cancellation.cancel();
+    assert_eq!(planner.bind(&query).err().unwrap().kind(), ErrorKind::Cancelled);
+    assert_eq!(planner.optimize(bound.query).err().unwrap().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn a_bound_query_knows_its_parameters_and_runs_many_times() {
+    let planner = planner();
+    let options = BindOptions { leaves_parameters_open: true, ..BindOptions::default() };
+    let bound = planner
+        .bind_with(&parse_query("SELECT count(*) AS n FROM t WHERE id < $1").unwrap(), &options)
+        .unwrap();
+    assert_eq!(Vec::from_iter(bound.parameter_types()), [(0, DataType::Int64)]);
+    assert_eq!(bound.types(), [DataType::Int64]);
+    for limit in [3, 11] {
+        let values = [Arc::new(Int64Array::from(vec![limit])) as ArrayRef];
+        let query = planner.compile(bound.with_parameters(&values).unwrap()).unwrap();
+        assert_eq!(lines(query.execute(&planner.context).unwrap()).unwrap(), [limit.to_string()]);
+    }
+}
+
+#[test]
+fn each_column_of_a_result_knows_the_columns_that_it_comes_from() {
+    let sql = "WITH w AS (SELECT id + x AS total, x FROM t) SELECT max(total), (SELECT min(id) FROM t), 1 FROM w GROUP BY x";
+    let lineage = planner().bind(&parse_query(sql).unwrap()).unwrap().query.lineage();
+    let names: Vec<Vec<String>> = lineage
+        .iter()
+        .map(|origins| {
+            origins.iter().map(|(table, column)| format!("{}.{column}", table.object().name)).collect()
+        })
+        .collect();
+    assert_eq!(names, [vec!["t.id", "t.x"], vec!["t.id"], vec![]]);
+}
