@@ -21,6 +21,7 @@ RULES = [
     "push_filters",
     "empty_results",
     "push_limits",
+    "distinct_aggregates",
     "join_order",
     "common_subexpressions",
     "prune_columns",

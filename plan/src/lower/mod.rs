@@ -11,7 +11,7 @@ mod scan;
 mod window;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -107,20 +107,21 @@ fn repeated_nodes(query: &Query) -> HashMap<usize, Fingerprint> {
         is_work && plan.is_closed() && !plan.is_volatile()
     };
     let mut fingerprints = Fingerprints::new(&query.definitions);
-    let mut first_seen = HashMap::new();
-    let mut repeated = HashMap::new();
+    let mut seen = HashSet::new();
+    let mut repeated = HashSet::new();
     let mut waiting: Vec<&Plan> = query.plans().collect();
     while let Some(plan) = waiting.pop() {
-        if is_costly(plan) {
-            let fingerprint = fingerprints.of(plan);
-            if let Some(first) = first_seen.insert(fingerprint, plan.address()) {
-                repeated.extend([(first, fingerprint), (plan.address(), fingerprint)]);
-                continue;
-            }
+        // What lies beneath a repeat is not computed again, and so does not count.
+        match is_costly(plan).then(|| fingerprints.of(plan)) {
+            Some(fingerprint) if !seen.insert(fingerprint) => repeated.extend([fingerprint]),
+            _ => waiting.extend(plan.inputs()),
         }
-        waiting.extend(plan.inputs());
     }
-    repeated
+    let costly = query.plans().flat_map(Plan::nodes).filter(|node| is_costly(node));
+    costly
+        .map(|node| (node.address(), fingerprints.of(node)))
+        .filter(|(_, fingerprint)| repeated.contains(fingerprint))
+        .collect()
 }
 
 impl<'a> Lowering<'a> {
@@ -287,7 +288,7 @@ impl<'a> Lowering<'a> {
             values.iter().map(|(column, value)| (column, value)).collect();
         // A value that is wanted twice must be computed once, as it may be volatile.
         let mut distinct = wanted.to_vec();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         distinct.retain(|column| seen.insert(column.clone()));
         let lower = |column: &Column| match by_column.get(column) {
             Some(value) => self.expression(value, &layout),

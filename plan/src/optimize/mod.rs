@@ -2,6 +2,7 @@
 //! can be switched off, and the answer without rules is the oracle for the answer with them.
 
 mod common_subexpressions;
+mod distinct_aggregates;
 mod empty_results;
 mod hoist_correlations;
 mod inline_definitions;
@@ -26,6 +27,7 @@ enum Rule {
     PushFilters,
     EmptyResults,
     PushLimits,
+    DistinctAggregates,
     JoinOrder,
     CommonSubexpressions,
     PruneColumns,
@@ -40,7 +42,7 @@ pub struct Rules {
 
 impl Rules {
     /// The names of the rules, in the order in which they run.
-    pub const NAMES: [&str; 10] = [
+    pub const NAMES: [&str; 11] = [
         "inline_definitions",
         "simplify",
         "hoist_correlations",
@@ -48,6 +50,7 @@ impl Rules {
         "push_filters",
         "empty_results",
         "push_limits",
+        "distinct_aggregates",
         "join_order",
         "common_subexpressions",
         "prune_columns",
@@ -111,6 +114,7 @@ impl Optimizer<'_> {
         let query = self.each_plan(Rule::Simplify, query, simplify::rewrite)?;
         let query = self.each_plan(Rule::EmptyResults, query, empty_results::rewrite)?;
         let query = self.each_plan(Rule::PushLimits, query, push_limits::rewrite)?;
+        let query = self.each_plan(Rule::DistinctAggregates, query, distinct_aggregates::rewrite)?;
         let query =
             self.apply(Rule::JoinOrder, query, |query| join_order::rewrite(query, self.cancellation))?;
         let query = self.each_plan(Rule::CommonSubexpressions, query, common_subexpressions::rewrite)?;
@@ -127,9 +131,7 @@ impl Optimizer<'_> {
 
     fn filter_early(&self, query: Query) -> Result<Query> {
         let query = self.each_plan(Rule::OuterJoins, query, outer_joins::rewrite)?;
-        self.apply(Rule::PushFilters, query, |query| {
-            query.map_plans(|plan| push_filters::rewrite(plan, self.cancellation))
-        })
+        self.apply(Rule::PushFilters, query, |query| push_filters::rewrite(query, self.cancellation))
     }
 
     fn apply(&self, rule: Rule, query: Query, rewrite: impl FnOnce(Query) -> Result<Query>) -> Result<Query> {

@@ -7,13 +7,30 @@ use std::collections::{HashMap, HashSet};
 
 use lakebed_format::{Cancellation, Result};
 
-use crate::logical::{Column, ColumnSet, Expr, Function, Join, JoinKey, JoinKind, Operator, Plan};
+use crate::logical::{
+    Column, ColumnSet, DefinitionId, Expr, Function, Join, JoinKey, JoinKind, Operator, Plan, Query,
+};
 
 /// A condition does not pass the computation of its columns if it would grow by more nodes than this, or past twice that.
 const MAX_ADDED_NODES: usize = 64;
 
-pub(super) fn rewrite(plan: &Plan, cancellation: &Cancellation) -> Result<Plan> {
-    Pushing(cancellation).push(plan, Vec::new())
+/// The most nodes of the condition that a definition gets from its references.
+const MAX_WANTED_NODES: usize = 256;
+
+pub(super) fn rewrite(mut query: Query, cancellation: &Cancellation) -> Result<Query> {
+    let mut pushing = Pushing { cancellation, wanted: HashMap::new() };
+    query.root = pushing.push(&query.root, Vec::new())?;
+    for definition in query.definitions.iter_mut().rev() {
+        // A row that none of its references wants need not be computed.
+        let wanted = pushing
+            .wanted
+            .remove(&definition.id)
+            .filter(|wanted| wanted.iter().all(|wanted| wanted.as_truth().is_none()));
+        let wanted = wanted.map(Expr::or).filter(|wanted| wanted.size() <= MAX_WANTED_NODES);
+        definition.plan =
+            pushing.push(&definition.plan, wanted.iter().flat_map(Expr::conjuncts).cloned().collect())?;
+    }
+    Ok(query)
 }
 
 fn lenient(condition: Expr) -> Expr {
@@ -124,12 +141,16 @@ fn through_values(
     })
 }
 
-struct Pushing<'a>(&'a Cancellation);
+struct Pushing<'a> {
+    cancellation: &'a Cancellation,
+    /// For each definition, what each reference to it demands of its rows.
+    wanted: HashMap<DefinitionId, Vec<Expr>>,
+}
 
 impl Pushing<'_> {
     /// The rows of `plan` that meet `conditions`, which are tested in order.
-    fn push(&self, plan: &Plan, conditions: Vec<Expr>) -> Result<Plan> {
-        self.0.check()?;
+    fn push(&mut self, plan: &Plan, conditions: Vec<Expr>) -> Result<Plan> {
+        self.cancellation.check()?;
         let of_input = || plan.input().column_set();
         let [passing, staying] = match plan.operator() {
             Operator::Filter(own) => return self.push(plan.input(), [own.clone(), conditions].concat()),
@@ -149,6 +170,21 @@ impl Pushing<'_> {
                 return Ok(plan
                     .with_inputs(plan.inputs().iter().zip(sources).map(push).collect::<Result<_>>()?)
                     .filter(distinct(staying)));
+            }
+            Operator::Reference(id, columns) => {
+                let own = plan.column_set();
+                let read = columns.iter().map(|(own, read)| (own.clone(), read.into())).collect();
+                let safe = conditions.iter().filter(|condition| {
+                    condition.reads_only(&own)
+                        && !condition.can_fail()
+                        && !condition.is_volatile()
+                        && !condition.has_scalar()
+                });
+                self.wanted
+                    .entry(*id)
+                    .or_default()
+                    .push(Expr::and(safe.map(|condition| condition.substitute(&read))));
+                [Vec::new(), conditions]
             }
             _ if conditions.is_empty() => [Vec::new(), conditions],
             Operator::Compute(values) => through_values(conditions, values, &of_input(), &plan.column_set()),
@@ -183,7 +219,7 @@ impl Pushing<'_> {
         Ok(plan.try_map_inputs(|input| self.push(input, passing.clone()))?.filter(distinct(staying)))
     }
 
-    fn push_into_join(&self, plan: &Plan, join: &Join, mut conditions: Vec<Expr>) -> Result<Plan> {
+    fn push_into_join(&mut self, plan: &Plan, join: &Join, mut conditions: Vec<Expr>) -> Result<Plan> {
         let columns = [0, 1].map(|side| plan.inputs()[side].column_set());
         let mut own = join.conditions.clone();
         let mut sides = [Vec::new(), Vec::new()];
