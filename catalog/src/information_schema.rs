@@ -8,6 +8,9 @@ use lakebed_txlog::{Kind, Object, Totals};
 use crate::names::Catalog;
 use crate::report::Report;
 
+/// Gives the columns of an object, each with the name of its type.
+type ColumnsOf<'a> = dyn Fn(&Object) -> Result<Vec<(Field, String)>> + 'a;
+
 /// The tables of `information_schema`.
 pub const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
 
@@ -34,7 +37,7 @@ pub fn information_schema(
     catalog: &Catalog,
     name: &str,
     table: &str,
-    typed_columns: &dyn Fn(&Object) -> Result<Vec<(Field, String)>>,
+    typed_columns: &ColumnsOf<'_>,
 ) -> Result<RecordBatch> {
     let log = catalog.snapshot.log();
     let external = catalog.external(name)?;

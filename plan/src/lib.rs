@@ -1,5 +1,6 @@
 //! Turns the syntax tree of a query into operators of `lakebed-query`. It serves the other Lakebed crates, and
-//! is not a stable API.
+//! is not a stable API. Planning recurses over the query, so a deep one needs a large stack, which
+//! `lakebed_sql::Session` provides.
 //!
 //! ```
 //! use lakebed_catalog::Catalog;

@@ -7,7 +7,7 @@ from tree import NULLS, listed, node
 
 KINDS = ["int"] * 8 + ["text"] * 3 + ["bool", "decimal", "decimal", "double", "date", "timestamp", "instant"]
 FAMILIES = [["int", "decimal", "double"], ["date", "timestamp", "instant"]]
-COMPARISONS = ["=", "=", "=", "<>", "<", "<=", ">", ">="]
+COMPARISONS = ["=", "=", "<>", "<>", "<", "<=", ">", ">="]
 
 # For each kind, templates and the kinds of their operands.
 FORMS = {
@@ -90,7 +90,7 @@ class Expressions:
         return self.random.choice(KINDS)
 
     def literal(self, kind):
-        return node(kind, NULLS[kind] if self.chance(0.1) else self.random.choice(VALUES[kind]))
+        return node(kind, NULLS[kind] if self.chance(0.05) else self.random.choice(VALUES[kind]))
 
     def leaf(self, kind, scope):
         if scope.draw and self.chance(0.4) and (drawn := scope.draw(kind)):

@@ -48,7 +48,7 @@ class Generator(Expressions):
         if scope.ctes and self.chance(0.6):
             name = self.random.choice(list(scope.ctes))
             return node(None, f"{name} AS {alias}"), columns_of(alias, scope.ctes[name])
-        name = self.random.choice("aaabbbcce")
+        name = self.random.choice("aaaaaabbbbbbcccce")
         return node(None, f"{name} AS {alias}"), columns_of(alias, kinds_of(name))
 
     def joined(self, scope):
@@ -71,7 +71,7 @@ class Generator(Expressions):
 
     def where(self, scope):
         conditions = [self.link(scope.values, scope.outer)] if scope.outer and self.chance(0.7) else []
-        conditions += [self.expression("bool", scope) for _ in range(self.random.choice([0, 0, 1, 1, 2]))]
+        conditions += [self.expression("bool", scope) for _ in range(self.random.choice([0, 0, 0, 0, 1, 1, 1, 2]))]
         return node(OPTIONAL, " WHERE {}", listed(conditions, " AND ")) if conditions else ""
 
     def grouping(self, rows):
@@ -160,7 +160,7 @@ class Generator(Expressions):
             ctes, named = self.cte(scope)
             scope = replace(scope, ctes=scope.ctes | named)
         if self.chance(0.13):
-            operator = self.random.choice(["UNION", "UNION", "INTERSECT", "EXCEPT"]) + self.random.choice(["", " ALL"])
+            operator = self.random.choice(["UNION", "UNION", "INTERSECT", "EXCEPT", "EXCEPT"]) + self.random.choice(["", " ALL"])
             sides = [self.query(kinds, replace(scope, nesting=scope.nesting - 1)) for _ in range(2)]
             body = node(tuple(kinds), f"({{}}) {operator} ({{}})", *sides)
         elif self.chance(0.05):
@@ -174,7 +174,7 @@ class Generator(Expressions):
         else:
             body = self.select(kinds, scope)
         if limit is None:
-            limit = node(OPTIONAL, self.limit(len(kinds), self.random.randint(0, 4))) if self.chance(0.15) else ""
+            limit = node(OPTIONAL, self.limit(len(kinds), self.random.choice([0, 1, 1, 2, 2, 3, 4, 5]))) if self.chance(0.15) else ""
         return node(None, "{}{}{}", ctes, body, limit)
 
     def scalar_query(self, kind, scope):

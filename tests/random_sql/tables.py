@@ -46,7 +46,7 @@ def inserts(random):
     """Statements that fill the tables. `e` stays empty, and the ids of a table differ."""
     for table in ["a", "b", "c"]:
         kinds = [KINDS[written] for written in COLUMNS[table].values()][1:]
-        ids = random.sample(range(8), random.randint(2, 7))
+        ids = random.sample(range(8), random.randint(4, 8))
         for part in [ids[::2], ids[1::2]]:
             rows = [
                 [str(id), *("NULL" if random.random() < 0.2 else random.choice(VALUES[kind]) for kind in kinds)]

@@ -41,8 +41,13 @@ fn chained(length: usize, step: &str) -> String {
 
 #[test]
 fn plans_grow_about_linearly_with_the_text() {
+    std::thread::Builder::new().stack_size(256 << 20).spawn(check_growth).unwrap().join().unwrap();
+}
+
+fn check_growth() {
     let planner = planner();
-    let shapes: [(fn(usize) -> String, &str); 5] = [
+    type Shape = fn(usize) -> String;
+    let shapes: [(Shape, &str); 5] = [
         (|length| chained(length, "SELECT (x + x - x) % 7 AS x FROM last WHERE x IS NOT NULL"), "57"),
         (
             |length| chained(length, "SELECT id, greatest(a.x, b.x) AS x FROM last a JOIN last b USING (id)"),

@@ -11,6 +11,7 @@ use lakebed_table::engine::{EngineTable, Feed};
 use lakebed_txlog::{Kind, Object};
 use sqlparser::ast;
 
+use super::intervals::compared_by_length;
 use super::level::Clause;
 use super::names::Names;
 use super::{BindOptions, Binder, Reads, Rows, Shared};
@@ -89,11 +90,13 @@ impl Planner {
         let mut shared = Shared::default();
         let mut binder = Binder::new(self, options, options.edition, &mut shared);
         let Rows { plan, columns, names } = bind(&mut binder)?;
-        let depends_on_edition = binder.typing().depends_on_edition.get();
+        let functions = binder.functions;
+        let depends_on_edition = functions.typing.depends_on_edition.get();
         let Shared { definitions, last_id, reads, .. } = shared;
         lock(&self.streams_read).extend(&reads.streams);
         let mut query = Query { definitions, root: plan, outputs: columns, last_id };
         query.drop_unused_definitions();
+        let query = query.map_plans(|plan| compared_by_length(plan, &functions))?;
         Ok(Bound { query, names, reads, depends_on_edition })
     }
 

@@ -287,11 +287,12 @@ impl Binder<'_> {
         if !matches!(clause, Clause::Select | Clause::GroupBy | Clause::OrderBy) {
             return Err(Error::invalid(format!("unnest() is not allowed in {}", clause.name())));
         }
+        // Each row is repeated for its elements, whatever CASE stands around the call.
+        let guards = std::mem::take(&mut self.level().guards);
         let (list, element) = unnestable(self.expression(list)?)?;
+        self.level().guards = guards;
         self.check_outside_lambdas([&list], "unnest")?;
-        let column = Column::new("unnest", element);
-        self.level().deferred.push(Step::Unnest(column.clone(), list));
-        Ok(column.into())
+        Ok(self.level().deferred.unnest(list, element).into())
     }
 
     fn with_lambda(

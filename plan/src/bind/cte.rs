@@ -9,7 +9,10 @@ use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator, SetQuantifie
 use super::relation::renamed;
 use super::{Binder, Rows, refuse};
 use crate::logical::{Column, DefinitionId, Expr, Operator, Plan};
-use crate::types::decimal;
+use crate::types::{TextAmongNumbers, decimal, digits};
+
+/// How often the types of a recursion may grow. The places of a product, for one, never settle.
+const MAX_WIDENINGS: usize = 3;
 
 /// Where the rows of a CTE come from.
 #[derive(Clone)]
@@ -98,6 +101,20 @@ impl Binder<'_> {
         }))
     }
 
+    /// The type of a column of the recursion `name` that is now of `own`, and to which the step gives `given`.
+    fn type_that_holds(&self, own: &DataType, given: &DataType, name: &str) -> Result<DataType> {
+        // Too many whole digits are an error when they occur, and lose nothing silently.
+        if digits(own)
+            .zip(digits(given))
+            .is_some_and(|((_, own_places), (_, given_places))| given_places <= own_places)
+        {
+            return Ok(own.clone());
+        }
+        self.typing()
+            .common_type_of([own, given], TextAmongNumbers::Stays, name)
+            .map(|common| widened(&common))
+    }
+
     /// The body of a CTE after WITH RECURSIVE, which need not refer to itself.
     pub(super) fn recursive_body(&mut self, body: &SetExpr, alias: &ast::TableAlias) -> Result<Rows> {
         let name = &alias.name.value;
@@ -120,6 +137,7 @@ impl Binder<'_> {
         let id = self.shared.last_id.advance();
         let mut types: Vec<DataType> =
             first.columns.iter().map(|column| widened(column.data_type())).collect();
+        let mut widenings = 0..MAX_WIDENINGS;
         let (columns, step) = loop {
             let columns: Vec<Column> = first
                 .names
@@ -144,13 +162,20 @@ impl Binder<'_> {
                     step.columns.len()
                 )));
             }
-            // A column that starts as NULL takes its type from the step, which must then be bound again.
-            let settle = |(own, given): (&DataType, &Column)| {
-                if own.is_null() { widened(given.data_type()) } else { own.clone() }
-            };
-            let settled: Vec<DataType> = types.iter().zip(&step.columns).map(settle).collect();
-            if settled == types {
+            // A column whose type cannot hold what the step gives gets a wider one, and the step is bound again.
+            let settled = types
+                .iter()
+                .zip(&step.columns)
+                .map(|(own, given)| self.type_that_holds(own, given.data_type(), name));
+            let settled = settled.collect::<Result<Vec<_>>>()?;
+            let Some(grown) = (0..types.len()).find(|&position| settled[position] != types[position]) else {
                 break (columns, step);
+            };
+            if widenings.next().is_none() {
+                return Err(Error::invalid(format!(
+                    "the column {} of {name} needs a wider type at every step; cast it in the step",
+                    first.names[grown]
+                )));
             }
             self.count_copy(&step.plan)?;
             types = settled;

@@ -4,6 +4,8 @@
 
 use std::collections::HashMap;
 
+use arrow::datatypes::DataType;
+
 use crate::logical::{Column, ColumnSet, Expr, Function, Join, JoinKind, Operator, Plan, Window};
 
 /// A subquery, to be joined to the rows that it is computed for.
@@ -77,17 +79,19 @@ impl Subquery {
     /// `rows` joined with it.
     fn join_to(self, rows: Plan) -> Plan {
         let Self { mut plan, mut join, operands, guard } = self;
-        // Rows that do not use the result pass NULL, which fails far more rarely than their own values could.
+        let (rows, guard) = rows.with_columns(guard);
+        let guard = guard.first().map(Expr::from);
         let masked = |value: Expr| match &guard {
             Some(guard) => Expr::case([(guard.clone(), value.clone())], Expr::null(value.data_type())),
             None => value,
         };
-        let mut rows = rows;
-        if guard.is_some() && plan.can_fail() {
+        if let Some(guard) = guard.clone().filter(|_| plan.can_fail() && !plan.outer_columns().is_empty()) {
+            // The subquery reads the outer columns through a row that exists only where the guard holds.
             let outer: Vec<Column> = plan.outer_columns().iter().cloned().collect();
-            let (with_masks, masks) = rows.with_columns(outer.iter().map(|column| masked(column.into())));
-            plan = plan.substitute(&outer.into_iter().zip(masks.into_iter().map(Expr::from)).collect());
-            rows = with_masks;
+            let (gate, copies) =
+                Plan::leaf(Operator::OneRow).filter(vec![guard]).with_columns(outer.iter().map(Expr::from));
+            let copies = outer.into_iter().zip(copies.into_iter().map(Expr::from)).collect();
+            plan = gate.join(plan.substitute(&copies), JoinKind::Inner, Vec::new());
         }
         let (stand_ins, values): (Vec<Column>, Vec<Expr>) = operands.into_iter().unzip();
         let (rows, columns) = rows.with_columns(
@@ -113,6 +117,24 @@ impl Deferred {
         let column = Column::of(&value);
         self.push(Step::Value(column.clone(), value));
         column.into()
+    }
+
+    /// `value`, in a form that can be used several times.
+    pub fn settled(&mut self, value: Expr) -> Expr {
+        if value.is_volatile() { self.column_for(value) } else { value }
+    }
+
+    /// The column of the elements of `list`, which are of the type `element`. Equal calls share one.
+    pub fn unnest(&mut self, list: Expr, element: DataType) -> Column {
+        let same = self.0.iter().find_map(|step| match step {
+            Step::Unnest(column, other) if *other == list && !list.is_volatile() => Some(column.clone()),
+            _ => None,
+        });
+        same.unwrap_or_else(|| {
+            let column = Column::new("unnest", element);
+            self.push(Step::Unnest(column.clone(), list));
+            column
+        })
     }
 
     /// The column of an earlier call of the one function of `window`, or else its own.

@@ -228,7 +228,7 @@ fn grouping_values(arguments: &[Expr], keys: &[Expr], sets: &[Set]) -> Result<Ve
 fn grouped_by_sets(
     plan: Plan,
     keys: Vec<(Column, Expr)>,
-    calls: Vec<(Column, AggregateCall)>,
+    mut calls: Vec<(Column, AggregateCall)>,
     sets: &[Set],
     groupings: Vec<(Column, Vec<Expr>)>,
 ) -> Result<Plan> {
@@ -262,7 +262,7 @@ fn grouped_by_sets(
         let total = own_set.twin();
         let totals = Plan::leaf(Operator::OneRow)
             .then(Operator::Expand { columns: vec![total.clone()], rows: totals });
-        let (calls, results) = AggregateCall::for_missing_groups(calls, &set.clone().is_null())?;
+        let results = AggregateCall::for_missing_groups(&mut calls, &set.clone().is_null())?;
         let is_same = set.clone().compare(Comparison::Equal, Expr::from(&total));
         set = set.or_else(total.into());
         plan.aggregate(keys, calls).join(totals, JoinKind::Full, vec![is_same]).compute(results)

@@ -36,6 +36,9 @@ pub(super) struct Level {
     pub clause: Clause,
     /// The select list, once it is bound.
     pub items: Vec<Item>,
+    pub has_group_by: bool,
+    /// The scalar subqueries of the select list that GROUP BY may repeat, and their values.
+    pub selected_subqueries: Vec<(ast::Query, Expr)>,
     /// The keys of GROUP BY, once they are bound.
     pub keys: Option<Vec<Expr>>,
     pub aggregates: Vec<(Column, AggregateCall)>,
@@ -129,6 +132,8 @@ impl Binder<'_> {
             names,
             clause,
             items: Vec::new(),
+            has_group_by: false,
+            selected_subqueries: Vec::new(),
             keys: None,
             aggregates: Vec::new(),
             groupings: Vec::new(),

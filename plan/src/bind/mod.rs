@@ -10,6 +10,7 @@ mod deferred;
 mod derived;
 mod expression;
 mod grouping;
+mod intervals;
 mod join;
 mod level;
 mod literal;

@@ -1,10 +1,12 @@
 //! Unary and binary operators, and ANY and ALL.
 
+use arrow::datatypes::DataType;
 use lakebed_format::{Comparison, Error, Result, Type};
 use lakebed_query::Arithmetic;
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator, Value};
 
 use super::Binder;
+use super::level::Clause;
 use super::literal::number_literal;
 use crate::functions::{BitOperator, bitwise, nested, text, time};
 use crate::logical::Expr;
@@ -50,12 +52,7 @@ impl Binder<'_> {
             (UnaryOperator::Not, _) => Ok(self.condition(operand, "NOT")?.negated()),
             (UnaryOperator::BitwiseNot, _) => {
                 let value = self.expression(operand)?;
-                bitwise(
-                    &self.functions,
-                    BitOperator::Xor,
-                    value,
-                    Expr::integer(-1).cast(&arrow::datatypes::DataType::Int8),
-                )
+                bitwise(&self.functions, BitOperator::Xor, value, Expr::integer(-1).cast(&DataType::Int8))
             }
             _ => Err(Error::unsupported(format!("the operator {operator}"))),
         }
@@ -76,7 +73,17 @@ impl Binder<'_> {
         right: &ast::Expr,
     ) -> Result<Expr> {
         use BinaryOperator::*;
-        let [left, right] = [self.expression(left)?, self.expression(right)?];
+        let left = self.expression(left)?;
+        let level = self.level();
+        let outer_guards = level.guards.len();
+        // The operands of a filter's own AND become filters one after the other, and need no guard.
+        let is_guard =
+            *operator == Or || (*operator == And && (outer_guards > 0 || level.clause == Clause::Select));
+        if is_guard && *left.data_type() == DataType::Boolean {
+            level.guards.push(left.clone().not_distinct_from(Expr::truth(*operator == Or)).negated());
+        }
+        let right = self.expression(right)?;
+        self.level().guards.truncate(outer_guards);
         let functions = &self.functions;
         let truths = |left, right| {
             [left, right]

@@ -77,6 +77,8 @@ impl Binder<'_> {
             if let Some(condition) = binder.condition_in(Clause::Other("WHERE"), selection.as_ref())? {
                 plan = binder.level().deferred.filter(plan, &condition);
             }
+            binder.level().has_group_by =
+                !matches!(group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
             binder.name_windows(named_window)?;
             let written = binder.select_list(projection)?;
             let sets = binder.group_by(group_by, &written)?;

@@ -64,8 +64,8 @@ impl Binder<'_> {
         }
         let level = self.level();
         // Other clauses may name an item, and must then see the same value.
-        for item in items.iter_mut().filter(|item| item.value.is_volatile()) {
-            item.value = level.deferred.column_for(item.value.clone());
+        for item in &mut items {
+            item.value = level.deferred.settled(item.value.clone());
         }
         level.items = items;
         Ok(written)
@@ -88,7 +88,8 @@ impl Binder<'_> {
         let Some(argument) = super::call::argument_of_unnest(written) else { return Ok(None) };
         // Binding may defer steps, which only one of the two readings may keep.
         let deferred = self.level().deferred.clone();
-        let fields = items_of_struct(&self.expression(argument)?);
+        let value = self.expression(argument)?;
+        let fields = items_of_struct(&self.level().deferred.settled(value));
         if fields.is_none() {
             self.level().deferred = deferred;
         }
@@ -186,6 +187,7 @@ impl Binder<'_> {
                 value.map_err(|_| Error::invalid(format!("there is no table {name} in FROM")))?.0
             }
         };
+        let value = self.level().deferred.settled(value);
         let items = items_of_struct(&value)
             .ok_or_else(|| Error::invalid(format!("{value} is no table and no struct, so it has no *")))?;
         let named = |Item { name, value }: Item| {
@@ -214,6 +216,7 @@ impl Binder<'_> {
                 number.map(|number| Some(number - 1)).ok_or_else(refusal)
             }
             ast::Expr::Identifier(_) => Ok(None),
+            ast::Expr::Nested(inner) if !written.contains(&Some(key)) => self.item_position(inner, written),
             _ => Ok(written.iter().position(|item| *item == Some(key))),
         }
     }

@@ -6,6 +6,7 @@ use lakebed_format::{Comparison, Error, Result};
 use sqlparser::ast;
 
 use super::deferred::{Step, Subquery};
+use super::level::Clause;
 use super::{Binder, Rows};
 use crate::functions::aggregates::Written;
 use crate::logical::{AggregateCall, Column, Expr, Function, Join, JoinKind, Operator, Plan, Routine};
@@ -62,6 +63,15 @@ impl Binder<'_> {
 
     /// `(SELECT …)` as a value.
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
+        let level = self.level();
+        let selected = level
+            .selected_subqueries
+            .iter()
+            .filter(|_| level.clause == Clause::GroupBy)
+            .find(|(other, _)| other == query);
+        if let Some((_, value)) = selected {
+            return Ok(value.clone());
+        }
         let Rows { plan, columns, .. } = self.subquery(query)?;
         let [column] = &columns[..] else {
             return Err(Error::invalid(format!(
@@ -69,7 +79,13 @@ impl Binder<'_> {
                 columns.len()
             )));
         };
-        self.scalar(plan, column)
+        let level = self.level();
+        let is_for_all_rows = level.guards.is_empty() || !plan.can_fail();
+        let may_be_key =
+            level.clause == Clause::Select && level.has_group_by && is_for_all_rows && !plan.is_closed();
+        let value = self.scalar(plan, column)?;
+        self.level().selected_subqueries.extend(may_be_key.then(|| (query.clone(), value.clone())));
+        Ok(value)
     }
 
     /// The one value of `column` in `plan`, or NULL if that has no rows.
@@ -121,6 +137,7 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let value = self.expression(left)?;
         self.check_outside_lambdas([&value], "a comparison with a subquery")?;
+        let value = self.level().deferred.settled(value);
         let Rows { plan, columns, .. } = self.subquery(query)?;
         let mut rights: Vec<Expr> = columns.iter().map(Expr::from).collect();
         let is_row = matches!(left, ast::Expr::Tuple(_));

@@ -174,8 +174,9 @@ fn table_domains(scan: &Scan, table: &Table, rows: f64) -> HashMap<Column, Domai
     if !tested.is_empty() {
         // Of a table with many segments of files, one in so many is read.
         let step = 1 + table.totals().map_or(0, |totals| totals.files / LISTED_FILES);
-        let seen = Cell::new(0);
-        files = table.view().files(|_, _| seen.replace(seen.get() + 1) % step == 0).unwrap_or_default();
+        let seen = Cell::new(0u64);
+        files =
+            table.view().files(|_, _| seen.replace(seen.get() + 1).is_multiple_of(step)).unwrap_or_default();
     }
     let domain = |(column, position): &(Column, usize)| {
         let field = table.schema().fields().get(*position)?;

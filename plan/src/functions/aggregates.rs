@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result, Type};
@@ -13,7 +14,7 @@ use crate::library::{self, Finish, LibraryAggregate, misuse};
 use crate::logical::{
     AggregateCall, AggregateFunction, Expr, FrameBound, SortKey, WindowCall, WindowFunction,
 };
-use crate::types::{TextAmongNumbers, constant, decimal, digits, interval_length, list_of};
+use crate::types::{INTERVAL, TextAmongNumbers, constant, decimal, digits, interval_length, list_of};
 
 /// The fraction of an exact percentile has at most this many places.
 const MAX_FRACTION_PLACES: i32 = 9;
@@ -117,8 +118,21 @@ impl Functions {
                     if input.is_null() { value.clone().cast(&DataType::Float64) } else { value.clone() };
                 Resolved::Own(function, vec![value], data_type)
             }
+            // The result is one of the intervals, and not its length.
+            ("min" | "max", [value]) if *value.data_type() == INTERVAL => {
+                let options = SortOptions { descending: name == "max", nulls_first: false };
+                let order = [SortKey { value: interval_length(value.clone()), options }];
+                Resolved::Library(LibraryAggregate::new(
+                    &self.typing,
+                    "first_value",
+                    vec![value.clone()],
+                    &order,
+                    false,
+                    false,
+                )?)
+            }
             ("min" | "max", [value]) => {
-                let value = interval_length(typed(value));
+                let value = typed(value);
                 let function = if name == "min" { AggregateFunction::Min } else { AggregateFunction::Max };
                 Resolved::Own(function, vec![value.clone()], value.data_type().clone())
             }

@@ -61,8 +61,15 @@ fn extreme(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Opti
     if data_type.is_null() {
         return Ok(values.pop());
     }
-    if is_interval(&data_type) {
-        values = values.into_iter().map(interval_length).collect();
+    if !is_interval(&data_type) {
+        return Ok(Some(functions.library(name, values)?.cast(&data_type)));
     }
-    Ok(Some(functions.library(name, values)?.cast(&data_type)))
+    // The result is one of the intervals, and not its length.
+    let pick = |values: Vec<Expr>| {
+        let lengths: Vec<Expr> = values.iter().cloned().map(interval_length).collect();
+        let best = functions.library(name, lengths.clone())?;
+        let is_best = lengths.into_iter().map(|length| length.compare(Comparison::Equal, best.clone()));
+        Ok(Expr::case(is_best.zip(values), Expr::null(&data_type)))
+    };
+    Expr::with_each_once(values, pick).map(Some)
 }

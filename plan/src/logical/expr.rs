@@ -314,6 +314,11 @@ impl Expr {
         if is_negated { self.negated() } else { self }
     }
 
+    /// This condition, or true where computing it fails.
+    pub fn lenient(self) -> Self {
+        if self.can_fail() { Self::condition(Function::Lenient, vec![self]) } else { self }
+    }
+
     /// `IS NULL`.
     pub fn is_null(self) -> Self {
         Self::condition(Function::IsNull, vec![self])

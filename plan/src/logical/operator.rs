@@ -270,20 +270,20 @@ impl AggregateCall {
     }
 
     /// Prepares `calls` for an outer join that pads a missing group with NULL, in the rows where `is_missing` holds.
-    /// It returns the calls to make, and what must be computed after the join for such a group to count as empty.
+    /// It returns what must be computed after the join for such a group to count as empty.
     pub fn for_missing_groups(
-        mut calls: Vec<(Column, Self)>,
+        calls: &mut [(Column, Self)],
         is_missing: &Expr,
-    ) -> lakebed_format::Result<(Vec<(Column, Self)>, Vec<(Column, Expr)>)> {
+    ) -> lakebed_format::Result<Vec<(Column, Expr)>> {
         let mut results = Vec::new();
-        for (column, call) in &mut calls {
+        for (column, call) in calls {
             let of_no_rows = call.of_no_rows()?.cast(column.data_type());
             if !of_no_rows.as_literal().is_some_and(super::Literal::is_null) {
                 let result = std::mem::replace(column, column.twin());
                 results.push((result, Expr::case([(is_missing.clone(), of_no_rows)], Expr::from(&*column))));
             }
         }
-        Ok((calls, results))
+        Ok(results)
     }
 
     /// Its arguments and its filter.

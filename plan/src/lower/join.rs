@@ -49,6 +49,23 @@ fn join_in(plan: &Plan) -> Result<&Join> {
     }
 }
 
+/// `key` for the rows of `input` that pass those of a join's `conditions` which read it alone, and else NULL.
+/// The other rows can have no match, and the key may fail on them.
+fn guarded(key: &Expr, conditions: &[Expr], input: &Plan) -> Expr {
+    if !key.can_fail() {
+        return key.clone();
+    }
+    let columns = input.column_set();
+    let own =
+        conditions.iter().filter(|condition| condition.reads_only(&columns) && !condition.is_volatile());
+    let guards: Vec<Expr> = own.cloned().map(Expr::lenient).collect();
+    if guards.is_empty() {
+        key.clone()
+    } else {
+        Expr::case([(Expr::and(guards), key.clone())], Expr::null(key.data_type()))
+    }
+}
+
 fn truth(value: Option<bool>) -> query::Expr {
     query::Expr::Literal(Arc::new(BooleanArray::from(vec![value])))
 }
@@ -102,10 +119,10 @@ impl Lowering<'_> {
         let strict = keys.iter().filter(|key| nulls_match && !key.is_null_safe);
         others.extend(strict.map(|key| key.sides[0].clone().is_null().negated()));
         let keys_on = |side: usize| {
-            self.expressions(
-                keys.iter().map(|key| &key.sides[side]),
-                &Layout::of(plan.inputs()[side].columns()),
-            )
+            let input = &plan.inputs()[side];
+            let guarded: Vec<Expr> =
+                keys.iter().map(|key| guarded(&key.sides[side], conditions, input)).collect();
+            self.expressions(&guarded, &Layout::of(input.columns()))
         };
         let pair = [plan.input().columns(), plan.inputs()[1].columns()].concat();
         let condition = self.expressions(&others, &Layout::of(&pair))?;

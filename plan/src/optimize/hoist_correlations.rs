@@ -46,9 +46,8 @@ fn peel(left: &Plan, right: &Plan) -> Result<Option<Plan>> {
             let Operator::Aggregate(mut grouped) = groups.operator().clone() else { return Ok(None) };
             // The aggregate gives a row for no rows too, which the join must make up for.
             let count = Column::new("count(*)", DataType::Int64);
-            let (calls, results) =
-                AggregateCall::for_missing_groups(grouped.calls, &Expr::from(&count).is_null())?;
-            grouped.calls = calls;
+            let results =
+                AggregateCall::for_missing_groups(&mut grouped.calls, &Expr::from(&count).is_null())?;
             grouped.calls.extend((!results.is_empty()).then(|| (count, AggregateCall::count_rows())));
             Some(
                 left.clone()

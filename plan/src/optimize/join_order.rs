@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use lakebed_format::{Cancellation, Result};
 
 use crate::cost::{Domain, Estimate, Estimator, UNKNOWN_SHARE, combinations};
-use crate::logical::{Column, Expr, Function, JoinKey, JoinKind, Operator, Plan, Query};
+use crate::logical::{Column, Expr, JoinKey, JoinKind, Operator, Plan, Query};
 
 /// The exact search takes 3^n steps.
 const MAX_EXACT_RELATIONS: usize = 10;
@@ -124,9 +124,7 @@ impl Graph {
             _ => {
                 // That of one relation has been pushed into it already.
                 let is_early = read.count_ones() > 1 && (read.count_ones() as usize) < self.relations.len();
-                self.conditions.extend(
-                    is_early.then(|| (read, Expr::condition(Function::Lenient, vec![condition.clone()]))),
-                );
+                self.conditions.extend(is_early.then(|| (read, condition.clone().lenient())));
                 return Some(condition.clone());
             }
         }

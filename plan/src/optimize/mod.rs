@@ -100,7 +100,7 @@ pub(crate) struct Optimizer<'a> {
 
 impl Optimizer<'_> {
     pub fn run(&self, query: Query) -> Result<Query> {
-        let query = self.inline(query)?;
+        let query = self.inline(query)?.map_plans(|plan| Ok(unnest::keep_order(plan)))?;
         let query = self.each_plan(Rule::Simplify, query, simplify::rewrite)?;
         let query =
             self.apply(Rule::HoistCorrelations, query, |query| query.map_plans(hoist_correlations::rewrite))?;

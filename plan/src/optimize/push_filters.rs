@@ -33,10 +33,6 @@ pub(super) fn rewrite(mut query: Query, cancellation: &Cancellation) -> Result<Q
     Ok(query)
 }
 
-fn lenient(condition: Expr) -> Expr {
-    if condition.can_fail() { Expr::condition(Function::Lenient, vec![condition]) } else { condition }
-}
-
 /// `conditions` without repeats, and without the lenient copies of those among them.
 fn distinct(conditions: Vec<Expr>) -> Vec<Expr> {
     let all: HashSet<&Expr> = conditions.iter().collect();
@@ -62,7 +58,7 @@ fn divide(
         match beneath(&condition).filter(|moved| !moved.is_volatile()) {
             Some(moved) if !moved.can_fail() || (!drops_rows && staying.is_empty()) => passing.push(moved),
             moved => {
-                passing.extend(moved.map(lenient));
+                passing.extend(moved.map(Expr::lenient));
                 staying.push(condition);
             }
         }

@@ -13,6 +13,9 @@ use crate::logical::{
     AggregateCall, Column, Definition, DefinitionId, Expr, JoinKey, JoinKind, Operator, Plan, Query,
 };
 
+/// The largest outer side that is copied because it cannot be shared.
+const MAX_COPIED_NODES: usize = 20_000;
+
 pub(super) fn rewrite(mut query: Query, hoists: bool, cancellation: &Cancellation) -> Result<Query> {
     let mut unnesting = Unnesting { definitions: Vec::new(), last_id: query.last_id, hoists, cancellation };
     for mut definition in std::mem::take(&mut query.definitions) {
@@ -21,6 +24,23 @@ pub(super) fn rewrite(mut query: Query, hoists: bool, cancellation: &Cancellatio
     }
     let root = unnesting.remove(&query.root)?;
     Ok(Query { root, definitions: unnesting.definitions, last_id: unnesting.last_id, outputs: query.outputs })
+}
+
+/// Sorts again after each subquery over sorted rows, since the join that it becomes may give them in any order.
+pub(super) fn keep_order(plan: &Plan) -> Plan {
+    let plan = plan.map_inputs(keep_order);
+    match plan.operator() {
+        Operator::Join(join)
+            if join.kind != JoinKind::Inner
+                && plan.is_dependent_join()
+                && plan.is_closed()
+                && !plan.input().order().is_empty() =>
+        {
+            let order = plan.input().order().to_vec();
+            plan.then(Operator::Sort(order))
+        }
+        _ => plan,
+    }
 }
 
 struct Unnesting<'a> {
@@ -116,9 +136,6 @@ impl Unnesting<'_> {
     }
 }
 
-/// The largest outer side that is copied because it cannot be shared.
-const MAX_COPIED_NODES: usize = 20_000;
-
 impl Domain {
     fn values(&self) -> Carrying {
         let (plan, twins) = self.values.0.duplicate();
@@ -208,8 +225,8 @@ impl Domain {
                 }
                 // A total has its row for each value, even for one without rows.
                 let count = Column::new("count(*)", arrow::datatypes::DataType::Int64);
-                let (mut calls, results) =
-                    AggregateCall::for_missing_groups(aggregate.calls, &Expr::from(&count).is_null())?;
+                let mut calls = aggregate.calls;
+                let results = AggregateCall::for_missing_groups(&mut calls, &Expr::from(&count).is_null())?;
                 calls.push((count, AggregateCall::count_rows()));
                 let (all, own) = self.values();
                 let totals = all.join(

@@ -127,7 +127,7 @@ pub(super) fn drop_index(
     };
     let mut tables = match table {
         Some(table) => vec![catalog.find(ObjectKind::Table, table)?],
-        None => log.children(Some(catalog.find(ObjectKind::Schema, &schema.to_vec())?.id)).collect(),
+        None => log.children(Some(catalog.find(ObjectKind::Schema, schema)?.id)).collect(),
     };
     tables.retain(|object| object.as_table().is_some_and(|table| has_index(table, name)));
     match tables[..] {

@@ -12,9 +12,8 @@ use crate::output::Output;
 
 /// The catalog and schema that USE moves to. A lone name is a schema, or else a catalog.
 pub(crate) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
-    let catalog = |name: &[String]| {
-        planner.catalog.find(ObjectKind::Catalog, &name.to_vec()).map(|catalog| catalog.name.clone())
-    };
+    let catalog =
+        |name: &[String]| planner.catalog.find(ObjectKind::Catalog, name).map(|catalog| catalog.name.clone());
     let schema = || match planner.catalog.name(name, 2).parts() {
         [first, last] if same_name(last, INFORMATION_SCHEMA) => {
             Ok([catalog(std::slice::from_ref(first))?, INFORMATION_SCHEMA.to_owned()])

@@ -146,10 +146,9 @@ fn objects(
             [catalog, schema] if let Some(external) = planner.catalog.external(&catalog)? => {
                 ("table_name", if kind == ObjectKind::View { Vec::new() } else { external.tables(&schema)? })
             }
-            place => (
-                "table_name",
-                children(Some(planner.catalog.find(ObjectKind::Schema, &place.to_vec())?.id)).collect(),
-            ),
+            place => {
+                ("table_name", children(Some(planner.catalog.find(ObjectKind::Schema, &place)?.id)).collect())
+            }
         },
     };
     names.sort_by_key(|name| name.to_lowercase());
