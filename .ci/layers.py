@@ -93,5 +93,7 @@ def circles(source: Path) -> list[str]:
 if __name__ == "__main__":
     packages = [*(f"lakebed-{name}" for name in ORDER), *DOORS]
     problems = [problem for package in packages for problem in breaches(package)]
-    problems += [problem for source in sorted(Path().glob("*/src")) for problem in circles(source)]
+    problems += [
+        problem for source in [*Path().glob("*/src"), *Path("tests").glob("*/src")] for problem in circles(source)
+    ]
     sys.exit("\n".join(problems) or None)

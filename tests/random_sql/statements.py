@@ -160,7 +160,8 @@ class Generator(Expressions):
             ctes, named = self.cte(scope)
             scope = replace(scope, ctes=scope.ctes | named)
         if self.chance(0.13):
-            operator = self.random.choice(["UNION", "UNION", "INTERSECT", "EXCEPT", "EXCEPT"]) + self.random.choice(["", " ALL"])
+            operator = self.random.choice(["UNION", "UNION", "INTERSECT", "EXCEPT", "EXCEPT"])
+            operator += self.random.choice(["", " ALL"])
             sides = [self.query(kinds, replace(scope, nesting=scope.nesting - 1)) for _ in range(2)]
             body = node(tuple(kinds), f"({{}}) {operator} ({{}})", *sides)
         elif self.chance(0.05):
@@ -174,7 +175,8 @@ class Generator(Expressions):
         else:
             body = self.select(kinds, scope)
         if limit is None:
-            limit = node(OPTIONAL, self.limit(len(kinds), self.random.choice([0, 1, 1, 2, 2, 3, 4, 5]))) if self.chance(0.15) else ""
+            count = self.random.choice([0, 1, 1, 2, 2, 3, 4, 5])
+            limit = node(OPTIONAL, self.limit(len(kinds), count)) if self.chance(0.15) else ""
         return node(None, "{}{}{}", ctes, body, limit)
 
     def scalar_query(self, kind, scope):
