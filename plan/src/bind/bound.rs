@@ -203,7 +203,8 @@ impl Planner {
                 return relation.fields(&self.time_zone).into_iter().enumerate().map(column).collect();
             }
             Kind::View(view) => {
-                let types = self
+                // To describe a view is not to read it, so the statement must not consume the view's streams.
+                let types = Self { streams_read: Default::default(), ..self.clone() }
                     .binding(&BindOptions::default(), |binder| {
                         binder.view_depth = view_depth;
                         binder.view_query(object, view)
