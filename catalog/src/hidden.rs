@@ -4,7 +4,22 @@ use arrow::array::RecordBatch;
 use lakebed_format::{Field, Result, Schema, Type};
 use lakebed_table::engine::{EngineSnapshot, EngineTransaction};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
-use lakebed_txlog::{Action, Object, ObjectId};
+use lakebed_txlog::{Action, Kind, Object, ObjectId};
+
+/// The hidden volume in `default.default` with this name, which owns the tables that the whole lake shares.
+pub fn holder(snapshot: &Snapshot, name: &str) -> Option<ObjectId> {
+    snapshot.object(&name.into(), 3).ok().map(|holder| holder.id)
+}
+
+/// The same, which is created if it is missing.
+pub fn created_holder(transaction: &mut Transaction, name: &str) -> Result<ObjectId> {
+    if let Some(holder) = holder(transaction.snapshot(), name) {
+        return Ok(holder);
+    }
+    let volume = transaction.new_object(&"holder".into(), 3, Kind::Volume { location: None })?;
+    let holder = Object { name: name.to_owned(), ..volume };
+    transaction.push("", vec![Action::Create(holder.clone())]).map(|()| holder.id)
+}
 
 /// The table with this name that belongs to `owner`.
 pub fn find(snapshot: &Snapshot, owner: ObjectId, name: &str) -> Result<Option<Table>> {

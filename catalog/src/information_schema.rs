@@ -12,7 +12,8 @@ use crate::report::Report;
 type ColumnsOf<'a> = dyn Fn(&Object) -> Result<Vec<(Field, String)>> + 'a;
 
 /// The tables of `information_schema`.
-pub const INFORMATION_TABLES: [&str; 4] = ["columns", "schemata", "tables", "views"];
+pub const INFORMATION_TABLES: [&str; 6] =
+    ["columns", "key_column_usage", "schemata", "table_constraints", "tables", "views"];
 
 /// A table or a view. One of an external catalog has no object.
 #[derive(Clone)]
@@ -30,6 +31,37 @@ fn named<'a, T>(rows: Vec<(Member<'a>, T)>, catalog: &Object) -> Report<(Member<
         .text("table_catalog", |_| catalog.name.clone())
         .text("table_schema", |(member, _)| member.schema.clone())
         .text("table_name", |(member, _)| member.name.clone())
+}
+
+/// The columns of a table's primary key, and whether it is enforced.
+fn primary_key(member: &Member<'_>) -> Option<(Vec<String>, bool)> {
+    let table = member.object?.as_table()?;
+    let key = table.key.as_ref()?;
+    let names = key.fields.iter().filter_map(|id| Some(table.schema.field_of(*id).ok()?.name.clone()));
+    Some((names.collect(), key.is_enforced))
+}
+
+/// A primary key is named after its table, as in PostgreSQL.
+fn key_name(member: &Member<'_>) -> String {
+    format!("{}_pkey", member.name)
+}
+
+fn constraint_names<'a, T>(
+    report: Report<(Member<'a>, T)>,
+    catalog: &Object,
+    name: impl Fn(&(Member<'a>, T)) -> String,
+) -> Report<(Member<'a>, T)> {
+    report
+        .text("constraint_catalog", |_| catalog.name.clone())
+        .text("constraint_schema", |(member, _)| member.schema.clone())
+        .text("constraint_name", name)
+}
+
+/// The name, the type and the enforcement of each constraint of a table.
+fn constraints(member: &Member<'_>) -> Vec<(String, &'static str, bool)> {
+    let key = primary_key(member).map(|(_, is_enforced)| (key_name(member), "PRIMARY KEY", is_enforced));
+    let checks = member.object.and_then(Object::as_table).into_iter().flat_map(|table| &table.checks);
+    key.into_iter().chain(checks.map(|check| (check.name.clone(), "CHECK", true))).collect()
 }
 
 /// The rows of `table` for the catalog `name`. `typed_columns` gives the columns of a table or a view.
@@ -110,6 +142,27 @@ pub fn information_schema(
             .text("comment", |(member, _)| member.object.and_then(|object| object.comment.clone()))
             .finish()
         }
+        "table_constraints" => {
+            let mut rows = Vec::new();
+            for member in members {
+                rows.extend(constraints(&member).into_iter().map(|constraint| (member.clone(), constraint)));
+            }
+            constraint_names(named(rows, described), described, |(_, (name, ..))| name.clone())
+                .text("constraint_type", |(_, (_, kind, _))| (*kind).to_owned())
+                .text("enforced", |(_, (.., is_enforced))| if *is_enforced { "YES" } else { "NO" }.to_owned())
+                .finish()
+        }
+        "key_column_usage" => {
+            let mut columns = Vec::new();
+            for member in members {
+                let names = primary_key(&member).map(|(names, _)| names).unwrap_or_default();
+                columns.extend((1u64..).zip(names).map(|column| (member.clone(), column)));
+            }
+            constraint_names(named(columns, described), described, |(member, _)| key_name(member))
+                .text("column_name", |(_, (_, name))| name.clone())
+                .number("ordinal_position", |(_, (position, _))| *position)
+                .finish()
+        }
         "views" => named(
             members.into_iter().filter_map(|member| view(&member).map(|sql| (member, sql))).collect(),
             described,
@@ -142,7 +195,7 @@ fn columns_report(report: Report<(Member<'_>, Column)>) -> Result<RecordBatch> {
         .text("column_name", |(_, (_, field, _))| field.name.clone())
         .number("ordinal_position", |(_, (position, ..))| *position)
         .text("column_default", |(_, (_, field, _))| field.default.clone())
-        .text("is_nullable", |(_, (_, field, _))| if field.nullable { "YES" } else { "NO" }.to_owned())
+        .text("is_nullable", |(_, (_, field, _))| if field.takes_null() { "YES" } else { "NO" }.to_owned())
         .text("data_type", |(_, (.., data_type))| data_type.clone())
         .number("character_maximum_length", |(_, (_, field, _))| {
             if let Type::Varchar(length) | Type::Char(length) = field.data_type {

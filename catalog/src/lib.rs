@@ -18,12 +18,14 @@
 //! | `consent` | which secrets and files a stored definition may send, and where |
 //! | [`external`] | catalogs whose tables are elsewhere |
 //! | [`volumes`] | folders of files, in the lake or outside |
-//! | [`hidden`] | the tables that hold the state of volumes, pipes and derived tables |
+//! | [`functions`] | the functions that users have written in SQL |
+//! | [`hidden`] | the tables that hold the state of volumes, functions, pipes and derived tables |
 //! | `information_schema`, `metadata`, `report` | tables that describe the lake |
 
 mod as_of;
 mod consent;
 pub mod external;
+pub mod functions;
 pub mod hidden;
 mod information_schema;
 mod metadata;

@@ -3,7 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | `runner` | runs statements, and reports on them |
-//! | `shell` | reads them from a person |
+//! | `shell` | reads them from a person, with completion, help and commands |
 //! | `upkeep` | `lakebed run`, `serve` and `check` |
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
@@ -16,8 +16,9 @@ mod shell;
 mod upkeep;
 
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use lakebed_table::engine::parse_bytes;
@@ -32,6 +33,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:
+  lakebed sql -c \"FROM 't.csv'\"        query a file, with no lake
   lakebed sql my-lake                  open a shell, and create the lake if it is missing
   lakebed sql my-lake -c \"CREATE TABLE t AS SELECT * FROM read_csv('t.csv')\"
   lakebed sql my-lake -c 'SELECT * FROM t VERSION AS OF 1' --format csv
@@ -84,8 +86,10 @@ enum Command {
 
 #[derive(Args)]
 struct SqlArguments {
+    /// The lake's folder, or s3://bucket/prefix, which is created if it is missing or empty [default: a temporary one]
+    lake: Option<PathBuf>,
     #[command(flatten)]
-    lake: LakeArguments,
+    limits: Limits,
     /// Statements to run; may be repeated
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     command: Vec<String>,
@@ -102,8 +106,14 @@ struct SqlArguments {
 
 #[derive(Args)]
 struct LakeArguments {
-    /// The lake's folder, or s3://bucket/prefix; `sql` and `serve` create it if it is missing or empty
+    /// The lake's folder, or s3://bucket/prefix; `serve` creates it if it is missing or empty
     lake: PathBuf,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Args)]
+struct Limits {
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -124,8 +134,14 @@ fn memory_size(text: &str) -> Result<usize, &'static str> {
 
 impl LakeArguments {
     fn open(&self, may_create: bool) -> Result<Lake> {
+        self.limits.open(&self.lake, may_create)
+    }
+}
+
+impl Limits {
+    fn open(&self, lake: &Path, may_create: bool) -> Result<Lake> {
         let options = Lake::options().create(may_create).threads(self.threads.map_or(0, usize::from));
-        self.memory_limit.into_iter().fold(options, LakeOptions::memory_limit_bytes).open(&self.lake)
+        self.memory_limit.into_iter().fold(options, LakeOptions::memory_limit_bytes).open(lake)
     }
 }
 
@@ -151,15 +167,30 @@ fn sql(arguments: SqlArguments) -> Result<()> {
         .file
         .map(|path| std::fs::read_to_string(&path).map_err(|cause| Error::io("read", path.display(), &cause)))
         .transpose()?;
-    let mut runner = Runner::new(arguments.lake.open(true)?, arguments.format, arguments.timing);
+    let temporary =
+        arguments.lake.is_none().then(|| tempfile::Builder::new().prefix("lakebed-").tempdir()).transpose();
+    let temporary = temporary.map_err(|cause| Error::io("create", "a temporary lake", &cause))?;
+    let folder = temporary.as_ref().map(|folder| TEMPORARY_LAKE.get_or_init(|| folder.path().to_owned()));
+    let lake =
+        arguments.limits.open(arguments.lake.as_ref().or(folder).map_or(Path::new(""), |path| path), true)?;
+    let mut runner = Runner::new(lake, arguments.format, arguments.timing);
     match (&arguments.command[..], file) {
-        ([], None) if std::io::stdin().is_terminal() => return shell::run(&mut runner),
+        ([], None) if std::io::stdin().is_terminal() => return shell::run(&mut runner, temporary.is_some()),
         ([], None) => runner.run_stream(std::io::stdin().lock()),
         (commands, file) => {
             commands.iter().chain(&file).try_for_each(|text| runner.run_stream(text.as_bytes()))
         }
     }?;
     runner.finish()
+}
+
+/// The folder of the lake that `sql` works in if it is given none.
+static TEMPORARY_LAKE: OnceLock<PathBuf> = OnceLock::new();
+
+/// Ends the process at once, and leaves no temporary lake behind.
+fn exit(status: i32) -> ! {
+    let _ = TEMPORARY_LAKE.get().map(std::fs::remove_dir_all);
+    std::process::exit(status)
 }
 
 /// Writes a line for people. There is nobody to tell if that fails.

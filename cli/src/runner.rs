@@ -1,14 +1,16 @@
 //! Runs statements. Rows go to standard output, and everything else to standard error.
 
+use std::fs::File;
 use std::io::{BufRead, BufWriter};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use lakebed_sql::internal::Render;
 use lakebed_sql::{Output, Script, Session};
 use lakebed_table::{Error, Lake, Result};
 
-use crate::output::{self, Format};
+use crate::output::{self, Format, Screen};
 use crate::progress::ProgressBar;
 use crate::say;
 
@@ -17,8 +19,12 @@ const INTERRUPTED_STATUS: i32 = 130;
 
 pub struct Runner {
     session: Session,
-    format: Format,
-    timing: bool,
+    pub format: Format,
+    pub timing: bool,
+    /// The room that a table is shortened to, if it is.
+    pub screen: Option<Screen>,
+    /// Where rows go instead of standard output.
+    pub file: Option<File>,
     is_busy: Arc<AtomicBool>,
 }
 
@@ -32,10 +38,10 @@ impl Runner {
             if was_busy.swap(false, Ordering::Relaxed) {
                 monitor.cancel()
             } else {
-                std::process::exit(INTERRUPTED_STATUS)
+                crate::exit(INTERRUPTED_STATUS)
             }
         });
-        Self { session, format, timing, is_busy }
+        Self { session, format, timing, screen: None, file: None, is_busy }
     }
 
     /// Runs each statement as its `;` arrives, and stops at the first error.
@@ -77,6 +83,15 @@ impl Runner {
         Ok(())
     }
 
+    /// The first column of a query's rows as text, which nobody is shown.
+    pub fn texts(&mut self, query: &str) -> Result<Vec<String>> {
+        let mut texts = Vec::new();
+        for batch in self.session.execute(query)?.into_rows()? {
+            texts.extend(Render::default().texts(batch?.column(0))?.iter().flatten().map(str::to_owned));
+        }
+        Ok(texts)
+    }
+
     /// Returns what there is to say.
     fn execute(&mut self, statement: &str) -> Result<Option<String>> {
         let mut bar = ProgressBar::start(self.session.monitor());
@@ -84,12 +99,14 @@ impl Runner {
             Output::Rows(batches) => {
                 let schema = batches.schema().clone();
                 let batches = batches.inspect(|_| bar.make_way_for_rows());
-                output::write(
-                    self.format,
-                    &schema,
-                    batches,
-                    &mut BufWriter::with_capacity(1 << 16, std::io::stdout().lock()),
-                )
+                let stdout = || BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+                match (&self.file, self.screen.filter(|_| self.format == Format::Table)) {
+                    (Some(file), _) => {
+                        output::write(self.format, &schema, batches, &mut BufWriter::new(file))
+                    }
+                    (None, Some(screen)) => output::write_fitted(screen, &schema, batches, &mut stdout()),
+                    (None, None) => output::write(self.format, &schema, batches, &mut stdout()),
+                }
                 .map(|()| None)
             }
             Output::Done { message, .. } => Ok(Some(message)),

@@ -9,6 +9,8 @@ use lakebed_table::{Error, ErrorKind, Lake, Result};
 use crate::{say, upkeep};
 
 pub fn serve(lake: Lake, address: &str) -> Result<()> {
+    // The commits of clients need its SQL for CHECK constraints and generated columns.
+    let _session = lakebed_sql::Session::new(lake.clone());
     let stated = std::env::var("LAKEBED_TOKEN").ok().filter(|token| !token.is_empty());
     let server =
         Server::bind(lake.clone(), address, stated.as_deref()).map_err(|error| match error.kind() {

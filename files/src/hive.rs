@@ -1,8 +1,10 @@
 //! Columns that stand in the path of a file: `year=2024/month=1/part-0.parquet`.
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::values::Cell;
+
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// A column, and its value in all rows of the file.
 #[derive(Clone, Debug)]
@@ -29,11 +31,15 @@ pub(super) fn folders(path: &str) -> Vec<Folder> {
             && name.chars().all(|character| character.is_alphanumeric() || "_-% ".contains(character));
         let name = decoded(name);
         if is_name && !folders.iter().any(|other| lakebed_format::same_name(&other.name, &name)) {
-            folders.insert(
-                0,
-                Folder { name, value: (value != "__HIVE_DEFAULT_PARTITION__").then(|| decoded(value)) },
-            );
+            folders.insert(0, Folder { name, value: (value != NULL_FOLDER).then(|| decoded(value)) });
         }
     }
     folders
+}
+
+/// The name of the folder for the rows that have `value` in `column`.
+pub fn folder_name(column: &str, value: Option<&str>) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    let value = value.map_or(NULL_FOLDER.to_owned(), |value| utf8_percent_encode(value, ESCAPED).to_string());
+    format!("{}={value}", utf8_percent_encode(column, ESCAPED))
 }

@@ -1,9 +1,10 @@
-//! CSV, JSON and Parquet files, wherever they are.
+//! CSV, JSON, Parquet, Avro and Excel files, wherever they are.
 //!
 //! | module | job |
 //! |---|---|
 //! | `find`, `options`, `names`, `hive` | which files, how they are written, and what their columns are called |
 //! | `table_folders` | folders that hold a table of another format, whose files are not its rows |
+//! | `avro`, `excel`, `scratch` | from those formats to Parquet and to CSV, in a temporary file |
 //! | `text` | from bytes to chunks of whole records |
 //! | `csv`, `json`, `grid` | from a chunk to cells |
 //! | `values` | from cells to types and columns |
@@ -11,7 +12,9 @@
 //! | `write` | from rows to files |
 //! | `formula` | text that a spreadsheet would run |
 
+mod avro;
 mod csv;
+mod excel;
 mod find;
 mod formula;
 mod grid;
@@ -21,6 +24,7 @@ mod names;
 mod options;
 mod parquet;
 mod reader;
+mod scratch;
 mod table_folders;
 mod text;
 mod texts;
@@ -30,10 +34,11 @@ pub mod write;
 use std::sync::Arc;
 
 use lakebed_format::store::{Listed, Outside, Source};
-use lakebed_format::{Error, Field, Result};
+use lakebed_format::{Error, ErrorKind, Field, Resources, Result, contain_panic};
 
 pub use find::{find, find_all, is_hidden};
 pub use grid::Fault;
+pub use hive::folder_name;
 pub use names::Names;
 pub use options::{Compression, Format, Options, Setting};
 pub use parquet::ParquetFiles;
@@ -92,6 +97,20 @@ impl File {
         }
     }
 
+    /// The same rows under the same name, in the [decoded](Format::decoded) form of its `format`.
+    pub fn decoded(&self, format: Format, options: &Options, resources: &Resources) -> Result<Self> {
+        let decode = match format {
+            Format::Avro => avro::to_parquet,
+            Format::Excel => excel::to_csv,
+            Format::Csv | Format::Json | Format::Parquet => return Ok(self.clone()),
+        };
+        let write = |sink: &mut std::fs::File| {
+            contain_panic(ErrorKind::Invalid, || decode(self.open()?, options, resources, sink))
+        };
+        let source = scratch::Scratch::filled_by(write).map_err(|error| error.within(&self.name))?;
+        Ok(Self { size_bytes: source.size_bytes(), place: Place::Inside(Arc::new(source)), ..self.clone() })
+    }
+
     /// Whether it is still as it was listed.
     pub fn is_unchanged(&self) -> Result<bool> {
         let Place::Outside(outside, url) = &self.place else { return Ok(true) };
@@ -121,7 +140,7 @@ impl File {
             return Ok(Format::Parquet);
         }
         Err(Error::invalid(format!(
-            "the name of {} does not tell its format; add USING CSV, JSON or PARQUET",
+            "the name of {} does not tell its format; add USING CSV, JSON, PARQUET, AVRO or XLSX",
             self.name
         )))
     }

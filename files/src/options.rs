@@ -18,6 +18,10 @@ pub enum Format {
     Json,
     /// Apache Parquet.
     Parquet,
+    /// Apache Avro's container files.
+    Avro,
+    /// The workbooks of Excel and of OpenDocument.
+    Excel,
 }
 
 /// How a text file is compressed.
@@ -38,7 +42,20 @@ impl Format {
             "csv" | "tsv" => Ok(Self::Csv),
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
             "parquet" => Ok(Self::Parquet),
-            _ => Err(Error::unsupported(format!("the format {name} (CSV, JSON and PARQUET are)"))),
+            "avro" => Ok(Self::Avro),
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" | "excel" => Ok(Self::Excel),
+            _ => {
+                Err(Error::unsupported(format!("the format {name} (CSV, JSON, PARQUET, AVRO and XLSX are)")))
+            }
+        }
+    }
+
+    /// The format that a file of this one has once it is [decoded](crate::File::decoded).
+    pub fn decoded(self) -> Self {
+        match self {
+            Self::Avro => Self::Parquet,
+            Self::Excel => Self::Csv,
+            Self::Csv | Self::Json | Self::Parquet => self,
         }
     }
 
@@ -102,6 +119,12 @@ pub struct Options {
     pub columns: Vec<Field>,
     /// The types of some columns, where those of the others are inferred.
     pub types: Vec<Field>,
+    /// The sheet of a workbook, by its name or its number from 1.
+    pub sheet: Option<String>,
+    /// The cells of that sheet, such as `B3:F100`.
+    pub range: Option<String>,
+    /// The name of one more column, which has the name of each row's file.
+    pub file_name_column: Option<String>,
 }
 
 const FOR_ALL: [&str; 3] = ["columns", "hive_partitioning", "ignore_extra_columns"];
@@ -129,6 +152,22 @@ const FOR_CSV: [&str; 10] = [
     "trim",
 ];
 
+const FOR_EXCEL: [&str; 13] = [
+    "all_varchar",
+    "binary_format",
+    "date_format",
+    "header",
+    "keep_empty_rows",
+    "null",
+    "range",
+    "sample_size",
+    "sheet",
+    "skip",
+    "timestamp_format",
+    "trim",
+    "types",
+];
+
 /// One option, under the name that the manual has for it.
 pub struct Setting<'a> {
     /// Its name in the manual.
@@ -147,6 +186,7 @@ impl<'a> Setting<'a> {
             "nullstr" | "nullvalue" | "null_value" => "null",
             "skip_rows" | "skip_lines" => "skip",
             "charset" => "encoding",
+            "sheet_name" => "sheet",
             "decimal" => "decimal_separator",
             other => other,
         }
@@ -194,10 +234,23 @@ impl Options {
     /// Without a format, the options of all are taken.
     pub fn parse(format: Option<Format>, given: &[(String, String)], parse_type: TypeParser) -> Result<Self> {
         let mut known = FOR_ALL.to_vec();
-        known.extend(FOR_TEXT.iter().filter(|_| format != Some(Format::Parquet)));
-        known.extend(FOR_CSV.iter().filter(|_| format.is_none_or(|format| format == Format::Csv)));
+        let may_be = |wanted: Format| format.is_none_or(|format| format == wanted);
+        known.extend(FOR_TEXT.iter().filter(|_| may_be(Format::Csv) || may_be(Format::Json)));
+        known.extend(FOR_CSV.iter().filter(|_| may_be(Format::Csv)));
+        known.extend(FOR_EXCEL.iter().filter(|_| may_be(Format::Excel)));
         known.sort_unstable();
+        known.dedup();
         let mut options = Self::default();
+        if format == Some(Format::Excel) {
+            // A sheet is decoded to CSV in this dialect, so nothing of it is detected.
+            options.compression = Some(Compression::None);
+            options.encoding = Some(encoding_rs::UTF_8);
+            options.separator = Some(b',');
+            options.quote = Some(Some(b'"'));
+            options.escape = Some(b'"');
+            options.keeps_formula_escapes = true;
+            options.spelling.has_decimal_comma = Some(false);
+        }
         for setting in given.iter().map(Setting::new) {
             if known.contains(&setting.name.as_str()) {
                 options.set(&setting, parse_type)?;
@@ -217,6 +270,16 @@ impl Options {
             return Err(Error::invalid("the delimiter and the quote must differ"));
         }
         Ok(options)
+    }
+
+    /// The column `name` for the names of files, which none of their `fields` may have.
+    pub(crate) fn file_name_field(name: &str, fields: &[Field]) -> Result<Field> {
+        if fields.iter().any(|field| lakebed_format::same_name(&field.name, name)) {
+            return Err(Error::invalid(format!(
+                "the files have a column {name} of their own; use input_file_name()"
+            )));
+        }
+        Ok(Field::new(name, Type::String))
     }
 
     fn set(&mut self, setting: &Setting<'_>, parse_type: TypeParser) -> Result<()> {
@@ -269,6 +332,8 @@ impl Options {
             "quote" => {
                 self.quote = Some((!setting.value.is_empty()).then(|| setting.character()).transpose()?)
             }
+            "range" => self.range = Some(setting.value.to_owned()),
+            "sheet" => self.sheet = Some(setting.value.to_owned()),
             "sample_size" => self.samples_all = setting.choice(&[("-1", true), ("all", true)])?,
             "skip" => {
                 let lines = setting.value.parse().ok().filter(|lines| *lines <= 10_000);

@@ -148,6 +148,9 @@ impl ParquetFiles {
                 fields.extend(data_type.map(|data_type| Field::new(name, data_type)));
             }
         }
+        if let Some(name) = &options.file_name_column {
+            fields.push(Options::file_name_field(name, &fields)?);
+        }
         let schema = Schema::unchecked(fields);
         let finish = |(file, folders): (ParquetFile, Vec<Folder>)| {
             let mut constants = std::collections::BTreeMap::new();
@@ -169,6 +172,10 @@ impl ParquetFiles {
                     )));
                 }
                 constants.insert(field.id, Datum::from_array(&value, 0));
+            }
+            if let Some(field) = options.file_name_column.as_ref().and(schema.fields().last()) {
+                let name = arrow::array::StringViewArray::from(vec![file.name()]);
+                constants.insert(field.id, Datum::from_array(&name, 0));
             }
             Ok(Arc::new(file.with_constants(constants)))
         };

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow::array::StringViewArray;
 use arrow::datatypes::SchemaRef;
 use lakebed_format::spill::slices;
 use lakebed_format::{Error, Field, Resources, Result, Type};
-use lakebed_query::Plan;
+use lakebed_query::{Expr, Plan};
 use rayon::prelude::*;
 
 use crate::names::Names;
@@ -24,6 +25,8 @@ pub struct TextFiles {
     /// Each with the place that it has for each field.
     files: Vec<(Arc<TextFile>, Vec<Option<usize>>)>,
     size_bytes: u64,
+    /// Whether the last field has the name of each row's file.
+    names_files: bool,
 }
 
 impl TextFiles {
@@ -96,13 +99,29 @@ impl TextFiles {
             .iter_mut()
             .filter(|field| field.data_type.is_text())
             .for_each(|field| field.data_type = Type::String);
+        if let Some(name) = &options.file_name_column {
+            fields.push(Options::file_name_field(name, &fields)?);
+            is_inferred.resize(fields.len(), false);
+        }
         let inverted = |(file, places): (Arc<TextFile>, Vec<usize>)| {
             let mut columns = vec![None; fields.len()];
             places.iter().enumerate().for_each(|(column, &place)| columns[place] = Some(column));
             (file, columns)
         };
         let size_bytes = files.iter().map(|file| file.size_bytes).sum();
-        Ok(Self { files: all.into_iter().map(inverted).collect(), fields, is_inferred, size_bytes })
+        let names_files = options.file_name_column.is_some();
+        Ok(Self {
+            files: all.into_iter().map(inverted).collect(),
+            fields,
+            is_inferred,
+            size_bytes,
+            names_files,
+        })
+    }
+
+    /// The columns, if the files name them, and otherwise none.
+    pub fn named_fields(self) -> Vec<Field> {
+        if self.files.iter().all(|(file, _)| file.has_header()) { self.fields } else { Vec::new() }
     }
 
     /// About how many rows they have.
@@ -112,16 +131,17 @@ impl TextFiles {
 
     /// The fields at `outputs`, as `schema` has them.
     pub fn plan(&self, resources: &Resources, schema: SchemaRef, outputs: &[usize]) -> Plan {
-        let output = |columns: &[Option<usize>], field: usize| Output {
+        let output = |file: &TextFile, columns: &[Option<usize>], field: usize| Output {
             column: columns[field],
             is_inferred: self.is_inferred[field],
-            default: None,
+            default: (self.names_files && field + 1 == self.fields.len())
+                .then(|| Expr::Literal(Arc::new(StringViewArray::from(vec![file.name.as_str()])))),
         };
         let files: Vec<(_, Vec<_>)> = self
             .files
             .iter()
             .map(|(file, columns)| {
-                (file.clone(), outputs.iter().map(|&field| output(columns, field)).collect())
+                (file.clone(), outputs.iter().map(|&field| output(file, columns, field)).collect())
             })
             .collect();
         let (types, resources) =

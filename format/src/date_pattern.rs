@@ -38,6 +38,15 @@ enum Meaning {
     Other,
 }
 
+/// One of the two families whose fields start with `%`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Family {
+    /// That of C, Python and DuckDB.
+    Strftime,
+    /// That of MySQL.
+    MySql,
+}
+
 /// A pattern that has been understood.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DatePattern(Vec<Piece>);
@@ -115,6 +124,9 @@ fn read_java(pattern: &str) -> Reading {
         };
         let has_seconds = pieces.iter().any(|piece| meaning(piece) == Some(Meaning::Second));
         pieces.push(match (first, count) {
+            // These are PostgreSQL's quotes around text, and its short name of the weekday.
+            ('"', _) if rest[1..].starts_with(char::is_alphabetic) => return Err(first),
+            ('D', 1) if rest[1..].starts_with(['y', 'Y', 'a', 'A']) => return Err(first),
             _ if !first.is_ascii_alphanumeric() => Piece::Text(first.to_string()),
             ('y' | 'Y' | 'u', 2) => field("%y"),
             ('y' | 'Y' | 'u', _) => field("%Y"),
@@ -265,6 +277,11 @@ fn repeats(pieces: &[Piece]) -> usize {
 impl DatePattern {
     /// Understands `pattern`.
     pub fn new(pattern: &str) -> Result<Self> {
+        Self::preferring(pattern, None)
+    }
+
+    /// Understands `pattern`, and reads it in the family `home` if it makes sense there.
+    pub fn preferring(pattern: &str, home: Option<Family>) -> Result<Self> {
         let has_percents = pattern.contains('%');
         let readings = match has_percents {
             true => [read_percents(pattern, false), read_percents(pattern, true)],
@@ -274,7 +291,11 @@ impl DatePattern {
             readings.each_ref().map(|reading| reading.as_ref().ok().filter(|pieces| makes_sense(pieces)));
         let [first, second] = match sensible {
             [Some(only), None] | [None, Some(only)] => return Ok(Self(only.clone())),
-            [Some(first), Some(second)] => [first, second],
+            [Some(first), Some(second)] => match home.filter(|_| has_percents) {
+                Some(Family::Strftime) => return Ok(Self(first.clone())),
+                Some(Family::MySql) => return Ok(Self(second.clone())),
+                None => [first, second],
+            },
             [None, None] => {
                 let minutes =
                     if has_percents { "%M or %i, and months %m" } else { "mm or MI, and months MM" };
@@ -294,7 +315,7 @@ impl DatePattern {
         let meanings = |pieces: &[Piece]| pieces.iter().filter_map(meaning).collect::<Vec<_>>();
         // Both have the same fields where only their padding or their names differ, and `strftime` then stands.
         if first == second
-            || (has_percents && meanings(first) == meanings(second))
+            || (has_percents && meanings(first) == meanings(second) && !pattern.contains("%W"))
             || repeats(first) < repeats(second)
         {
             return Ok(Self(first.clone()));
@@ -304,8 +325,21 @@ impl DatePattern {
         }
         let families = if has_percents { "strftime and in MySQL" } else { "Java and in PostgreSQL" };
         Err(Error::invalid(format!(
-            "the date pattern '{pattern}' has different meanings in {families}; write MM for the month, MI for the minute, and HH24 or HH12 for the hour"
+            "the date pattern '{pattern}' has different meanings in {families}; write MM or MMMM for the month, MI for the minute, HH24 or HH12 for the hour, and EEEE for the weekday"
         )))
+    }
+
+    /// Whether it has a field of the time of day.
+    pub fn has_time(&self) -> bool {
+        let is_clock =
+            |piece: &Piece| matches!(piece, Piece::Field(spelling) if spelling.ends_with(['T', 'R', 'r']));
+        self.0.iter().any(|piece| {
+            is_clock(piece)
+                || matches!(
+                    meaning(piece),
+                    Some(Meaning::Hour | Meaning::Minute | Meaning::Second | Meaning::Whole)
+                )
+        })
     }
 
     /// The pattern in the spelling of `chrono`'s `strftime`.

@@ -66,6 +66,7 @@ pub use schema::{Schema, SortField};
 pub use sketch::{Sketch, hash_bytes};
 pub use stats::ColumnStats;
 pub use types::Type;
+pub use types::generated::{Check, Formula, Generated, Identity};
 pub use types::{Field, FieldId};
 
 /// Rows in a page and in a batch. One page decodes into one batch, whose columns stay in cache.

@@ -46,6 +46,6 @@ pub mod types;
 pub use bind::{BindOptions, Bound, Reads};
 pub use executable::Executable;
 pub use functions::aggregates::is_aggregate;
-pub use functions::is_volatile;
+pub use functions::{is_generator, is_volatile, reference};
 pub use optimize::{Rules, normalized};
-pub use planner::{Planner, TableFunctions};
+pub use planner::{Planner, TableFunctions, Temporaries};

@@ -1,6 +1,6 @@
 //! What the planning of one statement depends on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::ArrayRef;
@@ -9,9 +9,10 @@ use lakebed_catalog::{Catalog, Origin};
 use lakebed_format::{Result, Type};
 use lakebed_query::{Context, Plan as Physical};
 use lakebed_table::Snapshot;
+use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::ObjectId;
 
-use crate::logical::{Query, Relation, in_zone};
+use crate::logical::{Query, Relation, RowSource, in_zone};
 use crate::lower::Lowering;
 use crate::optimize::{Optimizer, Rules};
 
@@ -25,6 +26,33 @@ pub trait TableFunctions: Send + Sync {
         positional: &[ArrayRef],
         named: &[(String, String)],
     ) -> Result<Option<Relation>>;
+}
+
+/// What a session has besides its lake. These hide the lake's tables of the same unqualified names.
+#[derive(Clone, Default)]
+pub struct Temporaries {
+    /// The lake that the planner's own catalog is not of: that of the temporary tables, or else the session's.
+    pub other: Option<Catalog>,
+    /// Whether the planner's own catalog is that of the temporary tables.
+    pub is_current: bool,
+    /// The rows that the caller has named, by their names in lower case.
+    pub frames: Arc<BTreeMap<String, Arc<dyn RowSource>>>,
+}
+
+impl Temporaries {
+    /// The caller's rows that `path` names.
+    pub fn frame(&self, path: &[String]) -> Option<Arc<dyn RowSource>> {
+        let [name] = path else { return None };
+        self.frames.get(&name.to_lowercase()).cloned()
+    }
+
+    /// What a temporary view sees, whose other names are those of `search_path`.
+    pub(crate) fn for_view(&self, search_path: &[String; 2]) -> Self {
+        Self {
+            other: self.other.as_ref().map(|other| other.for_text(search_path, other.origin)),
+            ..self.clone()
+        }
+    }
 }
 
 /// Plans the queries of one statement.
@@ -42,6 +70,10 @@ pub struct Planner {
     pub rules: Rules,
     /// The table functions besides its own.
     pub table_functions: Option<Arc<dyn TableFunctions>>,
+    /// The session's temporary tables and views, and the rows that its caller has named.
+    pub temporaries: Temporaries,
+    /// The WITH clause before a statement that changes rows, which all of its queries see.
+    pub common_tables: Option<Arc<sqlparser::ast::With>>,
     /// The streams that its queries have read, which a statement that writes must consume.
     pub streams_read: Arc<Mutex<BTreeSet<ObjectId>>>,
 }
@@ -56,6 +88,8 @@ impl Planner {
             parameters: Arc::default(),
             rules: Rules::default(),
             table_functions: None,
+            temporaries: Temporaries::default(),
+            common_tables: None,
             streams_read: Arc::default(),
         }
     }
@@ -67,13 +101,49 @@ impl Planner {
 
     /// A planner for the stored query of a pipe or a derived table, which has its own search path and zone.
     pub fn for_stored(&self, search_path: &[String; 2], time_zone: &str) -> Self {
+        let catalog = self.catalog.for_text(search_path, Origin::STORED_DEFINITION);
+        Self { time_zone: time_zone.into(), streams_read: Arc::default(), ..self.for_text(catalog) }
+    }
+
+    /// A planner for a text that is stored or is about to be, and so sees nothing of the running statement or its session.
+    pub fn for_text(&self, catalog: Catalog) -> Self {
         Self {
-            catalog: self.catalog.for_text(search_path, Origin::STORED_DEFINITION),
-            time_zone: time_zone.into(),
+            catalog,
             parameters: Arc::default(),
-            streams_read: Arc::default(),
+            temporaries: Temporaries::default(),
+            common_tables: None,
             ..self.clone()
         }
+    }
+
+    /// The catalog of the lake itself, even if this planner is that of the temporary tables.
+    pub fn permanent(&self) -> &Catalog {
+        self.temporaries.other.as_ref().filter(|_| self.temporaries.is_current).unwrap_or(&self.catalog)
+    }
+
+    /// The same planner with its two lakes exchanged, if the session has temporary tables.
+    pub fn exchanged(&self) -> Option<Self> {
+        let catalog = self.temporaries.other.clone()?;
+        let catalog = catalog.for_text(&catalog.search_path, self.catalog.origin);
+        let temporaries = Temporaries {
+            other: Some(self.catalog.clone()),
+            is_current: !self.temporaries.is_current,
+            frames: self.temporaries.frames.clone(),
+        };
+        Some(Self { catalog, temporaries, streams_read: Arc::default(), ..self.clone() })
+    }
+
+    /// Whether `path` names a temporary table or view.
+    pub fn is_temporary(&self, path: &[String]) -> bool {
+        let catalog =
+            if self.temporaries.is_current { Some(&self.catalog) } else { self.temporaries.other.as_ref() };
+        path.len() == 1
+            && catalog.is_some_and(|catalog| catalog.snapshot.object(&catalog.name(path, 3), 3).is_ok())
+    }
+
+    /// The planner of the other of the two lakes, if `path` names something in that one.
+    pub fn for_other_lake(&self, path: &[String]) -> Option<Self> {
+        (self.is_temporary(path) != self.temporaries.is_current).then(|| self.exchanged()).flatten()
     }
 
     /// The Arrow type of a column in queries, in which instants bear the session's zone.

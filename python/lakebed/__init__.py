@@ -23,11 +23,14 @@ from ._errors import (
     StorageError,
     UnsupportedError,
 )
-from ._lake import Lake, Transaction, open
+from ._lake import Lake, Statement, Transaction, open
+from ._merge import Merger
 from ._native import VERSION
+from ._progress import show_progress
 from ._rows import Result, Rows
 from ._scan import Scan, Split
 from ._table import Table
+from .dbapi import connect
 
 __version__: str = VERSION
 del VERSION
@@ -41,6 +44,7 @@ __all__ = [
     "ExpiredError",
     "InvalidError",
     "Lake",
+    "Merger",
     "NotFoundError",
     "OutOfMemoryError",
     "OutcomeUnknownError",
@@ -48,11 +52,14 @@ __all__ = [
     "Rows",
     "Scan",
     "Split",
+    "Statement",
     "StorageError",
     "Table",
     "Transaction",
     "UnsupportedError",
+    "connect",
     "open",
+    "show_progress",
 ]
 
 # Tracebacks and `help` then show the names that users import.

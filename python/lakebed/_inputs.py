@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
+from . import _native
 from ._errors import InvalidError
 from ._objects import objects
 from ._rows import Rows
@@ -21,6 +22,7 @@ class ArrowStream(Protocol):
 
 Data: TypeAlias = ArrowStream | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Names: TypeAlias = str | Sequence[str]
+Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
 
 
 @contextmanager
@@ -84,10 +86,38 @@ def _type_of(name: str, schema: pa.Schema) -> pa.DataType | None:
     return next((field.type for field in schema if field.name.lower() == name.lower()), None)
 
 
+def numbered(text: str, params: Parameters) -> tuple[str, Sequence[object] | None]:
+    """`text` with `$1`, `$2` and so on as its parameters, and their values in that order."""
+    if params is None:
+        return text, None
+    text, names = _native.numbered(text)
+    return text, in_order(names, params)
+
+
+def in_order(names: Sequence[str], params: Parameters) -> Sequence[object] | None:
+    """The values of the parameters that have these names, or that have numbers if there are no names."""
+    if not isinstance(params, Mapping):
+        if names and params:
+            raise InvalidError(f"the parameters have names ({', '.join(names)}), so params must be a dict")
+        return params
+    if missing := [name for name in names if name not in params]:
+        raise InvalidError(f"the parameter :{missing[0]} has no value")
+    if unused := [name for name in params if name not in names]:
+        raise InvalidError(f"a value is given for the parameter :{unused[0]}, which the SQL does not use")
+    return [params[name] for name in names]
+
+
+def frame(data: Data) -> pa.Table:
+    """Rows for a query to read. Those that are Arrow already are not copied."""
+    return reader(data, lambda: pa.schema([])).read_all()
+
+
 def parameters(values: Sequence[object] | None) -> pa.RecordBatch | None:
     """One row, with a column for each value."""
     if values is not None and (isinstance(values, str | bytes) or not isinstance(values, Sequence)):
-        raise TypeError(f"params must be a list of the values of $1, $2 and so on, not {type(values).__name__}")
+        raise TypeError(
+            f"params must be a list of values, or a dict for parameters with names, not {type(values).__name__}"
+        )
     with _converting("a parameter"):
         return pa.record_batch([_parameter(value) for value in values], names=[""] * len(values)) if values else None
 

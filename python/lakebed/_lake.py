@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Self
@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from . import _inputs, _native
 from ._address import Address
-from ._errors import AlreadyExistsError, InvalidError
-from ._inputs import Data, Names
+from ._errors import AlreadyExistsError, InvalidError, NotFoundError
+from ._inputs import Data, Names, Parameters
 from ._rows import Result
+from ._statement import Script
 from ._table import Table
 
 # What SET has made of each setting, and under None what USE has chosen.
@@ -53,27 +54,84 @@ def open(
 class Connection(ABC):
     """What a lake and a transaction both do."""
 
-    def sql(self, text: str, params: Sequence[object] | None = None) -> Result:
-        """Runs a statement at once, with `params` as `$1`, `$2` and so on.
+    def sql(self, text: str, params: Parameters = None, *, tables: Mapping[str, Data] | None = None) -> Result:
+        """Runs a statement at once. `params` is a list for `?` or for `$1`, `$2` and so on, or a dict for `:name`.
 
         Several, divided by `;`, run until one fails, and give the result of the last. They share the
-        parameters, each of which one of them must use.
+        parameters, each of which one of them must use. `tables` are frames that this call reads by their names.
         """
-        row = _inputs.parameters(params)
-        statements = _native.statements(text, 0 if params is None else len(params))
-        if not statements:
-            raise InvalidError("the text has no statement")
+        script = Script(text)
+        with self._script_session(tables) as (session, check):
+            return script.run(session, params, check)
+
+    def stream(
+        self, text: str, params: Parameters = None, *, tables: Mapping[str, Data] | None = None
+    ) -> pa.RecordBatchReader:
+        """Like `sql`, for a query whose rows are computed as they are read.
+
+        They can be read once, and need not fit memory.
+        """
+        script = Script(text)
+        with self._script_session(tables) as (session, check):
+            reader, _ = script.stream(session, params, check)
+        if reader is None:
+            raise InvalidError("the statement ran, and gives no rows")
+        return reader
+
+    def prepare(self, text: str) -> Statement:
+        """A statement whose syntax is checked now, to be run with different parameters."""
+        return Statement(self, text)
+
+    def executemany(self, text: str, rows: Iterable[Parameters]) -> int:
+        """Runs a statement for each of `rows`, all in one commit, and returns the number of rows that it changed."""
+        return self.prepare(text).executemany(rows)
+
+    def register(self, name: str, data: Data) -> None:
+        """Lets SQL read a pyarrow, Polars or pandas frame as the table `name`. Nothing is written to the lake.
+
+        The name hides a table that has it, until `unregister`. It is known to this process only.
+        """
+        self._set_frame(name, _inputs.frame(data))
+
+    def unregister(self, name: str) -> None:
+        """Forgets the frame that was registered as `name`."""
+        if name.lower() not in self._lake()._frames:
+            raise NotFoundError(f"no frame is registered as {name}")
+        self._set_frame(name, None)
+
+    def _set_frame(self, name: str, frame: pa.Table | None) -> None:
+        lake = self._lake()
+        with self._session() as session:
+            for each in (session, lake._root):
+                _name_frame(each, name, frame)
+        lake._frames.pop(name.lower(), None)
+        if frame is not None:
+            lake._frames[name.lower()] = frame
+
+    @contextmanager
+    def _script_session(
+        self, tables: Mapping[str, Data] | None
+    ) -> Iterator[tuple[_native.Session, Callable[[str], None]]]:
+        """A session that knows `tables`, and the check that each statement of a script must pass."""
+        frames = {name: _inputs.frame(data) for name, data in (tables or {}).items()}
         with self._session() as session:
             was_in_transaction = session.is_in_transaction
-            for statement in statements:
+
+            def check(_: str) -> None:
                 if was_in_transaction and not session.is_in_transaction:
                     raise _ended()
-                result = Result(*session.execute(statement, row, is_in_script=True))
+
+            try:
+                for name, frame in frames.items():
+                    session.register(name, frame)
+                yield session, check
+            finally:
+                for name in frames:
+                    _name_frame(session, name, self._lake()._frames.get(name.lower()))
             if session.is_in_transaction and not was_in_transaction:
                 raise InvalidError(
                     "BEGIN has no COMMIT in this text, and is rolled back; use `with lake.transaction()`"
                 )
-        return result
 
     def table(self, name: Names) -> Table:
         """The table `[[catalog.]schema.]table`. For a part with a dot in it, give a list of the parts."""
@@ -161,6 +219,25 @@ class Connection(ABC):
         """A session that no other thread uses meanwhile."""
 
 
+class Statement:
+    """A prepared statement. It is planned anew for each run, so it always sees the newest tables."""
+
+    def __init__(self, connection: Connection, text: str) -> None:
+        self._connection, self._script = connection, Script(text)
+        for statement in self._script.statements:
+            _native.check_syntax(statement)
+
+    def execute(self, params: Parameters = None) -> Result:
+        """Runs it once."""
+        with self._connection._current()._script_session(None) as (session, check):
+            return self._script.run(session, params, check)
+
+    def executemany(self, rows: Iterable[Parameters]) -> int:
+        """Runs it for each of `rows`, all in one commit, and returns the number of rows that it changed."""
+        with self._connection._atomically() as transaction, transaction._script_session(None) as (session, check):
+            return self._script.run_many(session, rows, check)
+
+
 class Lake(Connection):
     """An open lake. Threads may share it, and any number of processes may have it open. See `lakebed.open`.
 
@@ -170,6 +247,7 @@ class Lake(Connection):
 
     def __init__(self, address: Address, create: bool = False, choices: _Choices | None = None) -> None:
         self._address, self._choices = address, choices or {}
+        self._frames: dict[str, pa.Table] = {}
         self._open(create)
 
     @property
@@ -202,6 +280,8 @@ class Lake(Connection):
         self._close = weakref.finalize(self, self._root.close)
         for setting, values in self._choices.items():
             self._root.choose(setting, values)
+        for name, frame in self._frames.items():
+            self._root.register(name, frame)
 
     def _join(self, fork: _native.Session) -> None:
         for setting, values in fork.leave():
@@ -281,6 +361,13 @@ class Transaction(Connection):
             if not self._is_entered or not self._own.is_in_transaction:
                 raise _ended()
             yield self._own
+
+
+def _name_frame(session: _native.Session, name: str, frame: pa.Table | None) -> None:
+    if frame is None:
+        session.unregister(name)
+    else:
+        session.register(name, frame)
 
 
 def _ended() -> InvalidError:

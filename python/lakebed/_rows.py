@@ -18,8 +18,13 @@ _STEP_BYTES = 8 << 20
 
 
 def steps(source: _native.Source, has_views: bool) -> Iterator[_native.Held]:
-    """One pass, in steps that start small, as a consumer may want only the first rows."""
-    reader, size = source.reader(has_views), 1
+    """One pass over `source`."""
+    return taken(source.reader(has_views))
+
+
+def taken(reader: _native.Reader) -> Iterator[_native.Held]:
+    """The rows of `reader`, in steps that start small, as a consumer may want only the first rows."""
+    size = 1
     while (held := reader.take(size)).rows:
         yield held
         size = min(_STEP_BYTES, max(size * 4, 1 << 18))

@@ -7,8 +7,10 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 use lakebed_format::{Error, ErrorKind, Result, contain_panic, lock};
+use lakebed_sql::Monitor;
 use pyo3::prelude::*;
 
+const PROGRESS_DELAY: Duration = Duration::from_secs(1);
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// That of a worker, as a helper evaluates expressions too.
 const HELPER_STACK_BYTES: usize = 32 << 20;
@@ -29,15 +31,51 @@ pub fn call<T: Send + 'static>(
     cancel: impl Fn() + Send,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
+    call_watched(py, cancel, None, work)
+}
+
+/// Like [`call`], for the work of a session. If that takes long, a bar shows how far it is.
+pub fn call_with_progress<T: Send + 'static>(
+    py: Python<'_>,
+    monitor: &Monitor,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    call_watched(py, || monitor.cancel(), Some(monitor), work)
+}
+
+/// Tells `bar`, which is made if there is none, how many rows have been read of how many.
+fn show_progress(py: Python<'_>, bar: &mut Option<Py<PyAny>>, monitor: &Monitor) -> PyResult<()> {
+    let bar = match bar {
+        Some(bar) => bar,
+        None => bar.insert(py.import("lakebed._progress")?.call_method0("Bar")?.unbind()),
+    };
+    bar.call_method1(py, "update", monitor.progress()).map(drop)
+}
+
+fn call_watched<T: Send + 'static>(
+    py: Python<'_>,
+    cancel: impl Fn() + Send,
+    monitor: Option<&Monitor>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> PyResult<T> {
     let (reply, replied) = channel();
     hand_over(Box::new(move || drop(reply.send(contain_panic(ErrorKind::Internal, work)))))?;
+    let mut bar = None;
+    let shown = &mut bar;
     let outcome = py.detach(move || {
         let mut signals = Ok(());
+        let mut waited = Duration::ZERO;
         loop {
             match replied.recv_timeout(SIGNAL_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) => {
-                    signals =
-                        signals.and_then(|()| Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(())));
+                    waited += SIGNAL_INTERVAL;
+                    let attend = |py: Python<'_>| {
+                        py.check_signals()?;
+                        monitor
+                            .filter(|_| waited >= PROGRESS_DELAY)
+                            .map_or(Ok(()), |monitor| show_progress(py, shown, monitor))
+                    };
+                    signals = signals.and_then(|()| Python::try_attach(attend).unwrap_or(Ok(())));
                     if signals.is_err() {
                         cancel();
                     }
@@ -45,7 +83,10 @@ pub fn call<T: Send + 'static>(
                 reply => return signals.map(|()| reply),
             }
         }
-    })?;
+    });
+    // A bar that cannot be cleared must not hide what became of the work.
+    let _ = bar.map(|bar| bar.call_method0(py, "close"));
+    let outcome = outcome?;
     log_warnings(py)?;
     let lost = |_| Err(Error::new(ErrorKind::OutcomeUnknown, "the thread of the call was lost"));
     outcome.unwrap_or_else(lost).map_err(raise)

@@ -20,22 +20,23 @@ impl Fit {
     }
 
     pub fn batches(&self, rows: Offered) -> Result<Vec<RecordBatch>> {
-        let fitted = |batch: RecordBatch| {
-            let (schema, columns, rows) = batch.into_parts();
-            let (mut fields, mut fitted) = (Vec::new(), Vec::new());
-            for (field, column) in schema.fields().iter().zip(columns) {
-                let column = match self.0.field(field.name()) {
-                    Ok(to) => self.column(column, &to.data_type.to_arrow()),
-                    Err(_) => Ok(column),
-                };
-                let column = column.map_err(|error| error.within(format!("column {}", field.name())))?;
-                fields.push((**field).clone().with_data_type(column.data_type().clone()));
-                fitted.push(column);
-            }
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(Arc::new(ArrowSchema::new(fields)), fitted, &options)?)
-        };
-        rows.batches()?.into_iter().map(fitted).collect()
+        rows.batches()?.into_iter().map(|batch| self.batch(batch)).collect()
+    }
+
+    pub fn batch(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let (schema, columns, rows) = batch.into_parts();
+        let (mut fields, mut fitted) = (Vec::new(), Vec::new());
+        for (field, column) in schema.fields().iter().zip(columns) {
+            let column = match self.0.field(field.name()) {
+                Ok(to) => self.column(column, &to.data_type.to_arrow()),
+                Err(_) => Ok(column),
+            };
+            let column = column.map_err(|error| error.within(format!("column {}", field.name())))?;
+            fields.push((**field).clone().with_data_type(column.data_type().clone()));
+            fitted.push(column);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(Arc::new(ArrowSchema::new(fields)), fitted, &options)?)
     }
 
     /// Times are read on the session's clock, as in SQL.

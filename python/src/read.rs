@@ -5,12 +5,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use lakebed_format::memory::columns_bytes;
 use lakebed_format::{Cancellation, Error, Resources, Result};
+use lakebed_sql::Monitor;
 use lakebed_table::engine::{EngineLake, EngineScan, EngineTable};
 use lakebed_table::{Batches, ChangeMode, HistoryEntry, Split, Version};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::call::{call, raise};
+use crate::call::{call, call_with_progress, raise};
 use crate::exchange::{Held, Offered, export, parameters_of};
 use crate::owned::Owned;
 use crate::strings::without_views;
@@ -203,7 +204,7 @@ impl Source {
 
     fn reader(&self, py: Python<'_>, has_views: bool) -> PyResult<Reader> {
         let stop = Cancellation::default();
-        Ok(Reader { batches: Owned::new(self.start(py, has_views, &stop)?), stop })
+        Ok(Reader { batches: Owned::new(self.start(py, has_views, &stop)?), stop, monitor: None })
     }
 
     /// The bytes of each, and about how many rows it has.
@@ -222,11 +223,23 @@ impl Source {
     }
 }
 
-/// One pass over a [`Source`].
+/// One pass over a [`Source`], or over the rows of a statement.
 #[pyclass(frozen, module = "lakebed._native")]
 pub struct Reader {
     batches: Owned<Batches>,
     stop: Cancellation,
+    /// That of the session, if the rows are those of a statement.
+    monitor: Option<Monitor>,
+}
+
+impl Reader {
+    pub fn of_statement(batches: Batches, monitor: Monitor) -> Self {
+        Self {
+            batches: Owned::new(without_views(batches)),
+            stop: Cancellation::default(),
+            monitor: Some(monitor),
+        }
+    }
 }
 
 #[pymethods]
@@ -247,6 +260,13 @@ impl Reader {
             }
             Ok(Held::new(batches.schema().clone(), taken))
         };
-        call(py, || self.stop.cancel(), move || batches.with(take))
+        match &self.monitor {
+            Some(monitor) => call_with_progress(py, monitor, move || batches.with(take)),
+            None => call(py, || self.stop.cancel(), move || batches.with(take)),
+        }
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.batches.close(py);
     }
 }

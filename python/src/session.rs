@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use arrow::ipc::reader::StreamReader;
 use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
-use lakebed_sql::internal::{Choice, check_parameters};
+use lakebed_sql::internal::{Choice, Numbered, check_parameters, number_parameters};
 use lakebed_sql::{Monitor, Output, Script};
 use lakebed_table::engine::{EngineFiles, parse_bytes};
 use lakebed_table::{Lake, TableWriter, Version};
 use pyo3::prelude::*;
 
-use crate::call::{call, raise};
+use crate::call::{call, call_with_progress, raise};
 use crate::exchange::{Held, Offered, parameters_of};
 use crate::fit::Fit;
 use crate::owned::Owned;
-use crate::read::Table;
+use crate::read::{Reader, Table};
 
 /// The statements of a text, which between them must use all of their parameters.
 #[pyfunction]
@@ -28,6 +29,17 @@ pub fn statements(text: &str, parameter_count: usize) -> PyResult<Vec<String>> {
     let mut statements: Vec<String> = std::iter::from_fn(|| script.next_statement()).collect();
     statements.extend(script.finish());
     Ok(statements)
+}
+
+/// The text with `$1`, `$2` and so on as its parameters, and their names if they were written with names.
+#[pyfunction]
+pub fn numbered(text: &str) -> PyResult<(String, Vec<String>)> {
+    number_parameters(text).map(|Numbered { sql, names }| (sql.into_owned(), names)).map_err(raise)
+}
+
+#[pyfunction]
+pub fn check_syntax(statement: &str) -> PyResult<()> {
+    lakebed_sql::Session::check_syntax(statement).map_err(raise)
 }
 
 /// The columns that hold such rows, as CREATE TABLE takes them.
@@ -61,7 +73,7 @@ impl Session {
         work: impl FnOnce(&mut lakebed_sql::Session) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let session = self.session.access();
-        call(py, || self.monitor.cancel(), move || session.with(work))
+        call_with_progress(py, &self.monitor, move || session.with(work))
     }
 
     fn short<T: Send>(
@@ -165,6 +177,40 @@ impl Session {
         })
     }
 
+    /// Like `execute` in a script, but the rows are computed as they are taken.
+    fn stream(
+        &self,
+        py: Python<'_>,
+        text: String,
+        parameters: Option<Offered>,
+    ) -> PyResult<(Option<Reader>, u64)> {
+        let monitor = self.monitor.clone();
+        self.long(py, move |session| {
+            let parameters = parameters_of(parameters)?.into_iter().map(arrow::array::Scalar::new);
+            Ok(match session.execute_in_script(&text, parameters)? {
+                Output::Rows(rows) => (Some(Reader::of_statement(rows, monitor)), 0),
+                Output::Done { rows, .. } => (None, rows),
+                _ => return Err(Error::unsupported("the result of this statement")),
+            })
+        })
+    }
+
+    fn register(&self, py: Python<'_>, name: String, rows: Offered) -> PyResult<()> {
+        self.long(py, move |session| session.register(&name, &rows.schema(), &rows.batches()?))
+    }
+
+    fn unregister(&self, py: Python<'_>, name: String) -> PyResult<()> {
+        self.long(py, move |session| {
+            session.unregister(&name);
+            Ok(())
+        })
+    }
+
+    /// Gives a table the columns of `rows` that it lacks.
+    fn evolve(&self, py: Python<'_>, name: Vec<String>, rows: Offered) -> PyResult<()> {
+        self.long(py, move |session| session.evolve(&name.into(), &rows.schema()))
+    }
+
     /// The table that has this name now, or had it at `version`.
     fn table(&self, py: Python<'_>, name: Vec<String>, version: Option<u64>) -> PyResult<Table> {
         let table = self.long(py, move |session| {
@@ -195,6 +241,19 @@ impl Session {
         self.long(py, move |session| {
             let rows = Fit::new(session, &name)?.batches(rows)?;
             session.write(|transaction| transaction.upsert(name.clone(), rows.clone()))
+        })
+    }
+
+    /// Upserts the rows of a file in Arrow's stream format, which is read again after a conflict.
+    fn upsert_file(&self, py: Python<'_>, name: Vec<String>, path: PathBuf) -> PyResult<u64> {
+        self.long(py, move |session| {
+            let fit = Fit::new(session, &name)?;
+            session.write(|transaction| {
+                let file =
+                    std::fs::File::open(&path).map_err(|cause| Error::io("read", path.display(), &cause))?;
+                let batches = StreamReader::try_new_buffered(file, None)?;
+                transaction.upsert(name.clone(), batches.map(|batch| fit.batch(batch?)))
+            })
         })
     }
 

@@ -18,6 +18,7 @@
 //! | `session`, `settings` | one user's place in a lake |
 //! | `statements`, `output` | what each statement does, and what it gives |
 //! | `loading` | how rows get into a table |
+//! | `frame` | rows in memory that a query reads under a name |
 //! | `host` | what refreshes and pipes need of a session |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
@@ -28,6 +29,7 @@ mod answer;
 mod cache;
 mod condition;
 mod derived;
+mod frame;
 #[doc(hidden)]
 pub mod fuzzing;
 mod host;
@@ -52,5 +54,6 @@ pub mod internal {
     pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;
     pub use lakebed_plan::logical::in_zone;
-    pub use lakebed_syntax::check_parameters;
+    pub use lakebed_plan::reference;
+    pub use lakebed_syntax::{Numbered, check_parameters, number_parameters};
 }

@@ -5,6 +5,7 @@ use lakebed_table::Alteration;
 use lakebed_table::engine::EngineAlteration;
 use sqlparser::tokenizer::Token;
 
+use crate::columns::{ColumnDefinition, Constraint};
 use crate::cursor::Cursor;
 use crate::{Change, ObjectKind, Statement, TableChange};
 
@@ -14,9 +15,11 @@ const VERBS: [&str; 5] = ["ADD", "DROP", "ALTER", "MODIFY", "RENAME COLUMN"];
 impl Cursor<'_> {
     pub fn alter(&mut self) -> Result<Statement> {
         let (kind, if_exists, name) = (self.kind("ALTER ")?, self.words("IF EXISTS"), self.path()?);
-        let lacking =
-            ["CREATE BRANCH", "DROP BRANCH", "DROP PRIMARY KEY", "DROP CONSTRAINT", "CHANGE", "REPLACE"];
+        let lacking = ["CREATE BRANCH", "DROP BRANCH", "CHANGE", "REPLACE"];
         self.refuse("ALTER TABLE … ", &lacking)?;
+        if kind == ObjectKind::Table && !if_exists && self.words("SWAP WITH") {
+            return Ok(Statement::Swap([name, self.path()?]));
+        }
         if let Some(change) = self.derived_change()? {
             return Ok(Statement::Alter { kind, name, if_exists, change });
         }
@@ -30,7 +33,10 @@ impl Cursor<'_> {
             return Ok(Statement::AlterTable { name, if_exists, changes });
         }
         let change = match self.any(&["RENAME TO", "RENAME", "SET COMMENT", "SET", "UNSET"]) {
-            Some("SET COMMENT") => Change::SetComment(self.string()?),
+            Some("SET COMMENT") => {
+                self.symbol(Token::Eq);
+                Change::SetComment(Some(self.string()?))
+            }
             Some("SET") if kind == ObjectKind::Pipe && self.sees_symbol(1, Token::Eq) => {
                 Change::SetProperties(self.pipe_options()?)
             }
@@ -67,8 +73,8 @@ impl Cursor<'_> {
             "SET PARTITIONED BY",
             "SET PARTITION BY",
             "RESET PARTITIONED BY",
-            "ADD PRIMARY KEY",
-            "ADD CONSTRAINT",
+            "DROP PRIMARY KEY",
+            "DROP CONSTRAINT",
             "ADD PARTITION",
         ];
         let Some(phrase) = self.any(&phrases).or_else(|| self.any(&VERBS)) else { return Ok(false) };
@@ -97,12 +103,21 @@ impl Cursor<'_> {
                 let _ = self.symbol(Token::LParen) && self.symbol(Token::RParen);
                 Alteration::partition_by(Vec::<(String, Transform)>::new())
             }
-            "ADD PRIMARY KEY" | "ADD CONSTRAINT" => {
-                if phrase == "ADD CONSTRAINT" {
-                    self.constraint_name()?;
-                }
-                Alteration::add_primary_key(self.list(Self::name)?, self.key_mode()?)
+            "DROP PRIMARY KEY" => Alteration::drop_primary_key(),
+            "DROP CONSTRAINT" => {
+                changes.push(TableChange::DropConstraint {
+                    if_exists: self.words("IF EXISTS"),
+                    name: self.name()?,
+                });
+                return Ok(true);
             }
+            "ADD" if let Some(constraint) = self.constraint()? => match constraint {
+                Constraint::Key(columns, mode) => Alteration::add_primary_key(columns, mode),
+                Constraint::Check(check) => {
+                    changes.push(TableChange::AddCheck(check));
+                    return Ok(true);
+                }
+            },
             "ADD" | "DROP" => return self.columns_to_add_or_drop(phrase == "ADD", changes).map(|()| true),
             "RENAME COLUMN" => {
                 let (path, _) = (self.path()?, self.words("TO"));
@@ -122,15 +137,22 @@ impl Cursor<'_> {
         let is_bracketed = self.symbol(Token::LParen);
         loop {
             let mut path = self.path()?;
-            changes.push(match path.pop_if(|_| is_add) {
+            match path.pop_if(|_| is_add) {
                 Some(name) => {
-                    let (field, key) = self.column_definition(name)?;
-                    self.refuse("ADD COLUMN … ", &["FIRST", "AFTER"])?;
+                    let ColumnDefinition { field, key, checks } = self.column_definition(name.clone())?;
                     key.map_or(Ok(()), |_| Err(Error::unsupported("ADD COLUMN … PRIMARY KEY")))?;
-                    TableChange::AddColumn { parent: path, field, if_not_exists: is_lenient }
+                    let place = self.place(&[&path[..], &[name]].concat())?.map(TableChange::Other);
+                    let then =
+                        place.into_iter().chain(checks.into_iter().map(TableChange::AddCheck)).collect();
+                    changes.push(TableChange::AddColumn {
+                        parent: path,
+                        field,
+                        if_not_exists: is_lenient,
+                        then,
+                    });
                 }
-                None => TableChange::DropColumn { path, if_exists: is_lenient },
-            });
+                None => changes.push(TableChange::DropColumn { path, if_exists: is_lenient }),
+            }
             if !self.symbol(Token::Comma) || (!is_bracketed && VERBS.iter().any(|verb| self.sees(verb))) {
                 break;
             }
@@ -138,14 +160,23 @@ impl Cursor<'_> {
         if is_bracketed && !self.symbol(Token::RParen) { self.expected(")") } else { Ok(()) }
     }
 
+    /// The move of the column at `path` that FIRST or AFTER asks for, if one of them comes.
+    fn place(&mut self, path: &[String]) -> Result<Option<Alteration>> {
+        let Some(word) = self.any(&["FIRST", "AFTER"]) else { return Ok(None) };
+        Ok(Some(Alteration::move_column(path.to_vec(), (word == "AFTER").then(|| self.name()).transpose()?)))
+    }
+
     fn column_change(&mut self) -> Result<TableChange> {
         self.words("COLUMN");
         let path = self.path()?;
-        self.refuse("ALTER COLUMN … ", &["SET NOT NULL", "FIRST", "AFTER"])?;
+        if let Some(alteration) = self.place(&path)? {
+            return Ok(TableChange::Other(alteration));
+        }
         Ok(TableChange::Other(
             match self.any(&[
                 "SET DEFAULT",
                 "DROP DEFAULT",
+                "SET NOT NULL",
                 "DROP NOT NULL",
                 "COMMENT",
                 "SET DATA TYPE",
@@ -153,7 +184,13 @@ impl Cursor<'_> {
             ]) {
                 Some("SET DEFAULT") => return Ok(TableChange::SetDefault(path, Some(self.default()?))),
                 Some("DROP DEFAULT") => return Ok(TableChange::SetDefault(path, None)),
-                Some("DROP NOT NULL") => Alteration::describe_column(path, |field| field.nullable = true),
+                Some("DROP NOT NULL") => Alteration::describe_column(path, |field| {
+                    (field.nullable, field.refuses_new_nulls) = (true, false)
+                }),
+                Some("SET NOT NULL") => match &path[..] {
+                    [column] => Alteration::set_not_null(column),
+                    _ => return Err(Error::unsupported("SET NOT NULL on a part of a column (use a CHECK)")),
+                },
                 Some("COMMENT") => {
                     let comment = self.string()?;
                     Alteration::describe_column(path, move |field| field.comment = Some(comment.clone()))
@@ -161,6 +198,28 @@ impl Cursor<'_> {
                 _ => Alteration::widen_column(path.clone(), self.data_type(&path.join("."))?),
             },
         ))
+    }
+
+    /// What follows COMMENT ON.
+    pub fn comment_on(&mut self) -> Result<Statement> {
+        let kind = if self.words("COLUMN") { None } else { Some(self.kind("COMMENT ON ")?) };
+        let mut name = self.path()?;
+        self.require("IS")?;
+        let comment = if self.words("NULL") { None } else { Some(self.string()?) };
+        if let Some(kind) = kind {
+            return Ok(Statement::Alter {
+                kind,
+                name,
+                if_exists: false,
+                change: Change::SetComment(comment),
+            });
+        }
+        let column = name.split_off(name.len() - 1);
+        if name.is_empty() {
+            return Err(Error::invalid("COMMENT ON COLUMN needs the table too, as in orders.id"));
+        }
+        let change = Alteration::describe_column(column, move |field| field.comment.clone_from(&comment));
+        Ok(Statement::AlterTable { name, if_exists: false, changes: vec![TableChange::Other(change)] })
     }
 
     pub fn create_index(&mut self) -> Result<Statement> {

@@ -5,7 +5,7 @@
 use lakebed_format::{Field, Transform};
 use lakebed_table::{Alteration, KeyMode};
 use lakebed_txlog::{ExternalTable, Kind};
-use sqlparser::ast::{Expr, Ident, Query, TableFactor, TableVersion, TableWithJoins};
+use sqlparser::ast::{Expr, Ident, Query, SelectItem, TableFactor, TableVersion, TableWithJoins, With};
 
 use crate::{CopyIn, CopyOut, FileClause};
 
@@ -74,7 +74,24 @@ pub enum Statement {
         analyze: bool,
         query: Box<Query>,
     },
+    Summarize(Box<Query>),
+    /// A change of rows after WITH.
+    With(Box<With>, Box<Statement>),
+    /// A change of rows before RETURNING.
+    Returning(Box<Statement>, Vec<SelectItem>),
     Create(Create),
+    CreateFunction {
+        name: Path,
+        if_exists: IfExists,
+        /// The text from its parameters on.
+        sql: String,
+    },
+    DropFunction {
+        name: Path,
+        if_exists: bool,
+    },
+    /// Exchanges the names of two tables.
+    Swap([Path; 2]),
     Drop {
         kind: ObjectKind,
         names: Vec<Path>,
@@ -156,10 +173,26 @@ pub enum Statement {
     Show(Show),
 }
 
+impl Statement {
+    /// The table whose rows it changes, and what it calls that table, if it is such a statement.
+    pub fn target(&self) -> Option<(&Path, Option<&Ident>)> {
+        let target = match self {
+            Self::With(_, change) | Self::Returning(change, _) => return change.target(),
+            Self::Insert(insert) => return Some((&insert.table, insert.alias.as_ref())),
+            Self::Truncate { table, .. } => return Some((table, None)),
+            Self::Update { target, .. } | Self::Delete { target, .. } => target,
+            Self::Merge(merge) => &merge.target,
+            _ => return None,
+        };
+        Some((&target.table, target.alias.as_ref()))
+    }
+}
+
 #[derive(Debug)]
 pub struct Create {
     pub name: Path,
     pub if_exists: IfExists,
+    pub is_temporary: bool,
     pub comment: Option<String>,
     pub properties: Properties,
     pub definition: Definition,
@@ -210,7 +243,17 @@ pub struct TableClauses {
     pub key: Option<(Vec<String>, KeyMode)>,
     /// The name and the column of each.
     pub bloom_filters: Vec<(String, String)>,
+    pub checks: Vec<CheckClause>,
     pub query: Option<Box<Query>>,
+    /// Whether the query gives only the columns, as WITH NO DATA says.
+    pub takes_no_rows: bool,
+}
+
+/// `[CONSTRAINT name] CHECK (sql)`.
+#[derive(Clone, Debug)]
+pub struct CheckClause {
+    pub name: Option<String>,
+    pub sql: String,
 }
 
 #[derive(Debug)]
@@ -226,13 +269,34 @@ pub type PartitionClause = Vec<((String, Transform), Option<Expr>)>;
 
 #[derive(Debug)]
 pub enum TableChange {
-    AddColumn { parent: Path, field: Field, if_not_exists: bool },
-    DropColumn { path: Path, if_exists: bool },
+    /// `then` has what its other clauses ask for, once the column is there.
+    AddColumn {
+        parent: Path,
+        field: Field,
+        if_not_exists: bool,
+        then: Vec<Self>,
+    },
+    DropColumn {
+        path: Path,
+        if_exists: bool,
+    },
     SetDefault(Path, Option<String>),
+    AddCheck(CheckClause),
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+    },
     DropPartitionField((String, Transform)),
     DropPartition(PartitionClause),
-    CreateTag { name: String, version: Option<Box<TableVersion>>, if_not_exists: bool },
-    DropTag { name: String, if_exists: bool },
+    CreateTag {
+        name: String,
+        version: Option<Box<TableVersion>>,
+        if_not_exists: bool,
+    },
+    DropTag {
+        name: String,
+        if_exists: bool,
+    },
     Other(Alteration),
 }
 
@@ -241,6 +305,8 @@ pub enum InsertMode {
     Append,
     Overwrite,
     Upsert,
+    /// Like an upsert, but the columns that are left out get their defaults.
+    Replace,
 }
 
 #[derive(Debug)]
@@ -249,7 +315,29 @@ pub struct Insert {
     pub table: Path,
     pub partition: PartitionClause,
     pub columns: Vec<String>,
-    pub source: Box<Query>,
+    /// Whether the source's columns go to those of their names.
+    pub is_by_name: bool,
+    /// The condition of the rows that the new ones take the place of.
+    pub replaced: Option<Box<Expr>>,
+    /// None for DEFAULT VALUES.
+    pub source: Option<Box<Query>>,
+    /// What the statement calls the table.
+    pub alias: Option<Ident>,
+    pub on_conflict: Option<Box<OnConflict>>,
+}
+
+/// What INSERT does with a row whose primary key is taken.
+#[derive(Debug, Default)]
+pub struct OnConflict {
+    /// The columns of that key, if the statement names them.
+    pub key: Vec<String>,
+    /// None if the row is left out. The values call the new row by [`Self::NEW_ROW`].
+    pub assignments: Option<Assignments>,
+    pub condition: Option<Expr>,
+}
+
+impl OnConflict {
+    pub const NEW_ROW: &str = "excluded";
 }
 
 /// The table whose rows a statement changes.
@@ -267,6 +355,8 @@ pub struct Merge {
     pub source: TableFactor,
     pub on: Expr,
     pub clauses: Vec<MergeClause>,
+    /// Whether the table gets the columns that it lacks.
+    pub evolves_schema: bool,
 }
 
 /// Which sides of a MERGE have the row.
@@ -298,7 +388,7 @@ pub enum Change {
     Rename(Path),
     SetProperties(Properties),
     UnsetProperties { keys: Vec<String>, if_exists: bool },
-    SetComment(String),
+    SetComment(Option<String>),
     Suspend(bool),
     SetInterval(i64),
     AllowRewrite(bool),
@@ -306,18 +396,37 @@ pub enum Change {
 
 #[derive(Debug)]
 pub enum Show {
-    Objects { kind: ObjectKind, within: Option<Path>, like: Option<String> },
+    Objects {
+        kind: ObjectKind,
+        within: Option<Path>,
+        like: Option<String>,
+    },
     Create(ObjectKind, Path),
-    Columns { name: Path, extended: bool },
+    Columns {
+        name: Path,
+        extended: bool,
+    },
     Container(ObjectKind, Path),
     History(Path),
     Partitions(Path),
     Indexes(Path),
     Tags(Path),
-    TablesHistory { within: Option<Path>, like: Option<String> },
+    TablesHistory {
+        within: Option<Path>,
+        like: Option<String>,
+    },
     Properties(Path),
-    Refreshes { filter: Option<Box<Expr>>, limit: Option<u32> },
+    Refreshes {
+        filter: Option<Box<Expr>>,
+        limit: Option<u32>,
+    },
     Files(Box<FileClause>),
+    /// The columns of a query.
+    Query(Box<Query>),
+    Functions {
+        like: Option<String>,
+    },
+    CreateFunction(Path),
     DataTypes,
     Settings,
 }

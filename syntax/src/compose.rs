@@ -6,6 +6,7 @@ use lakebed_format::{Result, same_name};
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::*;
 
+pub use crate::nodes::{binary, call};
 use crate::parse_query;
 
 /// The table hint that asks the binder for a table with the addresses and ids of its rows.
@@ -26,11 +27,6 @@ pub fn column(table: &Ident, column: &str) -> Expr {
 /// A literal number.
 pub fn number(value: usize) -> Expr {
     Expr::value(Value::Number(value.to_string(), false))
-}
-
-/// `left op right`.
-pub fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
 /// A CASE of conditions and their results, with no ELSE.

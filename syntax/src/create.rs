@@ -1,17 +1,15 @@
 //! The grammar of CREATE.
 
-use lakebed_format::{Error, Field, Result, Transform, Type};
+use lakebed_format::{Error, Result, Transform};
 use lakebed_table::KeyMode;
 use sqlparser::tokenizer::Token;
 
 use crate::cursor::Cursor;
 use crate::error::IntoOurs;
-use crate::{Create, Definition, IfExists, ObjectKind, TableClauses, column_type};
-
-const CONSTRAINTS: [&str; 4] = ["FOREIGN KEY", "UNIQUE", "CHECK", "REFERENCES"];
+use crate::{Create, Definition, IfExists, ObjectKind, Statement, TableClauses};
 
 impl TableClauses {
-    fn set_key(&mut self, columns: Vec<String>, mode: KeyMode) -> Result<()> {
+    pub(crate) fn set_key(&mut self, columns: Vec<String>, mode: KeyMode) -> Result<()> {
         match self.key.replace((columns, mode)) {
             Some(_) => Err(Error::invalid(
                 "a table has one primary key; for several columns, write PRIMARY KEY (a, b)",
@@ -22,21 +20,41 @@ impl TableClauses {
 }
 
 impl Cursor<'_> {
-    pub fn create(&mut self) -> Result<Create> {
-        let (or_replace, is_external, kind) =
-            (self.words("OR REPLACE"), self.sees("EXTERNAL"), self.kind("CREATE ")?);
-        let if_exists = match (or_replace, self.words("IF NOT EXISTS")) {
-            (true, true) => return Err(Error::invalid("OR REPLACE and IF NOT EXISTS exclude each other")),
-            (true, _) if kind.levels() < 3 => {
-                return Err(Error::unsupported(format!("CREATE OR REPLACE of a {}", kind.noun())));
-            }
-            (true, _) => IfExists::Replace,
-            (_, true) => IfExists::Skip,
-            _ => IfExists::Fail,
-        };
+    pub fn create(&mut self) -> Result<Statement> {
+        let or_replace = self.words("OR REPLACE");
+        let is_temporary = self.any(&["TEMPORARY", "TEMP", "LOCAL TEMPORARY", "LOCAL TEMP"]).is_some();
+        if !is_temporary && self.any(&["FUNCTION", "MACRO"]).is_some() {
+            let if_exists = self.if_exists(or_replace)?;
+            let name = self.path()?;
+            let (_, sql) = self.with_text(Self::function_definition)?;
+            return Ok(Statement::CreateFunction { name, if_exists, sql });
+        }
+        self.create_object(or_replace, is_temporary).map(Statement::Create)
+    }
+
+    fn if_exists(&mut self, or_replace: bool) -> Result<IfExists> {
+        match (or_replace, self.words("IF NOT EXISTS")) {
+            (true, true) => Err(Error::invalid("OR REPLACE and IF NOT EXISTS exclude each other")),
+            (true, false) => Ok(IfExists::Replace),
+            (false, true) => Ok(IfExists::Skip),
+            (false, false) => Ok(IfExists::Fail),
+        }
+    }
+
+    fn create_object(&mut self, or_replace: bool, is_temporary: bool) -> Result<Create> {
+        let is_external = self.sees("EXTERNAL");
+        let kind = self.kind(if is_temporary { "CREATE TEMPORARY " } else { "CREATE " })?;
+        if is_temporary && !matches!(kind, ObjectKind::Table | ObjectKind::View) {
+            return Err(Error::unsupported(format!("a temporary {}", kind.noun())));
+        }
+        if or_replace && kind.levels() < 3 {
+            return Err(Error::unsupported(format!("CREATE OR REPLACE of a {}", kind.noun())));
+        }
+        let if_exists = self.if_exists(or_replace)?;
         let mut create = Create {
             name: self.path()?,
             if_exists,
+            is_temporary,
             comment: None,
             properties: Vec::new(),
             definition: Definition::Schema,
@@ -92,6 +110,7 @@ impl Cursor<'_> {
         self.table_clauses(create, &mut table)?;
         if self.words("AS") || self.sees_query() {
             table.query = Some(self.query()?);
+            table.takes_no_rows = self.any(&["WITH NO DATA", "WITH DATA"]) == Some("WITH NO DATA");
         }
         Ok(table)
     }
@@ -152,87 +171,6 @@ impl Cursor<'_> {
     /// A list whose brackets may be left out.
     pub fn loose_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         if self.sees_symbol(0, Token::LParen) { self.list(item) } else { self.separated(Token::Comma, item) }
-    }
-
-    /// A column, the primary key or an index.
-    pub fn table_element(&mut self, table: &mut TableClauses) -> Result<()> {
-        self.refuse("", &CONSTRAINTS[..1])?;
-        if self.sees_symbol(1, Token::LParen) {
-            self.refuse("", &CONSTRAINTS)?;
-        }
-        if self.words("PRIMARY KEY")
-            || self.words("CONSTRAINT").then(|| self.constraint_name()).transpose()?.is_some()
-        {
-            return table.set_key(self.list(Self::name)?, self.key_mode()?);
-        }
-        // A column called `index` may have a type with a length.
-        if self.sees("INDEX")
-            && self.sees_symbol(2, Token::LParen)
-            && matches!(self.parser.peek_nth_token_ref(3).token, Token::Word(_))
-        {
-            self.parser.advance_token();
-            table.bloom_filters.push((self.name()?, self.indexed_column()?));
-            self.words("USING");
-            return self.require("BLOOMFILTER");
-        }
-        let name = self.name()?;
-        self.table_column(name, table)
-    }
-
-    fn table_column(&mut self, name: String, table: &mut TableClauses) -> Result<()> {
-        let (field, key) = self.column_definition(name.clone())?;
-        table.columns.push(field);
-        key.map_or(Ok(()), |mode| table.set_key(vec![name], mode))
-    }
-
-    /// What stands between CONSTRAINT and the columns of a primary key.
-    pub fn constraint_name(&mut self) -> Result<()> {
-        self.name()?;
-        self.refuse("", &CONSTRAINTS)?;
-        self.require("PRIMARY KEY")
-    }
-
-    pub fn key_mode(&mut self) -> Result<KeyMode> {
-        let (switch, validation) = (
-            self.any(&["ENABLE", "DISABLE", "ENFORCED", "NOT ENFORCED"]),
-            self.any(&["VALIDATE", "NOVALIDATE"]),
-        );
-        self.any(&["RELY", "NORELY"]);
-        match (switch, validation) {
-            (None | Some("ENABLE" | "ENFORCED"), None | Some("VALIDATE")) => Ok(KeyMode::Enforced),
-            (Some("DISABLE" | "NOT ENFORCED"), None | Some("NOVALIDATE")) => Ok(KeyMode::Unchecked),
-            _ => Err(Error::invalid("a primary key is ENABLE VALIDATE RELY or DISABLE NOVALIDATE RELY")),
-        }
-    }
-
-    pub fn data_type(&mut self, column: &str) -> Result<Type> {
-        column_type(&self.parser.parse_data_type().ours()?)
-            .map_err(|error| error.within(format!("column {column}")))
-    }
-
-    /// The text of the expression after DEFAULT.
-    pub fn default(&mut self) -> Result<String> {
-        if self.sees_string() {
-            return Ok(format!("'{}'", self.string()?.replace('\'', "''")));
-        }
-        // Stops short of `NOT NULL`, which would read as an operator.
-        Ok(self.with_text(|cursor| cursor.expression(20))?.1)
-    }
-
-    /// A column, and the mode of the primary key if it is that.
-    pub fn column_definition(&mut self, name: String) -> Result<(Field, Option<KeyMode>)> {
-        let (mut field, mut key) = (Field::new(&name, self.data_type(&name)?), None);
-        loop {
-            self.refuse("", &CONSTRAINTS)?;
-            self.refuse("", &["GENERATED", "AUTO_INCREMENT", "IDENTITY", "COLLATE", "CONSTRAINT"])?;
-            match self.any(&["NOT NULL", "NULL", "DEFAULT", "COMMENT", "PRIMARY KEY"]) {
-                Some("DEFAULT") => field.default = Some(self.default()?),
-                Some("COMMENT") => field.comment = Some(self.string()?),
-                Some("PRIMARY KEY") => key = Some(self.key_mode()?),
-                Some(nullability) => field.nullable = nullability == "NULL",
-                None => return Ok((field, key)),
-            }
-        }
     }
 
     /// As in Hive, a name with a type adds a column.

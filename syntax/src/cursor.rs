@@ -3,11 +3,11 @@
 use lakebed_format::{Error, Result};
 use sqlparser::ast::{Expr, Query, VisitMut};
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::LakebedDialect;
 use crate::error::IntoOurs;
-use crate::tokens::{BucketClause, is_word};
+use crate::tokens::{BucketClause, Offsets, is_word};
 use crate::{Path, Properties};
 
 const MAX_PARSER_RECURSION: usize = 250;
@@ -41,7 +41,7 @@ impl<'a> Cursor<'a> {
         match (1..=count).find(|number| !used.contains(number)) {
             Some(number) => Err(Error::invalid(format!(
                 "a value is given for the parameter ${number}, which the SQL does not use \
-                 (parameters are written $1, $2 and so on)"
+                 (parameters are written ?, or $1, $2 and so on)"
             ))),
             None => Ok(()),
         }
@@ -189,7 +189,9 @@ impl<'a> Cursor<'a> {
         let next = &self.parser.peek_nth_token_ref(ahead).token;
         let ends_name =
             self.sees_symbol(ahead + 1, Token::Comma) || self.sees_symbol(ahead + 1, Token::RParen);
-        ["SELECT", "WITH", "VALUES"].iter().any(|word| is_word(next, word)) && !ends_name
+        // In brackets, `from` may also be the name of a table's first column.
+        let is_from = ahead == 0 && is_word(next, "FROM");
+        (is_from || ["SELECT", "WITH", "VALUES"].iter().any(|word| is_word(next, word))) && !ends_name
     }
 
     pub fn query(&mut self) -> Result<Box<Query>> {
@@ -226,14 +228,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn next_offset(&self) -> usize {
-        let Location { line, column } = self.parser.peek_token_ref().span.start;
-        if line == 0 {
-            return self.sql.len();
-        }
-        let line_start: usize = self.sql.split_inclusive('\n').take(line as usize - 1).map(str::len).sum();
-        self.sql[line_start..]
-            .char_indices()
-            .nth(column as usize - 1)
-            .map_or(self.sql.len(), |(offset, _)| line_start + offset)
+        let place = self.parser.peek_token_ref().span.start;
+        if place.line == 0 { self.sql.len() } else { Offsets::new(self.sql).of(place) }
     }
 }

@@ -35,15 +35,28 @@ impl Cursor<'_> {
             refreshing.names = self.list(Self::name)?;
         } else if self.sees_symbol(0, Token::LParen) && !self.sees_query() {
             self.list(|cursor| cursor.table_element(&mut table))?;
+            if !table.checks.is_empty() || table.columns.iter().any(|column| column.generated.is_some()) {
+                return Err(Error::unsupported(
+                    "a CHECK or a generated column in a table that follows a query",
+                ));
+            }
         }
         loop {
             self.table_clauses(create, &mut table)?;
-            self.refuse(
-                "",
-                &["VCLUSTER", "BUILD DEFERRED", "TARGET_LAG", "REFRESH START WITH", "REFRESH ON COMMIT"],
-            )?;
-            match self.any(&["REFRESH INTERVAL", "DISABLE QUERY REWRITE", "ENABLE QUERY REWRITE"]) {
+            self.refuse("", &["VCLUSTER", "BUILD DEFERRED", "REFRESH START WITH", "REFRESH ON COMMIT"])?;
+            match self.any(&[
+                "REFRESH INTERVAL",
+                "TARGET_LAG",
+                "DISABLE QUERY REWRITE",
+                "ENABLE QUERY REWRITE",
+            ]) {
                 Some("REFRESH INTERVAL") => refreshing.interval_micros = Some(self.interval()?),
+                Some("TARGET_LAG") => {
+                    self.symbol(Token::Eq);
+                    // A table without an interval is refreshed when one that reads it is.
+                    refreshing.interval_micros =
+                        (!self.words("DOWNSTREAM")).then(|| self.interval()).transpose()?;
+                }
                 Some(_) if !refreshing.is_view => {
                     return Err(Error::invalid("only a materialized view has QUERY REWRITE"));
                 }
@@ -85,6 +98,7 @@ impl Cursor<'_> {
             "SUSPEND",
             "RESUME",
             "SET REFRESH INTERVAL",
+            "SET TARGET_LAG",
             "REFRESH INTERVAL",
             "ENABLE QUERY REWRITE",
             "DISABLE QUERY REWRITE",
@@ -94,7 +108,10 @@ impl Cursor<'_> {
             Some(phrase) if phrase.ends_with("REWRITE") => {
                 Some(Change::AllowRewrite(phrase.starts_with("ENABLE")))
             }
-            Some(_) => Some(Change::SetInterval(self.interval()?)),
+            Some(_) => {
+                self.symbol(Token::Eq);
+                Some(Change::SetInterval(self.interval()?))
+            }
             None => None,
         })
     }

@@ -2,11 +2,13 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{BinaryOperator, Expr};
+use sqlparser::ast::Expr;
 use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
-use sqlparser::keywords::Keyword;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
+
+use crate::expressions::{self, Binding};
 
 #[derive(Debug)]
 pub(super) struct LakebedDialect;
@@ -58,16 +60,19 @@ impl Dialect for LakebedDialect {
         character.is_alphanumeric() || matches!(character, '_' | '$')
     }
 
-    /// `||` binds more loosely than arithmetic, and more tightly than comparisons.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        (parser.peek_token_ref().token == Token::StringConcat)
-            .then(|| Ok(self.prec_value(Precedence::PlusMinus) - 1))
+        Some(Ok(match expressions::binding(parser)? {
+            Binding::Tightest => self.prec_value(Precedence::DoubleColon),
+            Binding::Power => self.prec_value(Precedence::MulDivModOp) + 1,
+            Binding::Product => self.prec_value(Precedence::MulDivModOp),
+            Binding::Concatenation => self.prec_value(Precedence::PlusMinus) - 1,
+        }))
     }
 
     /// The parser takes a query that starts with a query in brackets for an expression.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         if parser.peek_token_ref().token != Token::LParen {
-            return None;
+            return expressions::prefix(parser);
         }
         let start = parser.index();
         let behind = |distance| start.checked_sub(distance).map(|index| &parser.token_at(index).token);
@@ -95,10 +100,13 @@ impl Dialect for LakebedDialect {
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
-        parser.parse_keyword(Keyword::DIV).then(|| {
-            let right = Box::new(parser.parse_subexpr(precedence)?);
-            Ok(Expr::BinaryOp { left: Box::new(left.clone()), op: BinaryOperator::MyIntegerDivide, right })
-        })
+        expressions::infix(parser, left, precedence)
+    }
+
+    /// The parser keeps these words for clauses that no query of ours has in that place.
+    fn is_column_alias(&self, word: &Keyword, _: &mut Parser) -> bool {
+        matches!(word, Keyword::TOP | Keyword::VIEW | Keyword::ANALYZE | Keyword::EXPLAIN)
+            || !RESERVED_FOR_COLUMN_ALIAS.contains(word)
     }
 
     supports!(
@@ -108,10 +116,14 @@ impl Dialect for LakebedDialect {
         supports_array_typedef_with_brackets,
         supports_bitwise_shift_operators,
         supports_comma_separated_trim,
+        supports_data_type_signed_suffix,
         supports_dictionary_syntax,
+        supports_extract_comma_syntax,
         supports_filter_during_aggregation,
+        supports_from_first_select,
         supports_group_by_expr,
         supports_group_by_with_modifier,
+        supports_in_empty_list,
         supports_lambda_functions,
         supports_left_associative_joins_without_parens,
         supports_limit_comma,
@@ -121,8 +133,12 @@ impl Dialect for LakebedDialect {
         supports_numeric_literal_underscores,
         supports_order_by_all,
         supports_parens_around_table_factor,
+        supports_select_expr_star,
+        supports_select_item_multi_column_alias,
         supports_select_wildcard_except,
         supports_select_wildcard_exclude,
+        supports_select_wildcard_ilike,
+        supports_select_wildcard_rename,
         supports_select_wildcard_replace,
         supports_string_escape_constant,
         supports_struct_literal,

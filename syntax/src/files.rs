@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::Token;
 
+use crate::columns::ColumnDefinition;
 use crate::cursor::Cursor;
 use crate::{Create, Definition, Path, Properties, Show, Statement, compose};
 
@@ -43,6 +44,8 @@ pub struct CopyIn {
     pub purges: bool,
     /// Whether bad rows are skipped.
     pub continues: bool,
+    /// Whether the table gets the columns that it lacks.
+    pub evolves_schema: bool,
 }
 
 #[derive(Debug)]
@@ -55,6 +58,8 @@ pub enum CopySource {
 pub struct CopyOut {
     pub to: FileClause,
     pub query: Box<Query>,
+    /// The columns whose values name the folders.
+    pub partition_by: Vec<String>,
     pub overwrites: bool,
 }
 
@@ -161,6 +166,13 @@ impl Cursor<'_> {
             while !cursor.sees_symbol(0, Token::RParen) {
                 let name = cursor.setting()?.to_lowercase();
                 let _ = cursor.symbol(Token::Eq) || cursor.symbol(Token::RArrow);
+                if name == "partition_by" && cursor.sees_symbol(0, Token::LParen) {
+                    clause
+                        .options
+                        .extend(cursor.list(Self::name)?.into_iter().map(|column| (name.clone(), column)));
+                    cursor.symbol(Token::Comma);
+                    continue;
+                }
                 let is_bare = cursor.sees_symbol(0, Token::Comma) || cursor.sees_symbol(0, Token::RParen);
                 let value = if is_bare { "true".to_owned() } else { cursor.setting()? };
                 match name.as_str() {
@@ -190,7 +202,14 @@ impl Cursor<'_> {
         let column = |cursor: &mut Self| {
             let name = cursor.name()?;
             match cursor.column_definition(name)? {
-                (field, None) if field.nullable && field.default.is_none() => Ok(field),
+                ColumnDefinition { field, key: None, checks }
+                    if checks.is_empty()
+                        && field.nullable
+                        && field.default.is_none()
+                        && field.generated.is_none() =>
+                {
+                    Ok(field)
+                }
                 _ => Err(Error::unsupported("NOT NULL, DEFAULT or PRIMARY KEY on a column of files")),
             }
         };
@@ -226,7 +245,11 @@ impl Cursor<'_> {
         self.switch("OVERWRITE", TRUTH, &mut overwrites).map(|is_stated| is_stated.then_some(overwrites))
     }
 
-    fn table_or_query(&mut self) -> Result<Box<Query>> {
+    pub fn table_or_query(&mut self) -> Result<Box<Query>> {
+        if matches!(self.parser.peek_token_ref().token, Token::SingleQuotedString(_)) {
+            let file = self.part(sqlparser::parser::Parser::parse_table_factor)?;
+            return compose::select(true, Vec::new(), vec![compose::alone(file)], None);
+        }
         if self.sees_query() {
             return if self.sees_symbol(0, Token::LParen) {
                 self.in_brackets(Self::query)
@@ -259,15 +282,23 @@ impl Cursor<'_> {
             (self.file_place()?, query)
         };
         let mut overwrites = false;
+        self.words("WITH");
         if self.sees_symbol(0, Token::LParen) {
             self.file_options(&mut to)?;
         }
-        while self.file_clause(&mut to)? || self.switch("OVERWRITE", TRUTH, &mut overwrites)? {}
-        self.refuse("COPY … ", &["PARTITION BY", "PARTITIONED BY"])?;
+        let listed = to.options.extract_if(.., |(name, _)| name == "partition_by");
+        let mut partition_by: Vec<String> = listed.map(|(_, column)| column).collect();
+        loop {
+            if self.any(&["PARTITION BY", "PARTITIONED BY"]).is_some() {
+                partition_by.extend(self.loose_list(Self::name)?);
+            } else if !(self.file_clause(&mut to)? || self.switch("OVERWRITE", TRUTH, &mut overwrites)?) {
+                break;
+            }
+        }
         to.regexp
             .iter()
             .try_for_each(|_| Err(Error::invalid("REGEXP picks files to read, and not to write")))?;
-        Ok(Statement::CopyOut(Box::new(CopyOut { to, query, overwrites })))
+        Ok(Statement::CopyOut(Box::new(CopyOut { to, query, partition_by, overwrites })))
     }
 
     fn copy_in(&mut self, table: Path) -> Result<CopyIn> {
@@ -282,16 +313,21 @@ impl Cursor<'_> {
             (_, true) => CopySource::Files(self.file_place()?),
             _ => CopySource::Files(self.volume_source()?),
         };
+        if self.sees_symbol(1, Token::LParen) {
+            self.words("WITH");
+        }
         if let (CopySource::Files(clause), true) = (&mut source, self.sees_symbol(0, Token::LParen)) {
             self.file_options(clause)?;
         }
         let (mut purges, mut continues) = (false, false);
-        while self.switch("PURGE", TRUTH, &mut purges)?
+        let mut evolves_schema = false;
+        while self.words("WITH SCHEMA EVOLUTION").then(|| evolves_schema = true).is_some()
+            || self.switch("PURGE", TRUTH, &mut purges)?
             || self.switch("ON_ERROR", [&["ABORT", "ABORT_STATEMENT"], &["CONTINUE"]], &mut continues)?
             || if let CopySource::Files(clause) = &mut source { self.file_clause(clause)? } else { false }
         {
         }
-        Ok(CopyIn { table, columns, source, purges, continues })
+        Ok(CopyIn { table, columns, source, purges, continues, evolves_schema })
     }
 
     /// The statement that a pipe repeats.
@@ -358,7 +394,7 @@ impl Cursor<'_> {
             }
         }
         match (clause.place, clause.format) {
-            (_, None) => self.expected("USING PARQUET, CSV, JSON or ICEBERG"),
+            (_, None) => self.expected("USING PARQUET, CSV, JSON, AVRO, XLSX or ICEBERG"),
             (FilePlace::Path(location), Some(format)) if !location.is_empty() => {
                 let (format, options, columns) = (format.to_lowercase(), clause.options, clause.columns);
                 Ok(Definition::External(lakebed_txlog::ExternalTable { format, location, options, columns }))

@@ -2,17 +2,24 @@
 
 mod alter;
 mod ast;
+mod columns;
 pub mod compose;
 mod create;
 mod cursor;
 mod derived;
 mod dialect;
 mod error;
+mod expressions;
 mod files;
+mod functions;
+mod nodes;
+mod parameters;
+mod pivot;
 mod rows;
 mod script;
 mod shape;
 mod sources;
+mod spellings;
 mod statement;
 mod text;
 mod tokens;
@@ -26,16 +33,24 @@ pub use ast::*;
 pub use derived::interval_text;
 pub use error::too_deep;
 pub use files::{CopyIn, CopyOut, CopySource, FileClause, FilePlace, VolumeName};
+pub use functions::{FunctionBody, FunctionDefinition};
+pub use parameters::{Numbered, number_parameters};
 pub use script::Script;
 pub use sources::volume_clause;
-pub use tokens::{BUCKET_HINT, TAG_MARK};
+pub use tokens::{BUCKET_HINT, STATEMENT_FUNCTION, TAG_MARK, marked_clause};
 pub use types::column_type;
 
 use cursor::Cursor;
 
+/// A text that is given no parameters needs no numbers for them.
+fn numbered(sql: &str, parameters: usize) -> Result<std::borrow::Cow<'_, str>> {
+    if parameters == 0 { Ok(sql.into()) } else { number_parameters(sql).map(|numbered| numbered.sql) }
+}
+
 /// Parses a statement that is given so many `parameters`.
 pub fn parse(sql: &str, parameters: usize) -> Result<Statement> {
-    Cursor::parse_all(&sources::with_quoted_urls(sql), |cursor| {
+    let sql = sources::with_quoted_urls(sql);
+    Cursor::parse_all(&numbered(&sql, parameters)?, |cursor| {
         cursor.check_parameters(parameters)?;
         cursor.statement()
     })
@@ -44,13 +59,14 @@ pub fn parse(sql: &str, parameters: usize) -> Result<Statement> {
 /// Refuses a parameter that none of the statements in `sql` uses.
 pub fn check_parameters(sql: &str, parameters: usize) -> Result<()> {
     let sql = sources::with_quoted_urls(sql);
+    let sql = numbered(&sql, parameters)?;
     let (tokens, bucket_clauses) = text::tokenize(&sql)?;
     Cursor::over(&sql, tokens, bucket_clauses).check_parameters(parameters)
 }
 
 /// Parses the filter of a scan that is given so many `parameters`.
 pub fn parse_condition(sql: &str, parameters: usize) -> Result<Expr> {
-    Cursor::parse_all(sql, |cursor| {
+    Cursor::parse_all(&numbered(sql, parameters)?, |cursor| {
         cursor.check_parameters(parameters)?;
         cursor.expression(0)
     })
@@ -64,6 +80,11 @@ pub fn parse_query(sql: &str) -> Result<Box<Query>> {
 /// Parses the stored text of a pipe.
 pub fn parse_pipe(sql: &str) -> Result<CopyIn> {
     Cursor::parse_all(sql, Cursor::pipe_copy)
+}
+
+/// Parses the stored text of a function, which starts with its parameters.
+pub fn parse_function(sql: &str) -> Result<FunctionDefinition> {
+    Cursor::parse_all(sql, Cursor::function_definition)
 }
 
 /// Parses a dotted name that was given as a string.

@@ -1,41 +1,107 @@
 //! The grammar of the statements that change rows.
 
-use lakebed_format::{Error, Result};
-use sqlparser::ast::{Expr, TableWithJoins};
+use lakebed_format::{Error, Result, same_name};
+use sqlparser::ast::helpers::attached_token::AttachedToken;
+use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, TableWithJoins, With};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::cursor::Cursor;
 use crate::error::IntoOurs;
+use crate::tokens::is_word;
 use crate::{
-    Assignments, Insert, InsertMode, Merge, MergeAction, MergeClause, PartitionClause, Sides, Statement,
-    Target,
+    Assignments, Insert, InsertMode, Merge, MergeAction, MergeClause, OnConflict, PartitionClause, Sides,
+    Statement, Target, compose,
 };
+
+const VERBS: [&str; 11] = [
+    "INSERT OVERWRITE",
+    "INSERT OR REPLACE",
+    "INSERT OR IGNORE",
+    "INSERT IGNORE",
+    "INSERT",
+    "REPLACE",
+    "UPSERT",
+    "UPDATE",
+    "DELETE",
+    "MERGE",
+    "TRUNCATE",
+];
+
+/// The column in MySQL's `VALUES(column)` or `alias.column`, which both name a value of the new row.
+fn column_of_new_row(value: &Expr, alias: Option<&str>) -> Option<String> {
+    match value {
+        Expr::CompoundIdentifier(path) if path.len() == 2 && same_name(&path[0].value, alias?) => {
+            Some(path[1].value.clone())
+        }
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("values") => match &call.args {
+            FunctionArguments::List(list) => match &list.args[..] {
+                [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(column)))] => {
+                    Some(column.value.clone())
+                }
+                _ => None,
+            },
+            _ => None,
+        },
+        _ => None,
+    }
+}
 
 impl Cursor<'_> {
     pub fn change_of_rows(&mut self) -> Option<Result<Statement>> {
-        let verb =
-            self.any(&["INSERT OVERWRITE", "INSERT", "UPSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE"])?;
+        let verb = self.any(&VERBS)?;
         let statement = match verb {
-            "INSERT OVERWRITE" => self.insert(InsertMode::Overwrite),
-            "INSERT" => self.insert(InsertMode::Append),
-            "UPSERT" => self.insert(InsertMode::Upsert),
+            "INSERT OVERWRITE" => self.insert(InsertMode::Overwrite, false),
+            "INSERT OR REPLACE" | "REPLACE" => self.insert(InsertMode::Replace, false),
+            "INSERT OR IGNORE" | "INSERT IGNORE" => self.insert(InsertMode::Append, true),
+            "INSERT" => self.insert(InsertMode::Append, false),
+            "UPSERT" => self.insert(InsertMode::Upsert, false),
             "UPDATE" => self.update(),
             "DELETE" => self.delete(),
             "MERGE" => self.merge(),
-            _ => self.truncate(),
+            _ => return Some(self.truncate()),
         };
-        let lacking = ["ON CONFLICT", "ON DUPLICATE KEY", "RETURNING", "ORDER BY", "LIMIT"];
-        Some(statement.and_then(|statement| self.refuse(&format!("{verb} … "), &lacking).map(|()| statement)))
+        Some(statement.and_then(|statement| {
+            self.refuse(&format!("{verb} … "), &["ORDER BY", "LIMIT"])?;
+            if !self.words("RETURNING") {
+                return Ok(statement);
+            }
+            Ok(Statement::Returning(Box::new(statement), self.part(Parser::parse_projection)?))
+        }))
     }
 
-    fn insert(&mut self, mode: InsertMode) -> Result<Statement> {
-        self.refuse("INSERT ", &["OR REPLACE", "OR IGNORE", "IGNORE"])?;
+    /// Whether WITH comes, and a change of rows after its queries.
+    pub fn sees_change_after_with(&self) -> bool {
+        let mut depth = 0;
+        let mut tokens = (self.parser.index()..).map(|index| &self.parser.token_at(index).token).peekable();
+        while self.sees("WITH")
+            && let Some(token) = tokens.next_if(|token| **token != Token::EOF)
+        {
+            depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+            let next = tokens.peek().copied().unwrap_or(&Token::EOF);
+            if depth == 0 && *token == Token::RParen && *next != Token::Comma && !is_word(next, "AS") {
+                return VERBS.iter().any(|verb| is_word(next, verb));
+            }
+        }
+        false
+    }
+
+    pub fn change_after_with(&mut self) -> Result<Statement> {
+        self.require("WITH")?;
+        let recursive = self.words("RECURSIVE");
+        let cte_tables = self.separated(Token::Comma, |cursor| cursor.part(Parser::parse_cte))?;
+        let with = With { with_token: AttachedToken::empty(), recursive, cte_tables };
+        let change = self.change_of_rows().unwrap_or_else(|| self.expected("a statement"))?;
+        Ok(Statement::With(Box::new(with), Box::new(change)))
+    }
+
+    fn insert(&mut self, mode: InsertMode, skips_taken_keys: bool) -> Result<Statement> {
         if !self.words("INTO") && mode != InsertMode::Overwrite {
             return self.expected("INTO");
         }
         self.before_name(&["TABLE"]);
         let table = self.path()?;
+        let alias = self.words("AS").then(|| self.parser.parse_identifier().ours()).transpose()?;
         let columns = |cursor: &mut Self| {
             (cursor.sees_symbol(0, Token::LParen) && !cursor.sees_query())
                 .then(|| cursor.list(Self::name))
@@ -45,8 +111,63 @@ impl Cursor<'_> {
         let partition =
             self.words("PARTITION").then(|| self.partition_clause()).transpose()?.unwrap_or_default();
         let columns = before.map_or_else(|| columns(self), |before| Ok(Some(before)))?.unwrap_or_default();
-        self.refuse("INSERT … ", &["BY NAME", "DEFAULT VALUES"])?;
-        Ok(Statement::Insert(Insert { mode, table, partition, columns, source: self.query()? }))
+        let is_by_name = self.any(&["BY NAME", "BY POSITION"]) == Some("BY NAME");
+        let replaced = self.after("REPLACE WHERE")?.map(Box::new);
+        let source = (!self.words("DEFAULT VALUES")).then(|| self.query()).transpose()?;
+        let on_conflict = if skips_taken_keys { Some(OnConflict::default()) } else { self.on_conflict()? };
+        if is_by_name && !columns.is_empty() {
+            return Err(Error::invalid("BY NAME leaves no room for a list of columns"));
+        }
+        let clauses =
+            [mode != InsertMode::Append || !partition.is_empty(), replaced.is_some(), on_conflict.is_some()];
+        if clauses.into_iter().filter(|is_there| *is_there).count() > 1 {
+            return Err(Error::invalid(
+                "REPLACE WHERE and ON CONFLICT go only with a plain INSERT INTO, and not together",
+            ));
+        }
+        let on_conflict = on_conflict.map(Box::new);
+        Ok(Statement::Insert(Insert {
+            mode,
+            table,
+            partition,
+            columns,
+            is_by_name,
+            replaced,
+            source,
+            alias,
+            on_conflict,
+        }))
+    }
+
+    /// PostgreSQL's ON CONFLICT or MySQL's ON DUPLICATE KEY UPDATE, if one comes.
+    fn on_conflict(&mut self) -> Result<Option<OnConflict>> {
+        if self.words("ON CONFLICT") {
+            self.refuse("ON CONFLICT ", &["ON CONSTRAINT"])?;
+            let key = if self.sees_symbol(0, Token::LParen) { self.list(Self::name)? } else { Vec::new() };
+            if self.words("DO NOTHING") {
+                return Ok(Some(OnConflict { key, ..OnConflict::default() }));
+            }
+            self.require("DO UPDATE SET")?;
+            return Ok(Some(OnConflict {
+                key,
+                assignments: Some(self.assignments()?),
+                condition: self.after("WHERE")?,
+            }));
+        }
+        let new_row = self.words("AS").then(|| self.name()).transpose()?;
+        if new_row.is_none() && !self.sees("ON DUPLICATE") {
+            return Ok(None);
+        }
+        self.require("ON DUPLICATE KEY UPDATE")?;
+        let mut assignments = self.assignments()?;
+        for (_, value) in &mut assignments {
+            compose::for_own_parts(value, |part| {
+                if let Some(column) = column_of_new_row(part, new_row.as_deref()) {
+                    *part = compose::column(&Ident::new(OnConflict::NEW_ROW), &column);
+                }
+            });
+        }
+        Ok(Some(OnConflict { assignments: Some(assignments), ..OnConflict::default() }))
     }
 
     fn partition_clause(&mut self) -> Result<PartitionClause> {
@@ -98,14 +219,24 @@ impl Cursor<'_> {
     }
 
     fn assignments(&mut self) -> Result<Assignments> {
-        self.separated(Token::Comma, |cursor| {
-            if cursor.sees_symbol(0, Token::LParen) {
-                return Err(Error::unsupported("SET (a, b) = …"));
-            }
-            let column = cursor.path()?;
+        let assignment = |cursor: &mut Self| {
+            let is_row = cursor.sees_symbol(0, Token::LParen);
+            let columns = if is_row { cursor.list(Self::path)? } else { vec![cursor.path()?] };
             cursor.parser.expect_token(&Token::Eq).ours()?;
-            Ok((column, cursor.value()?))
-        })
+            if is_row && cursor.sees_query() {
+                return Err(Error::unsupported("SET (a, b) = (SELECT …)"));
+            }
+            let values = if is_row { cursor.list(Self::value)? } else { vec![cursor.value()?] };
+            if columns.len() != values.len() {
+                return Err(Error::invalid(format!(
+                    "SET has {} values for {} columns",
+                    values.len(),
+                    columns.len()
+                )));
+            }
+            Ok(columns.into_iter().zip(values))
+        };
+        Ok(self.separated(Token::Comma, assignment)?.into_iter().flatten().collect())
     }
 
     fn update(&mut self) -> Result<Statement> {
@@ -130,6 +261,7 @@ impl Cursor<'_> {
     }
 
     fn merge(&mut self) -> Result<Statement> {
+        let evolves_schema = self.words("WITH SCHEMA EVOLUTION");
         self.words("INTO");
         let target = self.target()?;
         self.require("USING")?;
@@ -151,7 +283,7 @@ impl Cursor<'_> {
                 "no row reaches WHEN clause {}: an earlier one has no condition",
                 place + 1
             ))),
-            None => Ok(Statement::Merge(Box::new(Merge { target, source, on, clauses }))),
+            None => Ok(Statement::Merge(Box::new(Merge { target, source, on, clauses, evolves_schema }))),
         }
     }
 
@@ -171,8 +303,9 @@ impl Cursor<'_> {
             }
             Some("UPDATE SET") => MergeAction::Update(Some(self.assignments()?)),
             Some("INSERT") if self.symbol(Token::Mul) => MergeAction::Insert(None),
+            Some("INSERT") if self.words("BY NAME") => MergeAction::Insert(None),
             Some("INSERT") => {
-                self.refuse("INSERT ", &["DEFAULT VALUES", "BY NAME"])?;
+                self.refuse("INSERT ", &["DEFAULT VALUES"])?;
                 let columns = self
                     .sees_symbol(0, Token::LParen)
                     .then(|| self.list(Self::path))

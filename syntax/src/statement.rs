@@ -7,20 +7,11 @@ use crate::cursor::Cursor;
 use crate::{Change, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 6] = ["REPLACE INTO", "SAVEPOINT", "ROLLBACK TO", "GRANT", "REVOKE", "ANALYZE"];
+const UNSUPPORTED: [&str; 5] = ["SAVEPOINT", "ROLLBACK TO", "GRANT", "REVOKE", "ANALYZE"];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 9] = [
-    "INVERTED INDEX",
-    "UNIQUE INDEX",
-    "VECTOR INDEX",
-    "INDEX",
-    "TEMPORARY",
-    "TEMP",
-    "FUNCTION",
-    "USER",
-    "ROLE",
-];
+pub(super) const UNSUPPORTED_KINDS: [&str; 7] =
+    ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION", "USER", "ROLE"];
 
 const KINDS: [&str; 14] = [
     "TABLE STREAM",
@@ -41,6 +32,9 @@ const KINDS: [&str; 14] = [
 
 impl Cursor<'_> {
     pub fn statement(&mut self) -> Result<Statement> {
+        if self.sees_change_after_with() {
+            return self.change_after_with();
+        }
         if self.sees_query() {
             return self.query().map(Statement::Query);
         }
@@ -58,9 +52,14 @@ impl Cursor<'_> {
             "CREATE BLOOMFILTER INDEX",
             "DROP BLOOMFILTER INDEX",
             "DROP INDEX",
+            "DROP FUNCTION",
+            "DROP MACRO",
             "CREATE",
             "DROP",
             "ALTER",
+            "COMMENT ON",
+            "SUMMARIZE",
+            "TABLE",
             "RENAME",
             "REFRESH",
             "COPY",
@@ -79,7 +78,13 @@ impl Cursor<'_> {
                 }
                 Ok(Statement::Explain { analyze, query: self.query()? })
             }
-            Some("CREATE") => self.create().map(Statement::Create),
+            Some("SUMMARIZE") => self.table_or_query().map(Statement::Summarize),
+            Some("TABLE") => crate::compose::all_of(&self.path()?).map(Statement::Query),
+            Some("CREATE") => self.create(),
+            Some("DROP FUNCTION" | "DROP MACRO") => {
+                Ok(Statement::DropFunction { if_exists: self.words("IF EXISTS"), name: self.path()? })
+            }
+            Some("COMMENT ON") => self.comment_on(),
             Some("DROP") => self.drop_objects(),
             Some("ALTER") => self.alter(),
             Some("RENAME") => {
@@ -171,6 +176,17 @@ impl Cursor<'_> {
             let name = if self.sees_string() { vec![self.string()?] } else { self.path()? };
             return Ok(Statement::Use { kind: Some(kind_of(word)), name });
         }
+        self.before_name(&["SESSION"]);
+        if self.words("SEARCH_PATH") {
+            let _ = self.symbol(Token::Eq) || self.words("TO");
+            let name = if self.sees_string() { crate::parse_path(&self.string()?)? } else { self.path()? };
+            if self.sees_symbol(0, Token::Comma) {
+                return Err(Error::unsupported(
+                    "a search path of several schemas (name the others' tables in full)",
+                ));
+            }
+            return Ok(Statement::Use { kind: Some(ObjectKind::Schema), name });
+        }
         let name = if self.words("TIME ZONE") { "timezone".to_owned() } else { self.path()?.join(".") };
         let _ = self.symbol(Token::Eq) || self.words("TO");
         Ok(Statement::Set { name, value: self.setting()? })
@@ -194,6 +210,8 @@ impl Cursor<'_> {
             "VIEWS",
             "VOLUMES",
             "PIPES",
+            "FUNCTIONS",
+            "CREATE FUNCTION",
             "CREATE",
             "PARTITIONS",
             "COLUMNS",
@@ -211,6 +229,10 @@ impl Cursor<'_> {
         };
         Ok(match word {
             "CREATE" => Show::Create(self.kind("SHOW CREATE ")?, self.path()?),
+            "CREATE FUNCTION" => Show::CreateFunction(self.path()?),
+            "FUNCTIONS" => Show::Functions {
+                like: (self.words("LIKE") || self.sees_string()).then(|| self.string()).transpose()?,
+            },
             "PARTITIONS" => Show::Partitions(target(self)?),
             "INDEX" | "INDEXES" => Show::Indexes(target(self)?),
             "TAGS" => Show::Tags(target(self)?),
@@ -230,6 +252,16 @@ impl Cursor<'_> {
     }
 
     fn describe(&mut self) -> Result<Show> {
+        let is_file = matches!(self.parser.peek_token_ref().token, Token::SingleQuotedString(_));
+        if self.before_name(&["QUERY"]).is_some()
+            || is_file
+            || (self.sees_query() && !self.sees_symbol(1, Token::EOF))
+        {
+            return self.table_or_query().map(Show::Query);
+        }
+        if self.before_name(&["FUNCTION"]).is_some() {
+            return Ok(Show::Functions { like: self.path()?.pop().map(|name| name.replace('_', "\\_")) });
+        }
         if self.before_name(&["HISTORY"]).is_some() {
             self.before_name(&["TABLE", "DYNAMIC TABLE", "MATERIALIZED VIEW"]);
             return self.path().map(Show::History);

@@ -2,12 +2,12 @@
 
 use lakebed_format::{Error, Result};
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::cursor::Cursor;
 use crate::dialect::LakebedDialect;
-use crate::error::{IntoOurs, too_deep};
-use crate::tokens::{BucketClause, TAG_MARK, is_word};
+use crate::error::too_deep;
+use crate::tokens::{BucketClause, TAG_MARK, is_word, scan_as};
 
 /// The parser backtracks, so the depth of brackets is bounded before it starts.
 const MAX_BRACKET_DEPTH: usize = 100;
@@ -17,13 +17,10 @@ const MAX_JOINS_AND_SET_OPERATIONS: usize = 1000;
 
 /// The tokens without white space and without the `BUCKET(…)` clauses, which the parser does not know.
 pub(crate) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClause>)> {
-    let mut tokens = Tokenizer::new(&LakebedDialect, sql)
-        .tokenize_with_location()
-        .map_err(Into::<sqlparser::parser::ParserError>::into)
-        .ours()?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let tokens = scan_as(&LakebedDialect, sql)?;
     check_depth(&tokens)?;
-    let tokens = super::sources::rewrite(sql, tokens)?;
+    let tokens = crate::spellings::rewrite(sql, &crate::pivot::rewrite(tokens))?;
+    let tokens = crate::sources::rewrite(sql, tokens)?;
     let (mut kept, mut clauses) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new());
     let mut rest = tokens.into_iter();
     while let Some(mut token) = rest.next() {
@@ -108,7 +105,13 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Word(word) => {
                 levels += usize::from(matches!(
                     word.keyword,
-                    Keyword::JOIN | Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT
+                    Keyword::JOIN
+                        | Keyword::UNION
+                        | Keyword::INTERSECT
+                        | Keyword::EXCEPT
+                        | Keyword::MINUS
+                        | Keyword::PIVOT
+                        | Keyword::UNPIVOT
                 ))
             }
             _ => {}

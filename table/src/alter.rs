@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
 use lakebed_format::convert::Conformer;
-use lakebed_format::{Datum, Error, Field, FieldId, Literal, Result, Schema, Transform, Type, same_name};
+use lakebed_format::{
+    Check, Datum, Error, Field, FieldId, Generated, Literal, Result, Schema, Transform, Type, same_name,
+};
 use lakebed_txlog::{Kind, Object, TableDefinition};
 
-use crate::options::{Partitioner, add_bloom_filter, add_key, add_spec, check_names, partitioner};
+use crate::options::{Partitioner, add_bloom_filter, add_check, add_key, add_spec, check_names, partitioner};
 use crate::properties::COLUMN_PROPERTIES;
 use crate::{KeyMode, Name, successor};
 
@@ -30,7 +32,11 @@ enum Step {
     AddPartitionField(String, Transform),
     DropPartitionField(String, Transform),
     Partition(Vec<(String, Transform)>),
+    Move(Name, Option<String>),
     AddKey(Vec<String>, KeyMode),
+    DropKey,
+    AddCheck(Check),
+    DropCheck(String),
     AddBloomFilter(String, String),
     DropBloomFilter(String),
 }
@@ -93,6 +99,30 @@ impl Alteration {
         Self(Step::AddKey(columns.into_iter().map(Into::into).collect(), mode))
     }
 
+    /// Takes the primary key and its index from a table. The key's columns stay NOT NULL.
+    pub fn drop_primary_key() -> Self {
+        Self(Step::DropKey)
+    }
+
+    /// Drops a CHECK constraint.
+    pub fn drop_check(name: impl Into<String>) -> Self {
+        Self(Step::DropCheck(name.into()))
+    }
+
+    /// Forbids NULL in a column, which must have none.
+    pub fn set_not_null(column: impl Into<String>) -> Self {
+        Self::describe_column(vec![column.into()], |field| field.refuses_new_nulls = field.nullable)
+    }
+
+    /// Moves a column or a struct's field behind its sibling `after`, or without one to the front.
+    pub fn move_column(path: impl Into<Name>, after: Option<String>) -> Self {
+        Self(Step::Move(path.into(), after))
+    }
+
+    pub(crate) fn add_check(check: Check) -> Self {
+        Self(Step::AddCheck(check))
+    }
+
     /// Gives `column` Bloom filters in new files.
     pub fn add_bloom_filter(name: impl Into<String>, column: impl Into<String>) -> Self {
         Self(Step::AddBloomFilter(name.into(), column.into()))
@@ -120,7 +150,10 @@ impl Alteration {
             Step::Add(..) => "ADD COLUMN",
             Step::Drop(_) => "DROP COLUMN",
             Step::Rename(..) => "RENAME COLUMN",
-            Step::Widen(..) | Step::Describe(..) | Step::Become(_) => "ALTER COLUMN",
+            Step::Widen(..) | Step::Describe(..) | Step::Become(_) | Step::Move(..) => "ALTER COLUMN",
+            Step::DropKey => "DROP PRIMARY KEY",
+            Step::AddCheck(_) => "ADD CONSTRAINT",
+            Step::DropCheck(_) => "DROP CONSTRAINT",
             Step::AddPartitionField(..) | Step::DropPartitionField(..) | Step::Partition(_) => {
                 "SET PARTITIONING"
             }
@@ -138,6 +171,16 @@ impl Alteration {
         let named = COLUMN_PROPERTIES.into_iter().filter_map(column).collect::<Result<Vec<_>>>()?;
         match &self.0 {
             Step::AddKey(columns, mode) => add_key(table, columns, *mode)?,
+            Step::DropKey => {
+                table.key.take().ok_or_else(|| Error::not_found("it has no primary key"))?;
+            }
+            Step::AddCheck(check) => add_check(table, check)?,
+            Step::DropCheck(name) => {
+                let position = table.checks.iter().position(|check| same_name(&check.name, name));
+                table.checks.remove(
+                    position.ok_or_else(|| Error::not_found(format!("constraint {name} does not exist")))?,
+                );
+            }
             Step::AddBloomFilter(name, column) => add_bloom_filter(table, name, column)?,
             Step::DropBloomFilter(name) => {
                 let position = table.bloom_filters.iter().position(|filter| same_name(&filter.name, name));
@@ -187,6 +230,11 @@ impl Alteration {
         let mut root = Field::new("", Type::Struct(table.schema.fields().to_vec()));
         match &self.0 {
             Step::Add(path, field, default) => {
+                if field.generated.is_some() {
+                    return Err(Error::unsupported(
+                        "adding a generated column (the rows so far would lack its values)",
+                    ));
+                }
                 let mut field = with_default(field, default.as_ref())?;
                 Schema::number(&mut field, &mut table.last_field_id);
                 members(&mut root, path)?.push(field);
@@ -217,11 +265,26 @@ impl Alteration {
                 members(&mut root, parent(path))?;
                 find(&mut root, path.parts())?.name = name.clone();
             }
+            Step::Move(path, after) => {
+                let moved = find(&mut root, path.parts())?.clone();
+                members(&mut root, parent(path))?.retain(|field| field.id != moved.id);
+                let sibling = |name: &String| {
+                    Ok::<_, Error>(find(&mut root, &[parent(path), std::slice::from_ref(name)].concat())?.id)
+                };
+                let after = after.as_ref().map(sibling).transpose()?;
+                let fields = members(&mut root, parent(path))?;
+                let place =
+                    fields.iter().position(|field| Some(field.id) == after).map_or(0, |before| before + 1);
+                fields.insert(place, moved);
+            }
             Step::Widen(path, wider) => widen(&mut find(&mut root, path.parts())?.data_type, wider)
                 .map_err(|error| error.within(format!("column {path}")))?,
             Step::Describe(path, change) => {
                 let field = find(&mut root, path.parts())?;
                 change(field);
+                if field.generated.is_some() && field.default.is_some() {
+                    return Err(Error::invalid(format!("column {path} is generated, and takes no DEFAULT")));
+                }
                 if field.nullable && table.key.as_ref().is_some_and(|key| key.fields.contains(&field.id)) {
                     return Err(Error::invalid(format!(
                         "column {path} is part of the primary key, and stays NOT NULL"
@@ -230,9 +293,40 @@ impl Alteration {
             }
             _ => {}
         }
-        table.schema = Schema::checked(std::mem::take(members(&mut root, &[])?))?;
+        let schema = Schema::checked(std::mem::take(members(&mut root, &[])?))?;
+        check_formulas_hold(table, &schema)?;
+        table.schema = schema;
         Ok(())
     }
+}
+
+/// Refuses the new columns `schema` if they change the name or the type of one that a formula reads or fills.
+fn check_formulas_hold(table: &TableDefinition, schema: &Schema) -> Result<()> {
+    let mut users = Vec::from_iter(
+        table.checks.iter().map(|check| (format!("the constraint {}", check.name), &check.formula)),
+    );
+    for field in schema.fields() {
+        if let Some(Generated::Formula(formula)) = field.generated.as_deref() {
+            if table.schema.field_of(field.id).is_ok_and(|old| old.data_type != field.data_type) {
+                return Err(Error::invalid(format!(
+                    "column {} is generated, and keeps its type",
+                    field.name
+                )));
+            }
+            users.push((format!("the generated column {}", field.name), formula));
+        }
+    }
+    for (user, formula) in users {
+        for name in &formula.columns {
+            let old = table.schema.field(name)?;
+            let is_same =
+                |new: &Field| new.name == old.name && new.data_type.to_arrow() == old.data_type.to_arrow();
+            if !schema.field_of(old.id).is_ok_and(is_same) {
+                return Err(Error::invalid(format!("column {name} is read by {user}; drop that first")));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn parent(path: &Name) -> &[String] {

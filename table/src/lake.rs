@@ -1,14 +1,22 @@
 //! An open lake.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use arrow::array::{ArrayRef, RecordBatch};
 use lakebed_format::memory::MemoryBudget;
 use lakebed_format::read::FileCache;
 use lakebed_format::store::{self, Outside, StorageOptions, Store};
-use lakebed_format::{Cancellation, Resources, Result};
+use lakebed_format::{Cancellation, Field, Formula, Resources, Result, Schema};
 use lakebed_txlog::Log;
 use rayon::ThreadPool;
+
+/// Gives a formula's value for each row of a batch that has the formula's columns.
+pub type Evaluator = Box<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>;
+
+/// Makes the evaluator of a formula over a table's columns, whose values suit the last argument. Only a crate with SQL can.
+pub type FormulaCompiler =
+    fn(&Lake, &Arc<lakebed_txlog::Snapshot>, &Schema, &Formula, &Field) -> Result<Evaluator>;
 
 /// How to open a lake.
 #[derive(Clone, Debug, Default)]
@@ -78,6 +86,7 @@ impl LakeOptions {
             resources,
             user,
             storage: Arc::new(self.storage),
+            formula_compiler: Arc::default(),
             is_serial: false,
             has_turn: false,
         })
@@ -96,6 +105,8 @@ pub struct Lake {
     pub(crate) resources: Resources,
     pub(crate) user: Option<String>,
     pub(crate) storage: Arc<StorageOptions>,
+    /// The first session on this lake, or on a clone of it, sets this.
+    pub(crate) formula_compiler: Arc<OnceLock<FormulaCompiler>>,
     /// Whether work stays on the calling thread.
     pub(crate) is_serial: bool,
     /// Whether other writers are waiting for this one.
@@ -119,6 +130,10 @@ impl Lake {
 
     pub(crate) fn with_resources(&self, resources: Resources) -> Self {
         Self { resources, ..self.clone() }
+    }
+
+    pub(crate) fn compile_formulas_with(&self, compiler: FormulaCompiler) {
+        self.formula_compiler.get_or_init(|| compiler);
     }
 
     pub(crate) fn user(&self) -> Option<&str> {

@@ -48,10 +48,12 @@
 mod alter;
 mod batches;
 mod changes;
+mod constraints;
 pub mod engine;
 mod expiry;
 mod export;
 mod history;
+mod identity;
 mod index;
 mod lake;
 mod metrics;

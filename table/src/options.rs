@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use lakebed_format::{
-    Error, ErrorKind, FieldId, PartitionField, PartitionSpec, Result, Schema, SortField, SpecId, Transform,
-    Type, lineage, same_name,
+    Check, Error, ErrorKind, FieldId, PartitionField, PartitionSpec, Result, Schema, SortField, SpecId,
+    Transform, Type, lineage, same_name,
 };
 use lakebed_txlog::{BloomFilter, PrimaryKey, TableDefinition};
 
@@ -31,6 +31,7 @@ pub struct TableOptions {
     sort: Vec<(String, bool)>,
     key: Option<(Vec<String>, KeyMode)>,
     bloom_filters: Vec<(String, String)>,
+    checks: Vec<Check>,
     pub(crate) comment: Option<String>,
     pub(crate) properties: BTreeMap<String, String>,
 }
@@ -45,6 +46,7 @@ impl TableOptions {
             sort: Vec::new(),
             key: None,
             bloom_filters: Vec::new(),
+            checks: Vec::new(),
             comment: None,
             properties: BTreeMap::new(),
         }
@@ -95,6 +97,10 @@ impl TableOptions {
         self
     }
 
+    pub(crate) fn with_checks(self, checks: Vec<Check>) -> Self {
+        Self { checks, ..self }
+    }
+
     pub(crate) fn definition(&self) -> Result<TableDefinition> {
         let schema = Schema::new(self.schema.fields().iter().cloned())?;
         let sort_field = |(name, descending): &(String, bool)| match schema.field(name)? {
@@ -113,6 +119,7 @@ impl TableOptions {
             sort,
             key: None,
             bloom_filters: Vec::new(),
+            checks: Vec::new(),
             tags: BTreeMap::new(),
             derivation: None,
         };
@@ -126,6 +133,7 @@ impl TableOptions {
             .map(|(column, transform)| partitioner(&table.schema, std::slice::from_ref(column), *transform));
         let (fields, buckets) = (fields.collect::<Result<_>>()?, buckets.transpose()?);
         add_spec(&mut table, fields, buckets)?;
+        self.checks.iter().try_for_each(|check| add_check(&mut table, check))?;
         self.key.iter().try_for_each(|(columns, mode)| add_key(&mut table, columns, *mode))?;
         self.bloom_filters
             .iter()
@@ -235,4 +243,15 @@ pub(crate) fn check_names(schema: &Schema) -> Result<()> {
 
 fn has_repeats<T: PartialEq>(items: &[T]) -> bool {
     items.iter().enumerate().any(|(position, item)| items[..position].contains(item))
+}
+
+pub(crate) fn add_check(table: &mut TableDefinition, check: &Check) -> Result<()> {
+    if table.checks.iter().any(|other| same_name(&other.name, &check.name)) {
+        return Err(Error::new(
+            ErrorKind::AlreadyExists,
+            format!("there is a constraint {} already", check.name),
+        ));
+    }
+    table.checks.push(check.clone());
+    Ok(())
 }

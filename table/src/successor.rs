@@ -67,7 +67,8 @@ fn changed(old: &Field, wanted: &Field, last: FieldId, seen: &mut BTreeSet<Field
     };
     (field.name, field.nullable, field.comment) =
         (wanted.name.clone(), wanted.nullable, wanted.comment.clone());
-    if wanted.write_default.is_some() && wanted.write_default != old.write_default {
+    if wanted.write_default.is_some() && old.generated.is_none() && wanted.write_default != old.write_default
+    {
         (field.default, field.write_default) = (None, wanted.write_default.clone());
     }
     Ok(field)

@@ -7,10 +7,11 @@ use lakebed_format::key::Target;
 use lakebed_format::store::Store;
 use lakebed_format::write::{Layout, Writer};
 use lakebed_format::{
-    Error, Field, FieldId, Location, PartitionValues, Result, Schema, SpecId, lineage, lock,
+    Check, Error, Field, FieldId, Location, PartitionValues, Result, Schema, SpecId, lineage, lock,
 };
 use lakebed_txlog::Write;
 
+use crate::constraints::Constraints;
 use crate::{IntoBatch, Table};
 
 /// The keys of fewer rows are read back sooner than a worker wakes.
@@ -24,12 +25,20 @@ pub(crate) struct Purpose {
     pub is_tombstones: bool,
     /// Whether the rows have been in the table, so that no limit on new rows applies.
     pub is_rewrite: bool,
+    /// Whether rows may continue others, and so bring the numbers of their identity columns.
+    pub keeps_identities: bool,
     /// The columns of lineage that come with the rows.
     pub lineage: &'static [FieldId],
 }
 
 impl Purpose {
-    pub const BULK: Self = Self { may_inline: false, is_tombstones: false, is_rewrite: false, lineage: &[] };
+    pub const BULK: Self = Self {
+        may_inline: false,
+        is_tombstones: false,
+        is_rewrite: false,
+        keeps_identities: false,
+        lineage: &[],
+    };
     pub const SMALL: Self = Self { may_inline: true, ..Self::BULK };
 }
 
@@ -38,13 +47,18 @@ impl Purpose {
 /// Columns are matched by name, in any order and letter case; one that is left out gets its default,
 /// or NULL. A number goes into any numeric column that it fits, with extra places rounded, and text is
 /// parsed as the column's type. A struct with none of the column's names is matched by position. Any
-/// other mismatch is an error, after which the writer cannot finish.
+/// other mismatch is an error, after which the writer cannot finish. So is a row that breaks a constraint.
+/// A generated column that is left out or NULL is computed.
 #[must_use]
 pub struct TableWriter {
     writer: Writer,
     table: Table,
     /// The files of a rewrite get one run for all its writers.
     is_indexed: bool,
+    /// None if nothing is computed for its rows.
+    constraints: Option<Constraints>,
+    /// Why its constraints have refused a batch.
+    refusal: Option<Error>,
 }
 
 impl Table {
@@ -52,9 +66,11 @@ impl Table {
     pub(crate) fn file_fields(&self, purpose: Purpose) -> Result<Vec<Field>> {
         let mut fields =
             if purpose.is_tombstones { self.key_fields()? } else { self.schema().fields().to_vec() };
+        fields.iter_mut().for_each(|field| field.generated = None);
         if purpose.is_tombstones {
             fields.extend(self.settings.sequence.clone().map(|mut sequence| {
-                (sequence.nullable, sequence.initial_default) = (true, None);
+                (sequence.nullable, sequence.refuses_new_nulls) = (true, false);
+                (sequence.initial_default, sequence.generated) = (None, None);
                 sequence
             }));
             fields.push(lineage::field(lineage::DELETED_AT));
@@ -100,7 +116,14 @@ impl TableWriter {
                 0
             },
         };
+        let more = purpose.lineage.iter().copied().map(lineage::field);
+        let constraints = (table.computes_values() && !purpose.is_rewrite && !purpose.is_tombstones)
+            .then(|| Constraints::new(table, more, purpose.keeps_identities));
         Ok(Self {
+            constraints: constraints
+                .transpose()
+                .map_err(|error| error.within(format!("table {}", table.object().name)))?,
+            refusal: None,
             writer: Writer::new(lake.store().clone(), layout, lake.resources.clone())?,
             table: table.clone(),
             is_indexed: !purpose.is_rewrite,
@@ -109,7 +132,18 @@ impl TableWriter {
 
     /// Adds the rows of `batch`.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.writer.write(batch).map_err(|error| error.within(format!("table {}", self.table.object().name)))
+        self.write_returning(batch).map(drop)
+    }
+
+    pub(crate) fn write_returning(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let rows = match &mut self.constraints {
+            Some(constraints) => {
+                constraints.complete(batch).inspect_err(|error| self.refusal = Some(error.clone()))
+            }
+            None => Ok(batch.clone()),
+        };
+        rows.and_then(|rows| self.writer.write(&rows).map(|()| rows))
+            .map_err(|error| error.within(format!("table {}", self.table.object().name)))
     }
 
     /// Writes `batch` as all the rows. Where they will be one file in their order, its run is made of
@@ -137,9 +171,10 @@ impl TableWriter {
 
     /// Makes the files durable. Hand them to [`Transaction::add_files`](crate::Transaction::add_files).
     pub fn finish(self) -> Result<WrittenFiles> {
-        let Self { writer, table, is_indexed } = self;
-        let written =
-            writer.finish().map_err(|error| error.within(format!("table {}", table.object().name)))?;
+        let Self { writer, table, is_indexed, refusal, .. } = self;
+        let written = refusal
+            .map_or_else(|| writer.finish(), Err)
+            .map_err(|error| error.within(format!("table {}", table.object().name)))?;
         let staged = Staged::new(table.snapshot.lake.store());
         written.files.iter().for_each(|file| staged.add(&file.location));
         let add_files: Vec<_> = written.files.into_iter().map(Arc::new).collect();
@@ -151,7 +186,12 @@ impl TableWriter {
             add_runs: run.into_iter().collect(),
             ..Write::new(table.object().id)
         };
-        Ok(WrittenFiles { write, key, staged: vec![Arc::new(staged)] })
+        Ok(WrittenFiles {
+            write,
+            key,
+            checks: table.definition().checks.clone(),
+            staged: vec![Arc::new(staged)],
+        })
     }
 }
 
@@ -173,6 +213,8 @@ pub struct WrittenFiles {
     pub(crate) write: Write,
     /// The key that the run is of.
     pub(crate) key: Option<Vec<FieldId>>,
+    /// The constraints that the rows are known to meet.
+    pub(crate) checks: Vec<Check>,
     /// Empty if they came as bytes, of which there may be a copy that is committed.
     pub(crate) staged: Vec<Arc<Staged>>,
 }
@@ -200,7 +242,7 @@ impl WrittenFiles {
                 table.object().name
             )));
         }
-        Ok(Self { write, key, staged: Vec::new() })
+        Ok(Self { write, key, checks: Vec::new(), staged: Vec::new() })
     }
 
     pub(crate) fn size(&self) -> (u64, u64) {
@@ -215,7 +257,12 @@ impl WrittenFiles {
     }
 
     pub(crate) fn share(&self) -> Self {
-        Self { write: self.write.clone(), key: self.key.clone(), staged: self.staged.clone() }
+        Self {
+            write: self.write.clone(),
+            key: self.key.clone(),
+            checks: self.checks.clone(),
+            staged: self.staged.clone(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod changes;
 mod conflicts;
+mod constraints;
 mod damage;
 mod derived;
 mod differential;
@@ -20,6 +21,7 @@ mod observing;
 mod planner;
 mod provider;
 mod pruning;
+mod reference;
 mod scripts;
 mod tpch;
 mod upkeep;

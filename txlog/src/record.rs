@@ -15,7 +15,9 @@ use crate::layout::record_path;
 use crate::{Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
-const KNOWN_FEATURES: [&str; 0] = [];
+const KNOWN_FEATURES: [&str; 1] = [CONSTRAINTS];
+/// The writer feature of CHECK, SET NOT NULL, generated columns and identities.
+const CONSTRAINTS: &str = "constraints";
 
 /// One step of a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,16 @@ pub(crate) struct Features {
 }
 
 impl Features {
+    /// The features that `actions` use.
+    fn of(actions: &[Action]) -> Self {
+        let is_constrained = |action: &Action| {
+            matches!(action, Action::Create(object) | Action::Alter(object)
+                if object.as_table().is_some_and(|table| table.has_constraints()))
+        };
+        let writer = actions.iter().any(is_constrained).then(|| CONSTRAINTS.to_owned());
+        Self { reader: BTreeSet::new(), writer: writer.into_iter().collect() }
+    }
+
     pub fn check_readable(&self) -> Result<()> {
         check_known(&self.reader, "reading")
     }
@@ -106,7 +118,7 @@ pub(crate) struct Needs {
 
 impl Transaction {
     pub fn new(id: Id, version: Version, time_micros: i64, operation: &str, actions: Vec<Action>) -> Self {
-        let (operation, features) = (operation.to_owned(), Features::default());
+        let (operation, features) = (operation.to_owned(), Features::of(&actions));
         Self { id, version, time_micros, user: None, operation, features, actions }
     }
 

@@ -15,7 +15,6 @@ use lakebed_format::store::Source;
 use lakebed_format::{Error, Filter, Result, Type, col, lock};
 use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{KeyMode, Snapshot, Table, TableWriter, Transaction};
-use lakebed_txlog::{Action, Kind, Object, ObjectId};
 
 use crate::hidden;
 use crate::report::Report;
@@ -35,27 +34,14 @@ pub(super) fn user_key(user: &str) -> String {
     format!("{USER_MARK}{user}")
 }
 
-fn holder(snapshot: &Snapshot) -> Option<ObjectId> {
-    snapshot.object(&HOLDER.into(), 3).ok().map(|holder| holder.id)
-}
-
 /// The names and the contents, once a file has been put.
 fn tables(snapshot: &Snapshot) -> Result<Option<(Table, Table)>> {
-    let Some(holder) = holder(snapshot) else { return Ok(None) };
+    let Some(holder) = hidden::holder(snapshot, HOLDER) else { return Ok(None) };
     Ok(hidden::find(snapshot, holder, NAMES)?.zip(hidden::find(snapshot, holder, CONTENTS)?))
 }
 
 fn created_tables(transaction: &mut Transaction) -> Result<(Table, Table)> {
-    let holder = match holder(transaction.snapshot()) {
-        Some(holder) => holder,
-        None => {
-            let holder = Object {
-                name: HOLDER.to_owned(),
-                ..transaction.new_object(&"holder".into(), 3, Kind::Volume { location: None })?
-            };
-            transaction.push("", vec![Action::Create(holder.clone())]).map(|()| holder.id)?
-        }
-    };
+    let holder = hidden::created_holder(transaction, HOLDER)?;
     let names = || {
         let columns = [
             ("volume", Type::String),

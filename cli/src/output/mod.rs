@@ -1,5 +1,6 @@
 //! Writes result rows, as they come.
 
+mod fitted;
 mod table;
 
 use std::io::{self, Write};
@@ -8,6 +9,8 @@ use arrow::array::{RecordBatch, StringViewArray};
 use arrow::datatypes::Schema;
 use lakebed_sql::internal::Render;
 use lakebed_table::{Error, Result};
+
+pub use fitted::{Screen, write as write_fitted};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -28,7 +31,7 @@ fn emit(out: &mut impl Write, text: &str) -> Result<()> {
 fn failed(cause: &io::Error) -> Error {
     // The reader, such as `head`, has all that it wants.
     if cause.kind() == io::ErrorKind::BrokenPipe {
-        std::process::exit(1);
+        crate::exit(1);
     }
     Error::io("write to", "standard output", cause)
 }

@@ -13,7 +13,7 @@ use super::{cell, emit};
 const MEASURED_ROWS: usize = 10_000;
 
 /// Keeps line breaks, and no other control character that a terminal would act on.
-fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     text.chars()
         .flat_map(|character| {
             if character.is_control() && character != '\n' {
@@ -25,7 +25,7 @@ fn printable(text: &str) -> String {
         .collect()
 }
 
-fn rows_of(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+pub(super) fn rows_of(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
     let columns =
         batch.columns().iter().map(|column| Render::default().texts(column)).collect::<Result<Vec<_>>>()?;
     Ok((0..batch.num_rows())
@@ -44,19 +44,42 @@ pub(super) fn write(
     {
         rows.extend(rows_of(&batch?)?);
     }
-    let widths: Vec<usize> = (0..rows[0].len())
-        .map(|column| {
+    let layout =
+        Layout::of(&rows, schema.fields().iter().map(|field| field.data_type().is_numeric()).collect());
+    let rule = layout.rule();
+    emit(out, &format!("{rule}{}{rule}", layout.render(&rows[0])))?;
+    rows[1..].iter().try_for_each(|row| emit(out, &layout.render(row)))?;
+    for batch in batches {
+        rows_of(&batch?)?.iter().try_for_each(|row| emit(out, &layout.render(row)))?;
+    }
+    emit(out, if rows.len() > 1 { &rule } else { "" })
+}
+
+/// The width of each column, and whether it is aligned to the right.
+pub(super) struct Layout {
+    pub widths: Vec<usize>,
+    is_numeric: Vec<bool>,
+}
+
+impl Layout {
+    pub fn of(rows: &[Vec<String>], is_numeric: Vec<bool>) -> Self {
+        let width = |column: usize| {
             rows.iter().flat_map(|row| row[column].lines()).map(UnicodeWidthStr::width).max().unwrap_or(0)
-        })
-        .collect();
-    let rule = widths.iter().map(|width| format!("+{}", "-".repeat(width + 2))).collect::<String>() + "+\n";
-    let render = |row: &[String]| {
+        };
+        Self { widths: (0..is_numeric.len()).map(width).collect(), is_numeric }
+    }
+
+    pub fn rule(&self) -> String {
+        self.widths.iter().map(|width| format!("+{}", "-".repeat(width + 2))).collect::<String>() + "+\n"
+    }
+
+    pub fn render(&self, row: &[String]) -> String {
         let mut text = String::new();
         for line in 0..row.iter().map(|cell| cell.lines().count()).max().unwrap_or(0).max(1) {
-            for ((cell, width), field) in row.iter().zip(&widths).zip(schema.fields()) {
+            for ((cell, width), is_numeric) in row.iter().zip(&self.widths).zip(&self.is_numeric) {
                 let part = cell.lines().nth(line).unwrap_or_default();
                 let padding = " ".repeat(width.saturating_sub(part.width()));
-                text.extend(if field.data_type().is_numeric() {
+                text.extend(if *is_numeric {
                     ["| ", &padding, part, " "]
                 } else {
                     ["| ", part, &padding, " "]
@@ -65,11 +88,5 @@ pub(super) fn write(
             text.push_str("|\n");
         }
         text
-    };
-    emit(out, &format!("{rule}{}{rule}", render(&rows[0])))?;
-    rows[1..].iter().try_for_each(|row| emit(out, &render(row)))?;
-    for batch in batches {
-        rows_of(&batch?)?.iter().try_for_each(|row| emit(out, &render(row)))?;
     }
-    emit(out, if rows.len() > 1 { &rule } else { "" })
 }

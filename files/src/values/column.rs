@@ -10,7 +10,7 @@ use lakebed_format::convert::{convert, convert_or_null, is_rounding_error, nativ
 use lakebed_format::{Error, Result, Type};
 
 use super::moment::{Moment, iso_date, time_of_day};
-use super::number::{Number, POWERS, non_finite, plain};
+use super::number::{Number, POWERS, non_finite, plain, without_unit};
 use super::spelling::Doubt;
 use super::{Cell, Form, Spelling, json, trimmed};
 use crate::names::Names;
@@ -75,7 +75,16 @@ impl Rules {
 
     fn number(&self, text: &str, form: Form) -> Reading<Number> {
         let is_text = |number: &Number| self.is_inferred && (number.is_code || form == Form::String);
-        Ok(self.spelling.number(text, form)?.filter(|number| !is_text(number)))
+        if let Some(number) = self.spelling.number(text, form)? {
+            return Ok(Some(number).filter(|number| !is_text(number)));
+        }
+        let Some((digits, is_share)) = without_unit(text).filter(|_| !self.is_inferred) else {
+            return Ok(None);
+        };
+        Ok(self
+            .spelling
+            .number(&digits, form)?
+            .map(|number| if is_share { number.per_cent() } else { number }))
     }
 
     fn float(&self, text: &str, form: Form, fits: impl Fn(Number) -> bool) -> Reading<f64> {

@@ -110,6 +110,11 @@ impl Number {
         count
     }
 
+    /// A hundredth of it.
+    pub fn per_cent(self) -> Self {
+        Self { exponent: self.exponent.saturating_sub(2), is_fractional: true, ..self }
+    }
+
     /// The digits before and after the point.
     pub fn extent(self) -> [u32; 2] {
         let places = if self.is_cut { MAX_DIGITS + 1 } else { self.exponent.min(0).unsigned_abs() };
@@ -171,4 +176,21 @@ impl Number {
 
 pub(super) fn non_finite(text: &str) -> Option<f64> {
     text.ends_with(|last: char| last.is_ascii_alphabetic()).then(|| text.parse().ok())?
+}
+
+/// What a number is written with besides its digits.
+const CURRENCIES: [char; 12] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺', '₪', '₫', '₱', '฿'];
+
+/// A number with a currency sign or a per cent sign as a plain one, and whether it counts hundredths. An accountant's
+/// brackets, as in `($5.00)`, make it negative.
+pub(super) fn without_unit(text: &str) -> Option<(String, bool)> {
+    let bracketed = text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
+    let text = bracketed.unwrap_or(text).trim();
+    let (sign, unsigned) = text.split_at(text.starts_with(['-', '+']).into());
+    let share = unsigned.strip_suffix('%');
+    let digits = share
+        .or_else(|| unsigned.strip_prefix(CURRENCIES))
+        .or_else(|| unsigned.strip_suffix(CURRENCIES))?
+        .trim();
+    Some((format!("{}{sign}{digits}", if bracketed.is_some() { "-" } else { "" }), share.is_some()))
 }

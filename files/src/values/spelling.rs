@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::moment::Moment;
-use super::number::{Number, non_finite};
+use super::number::{Number, non_finite, without_unit};
 use super::{Cell, Form, trimmed};
 
 /// What is not known here, each value must show by itself.
@@ -84,6 +84,8 @@ impl Evidence {
     pub fn note(&mut self, cell: Cell<'_>, stated: &Spelling) {
         let text = cell.text();
         let Some(text) = trimmed(&text).filter(|_| cell.form != Form::Json) else { return };
+        let digits = without_unit(text).map(|(digits, _)| digits);
+        let text = digits.as_deref().unwrap_or(text);
         let numbers = [false, true].map(|has_comma| Number::read(text, has_comma).is_some());
         if numbers != [false; 2] {
             only(numbers).into_iter().for_each(|mark| self.marks[usize::from(mark)] = true);

@@ -3,13 +3,11 @@
 mod render;
 
 use std::io::{self, Write};
-use std::iter::Peekable;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lakebed_format::convert::Conformer;
 use lakebed_format::{Error, Result, Schema};
-use lakebed_table::Batches;
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::properties::WriterProperties;
@@ -42,6 +40,9 @@ pub fn write_error(cause: io::Error) -> Error {
 impl Style {
     /// What the options leave open follows from the `name` of the file.
     pub fn new(format: Format, name: &str, options: &[(String, String)]) -> Result<Self> {
+        if format != format.decoded() {
+            return Err(Error::unsupported("writing Avro or Excel (CSV, JSON and PARQUET are written)"));
+        }
         let separator =
             if name.to_lowercase().split('.').skip(1).any(|part| part == "tsv") { '\t' } else { ',' };
         let mut style = Self {
@@ -102,19 +103,13 @@ impl Style {
         [".csv", ".json", ".parquet"][self.format as usize].to_owned() + ["", ".gz", ".zst"][packed as usize]
     }
 
-    /// Writes one file of about `max_rows` at most, and returns their number.
+    /// Writes one file.
     pub fn write(
         &self,
         schema: &SchemaRef,
-        batches: &mut Peekable<Batches>,
-        max_rows: u64,
+        mut batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
         sink: Sink<'_>,
-    ) -> Result<u64> {
-        let mut rows = 0;
-        let mut batches = std::iter::from_fn(|| {
-            let batch = batches.next_if(|_| rows < max_rows)?;
-            Some(batch.inspect(|batch| rows += batch.num_rows() as u64))
-        });
+    ) -> Result<()> {
         match (self.format, self.compression) {
             (Format::Parquet, _) => self.parquet(schema, &mut batches, sink),
             (_, Compression::None) => self.text(schema, &mut batches, sink),
@@ -129,8 +124,7 @@ impl Style {
                 self.text(schema, &mut batches, &mut packer)
                     .and_then(|()| packer.do_finish().map_err(write_error))
             }
-        }?;
-        Ok(rows)
+        }
     }
 
     fn text(

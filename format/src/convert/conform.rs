@@ -17,7 +17,13 @@ pub struct Conformer {
 impl Conformer {
     /// For a table with `schema`.
     pub fn new(schema: &Schema) -> Self {
-        Self { schema: schema.clone(), arrow: schema.to_arrow() }
+        // In a generated column, NULL stands for the value that the table's writer will compute.
+        let open = |field: &Field| match field.generated {
+            Some(_) => Field { nullable: true, refuses_new_nulls: false, ..field.clone() },
+            None => field.clone(),
+        };
+        let schema = Schema::of(schema.fields().iter().map(open));
+        Self { arrow: schema.to_arrow(), schema }
     }
 
     /// The rows of `batch` with the table's columns, in their Arrow forms.
@@ -50,7 +56,7 @@ fn conform_column(field: &Field, to: &DataType, column: Option<&ArrayRef>, rows:
         }
         None => Datum::repeated(field.write_default.as_ref(), to, rows)?,
     };
-    if !field.nullable && column.null_count() > 0 {
+    if !field.takes_null() && column.null_count() > 0 {
         return Err(Error::invalid("NULL in a NOT NULL column"));
     }
     check_values(&field.data_type, &column)?;

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Field as ArrowField};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Result, Type};
+use crate::{Datum, Generated, Result, Type};
 
 /// The identity of a column, or of a part of a nested one, within its table. It is never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,6 +37,14 @@ pub struct Field {
     #[doc(hidden)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub initial_default: Option<Datum>,
+    /// Whether it became NOT NULL after it was made. It stays nullable, as earlier versions may have NULL in it.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_new_nulls: bool,
+    /// How writers compute it.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generated: Option<Box<Generated>>,
 }
 
 impl Field {
@@ -52,12 +60,37 @@ impl Field {
             default: None,
             write_default: None,
             initial_default: None,
+            refuses_new_nulls: false,
+            generated: None,
         }
     }
 
     /// Forbids NULL.
     pub fn not_null(self) -> Self {
         Self { nullable: false, ..self }
+    }
+
+    /// Whether a new row may have NULL in it.
+    pub fn takes_null(&self) -> bool {
+        self.nullable && !self.refuses_new_nulls
+    }
+
+    /// Whether it is GENERATED ALWAYS AS IDENTITY.
+    #[doc(hidden)]
+    pub fn is_always_identity(&self) -> bool {
+        matches!(self.generated.as_deref(), Some(Generated::Identity(identity)) if identity.is_always)
+    }
+
+    /// Whether it is computed from the other columns.
+    #[doc(hidden)]
+    pub fn is_computed(&self) -> bool {
+        matches!(self.generated.as_deref(), Some(Generated::Formula(_)))
+    }
+
+    /// The field for rows whose generated values have been computed.
+    #[doc(hidden)]
+    pub fn as_stored(&self) -> Self {
+        Self { generated: None, ..self.clone() }
     }
 
     /// The field as scans return it.

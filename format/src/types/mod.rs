@@ -1,6 +1,7 @@
 //! Column types, and their Arrow forms.
 
 mod field;
+pub(crate) mod generated;
 
 pub use field::{Field, FieldId};
 

@@ -8,9 +8,20 @@ use lakebed_format::convert::{check_assignable, convert, native_values};
 use lakebed_format::{Error, Result};
 use lakebed_syntax::TAG_MARK;
 use lakebed_table::{Name, Table};
-use sqlparser::ast::{Expr, TableVersion, Value, ValueWithSpan};
+use sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, TableVersion, Value, ValueWithSpan,
+};
 
 use crate::planner::Planner;
+
+/// The name and the value in `AT (name => value)`.
+fn at_clause(call: &Function) -> Option<(String, &Expr)> {
+    let FunctionArguments::List(list) = &call.args else { return None };
+    let [FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: _ }] = &list.args[..] else {
+        return None;
+    };
+    call.name.to_string().eq_ignore_ascii_case("at").then(|| (name.value.to_uppercase(), value))
+}
 
 impl Planner {
     fn point(&self, version: &TableVersion) -> Result<Point> {
@@ -23,6 +34,17 @@ impl Planner {
             TableVersion::TimestampAsOf(value) | TableVersion::ForSystemTimeAsOf(value) => self
                 .number(value, &DataType::Timestamp(TimeUnit::Microsecond, Some(self.time_zone.clone())))
                 .map(Point::Micros),
+            TableVersion::Function(Expr::Function(call)) if let Some((kind, value)) = at_clause(call) => {
+                match kind.as_str() {
+                    "VERSION" => self.point(&TableVersion::VersionAsOf(value.clone())),
+                    "TIMESTAMP" => self.point(&TableVersion::TimestampAsOf(value.clone())),
+                    "OFFSET" => {
+                        let micros = self.number(value, &DataType::Int64)?.saturating_mul(1_000_000);
+                        Ok(Point::Micros(self.catalog.now_micros.saturating_add(micros)))
+                    }
+                    _ => Err(Error::unsupported(format!("AT ({kind} => …)"))),
+                }
+            }
             other => Err(Error::unsupported(other.to_string().trim())),
         }
     }

@@ -13,10 +13,11 @@ use sqlparser::ast;
 
 use super::intervals::compared_by_length;
 use super::level::Clause;
-use super::names::Names;
+use super::names::{NamedColumn, Names};
 use super::{BindOptions, Binder, Reads, Rows, Shared};
 use crate::executable::Executable;
-use crate::logical::{Expr, Function, Literal, Operator, Plan, Query, Relation};
+use crate::functions::reference::value_function;
+use crate::logical::{Column, Expr, Function, Literal, Operator, Plan, Query, Relation};
 use crate::lower::Layout;
 use crate::planner::Planner;
 use crate::sources;
@@ -88,7 +89,9 @@ impl Planner {
         bind: impl FnOnce(&mut Binder<'_>) -> Result<Rows>,
     ) -> Result<Bound> {
         let mut shared = Shared::default();
-        let mut binder = Binder::new(self, options, options.edition, &mut shared);
+        // The statement's CTEs are bound once here, and not again for the constants in them.
+        let planner = Self { common_tables: None, ..self.clone() };
+        let mut binder = Binder::new(&planner, options, options.edition, &mut shared);
         let Rows { plan, columns, names } = bind(&mut binder)?;
         let functions = binder.functions;
         let depends_on_edition = functions.typing.depends_on_edition.get();
@@ -107,7 +110,10 @@ impl Planner {
 
     /// Binds a query that a statement has composed, or a stored one.
     pub fn bind_with(&self, query: &ast::Query, options: &BindOptions) -> Result<Bound> {
-        self.binding(options, |binder| binder.query(query))
+        self.binding(options, |binder| {
+            self.common_tables.iter().try_for_each(|with| binder.with(with))?;
+            binder.query(query)
+        })
     }
 
     /// All rows and columns of `table`, as they are stored.
@@ -141,6 +147,9 @@ impl Planner {
     ) -> Result<Bound> {
         self.binding(options, |binder| {
             binder.view_depth = view_depth;
+            if ast::visit_relations(expression, |_| std::ops::ControlFlow::Break(())).is_break() {
+                self.common_tables.iter().try_for_each(|with| binder.with(with))?;
+            }
             binder.within(Names::default(), Clause::Other("this place"), |binder| {
                 let value = binder.expression(expression)?;
                 let (plan, columns) =
@@ -179,6 +188,47 @@ impl Planner {
         let value =
             lone_value(&query).ok_or_else(|| Error::unsupported(format!("{expression} as a default")))?;
         self.lowering().expression(value, &Layout::default())
+    }
+
+    /// An expression that has one value for each row with `fields`, whenever it is computed. It is evaluated over those
+    /// of them that it reads, which are returned with it.
+    pub fn formula(
+        &self,
+        expression: &ast::Expr,
+        fields: &[Field],
+    ) -> Result<(lakebed_query::Expr, Vec<Field>)> {
+        let (options, mut shared) = (BindOptions::default(), Shared::default());
+        let mut binder = Binder::new(self, &options, options.edition, &mut shared);
+        let columns = Vec::from_iter(
+            fields.iter().map(|field| Column::new(&field.name, self.arrow_type(&field.data_type))),
+        );
+        let named = |(field, column): (&Field, &Column)| NamedColumn {
+            name: field.name.clone(),
+            column: column.clone(),
+        };
+        let names = Names { columns: fields.iter().zip(&columns).map(named).collect(), ..Names::default() };
+        let value =
+            binder.within(names, Clause::Other("a formula"), |binder| binder.expression(expression))?;
+        let read = value.columns();
+        // A user's function may be replaced, and the session's names differ from writer to writer.
+        let asks_session = lakebed_syntax::compose::calls(expression, |name| {
+            let entry = value_function(name).or_else(|| value_function(name.strip_prefix("try_")?));
+            entry.is_none_or(|entry| entry.name().starts_with("current_") || entry.name() == "version")
+        });
+        if let Some(why) = shared.reads.unsteady {
+            return Err(Error::invalid(format!("it must always give the same value for a row, but {why}")));
+        }
+        if asks_session
+            || !shared.reads.tables.is_empty()
+            || read.iter().any(|column| !columns.contains(column))
+        {
+            return Err(Error::invalid(
+                "it can use only the columns of its row, and built-in functions of them",
+            ));
+        }
+        let (fields, columns): (Vec<Field>, Vec<Column>) =
+            fields.iter().cloned().zip(columns).filter(|(_, column)| read.contains(column)).unzip();
+        Ok((self.lowering().expression(&value, &Layout::of(&columns))?, fields))
     }
 
     /// The columns of an object, each with the name of its type as DESC shows it.

@@ -1,4 +1,4 @@
-//! Calls of scalar functions, of aggregates, and of functions that take a lambda.
+//! Calls of scalar functions and of aggregates.
 
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result};
@@ -8,21 +8,25 @@ use sqlparser::ast::{
 };
 
 use super::deferred::Step;
+use super::expansion::{in_order, unknown_function};
+use super::generators::{Generated, generator};
 use super::level::Clause;
 use super::names::path_of;
-use super::relation::unnestable;
+use super::user_functions::Outcome;
 use super::{Binder, refuse};
 use crate::functions::aggregates::{Written, is_aggregate, is_percentile};
-use crate::functions::{is_nondeterministic, nested};
-use crate::library::parameter_position;
-use crate::logical::{Column, Expr, LambdaKind};
+use crate::functions::nested;
+use crate::functions::reference::{self, Entry, Kind};
+use crate::logical::{Column, Expr};
 
 /// `grouping()` gives an INT with a bit for each argument.
 const MAX_GROUPING_ARGUMENTS: usize = 31;
 
 /// A call with its clauses gathered from the several places where they can be written.
 pub(super) struct Call<'q> {
+    /// The main name of the function, or the name as it is written if no function of the reference has it.
     pub name: String,
+    entry: Option<&'static Entry>,
     arguments: &'q [FunctionArg],
     is_distinct: bool,
     order: &'q [ast::OrderByExpr],
@@ -33,7 +37,7 @@ pub(super) struct Call<'q> {
 }
 
 impl<'q> Call<'q> {
-    fn new(function: &'q ast::Function) -> Result<Self> {
+    pub fn new(function: &'q ast::Function) -> Result<Self> {
         let ast::Function {
             name,
             uses_odbc_syntax: _,
@@ -45,8 +49,12 @@ impl<'q> Call<'q> {
             over,
         } = function;
         refuse([(*parameters != FunctionArguments::None, "a function with two lists of arguments")])?;
+        let written = path_of(name).join(".").to_lowercase();
+        let native = written.strip_prefix("native.");
+        let entry = reference::value_function(written.trim_start_matches("pg_catalog."));
         let mut call = Self {
-            name: path_of(name).join(".").to_lowercase(),
+            name: entry.map(Entry::name).or(native).unwrap_or(&written).to_owned(),
+            entry,
             arguments: &[],
             is_distinct: false,
             order: within_group,
@@ -78,7 +86,7 @@ impl<'q> Call<'q> {
         Ok(call)
     }
 
-    fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         !self.is_distinct
             && self.order.is_empty()
             && self.filter.is_none()
@@ -94,24 +102,6 @@ pub(super) fn plain_arguments<'q>(name: &str, arguments: &'q [FunctionArg]) -> R
         other => Err(Error::invalid(format!("{name} does not take the argument {other}"))),
     };
     arguments.iter().map(plain).collect()
-}
-
-/// The arguments of a call of the scalar function `name`, with each that has a name in its place.
-fn in_order<'q>(name: &str, arguments: &'q [FunctionArg]) -> Result<Vec<&'q ast::Expr>> {
-    let mut placed = vec![None; arguments.len()];
-    for (position, argument) in arguments.iter().enumerate() {
-        let (position, value) = match argument {
-            FunctionArg::Named { name: parameter, arg: FunctionArgExpr::Expr(value), operator: _ } => {
-                (parameter_position(name, &parameter.value), value)
-            }
-            _ => (Some(position), plain_arguments(name, std::slice::from_ref(argument))?[0]),
-        };
-        let place = position.and_then(|position| placed.get_mut(position)).filter(|place| place.is_none());
-        *place.ok_or_else(|| {
-            Error::invalid(format!("{name} does not take the argument {argument} beside these others"))
-        })? = Some(value);
-    }
-    Ok(placed.into_iter().flatten().collect())
 }
 
 /// The argument of `written`, if that is a call of `unnest`.
@@ -143,28 +133,29 @@ impl Binder<'_> {
         {
             return self.array_subquery(query);
         }
+        let entry = reference::value_function(&path_of(&function.name).join(".").to_lowercase());
+        if let Some(entry) = entry.filter(|entry| entry.kind != Kind::Scalar) {
+            if entry.kind == Kind::Window && function.over.is_none() && !is_aggregate(entry.name()) {
+                return Err(Error::invalid(format!("{}() needs an OVER clause", entry.name())));
+            }
+            if let Some(definition) = super::aggregate_forms::rewritten(entry, function)? {
+                return self.expression(&definition);
+            }
+        }
         let call = Call::new(function)?;
         let name = call.name.as_str();
         if let Some(over) = call.over {
+            if call.entry.is_none() && !is_aggregate(name) {
+                return Err(unknown_function(name, Kind::Window));
+            }
             return self.window(&call, over);
         }
         if is_aggregate(name) && name != "grouping" {
             return self.aggregate(&call);
         }
-        let arguments = in_order(name, call.arguments)?;
-        let value = match (name, &arguments[..]) {
-            ("grouping" | "grouping_id", _) => self.grouping(&arguments)?,
-            ("unnest", [list]) => self.unnest(list)?,
-            ("unnest", _) => return Err(Error::invalid("unnest takes one array")),
-            ("struct" | "row", _) => self.structure(arguments, &[])?,
-            (_, [list, ast::Expr::Lambda(lambda)]) => self.with_lambda(name, list, lambda)?,
-            _ => {
-                if is_nondeterministic(name, arguments.len()) {
-                    self.shared.reads.note_unsteady(format!("it calls {name}()"));
-                }
-                let arguments = self.expressions(arguments)?;
-                self.functions.call(name, arguments)?
-            }
+        let value = match call.entry {
+            Some(entry) => self.scalar_call(entry, call.arguments)?,
+            None => self.unlisted_call(function, &call)?,
         };
         if !call.is_plain() {
             return Err(Error::invalid(format!(
@@ -172,6 +163,109 @@ impl Binder<'_> {
             )));
         }
         Ok(value)
+    }
+
+    fn scalar_call(&mut self, entry: &'static Entry, arguments: &[FunctionArg]) -> Result<Expr> {
+        let name = entry.name();
+        if name == "struct_pack" {
+            let field = |argument: &FunctionArg| match argument {
+                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: _ } => {
+                    Ok((Some(name.value.clone()), self.expression(value)?))
+                }
+                other => Err(Error::invalid(format!("struct_pack takes name := value, not {other}"))),
+            };
+            return nested::structure(arguments.iter().map(field).collect::<Result<_>>()?);
+        }
+        let arguments = in_order(entry, arguments)?;
+        match (name, &arguments[..]) {
+            ("grouping", _) => self.grouping(&arguments),
+            ("struct", _) => self.structure(arguments, &[]),
+            ("try", [value]) => Ok(self.expression(value)?.or_null()),
+            ("seq4", []) => {
+                self.expression(&ast::Expr::CompoundIdentifier(vec!["seq".into()])).map_err(|_| {
+                    Error::invalid("seq4() needs generator(…) in FROM; row_number() numbers other rows")
+                })
+            }
+            ("input_file_name", []) => self
+                .file_name(&[])?
+                .ok_or_else(|| Error::invalid("input_file_name() needs files in FROM, such as read_csv(…)")),
+            _ if arguments.iter().any(|argument| matches!(argument, ast::Expr::Lambda(_))) => {
+                self.with_lambda(name, &arguments)
+            }
+            _ => {
+                let arguments = self.arguments_of(entry, &arguments)?;
+                Ok(self.apply(entry, arguments)?.0)
+            }
+        }
+    }
+
+    /// A call of a name that no scalar function of the reference has.
+    fn unlisted_call(&mut self, function: &ast::Function, call: &Call<'_>) -> Result<Expr> {
+        let name = call.name.as_str();
+        let path = path_of(&function.name);
+        if path.len() == 2 && path[0] == "native" {
+            let arguments = self.expressions(plain_arguments(name, call.arguments)?)?;
+            return self.native(name, arguments);
+        }
+        if let Some(entry) = name
+            .strip_prefix("try_")
+            .and_then(reference::value_function)
+            .filter(|entry| entry.kind == Kind::Scalar)
+        {
+            return Ok(self.scalar_call(entry, call.arguments)?.or_null());
+        }
+        let mut items = match generator(name) {
+            _ if name == "unnest" => {
+                let [list] = plain_arguments(name, call.arguments)?[..] else {
+                    return Err(Error::invalid("unnest takes one array"));
+                };
+                self.unnest_here(|binder| {
+                    Ok(Generated { list: binder.expression(list)?, column: Some(String::new()) })
+                })?
+            }
+            Some(entry) => self.unnest_here(|binder| binder.generated(entry, call.arguments))?,
+            None => return self.stored_or_method(function, call, &path),
+        };
+        let only = items.pop().filter(|_| items.is_empty());
+        only.map(|item| item.value).ok_or_else(|| {
+            Error::invalid(format!("{name} gives several columns, so it must stand alone in the select list"))
+        })
+    }
+
+    /// A call of a user's function, or else DuckDB's `value.function(…)`.
+    fn stored_or_method(
+        &mut self,
+        function: &ast::Function,
+        call: &Call<'_>,
+        path: &[String],
+    ) -> Result<Expr> {
+        if let Some(stored) = self.stored_function(path)? {
+            return match self.call_stored(&stored, call.arguments)? {
+                Outcome::Value(value) => Ok(value),
+                Outcome::Rows(_) => {
+                    Err(Error::invalid(format!("{} gives a table, so it belongs in FROM", stored.name)))
+                }
+            };
+        }
+        let mut parts = Vec::from_iter(function.name.0.iter().filter_map(|part| part.as_ident().cloned()));
+        match parts.pop().filter(|last| {
+            !parts.is_empty() && reference::value_function(&last.value.to_lowercase()).is_some()
+        }) {
+            Some(method) => {
+                let function = ast::Function { name: vec![method].into(), ..function.clone() };
+                self.method(ast::Expr::CompoundIdentifier(parts), &function)
+            }
+            None => Err(unknown_function(&call.name, Kind::Scalar)),
+        }
+    }
+
+    /// A call of `function` with `first` before its other arguments.
+    pub(super) fn method(&mut self, first: ast::Expr, function: &ast::Function) -> Result<Expr> {
+        let mut function = function.clone();
+        if let FunctionArguments::List(list) = &mut function.args {
+            list.args.insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(first)));
+        }
+        self.call(&function)
     }
 
     /// The arguments and the clauses of an aggregate or a window function.
@@ -201,6 +295,7 @@ impl Binder<'_> {
             is_distinct: call.is_distinct,
             ignores_nulls: call.nulls == Some(NullTreatment::IgnoreNulls),
             filter,
+            exclusion: None,
         };
         self.check_outside_lambdas(written.expressions(), "an aggregate or a window function")?;
         Ok(written)
@@ -280,64 +375,5 @@ impl Binder<'_> {
             groupings.push((column.clone(), keys));
             column
         })))
-    }
-
-    fn unnest(&mut self, list: &ast::Expr) -> Result<Expr> {
-        let clause = self.level().clause;
-        if !matches!(clause, Clause::Select | Clause::GroupBy | Clause::OrderBy) {
-            return Err(Error::invalid(format!("unnest() is not allowed in {}", clause.name())));
-        }
-        // Each row is repeated for its elements, whatever CASE stands around the call.
-        let guards = std::mem::take(&mut self.level().guards);
-        let (list, element) = unnestable(self.expression(list)?)?;
-        self.level().guards = guards;
-        self.check_outside_lambdas([&list], "unnest")?;
-        Ok(self.level().deferred.unnest(list, element).into())
-    }
-
-    fn with_lambda(
-        &mut self,
-        name: &str,
-        list: &ast::Expr,
-        ast::LambdaFunction { params, body, syntax: _ }: &ast::LambdaFunction,
-    ) -> Result<Expr> {
-        let list = self.expression(list)?;
-        let level = self.lambdas.len() + 1;
-        refuse([(
-            params.iter().any(|parameter| parameter.data_type.is_some()),
-            "a type for the parameter of a lambda",
-        )])?;
-        if params.len() > 2 {
-            return Err(Error::invalid(format!(
-                "the lambda of {name} takes an element, and perhaps its position"
-            )));
-        }
-        self.lambdas.push(
-            params
-                .iter()
-                .map(|parameter| parameter.name.value.clone())
-                .zip(nested::lambda_parameters(&list, level)?)
-                .collect(),
-        );
-        let body = self.expression(body);
-        self.lambdas.pop();
-        let body = body?;
-        let of_truths = |kind| {
-            Ok::<_, Error>(nested::lambda(
-                kind,
-                level,
-                list.clone(),
-                self.typing().condition(body.clone(), name)?,
-            ))
-        };
-        match name.strip_prefix("array_").or(name.strip_prefix("list_")).unwrap_or(name) {
-            "transform" => Ok(nested::lambda(LambdaKind::Transform, level, list, body)),
-            "filter" => of_truths(LambdaKind::Filter),
-            "any_match" => of_truths(LambdaKind::Transform).map(nested::any_is_true),
-            "first" => nested::subscript(&self.functions, of_truths(LambdaKind::Filter)?, Expr::integer(1)),
-            _ => Err(Error::invalid(format!(
-                "{name} takes no lambda; array_transform, array_filter, array_any_match and array_first do"
-            ))),
-        }
     }
 }

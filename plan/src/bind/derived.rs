@@ -56,6 +56,7 @@ impl Planner {
     pub fn broken(object: &Object, error: &Error) -> Error {
         let noun = object.kind.noun().to_uppercase();
         let advice = format!("bring back what it reads, or give it another with CREATE OR REPLACE {noun}");
+        let error = super::names::unlocated(error.clone());
         Error::new(error.kind(), format!("its query no longer runs: {error}; {advice}"))
     }
 }

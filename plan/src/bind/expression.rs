@@ -2,9 +2,14 @@
 
 use arrow::datatypes::DataType;
 use lakebed_format::{Comparison, Error, Result};
-use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Subscript, TrimWhereField};
+use sqlparser::ast::{
+    self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, JsonPredicateType, Spanned, Subscript,
+    TrimWhereField,
+};
 
+use super::names::located;
 use super::{Binder, refuse};
+use crate::functions::regexes::single_backslashes;
 use crate::functions::{nested, text, time};
 use crate::logical::Expr;
 use crate::types::{TextAmongNumbers, folded};
@@ -12,7 +17,7 @@ use crate::types::{TextAmongNumbers, folded};
 impl Binder<'_> {
     pub(super) fn expression(&mut self, written: &ast::Expr) -> Result<Expr> {
         self.planner.context.resources.cancellation.check()?;
-        self.unfolded(written).map(folded)
+        self.unfolded(written).map(folded).map_err(|error| located(error, || written.span()))
     }
 
     pub(super) fn expressions<'e>(
@@ -38,7 +43,7 @@ impl Binder<'_> {
         arguments: impl IntoIterator<Item = &'e ast::Expr>,
     ) -> Result<Expr> {
         let arguments = self.expressions(arguments)?;
-        self.functions.call(name, arguments)
+        self.function(name, arguments)
     }
 
     fn unfolded(&mut self, written: &ast::Expr) -> Result<Expr> {
@@ -92,15 +97,8 @@ impl Binder<'_> {
             }
             Written::Like { negated, any, expr, pattern, escape_char }
             | Written::ILike { negated, any, expr, pattern, escape_char } => {
-                refuse([(*any, "LIKE ANY")])?;
                 let ignores_case = matches!(written, Written::ILike { .. });
-                text::like(
-                    self.expression(expr)?,
-                    self.expression(pattern)?,
-                    self.optional(escape_char.as_deref())?,
-                    ignores_case,
-                )?
-                .negated_if(*negated)
+                self.like(expr, pattern, escape_char.as_deref(), ignores_case, *negated, *any)?
             }
             Written::SimilarTo { negated, expr, pattern, escape_char } => {
                 let [value, pattern] = [self.expression(expr)?, self.expression(pattern)?];
@@ -108,7 +106,9 @@ impl Binder<'_> {
                 text::similar_to(&self.functions, value, pattern, escape)?.negated_if(*negated)
             }
             Written::RLike { negated, expr, pattern, regexp: _ } => {
-                self.binary(expr, &ast::BinaryOperator::PGRegexMatch, pattern)?.negated_if(*negated)
+                let [value, pattern] = [self.expression(expr)?, self.expression(pattern)?];
+                text::matches_regex(&self.functions, value, single_backslashes(pattern), false)?
+                    .negated_if(*negated)
             }
             Written::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())?
@@ -130,13 +130,16 @@ impl Binder<'_> {
                 )?
             }
             Written::Ceil { expr, field } | Written::Floor { expr, field } => {
-                refuse([(
-                    *field != CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
-                    "FLOOR or CEIL with a unit or a scale",
-                )])?;
-                self.function_of(
+                let mut arguments = vec![self.expression(expr)?];
+                match field {
+                    CeilFloorKind::Scale(places) => arguments.push(self.literal(&places.value)?),
+                    CeilFloorKind::DateTimeField(unit) => {
+                        refuse([(*unit != DateTimeField::NoDateTime, "FLOOR or CEIL with a unit")])?
+                    }
+                }
+                self.function(
                     if matches!(written, Written::Ceil { .. }) { "ceil" } else { "floor" },
-                    [&**expr],
+                    arguments,
                 )?
             }
             Written::Position { expr, r#in } => self.function_of("strpos", [&**r#in, expr])?,
@@ -149,7 +152,7 @@ impl Binder<'_> {
                     self.optional(substring_from.as_deref())?.unwrap_or(Expr::integer(1)),
                 ];
                 arguments.extend(self.optional(substring_for.as_deref())?);
-                self.functions.call("substr", arguments)?
+                self.function("substr", arguments)?
             }
             Written::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let name = match trim_where {
@@ -197,15 +200,39 @@ impl Binder<'_> {
             | Written::Named { .. } => {
                 return Err(Error::invalid(format!("{written} is no value")));
             }
-            Written::JsonAccess { .. }
-            | Written::IsJson { .. }
+            Written::JsonAccess { value, path } => self.json_access(value, path)?,
+            Written::IsJson { expr, kind, unique_keys: None, negated } => {
+                let name = match kind {
+                    None | Some(JsonPredicateType::Value) => "json_valid",
+                    Some(JsonPredicateType::Scalar) => return Err(Error::unsupported("IS JSON SCALAR")),
+                    Some(JsonPredicateType::Array) => "is_array",
+                    Some(JsonPredicateType::Object) => "is_object",
+                };
+                self.function_of(name, [&**expr])?.negated_if(*negated)
+            }
+            Written::MemberOf(ast::MemberOf { value, array }) => {
+                let value = self.function_of("json_array", [&**value])?;
+                let array = self.expression(array)?;
+                self.function("json_contains", vec![array, value])?
+            }
+            Written::Convert {
+                is_try,
+                expr,
+                data_type: Some(to),
+                charset: None,
+                target_before_value: _,
+                styles,
+            } if styles.is_empty() => {
+                let value = self.expression(expr)?;
+                self.cast(value, to, *is_try)?
+            }
+            Written::IsJson { .. }
             | Written::IsNormalized { .. }
             | Written::Convert { .. }
             | Written::Prefixed { .. }
             | Written::MatchAgainst { .. }
             | Written::OuterJoin(_)
-            | Written::Prior(_)
-            | Written::MemberOf(_) => {
+            | Written::Prior(_) => {
                 return Err(Error::unsupported(format!("the expression {written}")));
             }
         })
@@ -299,6 +326,13 @@ impl Binder<'_> {
 
     /// Fields, elements and slices of `root`.
     fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr]) -> Result<Expr> {
+        if let [before @ .., AccessExpr::Dot(ast::Expr::Function(method))] = chain {
+            let first = ast::Expr::CompoundFieldAccess {
+                root: Box::new(root.clone()),
+                access_chain: before.to_vec(),
+            };
+            return self.method(first, method);
+        }
         let mut path = match root {
             ast::Expr::Identifier(name) => vec![name.clone()],
             ast::Expr::CompoundIdentifier(path) => path.clone(),
@@ -328,7 +362,7 @@ impl Binder<'_> {
                     let last = self.optional(upper_bound.as_ref())?.unwrap_or(Expr::integer(i32::MAX.into()));
                     let arguments =
                         [value, first, last].into_iter().chain(self.optional(stride.as_ref())?).collect();
-                    self.functions.call("array_slice", arguments)?
+                    self.function("array_slice", arguments)?
                 }
             };
         }

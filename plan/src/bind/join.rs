@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use lakebed_format::{Comparison, Error, Result, same_name};
 use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator};
 
+use super::Binder;
+use super::asof_join::with_spans;
 use super::deferred::Deferred;
 use super::level::Clause;
 use super::names::{NamedColumn, Names, path_of};
-use super::{Binder, refuse};
 use crate::logical::{Column, Expr, JoinKind, Operator, Plan};
 use crate::types::TextAmongNumbers;
 
@@ -18,9 +19,10 @@ pub(super) type Joined = (Plan, Names);
 /// The kind of a join, whether its right side is the one that the kind calls left, and what pairs must meet.
 fn kind_of(operator: &JoinOperator) -> Result<(JoinKind, bool, &JoinConstraint)> {
     Ok(match operator {
-        JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
-            (JoinKind::Inner, false, on)
-        }
+        JoinOperator::Join(on)
+        | JoinOperator::Inner(on)
+        | JoinOperator::CrossJoin(on)
+        | JoinOperator::StraightJoin(on) => (JoinKind::Inner, false, on),
         JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, false, on),
         JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (JoinKind::Left, true, on),
         JoinOperator::FullOuter(on) => (JoinKind::Full, false, on),
@@ -28,11 +30,10 @@ fn kind_of(operator: &JoinOperator) -> Result<(JoinKind, bool, &JoinConstraint)>
         JoinOperator::RightSemi(on) => (JoinKind::Semi, true, on),
         JoinOperator::Anti(on) | JoinOperator::LeftAnti(on) => (JoinKind::Anti, false, on),
         JoinOperator::RightAnti(on) => (JoinKind::Anti, true, on),
+        JoinOperator::AsOf { match_condition: _, constraint } => (JoinKind::Left, false, constraint),
         JoinOperator::CrossApply | JoinOperator::OuterApply => {
             return Err(Error::unsupported("APPLY (LATERAL is)"));
         }
-        JoinOperator::AsOf { .. } => return Err(Error::unsupported("ASOF JOIN")),
-        JoinOperator::StraightJoin(_) => return Err(Error::unsupported("STRAIGHT_JOIN")),
         JoinOperator::ArrayJoin | JoinOperator::LeftArrayJoin | JoinOperator::InnerArrayJoin => {
             return Err(Error::unsupported("ARRAY JOIN"));
         }
@@ -56,7 +57,19 @@ fn join_on(deferred: &mut Deferred, left: Plan, right: Plan, kind: JoinKind, con
 }
 
 impl Binder<'_> {
-    pub(super) fn from(&mut self, from: &[ast::TableWithJoins]) -> Result<Joined> {
+    /// FROM, with Spark's LATERAL VIEW clauses after it.
+    pub(super) fn from(
+        &mut self,
+        from: &[ast::TableWithJoins],
+        views: &[ast::LateralView],
+    ) -> Result<Joined> {
+        views.iter().try_fold(self.listed_tables(from)?, |(plan, names), view| {
+            let (right, right_names) = self.lateral_view(view, &names)?;
+            Ok((plan.join(right, JoinKind::Inner, Vec::new()), names.and(right_names)))
+        })
+    }
+
+    fn listed_tables(&mut self, from: &[ast::TableWithJoins]) -> Result<Joined> {
         let Some((first, others)) = from.split_first() else {
             return Ok((Plan::leaf(Operator::OneRow), Names::default()));
         };
@@ -77,18 +90,19 @@ impl Binder<'_> {
     ) -> Result<Joined> {
         let mut left = self.table_factor(relation, preceding)?;
         for ast::Join { relation, global, join_operator } in joins {
-            refuse([(*global, "GLOBAL JOIN")])?;
             let right = self.table_factor(relation, &[preceding, &[&left.1]].concat())?;
-            left = self.join(left, right, join_operator)?;
+            left = self.join(left, right, join_operator, *global)?;
         }
         Ok(left)
     }
 
+    /// The parser hands DuckDB's ASOF JOIN on as a plain join that `is_marked_asof`.
     fn join(
         &mut self,
         (left, left_names): Joined,
         (right, right_names): Joined,
         operator: &JoinOperator,
+        is_marked_asof: bool,
     ) -> Result<Joined> {
         let (kind, is_swapped, constraint) = kind_of(operator)?;
         if (is_swapped || kind == JoinKind::Full)
@@ -107,16 +121,26 @@ impl Binder<'_> {
                 let condition = match constraint {
                     JoinConstraint::On(condition) => binder.condition(condition, "ON")?,
                     JoinConstraint::Using(_) | JoinConstraint::Natural | JoinConstraint::None => {
-                        let equal = |[a, b]: &[NamedColumn; 2]| {
-                            binder.typing().compare(
-                                Comparison::Equal,
-                                Expr::from(&a.column),
-                                Expr::from(&b.column),
-                            )
+                        // The last column of an ASOF JOIN's USING is its time.
+                        let test = |(place, [a, b]): (usize, &[NamedColumn; 2])| {
+                            let is_time = is_marked_asof && place + 1 == pairs.len();
+                            let comparison =
+                                if is_time { Comparison::GreaterOrEqual } else { Comparison::Equal };
+                            binder.typing().compare(comparison, Expr::from(&a.column), Expr::from(&b.column))
                         };
-                        Expr::and(pairs.iter().map(equal).collect::<Result<Vec<_>>>()?)
+                        Expr::and(pairs.iter().enumerate().map(test).collect::<Result<Vec<_>>>()?)
                     }
                 };
+                let [left, right] = sides;
+                let (right, condition) = match operator {
+                    JoinOperator::AsOf { match_condition, constraint: _ } => {
+                        let time = binder.condition(match_condition, "MATCH_CONDITION")?;
+                        with_spans(&left, right, &Expr::and([condition, time]))?
+                    }
+                    _ if is_marked_asof => with_spans(&left, right, &condition)?,
+                    _ => (right, condition),
+                };
+                let sides = [left, right];
                 Ok((
                     binder.join_sides(sides, kind.clone(), &condition)?,
                     std::mem::take(&mut binder.level().names),

@@ -4,6 +4,7 @@ use lakebed_format::{Error, Result, same_name};
 use sqlparser::ast::{self, Ident};
 
 use super::Binder;
+use super::aliases::Alias;
 use super::deferred::Deferred;
 use super::names::{Names, error_at, no_such_column};
 use crate::functions::nested;
@@ -36,6 +37,8 @@ pub(super) struct Level {
     pub clause: Clause,
     /// The select list, once it is bound.
     pub items: Vec<Item>,
+    /// While WHERE is bound, the aliases of the select list that it may use.
+    pub aliases: Vec<Alias>,
     pub has_group_by: bool,
     /// The scalar subqueries of the select list that GROUP BY may repeat, and their values.
     pub selected_subqueries: Vec<(ast::Query, Expr)>,
@@ -132,6 +135,7 @@ impl Binder<'_> {
             names,
             clause,
             items: Vec::new(),
+            aliases: Vec::new(),
             has_group_by: false,
             selected_subqueries: Vec::new(),
             keys: None,
@@ -155,7 +159,7 @@ impl Binder<'_> {
     }
 
     /// What the first parts of `path` stand for, its spelling, and the number of those parts.
-    fn start_of_path(&self, path: &[Ident]) -> Result<(Expr, String, usize)> {
+    fn start_of_path(&mut self, path: &[Ident]) -> Result<(Expr, String, usize)> {
         if let Some((name, local)) =
             self.lambdas.iter().flatten().rfind(|(name, _)| same_name(name, &path[0].value))
         {
@@ -170,6 +174,9 @@ impl Binder<'_> {
             if let Some((named, length)) = level.names.column(path)? {
                 return Ok((Expr::from(&named.column), named.name.clone(), length));
             }
+        }
+        if let Some(found) = self.other_value(path)? {
+            return Ok(found);
         }
         Err(no_such_column(path, self.levels.iter().rev().flat_map(|level| &level.names.columns)))
     }

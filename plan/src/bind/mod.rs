@@ -2,28 +2,38 @@
 //!
 //! The nodes of the syntax tree are destructured in full, so that each clause is either used or refused.
 
+mod aggregate_forms;
+mod aliases;
 mod as_of;
+mod asof_join;
 mod bound;
 mod call;
 mod cte;
 mod deferred;
 mod derived;
+mod expansion;
 mod expression;
+mod generators;
 mod grouping;
 mod intervals;
 mod join;
+mod json;
+mod lambda;
 mod level;
 mod literal;
 mod names;
 mod operator;
+mod pivot;
 mod query;
 mod reads;
 mod relation;
+mod sample;
 mod select;
 mod select_list;
 mod set_operation;
 mod subquery;
 mod table;
+mod user_functions;
 mod window;
 
 use std::collections::{BTreeMap, HashMap};
@@ -31,7 +41,7 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::array::RecordBatch;
 use lakebed_format::{Error, Result};
 use lakebed_table::Table;
-use lakebed_table::engine::ExpiryClock;
+use lakebed_table::engine::{EngineLake, EngineSnapshot, ExpiryClock};
 use lakebed_txlog::ObjectId;
 
 use crate::functions::Functions;
@@ -100,8 +110,10 @@ struct Binder<'a> {
     levels: Vec<Level>,
     /// The CTEs that are visible there, outermost first.
     ctes: Vec<Cte>,
-    /// The parameters of each lambda around it, outermost first.
+    /// The parameters of each lambda and each function's definition around it, outermost first.
     lambdas: Vec<Vec<(String, Expr)>>,
+    /// The arguments of the user's function whose body this text is.
+    arguments: Vec<(String, Expr)>,
 }
 
 /// Refuses the first of `clauses` that is present.
@@ -118,6 +130,7 @@ impl<'a> Binder<'a> {
             typing: Typing::new(&planner.time_zone, edition),
             now_micros: planner.catalog.now_micros,
             search_path: planner.catalog.search_path.clone(),
+            user: planner.catalog.snapshot.lake().user().map(str::to_owned),
             is_json_strict: options.is_json_strict,
         };
         Self {
@@ -129,6 +142,7 @@ impl<'a> Binder<'a> {
             levels: Vec::new(),
             ctes: Vec::new(),
             lambdas: Vec::new(),
+            arguments: Vec::new(),
         }
     }
 

@@ -1,11 +1,14 @@
 //! The names that a FROM clause gives to tables and columns. Letter case matters only among the columns of one table.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use lakebed_format::{Error, Result, lineage, same_name};
-use sqlparser::ast::{Ident, ObjectName};
+use lakebed_format::{Error, ErrorKind, Result, lineage, same_name};
+use sqlparser::ast::{Ident, ObjectName, Spanned};
+use sqlparser::tokenizer::{Location, Span};
 
 use crate::logical::{Column, listed};
+use crate::sources::HIDDEN_FILE_NAME;
 
 /// The most column names that a message lists.
 const LISTED_COLUMNS: usize = 30;
@@ -23,6 +26,10 @@ pub(super) struct NamedTable {
     /// Whether the query calls it by one word.
     pub is_written_bare: bool,
     pub columns: Vec<NamedColumn>,
+    /// Whether its name stands for its one column, as that of a table function does, and not for its row.
+    pub is_value: bool,
+    /// The column that says which file a row is from. `*` leaves it out.
+    pub file_name: Option<Column>,
 }
 
 /// The tables of a FROM clause, or of a part of one.
@@ -41,18 +48,68 @@ pub(super) fn path_of(name: &ObjectName) -> Vec<String> {
         .collect()
 }
 
+/// `name`, as if it stood in the place of `other`.
+pub(super) fn respelled(name: &ObjectName, other: &ObjectName) -> ObjectName {
+    Vec::from_iter(path_of(name).into_iter().map(|part| Ident::with_span(other.span(), part))).into()
+}
+
+/// Starts the place that ends a message.
+const PLACE: &str = " (line ";
+
+/// `error` with its place in the statement, unless it has one or is no fault of the statement's.
+pub(super) fn located(error: Error, span: impl FnOnce() -> Span) -> Error {
+    let is_mistake =
+        matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported | ErrorKind::NotFound);
+    if !is_mistake || error.to_string().contains(PLACE) {
+        return error;
+    }
+    match span().start {
+        Location { line: 0, .. } => error,
+        Location { line, column } => {
+            Error::new(error.kind(), format!("{error}{PLACE}{line}, column {column})"))
+        }
+    }
+}
+
+/// `error` without a place in a text that the user has not written.
+pub(super) fn unlocated(error: Error) -> Error {
+    let message = error.to_string();
+    message.rsplit_once(PLACE).map_or(error.clone(), |(message, _)| Error::new(error.kind(), message))
+}
+
 /// An error with the place of `name` in the statement.
 pub(super) fn error_at(name: &Ident, message: String) -> Error {
-    match name.span.start {
-        start if start.line > 0 => {
-            Error::invalid(format!("{message} (line {}, column {})", start.line, start.column))
-        }
-        _ => Error::invalid(message),
-    }
+    located(Error::invalid(message), || name.span)
+}
+
+/// The end of a message that offers those of `known` that are nearest to `name`. It is empty if none is near.
+pub(super) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let name = name.to_lowercase();
+    let distance = |other: &'a str| (strsim::damerau_levenshtein(&name, &other.to_lowercase()), other);
+    let limit = (name.chars().count() / 3).clamp(1, 3).max(usize::from(name.len() > 3) * 2);
+    let near: BTreeSet<_> = known
+        .into_iter()
+        .map(distance)
+        .filter(|(distance, _)| *distance <= limit.min(name.len() / 2))
+        .collect();
+    let least = near.first().map(|(distance, _)| *distance);
+    let nearest = Vec::from_iter(
+        near.iter().filter(|(distance, _)| Some(*distance) == least).take(3).map(|(_, other)| *other),
+    );
+    if nearest.is_empty() { String::new() } else { format!("; did you mean {}?", nearest.join(" or ")) }
 }
 
 /// The error for a name that none of `columns` has.
 pub(super) fn no_such_column<'a>(path: &[Ident], columns: impl Iterator<Item = &'a NamedColumn>) -> Error {
+    let columns = Vec::from_iter(columns);
+    let last = &path[path.len() - 1];
+    let advice = match suggestion(&last.value, columns.iter().map(|named| named.name.as_str())) {
+        _ if columns.iter().any(|named| same_name(&named.name, &last.value)) => String::new(),
+        none if none.is_empty() && path.len() == 1 && last.quote_style == Some('"') => {
+            "; a string is written in single quotes".to_owned()
+        }
+        nearest => nearest,
+    };
     let mut names: Vec<&str> = Vec::new();
     for NamedColumn { name, .. } in columns {
         let is_shown = !name.starts_with('$') && !lineage::is_reserved_name(name);
@@ -63,7 +120,7 @@ pub(super) fn no_such_column<'a>(path: &[Ident], columns: impl Iterator<Item = &
     }
     let written = path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
     let known = if names.is_empty() { String::new() } else { format!("; the columns are {}", listed(names)) };
-    error_at(&path[0], format!("there is no column {written}{known}"))
+    error_at(&path[0], format!("there is no column {written}{known}{advice}"))
 }
 
 impl Names {
@@ -74,15 +131,24 @@ impl Names {
         names: Vec<String>,
         columns: &[Column],
     ) -> Self {
-        let columns: Vec<_> = names
+        let mut columns: Vec<_> = names
             .into_iter()
             .zip(columns)
             .map(|(name, column)| NamedColumn { name, column: column.clone() })
             .collect();
-        Self {
-            tables: vec![Rc::new(NamedTable { path, is_written_bare, columns: columns.clone() })],
-            columns,
-        }
+        let file_name = columns.pop_if(|named| named.name == HIDDEN_FILE_NAME).map(|named| named.column);
+        let table =
+            NamedTable { path, is_written_bare, columns: columns.clone(), is_value: false, file_name };
+        Self { tables: vec![Rc::new(table)], columns }
+    }
+
+    /// The same one table, as the result of a table function.
+    pub fn of_function(mut self) -> Self {
+        self.tables
+            .iter_mut()
+            .filter_map(Rc::get_mut)
+            .for_each(|table| table.is_value = table.columns.len() == 1);
+        self
     }
 
     /// These tables, and then those of `other`.
@@ -98,6 +164,7 @@ impl Names {
             .iter()
             .chain(self.tables.iter().flat_map(|table| &table.columns))
             .any(|named| named.column == *column)
+            || self.tables.iter().any(|table| table.file_name.as_ref() == Some(column))
     }
 
     /// The table whose name ends in `path`.

@@ -9,8 +9,8 @@ use super::Binder;
 use super::level::Clause;
 use super::literal::number_literal;
 use crate::functions::{BitOperator, bitwise, nested, text, time};
-use crate::logical::Expr;
-use crate::types::is_interval;
+use crate::logical::{Expr, LambdaKind};
+use crate::types::{is_interval, number};
 
 fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
     Some(match operator {
@@ -62,18 +62,72 @@ impl Binder<'_> {
         if left.data_type().is_temporal() || right.data_type().is_temporal() {
             time::operate(&self.functions, operator, left, right)
         } else {
-            self.typing().arithmetic(operator, left, right)
+            // As in MySQL, Spark and Snowflake, text beside a number is read as one.
+            let as_number = |side: &Expr, other: &Expr| match side.data_type().is_string()
+                && other.data_type().is_numeric()
+            {
+                true => {
+                    side.as_text().and_then(number).unwrap_or_else(|| side.clone().cast(&DataType::Float64))
+                }
+                false => side.clone(),
+            };
+            self.typing().arithmetic(operator, as_number(&left, &right), as_number(&right, &left))
         }
+    }
+
+    /// `value LIKE pattern`, or with ANY or ALL before several patterns.
+    pub(super) fn like(
+        &mut self,
+        value: &ast::Expr,
+        pattern: &ast::Expr,
+        escape: Option<&ast::Expr>,
+        ignores_case: bool,
+        is_negated: bool,
+        is_any: bool,
+    ) -> Result<Expr> {
+        let value = self.expression(value)?;
+        let escape = escape.map(|escape| self.expression(escape)).transpose()?;
+        let listed = match pattern {
+            ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. })
+                if name.to_string().eq_ignore_ascii_case("all") =>
+            {
+                super::call::plain_arguments("ALL", &list.args)?
+            }
+            ast::Expr::Tuple(patterns) if is_any => patterns.iter().collect(),
+            _ if is_any => vec![pattern],
+            _ => {
+                return Ok(text::like(value, self.expression(pattern)?, escape, ignores_case)?
+                    .negated_if(is_negated));
+            }
+        };
+        let patterns = match <[Expr; 1]>::try_from(self.expressions(listed)?) {
+            Ok([list]) if list.data_type().is_nested() => list,
+            other => nested::array(&self.functions, other.map_or_else(|patterns| patterns, Vec::from))?,
+        };
+        // It holds for all if its opposite holds for none.
+        let level = self.lambdas.len() + 1;
+        let [element, _] = nested::lambda_parameters(&patterns, level)?;
+        let any = |value: Vec<Expr>| {
+            let test =
+                text::like(value[0].clone(), element, escape, ignores_case)?.negated_if(is_negated == is_any);
+            Ok::<_, Error>(nested::any_is_true(nested::lambda(LambdaKind::Transform, level, patterns, test)))
+        };
+        Ok(Expr::with_each_once(vec![value], any)?.negated_if(!is_any))
     }
 
     pub(super) fn binary(
         &mut self,
-        left: &ast::Expr,
+        written_left: &ast::Expr,
         operator: &BinaryOperator,
         right: &ast::Expr,
     ) -> Result<Expr> {
         use BinaryOperator::*;
-        let left = self.expression(left)?;
+        if let (ast::Expr::Tuple(first), Overlaps, ast::Expr::Tuple(second)) = (written_left, operator, right)
+        {
+            let bounds = self.expressions(first.iter().chain(second))?;
+            return self.function("overlaps", bounds);
+        }
+        let mut left = self.expression(written_left)?;
         let level = self.level();
         let outer_guards = level.guards.len();
         // The operands of a filter's own AND become filters one after the other, and need no guard.
@@ -84,6 +138,12 @@ impl Binder<'_> {
         }
         let right = self.expression(right)?;
         self.level().guards.truncate(outer_guards);
+        if let Some(value) = self.json_operator(operator, &left, &right)? {
+            return Ok(value);
+        }
+        if comparison_of(operator).is_some() {
+            left = self.beside_string(written_left, left, &right)?;
+        }
         let functions = &self.functions;
         let truths = |left, right| {
             [left, right]
@@ -126,6 +186,9 @@ impl Binder<'_> {
                     text::like(left, right, None, matches!(operator, PGILikeMatch | PGNotILikeMatch))?;
                 Ok(matches.negated_if(matches!(operator, PGNotLikeMatch | PGNotILikeMatch)))
             }
+            PGOverlap => functions.call("array_has_any", vec![left, right]),
+            PGStartsWith => functions.call("starts_with", vec![left, right]),
+            Custom(symbol) if symbol == "**" => functions.call("power", vec![left, right]),
             AtArrow => functions.call("array_has_all", vec![left, right]),
             ArrowAt => functions.call("array_has_all", vec![right, left]),
             _ => Err(Error::unsupported(format!("the operator {operator}"))),

@@ -3,13 +3,13 @@
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::convert;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Comparison, Error, Result};
 use sqlparser::ast::{self, LimitClause, OrderByKind, OrderBySort, SetExpr};
 
 use super::level::{Clause, Item};
 use super::names::Names;
 use super::{Binder, Rows, refuse};
-use crate::logical::{Expr, Literal, Operator, Plan, SortKey};
+use crate::logical::{Column, Expr, Literal, Operator, Plan, SortKey, Window, WindowCall, WindowFunction};
 use crate::types::interval_length;
 
 /// The direction of a key, and the place of NULL, which is above all values unless the key says otherwise.
@@ -25,6 +25,30 @@ fn unbracketed(body: &SetExpr) -> &SetExpr {
         SetExpr::Query(inner) if is_bare(inner) => unbracketed(&inner.body),
         _ => body,
     }
+}
+
+/// At most `take` rows after the first `skip`, and with `keeps_ties` all that are equal to the last in the order.
+pub(super) fn first_rows(plan: Plan, skip: usize, take: Option<usize>, keeps_ties: bool) -> Result<Plan> {
+    let Some(count @ 1..) = take.filter(|_| keeps_ties) else {
+        return Ok(if skip == 0 && take.is_none() {
+            plan
+        } else {
+            plan.then(Operator::Limit { skip, take })
+        });
+    };
+    let Operator::Sort(order) = plan.operator().clone() else {
+        return Err(Error::invalid("WITH TIES needs an ORDER BY"));
+    };
+    let (rows, keys) = plan.input().clone().with_columns(order.iter().map(|key| key.value.clone()));
+    let order =
+        Vec::from_iter(order.iter().zip(keys).map(|(key, column)| SortKey { value: column.into(), ..*key }));
+    let rank = Column::new("rank()", DataType::Int64);
+    let calls =
+        vec![(rank.clone(), WindowCall { function: WindowFunction::Rank, ..WindowCall::row_number() })];
+    let last = Expr::integer(i64::try_from(skip.saturating_add(count)).unwrap_or(i64::MAX));
+    let ranked = rows.then(Operator::Window(Window { partition: Vec::new(), order: order.clone(), calls }));
+    let kept = ranked.filter(vec![Expr::from(rank).compare(Comparison::LessOrEqual, last)]);
+    first_rows(kept.then(Operator::Sort(order)), skip, None, false)
 }
 
 fn is_bare(query: &ast::Query) -> bool {
@@ -91,9 +115,7 @@ impl Binder<'_> {
             | SetExpr::Update(_)
             | SetExpr::Delete(_)
             | SetExpr::Merge(_)
-            | SetExpr::Table(_) => Err(Error::unsupported(
-                "a statement within a query or after WITH (put WITH into the statement's own query)",
-            )),
+            | SetExpr::Table(_) => Err(Error::unsupported("a statement within a query")),
         }
     }
 
@@ -173,19 +195,20 @@ impl Binder<'_> {
         let skip = self.row_count(skip, "OFFSET")?.unwrap_or(0);
         let take = match fetch {
             None => self.row_count(take, "LIMIT")?,
-            Some(ast::Fetch { with_ties, percent, quantity }) => {
-                refuse([
-                    (take.is_some(), "FETCH beside LIMIT"),
-                    (*with_ties || *percent, "FETCH … PERCENT or WITH TIES"),
-                ])?;
+            Some(ast::Fetch { with_ties: _, percent, quantity }) => {
+                refuse([(take.is_some(), "FETCH beside LIMIT"), (*percent, "FETCH … PERCENT")])?;
                 if quantity.is_some() { self.row_count(quantity.as_ref(), "FETCH")? } else { Some(1) }
             }
         };
-        Ok(if skip == 0 && take.is_none() { plan } else { plan.then(Operator::Limit { skip, take }) })
+        first_rows(plan, skip, take, fetch.is_some_and(|fetch| fetch.with_ties))
     }
 
     /// The number after LIMIT or OFFSET. NULL means that there is none.
-    fn row_count(&mut self, written: Option<&ast::Expr>, clause: &'static str) -> Result<Option<usize>> {
+    pub(super) fn row_count(
+        &mut self,
+        written: Option<&ast::Expr>,
+        clause: &'static str,
+    ) -> Result<Option<usize>> {
         let Some(written) = written else { return Ok(None) };
         let value = self.constant(written, clause)?;
         if value.is_null() {

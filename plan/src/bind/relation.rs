@@ -3,21 +3,22 @@
 use std::collections::HashSet;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result};
 use lakebed_syntax::{FileClause, FilePlace, VolumeName, volume_clause};
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::Kind;
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableAlias, TableFactor};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, TableFactor};
 
+use super::expansion::unknown_function;
+use super::generators::{Extras, Generated, generator};
 use super::join::Joined;
 use super::level::Clause;
-use super::names::{Names, path_of};
+use super::names::{Names, located, path_of};
 use super::{Binder, Rows, refuse};
-use crate::logical::{Column, Expr, Operator, Plan};
+use crate::functions::reference;
+use crate::logical::Column;
 use crate::planner::Planner;
 use crate::sources::{self, Arguments};
-use crate::types::{element_of, list_of};
 
 /// `rows` with the names that `alias` gives to their first columns.
 pub(super) fn renamed(
@@ -28,7 +29,7 @@ pub(super) fn renamed(
         (at.is_some(), "AT after an alias"),
         (columns.iter().any(|column| column.data_type.is_some()), "a type in the columns of an alias"),
     ])?;
-    if columns.len() > rows.names.len() {
+    if columns.len() > rows.names.iter().filter(|name| *name != sources::HIDDEN_FILE_NAME).count() {
         return Err(Error::invalid(format!(
             "{} has {} columns, but {} names are given",
             name.value,
@@ -61,26 +62,48 @@ fn named(rows: Rows, alias: Option<&TableAlias>, path: Vec<String>, is_written_b
     Ok((rows.plan.compute(copies), Names::of_table(path, is_written_bare, rows.names, &columns)))
 }
 
+fn no_table(path: &[String]) -> Error {
+    Error::invalid(format!("{} is no table, so it has no AS OF and no BUCKET", path.join(".")))
+}
+
 fn all_of(preceding: &[&Names]) -> Names {
     preceding.iter().fold(Names::default(), |all, names| all.and((*names).clone()))
 }
 
-/// `list`, which must be an array, and the type of its elements.
-pub(super) fn unnestable(list: Expr) -> Result<(Expr, DataType)> {
-    let list = if list.data_type().is_null() { list.cast(&list_of(&DataType::Null)) } else { list };
-    let refusal = || {
-        Error::invalid(format!(
-            "unnest needs an array, not {}",
-            lakebed_format::Type::describe(list.data_type())
-        ))
-    };
-    let element = element_of(list.data_type()).ok_or_else(refusal)?.clone();
-    Ok((list, element))
+/// A call in FROM.
+struct TableCall<'q> {
+    path: Vec<String>,
+    arguments: &'q [FunctionArg],
+    extras: Extras,
+}
+
+impl<'q> TableCall<'q> {
+    fn of(written: &'q ast::Expr, extras: Extras) -> Result<Self> {
+        match written {
+            ast::Expr::Function(call @ ast::Function { args: ast::FunctionArguments::List(list), .. })
+                if super::call::Call::new(call)?.is_plain() =>
+            {
+                Ok(Self { path: path_of(&call.name), arguments: &list.args, extras })
+            }
+            other => Err(Error::invalid(format!("{other} is no call of a table function"))),
+        }
+    }
+}
+
+/// The path of a file that stands in FROM as a string, and the function that reads it.
+fn file_in_from(name: &ast::ObjectName) -> Option<(&str, &'static str)> {
+    let [ast::ObjectNamePart::Identifier(path)] = &name.0[..] else { return None };
+    let format = lakebed_files::Format::of_name(&path.value).0.filter(|_| path.quote_style == Some('\''))?;
+    Some((&path.value, sources::reader_of(format)))
 }
 
 impl Binder<'_> {
     pub(super) fn table_factor(&mut self, factor: &TableFactor, preceding: &[&Names]) -> Result<Joined> {
         self.planner.context.resources.cancellation.check()?;
+        self.unlocated_table_factor(factor, preceding).map_err(|error| located(error, || factor.span()))
+    }
+
+    fn unlocated_table_factor(&mut self, factor: &TableFactor, preceding: &[&Names]) -> Result<Joined> {
         match factor {
             TableFactor::Table {
                 name,
@@ -95,42 +118,72 @@ impl Binder<'_> {
                 index_hints,
             } => {
                 refuse([
-                    (sample.is_some(), "TABLESAMPLE"),
                     (!partitions.is_empty(), "PARTITION (…) after a table"),
-                    (*with_ordinality, "WITH ORDINALITY"),
+                    (*with_ordinality && args.is_none(), "WITH ORDINALITY after a table"),
                     (json_path.is_some(), "a path after a table"),
                     (!index_hints.is_empty(), "an index hint"),
                     (args.as_ref().is_some_and(|arguments| arguments.settings.is_some()), "SETTINGS"),
                 ])?;
-                let arguments = args.as_ref().map(|arguments| &arguments.args[..]);
-                self.table_or_call(path_of(name), arguments, version.as_ref(), with_hints, alias.as_ref())
+                let path = path_of(name);
+                let file = file_in_from(name).map(|(path, reader)| {
+                    let path = ast::Expr::value(ast::Value::SingleQuotedString(path.to_owned()));
+                    (vec![reader.to_owned()], [FunctionArg::Unnamed(FunctionArgExpr::Expr(path))])
+                });
+                let call = match (args, &file) {
+                    (Some(arguments), _) => Some((path.clone(), &arguments.args[..])),
+                    (None, file) => file.as_ref().map(|(reader, arguments)| (reader.clone(), &arguments[..])),
+                };
+                let is_table = |clause: FileClause| self.is_table_called_volume(&clause);
+                let table = match call {
+                    None => self.table_or_cte(path, version.as_ref(), with_hints, alias.as_ref())?,
+                    Some((path, arguments)) if volume_clause(&path, arguments).is_some_and(is_table) => self
+                        .table_or_cte(
+                            vec!["volume".to_owned()],
+                            version.as_ref(),
+                            with_hints,
+                            alias.as_ref(),
+                        )?,
+                    Some((path, _)) if version.is_some() || !with_hints.is_empty() => {
+                        return Err(no_table(&path));
+                    }
+                    Some((path, arguments)) => {
+                        let call =
+                            TableCall { path, arguments, extras: Extras::with_ordinality(*with_ordinality) };
+                        self.table_call(call, alias.as_ref(), preceding)?
+                    }
+                };
+                self.sampled(table, sample.as_ref())
             }
             TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
-                refuse([(*with_ordinality, "WITH ORDINALITY")])?;
-                let path = path_of(name);
-                if !path.concat().eq_ignore_ascii_case("unnest") {
-                    return self.table_or_call(path, Some(args), None, &[], alias.as_ref());
-                }
-                self.unnest_table(&super::call::plain_arguments("unnest", args)?, alias.as_ref(), preceding)
+                let call = TableCall {
+                    path: path_of(name),
+                    arguments: args,
+                    extras: Extras::with_ordinality(*with_ordinality),
+                };
+                self.table_call(call, alias.as_ref(), preceding)
+            }
+            TableFactor::TableFunction { expr, alias } => {
+                self.table_call(TableCall::of(expr, Extras::default())?, alias.as_ref(), preceding)
             }
             TableFactor::Derived { lateral, subquery, alias, sample } => {
-                refuse([(sample.is_some(), "TABLESAMPLE")])?;
                 let rows = match lateral {
                     true => self
                         .within(all_of(preceding), Clause::Other("FROM"), |binder| binder.query(subquery))?,
                     false => self.query(subquery)?,
                 };
-                named(rows, alias.as_ref(), Vec::new(), false)
+                self.sampled(named(rows, alias.as_ref(), Vec::new(), false)?, sample.as_ref())
             }
-            TableFactor::UNNEST {
-                alias,
-                array_exprs,
-                with_offset,
-                with_offset_alias: _,
-                with_ordinality,
-            } => {
-                refuse([(*with_offset, "WITH OFFSET"), (*with_ordinality, "WITH ORDINALITY")])?;
-                self.unnest_table(&Vec::from_iter(array_exprs), alias.as_ref(), preceding)
+            TableFactor::UNNEST { alias, array_exprs, with_offset, with_offset_alias, with_ordinality } => {
+                refuse([(*with_offset && *with_ordinality, "WITH OFFSET beside WITH ORDINALITY")])?;
+                let offset = with_offset_alias.as_ref().map_or("offset", |alias| &alias.value);
+                let extras = Extras::with_ordinality(*with_ordinality);
+                let counter = extras.counter.or(with_offset.then(|| (offset.to_owned(), 0)));
+                self.unnest_table(
+                    &Vec::from_iter(array_exprs),
+                    Extras { counter, ..extras },
+                    alias.as_ref(),
+                    preceding,
+                )
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let (plan, names) = self.joined(table_with_joins, preceding)?;
@@ -141,53 +194,140 @@ impl Binder<'_> {
                     names.columns.into_iter().map(|named| (named.name, named.column)).unzip();
                 named(Rows { plan, columns, names }, alias.as_ref(), Vec::new(), false)
             }
-            TableFactor::TableFunction { .. } => Err(Error::unsupported("TABLE(…)")),
-            TableFactor::JsonTable { .. } | TableFactor::OpenJsonTable { .. } => {
-                Err(Error::unsupported("JSON_TABLE or OPENJSON"))
+            TableFactor::JsonTable { json_expr, json_path, columns, alias } => {
+                let bind =
+                    |binder: &mut Self| Ok(vec![binder.json_table(json_expr, &json_path.value, columns)?]);
+                named(
+                    self.unnest_in_from(all_of(preceding), Extras::default(), bind)?,
+                    alias.as_ref(),
+                    Vec::new(),
+                    false,
+                )
             }
-            TableFactor::Pivot { .. } => Err(Error::unsupported("PIVOT")),
-            TableFactor::Unpivot { .. } | TableFactor::UnpivotExpr { .. } => {
-                Err(Error::unsupported("UNPIVOT"))
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null,
+                alias,
+            } => {
+                let table = self.table_factor(table, preceding)?;
+                let rows = self.pivot(
+                    table,
+                    aggregate_functions,
+                    value_column,
+                    value_source,
+                    default_on_null.as_ref(),
+                )?;
+                named(rows, alias.as_ref(), Vec::new(), false)
             }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let table = self.table_factor(table, preceding)?;
+                let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
+                named(
+                    self.unpivot(table, value, name, columns, keeps_nulls)?,
+                    alias.as_ref(),
+                    Vec::new(),
+                    false,
+                )
+            }
+            TableFactor::OpenJsonTable { .. } => Err(Error::unsupported("OPENJSON")),
+            TableFactor::UnpivotExpr { .. } => Err(Error::unsupported("UNPIVOT of an expression")),
             TableFactor::MatchRecognize { .. } => Err(Error::unsupported("MATCH_RECOGNIZE")),
             TableFactor::XmlTable { .. } => Err(Error::unsupported("XMLTABLE")),
             TableFactor::SemanticView { .. } => Err(Error::unsupported("SEMANTIC_VIEW")),
         }
     }
 
-    fn table_or_call(
+    pub(super) fn lateral_view(&mut self, view: &ast::LateralView, preceding: &Names) -> Result<Joined> {
+        let ast::LateralView { lateral_view, lateral_view_name, lateral_col_alias, outer } = view;
+        let columns = lateral_col_alias
+            .iter()
+            .map(|name| ast::TableAliasColumnDef { name: name.clone(), data_type: None });
+        let name = ast::Ident::new(path_of(lateral_view_name).concat());
+        let alias = TableAlias { explicit: true, name, columns: columns.collect(), at: None };
+        let call = TableCall::of(lateral_view, Extras { counter: None, keeps_empty: *outer })?;
+        self.table_call(call, Some(&alias), &[preceding])
+    }
+
+    fn table_or_cte(
         &mut self,
         path: Vec<String>,
-        arguments: Option<&[FunctionArg]>,
         version: Option<&ast::TableVersion>,
         hints: &[ast::Expr],
         alias: Option<&TableAlias>,
     ) -> Result<Joined> {
-        let volume = arguments.and_then(|arguments| volume_clause(&path, arguments));
-        let is_table = volume.as_ref().is_some_and(|clause| self.is_table_called_volume(clause));
-        let (path, arguments) = if is_table { (vec!["volume".to_owned()], None) } else { (path, arguments) };
-        let name = path.join(".");
-        let is_cte = arguments.is_none() && path.len() == 1 && self.has_cte(&name);
-        if (is_cte || arguments.is_some()) && (version.is_some() || !hints.is_empty()) {
-            return Err(Error::invalid(format!("{name} is no table, so it has no AS OF and no BUCKET")));
+        // The table that a statement changes is never one of its CTEs.
+        if let [name] = &path[..]
+            && !super::table::is_composed(hints)
+            && self.has_cte(name)
+            && let Some(rows) = self.cte(name)?
+        {
+            return if version.is_some() || !hints.is_empty() {
+                Err(no_table(&path))
+            } else {
+                named(rows, alias, path, true)
+            };
         }
-        let (rows, name) = match (arguments, volume) {
-            (None, _) if is_cte && let Some(rows) = self.cte(&name)? => (rows, name),
-            (None, _) => {
-                let rows = self.named_table(&path, version, hints)?;
-                return named(
-                    rows,
-                    alias,
-                    self.planner.catalog.name(&path, 3).parts().to_vec(),
-                    path.len() == 1,
-                );
-            }
-            (Some(_), Some(clause)) => {
-                (self.scan("volume", sources::volume(self.planner, &clause)?), "volume".to_owned())
-            }
-            (Some(arguments), None) => (self.table_function(&name.to_lowercase(), arguments)?, name),
+        let rows = self.named_table(&path, version, hints)?;
+        named(rows, alias, self.planner.catalog.name(&path, 3).parts().to_vec(), path.len() == 1)
+    }
+
+    /// Whether `arguments` are constant numbers, from which a series is made as it is read.
+    fn are_numbers(&mut self, arguments: &[FunctionArg], preceding: &[&Names]) -> bool {
+        let bind = |binder: &mut Self| binder.expressions(super::call::plain_arguments("", arguments)?);
+        let values = self.within(all_of(preceding), Clause::Other("FROM"), bind).ok();
+        values.is_none_or(|values| {
+            values.iter().all(|value| !value.data_type().is_temporal() && value.columns().is_empty())
+        })
+    }
+
+    fn table_call(
+        &mut self,
+        call: TableCall<'_>,
+        alias: Option<&TableAlias>,
+        preceding: &[&Names],
+    ) -> Result<Joined> {
+        let TableCall { path, arguments, extras } = call;
+        let name = path.join(".").to_lowercase();
+        if name == "unnest" {
+            return self.unnest_table(
+                &super::call::plain_arguments(&name, arguments)?,
+                extras,
+                alias,
+                preceding,
+            );
+        }
+        let is_plain = extras.counter.is_none() && !extras.keeps_empty;
+        let is_series = matches!(name.as_str(), "range" | "generate_series")
+            && is_plain
+            && self.are_numbers(arguments, preceding);
+        let rows = if let Some(entry) = generator(&name).filter(|_| !is_series) {
+            self.unnest_in_from(all_of(preceding), extras, |binder| {
+                Ok(vec![binder.generated(entry, arguments)?])
+            })?
+        } else if !is_plain {
+            return Err(Error::unsupported(format!("WITH ORDINALITY or OUTER for {name}")));
+        } else if let Some(clause) = volume_clause(&path, arguments) {
+            return named(
+                self.scan("volume", sources::volume(self.planner, &clause)?),
+                alias,
+                vec!["volume".to_owned()],
+                true,
+            );
+        } else if let Some(entry) = reference::table_function(&name) {
+            self.table_function(entry.name(), arguments)?
+        } else if name == lakebed_syntax::STATEMENT_FUNCTION {
+            self.table_function(&name, arguments)?
+        } else {
+            let function = self
+                .stored_function(&path)?
+                .ok_or_else(|| unknown_function(&name, reference::Kind::Table))?;
+            self.stored_rows(&function, arguments, all_of(preceding))?
         };
-        named(rows, alias, vec![name], true)
+        let (plan, names) = named(rows, alias, path, true)?;
+        Ok((plan, names.of_function()))
     }
 
     /// `FROM volume v` may also be a table with an alias.
@@ -253,29 +393,17 @@ impl Binder<'_> {
     fn unnest_table(
         &mut self,
         lists: &[&ast::Expr],
+        extras: Extras,
         alias: Option<&TableAlias>,
         preceding: &[&Names],
     ) -> Result<Joined> {
         if lists.is_empty() {
             return Err(Error::invalid("unnest needs an array"));
         }
-        let rows = self.within(all_of(preceding), Clause::Other("the UNNEST of FROM"), |binder| {
-            let name = alias.filter(|_| lists.len() == 1).map_or("unnest", |alias| &alias.name.value);
-            let mut unnested = Vec::new();
-            for list in lists {
-                let (list, element) = unnestable(binder.expression(list)?)?;
-                unnested.push((Column::new(name, element), list));
-            }
-            let input = binder.level().deferred.provide(
-                Plan::leaf(Operator::OneRow),
-                unnested.iter().flat_map(|(_, list)| list.columns()).collect(),
-            );
-            let columns = unnested.iter().map(|(column, _)| column.clone()).collect();
-            Ok(Rows {
-                plan: input.then(Operator::Unnest { lists: unnested, keeps_empty: false }),
-                columns,
-                names: vec![name.to_owned(); lists.len()],
-            })
+        let name = alias.filter(|_| lists.len() == 1).map_or("unnest", |alias| &alias.name.value);
+        let rows = self.unnest_in_from(all_of(preceding), extras, |binder| {
+            let generated = |list| Generated { list, column: Some(name.to_owned()) };
+            Ok(binder.expressions(lists.iter().copied())?.into_iter().map(generated).collect())
         })?;
         named(rows, alias, vec!["unnest".to_owned()], true)
     }

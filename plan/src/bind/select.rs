@@ -3,6 +3,7 @@
 use lakebed_format::{Comparison, Error, Result};
 use sqlparser::ast::{self, Distinct, SelectFlavor};
 
+use super::aliases::Alias;
 use super::deferred::Step;
 use super::level::Clause;
 use super::{Binder, Rows, refuse};
@@ -60,23 +61,27 @@ impl Binder<'_> {
         } = select;
         refuse([
             (select_modifiers.is_some(), "a modifier of SELECT"),
-            (top.is_some(), "TOP"),
             (exclude.is_some(), "EXCLUDE after the select list"),
             (into.is_some(), "SELECT INTO"),
-            (!lateral_views.is_empty(), "LATERAL VIEW"),
             (prewhere.is_some(), "PREWHERE"),
             (!connect_by.is_empty(), "CONNECT BY"),
             (!cluster_by.is_empty(), "CLUSTER BY"),
             (!distribute_by.is_empty(), "DISTRIBUTE BY"),
             (!sort_by.is_empty(), "SORT BY"),
             (value_table_mode.is_some(), "SELECT AS STRUCT or AS VALUE"),
-            (*flavor != SelectFlavor::Standard, "FROM before SELECT"),
         ])?;
-        let (mut plan, names) = self.from(from)?;
-        self.within(names, Clause::Other("WHERE"), |binder| {
+        let everything = [ast::SelectItem::Wildcard(Default::default())];
+        let projection =
+            if *flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { projection };
+        let (mut plan, names) = self.from(from, lateral_views)?;
+        let projection = &*super::select_list::with_columns_listed(projection, &names)?;
+        let rows = self.within(names, Clause::Other("WHERE"), |binder| {
+            binder.level().aliases =
+                selection.as_ref().map(|_| Alias::all_of(projection)).unwrap_or_default();
             if let Some(condition) = binder.condition_in(Clause::Other("WHERE"), selection.as_ref())? {
                 plan = binder.level().deferred.filter(plan, &condition);
             }
+            binder.level().aliases.clear();
             binder.level().has_group_by =
                 !matches!(group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
             binder.name_windows(named_window)?;
@@ -104,7 +109,15 @@ impl Binder<'_> {
                 plan = level.grouped(plan, sets.unwrap_or(vec![Vec::new()]), &mut results)?;
             }
             binder.finish(plan, results, names, *distinct == Some(Distinct::Distinct))
-        })
+        })?;
+        let Some(ast::Top { with_ties, percent, quantity }) = top else { return Ok(rows) };
+        refuse([(*percent, "TOP … PERCENT")])?;
+        let take = match quantity {
+            Some(ast::TopQuantity::Constant(count)) => Some(*count as usize),
+            Some(ast::TopQuantity::Expr(count)) => self.row_count(Some(count), "TOP")?,
+            None => None,
+        };
+        Ok(Rows { plan: super::query::first_rows(rows.plan, 0, take, *with_ties)?, ..rows })
     }
 
     fn condition_in(&mut self, clause: Clause, written: Option<&ast::Expr>) -> Result<Option<Expr>> {

@@ -1,28 +1,79 @@
 //! The select list, and the references to it from GROUP BY, DISTINCT ON and ORDER BY.
 
-use arrow::datatypes::DataType;
+use std::borrow::Cow;
+
 use lakebed_format::{Error, Result};
+use lakebed_syntax::compose;
 use sqlparser::ast::{
     self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind, Value,
     WildcardAdditionalOptions,
 };
 
+use super::generators::{generator_call, items_of_struct};
 use super::level::{Clause, Item};
-use super::names::{NamedColumn, no_such_column, path_of};
+use super::names::{NamedColumn, Names, no_such_column, path_of};
 use super::{Binder, refuse};
+use crate::functions::text;
 use crate::logical::Expr;
-use crate::types::fields_of_row;
+use crate::types::folded;
 
-/// One item for each field of `value`, if it is a struct.
-fn items_of_struct(value: &Expr) -> Option<Vec<Item>> {
-    let DataType::Struct(fields) = value.data_type() else { return None };
-    Some(
-        fields
-            .iter()
-            .zip(fields_of_row(value)?)
-            .map(|(field, value)| Item { name: field.name().clone(), value })
-            .collect(),
-    )
+/// The pattern of DuckDB's `COLUMNS('pattern')` or `COLUMNS(*)`, if `written` is such a call.
+fn columns_pattern(written: &ast::Expr) -> Option<&str> {
+    let ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) = written
+    else {
+        return None;
+    };
+    let [ast::FunctionArg::Unnamed(argument)] = &list.args[..] else { return None };
+    let pattern = match argument {
+        ast::FunctionArgExpr::Wildcard => "",
+        ast::FunctionArgExpr::Expr(ast::Expr::Value(ast::ValueWithSpan {
+            value: Value::SingleQuotedString(text),
+            ..
+        })) => text,
+        _ => return None,
+    };
+    matches!(&name.0[..], [only] if only.as_ident()?.value.eq_ignore_ascii_case("columns")).then_some(pattern)
+}
+
+/// `projection`, where an item with `COLUMNS(…)` in it is repeated for each column that matches.
+pub(super) fn with_columns_listed<'q>(
+    projection: &'q [SelectItem],
+    names: &Names,
+) -> Result<Cow<'q, [SelectItem]>> {
+    let has_call = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(value) if compose::calls(value, |name| name == "columns"));
+    if !projection.iter().any(has_call) {
+        return Ok(projection.into());
+    }
+    let mut items = Vec::new();
+    for item in projection {
+        let mut pattern = None;
+        let SelectItem::UnnamedExpr(value) = item else {
+            items.push(item.clone());
+            continue;
+        };
+        compose::for_own_parts(&mut value.clone(), |part| {
+            pattern = pattern.take().or(columns_pattern(part).map(str::to_owned))
+        });
+        let Some(pattern) = pattern else {
+            items.push(item.clone());
+            continue;
+        };
+        let regex = regex::Regex::new(&pattern).map_err(|cause| Error::invalid(cause.to_string()))?;
+        let known = items.len();
+        for named in names.columns.iter().filter(|named| regex.is_match(&named.name)) {
+            let mut expr = value.clone();
+            compose::for_own_parts(&mut expr, |part| {
+                if columns_pattern(part) == Some(&pattern) {
+                    *part = ast::Expr::Identifier(compose::name(&named.name));
+                }
+            });
+            items.push(SelectItem::ExprWithAlias { expr, alias: Ident::new(&named.name) });
+        }
+        if items.len() == known {
+            return Err(Error::invalid(format!("no column matches '{pattern}'")));
+        }
+    }
+    Ok(items.into())
 }
 
 impl Binder<'_> {
@@ -32,43 +83,54 @@ impl Binder<'_> {
         projection: &'q [SelectItem],
     ) -> Result<Vec<Option<&'q ast::Expr>>> {
         self.level().clause = Clause::Select;
-        let mut items = Vec::new();
         let mut written = Vec::new();
         for item in projection {
-            match item {
-                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, alias: _ } => {
-                    if let Some(fields) = self.unnested_struct(expr)? {
-                        items.extend(fields);
-                    } else {
-                        let alias = if let SelectItem::ExprWithAlias { alias, .. } = item {
-                            Some(alias)
-                        } else {
-                            None
-                        };
-                        items.push(self.item(expr, alias)?);
-                        written.push(Some(expr));
-                    }
-                }
-                SelectItem::ExprWithAliases { .. } => {
-                    return Err(Error::unsupported("several aliases for one expression"));
-                }
-                SelectItem::Wildcard(options) => items.extend(self.wildcard(None, options)?),
+            let (items, text) = match item {
+                SelectItem::UnnamedExpr(expr) => self.items(expr, &[])?,
+                SelectItem::ExprWithAlias { expr, alias } => self.items(expr, std::slice::from_ref(alias))?,
+                SelectItem::ExprWithAliases { expr, aliases } => self.items(expr, aliases)?,
+                SelectItem::Wildcard(options) => (self.wildcard(None, options)?, None),
                 SelectItem::QualifiedWildcard(qualifier, options) => {
-                    items.extend(self.wildcard(Some(qualifier), options)?)
+                    (self.wildcard(Some(qualifier), options)?, None)
                 }
+            };
+            let level = self.level();
+            for Item { name, value } in items {
+                // Other items and clauses may name an item, and must then see the same value.
+                let value = level.deferred.settled(value);
+                level.items.push(Item { name, value });
+                written.push(text);
             }
-            written.resize(items.len(), None);
         }
-        if items.is_empty() {
+        if written.is_empty() {
             return Err(Error::invalid("the select list has no columns"));
         }
-        let level = self.level();
-        // Other clauses may name an item, and must then see the same value.
-        for item in &mut items {
-            item.value = level.deferred.settled(item.value.clone());
-        }
-        level.items = items;
         Ok(written)
+    }
+
+    /// The columns of `written`, and its text if it has just one.
+    fn items<'q>(
+        &mut self,
+        written: &'q ast::Expr,
+        aliases: &[Ident],
+    ) -> Result<(Vec<Item>, Option<&'q ast::Expr>)> {
+        if let Some(fields) = self.unnested_struct(written)? {
+            return Ok((fields, None));
+        }
+        let mut items = match generator_call(written) {
+            Some((entry, arguments)) => self.unnest_here(|binder| binder.generated(entry, arguments))?,
+            None => vec![self.item(written, aliases.first())?],
+        };
+        if !aliases.is_empty() && aliases.len() != items.len() {
+            return Err(Error::invalid(format!(
+                "{written} gives {} columns, but {} names are given",
+                items.len(),
+                aliases.len()
+            )));
+        }
+        items.iter_mut().zip(aliases).for_each(|(item, alias)| item.name.clone_from(&alias.value));
+        let text = (items.len() == 1).then_some(written);
+        Ok((items, text))
     }
 
     /// A column keeps its name, and any other expression is named by its text.
@@ -110,12 +172,13 @@ impl Binder<'_> {
             opt_rename,
             opt_alias,
         } = options;
-        refuse([
-            (opt_ilike.is_some(), "* ILIKE"),
-            (opt_rename.is_some(), "* RENAME"),
-            (opt_alias.is_some(), "an alias for *"),
-        ])?;
-        let columns = self.starred(qualifier)?;
+        refuse([(opt_alias.is_some(), "an alias for *")])?;
+        let mut columns = self.starred(qualifier)?;
+        if let Some(ast::IlikeSelectItem { pattern }) = opt_ilike {
+            let is_like =
+                |name: &str| text::like(Expr::text(name), Expr::text(pattern), None, true).map(folded);
+            columns.retain(|named| is_like(&named.name).is_ok_and(|truth| truth.as_truth() == Some(true)));
+        }
         let names = self.level().names.clone();
         let position_of = |path: &[Ident]| {
             let found = match path {
@@ -164,6 +227,17 @@ impl Binder<'_> {
             })?
             .value = self.expression(expr)?;
             replaced.push(position);
+        }
+        let renamed = match opt_rename {
+            Some(ast::RenameSelectItem::Single(pair)) => std::slice::from_ref(pair),
+            Some(ast::RenameSelectItem::Multiple(pairs)) => pairs,
+            None => &[],
+        };
+        for ast::IdentWithAlias { ident, alias } in renamed {
+            let item = items[position_of(std::slice::from_ref(ident))?].as_mut();
+            item.ok_or_else(|| Error::invalid(format!("the column {ident} is left out")))?
+                .name
+                .clone_from(&alias.value);
         }
         Ok(items.into_iter().flatten().collect())
     }

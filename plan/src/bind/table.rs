@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use lakebed_catalog::Origin;
 use lakebed_catalog::external::Foreign;
-use lakebed_format::{Error, Result, same_name};
+use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
 use lakebed_syntax::{BUCKET_HINT, parse_query};
 use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
@@ -13,14 +13,19 @@ use lakebed_table::{Name, Table};
 use lakebed_txlog::{Kind, Object, ViewDefinition};
 use sqlparser::ast::{self, TableVersion};
 
-use super::{Binder, Rows};
+use super::names::suggestion;
+use super::{BindOptions, Binder, Rows};
 use crate::logical::{Column, Operator, Plan, Relation, Scan, Source};
-use crate::planner::Planner;
 use crate::sources;
 use crate::types::Edition;
 
 fn has_hint(hints: &[ast::Expr], hint: &str) -> bool {
     matches!(hints, [ast::Expr::Identifier(name)] if name.value == hint)
+}
+
+/// Whether a statement that changes rows has put the table into its query.
+pub(super) fn is_composed(hints: &[ast::Expr]) -> bool {
+    has_hint(hints, TARGET_HINT) || has_hint(hints, SOURCE_HINT)
 }
 
 fn buckets(hints: &[ast::Expr]) -> Result<Option<Vec<i64>>> {
@@ -62,8 +67,8 @@ impl Binder<'_> {
         static UNNAMED: AtomicU64 = AtomicU64::new(1);
         match relation {
             Relation::Table { table, buckets, target } => {
-                let lake =
-                    if self.is_own(table) { String::new() } else { table.lake().store().location() + "/" };
+                let is_plain = self.is_own(table) && !self.planner.temporaries.is_current;
+                let lake = if is_plain { String::new() } else { table.lake().store().location() + "/" };
                 let target = if target.is_some() { " as target" } else { "" };
                 let buckets: String = buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect();
                 format!("{lake}{}@{}{target}{buckets}", table.name(), table.version())
@@ -109,9 +114,41 @@ impl Binder<'_> {
         if let Some(rows) = self.options.source_rows.clone().filter(|_| has_hint(hints, SOURCE_HINT)) {
             return Ok(self.scan(&path.concat(), Relation::Rows(rows)));
         }
+        if let Some(rows) = self.planner.temporaries.frame(path).filter(|_| !has_hint(hints, TARGET_HINT)) {
+            super::refuse([(
+                version.is_some() || !hints.is_empty(),
+                "AS OF or BUCKET on rows that are no table",
+            )])?;
+            return Ok(self.scan(&path.concat(), Relation::Other(rows)));
+        }
+        if let Some(planner) = self.planner.for_other_lake(path) {
+            // Each lake numbers its objects by itself, so nothing that goes by their ids is shared.
+            let outer = (std::mem::take(&mut self.shared.reads), std::mem::take(&mut self.shared.views));
+            let options = BindOptions::default();
+            let binder = Binder::new(&planner, &options, self.typing().edition, self.shared);
+            let rows = Binder { view_depth: self.view_depth, ..binder }.named_table(path, version, hints);
+            (self.shared.reads, self.shared.views) = outer;
+            self.shared.reads.note_unsteady("it has to do with a temporary table");
+            return rows;
+        }
         let name = self.planner.catalog.name(path, 3);
-        let rows = self.object(&name, version, hints)?;
+        let rows = self.object(&name, version, hints).map_err(|error| self.with_suggestion(&name, error))?;
         Ok(if self.view_depth == 0 { self.visible(&name, rows) } else { rows })
+    }
+
+    /// `error` with the nearest names, if it says that there is no object `name`.
+    fn with_suggestion(&self, name: &Name, error: Error) -> Error {
+        let snapshot = &self.planner.catalog.snapshot;
+        let (Some((last, schema)), Err(_)) = (name.parts().split_last(), snapshot.object(name, 3)) else {
+            return error;
+        };
+        let Some(schema) =
+            snapshot.object(&schema.to_vec().into(), 2).ok().filter(|_| error.kind() == ErrorKind::NotFound)
+        else {
+            return error;
+        };
+        let known = snapshot.log().children(Some(schema.id)).filter(|object| object.kind.is_table_or_view());
+        Error::not_found(format!("{error}{}", suggestion(last, known.map(|object| object.name.as_str()))))
     }
 
     /// Hides the columns that came after a stored query was written, so that its `*` and its names keep their meaning.
@@ -271,7 +308,12 @@ impl Binder<'_> {
             .planner
             .catalog
             .for_text(&view.context, Origin { is_authored: false, ..self.planner.catalog.origin });
-        let planner = Planner { catalog, parameters: Arc::default(), ..self.planner.clone() };
+        let mut planner = self.planner.for_text(catalog);
+        // A temporary view may read both lakes, and the rows that the caller has named.
+        if self.planner.temporaries.is_current {
+            planner.temporaries = self.planner.temporaries.for_view(&view.context);
+            planner.catalog.search_path.clone_from(&self.planner.catalog.search_path);
+        }
         let view_depth = self.nested_depth()?;
         Binder { view_depth, ..Binder::new(&planner, self.options, Edition::of(object), self.shared) }
             .query(&*parse_query(&view.sql)?)

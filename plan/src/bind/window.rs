@@ -8,6 +8,8 @@ use sqlparser::ast::{self, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, 
 use super::Binder;
 use super::call::Call;
 use super::level::Clause;
+use crate::functions::aggregates::Written;
+use crate::library::Exclusion;
 use crate::logical::{Column, Expr, FrameBound, SortKey, Window, WindowCall};
 use crate::types::{decimal, digits, folded, is_interval};
 
@@ -20,6 +22,17 @@ fn rank(bound: &WindowFrameBound) -> u8 {
         WindowFrameBound::Following(Some(_)) => 3,
         WindowFrameBound::Following(None) => 4,
     }
+}
+
+/// What EXCLUDE leaves out, if `key` is the mark by which the parser hands that clause on.
+fn exclusion_in(key: &ast::OrderByExpr) -> Option<Option<Exclusion>> {
+    let ast::Expr::Identifier(name) = &key.expr else { return None };
+    Some(match lakebed_syntax::marked_clause(name)? {
+        "EXCLUDE CURRENT ROW" => Some(Exclusion::CurrentRow),
+        "EXCLUDE GROUP" => Some(Exclusion::Group),
+        "EXCLUDE TIES" => Some(Exclusion::Ties),
+        _ => None,
+    })
 }
 
 impl Binder<'_> {
@@ -51,7 +64,8 @@ impl Binder<'_> {
             return Ok(window.clone());
         };
         let mut base = self.named_window(name)?;
-        let repeats = (!order_by.is_empty() && !base.order_by.is_empty())
+        let has_keys = |keys: &[ast::OrderByExpr]| keys.iter().any(|key| exclusion_in(key).is_none());
+        let repeats = (has_keys(order_by) && has_keys(&base.order_by))
             || (window_frame.is_some() && base.window_frame.is_some());
         if !partition_by.is_empty() || repeats {
             return Err(Error::invalid(format!(
@@ -72,7 +86,7 @@ impl Binder<'_> {
                 clause.name()
             )));
         }
-        let WindowSpec { window_name: _, partition_by, order_by, window_frame } = match over {
+        let WindowSpec { window_name: _, partition_by, mut order_by, window_frame } = match over {
             WindowType::NamedWindow(name) => self.named_window(name)?,
             WindowType::WindowSpec(window) => self.completed(window)?,
         };
@@ -80,7 +94,9 @@ impl Binder<'_> {
         let level = self.level();
         let guards = std::mem::take(&mut level.guards);
         level.clause = if clause == Clause::OrderBy { Clause::Qualify } else { clause };
-        let written = self.written(call)?;
+        let exclusion = order_by.iter().find_map(exclusion_in).flatten();
+        order_by.retain(|key| exclusion_in(key).is_none());
+        let written = Written { exclusion, ..self.written(call)? };
         let partition: Vec<Expr> =
             self.expressions(&partition_by)?.into_iter().map(crate::types::interval_length).collect();
         let mut order = self.sort_keys(&order_by, Self::expression)?;

@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, StringViewArray};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Decimal128Type, i256};
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{convert, relabel};
 use lakebed_format::{Error, Result, Type};
 use lakebed_query::Arithmetic;
 
-use super::Functions;
-use crate::library::{self, Finish, LibraryAggregate, misuse};
+use super::{Functions, reference};
+use crate::library::{self, Exclusion, Finish, LibraryAggregate, misuse};
 use crate::logical::{
-    AggregateCall, AggregateFunction, Expr, FrameBound, SortKey, WindowCall, WindowFunction,
+    AggregateCall, AggregateFunction, Expr, FrameBound, Function, Routine, SortKey, WindowCall,
+    WindowFunction,
 };
-use crate::types::{INTERVAL, TextAmongNumbers, constant, decimal, digits, interval_length, list_of};
+use crate::types::{
+    DURATION, INTERVAL, TEXT, TextAmongNumbers, constant, decimal, digits, interval_length, is_interval,
+    list_of,
+};
 
 /// The fraction of an exact percentile has at most this many places.
 const MAX_FRACTION_PLACES: i32 = 9;
@@ -28,6 +32,8 @@ pub(crate) struct Written {
     pub is_distinct: bool,
     pub ignores_nulls: bool,
     pub filter: Option<Expr>,
+    /// The rows that are left out of a window's frame.
+    pub exclusion: Option<Exclusion>,
 }
 
 impl Written {
@@ -36,24 +42,25 @@ impl Written {
     }
 }
 
-/// The main name of the aggregate that answers to `name`.
-fn main_name(name: &str) -> &str {
+/// What the library calls the aggregate with the main name `name`.
+fn library_name(name: &str) -> &str {
     match name {
         "first" => "first_value",
         "last" => "last_value",
-        "approx_count_distinct" => "approx_distinct",
-        _ => library::main_name(name),
+        _ => name,
     }
 }
 
 /// Whether `name`, which is in lower case, is that of an aggregate function.
 pub fn is_aggregate(name: &str) -> bool {
-    library::has_aggregate(main_name(name))
+    let entry = reference::value_function(name.trim_start_matches("native."));
+    entry
+        .is_some_and(|entry| entry.kind == reference::Kind::Aggregate || library::has_aggregate(entry.name()))
 }
 
 /// Whether the aggregate takes its values from WITHIN GROUP (ORDER BY …).
 pub(crate) fn is_percentile(name: &str) -> bool {
-    main_name(name).contains("percentile")
+    name.contains("percentile") || name == "mode"
 }
 
 /// An aggregate that the executor computes itself, or one from the library.
@@ -64,7 +71,7 @@ enum Resolved {
 
 impl Functions {
     fn resolve(&self, call: &Written, is_over_frames: bool) -> Result<Resolved> {
-        let name = main_name(&call.name);
+        let name = library_name(&call.name);
         let is_distinct_over_frames = is_over_frames && call.is_distinct;
         let library = |name: &str, arguments: Vec<Expr>, order: &[SortKey]| {
             LibraryAggregate::new(
@@ -95,10 +102,34 @@ impl Functions {
                     DataType::Int64,
                 )
             }
-            ("sum" | "avg", [_]) if is_distinct_over_frames => {
-                return Err(Error::unsupported(format!("{name}(DISTINCT …) as a window function")));
+            ("sum" | "avg", [value]) if is_interval(value.data_type()) => {
+                let micros =
+                    Routine::new("microseconds", |spans| relabel(&spans[0], &DataType::Int64)).infallible();
+                let micros = Expr::routine(micros, vec![interval_length(value.clone())], DataType::Int64);
+                let finish: Finish =
+                    Arc::new(|micros| relabel(&convert(micros, &DataType::Int64)?, &DURATION));
+                let total = library(name, vec![micros.cast(&decimal(30, 0))], &[])?;
+                Resolved::Library(total.finished_by("interval", DURATION, finish))
+            }
+            ("string_agg", [value, separator])
+                if !value.data_type().is_string() && !value.data_type().is_null() =>
+            {
+                let separator =
+                    constant(separator, "the separator")?.as_text().unwrap_or_default().to_owned();
+                let values = library("array_agg", vec![value.clone()], &call.order)?;
+                Resolved::Library(values.finished_by(
+                    &format!("string_agg[{separator}]"),
+                    TEXT,
+                    joined(separator),
+                ))
             }
             ("sum" | "avg", [value]) => {
+                // As in MySQL, a condition counts as 1 or 0, and text as the number that it spells.
+                let value = &match value.data_type() {
+                    DataType::Boolean => value.clone().cast(&DataType::Int32),
+                    DataType::Utf8View => value.clone().cast(&DataType::Float64),
+                    _ => value.clone(),
+                };
                 let input = value.data_type();
                 if !input.is_numeric() && !input.is_null() {
                     return Err(Error::invalid(format!(
@@ -187,7 +218,9 @@ impl Functions {
             add(WindowCall { function, arguments, frame: frame.clone(), data_type })
         };
         let name = call.name.as_str();
-        if library::has_window(name) {
+        // These three read their frame, and are aggregates too.
+        let needs_aggregate = call.exclusion.is_some() && library::has_aggregate(name);
+        if library::has_window(name) && !needs_aggregate {
             if call.is_distinct || call.filter.is_some() || !call.order.is_empty() {
                 return Err(Error::invalid(format!(
                     "{name}() takes no DISTINCT, FILTER or ORDER BY of its own"
@@ -208,12 +241,26 @@ impl Functions {
         }
         let (function, arguments, data_type) = match self.resolve(&call, true)? {
             Resolved::Own(function, arguments, data_type) => (function, arguments, data_type),
-            Resolved::Library(function) => {
-                let data_type = function.data_type.clone();
-                let (function, arguments) = function.over_frames(call.filter.unwrap_or(Expr::truth(true)));
-                return Ok(add(function, arguments, data_type));
-            }
+            Resolved::Library(function) => return Ok(over_frames(function, &call, &mut add)),
         };
+        let is_extreme = matches!(function, AggregateFunction::Min | AggregateFunction::Max);
+        if call.exclusion.is_some() || (call.is_distinct && !is_extreme) {
+            let value = arguments.into_iter().next().unwrap_or(Expr::truth(true));
+            let mut part = |name: &str, value: Expr| {
+                let function =
+                    LibraryAggregate::new(&self.typing, name, vec![value], &[], false, call.is_distinct)?;
+                Ok::<_, Error>(over_frames(function, &call, &mut add))
+            };
+            let widened = value.clone().cast(&AggregateCall::wide_sum_type(value.data_type()));
+            return Ok(match function {
+                AggregateFunction::Sum => part("sum", widened)?.cast(&data_type),
+                AggregateFunction::Average => {
+                    let sum = part("sum", widened)?;
+                    quotient(sum, part("count", value)?, data_type)
+                }
+                _ => part(name, value)?.cast(&data_type),
+            });
+        }
         // These skip NULL, so that is what a row becomes that the filter drops.
         let value = arguments.into_iter().next().unwrap_or(Expr::truth(true));
         let none = Expr::null(value.data_type());
@@ -229,13 +276,7 @@ impl Functions {
                     arguments.clone(),
                     AggregateCall::wide_sum_type(arguments[0].data_type()),
                 );
-                let sum = if data_type.is_decimal() { sum } else { sum.cast(&data_type) };
-                let count = add(WindowFunction::Count, arguments, DataType::Int64);
-                Expr::call(
-                    crate::logical::Function::Arithmetic(Arithmetic::Divide),
-                    vec![sum, count],
-                    data_type,
-                )
+                quotient(sum, add(WindowFunction::Count, arguments, DataType::Int64), data_type)
             }
         })
     }
@@ -308,6 +349,36 @@ impl Functions {
         });
         values.finished_by(&format!("percentile_cont[{numerator} {places}]"), data_type, finish)
     }
+}
+
+/// The value of one of the library's aggregates over the frames of `call`.
+fn over_frames(
+    function: LibraryAggregate,
+    call: &Written,
+    add: &mut impl FnMut(WindowFunction, Vec<Expr>, DataType) -> Expr,
+) -> Expr {
+    let data_type = function.data_type.clone();
+    let (function, arguments) =
+        function.over_frames(call.filter.clone().unwrap_or(Expr::truth(true)), call.exclusion);
+    add(function, arguments, data_type)
+}
+
+/// An average of the type `data_type`.
+fn quotient(sum: Expr, count: Expr, data_type: DataType) -> Expr {
+    let sum = if data_type.is_decimal() { sum } else { sum.cast(&data_type) };
+    Expr::call(Function::Arithmetic(Arithmetic::Divide), vec![sum, count], data_type)
+}
+
+/// Joins the values of each array that are not NULL. An array without any gives NULL.
+fn joined(separator: String) -> Finish {
+    Arc::new(move |lists| {
+        let join = |texts: ArrayRef| {
+            let texts = Vec::from_iter(texts.as_string_view().iter().flatten());
+            (!texts.is_empty()).then(|| texts.join(&separator))
+        };
+        let lists = convert(lists, &list_of(&TEXT))?;
+        Ok(Arc::new(lists.as_list::<i32>().iter().map(|texts| join(texts?)).collect::<StringViewArray>()))
+    })
 }
 
 /// An untyped NULL gets a type, which the executor's aggregates need.

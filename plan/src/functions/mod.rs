@@ -1,22 +1,33 @@
 //! The functions and operators that queries can call. Each takes bound arguments and gives a bound expression.
-//! What is not defined here comes from the [library](crate::library).
+//!
+//! The [`reference`] lists every function. Most of its entries are a line of SQL over the native functions, which
+//! are those of this module and those of the [library](crate::library).
 
 pub(crate) mod aggregates;
+mod arrays;
 mod conditional;
-mod json;
+mod formatting;
+mod hashes;
+pub(crate) mod json;
 pub(crate) mod nested;
 mod numbers;
+pub mod reference;
+pub(crate) mod regexes;
+mod rowwise;
 pub(crate) mod text;
 pub(crate) mod time;
+mod web;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use lakebed_format::{Error, Result, Type};
 
+use lakebed_syntax::compose::calls;
+
 use crate::library;
 use crate::logical::{Expr, Function};
-use crate::types::Typing;
+use crate::types::{TEXT, Typing};
 
 pub(crate) use numbers::{BitOperator, bitwise};
 
@@ -25,6 +36,7 @@ pub(crate) struct Functions {
     pub typing: Typing,
     pub now_micros: i64,
     pub search_path: [String; 2],
+    pub user: Option<String>,
     /// Whether text that is no JSON is an error, as in a pipe, and not NULL.
     pub is_json_strict: bool,
 }
@@ -32,33 +44,39 @@ pub(crate) struct Functions {
 /// Binds a call. It gives `None` for arguments that the function does not take.
 type Bind = fn(&Functions, &str, &[Expr]) -> Result<Option<Expr>>;
 
-/// The names of a function, its arguments as a message shows them, and what binds it.
-type Entry = (&'static [&'static str], &'static str, Bind);
+/// The main names of some native functions, and what binds them.
+type Entry = (&'static [&'static str], Bind);
 
-/// The functions whose value depends on when the statement runs.
-const CLOCK_FUNCTIONS: [&str; 5] = ["now", "current_timestamp", "current_date", "today", "current_time"];
+/// The functions whose value depends on when the statement runs, or on who runs it.
+const SESSION_FUNCTIONS: [&str; 4] = ["now", "current_date", "current_time", "current_user"];
 
 const SESSION: &[Entry] = &[
-    (&["current_catalog"], "", |functions, _, arguments| {
+    (&["current_catalog"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| Expr::text(&functions.search_path[0])))
     }),
-    (&["current_schema", "current_database"], "", |functions, _, arguments| {
+    (&["current_schema"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| Expr::text(&functions.search_path[1])))
     }),
-    (&["version"], "", |_, _, arguments| {
+    (&["current_user"], |functions, _, arguments| {
+        Ok(arguments.is_empty().then(|| functions.user.as_deref().map_or(Expr::null(&TEXT), Expr::text)))
+    }),
+    (&["current_timezone"], |functions, _, arguments| {
+        Ok(arguments.is_empty().then(|| Expr::text(&functions.typing.time_zone)))
+    }),
+    (&["version"], |_, _, arguments| {
         Ok(arguments.is_empty().then(|| Expr::text(concat!("Lakebed ", env!("CARGO_PKG_VERSION")))))
     }),
-    (&["typeof"], "value", |_, _, arguments| {
+    (&["typeof"], |_, _, arguments| {
         Ok(if let [value] = arguments { Some(Expr::text(&Type::describe(value.data_type()))) } else { None })
     }),
-    (&["arrow_cast", "arrow_try_cast"], "value, 'Arrow type'", |functions, name, arguments| {
+    (&["arrow_cast", "arrow_try_cast"], |functions, name, arguments| {
         let [value, to] = arguments else { return Ok(None) };
         let Some(to) = to.as_text().map(str::parse).transpose()? else { return Ok(None) };
         let function = if name == "arrow_cast" { Function::Cast } else { Function::TryCast };
         let normalized = functions.typing.normalized(&to);
         Ok(Some(Expr::call(function, vec![value.clone()], to).cast(&normalized)))
     }),
-    (&["cast_to_type", "try_cast_to_type"], "value, model", |functions, name, arguments| {
+    (&["cast_to_type", "try_cast_to_type"], |functions, name, arguments| {
         let [value, model] = arguments else { return Ok(None) };
         functions.typing.explicit_cast(value.clone(), model.data_type(), name != "cast_to_type").map(Some)
     }),
@@ -67,11 +85,17 @@ const SESSION: &[Entry] = &[
 static OWN: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
     let tables = [
         SESSION,
+        arrays::FUNCTIONS,
         conditional::FUNCTIONS,
+        formatting::FUNCTIONS,
+        hashes::FUNCTIONS,
+        json::BUILDERS,
         json::FUNCTIONS,
         nested::FUNCTIONS,
         numbers::FUNCTIONS,
+        regexes::FUNCTIONS,
         text::FUNCTIONS,
+        web::FUNCTIONS,
         time::FUNCTIONS,
     ];
     tables.into_iter().flatten().flat_map(|entry| entry.0.iter().map(move |name| (*name, entry))).collect()
@@ -79,34 +103,46 @@ static OWN: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
 
 /// Whether a call of `name` may give another value each time.
 pub fn is_volatile(name: &str) -> bool {
-    library::is_volatile(name)
+    let Some(entry) = reference::value_function(name) else { return false };
+    let mut bodies = entry.forms.iter().filter_map(|form| form.body().ok().flatten());
+    library::is_volatile(entry.name())
+        || bodies.any(|body| calls(body, |inner| inner != entry.name() && is_volatile(inner)))
+}
+
+/// Whether a call of `name` in an expression makes several rows of one.
+pub fn is_generator(name: &str) -> bool {
+    reference::table_function(name).is_some() && reference::value_function(name).is_none()
 }
 
 /// Whether the value of a call of `name` with so many arguments does not follow from them.
 pub(crate) fn is_nondeterministic(name: &str, arguments: usize) -> bool {
-    is_volatile(name) || CLOCK_FUNCTIONS.contains(&name) || (name == "unix_timestamp" && arguments == 0)
+    library::is_volatile(name)
+        || SESSION_FUNCTIONS.contains(&name)
+        || (name == "unix_timestamp" && arguments == 0)
 }
 
-fn unknown(name: &str) -> Error {
-    let known = OWN.keys().copied().chain(library::names());
-    let nearest = known.map(|other| (strsim::damerau_levenshtein(name, other), other)).min();
-    let hint =
-        nearest.filter(|(distance, _)| *distance <= 2).map(|(_, other)| format!("; did you mean {other}?"));
-    Error::invalid(format!("there is no function {name}{}", hint.unwrap_or_default()))
+/// The error for a call of `name` with `arguments` that none of its signatures takes.
+pub(crate) fn wrong_arguments(name: &str, arguments: &[Expr]) -> Error {
+    let signatures = reference::value_function(name).or_else(|| reference::table_function(name));
+    let usage = signatures.map(|entry| format!("; the function is {}", entry.signatures().join(" or ")));
+    Error::invalid(format!("{}{}", library::misuse(name, arguments), usage.unwrap_or_default()))
+}
+
+/// Whether a function of Lakebed's own or of the library has this main name.
+pub(crate) fn is_native(name: &str) -> bool {
+    OWN.contains_key(name) || library::has_scalar(name)
 }
 
 impl Functions {
-    /// A call of the scalar function `name`, which is in lower case.
+    /// A call of the native scalar function with the main name `name`.
     pub fn call(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
-        let own = OWN.get_key_value(name).or_else(|| OWN.get_key_value(library::main_name(name)));
-        match own {
-            Some((main_name, (_, usage, bind))) => bind(self, main_name, &arguments)?
-                .ok_or_else(|| Error::invalid(format!("wrong arguments; the function is {name}({usage})"))),
+        match OWN.get(name) {
+            Some((_, bind)) => bind(self, name, &arguments)?.ok_or_else(|| wrong_arguments(name, &arguments)),
             None if library::has_scalar(name) => self.library(name, arguments),
             None if library::has_window(name) => {
                 Err(Error::invalid(format!("{name}() needs an OVER clause")))
             }
-            None => Err(unknown(name)),
+            None => Err(wrong_arguments(name, &arguments)),
         }
     }
 

@@ -12,22 +12,22 @@ use crate::types::TextAmongNumbers::IsParsed;
 use crate::types::{decimal, digits, element_of, fields_of_row, folded, list_of};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    (&["make_array"], "value, …", |functions, _, arguments| array(functions, arguments.to_vec()).map(Some)),
-    (&["struct", "row"], "value [AS name], …", |_, _, arguments| {
+    (&["make_array"], |functions, _, arguments| array(functions, arguments.to_vec()).map(Some)),
+    (&["struct"], |_, _, arguments| {
         structure(arguments.iter().map(|value| (None, value.clone())).collect()).map(Some)
     }),
-    (&["named_struct"], "'name', value, …", |_, _, arguments| {
+    (&["named_struct"], |_, _, arguments| {
         let field = |pair: &[Expr]| Some((Some(pair[0].as_text()?.to_owned()), pair.get(1)?.clone()));
         arguments.chunks(2).map(field).collect::<Option<_>>().map(structure).transpose()
     }),
-    (&["get_field"], "struct, 'name'", |functions, _, arguments| {
+    (&["get_field"], |functions, _, arguments| {
         let [value, names @ ..] = arguments else { return Ok(None) };
         names
             .iter()
             .try_fold(value.clone(), |value, name| subscript(functions, value, name.clone()))
             .map(Some)
     }),
-    (&["map", "make_map"], "key, value, …", |functions, name, arguments| match arguments {
+    (&["map", "make_map"], |functions, name, arguments| match arguments {
         [keys, _] if name == "map" && element_of(keys.data_type()).is_some() => {
             functions.library(name, arguments.to_vec()).map(Some)
         }
@@ -35,13 +35,16 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         _ => map(functions, arguments.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
             .map(Some),
     }),
-    (&["size"], "array or map", |functions, _, arguments| {
-        let [value] = arguments else { return Ok(None) };
-        let name =
-            if matches!(value.data_type(), DataType::Map(..)) { "cardinality" } else { "array_length" };
-        Ok(Some(functions.library(name, vec![value.clone()])?.cast(&DataType::Int64)))
+    (&["struct_extract_at"], |_, _, arguments| {
+        let [value, Expr::Literal(position)] = arguments else { return Ok(None) };
+        let field = || {
+            fields_of_row(value)?
+                .into_iter()
+                .nth(usize::try_from(position.as_integer()?).ok()?.checked_sub(1)?)
+        };
+        Ok(field())
     }),
-    (&["array_sum"], "array", array_sum),
+    (&["array_sum"], array_sum),
 ];
 
 /// `[values]`.
@@ -114,6 +117,12 @@ pub(crate) fn subscript(functions: &Functions, value: Expr, index: Expr) -> Resu
                 vec![functions.library("map_extract", vec![value, key])?, Expr::integer(1)],
             )
         }
+        DataType::List(_) if index.as_literal().and_then(|index| index.as_integer()) == Some(0) => Err(
+            Error::invalid("arrays count from 1, so none has an element [0]; get(array, 0) counts from 0"),
+        ),
+        DataType::Utf8View if index.data_type().is_integer() => Err(Error::invalid(
+            "text has no elements; use substr for a character, or -> for an element of JSON",
+        )),
         DataType::List(_) => functions.library("array_element", vec![value, index]),
         other => Err(Error::invalid(format!("{} has no element [{index}]", Type::describe(other)))),
     }

@@ -1,25 +1,41 @@
-//! Functions of numbers whose versions in the library would be inexact or would wrap.
+//! Functions of numbers that the library lacks, or whose versions there would be inexact or would wrap.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 use lakebed_format::{Error, Result, Type};
-use lakebed_query::Arithmetic;
 
+use super::rowwise::rowwise;
 use super::{Entry, Functions};
 use crate::logical::{Expr, Routine};
-use crate::types::TextAmongNumbers;
+use crate::types::{TEXT, TextAmongNumbers};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    (&["mod"], "dividend, divisor", |functions, _, arguments| {
-        let [dividend, divisor] = arguments else { return Ok(None) };
-        functions.typing.arithmetic(Arithmetic::Remainder, dividend.clone(), divisor.clone()).map(Some)
+    (&["bit_count"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[DataType::Int64], |row| {
+            Ok(Some(i64::from(row.integer(0).count_ones())))
+        }))
     }),
-    (&["sign"], "number", |functions, _, arguments| {
-        functions.library("signum", arguments.to_vec()).map(Some)
+    (&["conv"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, DataType::Int64, DataType::Int64], |row| {
+            let [from @ 2..=36, to @ 2..=36] = [row.integer(1), row.integer(2)] else { return Ok(None) };
+            let refusal =
+                || Error::invalid(format!("'{}' is no number of 64 bits in base {from}", row.text(0)));
+            let value = i128::from_str_radix(row.text(0).trim(), from as u32).ok();
+            let value = value
+                .filter(|value| (i64::MIN.into()..=u64::MAX.into()).contains(value))
+                .ok_or_else(refusal)?;
+            let quotients = std::iter::successors(Some(value as u64), |rest| {
+                Some(rest / to as u64).filter(|rest| *rest > 0)
+            });
+            let digits = Vec::from_iter(
+                quotients.filter_map(|rest| char::from_digit((rest % to as u64) as u32, to as u32)),
+            );
+            Ok(Some(digits.into_iter().rev().collect::<String>().to_uppercase()))
+        }))
     }),
-    (&["floor", "ceil", "round", "trunc"], "number [, places]", rounding),
+    (&["floor", "ceil", "round", "trunc"], rounding),
 ];
 
 /// An operator on the bits of two integers.

@@ -6,26 +6,54 @@ use arrow::array::{ArrayRef, AsArray, BinaryViewArray, StringViewArray};
 use arrow::datatypes::DataType;
 use lakebed_format::{Comparison, Error, Result, Type};
 use regex::{Captures, Regex};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
+use super::rowwise::rowwise;
 use super::{Entry, Functions};
 use crate::logical::{Expr, Function, Routine};
 use crate::types::{TEXT, element_of, folded};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    (&["concat"], "value, …", |functions, name, arguments| {
+    (&["concat"], |functions, name, arguments| {
+        if arguments.iter().any(|argument| element_of(argument.data_type()).is_some()) {
+            return functions.library("array_concat", arguments.to_vec()).map(Some);
+        }
         let is_binary = arguments.iter().all(|argument| *argument.data_type() == DataType::BinaryView);
         let part = |argument: &Expr| if is_binary { argument.clone() } else { argument.clone().cast(&TEXT) };
         functions.library(name, arguments.iter().map(part).collect()).map(Some)
     }),
-    (&["concat_ws"], "separator, value, …", concat_ws),
-    (&["encode"], "bytes, 'base64' or 'hex'", |functions, name, arguments| {
+    (&["substr"], |functions, name, arguments| match arguments {
+        // Only PostgreSQL starts before the text, which nobody can mean by a negative literal.
+        [text, Expr::Literal(start), length @ ..] if let Some(start @ ..0) = start.as_integer() => {
+            let tail =
+                functions.library("right", vec![text.clone(), Expr::integer(start.saturating_neg())])?;
+            functions.library(name, [&[tail, Expr::integer(1)], length].concat()).map(Some)
+        }
+        _ => functions.library(name, arguments.to_vec()).map(Some),
+    }),
+    (&["strip_accents"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT], |row| {
+            Ok(Some(row.text(0).nfd().filter(|letter| !is_combining_mark(*letter)).nfc().collect::<String>()))
+        }))
+    }),
+    (&["soundex"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT], |row| Ok(Some(soundex(row.text(0))))))
+    }),
+    (&["jaro_winkler_similarity"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            Ok(Some(strsim::jaro_winkler(row.text(0), row.text(1))))
+        }))
+    }),
+    (&["concat_ws"], concat_ws),
+    (&["encode"], |functions, name, arguments| {
         let padded = |argument: &Expr| {
             if argument.as_text() == Some("base64") { Expr::text("base64pad") } else { argument.clone() }
         };
         let [value, format] = arguments else { return Ok(None) };
         functions.library(name, vec![value.clone(), padded(format)]).map(Some)
     }),
-    (&["regexp_replace"], "text, pattern, replacement [, flags]", |functions, name, arguments| {
+    (&["regexp_replace"], |functions, name, arguments| {
         let [text, pattern, replacement, flags @ ..] = arguments else { return Ok(None) };
         let operands = vec![as_text(pattern.clone(), name)?, as_text(replacement.clone(), name)?];
         let replacement =
@@ -33,6 +61,24 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         functions.library(name, [&[text.clone(), pattern.clone(), replacement], flags].concat()).map(Some)
     }),
 ];
+
+/// The American Soundex code of `name`. Text that does not start with a letter stays as it is.
+fn soundex(name: &str) -> String {
+    const DIGITS: &[u8; 26] = b"0123012-02245501262301-202";
+    let letters = name.bytes().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_uppercase());
+    let Some(first) =
+        letters.clone().next().filter(|_| name.starts_with(|first: char| first.is_ascii_alphabetic()))
+    else {
+        return name.to_owned();
+    };
+    let mut digits: Vec<u8> = letters.map(|letter| DIGITS[usize::from(letter - b'A')]).collect();
+    // H and W do not part equal digits, as vowels do.
+    digits =
+        [digits[0]].into_iter().chain(digits[1..].iter().copied().filter(|digit| *digit != b'-')).collect();
+    digits.dedup();
+    let rest = digits[1..].iter().copied().filter(|digit| *digit != b'0').chain([b'0'; 3]);
+    [first].into_iter().chain(rest).take(4).map(char::from).collect()
+}
 
 /// `value`, which `place` needs to be text.
 fn as_text(value: Expr, place: &str) -> Result<Expr> {

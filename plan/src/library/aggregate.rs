@@ -53,6 +53,16 @@ impl Operands {
     }
 }
 
+/// What EXCLUDE leaves out of a frame.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Exclusion {
+    CurrentRow,
+    /// The row and its peers.
+    Group,
+    /// Its peers alone.
+    Ties,
+}
+
 /// A call of one of the library's aggregates.
 #[derive(Clone)]
 pub(crate) struct LibraryAggregate {
@@ -60,6 +70,7 @@ pub(crate) struct LibraryAggregate {
     function: Arc<AggregateFunctionExpr>,
     arguments: Vec<Expr>,
     finish: Option<Finish>,
+    exclusion: Option<Exclusion>,
     pub data_type: DataType,
 }
 
@@ -105,6 +116,7 @@ impl LibraryAggregate {
             function: Arc::new(function),
             arguments: operands.computed,
             finish: None,
+            exclusion: None,
         })
     }
 
@@ -121,7 +133,9 @@ impl LibraryAggregate {
     }
 
     /// The function over frames, and its arguments. The last of them says which rows count.
-    pub fn over_frames(self, filter: Expr) -> (WindowFunction, Vec<Expr>) {
+    pub fn over_frames(mut self, filter: Expr, exclusion: Option<Exclusion>) -> (WindowFunction, Vec<Expr>) {
+        self.exclusion = exclusion;
+        self.name.extend(exclusion.map(|exclusion| format!("[{exclusion:?}]")));
         let arguments = self.arguments.iter().cloned().chain([filter]).collect();
         (
             WindowFunction::Other(Named { name: self.name.as_str().into(), implementation: Arc::new(self) }),
@@ -160,23 +174,36 @@ impl ForeignWindowFunction for LibraryAggregate {
             return Err(Error::internal("a filter is missing"));
         };
         let inputs = self.inputs(arguments.iter().cloned(), layout.rows())?;
+        let add = |state: &mut dyn datafusion_expr::Accumulator, rows: Range<usize>| {
+            let added = |column: &ArrayRef| column.slice(rows.start, rows.len());
+            let counts = added(filter);
+            let rows = inputs.iter().map(|input| arrow::compute::filter(&added(input), counts.as_boolean()));
+            state.update_batch(&rows.collect::<Result<Vec<_>, _>>()?).ours()
+        };
         let mut state = self.function.create_accumulator().ours()?;
         let mut covered = 0..0;
         let mut results: Vec<ScalarValue> = Vec::with_capacity(frames.len());
-        for frame in frames {
-            if let Some(same) = results.last().filter(|_| *frame == covered).cloned() {
+        let peers_of_rows = layout.peers.iter().flat_map(|peers| peers.clone().map(move |row| (row, peers)));
+        for (frame, (row, peers)) in frames.iter().zip(peers_of_rows) {
+            if let Some(exclusion) = self.exclusion {
+                let gap = if exclusion == Exclusion::CurrentRow { &(row..row + 1) } else { peers };
+                let itself = row..row + usize::from(exclusion == Exclusion::Ties);
+                state = self.function.create_accumulator().ours()?;
+                for part in [0..gap.start, itself, gap.end..frame.end] {
+                    let part = part.start.max(frame.start)..part.end.min(frame.end);
+                    (!part.is_empty()).then(|| add(&mut *state, part)).transpose()?;
+                }
+            } else if let Some(same) = results.last().filter(|_| *frame == covered).cloned() {
                 results.push(same);
                 continue;
+            } else {
+                if frame.start != covered.start || frame.end < covered.end {
+                    state = self.function.create_accumulator().ours()?;
+                    covered = frame.start..frame.start;
+                }
+                add(&mut *state, covered.end..frame.end)?;
+                covered.end = frame.end;
             }
-            if frame.start != covered.start || frame.end < covered.end {
-                state = self.function.create_accumulator().ours()?;
-                covered = frame.start..frame.start;
-            }
-            let added = |column: &ArrayRef| column.slice(covered.end, frame.end - covered.end);
-            let counts = added(filter);
-            let rows = inputs.iter().map(|input| arrow::compute::filter(&added(input), counts.as_boolean()));
-            state.update_batch(&rows.collect::<Result<Vec<_>, _>>()?).ours()?;
-            covered.end = frame.end;
             let value = self.results(&state.evaluate().and_then(|value| value.to_array()).ours()?)?;
             results.push(ScalarValue::try_from_array(&value, 0).ours()?);
         }

@@ -19,7 +19,7 @@ use lakebed_format::{Error, ErrorKind, Result, Type};
 use crate::logical::{Expr, Operand, Routine, listed};
 use crate::types::{Typing, folded};
 
-pub(crate) use aggregate::{Finish, LibraryAggregate};
+pub(crate) use aggregate::{Exclusion, Finish, LibraryAggregate};
 pub(crate) use window::window;
 
 /// The scalar functions that raise no error, whatever their arguments.
@@ -114,6 +114,7 @@ pub(crate) fn parameter_position(name: &str, parameter: &str) -> Option<usize> {
         .position(|own| own.eq_ignore_ascii_case(parameter))
 }
 
+#[cfg(test)]
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     SCALARS.keys().chain(AGGREGATES.keys()).chain(WINDOWS.keys()).map(String::as_str)
 }

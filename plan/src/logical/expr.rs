@@ -37,7 +37,7 @@ pub struct Literal(pub ArrayRef);
 /// A variable within an expression.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Local {
-    /// The level of the lambda that provides it, or 0 for the innermost `Let`.
+    /// The level of the lambda or the `Let` that provides it. The innermost one of that level counts.
     pub level: usize,
     /// Which of that one's variables it is.
     pub position: usize,
@@ -86,14 +86,16 @@ pub enum Function {
     InList,
     /// Whether the first argument fits the second, a pattern in which a backslash escapes.
     Like,
-    /// The last argument, in which the locals of level 0 stand for the others. Those are computed once.
-    Let,
-    /// Computes the second argument for each element of the first. In it, the locals of this level stand for
-    /// the element and its position.
+    /// The last argument, in which the locals of this level stand for the others. Those are computed once.
+    Let(usize),
+    /// Computes the last argument for each element of the first. In it, the locals of this level stand for
+    /// the element, and for its position or the result so far.
     Lambda(LambdaKind, usize),
     /// The one argument, or true where computing it fails. It lets a condition drop rows early, while the
     /// condition itself stays where its errors count.
     Lenient,
+    /// The one argument, or NULL in the rows for which computing it fails.
+    Try,
     /// A parameter that has no value yet, counted from 0.
     Parameter(usize),
     /// The value of a scalar subquery that depends on no row.
@@ -109,6 +111,8 @@ pub enum LambdaKind {
     Transform,
     /// The elements for which the result is true make a new array.
     Filter,
+    /// Each goes on to the next element, and the last is the result. The second argument goes to the first element.
+    Reduce,
 }
 
 impl Literal {
@@ -220,7 +224,8 @@ impl Function {
             | Self::TryCast
             | Self::InList
             | Self::Like
-            | Self::Let
+            | Self::Let(_)
+            | Self::Try
             | Self::Lambda(..)
             | Self::Lenient
             | Self::Parameter(_) => false,
@@ -246,7 +251,7 @@ impl Expr {
     pub fn call(function: Function, arguments: Vec<Self>, data_type: DataType) -> Self {
         let is_own_volatile = matches!(&function, Function::Routine(routine) if routine.is_volatile);
         let is_unknown = matches!(function, Function::Parameter(_) | Function::Scalar(_));
-        let can_fail = function != Function::Lenient
+        let can_fail = !matches!(function, Function::Lenient | Function::Try)
             && (function.can_fail(&arguments, &data_type) || arguments.iter().any(Self::can_fail));
         Self::Call(Arc::new(Call {
             size: arguments.iter().fold(1, |size, argument| size.saturating_add(argument.size())),
@@ -319,6 +324,12 @@ impl Expr {
         if self.can_fail() { Self::condition(Function::Lenient, vec![self]) } else { self }
     }
 
+    /// This value, or NULL in the rows for which computing it fails.
+    pub fn or_null(self) -> Self {
+        let data_type = self.data_type().clone();
+        if self.can_fail() { Self::call(Function::Try, vec![self], data_type) } else { self }
+    }
+
     /// `IS NULL`.
     pub fn is_null(self) -> Self {
         Self::condition(Function::IsNull, vec![self])
@@ -388,7 +399,17 @@ impl Expr {
         values: Vec<Self>,
         build: impl FnOnce(Vec<Self>) -> Result<Self, E>,
     ) -> Result<Self, E> {
-        if values.iter().all(|value| value.size() <= MAX_COPIED_NODES && !value.is_volatile()) {
+        Self::with_each_once_at(0, values, build)
+    }
+
+    /// Like [`with_each_once`](Self::with_each_once), where `build` may use that too. Nothing else within reach of
+    /// `build` may have this `level`.
+    pub fn with_each_once_at<E>(
+        level: usize,
+        values: Vec<Self>,
+        build: impl FnOnce(Vec<Self>) -> Result<Self, E>,
+    ) -> Result<Self, E> {
+        if values.iter().all(Self::is_cheap_to_copy) {
             return build(values);
         }
         let mut arguments = Vec::new();
@@ -396,14 +417,14 @@ impl Expr {
             if matches!(value, Self::Literal(_) | Self::Column(_)) {
                 return value;
             }
-            let local = Local { level: 0, position: arguments.len(), data_type: value.data_type().clone() };
+            let local = Local { level, position: arguments.len(), data_type: value.data_type().clone() };
             arguments.push(value);
             Self::Local(local)
         };
         let body = build(values.into_iter().map(&mut stand_in).collect())?;
         let data_type = body.data_type().clone();
         arguments.push(body);
-        Ok(Self::call(Function::Let, arguments, data_type))
+        Ok(Self::call(Function::Let(level), arguments, data_type))
     }
 }
 
@@ -422,6 +443,11 @@ impl Expr {
     /// The number of its nodes.
     pub fn size(&self) -> usize {
         if let Self::Call(call) = self { call.size } else { 1 }
+    }
+
+    /// Whether it is small, and gives the same value each time.
+    pub fn is_cheap_to_copy(&self) -> bool {
+        self.size() <= MAX_COPIED_NODES && !self.is_volatile()
     }
 
     /// Whether computing it twice for one row may give two values.

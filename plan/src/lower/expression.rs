@@ -106,8 +106,11 @@ fn lower(expression: &Expr, layout: &Layout, scalars: &Scalars) -> Result<Lowere
                 None => routine(&like(), arguments, data_type, layout, scalars)?,
             }
         }
-        Function::Let => nested(Body::Let, &arguments[..arguments.len() - 1], 0)?,
-        Function::Lambda(kind, level) => nested(Body::Lambda(*kind), &arguments[..1], *level)?,
+        Function::Let(level) => nested(Body::Let, &arguments[..arguments.len() - 1], *level)?,
+        Function::Try => nested(Body::Try, &[], usize::MAX)?,
+        Function::Lambda(kind, level) => {
+            nested(Body::Lambda(*kind), &arguments[..arguments.len() - 1], *level)?
+        }
         Function::Lenient => nested(Body::Lenient, &[], usize::MAX)?,
         Function::Parameter(position) => {
             return Err(Error::invalid(format!("the parameter ${} has no value", position + 1)));

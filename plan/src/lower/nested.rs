@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, UInt32Array, new_null_array,
+};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{filter, take};
-use arrow::datatypes::DataType;
+use arrow::compute::{concat, filter, interleave, take};
+use arrow::datatypes::{DataType, UInt32Type};
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_query::{Batch, Expr, ScalarFunction, Vector};
@@ -19,6 +21,8 @@ pub(super) enum Body {
     Let,
     /// The same, and where it fails for a value, all rows pass.
     Lenient,
+    /// The same, and where it fails for a row, that row gets NULL.
+    Try,
     /// The elements of the first argument, their positions, and the other arguments once for each element.
     Lambda(LambdaKind),
 }
@@ -34,6 +38,58 @@ pub(super) struct Nested {
 impl Nested {
     fn run(&self, columns: impl IntoIterator<Item = ArrayRef>, rows: usize) -> Result<ArrayRef> {
         self.body.evaluate(&Batch { columns: columns.into_iter().map(Vector::Flat).collect(), rows })?.array()
+    }
+
+    /// Halves the rows until each that fails stands alone.
+    fn run_or_null(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        match self.run(arguments.iter().cloned(), rows) {
+            Err(error) if error.kind() != ErrorKind::Invalid => Err(error),
+            Err(_) if rows <= 1 => Ok(new_null_array(&self.data_type, rows)),
+            Err(_) => {
+                let half = |start: usize, length: usize| {
+                    self.run_or_null(
+                        &Vec::from_iter(arguments.iter().map(|column| column.slice(start, length))),
+                        length,
+                    )
+                };
+                Ok(concat(&[&half(0, rows / 2)?, &half(rows / 2, rows - rows / 2)?])?)
+            }
+            Ok(values) => convert(&values, &self.data_type),
+        }
+    }
+
+    /// Runs the body once for each position, on the rows whose arrays reach it.
+    fn run_reduce(&self, arguments: &[ArrayRef]) -> Result<ArrayRef> {
+        let lists = arguments[0].as_list::<i32>();
+        let mut finished = vec![new_null_array(&self.data_type, 1)];
+        let mut places = vec![(0, 0); lists.len()];
+        let mut rows: UInt32Array =
+            (0..lists.len() as u32).filter(|row| lists.is_valid(*row as usize)).collect();
+        let mut results = convert(&take(&arguments[1], &rows, None)?, &self.data_type)?;
+        let mut position = 0;
+        while !rows.is_empty() {
+            let goes_on = BooleanArray::from_unary(&rows, |row| lists.value_length(row as usize) > position);
+            if goes_on.false_count() > 0 {
+                let has_ended = arrow::compute::not(&goes_on)?;
+                for (place, row) in
+                    filter(&rows, &has_ended)?.as_primitive::<UInt32Type>().values().iter().enumerate()
+                {
+                    places[*row as usize] = (finished.len(), place);
+                }
+                finished.push(filter(&results, &has_ended)?);
+                rows = filter(&rows, &goes_on)?.as_primitive().clone();
+                results = filter(&results, &goes_on)?;
+                continue;
+            }
+            let sources: UInt32Array = rows.unary(|row| (lists.offsets()[row as usize] + position) as u32);
+            let mut columns = vec![take(lists.values(), &sources, None)?, results];
+            for captured in &arguments[2..] {
+                columns.push(take(captured, &rows, None)?);
+            }
+            results = convert(&self.run(columns, rows.len())?, &self.data_type)?;
+            position += 1;
+        }
+        Ok(interleave(&Vec::from_iter(finished.iter().map(AsRef::as_ref)), &places)?)
     }
 
     fn run_lambda(&self, kind: LambdaKind, arguments: &[ArrayRef]) -> Result<ArrayRef> {
@@ -54,7 +110,7 @@ impl Nested {
         let results = self.run(columns, owners.len())?;
         let mut lengths: Vec<usize> = (0..lists.len()).map(length).collect();
         let values = match kind {
-            LambdaKind::Transform => results,
+            LambdaKind::Transform | LambdaKind::Reduce => results,
             LambdaKind::Filter => {
                 for (is_kept, &row) in results.as_boolean().iter().zip(owners.values()) {
                     lengths[row as usize] -= usize::from(is_kept != Some(true));
@@ -76,6 +132,8 @@ impl ScalarFunction for Nested {
     fn call(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         match self.kind {
             Body::Let => self.run(arguments.iter().cloned(), rows),
+            Body::Try => self.run_or_null(arguments, rows),
+            Body::Lambda(LambdaKind::Reduce) => self.run_reduce(arguments),
             Body::Lambda(kind) => self.run_lambda(kind, arguments),
             Body::Lenient => match self.run(arguments.iter().cloned(), rows) {
                 Err(error) if error.kind() == ErrorKind::Invalid => {

@@ -18,8 +18,8 @@ fn count<'a>(value: &'a Expr, counts: &mut HashMap<&'a Expr, usize>, repeated: &
     }
     let always_computed = match function {
         Function::Case | Function::And | Function::Or | Function::Lambda(..) => &arguments[..1],
-        Function::Let => &arguments[..arguments.len() - 1],
-        Function::Lenient => &[],
+        Function::Let(_) => &arguments[..arguments.len() - 1],
+        Function::Lenient | Function::Try => &[],
         _ => arguments,
     };
     always_computed.iter().for_each(|argument| count(argument, counts, repeated));

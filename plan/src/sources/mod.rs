@@ -18,6 +18,20 @@ pub use changes::{check_followable, stream_table};
 pub(crate) use outside::volume;
 pub use outside::{external_table, listing};
 
+/// The name of the column with each row's file, where the query has not asked for one.
+pub(crate) const HIDDEN_FILE_NAME: &str = "$filename";
+
+/// The table function that reads files of `format`.
+pub(crate) fn reader_of(format: Format) -> &'static str {
+    match format {
+        Format::Csv => "read_csv",
+        Format::Json => "read_json",
+        Format::Parquet => "read_parquet",
+        Format::Avro => "read_avro",
+        Format::Excel => "read_xlsx",
+    }
+}
+
 /// The values in a call of a table function.
 #[derive(Default)]
 pub(crate) struct Arguments {
@@ -49,9 +63,14 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
     }
     match (function.as_str(), &positional[..], &options[..]) {
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
-        ("read_parquet" | "read_csv" | "read_json", [patterns], _) => {
+        ("read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_xlsx", [patterns], _) => {
             let format = Format::named(&function["read_".len()..])?;
-            let options = Options::parse(Some(format), &options, lakebed_syntax::parse_type)?;
+            let (asked, options): (Vec<_>, Vec<_>) =
+                options.iter().cloned().partition(|(name, _)| name == "filename");
+            let is_shown =
+                asked.last().map(|option| files::Setting::new(option).switch()).transpose()? == Some(true);
+            let mut options = Options::parse(Some(format), &options, lakebed_syntax::parse_type)?;
+            options.file_name_column = Some(if is_shown { "filename" } else { HIDDEN_FILE_NAME }.to_owned());
             let patterns = texts(patterns)?;
             patterns.iter().try_for_each(|pattern| planner.catalog.outside_at(pattern).map(drop))?;
             let files = files::find_all(&planner.catalog.outside()?, &patterns)?;
@@ -75,12 +94,10 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
         ("range" | "generate_series" | "table_changes" | "read_iceberg", _, [(name, _), ..]) => {
             Err(Error::unsupported(format!("the option {name} of {function}")))
         }
-        ("read_parquet" | "read_csv" | "read_json", ..) => {
+        ("read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_xlsx", ..) => {
             Err(Error::invalid(format!("{function} takes a path or a pattern, such as 'data/*'")))
         }
-        _ => Err(Error::unsupported(format!(
-            "the table function {function} (range, generate_series, table_changes, load_history, read_parquet, read_csv, read_json, read_iceberg, read_kafka and s3 are)"
-        ))),
+        _ => Err(Error::unsupported(format!("the table function {function} in this place"))),
     }
 }
 

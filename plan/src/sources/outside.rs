@@ -22,12 +22,14 @@ pub(super) fn rows_of(
     options: Options,
 ) -> Result<Relation> {
     let resources = &planner.context.resources;
-    match format {
-        _ if files.is_empty() && options.columns.is_empty() => {
-            Err(Error::not_found("there are no such files, so their columns are unknown"))
-        }
-        Format::Parquet => ParquetFiles::open(resources, files, &options, None).map(Relation::Parquet),
-        _ => TextFiles::open(resources, files, format, options).map(Relation::Text),
+    if files.is_empty() && options.columns.is_empty() {
+        return Err(Error::not_found("there are no such files, so their columns are unknown"));
+    }
+    let files =
+        files.iter().map(|file| file.decoded(format, &options, resources)).collect::<Result<Vec<_>>>()?;
+    match format.decoded() {
+        Format::Parquet => ParquetFiles::open(resources, &files, &options, None).map(Relation::Parquet),
+        text => TextFiles::open(resources, &files, text, options).map(Relation::Text),
     }
 }
 

@@ -44,7 +44,9 @@ fn narrowed(literal: &Literal, to: &DataType) -> Option<Expr> {
         |moment: &DataType| matches!(moment, DataType::Timestamp(_, Some(zone)) if &**zone != "UTC");
     let is_alike = (digits(from).is_some() && digits(to).is_some())
         || (is_moment(from) && is_moment(to) && is_on_a_clock(from) == is_on_a_clock(to));
-    let converted = convert_or_null(&literal.0, to).ok().filter(|_| is_alike)?;
+    // MySQL and DuckDB write 1 and 0 for the truth values.
+    let is_truth = from.is_integer() && *to == DataType::Boolean;
+    let converted = convert_or_null(&literal.0, to).ok().filter(|_| is_alike || is_truth)?;
     (Literal(convert(&converted, from).ok()?) == *literal).then_some(Expr::Literal(Literal(converted)))
 }
 

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema};
 use lakebed_files::{
-    Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, Wanted,
+    Fault, File, Format, Names, Options, Output, ParquetFiles, Parsed, SAMPLE_BYTES, TextFile, TextFiles,
+    Wanted,
 };
-use lakebed_format::convert::Conformer;
 use lakebed_format::{Error, ErrorKind, Field, FieldId, Predicate, Result, Type};
 use lakebed_plan::Planner;
 use lakebed_query::{Expr, Plan, Scan, ScanColumn};
 use lakebed_syntax::{CopyIn, FileClause};
-use lakebed_table::engine::{EngineTable, EngineTransaction};
+use lakebed_table::engine::{Constraints, EngineTable, EngineTransaction};
 use lakebed_table::{Table, Transaction};
 
 use super::defaults::{assigned_exactly, default_value};
+use super::evolution::evolve_for_file;
 use super::rows::{left_out, table_rows_assigned_by, targets};
 use crate::output::counted;
 
@@ -81,8 +82,11 @@ struct Opened {
 impl Load<'_> {
     /// Takes each file after the records that its [`Loaded`] has, and fills that in.
     pub fn run(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<()> {
+        let table =
+            &if self.copy.evolves_schema { self.evolved(transaction, files)? } else { self.table.clone() };
+        let load = Load { table, ..*self };
         let fresh = loaded.to_vec();
-        while !self.attempt(transaction, files, loaded)? {
+        while !load.attempt(transaction, files, loaded)? {
             loaded
                 .iter_mut()
                 .zip(&fresh)
@@ -92,17 +96,41 @@ impl Load<'_> {
         Ok(())
     }
 
+    /// The table with the columns that `files` have and it lacks, in the types that their values suggest.
+    fn evolved(&self, transaction: &mut Transaction, files: &[File]) -> Result<Table> {
+        let resources = &self.planner.context.resources;
+        let columns_of = |file: &File| {
+            let format = file.format(self.clause.format.as_deref().map(Format::named).transpose()?)?;
+            let options = Options::parse(Some(format), &self.clause.options, lakebed_syntax::parse_type)?;
+            let file = [file.decoded(format, &options, resources)?];
+            match format.decoded() {
+                Format::Parquet => {
+                    Ok(ParquetFiles::open(resources, &file, &options, None)?.schema.fields().to_vec())
+                }
+                text => TextFiles::open(resources, &file, text, options).map(TextFiles::named_fields),
+            }
+        };
+        files.iter().try_fold(self.table.clone(), |table, file| match columns_of(file) {
+            Ok(columns) => evolve_for_file(transaction, &table, &columns),
+            // The load itself says what is wrong with the file.
+            Err(error) if is_bad_input(&error) => Ok(table),
+            Err(error) => Err(error),
+        })
+    }
+
     /// Returns false if it must start again, without a file that failed after some of its rows were written.
     fn attempt(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<bool> {
         let upserts = self.is_pipe && self.table.primary_key().is_some();
+        let constraints = self.table.constraints()?;
         let mut writer =
             if self.is_pipe { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
         for (file, loaded) in files.iter().zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
             let (known, mut is_the_files) = (loaded.records, false);
             let outcome = self.open(file).inspect_err(|_| is_the_files = true).and_then(|opened| {
                 let lacking = opened.lacking.clone();
-                let mut batches =
-                    self.good_rows(file, opened, loaded).inspect(|batch| is_the_files = batch.is_err());
+                let mut batches = self
+                    .good_rows(file, opened, &constraints, loaded)
+                    .inspect(|batch| is_the_files = batch.is_err());
                 match upserts {
                     true => transaction.upsert_keeping(self.table, batches, &lacking).map(drop),
                     false => batches.try_for_each(|batch| writer.write(&batch?)),
@@ -130,9 +158,10 @@ impl Load<'_> {
         &'a self,
         file: &'a File,
         opened: Opened,
+        constraints: &'a Constraints,
         loaded: &'a mut Loaded,
     ) -> impl Iterator<Item = Result<RecordBatch>> {
-        let (conformer, mut known) = (Conformer::new(self.table.schema()), loaded.records as usize);
+        let mut known = loaded.records as usize;
         let mut sift = move |Parsed { batch, lines, mut faults }| {
             let (mut first, mut good) = (0, Vec::new());
             while known > 0 && (first < lines.len() || !faults.is_empty()) {
@@ -144,9 +173,9 @@ impl Load<'_> {
                 known -= 1;
             }
             loaded.records += (lines.len() - first + faults.len()) as u64;
-            for (run, outcome) in sieve(lines.len() - first, |run| {
-                conformer.conform(&batch.slice(first + run.start, run.len()))
-            }) {
+            for (run, outcome) in
+                sieve(lines.len() - first, |run| constraints.sift(&batch.slice(first + run.start, run.len())))
+            {
                 match outcome {
                     Ok(rows) => good.push(rows),
                     Err(error) => faults.push(Fault {
@@ -186,9 +215,10 @@ impl Load<'_> {
         let columns =
             targets(self.table, &self.copy.columns.iter().cloned().chain(stated).collect::<Vec<_>>())?;
         let columns: Vec<Field> = columns.into_iter().cloned().collect();
-        let opened = match format {
+        let file = &file.decoded(format, &options, &self.planner.context.resources)?;
+        let opened = match format.decoded() {
             Format::Parquet => self.parquet(file, &options, &columns),
-            _ => self.text(file, format, options, &columns),
+            text => self.text(file, text, options, &columns),
         }?;
         match self
             .table

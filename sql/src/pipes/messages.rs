@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
-use lakebed_format::convert::{Conformer, convert};
+use lakebed_format::convert::convert;
 use lakebed_format::{Error, FieldId, Result, lock};
 use lakebed_plan::{BindOptions, Executable, Planner};
 use lakebed_syntax::CopySource;
 use lakebed_table::Transaction;
-use lakebed_table::engine::EngineTransaction;
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_txlog::Offset;
 
 use super::kafka::{Connection, Message, Topic};
@@ -56,12 +56,10 @@ impl Pipe<'_> {
     /// The rows that `messages` give the table, and its columns that they lack.
     fn rows(&self, messages: &[Message]) -> Result<(Vec<RecordBatch>, Vec<FieldId>)> {
         let (planner, query, _) = self.query(messages)?;
-        let (targets, conformer) = (
-            query_targets(&self.table, &self.copy.columns, &query.names)?,
-            Conformer::new(self.table.schema()),
-        );
+        let (targets, constraints) =
+            (query_targets(&self.table, &self.copy.columns, &query.names)?, self.table.constraints()?);
         let rows =
-            table_rows(&planner, &self.table, query.plan, &targets)?.map(|batch| conformer.conform(&batch?));
+            table_rows(&planner, &self.table, query.plan, &targets)?.map(|batch| constraints.sift(&batch?));
         Ok((rows.collect::<Result<_>>()?, left_out(&self.table, &targets)))
     }
 

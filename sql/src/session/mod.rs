@@ -1,16 +1,22 @@
 //! One user's place in a lake.
 
 mod query;
+mod reports;
 mod run;
+mod temporary;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use lakebed_catalog::Catalog;
 use lakebed_catalog::external::Connections;
 use lakebed_compaction::Background;
 use lakebed_files::File;
-use lakebed_format::{Cancellation, ErrorKind, Resources, Result, contain_panic, lock};
-use lakebed_plan::Planner;
+use lakebed_format::{Cancellation, Error, ErrorKind, Resources, Result, contain_panic, lock};
+use lakebed_plan::logical::RowSource;
+use lakebed_plan::{Planner, Temporaries};
 use lakebed_query::{Context, Progress};
 use lakebed_syntax as syntax;
 use lakebed_table::engine::{EngineLake, EngineTable, EngineTransaction};
@@ -18,10 +24,12 @@ use lakebed_table::{Lake, Literal, Name, Snapshot, TableWriter, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
+use crate::frame::Frame;
 use crate::host::{Host, touches};
 use crate::output::Output;
-use crate::pipes::{PipeFunctions, Pipes};
+use crate::pipes::Pipes;
 use crate::settings::Settings;
+use temporary::TemporaryLake;
 
 /// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
 /// much for the deepest tree that is allowed. Only what it touches costs memory.
@@ -41,6 +49,11 @@ pub struct Session {
     monitor: Monitor,
     /// What BEGIN has started, and how many statements have written in it.
     transaction: Option<(Transaction, usize)>,
+    /// The part of that transaction that changes temporary tables, once a statement has.
+    temporary_transaction: Option<Transaction>,
+    temporary_lake: TemporaryLake,
+    /// The rows that the caller has named, by their names in lower case.
+    frames: Arc<BTreeMap<String, Arc<dyn RowSource>>>,
     /// The files to remove once that is committed.
     purges: Vec<File>,
     background: Arc<Mutex<Background>>,
@@ -84,6 +97,7 @@ impl Monitor {
 impl Session {
     /// A session in `default.default`, with the lake's threads and memory limit.
     pub fn new(lake: Lake) -> Self {
+        lake.compile_formulas_with(crate::loading::formulas::evaluator);
         let monitor = Monitor::default();
         let resources = Resources { cancellation: monitor.cancellation.clone(), ..lake.resources().clone() };
         let settings = Settings::new(resources, lake.outside());
@@ -93,6 +107,9 @@ impl Session {
             place: [DEFAULT_NAME; 2].map(str::to_owned),
             monitor,
             transaction: None,
+            temporary_transaction: None,
+            temporary_lake: TemporaryLake::default(),
+            frames: Arc::default(),
             purges: Vec::new(),
             background: Arc::default(),
             pipes: Pipes::default(),
@@ -118,7 +135,8 @@ impl Session {
         self.execute_with(sql, [0; 0])
     }
 
-    /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on. It must use them all.
+    /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on, of each `?` in turn, or of
+    /// `:name` and `$name` in the order in which the names first occur. It must use them all.
     pub fn execute_with(
         &mut self,
         sql: &str,
@@ -126,6 +144,46 @@ impl Session {
     ) -> Result<Output> {
         self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
         self.run_statement(sql, self.parameters.len())
+    }
+
+    /// Lets queries read `batches`, which have the columns of `schema`, as the table `name`. They are not copied, and
+    /// they hide a table of that name until [`unregister`](Self::unregister) is called.
+    pub fn register(&mut self, name: &str, schema: &Schema, batches: &[RecordBatch]) -> Result<()> {
+        if batches.iter().any(|batch| batch.schema_ref().fields() != schema.fields()) {
+            return Err(Error::invalid(format!(
+                "the batches of {name} must all have the columns of its schema"
+            )));
+        }
+        let frame = Arc::new(Frame::new(schema, batches)?);
+        Arc::make_mut(&mut self.frames).insert(name.to_lowercase(), frame);
+        Ok(())
+    }
+
+    /// Forgets the rows that were registered as `name`, and returns whether there were any.
+    pub fn unregister(&mut self, name: &str) -> bool {
+        Arc::make_mut(&mut self.frames).remove(&name.to_lowercase()).is_some()
+    }
+
+    /// The planner of one of the user's statements, which sees the temporary tables and the caller's rows too.
+    fn own_planner(&self, transaction: Option<&Transaction>) -> Result<Planner> {
+        let mut planner = match transaction {
+            Some(transaction) => self.planner_in(transaction),
+            None => self.planner(self.lake().snapshot()?),
+        };
+        let temporary = match (&self.temporary_transaction, self.temporary_lake.get(&self.settings.resources))
+        {
+            (Some(open), _) => Some(self.temporary_catalog(open.base()).at(open.snapshot())),
+            (None, Some(lake)) => Some(self.temporary_catalog(&lake.snapshot()?)),
+            (None, None) => None,
+        };
+        planner.temporaries =
+            Temporaries { other: temporary, is_current: false, frames: self.frames.clone() };
+        Ok(planner)
+    }
+
+    fn temporary_catalog(&self, snapshot: &Snapshot) -> Catalog {
+        let search_path = [DEFAULT_NAME; 2].map(str::to_owned);
+        Catalog::new(snapshot.clone(), search_path, self.settings.outside.clone(), self.connections.clone())
     }
 
     /// Runs one statement, which must use the first `required` of the session's parameters.
@@ -198,7 +256,7 @@ impl Host for Session {
             time_zone: self.settings.time_zone.clone(),
             parameters: self.parameters.clone(),
             rules: self.settings.rules,
-            table_functions: Some(Arc::new(PipeFunctions::default())),
+            table_functions: Some(Arc::new(reports::SessionFunctions(self.settings.clone()))),
             ..Planner::new(catalog, context)
         }
     }
@@ -223,6 +281,23 @@ impl Session {
         self.run_statement(sql, 0)
     }
 
+    /// Fails if `sql` is not one statement that can be parsed.
+    pub fn check_syntax(sql: &str) -> Result<()> {
+        with_stack(sql.len(), || syntax::parse(sql, 0).map(drop))
+    }
+
+    /// Gives the table `name` the columns of `schema` that it lacks, in the open transaction or in one of its own.
+    pub fn evolve(&mut self, name: &Name, schema: &Schema) -> Result<()> {
+        let columns = schema
+            .fields()
+            .iter()
+            .map(|field| lakebed_format::Field::from_arrow(field))
+            .collect::<Result<Vec<_>>>()?;
+        self.write(|transaction| {
+            crate::loading::evolution::evolve(transaction, &transaction.table(name)?, &columns).map(drop)
+        })
+    }
+
     /// The lake, working with this session's resources.
     pub fn lake(&self) -> Lake {
         self.lake.with_resources(self.settings.resources.clone())
@@ -236,6 +311,8 @@ impl Session {
             background: self.background.clone(),
             connections: self.connections.clone(),
             cache: self.cache.clone(),
+            temporary_lake: self.temporary_lake.clone(),
+            frames: self.frames.clone(),
             choices: Some(Vec::new()),
             ..Self::new(self.lake.clone())
         };

@@ -1,13 +1,14 @@
 //! Runs one statement. Outside BEGIN … COMMIT, one that changes the lake is one transaction.
 
 use lakebed_files::File;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_syntax::{Create, Definition, IfExists, Show, Statement};
 use lakebed_table::Transaction;
 use lakebed_table::engine::EngineTransaction;
 use lakebed_txlog::{Object, Trigger};
 
-use super::{Choice, Session, query};
+use super::temporary::is_about_temporaries;
+use super::{Choice, Session, query, reports};
 use crate::derived::Refresher;
 use crate::host::{Host, touches};
 use crate::output::{Output, rows};
@@ -16,10 +17,7 @@ use crate::statements::{catalog, show, stream, upkeep, write};
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let lake = session.lake();
     session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
-    let read = |session: &Session| match &session.transaction {
-        Some((transaction, _)) => Ok::<_, Error>(session.planner_in(transaction)),
-        None => Ok(session.planner(lake.snapshot()?)),
-    };
+    let read = |session: &Session| session.own_planner(session.transaction.as_ref().map(|(open, _)| open));
     match &statement {
         Statement::Query(query) => query::run(&read(session)?, session, query).map(Output::Rows),
         Statement::Explain { analyze, query } => {
@@ -28,7 +26,9 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         Statement::Show(Show::Refreshes { filter, limit }) => {
             show::refreshes(&read(session)?, filter.as_deref(), *limit).map(Output::Rows)
         }
-        Statement::Show(show) => show::show(&read(session)?, &session.settings, show).map(rows),
+        Statement::Show(_) | Statement::Summarize(_) => {
+            reports::report(&read(session)?, &session.settings, &statement).map(rows)
+        }
         Statement::Use { kind, name } => {
             session.choose(Choice::Place(catalog::place(&read(session)?, *kind, name)?))?;
             Ok(Output::done(format!("using {}", session.place.join("."))))
@@ -60,6 +60,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 .take()
                 .ok_or_else(|| Error::invalid("no transaction is open; BEGIN starts one"))?;
             let purges = std::mem::take(&mut session.purges);
+            let temporary = session.temporary_transaction.take();
             if matches!(statement, Statement::Rollback) {
                 return Ok(Output::done("rolled back"));
             }
@@ -70,12 +71,25 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             transaction.commit()?;
             session.note_written(written);
             purges.iter().for_each(File::purge);
+            // The lake's commit stands whatever becomes of this one, so its failure must not look like a conflict.
+            let lost = |error| {
+                Error::new(
+                    ErrorKind::OutcomeUnknown,
+                    format!("the lake's changes are committed, but not those of temporary tables: {error}"),
+                )
+            };
+            temporary.map(Transaction::commit).transpose().map_err(lost)?;
             Ok(Output::done("committed"))
+        }
+        _ if session.may_have_temporaries(&statement)
+            && is_about_temporaries(&read(session)?, &statement)? =>
+        {
+            write_temporary(session, &statement)
         }
         _ => {
             let open = session.transaction.take();
             let attempt = |transaction: &mut Transaction| {
-                let planner = session.planner_in(transaction);
+                let planner = session.own_planner(Some(transaction))?;
                 let mut purges = Vec::new();
                 let output = write(&planner, transaction, &statement, &mut purges)?;
                 // A view names a stream, and takes none of its rows; nor does a file that no commit has.
@@ -108,6 +122,39 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             Ok(output)
         }
     }
+}
+
+impl Session {
+    fn may_have_temporaries(&self, statement: &Statement) -> bool {
+        matches!(statement, Statement::Create(Create { is_temporary: true, .. }))
+            || !self.frames.is_empty()
+            || self.temporary_lake.get(&self.settings.resources).is_some()
+    }
+}
+
+/// Runs a statement that changes a temporary table or view. It only reads the lake, and so consumes no stream.
+fn write_temporary(session: &mut Session, statement: &Statement) -> Result<Output> {
+    let lake = session.temporary_lake.get_or_create(&session.settings.resources)?;
+    let mut open = session.temporary_transaction.take();
+    let attempt = |transaction: &mut Transaction| {
+        let mut planner = session.own_planner(session.transaction.as_ref().map(|(open, _)| open))?;
+        planner.temporaries.other =
+            Some(session.temporary_catalog(transaction.base()).at(transaction.snapshot()));
+        let planner = planner.exchanged().ok_or_else(|| Error::internal("the temporary lake is missing"))?;
+        let mut purges = Vec::new();
+        let output = write(&planner, transaction, statement, &mut purges)?;
+        purges.first().map_or(Ok(output), |_| Err(Error::unsupported("PURGE with a temporary table")))
+    };
+    let outcome = match &mut open {
+        Some(transaction) => {
+            transaction.work_with(&lake);
+            transaction.atomically(attempt)
+        }
+        None if session.is_in_transaction() => open.insert(lake.begin()?).atomically(attempt),
+        None => lake.transact(attempt).map(|(output, _)| output),
+    };
+    session.temporary_transaction = open;
+    outcome
 }
 
 fn refresh(session: &mut Session, object: &Object) -> Result<Output> {

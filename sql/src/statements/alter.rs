@@ -4,12 +4,13 @@ use arrow::array::Scalar;
 use lakebed_catalog::Catalog;
 use lakebed_format::{Error, Field, Result, Type, same_name};
 use lakebed_plan::Planner;
-use lakebed_syntax::{ObjectKind, Path, TableChange};
+use lakebed_syntax::{CheckClause, ObjectKind, Path, TableChange};
 use lakebed_table::engine::{EngineAlteration, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Alteration, Table, Transaction};
 
 use super::partition::{partition_field, partitions_to_delete};
 use crate::loading::defaults::settle_default;
+use crate::loading::formulas::settle_check;
 use crate::output::{Output, rows_written};
 
 pub(super) fn alter_table(
@@ -23,15 +24,17 @@ pub(super) fn alter_table(
         return Ok(Output::done("nothing to alter"));
     };
     let (name, mut deleted) = (planner.catalog.name(name, 3), None);
-    for change in changes {
+    let mut pending = Vec::from_iter(changes.iter().rev());
+    while let Some(change) = pending.pop() {
         let table = transaction.table(&name)?;
         let alteration = match change {
-            TableChange::AddColumn { parent, field, if_not_exists } => {
+            TableChange::AddColumn { parent, field, if_not_exists, then } => {
                 if *if_not_exists
                     && column(&table, &[&parent[..], std::slice::from_ref(&field.name)].concat()).is_some()
                 {
                     continue;
                 }
+                pending.extend(then.iter().rev());
                 let mut field = field.clone();
                 let default = settle_default(planner, &mut field)?.map(|value| Scalar::new(value).into());
                 Alteration::add_field(parent.clone(), field, default)
@@ -43,6 +46,20 @@ pub(super) fn alter_table(
                 field.default = default.clone();
                 settle_default(planner, &mut field)?;
                 Alteration::describe_column(path.clone(), move |old| *old = field.clone())
+            }
+            TableChange::AddCheck(CheckClause { name, sql }) => {
+                let owner = (object.name.as_str(), table.schema().fields(), &table.definition().checks[..]);
+                Alteration::add_check(settle_check(planner, owner, name.as_deref(), sql)?)
+            }
+            TableChange::DropConstraint { name, if_exists } => {
+                let is_check = table.definition().checks.iter().any(|check| same_name(&check.name, name));
+                let is_key =
+                    table.primary_key().is_some() && same_name(name, &format!("{}_pkey", object.name));
+                match (is_check, is_key) {
+                    (false, true) => Alteration::drop_primary_key(),
+                    (false, false) if *if_exists => continue,
+                    _ => Alteration::drop_check(name),
+                }
             }
             TableChange::DropPartitionField(named) => {
                 let field = partition_field(&table, named)?;

@@ -1,6 +1,6 @@
 //! USE, REFRESH, DROP and ALTER.
 
-use lakebed_catalog::Catalog;
+use lakebed_catalog::{Catalog, functions};
 use lakebed_format::{Error, Result, same_name};
 use lakebed_plan::Planner;
 use lakebed_syntax::{Change, ObjectKind, Path};
@@ -89,12 +89,51 @@ pub(super) fn drop_objects(
             dropped.push(object.name.as_str());
         }
     }
+    for action in &actions {
+        let Action::Drop(id) = action else { continue };
+        let is_schema = catalog.snapshot.log().object(*id).is_some_and(|object| object.kind == Kind::Schema);
+        if let Some(function) = is_schema
+            .then(|| functions::list(&catalog.snapshot, *id, None))
+            .transpose()?
+            .and_then(|mut all| all.pop())
+        {
+            if !cascade {
+                return Err(Error::invalid(format!(
+                    "the {} holds the function {}; drop that first, or add CASCADE",
+                    kind.noun(),
+                    function.name
+                )));
+            }
+            transaction.set_operation(&format!("DROP {}", kind.noun().to_uppercase()));
+            functions::remove(transaction, *id, None)?;
+        }
+    }
     transaction.push(&format!("DROP {}", kind.noun().to_uppercase()), actions)?;
     Ok(Output::done(if dropped.is_empty() {
         "nothing to drop".to_owned()
     } else {
         format!("{} {} dropped", kind.noun(), dropped.join(", "))
     }))
+}
+
+/// Gives each of two tables the name of the other.
+pub(super) fn swap(catalog: &Catalog, transaction: &mut Transaction, names: &[Path; 2]) -> Result<Output> {
+    let [first, second] =
+        [catalog.find(ObjectKind::Table, &names[0])?, catalog.find(ObjectKind::Table, &names[1])?];
+    if first.id == second.id {
+        return Err(Error::invalid("a table cannot be swapped with itself"));
+    }
+    let placed = |object: &Object, parent, name: &str| {
+        Action::Alter(Object { parent, name: name.to_owned(), ..object.clone() })
+    };
+    // No two objects may have one name, even between the steps of a commit.
+    let steps = vec![
+        placed(first, first.parent, &format!("swapped {}", first.id.0)),
+        placed(second, first.parent, &first.name),
+        placed(first, second.parent, &second.name),
+    ];
+    transaction.push("SWAP", steps)?;
+    Ok(Output::done(format!("tables {} and {} swapped", first.name, second.name)))
 }
 
 pub(super) fn alter(
@@ -121,7 +160,7 @@ pub(super) fn alter(
             return Ok(Output::done(format!("{} {} renamed", kind.noun(), object.name)));
         }
         Change::SetComment(comment) => {
-            altered.comment = Some(comment.clone());
+            altered.comment.clone_from(comment);
             "SET COMMENT"
         }
         Change::Suspend(_) | Change::SetInterval(_) | Change::AllowRewrite(_) => {

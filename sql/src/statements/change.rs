@@ -9,10 +9,13 @@ use lakebed_plan::Planner;
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_syntax::compose::{self, TARGET_HINT};
 use lakebed_syntax::{Assignments, Target};
-use lakebed_table::engine::{Addresses, EngineTable, EngineTransaction, NewRows};
+use lakebed_table::engine::{
+    Addresses, EngineTable, EngineTransaction, EngineWriter, NewRows, refused_identity,
+};
 use lakebed_table::{Table, Transaction};
 use sqlparser::ast::{self, BinaryOperator, Ident, TableFactor, TableWithJoins};
 
+use super::returning::Returned;
 use crate::loading;
 use crate::loading::defaults::{assigned, default_value};
 
@@ -24,12 +27,13 @@ const ROW_ID: usize = 2;
 /// What happens to a row. A new row has, for each column, its place in the query, or else its default.
 enum Branch {
     Nothing,
-    Delete,
+    /// With the places of the old values, if RETURNING wants them.
+    Delete(Vec<Option<usize>>),
     Update(Vec<Option<usize>>),
     Insert(Vec<Option<usize>>),
 }
 
-pub(super) struct Change {
+pub(super) struct Change<'a> {
     pub table: Table,
     /// What the statement calls the table.
     pub name: Ident,
@@ -38,14 +42,16 @@ pub(super) struct Change {
     selected: Vec<ast::Expr>,
     branches: Vec<Branch>,
     assigns_key: bool,
+    returned: Option<&'a mut Returned>,
 }
 
 /// How many rows a change has inserted, updated and deleted.
 pub(super) type Counts = [u64; 3];
 
-impl Change {
-    pub fn new(planner: &Planner, target: &Target) -> Result<Self> {
+impl<'a> Change<'a> {
+    pub fn new(planner: &Planner, target: &Target, mut returned: Option<&'a mut Returned>) -> Result<Self> {
         let table = planner.catalog.writable_table(&target.table)?;
+        returned.iter_mut().for_each(|returned| returned.are_of(&table));
         let name = target.alias.clone().unwrap_or_else(|| compose::name(&table.object().name));
         let (relation, address) = (
             compose::hinted_table(&target.table, target.alias.clone(), TARGET_HINT),
@@ -57,7 +63,20 @@ impl Change {
             None => target.table.iter().map(|part| compose::name(part)).collect(),
         };
         let selected = vec![compose::number(0), own_column(&qualifier, &address.name)];
-        Ok(Self { table, name, qualifier, relation, selected, branches: Vec::new(), assigns_key: false })
+        Ok(Self {
+            table,
+            name,
+            qualifier,
+            relation,
+            selected,
+            branches: Vec::new(),
+            assigns_key: false,
+            returned,
+        })
+    }
+
+    pub fn returns_rows(&self) -> bool {
+        self.returned.is_some()
     }
 
     pub fn address(&self) -> ast::Expr {
@@ -73,8 +92,13 @@ impl Change {
         self.branches.push(Branch::Nothing);
     }
 
-    pub fn add_delete(&mut self) {
-        self.branches.push(Branch::Delete);
+    pub fn add_delete(&mut self) -> Result<()> {
+        let qualifier = self.qualifier.clone();
+        let old = self
+            .returns_rows()
+            .then(|| self.values(Vec::new(), |field| Some(own_column(&qualifier, &field.name))));
+        self.branches.push(Branch::Delete(old.transpose()?.unwrap_or_default()));
+        Ok(())
     }
 
     pub fn add_update(&mut self, assignments: &Assignments) -> Result<()> {
@@ -92,9 +116,17 @@ impl Change {
             });
         }
         let key = self.table.primary_key().map(|(columns, _)| columns).unwrap_or_default();
-        self.assigns_key |= given.iter().any(|(column, _)| key.iter().any(|name| same_name(name, column)));
+        for field in self.table.schema().fields() {
+            let value = given.iter().find(|(column, _)| same_name(column, &field.name));
+            if field.is_always_identity() && value.is_some_and(|(_, value)| !compose::is_default(value)) {
+                return Err(refused_identity(field));
+            }
+            self.assigns_key |=
+                (value.is_some() || field.is_computed()) && key.contains(&field.name.as_str());
+        }
         let qualifier = self.qualifier.clone();
-        self.values(given, |field| Some(own_column(&qualifier, &field.name)))
+        // A computed column is computed anew.
+        self.values(given, |field| (!field.is_computed()).then(|| own_column(&qualifier, &field.name)))
             .map(|values| self.branches.push(Branch::Update(values)))
     }
 
@@ -111,7 +143,7 @@ impl Change {
             self.selected.push(own_column(&self.qualifier, &lineage::field(lineage::ROW_ID).name));
         }
         let (table, (names, values)): (_, (Vec<_>, Vec<_>)) = (self.table.clone(), given.into_iter().unzip());
-        let targets = loading::rows::targets(&table, &names)?;
+        let targets = if names.is_empty() { Vec::new() } else { loading::rows::targets(&table, &names)? };
         values.iter().try_for_each(check_one_value)?;
         let value = |field: &Field| {
             targets
@@ -153,7 +185,7 @@ impl Change {
 
     /// Runs `plan`, which is that of [`query`](Self::query). With `is_once`, a row that it gives twice is an error.
     pub fn run(
-        &self,
+        &mut self,
         planner: &Planner,
         transaction: &mut Transaction,
         operation: &str,
@@ -161,6 +193,7 @@ impl Change {
         is_once: bool,
         inserted: NewRows,
     ) -> Result<Counts> {
+        let mut returned = self.returned.take();
         let table = &self.table;
         let new_rows = self
             .branches
@@ -191,15 +224,28 @@ impl Change {
                 match branch {
                     _ if rows.num_rows() == 0 => {}
                     Branch::Nothing => {}
-                    Branch::Delete => deleted.extend(addresses(&rows)),
-                    Branch::Insert(_) => inserts.write(&self.evaluate(new_row, &rows, None)?)?,
+                    Branch::Delete(_) if returned.is_none() => deleted.extend(addresses(&rows)),
+                    Branch::Delete(_) => {
+                        // A join may give a row several times.
+                        let is_new: BooleanArray =
+                            addresses(&rows).map(|address| Some(deleted.insert(address))).collect();
+                        if let Some(returned) = &mut returned {
+                            returned.add(&self.evaluate(
+                                new_row,
+                                &filter_record_batch(&rows, &is_new)?,
+                                None,
+                            )?)?;
+                        }
+                    }
+                    Branch::Insert(_) => {
+                        let rows = inserts.write_returning(&self.evaluate(new_row, &rows, None)?)?;
+                        returned.iter_mut().try_for_each(|returned| returned.add(&rows))?;
+                    }
                     Branch::Update(_) => {
                         updated.extend(addresses(&rows));
-                        updates.write(&self.evaluate(
-                            new_row,
-                            &rows,
-                            Some(transaction.kept_ids(table, rows.column(ROW_ID))?),
-                        )?)?;
+                        let ids = transaction.kept_ids(table, rows.column(ROW_ID))?;
+                        let rows = updates.write_returning(&self.evaluate(new_row, &rows, Some(ids))?)?;
+                        returned.iter_mut().try_for_each(|returned| returned.add(&rows))?;
                     }
                 }
             }
@@ -219,7 +265,9 @@ impl Change {
     }
 
     fn new_row(&self, planner: &Planner, branch: &Branch, plan: &Plan) -> Result<Vec<Expr>> {
-        let (Branch::Update(values) | Branch::Insert(values)) = branch else { return Ok(Vec::new()) };
+        let (Branch::Update(values) | Branch::Insert(values) | Branch::Delete(values)) = branch else {
+            return Ok(Vec::new());
+        };
         let value = |(field, place): (&Field, &Option<usize>)| {
             let value = place.map_or_else(
                 || default_value(planner, field),
@@ -264,7 +312,8 @@ fn check_one_value(value: &ast::Expr) -> Result<()> {
     compose::for_own_parts(&mut value.clone(), |part| {
         if let ast::Expr::Function(call) = part {
             let name = call.name.to_string().to_lowercase();
-            if name == "unnest" || (call.over.is_none() && lakebed_plan::is_aggregate(&name)) {
+            if lakebed_plan::is_generator(&name) || (call.over.is_none() && lakebed_plan::is_aggregate(&name))
+            {
                 refused = Some(name);
             }
         }

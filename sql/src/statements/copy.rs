@@ -1,21 +1,17 @@
-//! COPY into a table, with all its files in one commit, and COPY out to files.
+//! COPY into a table, with all its files in one commit.
 
 use lakebed_catalog::volumes::{self, Volume};
-use lakebed_files::write::Style;
-use lakebed_files::{File, Format};
-use lakebed_format::{Error, Result};
+use lakebed_files::File;
+use lakebed_format::{Error, Field, Result};
 use lakebed_plan::Planner;
-use lakebed_syntax::{CopyIn, CopyOut, CopySource, FilePlace};
+use lakebed_syntax::{CopyIn, CopySource};
 use lakebed_table::Transaction;
 use lakebed_table::engine::EngineTransaction;
 
+use crate::loading::evolution::evolve;
 use crate::loading::files::{Load, Loaded, check_options, skipped};
 use crate::loading::rows::{Loader, query_targets};
 use crate::output::{Output, rows_written};
-
-/// A folder gets a new file after so many rows.
-const PART_ROWS: u64 = 8 << 20;
-const PART: &str = "part-";
 
 pub(super) fn copy_in(
     planner: &Planner,
@@ -31,7 +27,18 @@ pub(super) fn copy_in(
             return Err(Error::unsupported("PURGE or ON_ERROR=CONTINUE with a query"));
         }
         CopySource::Query(query) => {
-            let (query, mut loader) = (planner.query(query)?, Loader::new(planner, &table)?);
+            let query = planner.query(query)?;
+            let columns = query
+                .names
+                .iter()
+                .zip(query.plan.types())
+                .map(|(name, data_type)| Field::of_query(name, data_type));
+            let table = if copy.evolves_schema {
+                evolve(transaction, &table, &columns.collect::<Result<Vec<_>>>()?)?
+            } else {
+                table
+            };
+            let mut loader = Loader::new(planner, &table)?;
             loader.load(query.plan, &query_targets(&table, &copy.columns, &query.names)?)?;
             return Ok(rows_written(loader.finish(transaction)?, "inserted"));
         }
@@ -56,78 +63,4 @@ pub(super) fn copy_in(
         _ => purges.extend(files),
     }
     Ok(output)
-}
-
-pub(super) fn copy_out(planner: &Planner, transaction: &mut Transaction, copy: &CopyOut) -> Result<Output> {
-    let clause = &copy.to;
-    let (volume, prefix, single) = match (&clause.place, &clause.files[..]) {
-        (_, [_, _, ..]) => return Err(Error::invalid("COPY writes one FILE, or a folder")),
-        (FilePlace::Volume(name), names) => {
-            (Volume::resolve(&planner.catalog, name)?, volumes::prefix(clause)?, names.first().cloned())
-        }
-        (FilePlace::Path(path), []) if clause.subdirectory.is_none() && !path.is_empty() => {
-            let (outside, url) = (planner.catalog.outside()?, lakebed_format::store::absolute(path)?);
-            let is_folder = path.ends_with('/') || outside.is_folder(&url);
-            match url
-                .rsplit_once('/')
-                .filter(|(folder, name)| name.contains('.') && !is_folder && !folder.ends_with('/'))
-            {
-                Some((folder, name)) => {
-                    (Volume::Outside(outside, folder.to_owned()), String::new(), Some(name.to_owned()))
-                }
-                None => (Volume::Outside(outside, url.trim_end_matches('/').to_owned()), String::new(), None),
-            }
-        }
-        (FilePlace::Path(_), _) => {
-            return Err(Error::invalid(
-                "COPY needs a path, and takes FILE and SUBDIRECTORY only for a volume",
-            ));
-        }
-    };
-    let format = clause
-        .format
-        .as_deref()
-        .map(Format::named)
-        .transpose()?
-        .or_else(|| Format::of_name(single.as_ref()?).0);
-    let format = format.ok_or_else(|| {
-        Error::invalid("the path does not tell the format; add FILE_FORMAT = (TYPE = CSV), JSON or PARQUET")
-    })?;
-    let tsv = clause.format.as_deref().filter(|name| name.eq_ignore_ascii_case("tsv")).map(|_| ".tsv");
-    let style = Style::new(
-        format,
-        &[single.as_deref().unwrap_or_default(), tsv.unwrap_or_default()].concat(),
-        &clause.options,
-    )?;
-    let extension = style.extension();
-    let mut earlier = if single.is_some() { Vec::new() } else { volume.list(&planner.catalog, &prefix)? };
-    earlier.retain(|file| {
-        // A reader of the folder takes the parts of this format together, however they are compressed.
-        let name = &file.name[prefix.len()..];
-        let number = name.strip_prefix(PART).and_then(|rest| rest.split_once('.')).map(|(number, _)| number);
-        number.is_some_and(|number| number.parse::<u32>().is_ok()) && Format::of_name(name).0 == Some(format)
-    });
-    if let Some(file) = earlier.first().filter(|_| !copy.overwrites) {
-        return Err(Error::invalid(format!(
-            "the folder has {} already; choose another, or add OVERWRITE = TRUE",
-            file.name
-        )));
-    }
-    if let Some(name) = single.as_ref().filter(|_| !copy.overwrites) {
-        volume.require_absent(&planner.catalog, &[format!("{prefix}{name}")])?;
-    }
-    let batches = planner.query(&copy.query)?.execute(&planner.context)?;
-    let (schema, mut batches, mut rows) = (batches.schema().clone(), batches.peekable(), 0);
-    let names = (1..).map(|number| {
-        prefix.clone() + &single.clone().unwrap_or_else(|| format!("{PART}{number:05}{extension}"))
-    });
-    transaction.set_operation("COPY");
-    let written = volume.write(transaction, names, copy.overwrites, |_, sink| {
-        rows +=
-            style.write(&schema, &mut batches, if single.is_some() { u64::MAX } else { PART_ROWS }, sink)?;
-        Ok(batches.peek().is_some())
-    })?;
-    earlier.retain(|file| !written.contains(&file.name));
-    volume.remove(transaction, &earlier)?;
-    Ok(rows_written(rows, &format!("written to {}", written.join(", "))))
 }

@@ -3,13 +3,14 @@
 use lakebed_catalog::Catalog;
 use lakebed_format::{Error, Field, Result, Schema, Transform, Type};
 use lakebed_plan::{Executable, Planner};
-use lakebed_syntax::{Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
-use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
+use lakebed_syntax::{CheckClause, Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
+use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTableOptions, EngineTransaction};
 use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, ExternalTable, Kind, Object, ViewDefinition};
 
 use crate::loading;
 use crate::loading::defaults::settle_default;
+use crate::loading::formulas::{settle_check, settle_generated};
 use crate::loading::rows::Loader;
 use crate::output::{Output, rows_written};
 
@@ -69,6 +70,11 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
         Definition::Stream(table, version) => {
             Kind::Stream(super::stream::definition(planner, table, version.as_deref(), &create.properties)?)
         }
+        Definition::Clone(source, _) if planner.for_other_lake(source).is_some() => {
+            return Err(Error::unsupported(
+                "CLONE between temporary tables and others (use CREATE TABLE AS)",
+            ));
+        }
         Definition::Clone(source, version) => {
             let mut object = transaction
                 .clone_table(
@@ -95,7 +101,8 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
         Definition::Catalog { .. } => Kind::Catalog,
         Definition::Schema => Kind::Schema,
         Definition::View { columns, query, sql } => {
-            let mut stored = planner.clone();
+            let mut stored =
+                if create.is_temporary { planner.clone() } else { planner.for_text(planner.catalog.clone()) };
             stored.catalog.origin.is_stored = true;
             let bound = stored.bind(query)?;
             edition = bound.edition_property();
@@ -109,7 +116,7 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             }
             let view = ViewDefinition {
                 sql: sql.clone(),
-                context: planner.catalog.search_path.clone(),
+                context: planner.permanent().search_path.clone(),
                 is_named_by_query: columns.is_empty(),
                 columns: if columns.is_empty() { names } else { columns.clone() },
             };
@@ -159,7 +166,9 @@ pub(super) fn options(
         (Some(_), _) if !clauses.columns.is_empty() => {
             return Err(Error::invalid("LIKE leaves no room for more columns"));
         }
-        (Some(model), _) => like(&planner.catalog.snapshot.table(planner.catalog.name(model, 3))?, clauses)?,
+        (Some(model), _) => {
+            like(&planner.for_other_lake(model).as_ref().unwrap_or(planner).catalog.table(model)?, clauses)?
+        }
         (None, Some(query)) if clauses.columns.is_empty() => {
             let columns = query
                 .names
@@ -171,9 +180,22 @@ pub(super) fn options(
         _ => {
             let mut columns = clauses.columns.clone();
             columns.iter_mut().try_for_each(|column| settle_default(planner, column).map(drop))?;
+            settle_generated(planner, &mut columns)?;
             TableOptions::new(Schema::new(columns)?)
         }
     };
+    if !clauses.checks.is_empty() {
+        if clauses.columns.is_empty() {
+            return Err(Error::invalid(
+                "a CHECK needs the list of the columns; ALTER TABLE can add it afterwards",
+            ));
+        }
+        let (table, mut checks) = (create.name.last().map_or("", String::as_str), Vec::new());
+        for CheckClause { name, sql } in &clauses.checks {
+            checks.push(settle_check(planner, (table, &clauses.columns, &checks), name.as_deref(), sql)?);
+        }
+        options = options.with_checks(checks);
+    }
     options = with_indexes(options, clauses);
     options = with_layout(options, &clauses.partitions, &clauses.sort);
     match (&clauses.cluster[..], clauses.buckets) {
@@ -191,12 +213,18 @@ fn create_table(
     create: &Create,
     clauses: &TableClauses,
 ) -> Result<Output> {
-    let query = clauses.query.as_ref().map(|query| planner.query(query)).transpose()?;
+    // A query whose rows are not taken consumes no stream.
+    let reader = if clauses.takes_no_rows {
+        &Planner { streams_read: Default::default(), ..planner.clone() }
+    } else {
+        planner
+    };
+    let query = clauses.query.as_ref().map(|query| reader.query(query)).transpose()?;
     let table = transaction.create_table(
         planner.catalog.name(&create.name, 3),
         options(planner, create, clauses, query.as_ref())?,
     )?;
-    let Some(query) = query else {
+    let Some(query) = query.filter(|_| !clauses.takes_no_rows) else {
         return Ok(Output::done(format!("table {} created", table.object().name)));
     };
     let mut loader = Loader::new(planner, &table)?;
@@ -268,7 +296,10 @@ fn like(model: &Table, own: &TableClauses) -> Result<TableOptions> {
     let layout = layout_of(model)?;
     let partitions = if own.partitions.is_empty() { &layout.partitions[..] } else { &[] };
     let options = with_layout(
-        with_indexes(TableOptions::new(model.schema().clone()), &layout),
+        with_indexes(
+            TableOptions::new(model.schema().clone()).with_checks(model.definition().checks.clone()),
+            &layout,
+        ),
         partitions,
         if own.sort.is_empty() { &layout.sort } else { &[] },
     );

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lakebed_catalog::external::typed_column;
 use lakebed_catalog::{Catalog, Report};
 use lakebed_format::calendar::timestamp_text;
-use lakebed_format::{Field, Result, Transform, quote_name, same_name};
+use lakebed_format::{Field, Generated, Identity, Result, Transform, Type, quote_name, same_name};
 use lakebed_plan::Planner;
 use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
 use lakebed_table::KeyMode;
@@ -37,19 +36,7 @@ pub(super) fn columns(planner: &Planner, name: &Path, extended: bool) -> Result<
         Err(_) if let Some(table) = &external => table.typed_columns(),
         Ok(object) => planner.typed_columns_of(object)?,
         // What is no object may still be read: `t$files`, or a table of `information_schema`.
-        Err(_) => {
-            let query = planner.query(&*compose::all_of(name)?)?;
-            query
-                .names
-                .iter()
-                .zip(query.plan.types())
-                .map(|(name, data_type)| Ok(typed_column(Field::of_query(name, data_type)?, true)))
-                .collect::<Result<_>>()?
-        }
-    };
-    let column = |(field, data_type): (Field, String)| {
-        let nullable = if field.nullable { "YES" } else { "NO" };
-        [Some(field.name), Some(data_type), Some(nullable.to_owned()), field.default, field.comment]
+        Err(_) => return query_columns(planner, &*compose::all_of(name)?),
     };
     let facts = object
         .ok()
@@ -57,6 +44,34 @@ pub(super) fn columns(planner: &Planner, name: &Path, extended: bool) -> Result<
         .map(|object| facts(planner, object))
         .transpose()?
         .unwrap_or_default();
+    report_of_columns(fields, facts)
+}
+
+/// The clause that makes `field` a generated column.
+fn generation(field: &Field) -> Option<String> {
+    Some(match field.generated.as_deref()? {
+        Generated::Formula(formula) => format!("GENERATED ALWAYS AS ({})", formula.sql),
+        Generated::Identity(Identity { start, step, is_always, .. }) => {
+            let when = if *is_always { "ALWAYS" } else { "BY DEFAULT" };
+            format!("GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})")
+        }
+    })
+}
+
+/// DESCRIBE of a query, which does not run it.
+pub(super) fn query_columns(planner: &Planner, query: &sqlparser::ast::Query) -> Result<RecordBatch> {
+    let bound = planner.bind(query)?;
+    let column =
+        |(name, data_type): (&String, _)| (Field::new(name, Type::String), Type::describe(&data_type));
+    report_of_columns(bound.names.iter().zip(bound.types()).map(column).collect(), Vec::new())
+}
+
+fn report_of_columns(fields: Vec<(Field, String)>, facts: Vec<(String, String)>) -> Result<RecordBatch> {
+    let column = |(field, data_type): (Field, String)| {
+        let nullable = if field.takes_null() { "YES" } else { "NO" };
+        let default = generation(&field).or(field.default);
+        [Some(field.name), Some(data_type), Some(nullable.to_owned()), default, field.comment]
+    };
     let facts =
         facts.into_iter().map(|(name, value)| [Some(format!("# {name}")), Some(value), None, None, None]);
     let report = Report::of(fields.into_iter().map(column).chain(facts));
@@ -251,8 +266,9 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
     match &object.kind {
         Kind::Table(definition) => {
             let column = |field: &Field| {
-                let not_null = (!field.nullable).then(|| " NOT NULL".to_owned());
+                let not_null = (!field.takes_null()).then(|| " NOT NULL".to_owned());
                 let default = field.default.as_ref().map(|default| format!(" DEFAULT {default}"));
+                let default = default.or(generation(field).map(|clause| format!(" {clause}")));
                 let comment = field.comment.as_ref().map(|comment| format!(" COMMENT {}", quoted(comment)));
                 format!(
                     "  {} {}{}",
@@ -272,6 +288,9 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
                 .iter()
                 .map(column)
                 .chain(key)
+                .chain(definition.checks.iter().map(|check| {
+                    format!("  CONSTRAINT {} CHECK ({})", quote_name(&check.name), check.formula.sql)
+                }))
                 .chain(layout_of(&table)?.bloom_filters.into_iter().map(index));
             lines[0] += &format!(" (\n{}\n)", elements.collect::<Vec<_>>().join(",\n"));
             lines.extend(

@@ -4,23 +4,31 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Int64Array, NullArray, RecordBatch, StringViewArray};
 use arrow::datatypes::DataType;
-use lakebed_format::convert::{convert, with_defaults};
+use lakebed_format::convert::{Conformer, convert, value_text, with_defaults};
 use lakebed_format::{Datum, Error, Field, Result, Transform};
 use lakebed_plan::Planner;
 use lakebed_query::{Batch, Expr, Plan};
-use lakebed_syntax::compose::is_default;
-use lakebed_syntax::{Insert, InsertMode};
-use lakebed_table::engine::{EngineTable, EngineTransaction};
+use lakebed_syntax::compose::{self, is_default};
+use lakebed_syntax::{Insert, InsertMode, OnConflict, Target};
+use lakebed_table::engine::{EngineTable, EngineTransaction, EngineWriter};
 use lakebed_table::{Table, Transaction};
 use sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
 
 use super::partition::named_partitions;
+use super::returning::Returned;
+use crate::frame::Frame;
 use crate::loading::defaults::{assigned, default_value};
 use crate::loading::rows::{check_width, left_out, names, table_rows, targets};
 use crate::output::{Output, rows_written};
 
-pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &Insert) -> Result<Output> {
+pub(super) fn insert(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    insert: &Insert,
+    mut returned: Option<&mut Returned>,
+) -> Result<Output> {
     let table = planner.catalog.writable_table(&insert.table)?;
+    returned.iter_mut().for_each(|returned| returned.are_of(&table));
     let named = (!insert.partition.is_empty())
         .then(|| named_partitions(planner, &table, &insert.partition))
         .transpose()?;
@@ -39,13 +47,35 @@ pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &
     }
     let (plan, targets) = source(planner, &table, insert, fixed)?;
     let batches = table_rows(planner, &table, plan, &targets)?;
-    if insert.mode == InsertMode::Upsert {
+    // Without a key, no row is one to ignore.
+    let is_moot = |rule: &&OnConflict| {
+        table.primary_key().is_none() && rule.key.is_empty() && rule.assignments.is_none()
+    };
+    if let Some(rule) = insert.on_conflict.as_deref().filter(|rule| !is_moot(rule)) {
+        return super::conflict::insert(planner, transaction, (insert, rule), &table, batches, returned);
+    }
+    if matches!(insert.mode, InsertMode::Upsert | InsertMode::Replace) {
         named.map_or(Ok(()), |_| Err(Error::unsupported("UPSERT … PARTITION")))?;
-        let kept = left_out(&table, &targets);
+        returned.map_or(Ok(()), |_| {
+            Err(Error::unsupported("RETURNING after UPSERT or REPLACE (use ON CONFLICT DO UPDATE)"))
+        })?;
+        let kept = if insert.mode == InsertMode::Upsert { left_out(&table, &targets) } else { Vec::new() };
         return Ok(rows_written(transaction.upsert_keeping(&table, batches, &kept)?, "upserted"));
     }
+    let target = Target { table: insert.table.clone(), alias: insert.alias.clone() };
     let mut writer = transaction.small_writer(&table, false)?;
-    batches.into_iter().try_for_each(|batch| writer.write(&batch?))?;
+    for batch in batches {
+        let batch = writer.write_returning(&batch?)?;
+        insert
+            .replaced
+            .iter()
+            .try_for_each(|condition| check_within(planner, &table, &target, condition, &batch))?;
+        returned.iter_mut().try_for_each(|returned| returned.add(&batch))?;
+    }
+    if let Some(condition) = &insert.replaced {
+        transaction.set_operation("REPLACE WHERE");
+        super::update::delete(planner, transaction, &target, &[], Some(condition), None)?;
+    }
     let files = writer.finish()?;
     let rows = files.rows();
     named.iter().try_for_each(|named| named.check_hold_all(&table, &files))?;
@@ -59,6 +89,34 @@ pub(super) fn insert(planner: &Planner, transaction: &mut Transaction, insert: &
     Ok(rows_written(rows, "inserted"))
 }
 
+/// Refuses a row of REPLACE WHERE that does not meet its condition, since running it again would double that row.
+fn check_within(
+    planner: &Planner,
+    table: &Table,
+    target: &Target,
+    condition: &ast::Expr,
+    rows: &RecordBatch,
+) -> Result<()> {
+    const ROWS: &str = "$replacing";
+    let rows = Conformer::new(table.schema()).conform(rows)?;
+    let planner = Frame::new(&rows.schema(), &[rows])?.named(planner, ROWS);
+    let name = target.alias.clone().unwrap_or_else(|| compose::name(&table.object().name));
+    let from = compose::alone(compose::subquery(compose::all_of(&[ROWS.to_owned()])?, name));
+    let misses = ast::Expr::IsNotTrue(Box::new(condition.clone()));
+    let query = compose::select(true, Vec::new(), vec![from], Some(misses))?;
+    for batch in planner.query(&query)?.execute(&planner.context)? {
+        let batch = batch?;
+        if batch.num_rows() > 0 {
+            let values =
+                Vec::from_iter(batch.columns().iter().map(|column| value_text(column, 0))).join(", ");
+            return Err(Error::invalid(format!(
+                "the row ({values}) does not meet the condition of REPLACE WHERE"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// The statement's rows with the `fixed` values that they leave out, and the columns that they go into.
 fn source<'a>(
     planner: &Planner,
@@ -66,26 +124,42 @@ fn source<'a>(
     insert: &Insert,
     mut fixed: Vec<(&'a Field, ArrayRef)>,
 ) -> Result<(Plan, Vec<&'a Field>)> {
-    let (query, mut targets) = (&insert.source, targets(table, &insert.columns)?);
+    let Some(query) = &insert.source else {
+        return Ok((
+            Plan::range(0, 1, 1)
+                .project(fixed.iter().map(|(_, value)| Expr::Literal(value.clone())).collect()),
+            fixed.iter().map(|(column, _)| *column).collect(),
+        ));
+    };
+    let by_name = insert.is_by_name.then(|| planner.query(query)).transpose()?;
+    let mut targets = targets(table, by_name.as_ref().map_or(&insert.columns, |query| &query.names))?;
     let width = targets.len();
     let is_bare = query.with.is_none()
         && query.order_by.is_none()
         && query.limit_clause.is_none()
         && query.fetch.is_none();
     let mut settle = |width: usize| {
-        if insert.columns.is_empty() && width < targets.len() {
+        let may_leave_out = insert.columns.is_empty() && !insert.is_by_name;
+        if may_leave_out && width < targets.len() {
             targets.retain(|target| fixed.iter().all(|(column, _)| column != target));
+        }
+        // As in DuckDB, the rows may have values for just the columns that are not computed.
+        if may_leave_out && width == targets.iter().filter(|target| !target.is_computed()).count() {
+            targets.retain(|target| !target.is_computed());
         }
         fixed.retain(|(column, _)| !targets.contains(column));
         targets.clone()
     };
     let plan = match &*query.body {
-        SetExpr::Values(values) if is_bare => {
+        SetExpr::Values(values) if is_bare && !insert.is_by_name => {
             let rows = literal_rows(planner, values, &settle(values.rows.first().map_or(0, |row| row.len())));
             Plan::values(rows.map_err(|error| error.within(format!("table {}", table.object().name)))?)
         }
         _ => {
-            let plan = super::stream::without_change_columns(planner.query(query)?, width);
+            let plan = super::stream::without_change_columns(
+                by_name.map_or_else(|| planner.query(query), Ok)?,
+                width,
+            );
             check_width(table, &plan, &settle(plan.types().len())).map(|()| plan)?
         }
     };

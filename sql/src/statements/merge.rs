@@ -7,7 +7,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::convert_or_null;
 use lakebed_format::memory::{columns_bytes, compact};
-use lakebed_format::{Error, Result, same_name};
+use lakebed_format::{Error, Field, Result, same_name};
 use lakebed_plan::logical::Candidates;
 use lakebed_plan::{BindOptions, Planner};
 use lakebed_syntax::compose::{self, SOURCE_HINT, alone, binary};
@@ -20,6 +20,8 @@ use sqlparser::ast::{
 };
 
 use super::change::Change;
+use super::returning::Returned;
+use crate::loading::evolution::evolve;
 use crate::output::{Output, rows_written};
 
 /// A source of more rows than this share of the target's is joined with a scan, which is then the quicker.
@@ -31,12 +33,24 @@ struct Source {
     name: Ident,
     relation: TableFactor,
     columns: Vec<String>,
+    types: Vec<DataType>,
 }
 
-pub(super) fn merge(planner: &Planner, transaction: &mut Transaction, merge: &Merge) -> Result<Output> {
-    let mut change = Change::new(planner, &merge.target)?;
-    let mut options = BindOptions::default();
+pub(super) fn merge(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    merge: &Merge,
+    returned: Option<&mut Returned>,
+) -> Result<Output> {
     let mut source = Source::new(planner, &merge.source)?;
+    if merge.evolves_schema {
+        transaction.set_operation("MERGE");
+        let table = planner.catalog.writable_table(&merge.target.table)?;
+        evolve(transaction, &table, &source.assigned_columns(merge)?)?;
+    }
+    let planner = &planner.at(transaction.snapshot());
+    let mut change = Change::new(planner, &merge.target, returned)?;
+    let mut options = BindOptions::default();
     if same_name(&source.name.value, &change.name.value) {
         return Err(Error::invalid(format!(
             "the source and the target are both called {}; give one an alias",
@@ -79,7 +93,10 @@ pub(super) fn merge(planner: &Planner, transaction: &mut Transaction, merge: &Me
         [Sides::Both, Sides::Source, Sides::Target].into_iter().filter(|&sides| has(sides)).map(of_sides),
     );
     change.choose_by(branch.clone());
-    merge.clauses.iter().try_for_each(|clause| add_branch(&mut change, &source, clause))?;
+    merge
+        .clauses
+        .iter()
+        .try_for_each(|clause| add_branch(&mut change, &source, clause, merge.evolves_schema))?;
 
     let on = JoinConstraint::On(merge.on.clone());
     let join_operator = match (has(Sides::Source), has(Sides::Target)) {
@@ -127,9 +144,35 @@ impl Source {
             TableFactor::Derived { .. } => None,
             _ => return Err(Error::invalid("the source of a MERGE is a table or a query in brackets")),
         };
-        let (name, columns) =
-            (name.cloned().unwrap_or_else(|| compose::name("$source")), planner.bind(&whole)?.names);
-        Ok(Self { relation: compose::subquery(whole, name.clone()), name, columns })
+        let name = name.cloned().unwrap_or_else(|| compose::name("$source"));
+        let bound = planner.bind(&whole)?;
+        Ok(Self {
+            relation: compose::subquery(whole, name.clone()),
+            name,
+            types: bound.types(),
+            columns: bound.names,
+        })
+    }
+
+    /// Its columns that a clause of `merge` gives to a column of the same name, by `*` or by naming that.
+    fn assigned_columns(&self, merge: &Merge) -> Result<Vec<Field>> {
+        let assigns = |action: &MergeAction, name: &str| match action {
+            MergeAction::Update(None) | MergeAction::Insert(None) => true,
+            MergeAction::Update(Some(assignments)) => {
+                assignments.iter().filter_map(|(path, _)| path.last()).any(|column| same_name(column, name))
+            }
+            MergeAction::Insert(Some((columns, _))) => columns.iter().any(|column| same_name(column, name)),
+            MergeAction::Delete | MergeAction::Nothing => false,
+        };
+        let is_assigned = |(name, _): &(&String, &DataType)| {
+            merge.clauses.iter().any(|clause| assigns(&clause.action, name))
+        };
+        self.columns
+            .iter()
+            .zip(&self.types)
+            .filter(is_assigned)
+            .map(|(name, data_type)| Field::of_query(name, data_type))
+            .collect()
     }
 
     fn select(&self, has_wildcard: bool, values: Vec<Expr>) -> Result<Box<Query>> {
@@ -144,7 +187,7 @@ impl Source {
 }
 
 /// In a clause for rows that one side lacks, a bare name is a column of the other.
-fn seen_from(sides: Sides, value: &Expr, change: &Change, source: &Source) -> Expr {
+fn seen_from(sides: Sides, value: &Expr, change: &Change<'_>, source: &Source) -> Expr {
     match sides {
         Sides::Both => value.clone(),
         Sides::Source => compose::qualified(value, [&source.name, &change.name], &source.columns),
@@ -152,11 +195,17 @@ fn seen_from(sides: Sides, value: &Expr, change: &Change, source: &Source) -> Ex
     }
 }
 
-fn target_columns(change: &Change) -> Vec<String> {
+fn target_columns(change: &Change<'_>) -> Vec<String> {
     change.table.schema().fields().iter().map(|field| field.name.clone()).collect()
 }
 
-fn add_branch(change: &mut Change, source: &Source, clause: &MergeClause) -> Result<()> {
+/// With `may_lack_columns`, `*` leaves out the columns that the source lacks.
+fn add_branch(
+    change: &mut Change<'_>,
+    source: &Source,
+    clause: &MergeClause,
+    may_lack_columns: bool,
+) -> Result<()> {
     let seen = |value: &Expr| seen_from(clause.sides, value, change, source);
     let from_source = || {
         let value = |column: String| match source.columns.iter().find(|name| same_name(name, &column)) {
@@ -166,11 +215,19 @@ fn add_branch(change: &mut Change, source: &Source, clause: &MergeClause) -> Res
                 source.columns.join(", ")
             ))),
         };
-        target_columns(change).into_iter().map(value).collect::<Result<Vec<_>>>()
+        let fields = change.table.schema().fields().iter();
+        // An update leaves such a column its number.
+        let fields = fields.filter(|field| !(field.is_always_identity() && clause.sides == Sides::Both));
+        let values =
+            fields.map(|field| (value(field.name.clone()), may_lack_columns || field.generated.is_some()));
+        values
+            .filter(|(value, may_lack)| value.is_ok() || !may_lack)
+            .map(|(value, _)| value)
+            .collect::<Result<Vec<_>>>()
     };
     match &clause.action {
         MergeAction::Nothing => change.add_nothing(),
-        MergeAction::Delete => change.add_delete(),
+        MergeAction::Delete => change.add_delete()?,
         MergeAction::Update(None) => change
             .add_update(&from_source()?.into_iter().map(|(column, value)| (vec![column], value)).collect())?,
         MergeAction::Update(Some(assignments)) => change
@@ -193,7 +250,12 @@ fn add_branch(change: &mut Change, source: &Source, clause: &MergeClause) -> Res
 }
 
 /// What `on` sets each column of the primary key equal to, if the source alone gives that.
-fn key_values(planner: &Planner, change: &Change, source: &Source, on: &Expr) -> Result<Option<Vec<Expr>>> {
+fn key_values(
+    planner: &Planner,
+    change: &Change<'_>,
+    source: &Source,
+    on: &Expr,
+) -> Result<Option<Vec<Expr>>> {
     let Some((key, _)) = change.table.primary_key() else { return Ok(None) };
     let is_column = |value: &Expr, name: &str| match value {
         Expr::Identifier(column) => same_name(&column.value, name),
@@ -219,7 +281,7 @@ fn key_values(planner: &Planner, change: &Change, source: &Source, on: &Expr) ->
 fn look_up(
     planner: &Planner,
     options: &mut BindOptions,
-    change: &Change,
+    change: &Change<'_>,
     source: &mut Source,
     key: &[Expr],
 ) -> Result<()> {

@@ -3,19 +3,26 @@
 mod alter;
 pub(crate) mod catalog;
 mod change;
+mod conflict;
 mod copy;
+mod copy_out;
 mod create;
 mod derived;
 mod describe;
+pub(crate) mod function;
 mod insert;
 mod merge;
 mod partition;
 mod pipe;
+mod returning;
 pub(crate) mod show;
 pub(crate) mod stream;
+pub(crate) mod summarize;
 mod update;
 pub(crate) mod upkeep;
 mod volume;
+
+use std::sync::Arc;
 
 use lakebed_files::File;
 use lakebed_format::{Error, Result};
@@ -24,6 +31,7 @@ use lakebed_syntax::Statement;
 use lakebed_table::Transaction;
 
 use crate::output::{Output, rows};
+use returning::Returned;
 
 /// Runs a statement that changes the lake. The files that are to go once it is committed are added to `purges`.
 pub(crate) fn write(
@@ -33,6 +41,25 @@ pub(crate) fn write(
     purges: &mut Vec<File>,
 ) -> Result<Output> {
     match statement {
+        Statement::With(with, change) => {
+            let planner = Planner { common_tables: Some(Arc::new((**with).clone())), ..planner.clone() };
+            write(&planner, transaction, change, purges)
+        }
+        Statement::Returning(change, items) => {
+            let mut returned = Returned::new(planner);
+            change_rows(planner, transaction, change, Some(&mut returned))?;
+            returned.select(planner, change, items)
+        }
+        Statement::Insert(_) | Statement::Update { .. } | Statement::Delete { .. } | Statement::Merge(_) => {
+            change_rows(planner, transaction, statement, None)
+        }
+        Statement::CreateFunction { name, if_exists, sql } => {
+            function::create(planner, transaction, name, *if_exists, sql)
+        }
+        Statement::DropFunction { name, if_exists } => {
+            function::drop_function(planner, transaction, name, *if_exists)
+        }
+        Statement::Swap(names) => catalog::swap(&planner.catalog, transaction, names),
         Statement::Create(create) => create::create(planner, transaction, create),
         Statement::Drop { kind, names, if_exists, cascade } => {
             catalog::drop_objects(&planner.catalog, transaction, *kind, names, *if_exists, *cascade)
@@ -49,24 +76,36 @@ pub(crate) fn write(
         Statement::DropIndex { name, table, if_exists } => {
             alter::drop_index(&planner.catalog, transaction, name, table.as_ref(), *if_exists)
         }
-        Statement::Insert(insert) => insert::insert(planner, transaction, insert),
-        Statement::Update { target, assignments, from, filter } => {
-            update::update(planner, transaction, target, assignments, from, filter.as_ref())
-        }
-        Statement::Delete { target, using, filter } => {
-            update::delete(planner, transaction, target, using, filter.as_ref())
-        }
         Statement::Restore { table, version } => upkeep::restore(planner, transaction, table, version),
         Statement::Undrop(table) => upkeep::undrop(&planner.catalog, transaction, table),
-        Statement::Merge(merge) => merge::merge(planner, transaction, merge),
         Statement::Truncate { table, partitions } => {
             partition::truncate(planner, transaction, table, partitions)
         }
         Statement::CopyIn(copy) => copy::copy_in(planner, transaction, copy, purges),
-        Statement::CopyOut(copy) => copy::copy_out(planner, transaction, copy),
+        Statement::CopyOut(copy) => copy_out::copy_out(planner, transaction, copy),
         Statement::Put { paths, to, overwrites } => volume::put(planner, transaction, paths, to, *overwrites),
         Statement::Get { from, path, overwrites } => volume::get(planner, from, path, *overwrites),
         Statement::Remove(from) => volume::remove(&planner.catalog, transaction, from),
         _ => Err(Error::invalid("the statement writes nothing")),
+    }
+}
+
+/// Runs INSERT, UPDATE, DELETE or MERGE, and gives the rows that it writes or deletes to `returned`.
+fn change_rows(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    statement: &Statement,
+    returned: Option<&mut Returned>,
+) -> Result<Output> {
+    match statement {
+        Statement::Insert(insert) => insert::insert(planner, transaction, insert, returned),
+        Statement::Update { target, assignments, from, filter } => {
+            update::update(planner, transaction, target, assignments, from, filter.as_ref(), returned)
+        }
+        Statement::Delete { target, using, filter } => {
+            update::delete(planner, transaction, target, using, filter.as_ref(), returned)
+        }
+        Statement::Merge(merge) => merge::merge(planner, transaction, merge, returned),
+        _ => Err(Error::invalid("the statement changes no rows")),
     }
 }

@@ -98,6 +98,11 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
             .text("key", |(key, _)| (*key).clone())
             .text("value", |(_, value)| (*value).clone())
             .finish(),
+        Show::Query(query) => describe::query_columns(planner, query),
+        Show::Functions { like } => matching(super::function::list(planner)?, like.as_deref()),
+        Show::CreateFunction(name) => Report::of([super::function::create_statement(planner, name)?])
+            .text("statement", String::clone)
+            .finish(),
         Show::Files(clause) => lakebed_plan::sources::listing(planner, clause),
         Show::DataTypes => Report::of(DATA_TYPES).text("type_name", |name| (*name).to_owned()).finish(),
         Show::Settings => Report::of(settings.all())

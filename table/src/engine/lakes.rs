@@ -18,6 +18,9 @@ interface! {
         /// The same lake, worked on with other threads and memory.
         fn with_resources(self: &Self, resources: Resources) -> Self;
 
+        /// Lets the writers of this lake and of its clones compute CHECK constraints and generated columns.
+        fn compile_formulas_with(self: &Self, compiler: crate::lake::FormulaCompiler);
+
         /// Who its commits are noted for.
         fn user(self: &Self) -> Option<&str>;
 
@@ -52,6 +55,9 @@ interface! {
 interface! {
     /// Objects of any kind, dropped ones, and the reads of a transaction.
     EngineSnapshot for Snapshot {
+        /// The lake in one state of its log.
+        fn new(lake: Lake, log: Arc<lakebed_txlog::Snapshot>) -> Self;
+
         /// The tables whose rows expire.
         fn tables_with_ttl(self: &Self) -> Result<Vec<Table>>;
 

@@ -25,9 +25,11 @@ mod transactions;
 
 pub use lakes::{EngineLake, EngineLakeOptions, EngineSnapshot};
 pub use tables::{EngineBatches, EngineChanges, EngineScan, EngineScanPlan, EngineTable};
-pub use transactions::{EngineAlteration, EngineFiles, EngineTransaction};
+pub use transactions::{EngineAlteration, EngineFiles, EngineTableOptions, EngineTransaction, EngineWriter};
 
 pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
+pub use crate::constraints::{Constraints, refused_identity};
+pub use crate::lake::{Evaluator, FormulaCompiler};
 pub use crate::name::INFORMATION_SCHEMA;
 pub use crate::properties::{
     DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings, parse_bytes,

@@ -177,11 +177,14 @@ interface! {
 interface! {
     /// Alterations that SQL and the Iceberg catalog make.
     EngineAlteration for Alteration {
-        /// Changes what no stored value depends on: a comment, a default for writers, or NOT NULL to NULL.
+        /// Changes what no stored value depends on: a comment, a default for writers, or whether NULL is taken.
         fn describe_column(
             path: impl Into<Name>,
             change: impl Fn(&mut Field) + Send + Sync + 'static,
         ) -> Self;
+
+        /// Adds a constraint, after the table's rows have been found to meet it.
+        fn add_check(check: lakebed_format::Check) -> Self;
 
         /// Makes the columns these, which have ids: any number of additions, drops, renames and widenings.
         fn set_columns(fields: Vec<Field>) -> Self;
@@ -199,5 +202,21 @@ interface! {
 
         /// The same files for one attempt to commit them. They stay while any handle does.
         fn share(self: &Self) -> Self;
+    }
+}
+
+interface! {
+    /// Writing for statements that report their rows.
+    EngineWriter for TableWriter {
+        /// Adds the rows of `batch`, and returns them with their generated values.
+        fn write_returning(self: &mut Self, batch: &RecordBatch) -> Result<RecordBatch>;
+    }
+}
+
+interface! {
+    /// The parts of a new table that only SQL can state.
+    EngineTableOptions for crate::TableOptions {
+        /// Gives it these constraints.
+        fn with_checks(self: Self, checks: Vec<lakebed_format::Check>) -> Self;
     }
 }

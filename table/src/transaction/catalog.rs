@@ -1,6 +1,6 @@
 //! The steps that create, alter and drop objects.
 
-use lakebed_format::{Error, Result, same_name};
+use lakebed_format::{Error, Generated, Result, Schema, same_name};
 use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, ObjectId};
 
 use super::{Draft, Transaction};
@@ -69,8 +69,12 @@ impl Transaction {
         self.atomically(|transaction| {
             transaction.push(alteration.operation(), vec![Action::Alter(object)])?;
             let table = before.within(&transaction.current)?;
+            transaction.check_new_constraints(before, &table)?;
+            if before.definition().key.is_some() && table.definition().key.is_none() {
+                return transaction.drop_index(&table);
+            }
             let (None, Some(key)) = (&before.definition().key, &table.definition().key) else {
-                return Ok(table);
+                return table.within(&transaction.current);
             };
             transaction.remove_expired(&table)?;
             let table = table.within(&transaction.current)?;
@@ -87,6 +91,34 @@ impl Transaction {
 }
 
 impl Transaction {
+    /// Holds the rows of `table` to the constraints that it did not have `before`.
+    fn check_new_constraints(&mut self, before: &Table, table: &Table) -> Result<()> {
+        let strict =
+            |table: &Table| table.schema().fields().iter().filter(|field| field.refuses_new_nulls).count();
+        let known = &before.definition().checks;
+        if table.definition().checks.len() <= known.len() && strict(table) <= strict(before) {
+            return Ok(());
+        }
+        self.unchanged.push(table.clone());
+        self.remove_expired(table)?;
+        let table = table.within(&self.current)?;
+        let files = table.lake_files(&table.view().files(|_, _| true)?)?;
+        table
+            .check_files(&files, known)
+            .map_err(|error| error.within(format!("table {}", table.object().name)))
+    }
+
+    /// Removes the runs and the tombstones of a table that has just lost its key.
+    fn drop_index(&mut self, table: &Table) -> Result<Table> {
+        self.unchanged.push(table.clone());
+        let mut tombstones = table.all_files()?;
+        tombstones.retain(|entry| entry.file.is_tombstones());
+        let runs = table.view().runs()?.iter().map(|run| (vec![run.id], None)).collect();
+        self.step("", table, Draft { deleted: table.rows_of(&tombstones)?.by_id(), runs, ..Draft::default() })
+    }
+}
+
+impl Transaction {
     pub(crate) fn new_object(&self, name: &Name, levels: usize, kind: Kind) -> Result<Object> {
         let (parent, name) = self.place(name, levels)?;
         Ok(Object {
@@ -96,7 +128,18 @@ impl Transaction {
     }
 
     pub(crate) fn new_table(&self, name: &Name, options: TableOptions) -> Result<Object> {
-        let table = self.new_object(name, 3, Kind::Table(options.definition()?))?;
+        let mut definition = options.definition()?;
+        let mut fields = definition.schema.fields().to_vec();
+        for field in &mut fields {
+            // A table without history needs no NULL for its earlier rows.
+            field.nullable &= !std::mem::take(&mut field.refuses_new_nulls);
+            if let Some(Generated::Identity(identity)) = field.generated.as_deref_mut() {
+                identity.counter = format!("identity/{}", self.base.lake.log.new_id().0);
+                field.nullable = false;
+            }
+        }
+        definition.schema = Schema::of(fields);
+        let table = self.new_object(name, 3, Kind::Table(definition))?;
         Ok(Object { comment: options.comment, properties: options.properties, ..table })
     }
 

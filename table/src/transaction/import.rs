@@ -1,7 +1,8 @@
 //! Another engine's Iceberg commit as a write of ours. Nothing that it says of its files is believed.
 //!
 //! A file joins the table as it is, with checksums beside it, if our writer could have made it. The
-//! rows of any other are copied: those that keep an id, or that lie in several partitions or buckets.
+//! rows of any other are copied: those that keep an id, or that lie in several partitions or buckets,
+//! and all rows of a table that has generated columns or CHECK constraints.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -43,7 +44,11 @@ impl Transaction {
             if is_first_time {
                 staged.add_path(tail.clone());
             }
-            let may_stay = table.check_foreign(&file)? && is_first_time && !keeps_keys && deleted.is_none();
+            let may_stay = table.check_foreign(&file)?
+                && is_first_time
+                && !keeps_keys
+                && deleted.is_none()
+                && !table.computes_values();
             match may_stay.then(|| table.surveyed(&file, &mut write.sketches)).transpose()?.flatten() {
                 Some(surveyed) => write.add_files.push(Arc::new(surveyed)),
                 None => {
@@ -65,7 +70,7 @@ impl Transaction {
         self.add_rows("", copies, NewRows::Inserted)?;
         self.add_rows(
             "",
-            WrittenFiles { write, key: None, staged: vec![staged.clone()] },
+            WrittenFiles { write, key: None, checks: Vec::new(), staged: vec![staged.clone()] },
             NewRows::Inserted,
         )?;
         // VACUUM will delete a spent file, so its tail must stay to show that it can never join the table.
@@ -216,7 +221,10 @@ impl Table {
             free.extend(numbers(batch?.column(0)).iter().copied());
         }
         let fields: Vec<Field> = self.schema().fields().iter().cloned().chain([id_field]).collect();
-        let mut writer = TableWriter::new(self, Purpose { lineage: &[lineage::ROW_ID], ..Purpose::BULK })?;
+        let mut writer = TableWriter::new(
+            self,
+            Purpose { lineage: &[lineage::ROW_ID], keeps_identities: leaving.count() > 0, ..Purpose::BULK },
+        )?;
         for batch in self.read(files, &fields)? {
             let mut columns = batch?.into_parts().1;
             let named_ids =

@@ -73,6 +73,16 @@ impl Meanwhile {
         let refuse_if =
             |has_happened: bool, what| if has_happened { Err(conflict(head, what)) } else { Ok(()) };
         refuse_if(rules(base) != rules(head), "its primary key or sequence column was changed")?;
+        let constraints = |table: &Table| {
+            let fields = table.schema().fields().iter().filter(|field| field.refuses_new_nulls);
+            (table.definition().checks.clone(), Vec::from_iter(fields.map(|field| field.id)))
+        };
+        refuse_if(
+            !draft.files.is_empty()
+                && !draft.marks.contains(&Mark::Rewrite)
+                && constraints(base) != constraints(head),
+            "its constraints were changed",
+        )?;
         refuse_if(
             !draft.received.is_empty() && head.view().has_had_any(&draft.received)?,
             "the same files were added",

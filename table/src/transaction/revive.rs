@@ -18,16 +18,19 @@ use crate::{Name, Snapshot, Table};
 
 impl Transaction {
     /// Gives a table the rows and the columns that it had at `version`, in a new version. It must
-    /// come before the transaction's other changes of that table.
+    /// come before the transaction's other changes of that table. If its name was another table's at that
+    /// version, it is dropped, and a clone of that one takes its place.
     pub fn restore_table(&mut self, name: impl Into<Name>, version: Version) -> Result<Table> {
         let table = self.unwritten(self.table(name)?)?;
         self.check_writable(&table)?;
         let old = table.at_version(version)?;
         if old.object().id != table.object().id {
-            let name = &table.object().name;
-            return Err(Error::invalid(format!(
-                "at version {version}, {name} was another table; UNDROP or CLONE that one"
-            )));
+            // The name was another table's then. A clone of that one takes its place, as with CREATE OR REPLACE.
+            return self.atomically(|transaction| {
+                transaction.push("RESTORE", vec![Action::Drop(table.object().id)])?;
+                transaction.unchanged.push(table.clone());
+                transaction.clone_table(table.name(), &old)
+            });
         }
         let (now, spec) = (table.definition(), old.definition().current_spec()?.id);
         let mut definition = TableDefinition {

@@ -11,7 +11,7 @@ use lakebed_txlog::{Mark, Touch};
 
 use super::{Draft, Transaction};
 use crate::reads::Read;
-use crate::rows::{Addresses, RowSet, numbers};
+use crate::rows::{Addresses, RowSet, new_lake_files, numbers};
 use crate::writer::Purpose;
 use crate::{IntoBatch, Name, Table, TableWriter, WrittenFiles};
 
@@ -147,7 +147,8 @@ impl Transaction {
 
 impl Transaction {
     pub(crate) fn small_writer(&self, table: &Table, has_row_ids: bool) -> Result<TableWriter> {
-        TableWriter::new(table, self.purpose(if has_row_ids { &[lineage::ROW_ID] } else { &[] }))
+        let purpose = self.purpose(if has_row_ids { &[lineage::ROW_ID] } else { &[] });
+        TableWriter::new(table, Purpose { keeps_identities: has_row_ids, ..purpose })
     }
 
     pub(crate) fn kept_ids(&self, table: &Table, ids: &ArrayRef) -> Result<ArrayRef> {
@@ -162,7 +163,7 @@ impl Transaction {
     }
 
     pub(crate) fn add_rows(&mut self, operation: &str, files: WrittenFiles, rows: NewRows) -> Result<()> {
-        let WrittenFiles { write, key: indexed, staged } = files;
+        let WrittenFiles { write, key: indexed, checks, staged } = files;
         if write.add_files.is_empty() {
             return Ok(());
         }
@@ -176,6 +177,11 @@ impl Transaction {
                 "table {}: these files were added before",
                 table.object().name
             )));
+        }
+        // The table may have got a constraint since the writer began.
+        if !write.add_files[0].is_tombstones() {
+            let within = |error: Error| error.within(format!("table {}", table.object().name));
+            table.check_files(&new_lake_files(&write.add_files), &checks).map_err(within)?;
         }
         self.atomically(|transaction| {
             transaction.staged.extend(staged);

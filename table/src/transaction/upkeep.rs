@@ -61,7 +61,12 @@ impl Transaction {
         entries: &[Arc<FileEntry>],
         files: Vec<WrittenFiles>,
     ) -> Result<()> {
-        let mut all = WrittenFiles { write: Write::new(table.object().id), key: None, staged: Vec::new() };
+        let mut all = WrittenFiles {
+            write: Write::new(table.object().id),
+            key: None,
+            checks: table.definition().checks.clone(),
+            staged: Vec::new(),
+        };
         for files in files {
             all.write.add_files.extend(files.write.add_files);
             all.staged.extend(files.staged);

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array, new_null_array,
+};
 use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::{Field as ArrowField, Int64Type, Schema as ArrowSchema};
 use lakebed_format::convert::Conformer;
@@ -13,9 +15,11 @@ use lakebed_format::spill::slices_up_to;
 use lakebed_format::{BATCH_ROWS, Datum, Error, Field, FieldId, Result, Schema, lineage};
 
 use super::{NewRows, Transaction};
+use crate::constraints::refused_identity;
 use crate::index::{Hit, rows_hit};
 use crate::rows::Addresses;
-use crate::{IntoBatch, Name, Table};
+use crate::writer::Purpose;
+use crate::{IntoBatch, Name, Table, TableWriter};
 
 /// Changes are resolved in lots of at most this much, and of a sixteenth of the memory limit.
 const MAX_LOT_BYTES: usize = 128 << 20;
@@ -240,7 +244,19 @@ impl Transaction {
         let mut by_change = vec![None; is_delete.len()];
         upserts.iter().for_each(|upsert| by_change[upsert.0 as usize] = Some(*upsert));
         let upserts: Vec<_> = by_change.into_iter().flatten().collect();
-        let is_kept = |field: &&Field| given(field).is_none() || kept.contains(&field.id);
+        for field in fields.iter().filter(|field| field.is_always_identity()) {
+            // As a part of the key, its numbers may find rows, but not make any.
+            let finds_rows =
+                key.iter().any(|part| part.id == field.id) && upserts.iter().all(|(_, row)| row.is_some());
+            if !finds_rows
+                && given(field)
+                    .is_some_and(|column| upserts.iter().any(|(change, _)| column.is_valid(*change as usize)))
+            {
+                return Err(refused_identity(field).within(format!("table {}", table.object().name)));
+            }
+        }
+        let is_left_out = |field: &Field| given(field).is_none() || kept.contains(&field.id);
+        let is_kept = |field: &&Field| is_left_out(field) && !field.is_computed();
         let kept: Vec<Field> = table.schema().fields().iter().filter(is_kept).cloned().collect();
         let old = Found::read(table, upserts.iter().filter_map(|(_, row)| *row), &kept)?;
         let changes = (upserts.len() < is_delete.len())
@@ -253,7 +269,7 @@ impl Transaction {
                 Some(position) => continued(field, new.transpose()?, &old, position, &upserts),
                 None => Ok(new
                     .transpose()?
-                    .unwrap_or_else(|| arrow::array::new_empty_array(&field.data_type.to_arrow()))),
+                    .unwrap_or_else(|| new_null_array(&field.data_type.to_arrow(), upserts.len()))),
             }
         };
         let columns = table.schema().fields().iter().map(column).collect::<Result<Vec<_>>>();
@@ -292,7 +308,8 @@ impl Transaction {
         let ids: Int64Array = upserts.iter().map(|(_, row)| row.map(|row| row.row_id as i64)).collect();
         let ids = Some(self.kept_ids(table, &(Arc::new(ids) as ArrayRef))?)
             .filter(|ids| ids.null_count() < ids.len());
-        let writer = self.small_writer(table, ids.is_some())?;
+        let purpose = self.purpose(if ids.is_some() { &[lineage::ROW_ID] } else { &[] });
+        let writer = TableWriter::new(table, Purpose { keeps_identities: true, ..purpose })?;
         let (stored, mut positions) =
             (ids.as_ref().map(|ids| ids.as_primitive::<Int64Type>().clone()), vec![0; keys.count()]);
         upserts.iter().zip(0..).for_each(|((change, _), position)| positions[*change as usize] = position);
@@ -345,7 +362,7 @@ fn given_fields(
     }
     let mut fields: Vec<Field> =
         table.schema().fields().iter().filter(|field| ids.contains(&field.id)).cloned().collect();
-    fields.iter_mut().for_each(|field| field.nullable = true);
+    fields.iter_mut().for_each(|field| (field.nullable, field.refuses_new_nulls) = (true, false));
     Ok(fields)
 }
 

@@ -58,6 +58,11 @@ impl Proposal {
 }
 
 impl Committed {
+    /// Whether it added a version.
+    pub fn is_new(&self) -> bool {
+        self.transaction.is_some()
+    }
+
     /// The writes, as they were committed.
     pub fn writes(&self) -> impl Iterator<Item = &Write> {
         self.transaction.iter().flat_map(|transaction| transaction.writes())

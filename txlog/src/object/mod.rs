@@ -5,7 +5,9 @@ pub(crate) mod intake;
 
 use std::collections::BTreeMap;
 
-use lakebed_format::{Error, FieldId, PartitionSpec, Result, Schema, SortField, SpecId, same_name};
+use lakebed_format::{
+    Error, FieldId, Generated, PartitionSpec, Result, Schema, SortField, SpecId, same_name,
+};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::ids::ObjectId;
@@ -129,6 +131,9 @@ pub struct TableDefinition {
     /// The Bloom filters of new files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bloom_filters: Vec<BloomFilter>,
+    /// The conditions that its rows meet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<lakebed_format::Check>,
     /// Versions of the table by their names, which are in lower case.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, crate::Version>,
@@ -251,12 +256,25 @@ impl TableDefinition {
             "a primary key needs columns of the table that are not nested"
         } else if partition_fields().any(|field| field.sources.is_empty()) {
             "a partition field needs a source"
+        } else if self.schema.fields().iter().any(|field| match field.generated.as_deref() {
+            Some(Generated::Identity(identity)) => {
+                identity.step == 0 || !field.data_type.to_arrow().is_integer()
+            }
+            _ => false,
+        }) {
+            "an identity needs a column of integers, and a step that is not 0"
         } else if ids.any(|id| i32::try_from(id.0).is_err()) {
             "a field id is out of range"
         } else {
             return Ok(());
         };
         Err(Error::invalid(problem))
+    }
+
+    /// Whether a writer must know the feature `constraints`.
+    pub(crate) fn has_constraints(&self) -> bool {
+        let mut fields = self.schema.fields().iter();
+        !self.checks.is_empty() || fields.any(|field| field.refuses_new_nulls || field.generated.is_some())
     }
 
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

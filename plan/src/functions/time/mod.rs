@@ -2,8 +2,10 @@
 //! in a gap or an overlap of the clocks: a time in a gap moves on by the gap's length, and one in an overlap is the earlier.
 
 mod binning;
+mod distances;
 mod parts;
 mod patterns;
+mod series;
 mod shifting;
 
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use arrow::array::{ArrayRef, AsArray, Date32Array, Int64Array, TimestampMicrosec
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use chrono::NaiveDate;
 use lakebed_format::convert::{convert, relabel, ticks_per_second};
+use lakebed_format::date_pattern::{DatePattern, Family};
 use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Result, Type};
 use lakebed_query::Arithmetic;
@@ -20,53 +23,47 @@ use super::{Entry, Functions};
 use crate::logical::{Expr, Routine};
 use crate::types::{TIME, TIMESTAMP, decimal, folded, is_interval, is_moment, number_as_time};
 
-pub(crate) use parts::extract;
+pub(crate) use parts::{extract, is_unit};
 pub(crate) use shifting::{interval, operate};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    (&["now", "current_timestamp"], "", |functions, _, arguments| {
-        Ok(arguments.is_empty().then(|| now(functions)))
-    }),
-    (&["current_date"], "", |functions, _, arguments| {
+    (&["now"], |functions, _, arguments| Ok(arguments.is_empty().then(|| now(functions)))),
+    (&["current_date"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| now(functions).cast(&DataType::Date32)))
     }),
-    (&["current_time"], "", |functions, _, arguments| {
+    (&["current_time"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| now(functions).cast(&TIME)))
     }),
-    (&["date_part"], "'field', time", |functions, name, arguments| {
+    (&["date_part"], |functions, name, arguments| {
         let [field, value] = arguments else { return Ok(None) };
         by_unit(name, field, value, &parts::FIELDS, |field, value| extract(functions, field, value)).map(Some)
     }),
-    (
-        &[
-            "year",
-            "quarter",
-            "month",
-            "day",
-            "hour",
-            "minute",
-            "second",
-            "dayofmonth",
-            "dayofyear",
-            "weekofyear",
-        ],
-        "time",
-        |functions, name, arguments| one(arguments).map(|value| extract(functions, name, value)).transpose(),
-    ),
-    (&["dayofweek"], "date", |functions, _, arguments| {
-        let from_sunday = |value| extract(functions, "dow", value);
-        let first = Expr::integer(1).cast(&DataType::Int32);
-        one(arguments)
-            .map(|value| functions.typing.arithmetic(Arithmetic::Add, from_sunday(value)?, first))
-            .transpose()
+    (&["date_diff", "timestampdiff"], distances::in_units),
+    (&["months_between"], distances::months_between),
+    (&["age"], distances::age),
+    (&["generate_series", "range", "sequence"], series::series),
+    (&["to_interval"], |_, _, arguments| {
+        let [count, unit] = arguments else { return Ok(None) };
+        unit.as_text().map(|unit| interval(count.clone(), Some(&unit.to_lowercase()))).transpose()
     }),
-    (&["date"], "time", |_, _, arguments| one(arguments).map(date).transpose()),
-    (&["datediff"], "end, start", |functions, _, arguments| {
+    (&["dateadd"], |functions, _, arguments| {
+        let [unit, count, start] = arguments else { return Ok(None) };
+        let Some(unit) = unit.as_text().map(str::to_lowercase) else { return Ok(None) };
+        let is_text_date = start.as_text().is_some_and(|text| text.len() == "2024-01-01".len());
+        let start = match start.data_type() {
+            time if *time == TIME => start.clone(),
+            _ if is_text_date => folded(date(start.clone())?),
+            _ => moment(start.clone())?,
+        };
+        operate(functions, Arithmetic::Add, start, interval(count.clone(), Some(&unit))?).map(Some)
+    }),
+    (&["date"], |_, _, arguments| one(arguments).map(date).transpose()),
+    (&["datediff"], |functions, _, arguments| {
         let [end, start] = arguments else { return Ok(None) };
         let day = |value: &Expr| Ok::<_, Error>(date(value.clone())?.cast(&DataType::Int32));
         functions.typing.arithmetic(Arithmetic::Subtract, day(end)?, day(start)?).map(Some)
     }),
-    (&["date_add", "date_sub"], "date, days or interval", |functions, name, arguments| {
+    (&["date_add", "date_sub"], |functions, name, arguments| {
         let [start, step] = arguments else { return Ok(None) };
         let start = if is_interval(step.data_type()) { moment(start.clone())? } else { date(start.clone())? };
         let step =
@@ -79,26 +76,39 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         )
         .map(Some)
     }),
-    (&["add_months"], "date, months", |functions, _, arguments| {
+    (&["add_months"], |functions, _, arguments| {
         let [start, months] = arguments else { return Ok(None) };
         let shifted = shifting::shift(date(start.clone())?, interval(months.clone(), Some("month"))?, 1)?;
         Ok(Some(shifted.cast(&functions.typing.by_edition(TIMESTAMP, DataType::Date32))))
     }),
-    (&["date_trunc"], "'unit', time", |functions, name, arguments| {
+    (&["date_trunc"], |functions, name, arguments| {
         let [unit, value] = arguments else { return Ok(None) };
         by_unit(name, unit, value, &binning::UNITS, |unit, value| binning::truncate(functions, unit, value))
             .map(Some)
     }),
-    (&["date_bin"], "interval, time [, origin]", binning::bin),
-    (&["to_char", "date_format"], "time, 'pattern'", patterns::format),
-    (&["to_date"], "text [, 'pattern']", |_, _, arguments| match arguments {
+    (&["date_bin"], binning::bin),
+    (&["to_char", "strftime", "time_format"], |functions, name, arguments| match arguments {
+        [number, pattern] if name == "to_char" && number.data_type().is_numeric() => {
+            super::formatting::number_to_text(number, pattern)
+        }
+        _ => patterns::format(functions, name, arguments),
+    }),
+    (&["strptime"], |_, _, arguments| patterns::parse_as(Some(Family::Strftime), arguments, &TIMESTAMP)),
+    (&["str_to_date"], |_, _, arguments| {
+        let pattern = arguments.get(1).and_then(Expr::as_text);
+        let pattern =
+            pattern.map(|pattern| DatePattern::preferring(pattern, Some(Family::MySql))).transpose()?;
+        let to = if pattern.is_none_or(|pattern| pattern.has_time()) { TIMESTAMP } else { DataType::Date32 };
+        Ok(patterns::parse_as(Some(Family::MySql), arguments, &to)?.map(Expr::or_null))
+    }),
+    (&["to_date"], |_, _, arguments| match arguments {
         [days] if days.data_type().is_integer() => {
             Ok(Some(days.clone().cast(&DataType::Int32).cast(&DataType::Date32)))
         }
         [value] => date(value.clone()).map(Some),
         _ => patterns::parse(arguments, &DataType::Date32),
     }),
-    (&["to_time"], "text [, 'pattern']", |_, _, arguments| match arguments {
+    (&["to_time"], |_, _, arguments| match arguments {
         [value] if !value.data_type().is_numeric() => Ok(Some(value.clone().cast(&TIME))),
         _ => patterns::parse(arguments, &TIME),
     }),
@@ -110,20 +120,24 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             "to_timestamp_micros",
             "to_timestamp_nanos",
         ],
-        "number, or text [, 'pattern']",
         to_timestamp,
     ),
-    (&["from_unixtime"], "seconds [, 'zone']", |functions, _, arguments| match arguments {
+    (&["from_unixtime"], |functions, _, arguments| match arguments {
         [seconds] => {
             from_epoch(functions, seconds.clone(), TimeUnit::Second, &functions.typing.instant()).map(Some)
         }
-        [seconds, zone] if let Some(zone) = zone.as_text() => {
-            let instant = DataType::Timestamp(TimeUnit::Microsecond, Some(Zone::named(zone)?.name().into()));
+        [seconds, zone] if let Some(Ok(zone)) = zone.as_text().map(Zone::named) => {
+            let instant = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.name().into()));
             from_epoch(functions, seconds.clone(), TimeUnit::Second, &instant).map(Some)
+        }
+        [seconds, pattern] => {
+            let instant =
+                from_epoch(functions, seconds.clone(), TimeUnit::Second, &functions.typing.instant())?;
+            patterns::format(functions, "to_char", &[instant, pattern.clone()])
         }
         _ => Ok(None),
     }),
-    (&["unix_timestamp", "to_unixtime"], "[time [, 'pattern']]", |functions, _, arguments| {
+    (&["unix_timestamp"], |functions, _, arguments| {
         let instant = match arguments {
             [] => Some(now(functions)),
             [seconds] if seconds.data_type().is_numeric() => {
@@ -135,11 +149,11 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         let in_seconds = DataType::Timestamp(TimeUnit::Second, Some(functions.typing.time_zone.clone()));
         Ok(instant.map(|instant| instant.cast(&in_seconds).cast(&DataType::Int64)))
     }),
-    (&["make_date"], "year, month, day", make_date),
-    (&["to_local_time"], "time", |_, _, arguments| {
+    (&["make_date"], make_date),
+    (&["to_local_time"], |_, _, arguments| {
         one(arguments).map(|value| moment(value).map(wall_clock)).transpose()
     }),
-    (&["timezone"], "'zone', time", |functions, _, arguments| {
+    (&["timezone"], |functions, _, arguments| {
         let [zone, value] = arguments else { return Ok(None) };
         at_time_zone(functions, value.clone(), zone.clone()).map(Some)
     }),

@@ -41,15 +41,18 @@ pub(super) const FIELDS: [&str; 19] = [
 /// The main name of the unit or field that answers to `name`, which is in lower case.
 pub(super) fn singular(name: &str) -> &str {
     match name {
-        "y" | "yr" | "yrs" => "year",
-        "qtr" => "quarter",
-        "mon" | "mons" => "month",
-        "w" | "weekofyear" | "isoweek" => "week",
-        "d" | "dayofmonth" => "day",
+        "y" | "yy" | "yyyy" | "yr" | "yrs" => "year",
+        "q" | "qtr" => "quarter",
+        "mm" | "mon" | "mons" => "month",
+        "w" | "wk" | "weekiso" | "weekofyear" | "isoweek" => "week",
+        "d" | "dd" | "dayofmonth" => "day",
         "dayofyear" => "doy",
         "dayofweek" => "dow",
-        "h" | "hr" | "hrs" => "hour",
-        "m" | "min" | "mins" => "minute",
+        "dayofweekiso" | "dayofweek_iso" | "dow_iso" => "isodow",
+        "yearofweek" | "yearofweekiso" => "isoyear",
+        "epoch_second" => "epoch",
+        "h" | "hh" | "hr" | "hrs" => "hour",
+        "m" | "mi" | "min" | "mins" => "minute",
         "s" | "sec" | "secs" => "second",
         "ms" | "msec" | "msecs" => "millisecond",
         "us" | "usec" | "usecs" => "microsecond",
@@ -58,6 +61,11 @@ pub(super) fn singular(name: &str) -> &str {
         "millennia" | "millenium" => "millennium",
         _ => name.strip_suffix('s').unwrap_or(name),
     }
+}
+
+/// Whether `name`, which is in lower case, is that of a unit or a field.
+pub(crate) fn is_unit(name: &str) -> bool {
+    FIELDS.contains(&singular(name))
 }
 
 /// The nanoseconds in one of the units in which the seconds of a minute can be counted.
@@ -70,6 +78,10 @@ fn second_unit(field: &str) -> Option<i64> {
 /// `EXTRACT(field FROM value)`.
 pub(crate) fn extract(functions: &Functions, field: &str, value: Expr) -> Result<Expr> {
     let field = singular(field);
+    if field == "year_month" {
+        let digits = functions.call("to_char", vec![value, Expr::text("yyyyMM")])?;
+        return Ok(digits.cast(&DataType::Int32));
+    }
     if let Some(seconds) = [("timezone", 1), ("timezone_minute", 60), ("timezone_hour", 3600)]
         .into_iter()
         .find(|(name, _)| *name == field)

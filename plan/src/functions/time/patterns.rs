@@ -7,7 +7,7 @@ use arrow::array::{Array, AsArray, Int64Array, StringViewArray};
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{DateTime, FixedOffset, Timelike};
 use lakebed_format::convert::{convert, relabel, ticks_per_second};
-use lakebed_format::date_pattern::DatePattern;
+use lakebed_format::date_pattern::{DatePattern, Family};
 use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Result};
 
@@ -15,22 +15,23 @@ use super::{Functions, moment, out_of_range, ticks_of};
 use crate::logical::{Expr, Routine};
 use crate::types::{TEXT, TIME, TIMESTAMP};
 
-/// The patterns that a batch has used.
-#[derive(Default)]
-struct Patterns<'a>(HashMap<&'a str, DatePattern>);
+/// The patterns that a batch has used, and the family that settles a doubt.
+struct Patterns<'a>(HashMap<&'a str, DatePattern>, Option<Family>);
 
 impl<'a> Patterns<'a> {
     fn get(&mut self, text: &'a str) -> Result<&DatePattern> {
         Ok(match self.0.entry(text) {
             std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(slot) => slot.insert(DatePattern::new(text)?),
+            std::collections::hash_map::Entry::Vacant(slot) => {
+                slot.insert(DatePattern::preferring(text, self.1)?)
+            }
         })
     }
 }
 
 /// `written` as text. One that is a constant is checked at once.
-fn pattern(written: &Expr) -> Result<Expr> {
-    written.as_text().map(DatePattern::new).transpose()?;
+fn pattern(written: &Expr, family: Option<Family>) -> Result<Expr> {
+    written.as_text().map(|text| DatePattern::preferring(text, family)).transpose()?;
     Ok(written.clone().cast(&TEXT))
 }
 
@@ -45,6 +46,11 @@ fn clock_of(data_type: &DataType) -> Result<(i64, Option<Zone>)> {
 
 pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
     let [value, written] = arguments else { return Ok(None) };
+    let family = match name {
+        "strftime" => Some(Family::Strftime),
+        "time_format" => Some(Family::MySql),
+        _ => None,
+    };
     let time = match value.data_type() {
         DataType::Date32 => value.clone().cast(&TIMESTAMP),
         time if *time == TIME => value.clone(),
@@ -52,7 +58,7 @@ pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
     };
     let (second, zone) = clock_of(time.data_type())?;
     let routine = Routine::new(name, move |arguments| {
-        let mut patterns = Patterns::default();
+        let mut patterns = Patterns(HashMap::new(), family);
         let mut texts = Vec::with_capacity(arguments[0].len());
         for (ticks, pattern) in ticks_of(&arguments[0])?.iter().zip(arguments[1].as_string_view()) {
             let Some((ticks, pattern)) = ticks.zip(pattern) else {
@@ -70,11 +76,16 @@ pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
         }
         Ok(Arc::new(StringViewArray::from_iter(texts)))
     });
-    Ok(Some(Expr::routine(routine, vec![time, pattern(written)?], TEXT)))
+    Ok(Some(Expr::routine(routine, vec![time, pattern(written, family)?], TEXT)))
 }
 
 /// The first argument as a value of `to`, read by the first of the other arguments that fits it.
 pub(super) fn parse(arguments: &[Expr], to: &DataType) -> Result<Option<Expr>> {
+    parse_as(None, arguments, to)
+}
+
+/// Like [`parse`], for a function that comes from one `family` of patterns.
+pub(super) fn parse_as(family: Option<Family>, arguments: &[Expr], to: &DataType) -> Result<Option<Expr>> {
     let [text, written @ ..] = arguments else { return Ok(None) };
     if written.is_empty()
         || !(text.data_type().is_string() || text.data_type().is_null() || text.data_type().is_integer())
@@ -84,8 +95,8 @@ pub(super) fn parse(arguments: &[Expr], to: &DataType) -> Result<Option<Expr>> {
     let (second, zone) = clock_of(to)?;
     let read_as = if matches!(to, DataType::Timestamp(..)) { to.clone() } else { TIMESTAMP };
     let data_type = to.clone();
-    let routine = Routine::new("parse_time", move |arguments| {
-        let mut patterns = Patterns::default();
+    let routine = Routine::new(&format!("parse_time[{family:?}]"), move |arguments| {
+        let mut patterns = Patterns(HashMap::new(), family);
         let mut read = |row: usize, text: &str| {
             let mut tried = None;
             for pattern in arguments[1..].iter().filter(|patterns| patterns.is_valid(row)) {
@@ -116,7 +127,7 @@ pub(super) fn parse(arguments: &[Expr], to: &DataType) -> Result<Option<Expr>> {
     });
     let operands = [Ok(text.clone().cast(&TEXT))]
         .into_iter()
-        .chain(written.iter().map(pattern))
+        .chain(written.iter().map(|written| pattern(written, family)))
         .collect::<Result<_>>()?;
     Ok(Some(Expr::routine(routine, operands, to.clone())))
 }

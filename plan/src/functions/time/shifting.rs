@@ -16,7 +16,7 @@ use lakebed_query::Arithmetic;
 use regex::Regex;
 
 use super::{Functions, out_of_range, parts, ticks_of};
-use crate::logical::{Expr, Operand, Routine};
+use crate::logical::{Expr, Function, Operand, Routine};
 use crate::types::{DURATION, INTERVAL, TIME, TIMESTAMP, TextAmongNumbers, folded, is_interval, is_moment};
 
 const DAY_NANOS: i64 = DAY_MICROS * 1000;
@@ -35,7 +35,9 @@ fn parse(text: &str, unit: Option<&str>) -> Result<IntervalMonthDayNano> {
             time.get(4).map_or("0", |seconds| seconds.as_str())
         )
     });
-    let spelled = unit.map_or(spelled.to_string(), |unit| format!("{spelled} {unit}"));
+    // PostgreSQL lets a sign stand apart from its number, as in '1 month - 1 day'.
+    let spelled = spelled.replace("- ", "-").replace("+ ", "");
+    let spelled = unit.map_or(spelled.clone(), |unit| format!("{spelled} {unit}"));
     parse_interval_month_day_nano_config(&spelled, IntervalParseConfig::new(IntervalUnit::Second))
         .map_err(|_| refusal())
 }
@@ -131,7 +133,12 @@ pub(crate) fn operate(functions: &Functions, operator: Arithmetic, left: Expr, r
     }
 }
 
-fn is_whole_days(span: &Expr) -> bool {
+pub(super) fn is_whole_days(span: &Expr) -> bool {
+    if let Some((Function::Routine(routine), [span, factor])) = span.as_call() {
+        let is_integer =
+            matches!(factor.as_call(), Some((Function::Cast, [count])) if count.data_type().is_integer());
+        return routine.name() == "multiply_interval" && is_integer && is_whole_days(span);
+    }
     let spans = span.as_literal().and_then(|span| span.0.as_primitive_opt::<IntervalMonthDayNanoType>());
     spans.is_some_and(|spans| spans.iter().flatten().all(|span| span.nanoseconds == 0))
 }
@@ -191,15 +198,27 @@ pub(super) fn add_months(day: i64, months: i64) -> Option<i64> {
 }
 
 /// How the values of one type of time move.
-struct Mover {
+pub(super) struct Mover {
     ticks_per_day: i64,
     zone: Option<Zone>,
     is_time_of_day: bool,
 }
 
 impl Mover {
+    pub fn of(data_type: &DataType) -> Result<Self> {
+        Ok(match data_type {
+            DataType::Timestamp(unit, zone) => Self {
+                ticks_per_day: 86_400 * ticks_per_second(*unit),
+                zone: zone.as_deref().map(Zone::named).transpose()?,
+                is_time_of_day: false,
+            },
+            DataType::Date32 => Self { ticks_per_day: 1, zone: None, is_time_of_day: false },
+            _ => Self { ticks_per_day: DAY_MICROS, zone: None, is_time_of_day: true },
+        })
+    }
+
     /// Months and days move the calendar and keep the clock. The rest is time that passes.
-    fn moved(&self, ticks: i64, months: i64, days: i64, nanos: i128) -> Option<i64> {
+    pub fn moved(&self, ticks: i64, months: i64, days: i64, nanos: i128) -> Option<i64> {
         let passed = i64::try_from(nanos / i128::from(DAY_NANOS / self.ticks_per_day)).ok()?;
         if self.is_time_of_day {
             return Some((ticks + passed % self.ticks_per_day).rem_euclid(self.ticks_per_day));
@@ -223,15 +242,7 @@ impl Mover {
 /// `time` plus `sign` times `span`.
 pub(super) fn shift(time: Expr, span: Expr, sign: i64) -> Result<Expr> {
     let data_type = time.data_type().clone();
-    let mover = match &data_type {
-        DataType::Timestamp(unit, zone) => Mover {
-            ticks_per_day: 86_400 * ticks_per_second(*unit),
-            zone: zone.as_deref().map(Zone::named).transpose()?,
-            is_time_of_day: false,
-        },
-        DataType::Date32 => Mover { ticks_per_day: 1, zone: None, is_time_of_day: false },
-        _ => Mover { ticks_per_day: DAY_MICROS, zone: None, is_time_of_day: true },
-    };
+    let mover = Mover::of(&data_type)?;
     let to = data_type.clone();
     let routine = Routine::of_operands(if sign < 0 { "minus" } else { "plus" }, move |operands, rows| {
         let times = operands[0].expanded(rows)?;
@@ -264,7 +275,7 @@ pub(super) fn shift(time: Expr, span: Expr, sign: i64) -> Result<Expr> {
 }
 
 /// The months, days and nanoseconds of each span, times `sign`. A difference of timestamps is time that has passed.
-fn parts_of_spans(spans: &ArrayRef, sign: i64) -> Result<Vec<Option<(i64, i64, i128)>>> {
+pub(super) fn parts_of_spans(spans: &ArrayRef, sign: i64) -> Result<Vec<Option<(i64, i64, i128)>>> {
     let nanos = |count: i64, each: i128| i128::from(count) * i128::from(sign) * each;
     let parts = |span: IntervalMonthDayNano| {
         (sign * i64::from(span.months), sign * i64::from(span.days), nanos(span.nanoseconds, 1))

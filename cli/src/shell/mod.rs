@@ -1,33 +1,50 @@
 //! The interactive shell.
 
+mod commands;
+mod editing;
+mod help;
+
+use std::cell::RefCell;
+
 use lakebed_sql::Script;
 use lakebed_table::{Error, Result};
-use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{CompletionType, Editor};
 
 use crate::runner::Runner;
 use crate::say;
+use commands::{Outcome, Settings};
+use editing::Assistant;
 
 const GREETING: &str = concat!(
     "Lakebed ",
     env!("CARGO_PKG_VERSION"),
-    ". End a statement with ';'. Ctrl-C cancels it, and Ctrl-D or 'exit' leaves."
+    ". End a statement with ';'. Ctrl-C cancels it, Tab completes, .help helps, and Ctrl-D leaves."
 );
 
-pub fn run(runner: &mut Runner) -> Result<()> {
+pub fn run(runner: &mut Runner, is_temporary: bool) -> Result<()> {
     let failed = |cause: ReadlineError| Error::invalid(format!("cannot use the terminal: {cause}"));
     let config = rustyline::Config::builder()
         .behavior(rustyline::Behavior::PreferTerm)
+        .completion_type(CompletionType::List)
         .max_history_size(2000)
         .map_err(failed)?
         .build();
-    let mut editor = DefaultEditor::with_config(config).map_err(failed)?;
+    let runner = RefCell::new(runner);
+    let mut editor = Editor::<Assistant<'_, '_>, FileHistory>::with_config(config).map_err(failed)?;
+    editor.set_helper(Some(Assistant::new(&runner)));
+    let mut settings = Settings::default();
     // History is a convenience: the shell works without it.
     let history = std::env::home_dir().map(|home| home.join(".lakebed_history"));
     let _ = history.as_ref().map(|path| editor.load_history(path));
     say(GREETING);
+    if is_temporary {
+        say("This lake is temporary, and its tables go when you leave. `lakebed sql FOLDER` keeps them.");
+    }
     let (mut script, mut entry) = (Script::default(), String::new());
     loop {
+        editor.helper_mut().into_iter().for_each(|assistant| assistant.earlier_lines.clone_from(&entry));
         let line = match editor.readline(if script.is_pending() { "     ...> " } else { "lakebed> " }) {
             Ok(line) => line + "\n",
             Err(ReadlineError::Interrupted) => {
@@ -37,11 +54,16 @@ pub fn run(runner: &mut Runner) -> Result<()> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(cause) => return Err(failed(cause)),
         };
-        if !script.is_pending()
-            && ["exit", "quit", "\\q", ".exit", ".quit"]
-                .contains(&line.trim().trim_end_matches(';').to_lowercase().as_str())
-        {
-            return Ok(());
+        let runner = &mut **runner.borrow_mut();
+        runner.screen = settings.screen();
+        if !script.is_pending() && commands::is_command(&line) {
+            let _ = editor.add_history_entry(line.trim());
+            match settings.run(runner, line.trim()) {
+                Ok(Outcome::Leave) => return Ok(()),
+                Ok(Outcome::GoOn) => {}
+                Err(error) => say(format_args!("error: {error}")),
+            }
+            continue;
         }
         script.push(&line);
         entry.push_str(&line);
@@ -50,7 +72,9 @@ pub fn run(runner: &mut Runner) -> Result<()> {
             let _ = editor.add_history_entry(std::mem::take(&mut entry).trim());
             let _ = history.as_ref().map(|path| editor.append_history(path));
         }
-        if let Err(error) = statements.iter().try_for_each(|statement| runner.run(statement)) {
+        if let Err(error) =
+            statements.iter().try_for_each(|statement| settings.run_statement(runner, statement))
+        {
             say(format_args!("error: {error}"));
             (script, entry) = Default::default();
         }

@@ -1,48 +1,81 @@
 //! Functions on JSON text. As in Spark, text that is no JSON gives NULL; in a pipe it is an error, so that
 //! the message is set aside.
 
+mod build;
+mod path;
+
 use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::DataType;
 use lakebed_files::values::{Bytes, Cell, Rules, json};
-use lakebed_files::write::Render;
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result, Type};
 
+use super::rowwise::rowwise;
 use super::{Entry, Functions};
 use crate::logical::{Expr, Routine};
 use crate::types::TEXT;
+use path::{Found, follow};
+
+pub(super) use build::BUILDERS;
+pub(crate) use build::{marked, parsed};
+pub(crate) use path::{path_of_key, path_of_keys};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    (&["get_json_object", "json_extract_string"], "text, path", |functions, _, arguments| {
+    (&["get_json_object"], |functions, _, arguments| {
         Ok(read(functions, arguments, 1..=1, Reading::As(TEXT)))
     }),
-    (&["json_extract"], "text, path", |functions, _, arguments| {
-        Ok(read(functions, arguments, 1..=1, Reading::Json))
-    }),
-    (&["json_array_length"], "text [, path]", |functions, _, arguments| {
+    (&["json_extract"], |functions, _, arguments| Ok(read(functions, arguments, 1..=1, Reading::Json))),
+    (&["json_array_length"], |functions, _, arguments| {
         Ok(read(functions, arguments, 0..=1, Reading::Length))
     }),
-    (&["json_object_keys"], "text [, path]", |functions, _, arguments| {
-        Ok(read(functions, arguments, 0..=1, Reading::Keys))
-    }),
-    (&["json_valid"], "text", |functions, _, arguments| {
-        Ok(read(functions, arguments, 0..=0, Reading::IsValid))
-    }),
-    (&["from_json"], "text, 'type'", |functions, _, arguments| {
+    (&["json_object_keys"], |functions, _, arguments| Ok(read(functions, arguments, 0..=1, Reading::Keys))),
+    (&["json_valid"], |functions, _, arguments| Ok(read(functions, arguments, 0..=0, Reading::IsValid))),
+    (&["from_json"], |functions, _, arguments| {
         let Some(written) = arguments.get(1).and_then(Expr::as_text).filter(|_| arguments.len() == 2) else {
             return Ok(None);
         };
         let to = functions.typing.of_column(&lakebed_syntax::parse_type(written)?);
         Ok(read(functions, &arguments[..1], 0..=0, Reading::As(to)))
     }),
-    (&["to_json"], "value", |_, name, arguments| {
-        let routine = Routine::new(name, |values| {
-            let texts = Render::faithful().json(&values[0])?.into_iter();
-            Ok(Arc::new(texts.map(|text| (text != "null").then_some(text)).collect::<StringViewArray>()))
-        });
-        Ok((arguments.len() == 1).then(|| Expr::routine(routine, arguments.to_vec(), TEXT)))
+    (&["json_extract_path", "json_extract_path_text"], |functions, name, arguments| {
+        let [text, keys @ ..] = arguments else { return Ok(None) };
+        let keys = super::nested::array(functions, keys.iter().map(|key| key.clone().cast(&TEXT)).collect())?;
+        let reading = if name == "json_extract_path" { Reading::Json } else { Reading::As(TEXT) };
+        Ok(read(functions, &[text.clone(), path_of_keys(keys)?], 1..=1, reading))
+    }),
+    (&["json_tuple"], |functions, _, arguments| {
+        let [text, keys @ ..] = arguments else { return Ok(None) };
+        let member =
+            |key: &Expr| functions.call("get_json_object", vec![text.clone(), path_of_key(key.clone())?]);
+        let row = super::nested::structure(
+            keys.iter().map(|key| Ok((None, member(key)?))).collect::<Result<_>>()?,
+        )?;
+        super::nested::array(functions, vec![row]).map(Some)
+    }),
+    (&["json_exists"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            let Ok(document) = json::value(row.text(0)) else { return Ok(None) };
+            Ok(Some(follow(document, row.text(1))?.cell() != Cell::ABSENT))
+        }))
+    }),
+    (&["json_elements"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT], |row| {
+            Ok(json::elements(row.text(0)).ok().map(|cells| Vec::from_iter(cells.into_iter().map(json_text))))
+        }))
+    }),
+    (&["json_values"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT], |row| {
+            let members = json::members(row.text(0)).ok();
+            Ok(members.map(|members| Vec::from_iter(members.into_iter().map(|(_, cell)| json_text(cell)))))
+        }))
+    }),
+    (&["json_contains"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            let [whole, part] = [0, 1].map(|position| serde_json::from_str(row.text(position)).ok());
+            Ok(whole.zip(part).map(|(whole, part)| contains(&whole, &part)))
+        }))
     }),
 ];
 
@@ -82,31 +115,26 @@ fn read(
     Some(Expr::routine(routine, operands.into(), data_type))
 }
 
-/// Follows a path such as `$.a[0]['b c']`.
-fn follow<'a>(mut value: Cell<'a>, path: &str) -> Result<Cell<'a>> {
-    let malformed =
-        || Error::invalid(format!("'{path}' is no JSON path of names and indexes, such as $.a[0].b"));
-    let member = |value: Cell<'a>, name: &str| {
-        Some(json::members(value.raw).ok()?.into_iter().rfind(|(key, _)| key == name)?.1)
-    };
-    let mut rest = path.strip_prefix('$').filter(|rest| !rest.contains('*')).ok_or_else(malformed)?;
-    while !rest.is_empty() {
-        let step;
-        let next = if let Some(after) = rest.strip_prefix('.') {
-            (step, rest) = after.split_at(after.find(['.', '[']).unwrap_or(after.len()));
-            member(value, step)
-        } else if let Some(after) = rest.strip_prefix("['") {
-            (step, rest) = after.split_once("']").ok_or_else(malformed)?;
-            member(value, step)
-        } else {
-            (step, rest) =
-                rest.strip_prefix('[').and_then(|after| after.split_once(']')).ok_or_else(malformed)?;
-            let index: usize = step.parse().map_err(|_| malformed())?;
-            json::elements(value.raw).ok().and_then(|elements| elements.get(index).copied())
-        };
-        value = next.unwrap_or(Cell::NULL);
+fn json_text(cell: Cell<'_>) -> String {
+    if cell.is_null() { "null" } else { cell.raw }.to_owned()
+}
+
+/// Whether each member or element of `part` is contained in one of `whole`, or the two are equal.
+fn contains(whole: &serde_json::Value, part: &serde_json::Value) -> bool {
+    use serde_json::Value::{Array, Number, Object};
+    match (whole, part) {
+        (Object(whole), Object(part)) => {
+            part.iter().all(|(key, value)| whole.get(key).is_some_and(|own| contains(own, value)))
+        }
+        (Array(_), Array(parts)) => parts.iter().all(|part| has_element(whole, part)),
+        (Array(_), _) => has_element(whole, part),
+        (Number(a), Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+        _ => whole == part,
     }
-    Ok(value)
+}
+
+fn has_element(whole: &serde_json::Value, part: &serde_json::Value) -> bool {
+    whole.as_array().into_iter().flatten().any(|element| contains(element, part))
 }
 
 impl FromJson {
@@ -127,13 +155,14 @@ impl FromJson {
             ));
         }
         let find = |(text, path): (_, _)| {
-            let (Some(text), Some(path)) = (text, path) else { return Ok(Cell::NULL) };
+            let (Some(text), Some(path)) = (text, path) else { return Ok(Found::One(Cell::NULL)) };
             match json::value(text) {
                 Err(cause) if self.is_strict => Err(Error::invalid(json::flaw(text, &cause))),
                 document => follow(document.unwrap_or(Cell::NULL), path),
             }
         };
-        let cells = texts.iter().zip(paths).map(find).collect::<Result<Vec<_>>>()?;
+        let found = texts.iter().zip(paths).map(find).collect::<Result<Vec<_>>>()?;
+        let cells: Vec<Cell<'_>> = found.iter().map(Found::cell).collect();
         let values: ArrayRef = match &self.reading {
             Reading::Length => Arc::new(
                 cells

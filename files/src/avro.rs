@@ -1,0 +1,69 @@
+//! Avro's container files, which are read as Parquet.
+
+use std::io::{BufReader, Read};
+use std::sync::Arc;
+
+use arrow_avro::reader::ReaderBuilder;
+use lakebed_format::store::Source;
+use lakebed_format::{BATCH_ROWS, Error, Resources, Result};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use crate::options::Options;
+
+const READ_BYTES: usize = 4 << 20;
+/// A row group is held in memory until it has about this size.
+const ROW_GROUP_BYTES: usize = 32 << 20;
+/// The length of the marker that ends the header and each block.
+const MARKER_BYTES: u64 = 16;
+
+struct Sequential {
+    source: Arc<dyn Source>,
+    offset: u64,
+}
+
+impl Read for Sequential {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let end = self.source.size_bytes().min(self.offset + buffer.len() as u64);
+        let bytes = self.source.read(self.offset..end).map_err(std::io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.offset = end;
+        Ok(bytes.len())
+    }
+}
+
+pub(crate) fn to_parquet(
+    source: Arc<dyn Source>,
+    _: &Options,
+    resources: &Resources,
+    sink: &mut std::fs::File,
+) -> Result<()> {
+    let size_bytes = source.size_bytes();
+    let last_bytes = source.read(size_bytes.saturating_sub(MARKER_BYTES)..size_bytes)?;
+    let input = BufReader::with_capacity(READ_BYTES, Sequential { source, offset: 0 });
+    let reader = ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(input);
+    let reader =
+        reader.map_err(|cause| Error::from(cause).within("it is no Avro container file that can be read"))?;
+    if last_bytes != reader.avro_header().sync()[..] {
+        return Err(Error::invalid("it ends within a block, so it has been cut short"));
+    }
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    if let Some(union) = reader
+        .schema()
+        .flattened_fields()
+        .iter()
+        .find(|field| matches!(field.data_type(), arrow::datatypes::DataType::Union(..)))
+    {
+        return Err(Error::unsupported(format!("the field {}, a union of several types,", union.name())));
+    }
+    let mut writer = ArrowWriter::try_new(sink, reader.schema(), Some(properties))?;
+    for batch in reader {
+        resources.cancellation.check()?;
+        writer.write(&batch?)?;
+        if writer.memory_size() > ROW_GROUP_BYTES {
+            writer.flush()?;
+        }
+    }
+    Ok(writer.close().map(drop)?)
+}

@@ -1,0 +1,90 @@
+//! Functions of arrays that the library lacks. Several aggregates are one of these over `array_agg`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::row::{RowConverter, SortField};
+use lakebed_format::Result;
+use lakebed_format::convert::normalize_floats;
+
+use super::nested::{array, structure};
+use super::rowwise::rowwise;
+use super::{Entry, Functions};
+use crate::logical::{Expr, Routine};
+use crate::types::{constant, element_of, list_of};
+
+pub(super) const FUNCTIONS: &[Entry] = &[
+    (&["array_frequencies"], |_, name, arguments| {
+        let [list] = arguments else { return Ok(None) };
+        let routine = Routine::new(name, |lists| frequencies(lists[0].as_list()));
+        Ok(element_of(list.data_type())
+            .map(|_| Expr::routine(routine, vec![list.clone()], list_of(&DataType::Int64))))
+    }),
+    (&["array_skewness", "array_kurtosis"], |_, name, arguments| {
+        let power = if name == "array_skewness" { 3 } else { 4 };
+        Ok(rowwise(name, arguments, &[list_of(&DataType::Float64)], move |row| {
+            Ok(shape(&Vec::from_iter(row.elements(0).as_primitive::<Float64Type>().iter().flatten()), power))
+        }))
+    }),
+    (&["stack"], stack),
+];
+
+/// For each element, how often it occurs in its array. That of NULL is NULL.
+fn frequencies(lists: &ListArray) -> Result<ArrayRef> {
+    let elements = normalize_floats(lists.values());
+    let keys = RowConverter::new(vec![SortField::new(elements.data_type().clone())])?
+        .convert_columns(&[elements.clone()])?;
+    let nulls = elements.logical_nulls();
+    let spans = || lists.offsets().windows(2).map(|span| span[0] as usize..span[1] as usize);
+    let mut results = Vec::new();
+    for span in spans() {
+        let mut counts: HashMap<_, i64> = HashMap::new();
+        span.clone().for_each(|at| *counts.entry(keys.row(at)).or_default() += 1);
+        results.extend(
+            span.map(|at| {
+                nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at)).then(|| counts[&keys.row(at)])
+            }),
+        );
+    }
+    Ok(Arc::new(ListArray::try_new(
+        Arc::new(Field::new_list_field(DataType::Int64, true)),
+        OffsetBuffer::from_lengths(spans().map(|span| span.len())),
+        Arc::new(Int64Array::from(results)),
+        lists.nulls().cloned(),
+    )?))
+}
+
+/// The skewness (for the `power` 3) or the excess kurtosis (for 4) of a sample, corrected for its size.
+fn shape(values: &[f64], power: i32) -> Option<f64> {
+    let count = values.len() as f64;
+    if count < f64::from(power) || values.iter().all(|value| *value == values[0]) {
+        return None;
+    }
+    let mean = values.iter().sum::<f64>() / count;
+    let moment = |power: i32| values.iter().map(|value| (value - mean).powi(power)).sum::<f64>() / count;
+    let standardized = moment(power) / moment(2).powf(f64::from(power) / 2.0);
+    Some(match power {
+        3 => standardized * (count * (count - 1.0)).sqrt() / (count - 2.0),
+        _ => {
+            (count - 1.0) * ((count + 1.0) * standardized - 3.0 * (count - 1.0))
+                / ((count - 2.0) * (count - 3.0))
+        }
+    })
+}
+
+/// The values after the first, divided into as many structs as the first says.
+fn stack(functions: &Functions, _: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    let [rows, values @ ..] = arguments else { return Ok(None) };
+    let rows = constant(rows, "the number of rows")?.as_integer().and_then(|rows| usize::try_from(rows).ok());
+    let Some(rows) = rows.filter(|rows| (1..=values.len()).contains(rows)) else { return Ok(None) };
+    let width = values.len().div_ceil(rows);
+    let row = |row: usize| {
+        let value =
+            |column: usize| values.get(row * width + column).cloned().unwrap_or(Expr::null(&DataType::Null));
+        structure((0..width).map(|column| (Some(format!("col{column}")), value(column))).collect())
+    };
+    array(functions, (0..rows).map(row).collect::<Result<_>>()?).map(Some)
+}

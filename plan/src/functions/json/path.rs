@@ -1,0 +1,155 @@
+//! Paths into JSON, such as `$.a[0]['b c']`.
+
+use std::borrow::Cow;
+
+use arrow::array::AsArray;
+use lakebed_files::values::{Cell, json};
+use lakebed_format::{Error, Result};
+
+use crate::functions::rowwise::rowwise;
+use crate::logical::Expr;
+use crate::types::{TEXT, folded, list_of};
+
+/// What a path leads to.
+pub(super) enum Found<'a> {
+    One(Cell<'a>),
+    /// The JSON array of all that a path with a wildcard leads to.
+    Many(String),
+}
+
+impl Found<'_> {
+    pub fn cell(&self) -> Cell<'_> {
+        match self {
+            Self::One(cell) => *cell,
+            Self::Many(array) => Cell::json(array),
+        }
+    }
+}
+
+enum Step<'p> {
+    Key(Cow<'p, str>),
+    /// An element, counted from 0, or from the end if negative.
+    Index(i64),
+    /// A member of an object, or an element of an array if the key is a number.
+    KeyOrIndex(&'p str),
+    Each,
+}
+
+/// The first step of `path`, and the rest.
+fn first_step(path: &str) -> Option<(Step<'_>, &str)> {
+    if let Some(rest) = path.strip_prefix("[*]").or(path.strip_prefix(".*")) {
+        return (!rest.starts_with('*')).then_some((Step::Each, rest));
+    }
+    if path.starts_with(".\"") || path.starts_with("[\"") {
+        let mut keys = serde_json::Deserializer::from_str(&path[1..]).into_iter::<String>();
+        let key = keys.next()?.ok()?;
+        let rest = &path[1 + keys.byte_offset()..];
+        return Some((
+            Step::Key(key.into()),
+            if path.starts_with('[') { rest.strip_prefix(']')? } else { rest },
+        ));
+    }
+    if let Some(after) = path.strip_prefix('.') {
+        let (key, rest) = after.split_at(after.find(['.', '[']).unwrap_or(after.len()));
+        return (!key.is_empty() && !key.contains('*')).then_some((Step::Key(key.into()), rest));
+    }
+    if let Some(after) = path.strip_prefix("['") {
+        return after.split_once("']").map(|(key, rest)| (Step::Key(key.into()), rest));
+    }
+    let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
+    let step = match index {
+        "last" => Step::Index(-1),
+        _ if let Some(key) = index.strip_prefix('?') => Step::KeyOrIndex(key),
+        _ => Step::Index(index.trim_start_matches('#').parse().ok()?),
+    };
+    Some((step, rest))
+}
+
+/// Calls `found` for each value that `path` leads to, and returns `None` if it is malformed.
+fn walk<'a>(mut value: Cell<'a>, mut path: &str, found: &mut dyn FnMut(Cell<'a>)) -> Option<()> {
+    let member = |value: Cell<'a>, name: &str| {
+        Some(json::members(value.raw).ok()?.into_iter().rfind(|(key, _)| key == name)?.1)
+    };
+    let element = |value: Cell<'a>, index: i64| {
+        let elements = json::elements(value.raw).ok()?;
+        elements
+            .get(usize::try_from(if index < 0 { index + elements.len() as i64 } else { index }).ok()?)
+            .copied()
+    };
+    while !path.is_empty() {
+        let step;
+        (step, path) = first_step(path)?;
+        let next = match step {
+            Step::Key(key) => member(value, &key),
+            Step::Index(index) => element(value, index),
+            Step::KeyOrIndex(key) => member(value, key).or_else(|| element(value, key.parse().ok()?)),
+            Step::Each => {
+                let members = json::members(value.raw).into_iter().flatten().map(|(_, member)| member);
+                let mut parts = json::elements(value.raw).into_iter().flatten().chain(members);
+                return parts.try_for_each(|part| walk(part, path, found));
+            }
+        };
+        value = next.unwrap_or(Cell::ABSENT);
+    }
+    found(value);
+    Some(())
+}
+
+/// Follows `path`. As in DuckDB, a plain word is the key of a member.
+pub(super) fn follow<'a>(value: Cell<'a>, path: &str) -> Result<Found<'a>> {
+    let malformed =
+        || Error::invalid(format!("'{path}' is no JSON path of names and indexes, such as $.a[0].b"));
+    let steps = match path.strip_prefix('$') {
+        Some(steps) => Cow::from(steps),
+        None if path.chars().all(|letter| letter.is_alphanumeric() || letter == '_') => {
+            format!(".{path}").into()
+        }
+        None => return Err(malformed()),
+    };
+    if !steps.contains("[*]") && !steps.contains(".*") {
+        let mut last = Cell::NULL;
+        return walk(value, &steps, &mut |found| last = found)
+            .map(|()| Found::One(last))
+            .ok_or_else(malformed);
+    }
+    let mut texts = Vec::new();
+    let mut keep = |found: Cell<'a>| texts.extend((found != Cell::ABSENT).then(|| super::json_text(found)));
+    walk(value, &steps, &mut keep).ok_or_else(malformed)?;
+    Ok(if texts.is_empty() {
+        Found::One(Cell::ABSENT)
+    } else {
+        Found::Many(format!("[{}]", texts.join(",")))
+    })
+}
+
+fn member_step(key: &str) -> String {
+    format!(".{}", serde_json::Value::from(key)).replace('*', "\\u002a")
+}
+
+/// The path for the right side of `->`, which is a path, the key of a member, or the index of an element.
+pub(crate) fn path_of_key(key: Expr) -> Result<Expr> {
+    let is_index = key.data_type().is_integer();
+    let path = rowwise(&format!("json_path[{is_index}]"), &[key], &[TEXT], move |row| {
+        Ok(Some(match row.text(0) {
+            index if is_index => format!("$[{index}]"),
+            path if path == "$" || path.starts_with("$.") || path.starts_with("$[") => path.to_owned(),
+            key => format!("${}", member_step(key)),
+        }))
+    });
+    path.map(folded).ok_or_else(|| Error::internal("a key is missing"))
+}
+
+/// The path through an array of keys and indexes, which may be written as PostgreSQL's `'{a,0}'`.
+pub(crate) fn path_of_keys(keys: Expr) -> Result<Expr> {
+    let step = |key: &str| if key.parse::<i64>().is_ok() { format!("[?{key}]") } else { member_step(key) };
+    if let Some(listed) = keys.as_text().and_then(|text| text.strip_prefix('{')?.strip_suffix('}')) {
+        let keys = listed.split(',').filter(|key| !key.is_empty()).map(|key| key.trim().trim_matches('"'));
+        return Ok(Expr::text(&format!("${}", keys.map(step).collect::<String>())));
+    }
+    let path = rowwise("json_path", &[keys], &[list_of(&TEXT)], move |row| {
+        let steps: Option<String> =
+            row.elements(0).as_string_view().iter().map(|key| key.map(step)).collect();
+        Ok(steps.map(|steps| format!("${steps}")))
+    });
+    path.map(folded).ok_or_else(|| Error::internal("a key is missing"))
+}

@@ -1,0 +1,120 @@
+//! Functions that take text apart by a regular expression.
+
+use arrow::datatypes::DataType::Int64;
+use lakebed_format::{Error, Result};
+use regex::{Captures, Regex};
+
+use super::Entry;
+use super::rowwise::rowwise;
+use crate::logical::Expr;
+use crate::types::TEXT;
+
+pub(super) const FUNCTIONS: &[Entry] = &[
+    (&["regexp_extract"], |_, name, arguments| {
+        Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
+            let regex = row.regex(row.text(1))?;
+            let group = group_of(&regex, row.integer(2))?;
+            Ok(Some(regex.captures(row.text(0)).map_or("", |found| text_of(&found, group)).to_owned()))
+        }))
+    }),
+    (&["regexp_extract_all"], |_, name, arguments| {
+        Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
+            let regex = row.regex(row.text(1))?;
+            let group = group_of(&regex, row.integer(2))?;
+            Ok(Some(Vec::from_iter(
+                regex.captures_iter(row.text(0)).map(|found| text_of(&found, group).to_owned()),
+            )))
+        }))
+    }),
+    (&["regexp_substr"], |_, name, arguments| {
+        Ok(rowwise(
+            name,
+            &with_single_backslashes(arguments),
+            &[TEXT, TEXT, Int64, Int64, TEXT, Int64],
+            |row| {
+                let regex = row.regex(&with_flags(row.text(1), row.text(4))?)?;
+                let [Ok(start), Ok(occurrence)] =
+                    [2, 3].map(|position| usize::try_from(row.integer(position).saturating_sub(1)))
+                else {
+                    return Err(Error::invalid("the start and the occurrence of regexp_substr count from 1"));
+                };
+                let group = group_of(
+                    &regex,
+                    if regex.captures_len() == 1 { row.integer(5).min(0) } else { row.integer(5) },
+                )?;
+                let text = row.text(0);
+                let rest = text.char_indices().nth(start).map_or("", |(offset, _)| &text[offset..]);
+                Ok(regex
+                    .captures_iter(rest)
+                    .nth(occurrence)
+                    .and_then(|found| Some(found.get(group)?.as_str().to_owned())))
+            },
+        ))
+    }),
+    (&["regexp_split_to_array"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            Ok(Some(pieces(&*row.regex(row.text(1))?, row.text(0), usize::MAX)))
+        }))
+    }),
+    (&["split"], |_, name, arguments| {
+        Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
+            let separator = row.text(1);
+            let is_regex = separator.len() > 1
+                && (separator.contains('\\')
+                    || separator.find('[').is_some_and(|at| separator[at..].contains(']'))
+                    || separator == " +");
+            let regex = if is_regex { row.regex(separator) } else { row.regex(&regex::escape(separator)) }?;
+            let limit = usize::try_from(row.integer(2)).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+            Ok(Some(pieces(&regex, row.text(0), limit)))
+        }))
+    }),
+];
+
+/// Spark, MySQL and Snowflake write each backslash of a string twice, so a literal pattern in which all come in
+/// pairs is read as they read it.
+pub(crate) fn single_backslashes(pattern: Expr) -> Expr {
+    let is_doubled = |text: &&str| !text.replace("\\\\", "").contains('\\');
+    let halved = pattern.as_text().filter(is_doubled).map(|text| text.replace("\\\\", "\\"));
+    halved.filter(|text| Regex::new(text).is_ok()).map_or(pattern, |text| Expr::text(&text))
+}
+
+fn with_single_backslashes(arguments: &[Expr]) -> Vec<Expr> {
+    let argument = |(position, value): (usize, &Expr)| {
+        if position == 1 { single_backslashes(value.clone()) } else { value.clone() }
+    };
+    arguments.iter().enumerate().map(argument).collect()
+}
+
+fn group_of(regex: &Regex, group: i64) -> Result<usize> {
+    let known = usize::try_from(group).ok().filter(|group| *group < regex.captures_len());
+    known.ok_or_else(|| Error::invalid(format!("the regular expression '{regex}' has no group {group}")))
+}
+
+fn text_of<'t>(found: &Captures<'t>, group: usize) -> &'t str {
+    found.get(group).map_or("", |part| part.as_str())
+}
+
+fn with_flags(pattern: &str, flags: &str) -> Result<String> {
+    let flag = |letter: char| match letter {
+        'i' | 'm' | 's' => Ok(format!("(?{letter})")),
+        'c' => Ok("(?-i)".to_owned()),
+        'e' => Ok(String::new()),
+        _ => Err(Error::invalid(format!(
+            "'{letter}' is no flag of a regular expression; c, e, i, m and s are"
+        ))),
+    };
+    Ok(flags.chars().map(flag).collect::<Result<String>>()? + pattern)
+}
+
+/// At most `limit` pieces of `text`. An empty match at either end divides nothing.
+fn pieces(separator: &Regex, text: &str, limit: usize) -> Vec<String> {
+    let divides = |found: &regex::Match<'_>| !found.is_empty() || (1..text.len()).contains(&found.start());
+    let mut start = 0;
+    let mut pieces = Vec::new();
+    for found in separator.find_iter(text).filter(divides).take(limit - 1) {
+        pieces.push(text[start..found.start()].to_owned());
+        start = found.end();
+    }
+    pieces.push(text[start..].to_owned());
+    pieces
+}
