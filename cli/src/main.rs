@@ -167,6 +167,13 @@ fn sql(arguments: SqlArguments) -> Result<()> {
         .file
         .map(|path| std::fs::read_to_string(&path).map_err(|cause| Error::io("read", path.display(), &cause)))
         .transpose()?;
+    if let Some(text) = arguments.lake.as_ref().filter(|lake| !lake.exists()).and_then(|lake| lake.to_str())
+        && text
+            .split_once(' ')
+            .is_some_and(|(verb, _)| ["select", "from", "with"].contains(&verb.to_lowercase().as_str()))
+    {
+        return Err(Error::invalid("the first argument is the lake's folder; write -c before a statement"));
+    }
     let temporary =
         arguments.lake.is_none().then(|| tempfile::Builder::new().prefix("lakebed-").tempdir()).transpose();
     let temporary = temporary.map_err(|cause| Error::io("create", "a temporary lake", &cause))?;
@@ -193,9 +200,14 @@ fn exit(status: i32) -> ! {
     std::process::exit(status)
 }
 
-/// Writes a line for people. There is nobody to tell if that fails.
+/// Writes a line for people, in which a user's text cannot steer the terminal. There is nobody to tell if that fails.
 fn say(line: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let shown = |character: char| match character.is_control() && character != '\n' {
+        true => character.escape_debug().to_string(),
+        false => character.to_string(),
+    };
+    let _ =
+        std::io::stderr().write_all(format!("{line}\n").chars().map(shown).collect::<String>().as_bytes());
 }
 
 fn main() -> ExitCode {

@@ -3,6 +3,7 @@
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use arrow_avro::reader::ReaderBuilder;
 use lakebed_format::store::Source;
 use lakebed_format::{BATCH_ROWS, Error, Resources, Result};
@@ -49,13 +50,14 @@ pub(crate) fn to_parquet(
         return Err(Error::invalid("it ends within a block, so it has been cut short"));
     }
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    if let Some(union) = reader
-        .schema()
-        .flattened_fields()
-        .iter()
-        .find(|field| matches!(field.data_type(), arrow::datatypes::DataType::Union(..)))
-    {
-        return Err(Error::unsupported(format!("the field {}, a union of several types,", union.name())));
+    for field in reader.schema().flattened_fields() {
+        let kind = match field.data_type() {
+            DataType::Union(..) => "a union other than of one type and null",
+            DataType::Interval(_) => "a duration",
+            DataType::Struct(fields) if fields.is_empty() => "a record without fields",
+            _ => continue,
+        };
+        return Err(Error::unsupported(format!("the field {}, {kind},", field.name())));
     }
     let mut writer = ArrowWriter::try_new(sink, reader.schema(), Some(properties))?;
     for batch in reader {

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Cursor, Write};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use calamine::{CellErrorType, Data, ExcelDateTime, Reader, Sheet, SheetType, SheetVisible};
+use calamine::{CellErrorType, Data, ExcelDateTime, Range, Reader, Sheet, SheetType, SheetVisible};
 use lakebed_format::store::Source;
 use lakebed_format::{Error, Resources, Result};
 
@@ -13,6 +13,10 @@ use crate::scratch;
 
 /// A workbook is held in memory, so a larger one is refused.
 const MAX_WORKBOOK_BYTES: u64 = 512 << 20;
+/// The days from Excel's first date to the end of the year 9999.
+const MAX_DAYS: f64 = 2_958_466.0;
+/// A cell holds a double, which has every integer up to this one.
+const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// The rows and the columns of `B3:F100`, `B3:F`, `B:F`, `3:100` or `B3`, which has no end. They count from 0.
 fn cells_of(range: &str) -> Option<[RangeInclusive<u32>; 2]> {
@@ -75,15 +79,68 @@ fn time_text(value: &ExcelDateTime) -> String {
     if millis == 0 { date } else { format!("{date} {}", clock(millis)) }
 }
 
+/// The fewest digits that give `number` again. An exponent marks one that is too large to be known to its last digit.
+fn number_text(number: f64, options: &Options) -> String {
+    let text = if number.abs() > MAX_EXACT_INTEGER { format!("{number:e}") } else { number.to_string() };
+    if options.spelling.has_decimal_comma == Some(true) {
+        format!("\"{}\"", text.replace('.', ","))
+    } else {
+        text
+    }
+}
+
+/// The name of a cell, such as `B3`.
+fn cell_name((row, column): (u32, u32)) -> String {
+    let places = std::iter::successors(Some(column), |rest| (rest / 26).checked_sub(1));
+    let letters = Vec::from_iter(places.map(|place| char::from(b'A' + (place % 26) as u8)));
+    format!("{}{}", String::from_iter(letters.into_iter().rev()), row + 1)
+}
+
+/// Refuses a formula among `cells` that has no saved value, and warns of a last row that looks like a total.
+fn check_formulas(
+    sheet: &Range<Data>,
+    formulas: &Range<String>,
+    [rows, columns]: [&RangeInclusive<u32>; 2],
+) -> Result<()> {
+    let (top, left) = formulas.start().unwrap_or_default();
+    let cells = formulas
+        .used_cells()
+        .map(|(row, column, formula)| ((top + row as u32, left + column as u32), formula));
+    let mut total = None;
+    for (cell, formula) in cells.filter(|((row, column), _)| rows.contains(row) && columns.contains(column)) {
+        if sheet.get_value(cell).is_none_or(|value| *value == Data::Empty) {
+            return Err(Error::invalid(format!(
+                "the formula in {} has no saved value; open the workbook in a spreadsheet program and save it",
+                cell_name(cell)
+            )));
+        }
+        let is_sum = |formula: &String| ["SUM(", "SUBTOTAL("].iter().any(|name| formula.starts_with(name));
+        let above = cell.0.checked_sub(1).and_then(|row| formulas.get_value((row, cell.1)));
+        if is_sum(formula)
+            && !above.is_some_and(is_sum)
+            && sheet.end().is_some_and(|(last, _)| last == cell.0)
+        {
+            total = Some(cell);
+        }
+    }
+    if let Some(cell) = total {
+        tracing::warn!(
+            "the last row is read too, though {} looks like a total; the option range leaves it out",
+            cell_name(cell)
+        );
+    }
+    Ok(())
+}
+
 /// A cell as a field of CSV.
 fn field(cell: &Data, options: &Options) -> String {
     match cell {
         Data::Empty | Data::Error(CellErrorType::NA) => String::new(),
-        // Excel keeps 15 digits, and what lies beyond them is the error of its arithmetic.
-        Data::Float(number) if number.fract() != 0.0 => {
-            format!("{number:.14e}").parse().unwrap_or(*number).to_string()
+        Data::Float(number) => number_text(*number, options),
+        // A number that no date has is only formatted as one.
+        Data::DateTime(time) if !time.is_duration() && !(0.0..MAX_DAYS).contains(&time.as_f64()) => {
+            number_text(time.as_f64(), options)
         }
-        Data::Float(number) => number.to_string(),
         Data::DateTime(time) => time_text(time),
         Data::String(text) if text.is_empty() || options.nulls.iter().flatten().any(|null| null == text) => {
             String::new()
@@ -118,9 +175,10 @@ pub(crate) fn to_csv(
         calamine::open_workbook_auto_from_rs(Cursor::new(source.read(0..source.size_bytes())?))
             .map_err(unreadable)?;
     let name = sheet_name(workbook.sheets_metadata(), options.sheet.as_deref())?;
-    let sheet = workbook
-        .worksheet_range(&name)
-        .map_err(|cause| Error::invalid(format!("its sheet {name} cannot be read: {cause}")))?;
+    let damaged =
+        |cause: calamine::Error| Error::invalid(format!("its sheet {name} cannot be read: {cause}"));
+    let sheet = workbook.worksheet_range(&name).map_err(damaged)?;
+    check_formulas(&sheet, &workbook.worksheet_formula(&name).map_err(damaged)?, [&rows, &columns])?;
     let Some((first, last)) = sheet.start().zip(sheet.end()) else { return Ok(()) };
     let columns = first.1.max(*columns.start())..=last.1.min(*columns.end());
     let mut output = BufWriter::new(sink);

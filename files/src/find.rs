@@ -14,7 +14,9 @@ const MATCHING: MatchOptions =
 
 /// Whether a path within a folder is one of those that programs leave beside their data: `_SUCCESS`, `.crc`.
 pub fn is_hidden(path: &str) -> bool {
-    path.split('/').any(|part| part.starts_with('.') || (part.starts_with('_') && !part.contains('=')))
+    path.split('/').any(|part| {
+        part.starts_with('.') || part.starts_with("~$") || (part.starts_with('_') && !part.contains('='))
+    })
 }
 
 /// Each pattern must match some.

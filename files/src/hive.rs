@@ -40,6 +40,10 @@ pub(super) fn folders(path: &str) -> Vec<Folder> {
 /// The name of the folder for the rows that have `value` in `column`.
 pub fn folder_name(column: &str, value: Option<&str>) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-    let value = value.map_or(NULL_FOLDER.to_owned(), |value| utf8_percent_encode(value, ESCAPED).to_string());
+    let value = match value {
+        None => NULL_FOLDER.to_owned(),
+        Some(NULL_FOLDER) => NULL_FOLDER.replace('_', "%5F"),
+        Some(value) => utf8_percent_encode(value, ESCAPED).to_string(),
+    };
     format!("{}={value}", utf8_percent_encode(column, ESCAPED))
 }

@@ -152,10 +152,11 @@ const FOR_CSV: [&str; 10] = [
     "trim",
 ];
 
-const FOR_EXCEL: [&str; 13] = [
+const FOR_EXCEL: [&str; 14] = [
     "all_varchar",
     "binary_format",
     "date_format",
+    "decimal_separator",
     "header",
     "keep_empty_rows",
     "null",

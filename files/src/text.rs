@@ -64,7 +64,11 @@ fn decompressed(source: Arc<dyn Source>, stated: Option<Compression>) -> Result<
     let found = match blocks.fill_buf().map_err(read_error)? {
         [0x1f, 0x8b, ..] => Compression::Gzip,
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
-        [b'P', b'K', 3, 4, ..] => return Err(Error::unsupported("a ZIP archive or an Excel workbook")),
+        [b'P', b'K', 3, 4, ..] => {
+            return Err(Error::unsupported(
+                "a ZIP archive or an Excel workbook as text (read_xlsx reads workbooks)",
+            ));
+        }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(Error::unsupported("an Excel workbook")),
         [b'B', b'Z', b'h', _, 0x31, 0x41, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             return Err(Error::unsupported("compression by bzip2 or xz (gzip and zstd are)"));

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, FixedOffset, NaiveDateTime, Timelike};
+use chrono::{DateTime, Datelike, Days, FixedOffset, NaiveDate, NaiveDateTime, Timelike};
 
 use crate::{Error, Result};
 
@@ -22,6 +22,46 @@ enum Piece {
     Small(String),
     /// So many digits of the fraction of a second.
     Fraction(u32),
+    /// A field that `chrono` lacks. It can be written, and not read.
+    Computed(Computed),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Computed {
+    /// The week from Monday, where the first has four days in the year and those before it are 0.
+    MondayWeek,
+    /// The week from Sunday, where the days before the first belong to the last of the year before.
+    SundayWeek,
+    /// The year of that week.
+    SundayWeekYear,
+    /// The week from the weekday on which the year starts.
+    YearDayWeek,
+    /// The day of the week, from 1 for Sunday.
+    Weekday,
+    /// The `st`, `nd`, `rd` or `th` of the day of the month.
+    DaySuffix,
+}
+
+impl Computed {
+    fn text(self, date: NaiveDate) -> String {
+        let sunday = date - Days::new(date.weekday().num_days_from_sunday().into());
+        match self {
+            Self::MondayWeek => {
+                format!("{:02}", (date.ordinal() + 10 - date.weekday().number_from_monday()) / 7)
+            }
+            Self::SundayWeek => format!("{:02}", sunday.ordinal0() / 7 + 1),
+            Self::SundayWeekYear => format!("{:04}", sunday.year()),
+            Self::YearDayWeek => format!("{:02}", date.ordinal0() / 7 + 1),
+            Self::Weekday => date.weekday().number_from_sunday().to_string(),
+            Self::DaySuffix => match date.day() {
+                1 | 21 | 31 => "st",
+                2 | 22 => "nd",
+                3 | 23 => "rd",
+                _ => "th",
+            }
+            .to_owned(),
+        }
+    }
 }
 
 /// What a field tells.
@@ -35,6 +75,12 @@ enum Meaning {
     Second,
     /// A whole date or time, which goes with no single field of one.
     Whole,
+    /// A whole date, which goes only with a time of day.
+    Date,
+    /// A whole time of day.
+    Clock,
+    Week,
+    WeekdayNumber,
     Other,
 }
 
@@ -141,7 +187,7 @@ fn read_java(pattern: &str) -> Reading {
             ('S', 1..=9) => Piece::Fraction(count as u32),
             ('E', 1..=4) => field(if count == 4 { "%A" } else { "%a" }),
             ('a', 1) => field("%p"),
-            ('Q', 1) => field("%q"),
+            ('Q' | 'q', 1) => field("%q"),
             ('Z' | 'X' | 'x', 1..=3) => field(if count == 3 && first != 'Z' { "%:z" } else { "%z" }),
             // A digit after HH belongs to PostgreSQL's HH24 or HH12.
             _ if first.is_ascii_digit() && !pattern.to_uppercase().contains(&format!("HH{first}")) => {
@@ -191,6 +237,12 @@ fn read_postgres(pattern: &str) -> Reading {
             };
             is_unpadded = false;
             (piece, name.len())
+        } else if rest.starts_with("WW") {
+            (Piece::Computed(Computed::YearDayWeek), 2)
+        } else if rest.starts_with('D') {
+            (Piece::Computed(Computed::Weekday), 1)
+        } else if pattern[at..].starts_with("th") && pieces.last().and_then(meaning) == Some(Meaning::Day) {
+            (Piece::Computed(Computed::DaySuffix), 2)
         } else if first.is_ascii_alphabetic() && first != 'T' || first == '\'' {
             return Err(first);
         } else {
@@ -212,8 +264,13 @@ fn read_percents(pattern: &str, is_mysql: bool) -> Reading {
         let (written, remaining) = after.split_at(end + letter.len_utf8());
         let spelling = format!("%{written}");
         let of_mysql = MYSQL.iter().find(|(own, _)| is_mysql && *own == letter);
+        pieces.extend((is_mysql && letter == 'D').then(|| field("%-d")));
         pieces.push(match of_mysql {
-            _ if is_mysql && (end > 0 || "DuUVXF".contains(letter)) => return Err(letter),
+            _ if is_mysql && (end > 0 || letter == 'F') => return Err(letter),
+            None if is_mysql && letter == 'u' => Piece::Computed(Computed::MondayWeek),
+            None if is_mysql && letter == 'V' => Piece::Computed(Computed::SundayWeek),
+            None if is_mysql && letter == 'X' => Piece::Computed(Computed::SundayWeekYear),
+            None if is_mysql && letter == 'D' => Piece::Computed(Computed::DaySuffix),
             Some((_, spelling)) => field(spelling),
             None if letter == '%' => Piece::Text("%".to_owned()),
             None if StrftimeItems::new(&spelling).parse().is_ok() => field(&spelling),
@@ -226,8 +283,13 @@ fn read_percents(pattern: &str, is_mysql: bool) -> Reading {
 }
 
 fn meaning(piece: &Piece) -> Option<Meaning> {
-    let (Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling)) = piece else {
-        return matches!(piece, Piece::Fraction(_)).then_some(Meaning::Other);
+    let spelling = match piece {
+        Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => spelling,
+        Piece::Text(_) | Piece::Computed(Computed::DaySuffix) => return None,
+        Piece::Fraction(_) => return Some(Meaning::Other),
+        Piece::Computed(Computed::Weekday) => return Some(Meaning::WeekdayNumber),
+        Piece::Computed(Computed::SundayWeekYear) => return Some(Meaning::Year),
+        Piece::Computed(_) => return Some(Meaning::Week),
     };
     Some(match spelling.chars().next_back()? {
         'Y' | 'y' | 'G' => Meaning::Year,
@@ -237,6 +299,10 @@ fn meaning(piece: &Piece) -> Option<Meaning> {
         'M' => Meaning::Minute,
         'S' => Meaning::Second,
         's' | 'c' => Meaning::Whole,
+        'x' | 'v' | 'D' | 'F' => Meaning::Date,
+        'X' => Meaning::Clock,
+        'U' | 'V' | 'W' => Meaning::Week,
+        'u' => Meaning::WeekdayNumber,
         _ => Meaning::Other,
     })
 }
@@ -249,22 +315,33 @@ fn makes_sense(pieces: &[Piece]) -> bool {
     let is_colon = |at: Option<usize>| {
         at.and_then(|at| pieces.get(at)).is_some_and(|piece| *piece == Piece::Text(":".to_owned()))
     };
-    fields.iter().enumerate().all(|(place, &(at, own))| {
-        let neighbours = [place.checked_sub(1), Some(place + 1)].map(|other| fields.get(other?));
-        let has = |wanted: &[Meaning]| neighbours.iter().flatten().any(|(_, other)| wanted.contains(other));
-        let is_repeated =
-            neighbours[0].is_some_and(|(before, _)| before + 1 == at && pieces[*before] == pieces[at]);
-        !is_repeated
-            && match own {
-                Minute => fields.len() == 1 || has(&[Hour, Second]),
-                Month if has(&[Hour, Minute, Second]) => {
-                    has(&[Year, Day]) && !is_colon(at.checked_sub(1)) && !is_colon(Some(at + 1))
+    // MySQL's week from Sunday is only ever written with its own year, and the other way round.
+    let has_computed = |wanted| pieces.contains(&Piece::Computed(wanted));
+    has_computed(Computed::SundayWeek) == has_computed(Computed::SundayWeekYear)
+        && fields.iter().enumerate().all(|(place, &(at, own))| {
+            let neighbours = [place.checked_sub(1), Some(place + 1)].map(|other| fields.get(other?));
+            let has =
+                |wanted: &[Meaning]| neighbours.iter().flatten().any(|(_, other)| wanted.contains(other));
+            let is_repeated =
+                neighbours[0].is_some_and(|(before, _)| before + 1 == at && pieces[*before] == pieces[at]);
+            !is_repeated
+                && match own {
+                    Minute => fields.len() == 1 || has(&[Hour, Second]),
+                    Month if has(&[Hour, Minute, Second]) => {
+                        has(&[Year, Day]) && !is_colon(at.checked_sub(1)) && !is_colon(Some(at + 1))
+                    }
+                    Second => !has(&[Second]),
+                    Whole => !has(&[Year, Month, Day, Hour, Minute, Second]),
+                    Date => !has(&[Year, Month, Day, Date, Week]),
+                    Clock => !has(&[Week]),
+                    WeekdayNumber => {
+                        !has(&[Year, Month])
+                            || has(&[Week, Day])
+                            || fields.iter().any(|(_, other)| *other == Day)
+                    }
+                    Year | Month | Day | Hour | Week | Other => true,
                 }
-                Second => !has(&[Second]),
-                Whole => !has(&[Year, Month, Day, Hour, Minute, Second]),
-                Year | Month | Day | Hour | Other => true,
-            }
-    })
+        })
 }
 
 /// The most important of the ways in which `pieces` are a less likely reading: a field that comes twice.
@@ -313,14 +390,11 @@ impl DatePattern {
             }
         };
         let meanings = |pieces: &[Piece]| pieces.iter().filter_map(meaning).collect::<Vec<_>>();
-        // Both have the same fields where only their padding or their names differ, and `strftime` then stands.
-        if first == second
-            || (has_percents && meanings(first) == meanings(second) && !pattern.contains("%W"))
-            || repeats(first) < repeats(second)
-        {
+        if first == second || repeats(first) < repeats(second) {
             return Ok(Self(first.clone()));
         }
-        if repeats(second) < repeats(first) {
+        // Where the two differ only in the space that `strftime` puts before one digit, there is none.
+        if repeats(second) < repeats(first) || (has_percents && meanings(first) == meanings(second)) {
             return Ok(Self(second.clone()));
         }
         let families = if has_percents { "strftime and in MySQL" } else { "Java and in PostgreSQL" };
@@ -348,6 +422,8 @@ impl DatePattern {
             Piece::Text(text) => text.replace('%', "%%"),
             Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => spelling.clone(),
             Piece::Fraction(digits) => format!("%{}f", digits.next_multiple_of(3)),
+            // No text fits this, as `chrono` knows no such field.
+            Piece::Computed(_) => "%!".to_owned(),
         };
         self.0
             .iter()
@@ -368,6 +444,7 @@ impl DatePattern {
                 Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => {
                     write!(text, "{}", time.format(spelling))
                 }
+                Piece::Computed(computed) => text.write_str(&computed.text(time.date_naive())),
                 Piece::Fraction(digits) => {
                     text.write_str(&format!("{:09}", time.nanosecond())[..*digits as usize])
                 }
@@ -378,7 +455,7 @@ impl DatePattern {
             match piece {
                 Piece::Capitals(_) => text[start..].make_ascii_uppercase(),
                 Piece::Small(_) => text[start..].make_ascii_lowercase(),
-                Piece::Text(_) | Piece::Field(_) | Piece::Fraction(_) => {}
+                Piece::Text(_) | Piece::Field(_) | Piece::Fraction(_) | Piece::Computed(_) => {}
             }
         }
         Ok(text)
@@ -395,6 +472,8 @@ impl DatePattern {
                 Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => {
                     parse_and_remainder(&mut parsed, rest, StrftimeItems::new(spelling)).ok()?
                 }
+                Piece::Computed(Computed::DaySuffix) => rest.get(2..)?,
+                Piece::Computed(_) => return None,
                 Piece::Fraction(_) => {
                     let (digits, after) =
                         rest.split_at(rest.bytes().take(9).take_while(u8::is_ascii_digit).count());

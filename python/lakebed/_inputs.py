@@ -126,8 +126,12 @@ def _parameter(value: Any) -> pa.Array:
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
     if isinstance(value, timedelta):
-        nanos = (value.seconds * 10**6 + value.microseconds) * 1000 + getattr(value, "nanoseconds", 0)
-        return pa.array([pa.MonthDayNano([0, value.days, nanos])])
+        # Python keeps -1 second as -1 day and 86,399 seconds, which is another span across a change of the clocks.
+        sign, span = (-1, -value) if value < timedelta(0) else (1, value)
+        nanos = (span.seconds * 10**6 + span.microseconds) * 1000 + getattr(span, "nanoseconds", 0)
+        return pa.array([pa.MonthDayNano([0, sign * span.days, sign * nanos])])
+    if value is getattr(sys.modules.get("pandas"), "NA", None):
+        return pa.nulls(1)
     if getattr(value, "ndim", None) == 0:  # It is numpy's.
         return pa.array(value.reshape(1))
     return objects([value], lambda: None, is_pandas=False)

@@ -225,7 +225,7 @@ class Statement:
     def __init__(self, connection: Connection, text: str) -> None:
         self._connection, self._script = connection, Script(text)
         for statement in self._script.statements:
-            _native.check_syntax(statement)
+            _native.writes(statement)  # This parses it.
 
     def execute(self, params: Parameters = None) -> Result:
         """Runs it once."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from decimal import Decimal
 from itertools import islice
 
 import pyarrow as pa
@@ -93,6 +94,11 @@ class Script:
         if any(
             len(kind) > 1 or any(own.__module__ not in ("builtins", "datetime", "decimal") for own in kind)
             for kind in kinds
+        ):
+            return None
+        # One column of decimals has one scale, which would show where they become text.
+        if any(
+            len({value.as_tuple().exponent for value in column if isinstance(value, Decimal)}) > 1 for column in columns
         ):
             return None
         try:

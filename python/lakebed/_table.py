@@ -115,14 +115,17 @@ class Table:
             with self._evolved(schema, mode), self._user()._session() as session:
                 return session.upsert_file(self._path, path)
 
-    def overwrite(self, data: Data, overwrite_filter: str = "true") -> int:
+    def overwrite(self, data: Data, overwrite_filter: str = "true", *, schema_mode: SchemaMode = None) -> int:
         """Replaces the rows for which a SQL condition is true, or all rows, and returns the number of new ones.
 
         The new rows must meet the condition too.
         """
+        rows = self._whole(data)
+        self._check_exact(rows)
         condition = enclosed(overwrite_filter)
         statement = f"INSERT INTO {self._quoted} BY NAME REPLACE WHERE {condition} SELECT * FROM `{_SOURCE}`"
-        return self._execute(statement, source=self._reader(data).read_all()).row_count
+        with self._evolved(rows.schema, schema_mode):
+            return self._execute(statement, source=rows).row_count
 
     def update(
         self,
@@ -138,8 +141,12 @@ class Table:
         if not updates and not new_values:
             raise TypeError("update needs updates or new_values")
         condition = "" if predicate is None else f" WHERE {enclosed(predicate)}"
-        text, given = _inputs.numbered(assignments(updates or {}) + condition, params)
+        text, given = _inputs.numbered(assignments(updates or {}) + condition, () if params is None else params)
         values = list(given or ())
+        if _native.parameter_count(text) > len(values):
+            raise InvalidError(f"the parameter ${len(values) + 1} has no value")
+        if new_values:
+            self._check_exact(pa.table(_inputs.parameters(list(new_values.values()))).rename_columns(list(new_values)))
         plain = []
         for column, value in (new_values or {}).items():
             values.append(value)
@@ -160,19 +167,20 @@ class Table:
         Add clauses such as `when_matched_update_all()`, and then call `execute()`. With `merge_schema`, the table
         gets the columns that the clauses set and it lacks.
         """
-        rows = self._reader(source).read_all()
+        rows = self._whole(source)
         head = (
             f"MERGE {'WITH SCHEMA EVOLUTION ' if merge_schema else ''}"
             f"INTO {self._quoted} AS {_inputs.quoted(target_alias)} "
             f"USING `{_SOURCE}` AS {_inputs.quoted(source_alias)} ON {enclosed(predicate)}"
         )
 
-        def run(clauses: str) -> dict[str, int]:
+        def run(clauses: str, copied: list[str]) -> dict[str, int]:
+            self._check_exact(rows.select(copied))
             message = repr(self._execute(f"{head} {clauses}", source=rows))
             counts = re.findall(r"(\d+) (inserted|updated|deleted)", message)
             return {f"num_target_rows_{verb}": int(count) for count, verb in counts}
 
-        return Merger(source_alias, rows.schema.names, run)
+        return Merger(source_alias, target_alias, rows.schema.names, run)
 
     def delete(self, filter: str | None = None, params: Parameters = None, *, keys: Data | None = None) -> int:
         """Deletes the rows for which a SQL condition is true, or those with these keys, and returns their number."""
@@ -255,8 +263,10 @@ class Table:
         return self._execute(text)
 
     def restore(self, target: int | datetime | str) -> Result:
-        """Gives it the rows and columns that it had at a version or a time, in a new version."""
-        if isinstance(target, int):
+        """Gives it the rows and columns that it had at a version, a tag or a time, in a new version."""
+        if isinstance(target, str):
+            target = self.tags().get(target.lower(), target)
+        if not isinstance(target, datetime | str):
             return self._execute(f"RESTORE TABLE {self._quoted} TO VERSION AS OF {_version(target):d}")
         with self._user()._session() as session:
             version = session.table(self._path, None).at_time(_micros(session, target)).version
@@ -312,6 +322,16 @@ class Table:
     def _quoted(self) -> str:
         return _inputs.quoted(*self._path)
 
+    def _whole(self, data: Data) -> pa.Table:
+        """All rows of `data`. An empty list, which has no columns, gets the table's."""
+        rows = self._reader(data).read_all()
+        return rows if rows.num_columns else self.schema.empty_table()
+
+    def _check_exact(self, rows: pa.Table) -> None:
+        """SQL rounds a value to its column, which `append` refuses to do."""
+        with self._user()._session() as session:
+            session.check_exact(self._path, rows)
+
     @contextmanager
     def _evolved(self, schema: pa.Schema, mode: SchemaMode) -> Iterator[None]:
         """With the mode "merge", the block is in one transaction with the addition of the columns that are missing."""
@@ -338,6 +358,8 @@ def _condition(filter: object) -> str:
 
 
 def _version(version: int) -> int:
+    if not hasattr(version, "__index__"):
+        raise TypeError(f"a version is an integer, not {version!r}")
     if not 0 <= version < 1 << 63:
         raise InvalidError(f"{version} is no version")
     return version

@@ -19,7 +19,7 @@ from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 
-from . import _errors, _lake
+from . import _errors, _lake, _native
 from ._inputs import Parameters
 from ._statement import Script
 
@@ -58,7 +58,7 @@ class OperationalError(DatabaseError):
 
 
 class IntegrityError(DatabaseError):
-    """A write would give two rows one primary key."""
+    """A write would double a primary key, or break a constraint."""
 
 
 class InternalError(DatabaseError):
@@ -81,11 +81,11 @@ _ERRORS: dict[type[Exception], type[Error]] = {
     _errors.UnsupportedError: NotSupportedError,
     _errors.CorruptError: InternalError,
 }
-_COMMENTS = re.compile(r"(?s)(?:\s|\(|--[^\n]*|/\*.*?\*/)*")
-_WRITES = re.compile(
-    r"(?is)(?:INSERT|UPSERT|REPLACE|UPDATE|DELETE|MERGE|TRUNCATE|CREATE|DROP|ALTER|RENAME|COMMENT|COPY|PUT|REMOVE|RESTORE|UNDROP)\b"
-    r"|WITH\b.*\)(?:\s|--[^\n]*|/\*.*?\*/)*(?:INSERT|UPSERT|REPLACE|UPDATE|DELETE|MERGE)\b"
-)
+# The lake has one kind of error for all that is invalid, which its message divides further.
+_INVALID: dict[type[Error], re.Pattern[str]] = {
+    IntegrityError: re.compile("NULL in a NOT NULL column|NULL in the primary key|breaks the constraint"),
+    DataError: re.compile("division by zero|overflow|cannot convert '|does not fit|would lose"),
+}
 
 
 @contextmanager
@@ -93,7 +93,10 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except _errors.Error as error:
-        raise _ERRORS.get(type(error), OperationalError)(str(error)) from error
+        kind = _ERRORS.get(type(error), OperationalError)
+        if isinstance(error, _errors.InvalidError):
+            kind = next((own for own, pattern in _INVALID.items() if pattern.search(str(error))), kind)
+        raise kind(str(error)) from error
 
 
 class _TypeObject:
@@ -196,9 +199,7 @@ class Connection:
                 self._session.execute(verb, None)
 
     def _begin_before(self, statement: str) -> None:
-        comments = _COMMENTS.match(statement)
-        is_write = _WRITES.match(statement, comments.end() if comments else 0)
-        if is_write and not self.autocommit and not self._session.is_in_transaction:
+        if not self.autocommit and not self._session.is_in_transaction and _native.writes(statement):
             self._session.execute("BEGIN", None)
 
 
@@ -279,8 +280,9 @@ class Cursor:
 
     def close(self) -> None:
         """Closes it, and stops a query whose rows are not all fetched."""
-        self._is_closed = True
+        count, self._is_closed = self.rowcount, True
         self._reset()
+        self.rowcount = count
 
     def setinputsizes(self, sizes: object) -> None:
         """Does nothing, since values bring their own types."""

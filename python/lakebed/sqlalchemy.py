@@ -46,6 +46,11 @@ def _type_named(name: str) -> types.TypeEngine[Any]:
     return made
 
 
+class _JsonPath(types.JSON.JSONPathType):
+    def bind_processor(self, dialect: Any) -> Any:
+        return lambda keys: [str(key) for key in keys]
+
+
 class _Preparer(compiler.IdentifierPreparer):
     def _requires_quotes(self, value: str) -> bool:
         """Letter case never matters, so quotes change no name, and no list of keywords is needed."""
@@ -66,6 +71,13 @@ class _Types(compiler.GenericTypeCompiler):
     def visit_JSON(self, type_: types.JSON, **options: Any) -> str:
         return "JSON"
 
+    def visit_TEXT(self, type_: types.Text, **options: Any) -> str:
+        return "STRING" if type_.length is None else f"VARCHAR({type_.length:d})"
+
+    def visit_ARRAY(self, type_: types.ARRAY[Any], **options: Any) -> str:
+        depth = type_.dimensions or 1
+        return "ARRAY<" * depth + self.process(type_.item_type, **options) + " >" * depth
+
 
 class _Queries(compiler.SQLCompiler):
     def limit_clause(self, select: Any, **options: Any) -> str:
@@ -79,6 +91,32 @@ class _Queries(compiler.SQLCompiler):
 
     def visit_now_func(self, function: Any, **options: Any) -> str:
         return "now()"
+
+    def visit_aggregate_strings_func(self, fn: Any, **options: Any) -> str:
+        return f"string_agg{self.function_argspec(fn, **options)}"
+
+    def visit_regexp_match_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
+        flags = binary.modifiers["flags"]
+        more = [] if flags is None else [self.render_literal_value(flags, types.String())]
+        return (
+            f"regexp_like({', '.join([self.process(side, **options) for side in (binary.left, binary.right)] + more)})"
+        )
+
+    def visit_not_regexp_match_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
+        return f"NOT {self.visit_regexp_match_op_binary(binary, operator, **options)}"
+
+    def visit_json_getitem_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
+        return self._json_part(binary, "->", options)
+
+    def visit_json_path_getitem_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
+        return self._json_part(binary, "#>", options)
+
+    def _json_part(self, binary: Any, arrow: str, options: dict[str, Any]) -> str:
+        """The JSON at a key or a path, or its value if a type such as `as_integer()` is asked for."""
+        document, key = (self.process(side, **options) for side in (binary.left, binary.right))
+        if isinstance(binary.type, types.JSON):
+            return f"({document} {arrow} {key})"
+        return f"CAST({document} {arrow}> {key} AS {self.dialect.type_compiler_instance.process(binary.type)})"
 
 
 class _Definitions(compiler.DDLCompiler):
@@ -100,6 +138,7 @@ class LakebedDialect(default.DefaultDialect):
     """The query of the URL takes `threads`, `memory_limit` and `user`."""
 
     name = driver = "lakebed"
+    colspecs = {types.JSON.JSONPathType: _JsonPath}  # noqa: RUF012
     preparer = _Preparer
     type_compiler_cls = _Types
     statement_compiler = _Queries
@@ -109,7 +148,8 @@ class LakebedDialect(default.DefaultDialect):
     supports_native_boolean = supports_native_decimal = supports_native_uuid = True
     supports_multivalues_insert = supports_default_values = supports_default_metavalue = True
     supports_comments = supports_identity_columns = True
-    supports_empty_insert = postfetch_lastrowid = False
+    use_insertmanyvalues = True
+    div_is_floordiv = supports_empty_insert = postfetch_lastrowid = False
     insert_returning = update_returning = delete_returning = True
     _json_serializer = _json_deserializer = None
 
@@ -126,10 +166,10 @@ class LakebedDialect(default.DefaultDialect):
         return [url.database], options
 
     def get_isolation_level_values(self, dbapi_conn: Any) -> list[Any]:
-        return ["AUTOCOMMIT", "REPEATABLE READ"]
+        return ["AUTOCOMMIT", "READ COMMITTED"]
 
     def get_isolation_level(self, dbapi_connection: Any) -> Any:
-        return "AUTOCOMMIT" if dbapi_connection.autocommit else "REPEATABLE READ"
+        return "AUTOCOMMIT" if dbapi_connection.autocommit else "READ COMMITTED"
 
     def set_isolation_level(self, dbapi_connection: Any, level: str) -> None:
         dbapi_connection.autocommit = level == "AUTOCOMMIT"
@@ -199,6 +239,12 @@ class LakebedDialect(default.DefaultDialect):
         self, connection: Connection, table_name: str, schema: str | None = None, **options: Any
     ) -> list[Any]:
         """Lakebed has no foreign keys."""
+        return []
+
+    def get_unique_constraints(
+        self, connection: Connection, table_name: str, schema: str | None = None, **options: Any
+    ) -> list[Any]:
+        """Only a primary key is unique."""
         return []
 
     def get_indexes(

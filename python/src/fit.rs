@@ -39,6 +39,17 @@ impl Fit {
         Ok(RecordBatch::try_new_with_options(Arc::new(ArrowSchema::new(fields)), fitted, &options)?)
     }
 
+    pub fn check_exact(&self, rows: Offered) -> Result<()> {
+        for batch in self.batches(rows)? {
+            for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+                let Ok(to) = self.0.field(field.name()) else { continue };
+                check_nothing_lost(column, &to.data_type.to_arrow())
+                    .map_err(|error| error.within(format!("column {}", field.name())))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Times are read on the session's clock, as in SQL.
     fn column(&self, column: ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let (column, local) =

@@ -29,7 +29,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     lakebed_sql::internal::show_warnings(call::note_warning);
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(session::column_definitions, module)?)?;
-    module.add_function(wrap_pyfunction!(session::check_syntax, module)?)?;
+    module.add_function(wrap_pyfunction!(session::parameter_count, module)?)?;
+    module.add_function(wrap_pyfunction!(session::writes, module)?)?;
     module.add_function(wrap_pyfunction!(session::numbered, module)?)?;
     module.add_function(wrap_pyfunction!(session::statements, module)?)?;
     module.add_class::<exchange::Held>()?;

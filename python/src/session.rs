@@ -34,12 +34,18 @@ pub fn statements(text: &str, parameter_count: usize) -> PyResult<Vec<String>> {
 /// The text with `$1`, `$2` and so on as its parameters, and their names if they were written with names.
 #[pyfunction]
 pub fn numbered(text: &str) -> PyResult<(String, Vec<String>)> {
-    number_parameters(text).map(|Numbered { sql, names }| (sql.into_owned(), names)).map_err(raise)
+    number_parameters(text).map(|Numbered { sql, names, .. }| (sql.into_owned(), names)).map_err(raise)
 }
 
 #[pyfunction]
-pub fn check_syntax(statement: &str) -> PyResult<()> {
-    lakebed_sql::Session::check_syntax(statement).map_err(raise)
+pub fn writes(statement: &str) -> PyResult<bool> {
+    lakebed_sql::Session::writes(statement).map_err(raise)
+}
+
+/// The greatest number of a parameter in `text`.
+#[pyfunction]
+pub fn parameter_count(text: &str) -> PyResult<usize> {
+    Ok(number_parameters(text).map_err(raise)?.count)
 }
 
 /// The columns that hold such rows, as CREATE TABLE takes them.
@@ -209,6 +215,11 @@ impl Session {
     /// Gives a table the columns of `rows` that it lacks.
     fn evolve(&self, py: Python<'_>, name: Vec<String>, rows: Offered) -> PyResult<()> {
         self.long(py, move |session| session.evolve(&name.into(), &rows.schema()))
+    }
+
+    /// Refuses a value of `rows` that the table's column of its name would round or cut, as an append does.
+    fn check_exact(&self, py: Python<'_>, name: Vec<String>, rows: Offered) -> PyResult<()> {
+        self.long(py, move |session| Fit::new(session, &name)?.check_exact(rows))
     }
 
     /// The table that has this name now, or had it at `version`.

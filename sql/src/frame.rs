@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{check_nothing_lost, convert};
 use lakebed_format::memory::{Reservation, columns_bytes, compact};
 use lakebed_format::spill::slices;
 use lakebed_format::{Field, Result};
@@ -47,7 +47,8 @@ impl RowSource for Frame {
         Plan::source("Rows", types, batches.len(), move |morsel| {
             let batch = &batches[morsel];
             let column = |(position, field): (&usize, &arrow::datatypes::FieldRef)| {
-                convert(batch.column(*position), field.data_type())
+                check_nothing_lost(batch.column(*position), field.data_type())
+                    .and_then(|()| convert(batch.column(*position), field.data_type()))
                     .map_err(|error| error.within(format!("column {}", field.name())))
             };
             let columns = positions.iter().zip(schema.fields()).map(column).collect::<Result<_>>()?;

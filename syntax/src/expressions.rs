@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{
     BinaryOperator, Expr, Ident, Interval, LambdaFunction, LambdaFunctionParameter, LambdaSyntax, ObjectName,
-    OneOrManyWithParens,
+    OneOrManyWithParens, UnaryOperator,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -156,8 +156,32 @@ pub(super) fn binding(parser: &Parser) -> Option<Binding> {
     }
 }
 
-/// Parses `DIV`, `MOD` or `**` and its right operand, if one of them comes.
+/// DuckDB's `part IN [list]`, and `part IN whole` for text or an array.
+fn membership(part: Expr, whole: Expr, is_list: bool, negated: bool) -> Expr {
+    if is_list {
+        return Expr::InUnnest { expr: Box::new(part), array_expr: Box::new(whole), negated };
+    }
+    let test = call("contains", vec![whole, part]);
+    if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }
+}
+
+/// Parses `DIV`, `MOD`, `**` or an IN without round brackets, and its right operand, if one of them comes.
 pub(super) fn infix(parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+    let is_negated = is_word(ahead(parser, 0), "NOT");
+    let start = usize::from(is_negated);
+    let whole = ahead(parser, start + 1);
+    if is_word(ahead(parser, start), "IN")
+        && matches!(whole, Token::LBracket | Token::Word(_))
+        && !is_word(whole, "UNNEST")
+    {
+        let is_list = *whole == Token::LBracket;
+        (0..=start).for_each(|_| parser.advance_token());
+        return Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|whole| membership(left.clone(), whole, is_list, is_negated)),
+        );
+    }
     let (operator, length) = match ahead(parser, 0) {
         word if is_word(word, "DIV") => (BinaryOperator::MyIntegerDivide, 1),
         _ if is_mod(parser) => (BinaryOperator::Modulo, 1),

@@ -15,6 +15,8 @@ pub struct Numbered<'a> {
     pub sql: Cow<'a, str>,
     /// The name of each parameter in the order of the numbers, if they were written with names.
     pub names: Vec<String>,
+    /// The greatest number that a parameter has.
+    pub count: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +24,18 @@ enum Style {
     Number,
     Mark,
     Name,
+}
+
+/// Whether a square bracket after `token` takes a part of a value, and starts no array.
+fn ends_value(token: &Token) -> bool {
+    let before_arrays = ["ARRAY", "SELECT", "IN", "THEN", "ELSE", "WHEN", "WHERE", "AND", "OR", "ON"];
+    match token {
+        Token::Word(_) => !before_arrays.iter().any(|word| crate::tokens::is_word(token, word)),
+        _ => matches!(
+            token,
+            Token::RParen | Token::RBracket | Token::SingleQuotedString(_) | Token::Placeholder(_)
+        ),
+    }
 }
 
 /// The parameter that starts at the token `at`: how it is written, its name, and how many tokens it has.
@@ -37,7 +51,10 @@ fn parameter_at(tokens: &[TokenWithSpan], at: usize, is_in_brackets: bool) -> Op
         (Token::Colon, Some(Token::Word(name))) if tokens[at].span.end == tokens[at + 1].span.start => {
             // Within square brackets or braces, a colon also marks a slice or the value of a field.
             let starts_value = at > 0 && matches!(tokens[at - 1].token, Token::Comma | Token::Colon);
-            let is_parameter = if is_in_brackets { starts_value } else { !is_path_colon(tokens, at) };
+            let starts_array =
+                at > 1 && tokens[at - 1].token == Token::LBracket && !ends_value(&tokens[at - 2].token);
+            let is_parameter =
+                if is_in_brackets { starts_value || starts_array } else { !is_path_colon(tokens, at) };
             is_parameter.then_some((Style::Name, name.value.as_str(), 2))
         }
         _ => None,
@@ -46,7 +63,7 @@ fn parameter_at(tokens: &[TokenWithSpan], at: usize, is_in_brackets: bool) -> Op
 
 /// Gives the parameters of `sql` numbers. Marks count up in the order of the text, and so do new names.
 pub fn number_parameters(sql: &str) -> Result<Numbered<'_>> {
-    let mut numbered = Numbered { sql: sql.into(), names: Vec::new() };
+    let mut numbered = Numbered { sql: sql.into(), names: Vec::new(), count: 0 };
     if !sql.contains(['?', ':', '$']) {
         return Ok(numbered);
     }
@@ -70,7 +87,7 @@ pub fn number_parameters(sql: &str) -> Result<Numbered<'_>> {
             return Err(Error::invalid("write all parameters in one way: as ?, as $1, or with names"));
         }
         let number = match style {
-            Style::Number => continue,
+            Style::Number => name.parse().unwrap_or_default(),
             Style::Mark => {
                 marks += 1;
                 marks
@@ -81,6 +98,10 @@ pub fn number_parameters(sql: &str) -> Result<Numbered<'_>> {
                 known.map_or(numbered.names.len(), |position| position + 1)
             }
         };
+        numbered.count = numbered.count.max(number);
+        if style == Style::Number {
+            continue;
+        }
         text.push_str(&sql[copied..offsets.of(token.span.start)]);
         copied = offsets.of(tokens[at + length - 1].span.end);
         // A `$` after a word would become a part of it, and so would a word after the number.
@@ -108,6 +129,7 @@ mod tests {
                 "SELECT $1, $2, $1::INT, j:b, l[:n], {'k': v}",
                 &["b", "a"],
             ),
+            ("SELECT [:a, :b], array[:b]", "SELECT [$1, $2], array[$2]", &["a", "b"]),
             ("SELECT j ? 'key', $2, $1", "SELECT j ? 'key', $2, $1", &[]),
         ] {
             let numbered = number_parameters(sql).unwrap();

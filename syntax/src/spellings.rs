@@ -199,6 +199,40 @@ impl Rewriter<'_> {
         if is_join("GLOBAL") {
             return Err(Error::unsupported("GLOBAL JOIN"));
         }
+        if is_join("POSITIONAL") {
+            return Err(Error::unsupported("POSITIONAL JOIN"));
+        }
+        let before = self.output.last();
+        // Spark's `0D` and `1.5BD`, which the parser would take for numbers with aliases.
+        if before.is_some_and(|last| matches!(last.token, Token::Number(..)) && last.span.end == span.start)
+            && (is_word(token, "D") || is_word(token, "BD"))
+        {
+            self.emit(
+                *span,
+                [Token::DoubleColon, Token::make_keyword("DOUBLE")]
+                    .into_iter()
+                    .filter(|_| is_word(token, "D")),
+            );
+            return Ok(1);
+        }
+        // PostgreSQL's `x ISNULL` and `x NOTNULL`, which it would take for aliases too.
+        let follows_value = before.is_some_and(|last| match &last.token {
+            Token::Word(word) => {
+                !["AS", "SELECT", "BY", "WHERE", "AND", "OR", "NOT", "WHEN", "THEN", "ELSE", "ON", "DISTINCT"]
+                    .iter()
+                    .any(|own| word.value.eq_ignore_ascii_case(own))
+            }
+            other => matches!(other, Token::RParen | Token::RBracket),
+        });
+        if self.bracket.has_select
+            && follows_value
+            && !is_at(1, Token::LParen)
+            && (is_word(token, "ISNULL") || is_word(token, "NOTNULL"))
+        {
+            let words = if is_word(token, "ISNULL") { "IS NULL" } else { "IS NOT NULL" };
+            self.emit(*span, words.split(' ').map(Token::make_keyword));
+            return Ok(1);
+        }
         // The parser knows only Snowflake's ASOF JOIN. DuckDB's reaches the binder as a GLOBAL JOIN.
         if is_join("ASOF") {
             let conditions = ["ON", "USING", "MATCH_CONDITION"];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::SortOptions;
 use lakebed_format::convert::{Conformer, normalize_floats, value_text};
-use lakebed_format::{Check, DataFile, Error, Field, Formula, Generated, Result, Schema, Type};
+use lakebed_format::{Check, DataFile, Error, Field, FieldId, Formula, Generated, Result, Schema, Type};
 use lakebed_query::LakeFile;
 
 use crate::Table;
@@ -140,16 +140,24 @@ impl Constraints {
         Ok(RecordBatch::try_new(rows.schema(), columns)?)
     }
 
+    /// Leaves out all that reads an identity or one of the `kept` columns, whose values an upsert has yet to find.
+    fn without(mut self, kept: &[FieldId]) -> Self {
+        let is_open =
+            |field: &&Field| !field.is_computed() && (field.generated.is_some() || kept.contains(&field.id));
+        let mut open = Vec::from_iter(self.fields.iter().filter(is_open).map(|field| field.name.clone()));
+        let reads_any = |compiled: &Compiled, names: &[String]| {
+            compiled.formula.columns.iter().any(|name| names.contains(name))
+        };
+        let unknown = Vec::from_iter(self.generated.extract_if(.., |(_, formula)| reads_any(formula, &open)));
+        open.extend(unknown.into_iter().map(|(position, _)| self.fields[position].name.clone()));
+        self.checks.retain(|(_, condition)| !reads_any(condition, &open));
+        self
+    }
+
     /// The rows of `batch` in the table's types, unless a writer would refuse one for its values. Nothing is generated.
     pub fn sift(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let rows = self.computed(batch)?;
-        let is_open =
-            |name: &String| self.identities.iter().any(|(position, _)| self.fields[*position].name == *name);
-        for (name, condition) in &self.checks {
-            if !condition.formula.columns.iter().any(is_open) {
-                condition.check(name, &rows)?;
-            }
-        }
+        self.checks.iter().try_for_each(|(name, condition)| condition.check(name, &rows))?;
         if self.generated.is_empty() { Ok(rows) } else { self.conformer.conform(batch) }
     }
 
@@ -185,8 +193,8 @@ impl Table {
             || self.schema().fields().iter().any(|field| field.generated.is_some())
     }
 
-    pub(crate) fn constraints(&self) -> Result<Constraints> {
-        Constraints::new(self, std::iter::empty(), false)
+    pub(crate) fn constraints(&self, kept: &[FieldId]) -> Result<Constraints> {
+        Ok(Constraints::new(self, std::iter::empty(), false)?.without(kept))
     }
 
     /// Holds the rows of `files` to those constraints that may be younger than they are. They are known to meet `met`.

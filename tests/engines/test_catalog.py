@@ -103,6 +103,22 @@ def test_a_write_that_breaks_a_rule_is_refused_whole(lake, uri, tmp_path):
     lake.check()
 
 
+def test_constraints_hold_for_the_commits_of_other_engines(lake, uri):
+    lake.sql("CREATE TABLE t (k SERIAL, x INT CHECK (x > 0), twice INT AS (x * 2), v STRING)")
+    lake.sql("ALTER TABLE t ALTER COLUMN v SET NOT NULL")
+    table = RestCatalog("lake", uri=uri, token=TOKEN).load_table("default.t")
+
+    def append(**row):
+        table.refresh().append(pa.Table.from_pylist([{"k": 7, "x": 1, "v": "a"} | row], table.schema().as_arrow()))
+
+    for row, cause in [({"x": 0}, "t_x_check"), ({"twice": 3}, "generated as"), ({"v": None}, "NOT NULL")]:
+        with pytest.raises(BadRequestError, match=cause):
+            append(**row)
+    append()
+    lake.sql("INSERT INTO t (x, v) VALUES (2, 'b')")
+    assert lake.rows("SELECT * FROM t ORDER BY k") == ["7 1 2 a", "8 2 4 b"]
+
+
 def test_requests_are_bounded_and_strangers_are_refused(lake, uri):
     assert request(uri, "POST", "/v1/namespaces", b"{")[0] == 400
     assert request(uri, "POST", "/v1/namespaces", b" " * (8 * 2**20 + 1))[0] == 413

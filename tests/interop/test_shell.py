@@ -77,3 +77,13 @@ def test_one_command_queries_a_file_and_leaves_nothing(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split() == ["total", "3"]
     assert [path.name for path in tmp_path.iterdir()] == ["orders.csv"]
+
+
+def test_an_error_sends_no_control_character_to_the_terminal(lake):
+    assert "\x1b" not in lake.run("-c", "SELECT CAST('\x1b[2J' AS INT)").stderr
+
+
+def test_a_query_in_the_place_of_the_lake_makes_no_folder(tmp_path):
+    done = subprocess.run([BINARY, "sql", "select 1"], cwd=tmp_path, input="", capture_output=True, text=True)
+    assert "write -c before a statement" in done.stderr
+    assert list(tmp_path.iterdir()) == []

@@ -56,3 +56,10 @@ def test_stored_queries_keep_their_columns_and_go_on_refreshing(lake):
         assert modes[:2] == ["INCREMENTAL", "FULL"], name
     plan = lake.rows("EXPLAIN SELECT shop, sum(units) FROM sales GROUP BY shop")
     assert "by_shop" in plan[-1]["plan"]
+
+
+def test_stored_constraints_go_on_holding(lake):
+    zipfile.ZipFile(Path(__file__).parents[2] / "spec/conformance/golden/constraints.zip").extractall(lake.path)
+    assert lake.rows("INSERT INTO t (x) VALUES (4) RETURNING *") == [{"y": 8, "id": 20, "x": 4}]
+    assert "t_x_check" in lake.run("-c", "INSERT INTO t (x) VALUES (0)").stderr
+    assert "NOT NULL" in lake.run("-c", "INSERT INTO t (x) VALUES (NULL)").stderr

@@ -10,11 +10,11 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 ORDERS = [
     ["Order ID", "zip", "price", "day", "seen", "opens", "paid"],
-    [1, "007", 0.1 + 0.2, date(2024, 2, 29), datetime(2024, 1, 1, 10, 30), time(9, 15), True],
+    [1, "007", 1700000000.123456, date(2024, 2, 29), datetime(2024, 1, 1, 10, 30), time(9, 15), True],
     [2, 'a,"b"\nc', None, date(1904, 1, 3), datetime(2024, 1, 2), time(0, 0), False],
 ]
 EXPECTED = [
-    [1, "007", Decimal("0.3"), "2024-02-29", "2024-01-01 10:30:00", "09:15:00", True],
+    [1, "007", Decimal("1700000000.123456"), "2024-02-29", "2024-01-01 10:30:00", "09:15:00", True],
     [2, 'a,"b"\nc', None, "1904-01-03", "2024-01-02 00:00:00", "00:00:00", False],
 ]
 
@@ -47,7 +47,7 @@ def test_a_sheet_gives_its_values(lake, tmp_path, epoch, above):
 def test_options_pick_the_sheet_and_the_cells(lake, tmp_path):
     path = save(tmp_path / "book.xlsx", {"Notes": [["none"]], "Orders": ORDERS})
     assert lake.rows(f"FROM read_xlsx('{path}', sheet => 'orders', range => 'B1:C2')") == [
-        {"zip": "007", "price": Decimal("0.3")}
+        {"zip": "007", "price": Decimal("1700000000.123456")}
     ]
     assert "its sheets are Notes, Orders" in lake.run("-c", f"FROM read_xlsx('{path}', sheet => 'Sales')").stderr
 
@@ -59,6 +59,34 @@ def test_copy_loads_a_workbook_or_names_the_cell(lake, tmp_path):
     error = lake.run("-c", f"COPY INTO t FROM '{bad}'").stderr
     assert all(part in error for part in ["bad.xlsx", "3", "price", "soon"]), error
     assert values(lake.rows("FROM t")) == [[1, Decimal("2.50")]]
+
+
+def test_a_formula_without_a_value_is_named(lake, tmp_path):
+    path = save(tmp_path / "new.xlsx", {"S": [["a", "b"], [1, 2], ["=1+1", "=2+2"]]})
+    assert "the formula in A3 has no saved value" in lake.run("-c", f"FROM '{path}'").stderr
+    assert lake.rows(f"FROM read_xlsx('{path}', range => 'A1:B2')") == [{"a": 1, "b": 2}]
+
+
+def test_a_number_that_no_date_has_stays_a_number(lake, tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["day"])
+    workbook.active.append([20240131])
+    workbook.active["A2"].number_format = "yyyy-mm-dd"
+    workbook.save(tmp_path / "days.xlsx")
+    (tmp_path / "~$days.xlsx").write_text("the lock of an open workbook")
+    assert lake.rows(f"FROM '{tmp_path}/*.xlsx'") == [{"day": 20240131}]
+
+
+def test_an_avro_uuid_is_one(lake, tmp_path):
+    key = "550e8400-e29b-41d4-a716-446655440000"
+    schema = {
+        "type": "record",
+        "name": "r",
+        "fields": [{"name": "id", "type": {"type": "string", "logicalType": "uuid"}}],
+    }
+    with (tmp_path / "keys.avro").open("wb") as file:
+        fastavro.writer(file, schema, [{"id": key}])
+    assert lake.rows(f"FROM '{tmp_path}/keys.avro' WHERE id = '{key}'") == [{"id": key}]
 
 
 def test_a_file_that_is_no_workbook_is_named(lake, tmp_path):

@@ -110,3 +110,29 @@ def test_the_orm_gets_its_keys_and_reflects_its_tables(engine):
     table = sa.Table("order", sa.MetaData(), autoload_with=engine)
     assert [column.name for column in table.primary_key] == ["id"]
     assert [str(column.type) for column in table.columns] == ["INTEGER", "DECIMAL(8, 2)", "DATE", "TIMESTAMP"]
+
+
+def test_a_write_after_any_comment_can_be_rolled_back(lake, users):
+    with lakebed.connect(lake) as connection:
+        connection.execute("/* a /* b */ c */ DELETE FROM users")
+        connection.rollback()
+    assert users.scan().to_arrow().num_rows == 3
+
+
+def test_expressions_give_what_they_give_on_sqlite(engine):
+    def answers(engine):
+        table = sa.Table(
+            "t", sa.MetaData(), sa.Column("n", sa.Integer), sa.Column("s", sa.Text), sa.Column("j", sa.JSON)
+        )
+        with engine.begin() as connection:
+            table.create(connection)
+            rows = [{"n": n, "s": "ab", "j": {"a": n, "b": {"c": ["x"]}}} for n in (7, 8)]
+            count = connection.execute(table.insert(), rows).rowcount
+            n, s, j = table.c
+            query = sa.select(
+                n // 2, n / 2, s.regexp_match("^a"), j["a"].as_integer(), j["b"], j[("b", "c", 0)].as_string()
+            )
+            joined = connection.scalar(sa.select(sa.func.aggregate_strings(s, "-")))
+            return count, connection.execute(query.order_by(n)).all(), joined
+
+    assert answers(engine) == answers(sa.create_engine("sqlite://"))

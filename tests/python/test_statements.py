@@ -3,6 +3,8 @@
 import io
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import time, timedelta
+from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
@@ -116,3 +118,31 @@ def test_a_long_call_shows_a_bar_on_a_terminal(lake, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         lake.sql("SELECT sum(id % 7) FROM range(1000000000000)")
     assert "] 0%" in sys.stderr.getvalue()
+
+
+def test_no_call_rounds_a_value_that_append_refuses(users):
+    data = {"id": [1.5]}
+    for write in [
+        lambda: users.overwrite(data),
+        lambda: users.merge(data, "false").when_not_matched_insert_all().execute(),
+        lambda: users.update(new_values={"id": 7.5}, predicate="id = 1"),
+    ]:
+        with pytest.raises(lakebed.InvalidError, match="would lose"):
+            write()
+
+
+def test_a_forgotten_parameter_does_not_take_a_new_value(users):
+    with pytest.raises(lakebed.InvalidError, match=r"\$1 has no value"):
+        users.update(new_values={"id": 2}, predicate="id = $1")
+
+
+def test_a_negative_span_has_its_length_across_a_change_of_the_clocks(lake):
+    lake.sql("SET timezone = 'Europe/Berlin'")
+    query = "SELECT CAST(TIMESTAMPTZ '2024-03-31 14:00:00' + ? AS TIME)"
+    assert rows(lake.sql(query, [timedelta(seconds=-1)])) == [(time(13, 59, 59),)]
+
+
+def test_many_decimals_become_the_text_that_each_would(lake):
+    lake.sql("CREATE TABLE t (text STRING)")
+    lake.executemany("INSERT INTO t VALUES (?)", [[Decimal("1.5")], [Decimal("2.125")]])
+    assert rows(lake.table("t").scan()) == [("1.5",), ("2.125",)]

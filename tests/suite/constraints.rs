@@ -97,3 +97,20 @@ fn a_restore_reaches_across_a_replacement_and_back() {
         fixture.assert_sound("restored");
     }
 }
+
+#[test]
+fn a_pipe_holds_a_row_to_a_check_with_the_values_that_it_keeps() {
+    let (mut fixture, folder) = (Fixture::new(), tempfile::tempdir().unwrap());
+    for (name, text) in [("bad.csv", "id,high\n1,3\n"), ("good.csv", "id,high\n2,7\n")] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    fixture.script(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, low INT DEFAULT 100, high INT, CHECK (low <= high));
+        INSERT INTO t VALUES (1, 5, 9), (2, 5, 9); CREATE VOLUME v; PUT '{}/*.csv' TO VOLUME v;
+        CREATE PIPE p FILE_SETTLE_SECONDS = 0 AS COPY INTO t FROM VOLUME v",
+        folder.path().display()
+    ));
+    fixture.session.load_all().unwrap();
+    assert_eq!(fixture.sql("SELECT * FROM t ORDER BY id"), ["1 5 9", "2 5 7"]);
+    assert_eq!(fixture.sql("SELECT file_path FROM load_history('t') WHERE status = 'FAILED'"), ["bad.csv"]);
+}

@@ -88,6 +88,14 @@ impl Settings {
 
     /// The file gets the format that its name tells, or else the one that is chosen.
     fn open_file(&mut self, runner: &mut Runner, path: &str, is_for_once: bool) -> Result<()> {
+        if [".parquet", ".xlsx", ".avro", ".tsv", ".gz", ".zst"]
+            .iter()
+            .any(|end| path.to_lowercase().ends_with(end))
+        {
+            return Err(Error::invalid(
+                "the shell writes tables, CSV and JSON; COPY (query) TO 'file' writes other files",
+            ));
+        }
         let file = File::create_new(path).map_err(|cause| match cause.kind() {
             ErrorKind::AlreadyExists => {
                 Error::invalid(format!("{path} exists already; choose another name, or remove it"))
@@ -122,9 +130,7 @@ impl Settings {
             (".output", "") => self.close_file(runner),
             (_, "") => return Err(misuse()),
             (".describe", table) => runner.run(&format!("DESC {table}"))?,
-            (".schema", table) => {
-                say(runner.texts(&format!("SHOW CREATE TABLE {table}"))?.concat().replace('\u{1b}', "\\e"))
-            }
+            (".schema", table) => say(runner.texts(&format!("SHOW CREATE TABLE {table}"))?.concat()),
             (".mode", format) => runner.format = Format::from_str(format, true).map_err(|_| misuse())?,
             (".maxrows", count) => self.max_rows = Some(count.parse().map_err(|_| misuse())?),
             (".read", _) => runner.run_stream(BufReader::new(

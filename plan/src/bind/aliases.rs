@@ -45,13 +45,44 @@ impl Binder<'_> {
         if let Some(value) = value {
             return Ok(Some((value, name.value.clone(), 1)));
         }
+        if let Some(window) = self.time_window(name) {
+            return Ok(Some((self.expression(&window)?, name.value.clone(), 1)));
+        }
         let qualifier = Vec::from_iter(path[..path.len() - 1].iter().map(|part| part.value.clone()));
         if same_name(&path[path.len() - 1].value, "filename")
             && let Some(file_name) = self.file_name(&qualifier)?
         {
             return Ok(Some((file_name, "filename".to_owned(), path.len())));
         }
+        if let Some(value) = self.function_value(&qualifier, &path[path.len() - 1]) {
+            return Ok(Some((value, path[path.len() - 1].value.clone(), path.len())));
+        }
         Ok(self.row_of(name)?.filter(|_| path.len() == 1).map(|row| (row, name.value.clone(), 1)))
+    }
+
+    /// Spark's `window(time, width)` in GROUP BY, if `name` is `window`.
+    fn time_window(&self, name: &Ident) -> Option<ast::Expr> {
+        let is_window = |key: &&ast::Expr| matches!(key, ast::Expr::Function(call) if same_name(&call.name.to_string(), "window"));
+        self.levels
+            .last()
+            .filter(|_| same_name(&name.value, "window"))?
+            .written_keys
+            .iter()
+            .find(is_window)
+            .cloned()
+    }
+
+    /// The one column of a table function, which DuckDB calls by the function's name whatever the table's alias is.
+    fn function_value(&self, qualifier: &[String], name: &Ident) -> Option<Expr> {
+        ["range", "generate_series", "unnest"]
+            .into_iter()
+            .find(|function| same_name(function, &name.value))?;
+        let names = &self.levels.last()?.names;
+        let tables = match qualifier {
+            [] => names.tables.iter().map(|table| &**table).filter(|table| table.is_value).collect(),
+            _ => Vec::from_iter(names.table(qualifier).ok()?.filter(|table| table.is_value)),
+        };
+        if let [table] = tables[..] { Some(Expr::from(&table.columns[0].column)) } else { None }
     }
 
     /// The item before this place in the select list that has the alias `name`.

@@ -1,7 +1,8 @@
 //! Calls of scalar functions and of aggregates.
 
 use arrow::datatypes::DataType;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Result, same_name};
+use lakebed_query::Arithmetic;
 use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
     NullTreatment,
@@ -9,7 +10,7 @@ use sqlparser::ast::{
 
 use super::deferred::Step;
 use super::expansion::{in_order, unknown_function};
-use super::generators::{Generated, generator};
+use super::generators::{Generated, generator, items_of_struct};
 use super::level::Clause;
 use super::names::path_of;
 use super::user_functions::Outcome;
@@ -18,6 +19,7 @@ use crate::functions::aggregates::{Written, is_aggregate, is_percentile};
 use crate::functions::nested;
 use crate::functions::reference::{self, Entry, Kind};
 use crate::logical::{Column, Expr};
+use crate::types::{INTERVAL, TIMESTAMP, is_interval, is_moment};
 
 /// `grouping()` gives an INT with a bit for each argument.
 const MAX_GROUPING_ARGUMENTS: usize = 31;
@@ -113,6 +115,18 @@ pub(super) fn argument_of_unnest(written: &ast::Expr) -> Option<&ast::Expr> {
     plain_arguments(&call.name, call.arguments).ok()?.pop()
 }
 
+/// The first argument of `written`, if that is DuckDB's `unnest(value, recursive := true)`.
+pub(super) fn argument_of_recursive_unnest(written: &ast::Expr) -> Option<&ast::Expr> {
+    let ast::Expr::Function(function) = written else { return None };
+    let call = Call::new(function).ok().filter(|call| call.name == "unnest" && call.is_plain())?;
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(value)), FunctionArg::Named { name, arg, operator: _ }] =
+        call.arguments
+    else {
+        return None;
+    };
+    (same_name(&name.value, "recursive") && same_name(&arg.to_string(), "true")).then_some(value)
+}
+
 /// The name and the parts of a ROLLUP or a CUBE within GROUPING SETS, which the parser takes for a call.
 pub(super) fn nested_grouping(function: &ast::Function) -> Option<(String, Vec<Vec<ast::Expr>>)> {
     let call = Call::new(function)
@@ -132,6 +146,14 @@ impl Binder<'_> {
             && function.name.to_string().eq_ignore_ascii_case("array")
         {
             return self.array_subquery(query);
+        }
+        if let FunctionArguments::List(list) = &function.args
+            && let [FunctionArgumentClause::JsonReturningClause(returning)] = &list.clauses[..]
+        {
+            let args =
+                FunctionArguments::List(ast::FunctionArgumentList { clauses: Vec::new(), ..list.clone() });
+            let value = self.call(&ast::Function { args, ..function.clone() })?;
+            return self.cast(value, &returning.data_type, true);
         }
         let entry = reference::value_function(&path_of(&function.name).join(".").to_lowercase());
         if let Some(entry) = entry.filter(|entry| entry.kind != Kind::Scalar) {
@@ -167,19 +189,26 @@ impl Binder<'_> {
 
     fn scalar_call(&mut self, entry: &'static Entry, arguments: &[FunctionArg]) -> Result<Expr> {
         let name = entry.name();
-        if name == "struct_pack" {
-            let field = |argument: &FunctionArg| match argument {
-                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: _ } => {
-                    Ok((Some(name.value.clone()), self.expression(value)?))
-                }
-                other => Err(Error::invalid(format!("struct_pack takes name := value, not {other}"))),
-            };
-            return nested::structure(arguments.iter().map(field).collect::<Result<_>>()?);
+        if matches!(name, "struct_pack" | "struct_insert") {
+            return self.named_fields(name, arguments);
         }
         let arguments = in_order(entry, arguments)?;
         match (name, &arguments[..]) {
+            ("grouping", []) => {
+                let keys = self.level().written_keys.clone();
+                self.grouping(&Vec::from_iter(&keys))
+            }
             ("grouping", _) => self.grouping(&arguments),
-            ("struct", _) => self.structure(arguments, &[]),
+            ("struct", _) => self.struct_call(arguments),
+            ("row", _) => self.structure(arguments, &[]),
+            ("array_aggregate", [list, aggregate, more @ ..]) => {
+                let aggregate = self.expression(aggregate)?;
+                let aggregate = aggregate
+                    .as_text()
+                    .ok_or_else(|| Error::invalid("the name of the aggregate must be a string"))?;
+                let arguments = self.expressions([list].into_iter().chain(more).copied())?;
+                self.function(&format!("array_{}", aggregate.to_lowercase()), arguments)
+            }
             ("try", [value]) => Ok(self.expression(value)?.or_null()),
             ("seq4", []) => {
                 self.expression(&ast::Expr::CompoundIdentifier(vec!["seq".into()])).map_err(|_| {
@@ -197,6 +226,27 @@ impl Binder<'_> {
                 Ok(self.apply(entry, arguments)?.0)
             }
         }
+    }
+
+    /// `struct_pack(name := value, …)`, or `struct_insert` with a struct before those.
+    fn named_fields(&mut self, name: &str, arguments: &[FunctionArg]) -> Result<Expr> {
+        let mut fields = Vec::new();
+        for (position, argument) in arguments.iter().enumerate() {
+            let refusal = || Error::invalid(format!("{name} takes name := value, not {argument}"));
+            match argument {
+                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: _ } => {
+                    fields.push((Some(name.value.clone()), self.expression(value)?));
+                }
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value))
+                    if name == "struct_insert" && position == 0 =>
+                {
+                    let known = items_of_struct(&self.expression(value)?).ok_or_else(refusal)?;
+                    fields.extend(known.into_iter().map(|item| (Some(item.name), item.value)));
+                }
+                _ => return Err(refusal()),
+            }
+        }
+        nested::structure(fields)
     }
 
     /// A call of a name that no scalar function of the reference has.
@@ -220,7 +270,13 @@ impl Binder<'_> {
                     return Err(Error::invalid("unnest takes one array"));
                 };
                 self.unnest_here(|binder| {
-                    Ok(Generated { list: binder.expression(list)?, column: Some(String::new()) })
+                    let value = binder.expression(list)?;
+                    let list = if super::json::is_json(list) {
+                        binder.function("json_elements", vec![value])?
+                    } else {
+                        value
+                    };
+                    Ok(Generated { list, column: Some(String::new()) })
                 })?
             }
             Some(entry) => self.unnest_here(|binder| binder.generated(entry, call.arguments))?,
@@ -344,7 +400,65 @@ impl Binder<'_> {
     }
 
     fn aggregate(&mut self, call: &Call<'_>) -> Result<Expr> {
-        let written = self.within_aggregate(|binder| binder.written(call))?;
+        let mut written = self.within_aggregate(|binder| binder.written(call))?;
+        if call.name == "sum"
+            && !call.is_distinct
+            && matches!(&written.arguments[..], [span] if *span.data_type() == INTERVAL)
+        {
+            return self.sum_of_intervals(call, written);
+        }
+        // These are computed over microseconds.
+        let is_measure = matches!(call.name.as_str(), "median" | "percentile_cont" | "avg");
+        let Some(time) = written.arguments.first_mut().filter(|value| {
+            is_measure
+                && (is_moment(value.data_type()) || (is_interval(value.data_type()) && call.name != "avg"))
+        }) else {
+            return self.aggregate_of(call, written);
+        };
+        let data_type = time.data_type().clone();
+        let is_instant = matches!(data_type, DataType::Timestamp(_, Some(_)));
+        let start = if is_instant {
+            Expr::text("1970-01-01 00:00:00Z").cast(&data_type)
+        } else {
+            Expr::text("1970-01-01").cast(&TIMESTAMP)
+        };
+        let span = if is_moment(&data_type) {
+            self.arithmetic(Arithmetic::Subtract, time.clone().cast(start.data_type()), start.clone())?
+        } else {
+            time.clone()
+        };
+        *time = self.function("epoch_us", vec![span])?.cast(&DataType::Decimal128(19, 0));
+        written.order.iter_mut().for_each(|key| key.value = time.clone());
+        let micros = self.aggregate_of(call, written)?.cast(&DataType::Int64);
+        let span = self.function("to_microseconds", vec![micros])?;
+        if is_moment(&data_type) {
+            self.arithmetic(Arithmetic::Add, start, span)
+        } else {
+            Ok(span.cast(&data_type))
+        }
+    }
+
+    /// Months have no fixed length, so they are added up apart from the rest.
+    fn sum_of_intervals(&mut self, call: &Call<'_>, written: Written) -> Result<Expr> {
+        let span = written.arguments[0].clone();
+        let part = |binder: &mut Self, unit: &str| {
+            binder.function("date_part", vec![Expr::text(unit), span.clone()])
+        };
+        let [years, months] = [part(self, "year")?, part(self, "month")?];
+        let months = self.arithmetic(
+            Arithmetic::Add,
+            self.arithmetic(Arithmetic::Multiply, years, Expr::integer(12))?,
+            months,
+        )?;
+        let whole_months = self.function("to_months", vec![months.clone()])?;
+        let rest = self.arithmetic(Arithmetic::Subtract, span.clone(), whole_months)?;
+        let months = self.aggregate_of(call, Written { arguments: vec![months], ..written.clone() })?;
+        let rest = self.aggregate_of(call, Written { arguments: vec![rest], ..written })?;
+        let months = self.function("to_months", vec![months])?;
+        self.arithmetic(Arithmetic::Add, months, rest.cast(&INTERVAL))
+    }
+
+    fn aggregate_of(&mut self, call: &Call<'_>, written: Written) -> Result<Expr> {
         let owner = self.owner(&call.name, &Vec::from_iter(written.expressions()))?;
         let is_volatile = written.expressions().any(Expr::is_volatile);
         let bound = self.functions.aggregate(written)?;

@@ -15,7 +15,16 @@ use crate::logical::Expr;
 use crate::types::{TEXT, folded};
 
 /// The functions that put their arguments into JSON, and so must know which of them are JSON already.
-const JSON_BUILDERS: [&str; 4] = ["to_json", "json_array", "json_object", "object_construct"];
+const JSON_BUILDERS: [&str; 8] = [
+    "to_json",
+    "json_array",
+    "json_object",
+    "object_construct",
+    "json_set",
+    "json_insert",
+    "json_replace",
+    "object_insert",
+];
 
 /// The error for a name that no function of this `kind` has.
 pub(super) fn unknown_function(name: &str, kind: Kind) -> Error {
@@ -100,6 +109,16 @@ impl Binder<'_> {
                 // Only a column of text can hold the name of a unit.
                 let column = self.expression(value).ok().filter(|column| column.data_type().is_string());
                 Ok(column.unwrap_or_else(|| Expr::text(&word.value)))
+            }
+            // Spark and MySQL write strings so too, and a pattern with a sign in it is no mistyped name.
+            ast::Expr::Identifier(word)
+                if word.quote_style == Some('"')
+                    && position > 0
+                    && word
+                        .value
+                        .contains(|letter: char| !letter.is_alphanumeric() && !"_ ".contains(letter)) =>
+            {
+                self.expression(value).or_else(|_| Ok(Expr::text(&word.value)))
             }
             _ if JSON_BUILDERS.contains(&entry.name()) && super::json::is_json(value) => {
                 Ok(json::marked(self.expression(value)?.cast(&TEXT)))

@@ -1,7 +1,7 @@
 //! Expressions. One whose operands are all constants is computed at once, so that it is typed like a literal.
 
 use arrow::datatypes::DataType;
-use lakebed_format::{Comparison, Error, Result};
+use lakebed_format::{Comparison, Error, Result, same_name};
 use sqlparser::ast::{
     self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, JsonPredicateType, Spanned, Subscript,
     TrimWhereField,
@@ -171,6 +171,9 @@ impl Binder<'_> {
             )?,
             Written::Function(call) => self.call(call)?,
             Written::Tuple(values) => self.structure(values, &[])?,
+            Written::Struct { values, fields } if fields.is_empty() => {
+                self.struct_call(values.iter().collect())?
+            }
             Written::Struct { values, fields } => self.structure(values, fields)?,
             Written::Dictionary(fields) => {
                 let field = |ast::DictionaryField { key, value }: &ast::DictionaryField| {
@@ -186,7 +189,19 @@ impl Binder<'_> {
                 nested::map(&self.functions, entries)?
             }
             Written::Array(ast::Array { elem, named: _ }) => self.function_of("make_array", elem)?,
-            Written::Collate { .. } => return Err(Error::unsupported("COLLATE")),
+            Written::Collate { expr, collation } => {
+                // These name the order that text always has here.
+                let name = super::names::path_of(collation).concat().to_lowercase();
+                let is_binary = ["c", "posix", "binary", "ucs_basic", "utf8_binary"].contains(&name.as_str())
+                    || name.ends_with("_bin");
+                refuse([(!is_binary, "a COLLATE other than \"C\" (use lower() or ILIKE)")])?;
+                self.expression(expr)?
+            }
+            Written::Convert { is_try: false, expr, data_type: None, charset: Some(charset), .. }
+                if charset.to_string().to_lowercase().starts_with("utf8") =>
+            {
+                self.expression(expr)?.cast(&crate::types::TEXT)
+            }
             Written::Lambda(_) => {
                 return Err(Error::invalid(format!(
                     "the lambda {written} can only be an argument of a function such as array_transform"
@@ -296,6 +311,27 @@ impl Binder<'_> {
         }
     }
 
+    /// `struct(values)`. As in Spark, a column gives its name to its field, unless another has the same.
+    pub(super) fn struct_call(&mut self, values: Vec<&ast::Expr>) -> Result<Expr> {
+        let name_of = |value: &ast::Expr| match value {
+            ast::Expr::Identifier(name) | ast::Expr::Named { name, .. } => Some(name.clone()),
+            ast::Expr::CompoundIdentifier(path) => path.last().cloned(),
+            _ => None,
+        };
+        let names = Vec::from_iter(values.iter().filter_map(|value| name_of(value)));
+        let is_own = |name: &ast::Ident| {
+            names.iter().filter(|other| same_name(&other.value, &name.value)).count() == 1
+        };
+        let named = |value: &&ast::Expr| match name_of(value).filter(is_own) {
+            Some(name) if !matches!(value, ast::Expr::Named { .. }) && self.typing().is_current_edition() => {
+                ast::Expr::Named { expr: Box::new((*value).clone()), name }
+            }
+            _ => (*value).clone(),
+        };
+        let values = Vec::from_iter(values.iter().map(named));
+        self.structure(&values, &[])
+    }
+
     /// A struct of `values`, which may have names of their own, or get names and types from `fields`.
     pub(super) fn structure<'e>(
         &mut self,
@@ -346,8 +382,17 @@ impl Binder<'_> {
             chain = rest;
         }
         let mut value = if path.is_empty() { self.expression(root)? } else { self.named_value(&path)?.0 };
+        let mut is_json = super::json::is_json(root) || matches!(root, ast::Expr::JsonAccess { .. });
         for step in chain {
+            let is_text = value.data_type().is_string();
             value = match step {
+                AccessExpr::Subscript(Subscript::Index { index }) if is_text && is_json => {
+                    let path = crate::functions::json::path_of_key(self.expression(index)?)?;
+                    self.function("get_json_object", vec![value, path])?
+                }
+                AccessExpr::Dot(ast::Expr::Identifier(name)) if is_text && is_json => {
+                    nested::subscript(&self.functions, value, Expr::text(&name.value))?
+                }
                 AccessExpr::Dot(ast::Expr::Identifier(name)) => {
                     nested::field(&self.functions, value, &name.value)?.0
                 }
@@ -365,6 +410,8 @@ impl Binder<'_> {
                     self.function("array_slice", arguments)?
                 }
             };
+            // Only a key reaches into text, which is JSON from there on.
+            is_json = is_text && !matches!(step, AccessExpr::Subscript(Subscript::Slice { .. }));
         }
         Ok(value)
     }

@@ -2,7 +2,8 @@
 
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result, Type};
-use sqlparser::ast::{self, FunctionArg, FunctionArguments};
+use lakebed_syntax::compose;
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::expansion::in_order;
 use super::level::{Clause, Item};
@@ -154,4 +155,30 @@ impl Binder<'_> {
             Ok(Rows { plan, columns, names })
         })
     }
+}
+
+/// The one argument that Snowflake's `flatten(input => …, path => …, outer => …)` comes to, and whether it is outer.
+pub(super) fn flatten_arguments(arguments: &[FunctionArg]) -> Result<(Vec<FunctionArg>, bool)> {
+    let (mut input, mut path, mut is_outer) = (None, None, false);
+    for (position, argument) in arguments.iter().enumerate() {
+        let (name, value) = match argument {
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: _ } => {
+                (name.value.to_lowercase(), value)
+            }
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) if position < 2 => {
+                (["input", "path"][position].to_owned(), value)
+            }
+            _ => return Err(Error::invalid(format!("flatten does not take the argument {argument}"))),
+        };
+        match (name.as_str(), value.to_string().to_lowercase().as_str()) {
+            ("input", _) => input = Some(value.clone()),
+            ("path", "''") | ("recursive", "false") | ("mode", "'both'") => {}
+            ("path", _) => path = Some(value.clone()),
+            ("outer", truth @ ("true" | "false")) => is_outer = truth == "true",
+            _ => return Err(Error::unsupported(format!("{argument} in flatten"))),
+        }
+    }
+    let input = input.ok_or_else(|| Error::invalid("flatten needs an input"))?;
+    let input = path.into_iter().fold(input, |input, path| compose::call("get_path", vec![input, path]));
+    Ok((vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(input))], is_outer))
 }

@@ -11,6 +11,7 @@ use super::deferred::Step;
 use super::level::{Clause, Level};
 use super::select::Results;
 use crate::logical::{AggregateCall, Column, Expr, JoinKind, Operator, Plan};
+use crate::types::{fields_of_row, folded};
 
 const MAX_SETS: usize = 4096;
 
@@ -37,6 +38,24 @@ fn product(factors: Vec<Vec<Set>>) -> Result<Vec<Set>> {
         }
         Ok(sets.iter().flat_map(|set| factor.iter().map(move |more| [&set[..], more].concat())).collect())
     })
+}
+
+/// The keys that `group_by` has in any of its sets, in the order in which they first appear.
+pub(super) fn written_keys(group_by: &GroupByExpr) -> Vec<ast::Expr> {
+    let GroupByExpr::Expressions(elements, _) = group_by else { return Vec::new() };
+    let mut pending = Vec::from_iter(elements.iter().rev());
+    let mut keys = Vec::new();
+    while let Some(element) = pending.pop() {
+        match element {
+            ast::Expr::GroupingSets(lists) | ast::Expr::Rollup(lists) | ast::Expr::Cube(lists) => {
+                pending.extend(lists.iter().flatten().rev());
+            }
+            ast::Expr::Tuple(parts) => pending.extend(parts.iter().rev()),
+            key if !keys.contains(key) => keys.push(key.clone()),
+            _ => {}
+        }
+    }
+    keys
 }
 
 impl Binder<'_> {
@@ -77,6 +96,9 @@ impl Binder<'_> {
             [] => product(factors)?,
             [GroupByWithModifier::Rollup] if is_plain => rollup(&parts),
             [GroupByWithModifier::Cube] if is_plain => cube(&parts)?,
+            [GroupByWithModifier::GroupingSets(sets)] if is_plain => {
+                self.grouping_sets(sets, written, &mut keys)?
+            }
             [modifier, ..] => return Err(Error::unsupported(format!("GROUP BY … {modifier}"))),
         };
         self.level().keys = Some(keys);
@@ -106,6 +128,13 @@ impl Binder<'_> {
             ast::Expr::Rollup(lists) => Ok(rollup(&parts(lists)?)),
             ast::Expr::Cube(lists) => cube(&parts(lists)?),
             ast::Expr::Tuple(elements) if !written.contains(&Some(element)) => all_of(elements),
+            // Spark's `window(time, width)` is used by its two fields.
+            ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("window") => {
+                let window = self.expression(element)?;
+                let bounds = fields_of_row(&window).into_iter().flatten().map(folded);
+                let set = bounds.chain([window.clone()]).map(|key| self.level().add_key(key, keys));
+                Ok(vec![set.collect::<Result<_>>()?])
+            }
             ast::Expr::Function(call) if let Some((name, lists)) = super::call::nested_grouping(call) => {
                 if name == "rollup" {
                     Ok(rollup(&parts(&lists)?))

@@ -7,16 +7,16 @@ use sqlparser::ast::{
     JsonTableColumnErrorHandling, JsonTableNamedColumn, SelectItem, SetExpr,
 };
 
-use super::generators::Generated;
-use super::names::path_of;
-use super::{Binder, refuse};
+use super::generators::{Extras, Generated};
+use super::names::{Names, path_of};
+use super::{Binder, Rows, refuse};
 use crate::functions::json::{path_of_key, path_of_keys};
 use crate::functions::{nested, reference, text};
 use crate::logical::{Expr, LambdaKind};
 use crate::types::{TEXT, folded};
 
 /// The functions whose results are JSON.
-const JSON_FUNCTIONS: [&str; 11] = [
+const JSON_FUNCTIONS: [&str; 23] = [
     "to_json",
     "parse_json",
     "json_array",
@@ -28,6 +28,18 @@ const JSON_FUNCTIONS: [&str; 11] = [
     "json_object_agg",
     "json_quote",
     "try_parse_json",
+    "json_set",
+    "json_insert",
+    "json_replace",
+    "json_remove",
+    "jsonb_set",
+    "object_insert",
+    "object_delete",
+    "json_concat",
+    "json_merge_patch",
+    "json_strip_nulls",
+    "jsonb_path_query_array",
+    "jsonb_path_query_first",
 ];
 
 pub(super) fn is_json_type(data_type: &ast::DataType) -> bool {
@@ -41,6 +53,22 @@ fn is_arrow(operator: &BinaryOperator) -> bool {
         || matches!(operator, BinaryOperator::Custom(symbol) if symbol == "->")
 }
 
+/// The function that PostgreSQL's `-` or `||` stands for, if its operands are JSON.
+pub(super) fn editor_of(
+    left: &ast::Expr,
+    operator: &BinaryOperator,
+    right: &ast::Expr,
+) -> Option<&'static str> {
+    let is_string =
+        matches!(right, ast::Expr::Value(value) if matches!(value.value, ast::Value::SingleQuotedString(_)));
+    let name = match operator {
+        BinaryOperator::Minus if is_string || matches!(right, ast::Expr::Array(_)) => "object_delete",
+        BinaryOperator::StringConcat if is_json(right) => "json_concat",
+        _ => return None,
+    };
+    is_json(left).then_some(name)
+}
+
 /// Whether `written` gives JSON.
 pub(super) fn is_json(written: &ast::Expr) -> bool {
     match written {
@@ -48,7 +76,7 @@ pub(super) fn is_json(written: &ast::Expr) -> bool {
         ast::Expr::Cast { data_type, .. } | ast::Expr::TypedString(ast::TypedString { data_type, .. }) => {
             is_json_type(data_type)
         }
-        ast::Expr::BinaryOp { op, .. } => is_arrow(op),
+        ast::Expr::BinaryOp { left, op, right } => is_arrow(op) || editor_of(left, op, right).is_some(),
         ast::Expr::Case { conditions, .. } => conditions.iter().any(|branch| is_json(&branch.result)),
         ast::Expr::Subquery(query) => matches!(&*query.body, SetExpr::Select(select)
             if matches!(&select.projection[..], [SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, .. }] if is_json(item))),
@@ -84,7 +112,9 @@ impl Binder<'_> {
                 (reader, [left.clone(), path_of_key(right.clone())?])
             }
             AtArrow if left.data_type().is_string() => ("json_contains", [left.clone(), right.clone()]),
-            ArrowAt if right.data_type().is_string() => ("json_contains", [right.clone(), left.clone()]),
+            ArrowAt if right.data_type().is_string() && left.data_type().is_string() => {
+                ("json_contains", [right.clone(), left.clone()])
+            }
             Question => ("json_has_key", [left.clone(), right.clone()]),
             _ => return Ok(None),
         };
@@ -118,6 +148,46 @@ impl Binder<'_> {
             steps = folded(text::concatenate(&self.functions, steps, step)?);
         }
         self.functions.call("get_json_object", vec![value, steps])
+    }
+
+    /// The rows of `json_to_record` or `json_to_recordset`, and their alias without its types.
+    pub(super) fn json_records(
+        &mut self,
+        name: &str,
+        arguments: &[ast::FunctionArg],
+        alias: Option<&ast::TableAlias>,
+        preceding: Names,
+        extras: Extras,
+    ) -> Result<(Rows, ast::TableAlias)> {
+        let misuse = || Error::invalid(format!("the function is {name}(json) AS alias(column type, …)"));
+        let [json] = super::call::plain_arguments(name, arguments)?[..] else { return Err(misuse()) };
+        let mut alias = alias.filter(|alias| !alias.columns.is_empty()).ok_or_else(misuse)?.clone();
+        let columns = alias
+            .columns
+            .iter_mut()
+            .map(|column| Some((column.name.value.clone(), column.data_type.take()?)));
+        let columns = columns.collect::<Option<Vec<_>>>().ok_or_else(misuse)?;
+        let rows = self.unnest_in_from(preceding, extras, |binder| {
+            let json = binder.expression(json)?;
+            let list = binder.function(
+                if name == "json_to_record" { "make_array" } else { "json_elements" },
+                vec![json],
+            )?;
+            let level = binder.lambdas.len() + 1;
+            let [object, _] = nested::lambda_parameters(&list, level)?;
+            let field = |(key, data_type): &(String, ast::DataType)| {
+                let reader = if is_json_type(data_type) { "json_extract" } else { "get_json_object" };
+                let value =
+                    binder.functions.call(reader, vec![object.clone(), path_of_key(Expr::text(key))?])?;
+                Ok((Some(key.clone()), binder.cast(value, data_type, false)?))
+            };
+            let row = nested::structure(columns.iter().map(field).collect::<Result<_>>()?)?;
+            Ok(vec![Generated {
+                list: nested::lambda(LambdaKind::Transform, level, list, row),
+                column: None,
+            }])
+        })?;
+        Ok((rows, alias))
     }
 
     /// The rows of `JSON_TABLE(json, path COLUMNS (…))`.

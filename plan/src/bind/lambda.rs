@@ -8,7 +8,10 @@ use sqlparser::ast::{self, LambdaFunction};
 use super::{Binder, refuse};
 use crate::functions::nested;
 use crate::logical::{Expr, Function, LambdaKind, Local};
-use crate::types::{TextAmongNumbers, decimal};
+use crate::types::{TextAmongNumbers, decimal, fields_of_row};
+
+/// The places that the result of `array_reduce` keeps if each step would add some.
+const GROWING_PLACES: i32 = 16;
 
 impl Binder<'_> {
     /// The body of `lambda`, whose parameters stand for the first of `values`.
@@ -56,6 +59,28 @@ impl Binder<'_> {
                 let result = self.with_lambda(name, &[list, initial, step])?;
                 Expr::with_each_once_at(level, vec![result], |result| self.lambda_body(name, finish, &result))
             }
+            ("zip_with", [left, right, Lambda(lambda)]) => {
+                let lists = self.expressions([*left, *right])?;
+                let pairs = self.function("arrays_zip", lists)?;
+                let [pair, _] = nested::lambda_parameters(&pairs, level)?;
+                let body = self.lambda_body(name, lambda, &fields_of_row(&pair).unwrap_or_default())?;
+                Ok(nested::lambda(LambdaKind::Transform, level, pairs, body))
+            }
+            ("map_filter" | "transform_keys" | "transform_values", [map, Lambda(lambda)]) => {
+                let map = self.expression(map)?;
+                let entries = self.function("map_entries", vec![map])?;
+                let [entry, _] = nested::lambda_parameters(&entries, level)?;
+                let mut parts = fields_of_row(&entry).unwrap_or_default();
+                let body = self.lambda_body(name, lambda, &parts)?;
+                let entries = if name == "map_filter" {
+                    self.over_elements("filter", level, entries, body)?
+                } else {
+                    parts[usize::from(name == "transform_values")] = body;
+                    let entry = nested::structure(parts.into_iter().map(|part| (None, part)).collect())?;
+                    nested::lambda(LambdaKind::Transform, level, entries, entry)
+                };
+                self.function("map_from_entries", vec![entries])
+            }
             (_, [list, Lambda(lambda)]) => {
                 let list = self.expression(list)?;
                 let [element, mut position] = nested::lambda_parameters(&list, level)?;
@@ -101,11 +126,19 @@ impl Binder<'_> {
         };
         let mut body = bind(self, initial.data_type())?;
         let types = [initial.data_type(), body.data_type()];
-        let data_type = match self.typing().common_type_of(types, TextAmongNumbers::Stays, name)? {
+        let mut data_type = match self.typing().common_type_of(types, TextAmongNumbers::Stays, name)? {
             DataType::Decimal128(_, places) => decimal(38, places.into()),
             other => other,
         };
         if data_type != *initial.data_type() {
+            body = bind(self, &data_type)?;
+        }
+        // A step that adds places, as a product does, would add more each time.
+        if let (DataType::Decimal128(_, kept), DataType::Decimal128(_, given)) =
+            (&data_type, body.data_type())
+            && given > kept
+        {
+            data_type = decimal(38, GROWING_PLACES.max((*kept).into()));
             body = bind(self, &data_type)?;
         }
         if list.data_type().is_null() {

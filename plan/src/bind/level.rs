@@ -42,6 +42,8 @@ pub(super) struct Level {
     pub has_group_by: bool,
     /// The scalar subqueries of the select list that GROUP BY may repeat, and their values.
     pub selected_subqueries: Vec<(ast::Query, Expr)>,
+    /// The keys of GROUP BY as they are written, each once.
+    pub written_keys: Vec<ast::Expr>,
     /// The keys of GROUP BY, once they are bound.
     pub keys: Option<Vec<Expr>>,
     pub aggregates: Vec<(Column, AggregateCall)>,
@@ -138,6 +140,7 @@ impl Binder<'_> {
             aliases: Vec::new(),
             has_group_by: false,
             selected_subqueries: Vec::new(),
+            written_keys: Vec::new(),
             keys: None,
             aggregates: Vec::new(),
             groupings: Vec::new(),

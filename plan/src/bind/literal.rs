@@ -7,9 +7,9 @@ use lakebed_query::Arithmetic;
 use sqlparser::ast::{self, Value};
 
 use super::{Binder, refuse};
-use crate::functions::{json, time};
+use crate::functions::{json, nested, time};
 use crate::logical::{Expr, Function, Literal};
-use crate::types::{Edition, INTERVAL, is_moment, number};
+use crate::types::{INTERVAL, is_moment, number};
 
 fn bytes_of_hex(digits: &str) -> Option<Vec<u8>> {
     let nibbles = digits
@@ -100,13 +100,18 @@ impl Binder<'_> {
             }
             _ => self.typing().of_column(&lakebed_syntax::column_type(to)?),
         };
-        let value = if to.is_numeric() { self.time_as_number(value, &to)? } else { value };
+        let value = match to {
+            DataType::List(_) => nested::or_array_literal(value),
+            DataType::Timestamp(..) if value.as_text() == Some("epoch") => Expr::text("1970-01-01 00:00:00Z"),
+            _ if to.is_numeric() => self.time_as_number(value, &to)?,
+            _ => value,
+        };
         self.typing().explicit_cast(value, &to, is_try)
     }
 
     /// What a cast of `value` to the number `to` starts from. As in Spark, a timestamp gives its seconds since 1970.
     fn time_as_number(&mut self, value: Expr, to: &DataType) -> Result<Expr> {
-        if !is_moment(value.data_type()) || self.typing().edition == Edition::First {
+        if !is_moment(value.data_type()) || !self.typing().is_current_edition() {
             return Ok(value);
         }
         if *value.data_type() == DataType::Date32 {
@@ -114,7 +119,6 @@ impl Binder<'_> {
                 "a date is no number; use unix_date(d) for its days since 1970, or date_format",
             ));
         }
-        self.typing().depends_on_edition.set(true);
         let micros = self.function("unix_micros", vec![value])?.cast(&DataType::Decimal128(19, 0));
         let seconds = self.arithmetic(Arithmetic::Divide, micros, Expr::integer(1_000_000))?;
         if to.is_integer() { self.function("floor", vec![seconds]) } else { Ok(seconds) }

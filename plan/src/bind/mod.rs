@@ -8,6 +8,7 @@ mod as_of;
 mod asof_join;
 mod bound;
 mod call;
+mod column_patterns;
 mod cte;
 mod deferred;
 mod derived;

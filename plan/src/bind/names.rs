@@ -194,6 +194,12 @@ impl Names {
     pub fn pick<'a>(&self, columns: &'a [NamedColumn], name: &Ident) -> Result<Option<&'a NamedColumn>> {
         let mut found: Vec<&NamedColumn> =
             columns.iter().filter(|column| same_name(&column.name, &name.value)).collect();
+        // Snowflake puts quotes into the names that PIVOT makes of strings.
+        if let Some(bare) = name.value.strip_prefix('\'').and_then(|name| name.strip_suffix('\''))
+            && found.is_empty()
+        {
+            found.extend(columns.iter().filter(|column| column.name == bare));
+        }
         if found.len() > 1
             && self.tables.iter().any(|table| found.iter().all(|column| table.columns.contains(column)))
         {

@@ -62,6 +62,11 @@ impl Binder<'_> {
         if left.data_type().is_temporal() || right.data_type().is_temporal() {
             time::operate(&self.functions, operator, left, right)
         } else {
+            // As in MySQL, a truth value counts as 1 or 0.
+            let [left, right] = [left, right].map(|side| match side.data_type() {
+                DataType::Boolean => side.cast(&DataType::Int32),
+                _ => side,
+            });
             // As in MySQL, Spark and Snowflake, text beside a number is read as one.
             let as_number = |side: &Expr, other: &Expr| match side.data_type().is_string()
                 && other.data_type().is_numeric()
@@ -86,6 +91,8 @@ impl Binder<'_> {
         is_any: bool,
     ) -> Result<Expr> {
         let value = self.expression(value)?;
+        let is_spelled_out = value.data_type().is_numeric() || value.data_type().is_temporal();
+        let value = if is_spelled_out { value.cast(&crate::types::TEXT) } else { value };
         let escape = escape.map(|escape| self.expression(escape)).transpose()?;
         let listed = match pattern {
             ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. })
@@ -127,6 +134,10 @@ impl Binder<'_> {
             let bounds = self.expressions(first.iter().chain(second))?;
             return self.function("overlaps", bounds);
         }
+        if let Some(name) = super::json::editor_of(written_left, operator, right) {
+            let operands = self.expressions([written_left, right])?;
+            return self.function(name, operands);
+        }
         let mut left = self.expression(written_left)?;
         let level = self.level();
         let outer_guards = level.guards.len();
@@ -143,6 +154,16 @@ impl Binder<'_> {
         }
         if comparison_of(operator).is_some() {
             left = self.beside_string(written_left, left, &right)?;
+        }
+        if matches!(operator, PGOverlap | AtArrow | ArrowAt) {
+            let right = if right.data_type().is_string() {
+                nested::or_array_literal(right).cast(left.data_type())
+            } else {
+                right
+            };
+            let operands = if *operator == ArrowAt { vec![right, left] } else { vec![left, right] };
+            return self
+                .function(if *operator == PGOverlap { "array_has_any" } else { "array_has_all" }, operands);
         }
         let functions = &self.functions;
         let truths = |left, right| {
@@ -186,11 +207,8 @@ impl Binder<'_> {
                     text::like(left, right, None, matches!(operator, PGILikeMatch | PGNotILikeMatch))?;
                 Ok(matches.negated_if(matches!(operator, PGNotLikeMatch | PGNotILikeMatch)))
             }
-            PGOverlap => functions.call("array_has_any", vec![left, right]),
             PGStartsWith => functions.call("starts_with", vec![left, right]),
             Custom(symbol) if symbol == "**" => functions.call("power", vec![left, right]),
-            AtArrow => functions.call("array_has_all", vec![left, right]),
-            ArrowAt => functions.call("array_has_all", vec![right, left]),
             _ => Err(Error::unsupported(format!("the operator {operator}"))),
         }
     }

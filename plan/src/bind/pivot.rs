@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
-use lakebed_format::convert::value_text;
 use lakebed_format::{Error, Result};
 use sqlparser::ast::{self, ExprWithAlias, FunctionArguments, Ident, PivotValueSource};
 
@@ -13,7 +12,7 @@ use super::level::Clause;
 use super::names::NamedColumn;
 use super::{Binder, Rows, refuse};
 use crate::logical::{Column, ColumnSet, Expr, Literal, Operator, Plan, Query, SortKey};
-use crate::types::{TEXT, TextAmongNumbers};
+use crate::types::{TEXT, TextAmongNumbers, folded};
 
 const MAX_PIVOT_VALUES: usize = 1000;
 
@@ -29,8 +28,9 @@ fn parts(written: &ast::Expr) -> &[ast::Expr] {
 }
 
 fn heading(values: Vec<Literal>, alias: Option<&Ident>) -> Heading {
-    let texts =
-        values.iter().map(|value| if value.is_null() { "NULL".to_owned() } else { value_text(&value.0, 0) });
+    let texts = values
+        .iter()
+        .map(|value| folded(Expr::Literal(value.clone()).cast(&TEXT)).as_text().unwrap_or("NULL").to_owned());
     let name = alias.map_or_else(|| Vec::from_iter(texts).join("_"), |alias| alias.value.clone());
     (values.into_iter().map(Expr::Literal).collect(), name)
 }
@@ -212,6 +212,14 @@ impl Binder<'_> {
         sources: &[ExprWithAlias],
         keeps_nulls: bool,
     ) -> Result<Rows> {
+        let mut listed = Vec::new();
+        for source in sources {
+            let copies = super::column_patterns::for_each_column(&source.expr, &names)?;
+            let copy = |(expr, _)| ExprWithAlias { expr, alias: source.alias.clone() };
+            listed
+                .extend(copies.map_or(vec![source.clone()], |copies| copies.into_iter().map(copy).collect()));
+        }
+        let sources = &listed;
         self.within(names, Clause::Other("UNPIVOT"), |binder| {
             let titles = parts(titles);
             let mut rows = Vec::new();

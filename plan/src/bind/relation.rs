@@ -3,20 +3,21 @@
 use std::collections::HashSet;
 
 use arrow::array::ArrayRef;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::{FileClause, FilePlace, VolumeName, volume_clause};
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::Kind;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, TableFactor};
 
 use super::expansion::unknown_function;
-use super::generators::{Extras, Generated, generator};
+use super::generators::{Extras, Generated, flatten_arguments, generator};
 use super::join::Joined;
 use super::level::Clause;
 use super::names::{Names, located, path_of};
 use super::{Binder, Rows, refuse};
 use crate::functions::reference;
 use crate::logical::Column;
+use crate::logical::{Operator, Plan};
 use crate::planner::Planner;
 use crate::sources::{self, Arguments};
 
@@ -270,7 +271,18 @@ impl Binder<'_> {
                 named(rows, alias, path, true)
             };
         }
-        let rows = self.named_table(&path, version, hints)?;
+        let rows = match self.named_table(&path, version, hints) {
+            // MySQL and Snowflake have this table of one row.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && path.len() == 1
+                    && same_name(&path[0], "dual")
+                    && hints.is_empty() =>
+            {
+                Rows { plan: Plan::leaf(Operator::OneRow), columns: Vec::new(), names: Vec::new() }
+            }
+            rows => rows?,
+        };
         named(rows, alias, self.planner.catalog.name(&path, 3).parts().to_vec(), path.len() == 1)
     }
 
@@ -299,6 +311,17 @@ impl Binder<'_> {
                 preceding,
             );
         }
+        let main_name = reference::table_function(&name).map_or("", |entry| entry.name());
+        if main_name.starts_with("json_to_record") {
+            let (rows, alias) = self.json_records(main_name, arguments, alias, all_of(preceding), extras)?;
+            return named(rows, Some(&alias), path, true);
+        }
+        let flattened = (main_name == "flatten").then(|| flatten_arguments(arguments)).transpose()?;
+        let arguments = flattened.as_ref().map_or(arguments, |(arguments, _)| arguments);
+        let extras = Extras {
+            keeps_empty: extras.keeps_empty || flattened.as_ref().is_some_and(|(_, is_outer)| *is_outer),
+            ..extras
+        };
         let is_plain = extras.counter.is_none() && !extras.keeps_empty;
         let is_series = matches!(name.as_str(), "range" | "generate_series")
             && is_plain
@@ -405,6 +428,7 @@ impl Binder<'_> {
             let generated = |list| Generated { list, column: Some(name.to_owned()) };
             Ok(binder.expressions(lists.iter().copied())?.into_iter().map(generated).collect())
         })?;
-        named(rows, alias, vec!["unnest".to_owned()], true)
+        let (plan, names) = named(rows, alias, vec!["unnest".to_owned()], true)?;
+        Ok((plan, names.of_function()))
     }
 }

@@ -4,6 +4,7 @@ use lakebed_format::{Comparison, Error, Result};
 use sqlparser::ast::{self, Distinct, SelectFlavor};
 
 use super::aliases::Alias;
+use super::column_patterns::{for_all_columns, with_columns_listed};
 use super::deferred::Step;
 use super::level::Clause;
 use super::{Binder, Rows, refuse};
@@ -74,16 +75,18 @@ impl Binder<'_> {
         let projection =
             if *flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { projection };
         let (mut plan, names) = self.from(from, lateral_views)?;
-        let projection = &*super::select_list::with_columns_listed(projection, &names)?;
+        let projection = &*with_columns_listed(projection, &names)?;
+        let selection = selection.as_ref().map(|condition| for_all_columns(condition, &names)).transpose()?;
         let rows = self.within(names, Clause::Other("WHERE"), |binder| {
             binder.level().aliases =
                 selection.as_ref().map(|_| Alias::all_of(projection)).unwrap_or_default();
-            if let Some(condition) = binder.condition_in(Clause::Other("WHERE"), selection.as_ref())? {
+            if let Some(condition) = binder.condition_in(Clause::Other("WHERE"), selection.as_deref())? {
                 plan = binder.level().deferred.filter(plan, &condition);
             }
             binder.level().aliases.clear();
             binder.level().has_group_by =
                 !matches!(group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
+            binder.level().written_keys = super::grouping::written_keys(group_by);
             binder.name_windows(named_window)?;
             let written = binder.select_list(projection)?;
             let sets = binder.group_by(group_by, &written)?;
@@ -101,8 +104,11 @@ impl Binder<'_> {
                 binder.level().items.iter().map(|item| (item.name.clone(), item.value.clone())).unzip();
             let mut results = Results { items, having, qualify, distinct_on, order };
             let level = binder.level();
+            // As in MySQL, HAVING filters the rows of a query that selects columns and groups nothing.
+            let selects_columns =
+                level.deferred.reads_of(&results.items).iter().any(|column| level.names.has(column));
             if sets.is_some()
-                || results.having.is_some()
+                || (results.having.is_some() && !selects_columns)
                 || !level.aggregates.is_empty()
                 || !level.groupings.is_empty()
             {

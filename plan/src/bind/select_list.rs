@@ -1,79 +1,45 @@
 //! The select list, and the references to it from GROUP BY, DISTINCT ON and ORDER BY.
 
-use std::borrow::Cow;
-
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Result, same_name};
 use lakebed_syntax::compose;
 use sqlparser::ast::{
     self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind, Value,
     WildcardAdditionalOptions,
 };
 
-use super::generators::{generator_call, items_of_struct};
+use super::generators::{Generated, generator_call, items_of_struct};
 use super::level::{Clause, Item};
-use super::names::{NamedColumn, Names, no_such_column, path_of};
+use super::names::{NamedColumn, no_such_column, path_of};
 use super::{Binder, refuse};
 use crate::functions::text;
 use crate::logical::Expr;
-use crate::types::folded;
+use crate::types::{element_of, folded};
 
-/// The pattern of DuckDB's `COLUMNS('pattern')` or `COLUMNS(*)`, if `written` is such a call.
-fn columns_pattern(written: &ast::Expr) -> Option<&str> {
-    let ast::Expr::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. }) = written
-    else {
-        return None;
-    };
-    let [ast::FunctionArg::Unnamed(argument)] = &list.args[..] else { return None };
-    let pattern = match argument {
-        ast::FunctionArgExpr::Wildcard => "",
-        ast::FunctionArgExpr::Expr(ast::Expr::Value(ast::ValueWithSpan {
-            value: Value::SingleQuotedString(text),
-            ..
-        })) => text,
-        _ => return None,
-    };
-    matches!(&name.0[..], [only] if only.as_ident()?.value.eq_ignore_ascii_case("columns")).then_some(pattern)
+/// Whether `written` is `generate_series(…)`, or a cast of it to a type that is no array.
+fn is_series(written: &ast::Expr) -> bool {
+    match written {
+        ast::Expr::Function(call) => same_name(&path_of(&call.name).join("."), "generate_series"),
+        ast::Expr::Cast { expr, data_type, .. } => {
+            !matches!(data_type, ast::DataType::Array(_)) && is_series(expr)
+        }
+        _ => false,
+    }
 }
 
-/// `projection`, where an item with `COLUMNS(…)` in it is repeated for each column that matches.
-pub(super) fn with_columns_listed<'q>(
-    projection: &'q [SelectItem],
-    names: &Names,
-) -> Result<Cow<'q, [SelectItem]>> {
-    let has_call = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(value) if compose::calls(value, |name| name == "columns"));
-    if !projection.iter().any(has_call) {
-        return Ok(projection.into());
+/// `written`, which [`is_series`], with `unnest` around its call.
+fn unnested_series(written: &ast::Expr) -> ast::Expr {
+    let mut written = written.clone();
+    let mut inner = &mut written;
+    while let ast::Expr::Cast { expr, .. } = inner {
+        inner = expr;
     }
-    let mut items = Vec::new();
-    for item in projection {
-        let mut pattern = None;
-        let SelectItem::UnnamedExpr(value) = item else {
-            items.push(item.clone());
-            continue;
-        };
-        compose::for_own_parts(&mut value.clone(), |part| {
-            pattern = pattern.take().or(columns_pattern(part).map(str::to_owned))
-        });
-        let Some(pattern) = pattern else {
-            items.push(item.clone());
-            continue;
-        };
-        let regex = regex::Regex::new(&pattern).map_err(|cause| Error::invalid(cause.to_string()))?;
-        let known = items.len();
-        for named in names.columns.iter().filter(|named| regex.is_match(&named.name)) {
-            let mut expr = value.clone();
-            compose::for_own_parts(&mut expr, |part| {
-                if columns_pattern(part) == Some(&pattern) {
-                    *part = ast::Expr::Identifier(compose::name(&named.name));
-                }
-            });
-            items.push(SelectItem::ExprWithAlias { expr, alias: Ident::new(&named.name) });
-        }
-        if items.len() == known {
-            return Err(Error::invalid(format!("no column matches '{pattern}'")));
-        }
-    }
-    Ok(items.into())
+    *inner = compose::call("unnest", vec![inner.clone()]);
+    written
+}
+
+/// The fields of `item` at every depth, or itself if it is no struct.
+fn leaves(item: Item) -> Vec<Item> {
+    items_of_struct(&item.value).map_or(vec![item], |fields| fields.into_iter().flat_map(leaves).collect())
 }
 
 impl Binder<'_> {
@@ -119,6 +85,16 @@ impl Binder<'_> {
         }
         let mut items = match generator_call(written) {
             Some((entry, arguments)) => self.unnest_here(|binder| binder.generated(entry, arguments))?,
+            None if let Some(value) = super::call::argument_of_recursive_unnest(written) => {
+                self.unnested_deeply(value)?
+            }
+            // As in PostgreSQL, a series that is a whole item gives rows.
+            None if is_series(written) && self.typing().is_current_edition() => {
+                vec![Item {
+                    name: "generate_series".to_owned(),
+                    value: self.expression(&unnested_series(written))?,
+                }]
+            }
             None => vec![self.item(written, aliases.first())?],
         };
         if !aliases.is_empty() && aliases.len() != items.len() {
@@ -143,6 +119,20 @@ impl Binder<'_> {
             }
         };
         Ok(Item { name: alias.map_or(name, |alias| alias.value.clone()), value })
+    }
+
+    /// The columns of `unnest(value, recursive := true)`.
+    fn unnested_deeply(&mut self, written: &ast::Expr) -> Result<Vec<Item>> {
+        let mut value = self.expression(written)?;
+        while element_of(value.data_type()).and_then(element_of).is_some() {
+            value = self.function("flatten", vec![value])?;
+        }
+        let name = "unnest".to_owned();
+        let items = match element_of(value.data_type()) {
+            Some(_) => self.unnest_here(|_| Ok(Generated { list: value, column: Some(name) }))?,
+            None => vec![Item { name, value: self.level().deferred.settled(value) }],
+        };
+        Ok(items.into_iter().flat_map(leaves).collect())
     }
 
     /// The fields of the struct in `unnest(struct)`.

@@ -127,7 +127,10 @@ impl Binder<'_> {
             let options = BindOptions::default();
             let binder = Binder::new(&planner, &options, self.typing().edition, self.shared);
             let rows = Binder { view_depth: self.view_depth, ..binder }.named_table(path, version, hints);
+            // Only the permanent lake has streams, and a statement must know of those that it reads through a temporary view.
+            let streams = std::mem::take(&mut self.shared.reads.streams);
             (self.shared.reads, self.shared.views) = outer;
+            self.shared.reads.streams.extend(streams);
             self.shared.reads.note_unsteady("it has to do with a temporary table");
             return rows;
         }

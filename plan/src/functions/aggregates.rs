@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, StringViewArray};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, IntervalMonthDayNanoArray, StringViewArray};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Decimal128Type, i256};
 use lakebed_format::convert::{convert, relabel};
@@ -23,8 +23,24 @@ use crate::types::{
 /// The fraction of an exact percentile has at most this many places.
 const MAX_FRACTION_PLACES: i32 = 9;
 
+/// `span`, which fails if it has months, as those have no length to add up.
+fn without_months(span: Expr) -> Expr {
+    let routine = Routine::new("without_months", |spans| {
+        let has_months =
+            |spans: &IntervalMonthDayNanoArray| spans.iter().flatten().any(|span| span.months != 0);
+        match spans[0].as_primitive_opt().is_some_and(has_months) {
+            true => {
+                Err(Error::unsupported("a sum of intervals with months, over a window or with DISTINCT,"))
+            }
+            false => Ok(spans[0].clone()),
+        }
+    });
+    let data_type = span.data_type().clone();
+    Expr::routine(routine, vec![span], data_type)
+}
+
 /// A call of an aggregate or a window function, as it was written.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Written {
     pub name: String,
     pub arguments: Vec<Expr>,
@@ -105,7 +121,8 @@ impl Functions {
             ("sum" | "avg", [value]) if is_interval(value.data_type()) => {
                 let micros =
                     Routine::new("microseconds", |spans| relabel(&spans[0], &DataType::Int64)).infallible();
-                let micros = Expr::routine(micros, vec![interval_length(value.clone())], DataType::Int64);
+                let value = if name == "sum" { without_months(value.clone()) } else { value.clone() };
+                let micros = Expr::routine(micros, vec![interval_length(value)], DataType::Int64);
                 let finish: Finish =
                     Arc::new(|micros| relabel(&convert(micros, &DataType::Int64)?, &DURATION));
                 let total = library(name, vec![micros.cast(&decimal(30, 0))], &[])?;

@@ -36,7 +36,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
 fn frequencies(lists: &ListArray) -> Result<ArrayRef> {
     let elements = normalize_floats(lists.values());
     let keys = RowConverter::new(vec![SortField::new(elements.data_type().clone())])?
-        .convert_columns(&[elements.clone()])?;
+        .convert_columns(std::slice::from_ref(&elements))?;
     let nulls = elements.logical_nulls();
     let spans = || lists.offsets().windows(2).map(|span| span[0] as usize..span[1] as usize);
     let mut results = Vec::new();

@@ -23,7 +23,19 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     (&["if"], |functions, name, arguments| {
         let [condition, results @ ..] = arguments else { return Ok(None) };
-        choose(functions, name, functions.typing.condition(condition.clone(), name)?, results)
+        // As in MySQL, an integer is true unless it is 0.
+        let condition = if condition.data_type().is_integer() {
+            condition.clone().cast(&DataType::Boolean)
+        } else {
+            condition.clone()
+        };
+        choose(functions, name, functions.typing.condition(condition, name)?, results)
+    }),
+    (&["num_nulls", "num_nonnulls"], |functions, name, arguments| {
+        let count =
+            |value: &Expr| value.clone().is_null().negated_if(name == "num_nonnulls").cast(&DataType::Int64);
+        let add = |sum, next| functions.typing.arithmetic(lakebed_query::Arithmetic::Add, sum, next);
+        arguments.iter().map(count).try_fold(Expr::integer(0), add).map(Some)
     }),
     (&["decode"], decode),
     (&["field"], |functions, _, arguments| {

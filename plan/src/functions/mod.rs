@@ -90,6 +90,7 @@ static OWN: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
         formatting::FUNCTIONS,
         hashes::FUNCTIONS,
         json::BUILDERS,
+        json::EDITORS,
         json::FUNCTIONS,
         nested::FUNCTIONS,
         numbers::FUNCTIONS,

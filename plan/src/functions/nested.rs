@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Decimal128Array, StructArray};
+use arrow::array::{AsArray, Decimal128Array, ListBuilder, StringViewBuilder, StructArray};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields};
 use lakebed_format::{Comparison, Error, Result, Type, same_name};
 
@@ -13,7 +13,10 @@ use crate::types::{decimal, digits, element_of, fields_of_row, folded, list_of};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
     (&["make_array"], |functions, _, arguments| array(functions, arguments.to_vec()).map(Some)),
-    (&["struct"], |_, _, arguments| {
+    (&["array_construct_compact"], |functions, _, arguments| {
+        functions.library("array_compact", vec![array(functions, arguments.to_vec())?]).map(Some)
+    }),
+    (&["struct", "row"], |_, _, arguments| {
         structure(arguments.iter().map(|value| (None, value.clone())).collect()).map(Some)
     }),
     (&["named_struct"], |_, _, arguments| {
@@ -45,11 +48,67 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         Ok(field())
     }),
     (&["array_sum"], array_sum),
+    (
+        &[
+            "array_has",
+            "array_has_any",
+            "array_has_all",
+            "array_position",
+            "array_positions",
+            "array_append",
+            "array_prepend",
+        ],
+        with_common_elements,
+    ),
 ];
+
+/// A call of the library with two arrays, or an array and an element, in one type even where the library finds none.
+fn with_common_elements(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
+    let refusal = match functions.library(name, arguments.to_vec()) {
+        Ok(value) => return Ok(Some(value)),
+        Err(refusal) => refusal,
+    };
+    let [first, second, more @ ..] = arguments else { return Err(refusal) };
+    let element = |value: &Expr| element_of(value.data_type()).unwrap_or(value.data_type()).clone();
+    let common = functions.typing.common_type(&element(first), &element(second), IsParsed).ok_or(refusal)?;
+    let converted = [first, second].map(|value| match element_of(value.data_type()) {
+        Some(_) => value.clone().cast(&list_of(&common)),
+        None => value.clone().cast(&common),
+    });
+    functions.library(name, [&converted[..], more].concat()).map(Some)
+}
 
 /// `[values]`.
 pub(crate) fn array(functions: &Functions, values: Vec<Expr>) -> Result<Expr> {
     functions.library("make_array", functions.typing.unify(values, IsParsed, "an array")?)
+}
+
+/// `value`, or if it is PostgreSQL's `'{a,"b c",NULL}'` the array of texts that it spells.
+pub(crate) fn or_array_literal(value: Expr) -> Expr {
+    let Some(mut rest) = value.as_text().and_then(|text| text.trim().strip_prefix('{')?.strip_suffix('}'))
+    else {
+        return value;
+    };
+    let mut elements = ListBuilder::new(StringViewBuilder::new());
+    while !rest.trim().is_empty() {
+        let (element, after) =
+            match rest.trim_start().strip_prefix('"').and_then(|quoted| quoted.split_once('"')) {
+                Some((element, after)) => (Some(element), after.trim_start()),
+                None => {
+                    let (element, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
+                    (Some(element.trim()).filter(|element| !element.eq_ignore_ascii_case("null")), after)
+                }
+            };
+        if element.is_some_and(|element| element.contains(['\\', '{', '"']))
+            || !(after.is_empty() || after.starts_with(','))
+        {
+            return value;
+        }
+        elements.values().append_option(element);
+        rest = after.strip_prefix(',').unwrap_or(after);
+    }
+    elements.append(true);
+    folded(Expr::literal(elements.finish()).cast(&list_of(&DataType::Utf8View)))
 }
 
 /// `MAP {key: value, …}`.
@@ -111,7 +170,7 @@ pub(crate) fn subscript(functions: &Functions, value: Expr, index: Expr) -> Resu
             field(functions, value, name).map(|(value, _)| value)
         }
         DataType::Map(entries, _) if let DataType::Struct(parts) = entries.data_type() => {
-            let key = index.cast(parts[0].data_type());
+            let key = exactly_as(functions, index, parts[0].data_type())?;
             functions.library(
                 "array_element",
                 vec![functions.library("map_extract", vec![value, key])?, Expr::integer(1)],
@@ -120,12 +179,31 @@ pub(crate) fn subscript(functions: &Functions, value: Expr, index: Expr) -> Resu
         DataType::List(_) if index.as_literal().and_then(|index| index.as_integer()) == Some(0) => Err(
             Error::invalid("arrays count from 1, so none has an element [0]; get(array, 0) counts from 0"),
         ),
+        DataType::Utf8View if index.data_type().is_string() => {
+            functions.call("get_json_object", vec![value, super::json::path_of_key(index)?])
+        }
         DataType::Utf8View if index.data_type().is_integer() => Err(Error::invalid(
             "text has no elements; use substr for a character, or -> for an element of JSON",
         )),
         DataType::List(_) => functions.library("array_element", vec![value, index]),
         other => Err(Error::invalid(format!("{} has no element [{index}]", Type::describe(other)))),
     }
+}
+
+/// `value` in the type `to`, or NULL if that type has no equal of it.
+fn exactly_as(functions: &Functions, value: Expr, to: &DataType) -> Result<Expr> {
+    if value.data_type() == to
+        || value.data_type().is_null()
+        || value.data_type().is_string()
+        || to.is_string()
+    {
+        return Ok(value.cast(to));
+    }
+    Expr::with_each_once(vec![value], |value| {
+        let converted = functions.typing.explicit_cast(value[0].clone(), to, true)?;
+        let is_equal = functions.typing.compare(Comparison::Equal, converted.clone(), value[0].clone())?;
+        Ok(Expr::case([(is_equal, converted)], Expr::null(to)))
+    })
 }
 
 /// The locals for the element of `list` and its position, in a lambda of this `level`.
@@ -172,6 +250,7 @@ pub(crate) fn any_element(
     list: Expr,
     level: usize,
 ) -> Result<Expr> {
+    let list = or_array_literal(list);
     let [element, _] = lambda_parameters(&list, level)?;
     Expr::with_each_once(vec![value], |value| {
         let test = functions.typing.compare(comparison, value[0].clone(), element)?;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array};
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use lakebed_format::{Error, Result, Type};
 
 use super::rowwise::rowwise;
@@ -72,6 +72,25 @@ fn rounding(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Opt
             let operands = [value, places].map(|operand| operand.clone().cast(&DataType::Int64));
             let data_type = functions.typing.by_edition(DataType::Float64, value.data_type().clone());
             Expr::routine(routine.infallible(), operands.into(), data_type)
+        }
+        // The library scales a float by a power of ten, which overflows where there is nothing to round.
+        [value, places] if value.data_type().is_floating() => {
+            Expr::with_each_once(vec![value.clone()], |value| {
+                let rounded = functions.library(name, vec![value[0].clone(), places.clone()])?;
+                let data_type = rounded.data_type().clone();
+                let routine = Routine::new("finite", |sides| {
+                    let doubles = arrow::compute::cast(&sides[0], &DataType::Float64)?;
+                    let is_lost = BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), |value| {
+                        !value.is_finite()
+                    });
+                    Ok(arrow::compute::kernels::zip::zip(&is_lost, &sides[1], &sides[0])?)
+                });
+                Ok::<_, Error>(Expr::routine(
+                    routine.infallible(),
+                    vec![rounded, value[0].clone().cast(&data_type)],
+                    data_type,
+                ))
+            })?
         }
         _ => functions.library(name, arguments.to_vec())?,
     }))

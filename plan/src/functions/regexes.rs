@@ -1,5 +1,6 @@
 //! Functions that take text apart by a regular expression.
 
+use arrow::array::AsArray;
 use arrow::datatypes::DataType::Int64;
 use lakebed_format::{Error, Result};
 use regex::{Captures, Regex};
@@ -10,12 +11,42 @@ use crate::logical::Expr;
 use crate::types::TEXT;
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    (&["regexp_extract"], |_, name, arguments| {
+    (&["regexp_extract"], |functions, name, arguments| {
+        if let [text, pattern, Expr::Literal(names)] = arguments
+            && let Some(names) = names.0.as_list_opt::<i32>().map(|names| names.value(0))
+            && let Some(names) = names.as_string_view_opt()
+        {
+            let field = |(field, group): (Option<&str>, i64)| {
+                let value =
+                    functions.call(name, vec![text.clone(), pattern.clone(), Expr::integer(group)])?;
+                Ok((field.map(str::to_owned), value))
+            };
+            return super::nested::structure(names.iter().zip(1..).map(field).collect::<Result<_>>()?)
+                .map(Some);
+        }
         Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
             let regex = row.regex(row.text(1))?;
             let group = group_of(&regex, row.integer(2))?;
             Ok(Some(regex.captures(row.text(0)).map_or("", |found| text_of(&found, group)).to_owned()))
         }))
+    }),
+    (&["regexp_match_all"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            let regex = row.regex(row.text(1))?;
+            let groups = |found: Captures<'_>| {
+                let groups = found.iter().skip(usize::from(found.len() > 1));
+                Vec::from_iter(groups.map(|group| group.map(|group| group.as_str().to_owned())))
+            };
+            Ok(Some(Vec::from_iter(regex.captures_iter(row.text(0)).map(groups))))
+        }))
+    }),
+    (&["regexp_like", "regexp_count", "regexp_instr"], |functions, name, arguments| {
+        let mut arguments = arguments.to_vec();
+        arguments
+            .get_mut(1)
+            .into_iter()
+            .for_each(|pattern| *pattern = escaped_twice(pattern).unwrap_or(pattern.clone()));
+        functions.library(name, arguments).map(Some)
     }),
     (&["regexp_extract_all"], |_, name, arguments| {
         Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
@@ -76,6 +107,48 @@ pub(crate) fn single_backslashes(pattern: Expr) -> Expr {
     let is_doubled = |text: &&str| !text.replace("\\\\", "").contains('\\');
     let halved = pattern.as_text().filter(is_doubled).map(|text| text.replace("\\\\", "\\"));
     halved.filter(|text| Regex::new(text).is_ok()).map_or(pattern, |text| Expr::text(&text))
+}
+
+/// Like [`single_backslashes`], for the functions in which PostgreSQL's `CORP\\dave` has a backslash. It is `None` unless
+/// the pattern shows that its writer meant a class, as in `\\d+`, or an escaped dot.
+pub(super) fn escaped_twice(pattern: &Expr) -> Option<Expr> {
+    let is_class = |after: &str| {
+        let mut letters = after.chars();
+        match (letters.next(), letters.next()) {
+            (Some('d' | 'D' | 's' | 'S' | 'w' | 'W'), next) => !next.is_some_and(char::is_alphanumeric),
+            (Some('.'), next) => !matches!(next, Some('*' | '+')),
+            _ => false,
+        }
+    };
+    let halved = single_backslashes(pattern.clone());
+    (pattern.as_text()?.split("\\\\").skip(1).any(is_class) && halved != *pattern).then_some(halved)
+}
+
+/// `regexp_replace` with a start, an occurrence and flags. The replacement is in the spelling of `regex`.
+pub(super) fn replace_occurrence(name: &str, arguments: &[Expr]) -> Option<Expr> {
+    rowwise(name, arguments, &[TEXT, TEXT, TEXT, Int64, Int64, TEXT], |row| {
+        let regex = row.regex(&with_flags(row.text(1), row.text(5))?)?;
+        let (Ok(start), Ok(occurrence)) =
+            (usize::try_from(row.integer(3).saturating_sub(1)), usize::try_from(row.integer(4)))
+        else {
+            return Err(Error::invalid(
+                "the start of regexp_replace counts from 1, and its occurrence from 1 or is 0",
+            ));
+        };
+        let text = row.text(0);
+        let (head, rest) =
+            text.split_at(text.char_indices().nth(start).map_or(text.len(), |(offset, _)| offset));
+        let template = row.regex(r"\\(\d)")?.replace_all(row.text(2), "$${$1}");
+        let mut count = 0;
+        let replace = |found: &Captures<'_>| {
+            count += 1;
+            let mut replaced = String::new();
+            found
+                .expand(if occurrence == 0 || occurrence == count { &template } else { "$0" }, &mut replaced);
+            replaced
+        };
+        Ok(Some(head.to_owned() + &regex.replace_all(rest, replace)))
+    })
 }
 
 fn with_single_backslashes(arguments: &[Expr]) -> Vec<Expr> {

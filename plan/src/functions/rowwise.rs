@@ -89,6 +89,18 @@ impl Outcome for Vec<String> {
     }
 }
 
+impl Outcome for Vec<Vec<Option<String>>> {
+    fn data_type() -> DataType {
+        list_of(&list_of(&TEXT))
+    }
+
+    fn array(values: Vec<Option<Self>>) -> ArrayRef {
+        let mut lists = ListBuilder::new(ListBuilder::new(StringViewBuilder::new()));
+        lists.extend(values.into_iter().map(|rows| Some(rows?.into_iter().map(Some))));
+        Arc::new(lists.finish())
+    }
+}
+
 /// A call of `compute` with `arguments` in `types`, or `None` if they differ in number.
 pub(super) fn rowwise<T: Outcome>(
     name: &str,

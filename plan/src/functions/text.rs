@@ -9,6 +9,7 @@ use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use super::regexes::{escaped_twice, replace_occurrence, single_backslashes};
 use super::rowwise::rowwise;
 use super::{Entry, Functions};
 use crate::logical::{Expr, Function, Routine};
@@ -23,14 +24,32 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         let part = |argument: &Expr| if is_binary { argument.clone() } else { argument.clone().cast(&TEXT) };
         functions.library(name, arguments.iter().map(part).collect()).map(Some)
     }),
-    (&["substr"], |functions, name, arguments| match arguments {
-        // Only PostgreSQL starts before the text, which nobody can mean by a negative literal.
-        [text, Expr::Literal(start), length @ ..] if let Some(start @ ..0) = start.as_integer() => {
-            let tail =
-                functions.library("right", vec![text.clone(), Expr::integer(start.saturating_neg())])?;
-            functions.library(name, [&[tail, Expr::integer(1)], length].concat()).map(Some)
+    (&["substr"], |functions, name, arguments| {
+        let [text, start, length @ ..] = arguments else { return Ok(None) };
+        if start.as_literal().is_some_and(|start| start.as_integer().is_none_or(|start| start >= 0)) {
+            return functions.library(name, arguments.to_vec()).map(Some);
         }
-        _ => functions.library(name, arguments.to_vec()).map(Some),
+        // Only PostgreSQL starts before the text, which nobody means by a negative start.
+        Expr::with_each_once(vec![text.clone(), start.clone().cast(&DataType::Int64)], |operands| {
+            let [text, start] = [0, 1].map(|position| operands[position].clone());
+            let count = functions.library("character_length", vec![text.clone()])?.cast(&DataType::Int64);
+            let add = |a, b| functions.typing.arithmetic(lakebed_query::Arithmetic::Add, a, b);
+            let from_end = add(add(count, start.clone())?, Expr::integer(1))?;
+            let start =
+                Expr::case([(start.clone().compare(Comparison::Less, Expr::integer(0)), from_end)], start);
+            functions.library(name, [&[text, start], length].concat())
+        })
+        .map(Some)
+    }),
+    (&["lpad", "rpad"], |functions, name, arguments| {
+        let [text, length, fill @ ..] = arguments else { return Ok(None) };
+        // The library panics on a negative length.
+        let length = rowwise("length", std::slice::from_ref(length), &[DataType::Int64], |row| {
+            Ok(Some(row.integer(0).max(0)))
+        });
+        length
+            .map(|length| functions.library(name, [&[text.clone(), folded(length)], fill].concat()))
+            .transpose()
     }),
     (&["strip_accents"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT], |row| {
@@ -45,6 +64,14 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             Ok(Some(strsim::jaro_winkler(row.text(0), row.text(1))))
         }))
     }),
+    (&["jaro_similarity"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| Ok(Some(strsim::jaro(row.text(0), row.text(1))))))
+    }),
+    (&["damerau_levenshtein"], |_, name, arguments| {
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            Ok(Some(strsim::damerau_levenshtein(row.text(0), row.text(1)) as i64))
+        }))
+    }),
     (&["concat_ws"], concat_ws),
     (&["encode"], |functions, name, arguments| {
         let padded = |argument: &Expr| {
@@ -55,10 +82,23 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     (&["regexp_replace"], |functions, name, arguments| {
         let [text, pattern, replacement, flags @ ..] = arguments else { return Ok(None) };
-        let operands = vec![as_text(pattern.clone(), name)?, as_text(replacement.clone(), name)?];
+        // The dialects that write each backslash twice all replace every match.
+        let halved =
+            if flags.len() == 3 { Some(single_backslashes(pattern.clone())) } else { escaped_twice(pattern) };
+        let all = [Expr::text("g")];
+        let flags = if halved.is_some() && flags.is_empty() { &all } else { flags };
+        let replacement = match replacement.as_text().filter(|_| halved.is_some()) {
+            Some(written) => Expr::text(&written.replace("\\\\", "\\")),
+            None => replacement.clone(),
+        };
+        let pattern = halved.unwrap_or(pattern.clone());
+        let operands = vec![as_text(pattern.clone(), name)?, as_text(replacement, name)?];
         let replacement =
             folded(Expr::routine(of_two_texts("replacement", library_replacement), operands, TEXT));
-        functions.library(name, [&[text.clone(), pattern.clone(), replacement], flags].concat()).map(Some)
+        let arguments = [&[text.clone(), pattern, replacement], flags].concat();
+        replace_occurrence(name, &arguments)
+            .map_or_else(|| functions.library(name, arguments.clone()), Ok)
+            .map(Some)
     }),
 ];
 

@@ -151,6 +151,12 @@ impl Typing {
         in_zone(&column.to_arrow(), &self.time_zone)
     }
 
+    /// Whether a spelling whose meaning has changed has its current one. Asking marks the query as depending on that.
+    pub fn is_current_edition(&self) -> bool {
+        self.depends_on_edition.set(true);
+        self.edition == Edition::Current
+    }
+
     /// The type of a result that was `first` in the first edition and is `current` now.
     pub fn by_edition(&self, first: DataType, current: DataType) -> DataType {
         self.depends_on_edition.set(self.depends_on_edition.get() || first != current);

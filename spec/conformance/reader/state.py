@@ -72,7 +72,7 @@ def definition(item: Json) -> Json:
 
 
 def check_features(features: Json) -> None:
-    """No feature is defined yet (LOG-15)."""
+    """No reader feature is defined, and the writer feature `constraints` asks nothing of a reader (LOG-15)."""
     if names := features.get("reader"):
         raise Failure("unsupported", f"the lake needs the reader features {', '.join(names)}")
 

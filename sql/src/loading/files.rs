@@ -121,13 +121,13 @@ impl Load<'_> {
     /// Returns false if it must start again, without a file that failed after some of its rows were written.
     fn attempt(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<bool> {
         let upserts = self.is_pipe && self.table.primary_key().is_some();
-        let constraints = self.table.constraints()?;
         let mut writer =
             if self.is_pipe { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
         for (file, loaded) in files.iter().zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
             let (known, mut is_the_files) = (loaded.records, false);
             let outcome = self.open(file).inspect_err(|_| is_the_files = true).and_then(|opened| {
                 let lacking = opened.lacking.clone();
+                let constraints = self.table.constraints(if upserts { &lacking } else { &[] })?;
                 let mut batches = self
                     .good_rows(file, opened, &constraints, loaded)
                     .inspect(|batch| is_the_files = batch.is_err());
@@ -139,8 +139,9 @@ impl Load<'_> {
             let Err(error) = outcome else { continue };
             let is_damaged = error.kind() == ErrorKind::Corrupt && error.to_string().starts_with(&file.name);
             let error = if error.to_string().contains(&file.name) { error } else { error.within(&file.name) };
+            // An upsert refuses a row that breaks a constraint together with the values that it keeps.
             if !((self.is_pipe || self.copy.continues)
-                && is_the_files
+                && (is_the_files || (upserts && error.kind() == ErrorKind::Invalid))
                 && (is_bad_input(&error) || is_damaged))
             {
                 return Err(error);

@@ -56,11 +56,13 @@ impl Pipe<'_> {
     /// The rows that `messages` give the table, and its columns that they lack.
     fn rows(&self, messages: &[Message]) -> Result<(Vec<RecordBatch>, Vec<FieldId>)> {
         let (planner, query, _) = self.query(messages)?;
-        let (targets, constraints) =
-            (query_targets(&self.table, &self.copy.columns, &query.names)?, self.table.constraints()?);
+        let targets = query_targets(&self.table, &self.copy.columns, &query.names)?;
+        let lacking = left_out(&self.table, &targets);
+        let constraints =
+            self.table.constraints(if self.table.primary_key().is_some() { &lacking } else { &[] })?;
         let rows =
             table_rows(&planner, &self.table, query.plan, &targets)?.map(|batch| constraints.sift(&batch?));
-        Ok((rows.collect::<Result<_>>()?, left_out(&self.table, &targets)))
+        Ok((rows.collect::<Result<_>>()?, lacking))
     }
 
     /// The key and the value of each change event that `messages` give.

@@ -281,9 +281,25 @@ impl Session {
         self.run_statement(sql, 0)
     }
 
-    /// Fails if `sql` is not one statement that can be parsed.
-    pub fn check_syntax(sql: &str) -> Result<()> {
-        with_stack(sql.len(), || syntax::parse(sql, 0).map(drop))
+    /// Whether the statement `sql` is one that a transaction would hold back. Wrong syntax is an error.
+    pub fn writes(sql: &str) -> Result<bool> {
+        use syntax::Statement::*;
+        with_stack(sql.len(), || {
+            Ok(!matches!(
+                syntax::parse(sql, 0)?,
+                Query(_)
+                    | Explain { .. }
+                    | Summarize(_)
+                    | Show(_)
+                    | Use { .. }
+                    | Set { .. }
+                    | Refresh(..)
+                    | Upkeep(_)
+                    | Begin
+                    | Commit
+                    | Rollback
+            ))
+        })
     }
 
     /// Gives the table `name` the columns of `schema` that it lacks, in the open transaction or in one of its own.

@@ -132,7 +132,7 @@ impl Session {
     }
 }
 
-/// Runs a statement that changes a temporary table or view. It only reads the lake, and so consumes no stream.
+/// Runs a statement that changes a temporary table or view. It only reads the lake, and so cannot consume a stream.
 fn write_temporary(session: &mut Session, statement: &Statement) -> Result<Output> {
     let lake = session.temporary_lake.get_or_create(&session.settings.resources)?;
     let mut open = session.temporary_transaction.take();
@@ -143,6 +143,13 @@ fn write_temporary(session: &mut Session, statement: &Statement) -> Result<Outpu
         let planner = planner.exchanged().ok_or_else(|| Error::internal("the temporary lake is missing"))?;
         let mut purges = Vec::new();
         let output = write(&planner, transaction, statement, &mut purges)?;
+        let is_view =
+            matches!(statement, Statement::Create(Create { definition: Definition::View { .. }, .. }));
+        if !is_view && !lakebed_format::lock(&planner.streams_read).is_empty() {
+            return Err(Error::unsupported(
+                "consuming a stream into a temporary table (use a table of the lake)",
+            ));
+        }
         purges.first().map_or(Ok(output), |_| Err(Error::unsupported("PURGE with a temporary table")))
     };
     let outcome = match &mut open {

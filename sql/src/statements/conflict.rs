@@ -33,7 +33,7 @@ fn proposed(
         .iter()
         .map(|position| SortField::new(table.schema().fields()[*position].data_type.to_arrow()));
     let converter = RowConverter::new(fields.collect())?;
-    let constraints = table.constraints()?;
+    let constraints = table.constraints(&[])?;
     let mut seen = HashSet::new();
     let mut held = Held::new(planner, "the rows of INSERT … ON CONFLICT");
     for batch in batches {

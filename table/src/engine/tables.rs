@@ -15,8 +15,8 @@ use crate::{Batches, ChangesBuilder, Lake, ScanBuilder, ScanPlan, Snapshot, Tabl
 interface! {
     /// A table's files, rows, changes and expiry.
     EngineTable for Table {
-        /// What its writers hold new rows to.
-        fn constraints(self: &Self) -> Result<crate::constraints::Constraints>;
+        /// What its writers hold new rows to, as far as that can be told without identities and the `kept` columns.
+        fn constraints(self: &Self, kept: &[lakebed_format::FieldId]) -> Result<crate::constraints::Constraints>;
 
         /// Whether VACUUM has left every change after `version`.
         fn has_changes_after(self: &Self, version: Version) -> Result<bool>;

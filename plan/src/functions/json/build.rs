@@ -64,7 +64,7 @@ pub(crate) fn marked(text: Expr) -> Expr {
 }
 
 /// `value` as JSON. NULL stays NULL.
-fn encoded(value: &Expr) -> Expr {
+pub(super) fn encoded(value: &Expr) -> Expr {
     if let Some((Function::Routine(routine), [text])) = value.as_call()
         && routine.name() == MARK
     {

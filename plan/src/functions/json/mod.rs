@@ -2,6 +2,7 @@
 //! the message is set aside.
 
 mod build;
+mod edit;
 mod path;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use arrow::array::*;
 use arrow::datatypes::DataType;
 use lakebed_files::values::{Bytes, Cell, Rules, json};
 use lakebed_format::convert::convert;
-use lakebed_format::{Error, Result, Type};
+use lakebed_format::{Error, Field, Result, Type};
 
 use super::rowwise::rowwise;
 use super::{Entry, Functions};
@@ -20,6 +21,7 @@ use path::{Found, follow};
 
 pub(super) use build::BUILDERS;
 pub(crate) use build::{marked, parsed};
+pub(super) use edit::EDITORS;
 pub(crate) use path::{path_of_key, path_of_keys};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
@@ -36,7 +38,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         let Some(written) = arguments.get(1).and_then(Expr::as_text).filter(|_| arguments.len() == 2) else {
             return Ok(None);
         };
-        let to = functions.typing.of_column(&lakebed_syntax::parse_type(written)?);
+        let to = functions.typing.of_column(&type_of_structure(written, 0)?);
         Ok(read(functions, &arguments[..1], 0..=0, Reading::As(to)))
     }),
     (&["json_extract_path", "json_extract_path_text"], |functions, name, arguments| {
@@ -113,6 +115,22 @@ fn read(
         function.read(operands[0].as_string_view(), operands[1].as_string_view())
     });
     Some(Expr::routine(routine, operands.into(), data_type))
+}
+
+/// The type that is `written` in SQL, or as DuckDB's JSON with types in the place of values.
+fn type_of_structure(written: &str, depth: usize) -> Result<Type> {
+    let part = |cell: Cell<'_>| match serde_json::from_str::<String>(cell.raw) {
+        Ok(name) => lakebed_syntax::parse_type(&name),
+        Err(_) => type_of_structure(cell.raw, edit::deeper(depth)?),
+    };
+    if let Ok(members) = json::members(written) {
+        let field = |(name, cell): (std::borrow::Cow<'_, str>, _)| Ok(Field::new(name, part(cell)?));
+        return members.into_iter().map(field).collect::<Result<_>>().map(Type::Struct);
+    }
+    match json::elements(written).as_deref() {
+        Ok([element]) => part(*element).map(Type::array),
+        _ => lakebed_syntax::parse_type(written),
+    }
 }
 
 fn json_text(cell: Cell<'_>) -> String {

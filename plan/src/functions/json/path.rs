@@ -26,13 +26,45 @@ impl Found<'_> {
     }
 }
 
-enum Step<'p> {
+pub(super) enum Step<'p> {
     Key(Cow<'p, str>),
     /// An element, counted from 0, or from the end if negative.
     Index(i64),
     /// A member of an object, or an element of an array if the key is a number.
     KeyOrIndex(&'p str),
     Each,
+}
+
+impl Step<'_> {
+    /// The member of an object that it leads to.
+    pub fn key(&self) -> Option<&str> {
+        match self {
+            Self::Key(key) => Some(key),
+            Self::KeyOrIndex(key) => Some(key),
+            Self::Index(_) | Self::Each => None,
+        }
+    }
+
+    /// The element of an array that it leads to.
+    pub fn index(&self) -> Option<i64> {
+        match self {
+            Self::Index(index) => Some(*index),
+            Self::KeyOrIndex(key) => key.parse().ok(),
+            Self::Key(_) | Self::Each => None,
+        }
+    }
+}
+
+/// The steps of a path that starts with `$`, unless it is malformed.
+pub(super) fn steps_of(path: &str) -> Option<Vec<Step<'_>>> {
+    let mut rest = path.strip_prefix('$')?;
+    let mut steps = Vec::new();
+    while !rest.is_empty() {
+        let step;
+        (step, rest) = first_step(rest)?;
+        steps.push(step);
+    }
+    Some(steps)
 }
 
 /// The first step of `path`, and the rest.
@@ -51,7 +83,9 @@ fn first_step(path: &str) -> Option<(Step<'_>, &str)> {
     }
     if let Some(after) = path.strip_prefix('.') {
         let (key, rest) = after.split_at(after.find(['.', '[']).unwrap_or(after.len()));
-        return (!key.is_empty() && !key.contains('*')).then_some((Step::Key(key.into()), rest));
+        let is_filter = key.contains("? (") || key.contains("?(") || key.ends_with("()");
+        return (!key.is_empty() && !key.contains('*') && !is_filter)
+            .then_some((Step::Key(key.into()), rest));
     }
     if let Some(after) = path.strip_prefix("['") {
         return after.split_once("']").map(|(key, rest)| (Step::Key(key.into()), rest));
@@ -95,7 +129,7 @@ fn walk<'a>(mut value: Cell<'a>, mut path: &str, found: &mut dyn FnMut(Cell<'a>)
     Some(())
 }
 
-/// Follows `path`. As in DuckDB, a plain word is the key of a member.
+/// Follows `path`. As in DuckDB, a plain word is the key of a member, and `/a/0` is a JSON pointer.
 pub(super) fn follow<'a>(value: Cell<'a>, path: &str) -> Result<Found<'a>> {
     let malformed =
         || Error::invalid(format!("'{path}' is no JSON path of names and indexes, such as $.a[0].b"));
@@ -104,6 +138,10 @@ pub(super) fn follow<'a>(value: Cell<'a>, path: &str) -> Result<Found<'a>> {
         None if path.chars().all(|letter| letter.is_alphanumeric() || letter == '_') => {
             format!(".{path}").into()
         }
+        None if let Some(pointer) = path.strip_prefix('/') => pointer
+            .split('/')
+            .map(|key| key_or_index_step(&key.replace("~1", "/").replace("~0", "~")))
+            .collect(),
         None => return Err(malformed()),
     };
     if !steps.contains("[*]") && !steps.contains(".*") {
@@ -126,6 +164,10 @@ fn member_step(key: &str) -> String {
     format!(".{}", serde_json::Value::from(key)).replace('*', "\\u002a")
 }
 
+fn key_or_index_step(key: &str) -> String {
+    if key.parse::<i64>().is_ok() { format!("[?{key}]") } else { member_step(key) }
+}
+
 /// The path for the right side of `->`, which is a path, the key of a member, or the index of an element.
 pub(crate) fn path_of_key(key: Expr) -> Result<Expr> {
     let is_index = key.data_type().is_integer();
@@ -141,7 +183,7 @@ pub(crate) fn path_of_key(key: Expr) -> Result<Expr> {
 
 /// The path through an array of keys and indexes, which may be written as PostgreSQL's `'{a,0}'`.
 pub(crate) fn path_of_keys(keys: Expr) -> Result<Expr> {
-    let step = |key: &str| if key.parse::<i64>().is_ok() { format!("[?{key}]") } else { member_step(key) };
+    let step = key_or_index_step;
     if let Some(listed) = keys.as_text().and_then(|text| text.strip_prefix('{')?.strip_suffix('}')) {
         let keys = listed.split(',').filter(|key| !key.is_empty()).map(|key| key.trim().trim_matches('"'));
         return Ok(Expr::text(&format!("${}", keys.map(step).collect::<String>())));

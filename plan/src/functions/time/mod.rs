@@ -103,7 +103,8 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     (&["to_date"], |_, _, arguments| match arguments {
         [days] if days.data_type().is_integer() => {
-            Ok(Some(days.clone().cast(&DataType::Int32).cast(&DataType::Date32)))
+            let days = within_calendar(days.clone().cast(&DataType::Int64), 1, "days");
+            Ok(Some(days.cast(&DataType::Int32).cast(&DataType::Date32)))
         }
         [value] => date(value.clone()).map(Some),
         _ => patterns::parse(arguments, &DataType::Date32),
@@ -253,12 +254,32 @@ fn by_unit(
     })
 }
 
+/// `count`, which fails unless so many ticks after 1970 lie in the years 1 to 9999.
+fn within_calendar(count: Expr, ticks_per_day: i64, unit: &'static str) -> Expr {
+    const DAYS: std::ops::RangeInclusive<i64> = -719_163..=2_932_897;
+    let routine = Routine::new(&format!("within_calendar[{ticks_per_day}]"), move |counts| {
+        match counts[0]
+            .as_primitive::<Int64Type>()
+            .iter()
+            .flatten()
+            .all(|count| DAYS.contains(&count.div_euclid(ticks_per_day)))
+        {
+            true => Ok(counts[0].clone()),
+            false => Err(Error::invalid(format!(
+                "a number of {unit} since 1970 lies outside the years 1 to 9999; it may be in another unit, or need a pattern"
+            ))),
+        }
+    });
+    Expr::routine(routine, vec![count], DataType::Int64)
+}
+
 /// The instant of type `to` that lies so many of `unit` after 1970.
 fn from_epoch(functions: &Functions, count: Expr, unit: TimeUnit, to: &DataType) -> Result<Expr> {
     let DataType::Timestamp(finest, _) = to else { return Err(Error::internal("an instant is needed")) };
     let count = if count.data_type().is_integer() { count } else { count.cast(&decimal(19, 9)) };
     let factor = Expr::integer(ticks_per_second(*finest) / ticks_per_second(unit));
     let ticks = functions.typing.arithmetic(Arithmetic::Multiply, count, factor)?.cast(&DataType::Int64);
+    let ticks = within_calendar(ticks, 86_400 * ticks_per_second(*finest), "seconds or smaller units");
     let data_type = to.clone();
     Ok(Expr::routine(
         Routine::new("instant", move |ticks| relabel(&ticks[0], &data_type)).infallible(),
