@@ -7,6 +7,7 @@
 //! use lakebed_plan::Planner;
 //! use lakebed_query::Context;
 //! use lakebed_table::Lake;
+//! use lakebed_table::engine::EngineLake;
 //!
 //! # let folder = tempfile::tempdir().unwrap();
 //! let lake = Lake::open(folder.path())?;

@@ -1,4 +1,19 @@
 //! From text to statements. Queries and types go to `sqlparser`; the rest is parsed here.
+//!
+//! ```
+//! let query = lakebed_syntax::parse_query("FROM orders WHERE id IN [1, 2]")?;
+//! assert_eq!(query.to_string(), "SELECT * FROM orders WHERE id IN UNNEST([1, 2])");
+//! # Ok::<(), lakebed_format::Error>(())
+//! ```
+//!
+//! | module | job |
+//! |---|---|
+//! | `script`, `text`, `tokens` | from text to the tokens of one statement |
+//! | `parameters`, `spellings`, `pivot`, `sources` | rewriting the tokens that `sqlparser` would not understand |
+//! | `dialect`, `expressions`, `types`, `shape` | what `sqlparser` accepts, and how deep it may nest |
+//! | `cursor`, `statement`, `error` | reading a statement's words, and saying what was expected |
+//! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep` | the grammar of each kind of statement |
+//! | `ast`, `nodes`, [`compose`] | the statements, and building queries without text |
 
 mod alter;
 mod ast;

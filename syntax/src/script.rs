@@ -3,7 +3,7 @@
 /// Collects text, and gives out each statement once its `;` is there.
 ///
 /// ```
-/// let mut script = lakebed_sql::Script::default();
+/// let mut script = lakebed_syntax::Script::default();
 /// script.push("SELECT ';'; SELECT");
 /// assert_eq!(script.next_statement().as_deref(), Some("SELECT ';'"));
 /// assert_eq!(script.next_statement(), None);

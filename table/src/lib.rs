@@ -35,6 +35,7 @@
 //! | `options`, `properties`, `alter` | the shape and the settings of a table |
 //! | `transaction`, `retry` | changes, all or nothing, and what happens when they meet |
 //! | `writer`, `rewrite` | new files |
+//! | `constraints`, `identity` | what is computed for new rows, and what they are held to |
 //! | `export` | the table as an Iceberg table |
 //! | `history`, `changes` | the versions that can be read, and the changes between them |
 //! | `index` | the rows of a key |

@@ -2,6 +2,7 @@
 //!
 //! The nodes of the syntax tree are destructured in full, so that each clause is either used or refused.
 
+mod aggregate;
 mod aggregate_forms;
 mod aliases;
 mod as_of;
@@ -23,6 +24,7 @@ mod lambda;
 mod level;
 mod literal;
 mod names;
+mod nested_values;
 mod operator;
 mod pivot;
 mod query;

@@ -66,6 +66,11 @@ fn guarded(key: &Expr, conditions: &[Expr], input: &Plan) -> Expr {
     }
 }
 
+/// `rows`, computed once for all their readers, unless each step of a recursion gives `input` other rows.
+fn held(input: &Plan, rows: Physical) -> Physical {
+    if input.is_closed() { rows.shared() } else { rows }
+}
+
 fn truth(value: Option<bool>) -> query::Expr {
     query::Expr::Literal(Arc::new(BooleanArray::from(vec![value])))
 }
@@ -84,7 +89,7 @@ impl Lowering<'_> {
         let mut build_side = self.build_side(plan);
         if !shape.emits_pairs && join.conditions.is_empty() && join.test.is_none() {
             // Any one row of the right side settles it.
-            sides[1] = sides[1].clone().limit(0, 1).shared();
+            sides[1] = held(&plan.inputs()[1], sides[1].clone().limit(0, 1));
             build_side = 1;
         }
         let is_noted = self.prepare_to_repeat(plan, &mut sides);
@@ -205,7 +210,7 @@ impl Lowering<'_> {
         from_left.keys[1].push(truth(Some(true)));
         let width = left.types().len();
         let is_mark = sure.keep[0] == Keep::Marked;
-        let right = right.shared();
+        let right = held(&plan.inputs()[1], right);
         let mut rows = left.join(right.clone(), sure);
         for (candidates, mut join) in [(right.clone().filter(has_null(1)), unsure), (right, from_left)] {
             // The marks so far stand between the two sides' columns.
