@@ -87,7 +87,8 @@ impl Dialect for LakebedDialect {
         if behind(1) == Some(&Token::LParen) && word_after_query(parser, start).is_some_and(is_own) {
             return Some(parser.parse_query().map(Expr::Subquery));
         }
-        word_after_query(parser, start + 1).is_some_and(continues_query).then(|| {
+        let starts_with_from = crate::tokens::is_word(&parser.token_at(start + 1).token, "FROM");
+        (starts_with_from || word_after_query(parser, start + 1).is_some_and(continues_query)).then(|| {
             parser.advance_token();
             let query = parser.parse_query()?;
             parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))

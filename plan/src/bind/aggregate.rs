@@ -4,9 +4,10 @@ use super::Binder;
 use super::call::{Call, plain_arguments};
 use super::deferred::Step;
 use super::level::Clause;
-use crate::functions::aggregates::{Written, is_percentile};
+use crate::functions::aggregates::{Written, is_percentile, without_months};
+use crate::functions::time;
 use crate::logical::{Column, Expr};
-use crate::types::{INTERVAL, TIMESTAMP, is_interval, is_moment};
+use crate::types::{DURATION, INTERVAL, TIMESTAMP, is_interval, is_moment};
 use arrow::datatypes::DataType;
 use lakebed_format::{Error, Result};
 use lakebed_query::Arithmetic;
@@ -26,7 +27,10 @@ impl Binder<'_> {
             [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] | [] if name == "count" && call.is_distinct => {
                 return Err(Error::invalid("count(DISTINCT …) needs the columns to count"));
             }
-            arguments => self.expressions(plain_arguments(&name, arguments)?)?,
+            arguments => plain_arguments(&name, arguments)?
+                .into_iter()
+                .map(|value| self.with_named_fields(value))
+                .collect::<Result<_>>()?,
         };
         let order = self.sort_keys(call.order, Self::expression)?;
         if call.is_within_group && is_percentile(&name) {
@@ -108,26 +112,16 @@ impl Binder<'_> {
             return self.aggregate_of(call, written);
         };
         let data_type = time.data_type().clone();
-        let is_instant = matches!(data_type, DataType::Timestamp(_, Some(_)));
-        let start = if is_instant {
-            Expr::text("1970-01-01 00:00:00Z").cast(&data_type)
-        } else {
-            Expr::text("1970-01-01").cast(&TIMESTAMP)
-        };
-        let span = if is_moment(&data_type) {
-            self.arithmetic(Arithmetic::Subtract, time.clone().cast(start.data_type()), start.clone())?
-        } else {
-            time.clone()
-        };
-        *time = self.function("epoch_us", vec![span])?.cast(&DataType::Decimal128(19, 0));
+        let value = if is_interval(&data_type) { without_months(time.clone()) } else { time.clone() };
+        *time = self.function("epoch_us", vec![value])?.cast(&DataType::Decimal128(19, 0));
         written.order.iter_mut().for_each(|key| key.value = time.clone());
         let micros = self.aggregate_of(call, written)?.cast(&DataType::Int64);
-        let span = self.function("to_microseconds", vec![micros])?;
-        if is_moment(&data_type) {
-            self.arithmetic(Arithmetic::Add, start, span)
-        } else {
-            Ok(span.cast(&data_type))
-        }
+        let data_type = match data_type {
+            DataType::Timestamp(_, Some(_)) => self.typing().instant(),
+            _ if is_moment(&data_type) => TIMESTAMP,
+            _ => DURATION,
+        };
+        Ok(time::relabelled(micros, data_type))
     }
 
     /// Months have no fixed length, so they are added up apart from the rest.

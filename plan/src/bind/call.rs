@@ -190,8 +190,7 @@ impl Binder<'_> {
                 self.grouping(&Vec::from_iter(&keys))
             }
             ("grouping", _) => self.grouping(&arguments),
-            ("struct", _) => self.struct_call(arguments),
-            ("row", _) => self.structure(arguments, &[]),
+            ("struct", _) => self.structure(arguments, &[]),
             ("array_aggregate", [list, aggregate, more @ ..]) => {
                 let aggregate = self.expression(aggregate)?;
                 let aggregate = aggregate

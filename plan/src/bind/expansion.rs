@@ -123,6 +123,7 @@ impl Binder<'_> {
             _ if JSON_BUILDERS.contains(&entry.name()) && super::json::is_json(value) => {
                 Ok(json::marked(self.expression(value)?.cast(&TEXT)))
             }
+            _ if entry.name() == "to_json" => self.with_named_fields(value),
             _ => self.expression(value),
         };
         written.iter().enumerate().map(argument).collect()

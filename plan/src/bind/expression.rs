@@ -170,9 +170,6 @@ impl Binder<'_> {
             )?,
             Written::Function(call) => self.call(call)?,
             Written::Tuple(values) => self.structure(values, &[])?,
-            Written::Struct { values, fields } if fields.is_empty() => {
-                self.struct_call(values.iter().collect())?
-            }
             Written::Struct { values, fields } => self.structure(values, fields)?,
             Written::Dictionary(fields) => {
                 let field = |ast::DictionaryField { key, value }: &ast::DictionaryField| {

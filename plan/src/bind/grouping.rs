@@ -41,7 +41,7 @@ fn product(factors: Vec<Vec<Set>>) -> Result<Vec<Set>> {
 }
 
 /// The keys that `group_by` has in any of its sets, in the order in which they first appear.
-pub(super) fn written_keys(group_by: &GroupByExpr) -> Vec<ast::Expr> {
+pub(super) fn written_keys(group_by: &GroupByExpr, projection: &[ast::SelectItem]) -> Vec<ast::Expr> {
     let GroupByExpr::Expressions(elements, _) = group_by else { return Vec::new() };
     let mut pending = Vec::from_iter(elements.iter().rev());
     let mut keys = Vec::new();
@@ -51,6 +51,17 @@ pub(super) fn written_keys(group_by: &GroupByExpr) -> Vec<ast::Expr> {
                 pending.extend(lists.iter().flatten().rev());
             }
             ast::Expr::Tuple(parts) => pending.extend(parts.iter().rev()),
+            ast::Expr::Value(number)
+                if let Some(
+                    ast::SelectItem::UnnamedExpr(expr) | ast::SelectItem::ExprWithAlias { expr, .. },
+                ) = number
+                    .to_string()
+                    .parse()
+                    .ok()
+                    .and_then(|number: usize| projection.get(number.checked_sub(1)?)) =>
+            {
+                keys.extend((!keys.contains(expr)).then(|| expr.clone()));
+            }
             key if !keys.contains(key) => keys.push(key.clone()),
             _ => {}
         }

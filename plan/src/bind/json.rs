@@ -53,20 +53,38 @@ fn is_arrow(operator: &BinaryOperator) -> bool {
         || matches!(operator, BinaryOperator::Custom(symbol) if symbol == "->")
 }
 
-/// The function that PostgreSQL's `-` or `||` stands for, if its operands are JSON.
+/// Whether `written` is spelled as PostgreSQL's JSONB, whose operators mean something else than those of text.
+fn is_jsonb(written: &ast::Expr) -> bool {
+    match written {
+        ast::Expr::Nested(inner) => is_jsonb(inner),
+        ast::Expr::Cast { data_type, .. } | ast::Expr::TypedString(ast::TypedString { data_type, .. }) => {
+            *data_type == ast::DataType::JSONB
+        }
+        ast::Expr::BinaryOp { left, op, right } => {
+            if is_arrow(op) {
+                is_jsonb(left)
+            } else {
+                editor_of(left, op, right).is_some()
+            }
+        }
+        ast::Expr::Function(call) => {
+            call.name.to_string().to_lowercase().contains("jsonb") && is_json(written)
+        }
+        _ => false,
+    }
+}
+
+/// The function that `-` or `||` stands for, if an operand is JSONB.
 pub(super) fn editor_of(
     left: &ast::Expr,
     operator: &BinaryOperator,
     right: &ast::Expr,
 ) -> Option<&'static str> {
-    let is_string =
-        matches!(right, ast::Expr::Value(value) if matches!(value.value, ast::Value::SingleQuotedString(_)));
-    let name = match operator {
-        BinaryOperator::Minus if is_string || matches!(right, ast::Expr::Array(_)) => "object_delete",
-        BinaryOperator::StringConcat if is_json(right) => "json_concat",
-        _ => return None,
-    };
-    is_json(left).then_some(name)
+    match operator {
+        BinaryOperator::Minus if is_jsonb(left) => Some("object_delete"),
+        BinaryOperator::StringConcat if is_jsonb(right) || is_jsonb(left) => Some("json_concat"),
+        _ => None,
+    }
 }
 
 /// Whether `written` gives JSON.

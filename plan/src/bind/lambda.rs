@@ -61,7 +61,12 @@ impl Binder<'_> {
             }
             ("zip_with", [left, right, Lambda(lambda)]) => {
                 let lists = self.expressions([*left, *right])?;
-                let pairs = self.function("arrays_zip", lists)?;
+                let pairs = Expr::with_each_once_at(level, lists, |lists| {
+                    let are_known = Expr::and(lists.iter().map(|list| list.clone().is_null().negated()));
+                    let pairs = self.functions.call("arrays_zip", lists)?;
+                    let none = Expr::null(pairs.data_type());
+                    Ok::<_, Error>(Expr::case([(are_known, pairs)], none))
+                })?;
                 let [pair, _] = nested::lambda_parameters(&pairs, level)?;
                 let body = self.lambda_body(name, lambda, &fields_of_row(&pair).unwrap_or_default())?;
                 Ok(nested::lambda(LambdaKind::Transform, level, pairs, body))

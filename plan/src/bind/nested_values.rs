@@ -30,25 +30,30 @@ impl Binder<'_> {
         nested::structure(fields)
     }
 
-    /// `struct(values)`. As in Spark, a column gives its name to its field, unless another has the same.
-    pub(super) fn struct_call(&mut self, values: Vec<&ast::Expr>) -> Result<Expr> {
+    /// An argument of an aggregate or of `to_json`. If it is `struct(a, b)`, its fields are named after the columns, as in
+    /// Spark. Elsewhere they are not, since a struct without names is compared and stored by position.
+    pub(super) fn with_named_fields(&mut self, written: &ast::Expr) -> Result<Expr> {
+        let values = match written {
+            ast::Expr::Struct { values, fields } if fields.is_empty() => values,
+            _ => return self.expression(written),
+        };
         let name_of = |value: &ast::Expr| match value {
             ast::Expr::Identifier(name) | ast::Expr::Named { name, .. } => Some(name.clone()),
             ast::Expr::CompoundIdentifier(path) => path.last().cloned(),
             _ => None,
         };
-        let names = Vec::from_iter(values.iter().filter_map(|value| name_of(value)));
+        let names = Vec::from_iter(values.iter().filter_map(name_of));
         let is_own = |name: &ast::Ident| {
             names.iter().filter(|other| same_name(&other.value, &name.value)).count() == 1
         };
-        let named = |value: &&ast::Expr| match name_of(value).filter(is_own) {
+        let named = |value: &ast::Expr| match name_of(value).filter(is_own) {
             Some(name) if !matches!(value, ast::Expr::Named { .. }) && self.typing().is_current_edition() => {
-                ast::Expr::Named { expr: Box::new((*value).clone()), name }
+                ast::Expr::Named { expr: Box::new(value.clone()), name }
             }
-            _ => (*value).clone(),
+            _ => value.clone(),
         };
         let values = Vec::from_iter(values.iter().map(named));
-        self.structure(&values, &[])
+        self.expression(&ast::Expr::Struct { values, fields: Vec::new() })
     }
 
     /// A struct of `values`, which may have names of their own, or get names and types from `fields`.

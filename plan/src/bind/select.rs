@@ -86,7 +86,7 @@ impl Binder<'_> {
             binder.level().aliases.clear();
             binder.level().has_group_by =
                 !matches!(group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
-            binder.level().written_keys = super::grouping::written_keys(group_by);
+            binder.level().written_keys = super::grouping::written_keys(group_by, projection);
             binder.name_windows(named_window)?;
             let written = binder.select_list(projection)?;
             let sets = binder.group_by(group_by, &written)?;

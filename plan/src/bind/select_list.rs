@@ -18,6 +18,7 @@ use crate::types::{element_of, folded};
 /// Whether `written` is `generate_series(…)`, or a cast of it to a type that is no array.
 fn is_series(written: &ast::Expr) -> bool {
     match written {
+        ast::Expr::Nested(inner) => is_series(inner),
         ast::Expr::Function(call) => same_name(&path_of(&call.name).join("."), "generate_series"),
         ast::Expr::Cast { expr, data_type, .. } => {
             !matches!(data_type, ast::DataType::Array(_)) && is_series(expr)
@@ -30,7 +31,7 @@ fn is_series(written: &ast::Expr) -> bool {
 fn unnested_series(written: &ast::Expr) -> ast::Expr {
     let mut written = written.clone();
     let mut inner = &mut written;
-    while let ast::Expr::Cast { expr, .. } = inner {
+    while let ast::Expr::Cast { expr, .. } | ast::Expr::Nested(expr) = inner {
         inner = expr;
     }
     *inner = compose::call("unnest", vec![inner.clone()]);

@@ -23,15 +23,15 @@ use crate::types::{
 /// The fraction of an exact percentile has at most this many places.
 const MAX_FRACTION_PLACES: i32 = 9;
 
-/// `span`, which fails if it has months, as those have no length to add up.
-fn without_months(span: Expr) -> Expr {
+/// `span`, which fails if it has months, as those have no fixed length.
+pub(crate) fn without_months(span: Expr) -> Expr {
     let routine = Routine::new("without_months", |spans| {
         let has_months =
             |spans: &IntervalMonthDayNanoArray| spans.iter().flatten().any(|span| span.months != 0);
         match spans[0].as_primitive_opt().is_some_and(has_months) {
-            true => {
-                Err(Error::unsupported("a sum of intervals with months, over a window or with DISTINCT,"))
-            }
+            true => Err(Error::unsupported(
+                "an aggregate other than a plain sum, min or max of intervals with months",
+            )),
             false => Ok(spans[0].clone()),
         }
     });
@@ -121,7 +121,7 @@ impl Functions {
             ("sum" | "avg", [value]) if is_interval(value.data_type()) => {
                 let micros =
                     Routine::new("microseconds", |spans| relabel(&spans[0], &DataType::Int64)).infallible();
-                let value = if name == "sum" { without_months(value.clone()) } else { value.clone() };
+                let value = without_months(value.clone());
                 let micros = Expr::routine(micros, vec![interval_length(value)], DataType::Int64);
                 let finish: Finish =
                     Arc::new(|micros| relabel(&convert(micros, &DataType::Int64)?, &DURATION));

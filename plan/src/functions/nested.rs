@@ -16,7 +16,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     (&["array_construct_compact"], |functions, _, arguments| {
         functions.library("array_compact", vec![array(functions, arguments.to_vec())?]).map(Some)
     }),
-    (&["struct", "row"], |_, _, arguments| {
+    (&["struct"], |_, _, arguments| {
         structure(arguments.iter().map(|value| (None, value.clone())).collect()).map(Some)
     }),
     (&["named_struct"], |_, _, arguments| {

@@ -138,13 +138,14 @@ pub(super) fn replace_occurrence(name: &str, arguments: &[Expr]) -> Option<Expr>
         let text = row.text(0);
         let (head, rest) =
             text.split_at(text.char_indices().nth(start).map_or(text.len(), |(offset, _)| offset));
-        let template = row.regex(r"\\(\d)")?.replace_all(row.text(2), "$${$1}");
         let mut count = 0;
         let replace = |found: &Captures<'_>| {
             count += 1;
             let mut replaced = String::new();
-            found
-                .expand(if occurrence == 0 || occurrence == count { &template } else { "$0" }, &mut replaced);
+            found.expand(
+                if occurrence == 0 || occurrence == count { row.text(2) } else { "$0" },
+                &mut replaced,
+            );
             replaced
         };
         Ok(Some(head.to_owned() + &regex.replace_all(rest, replace)))

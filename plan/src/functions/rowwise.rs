@@ -37,6 +37,10 @@ impl<'a> Row<'a> {
         self.columns[position].as_primitive::<Int64Type>().value(self.row)
     }
 
+    pub fn truth(&self, position: usize) -> bool {
+        self.columns[position].as_boolean().value(self.row)
+    }
+
     pub fn elements(&self, position: usize) -> ArrayRef {
         self.columns[position].as_list::<i32>().value(self.row)
     }

@@ -93,8 +93,13 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         };
         let pattern = halved.unwrap_or(pattern.clone());
         let operands = vec![as_text(pattern.clone(), name)?, as_text(replacement, name)?];
-        let replacement =
-            folded(Expr::routine(of_two_texts("replacement", library_replacement), operands, TEXT));
+        let replacement = folded(Expr::routine(
+            of_two_texts("replacement", |pattern, text| {
+                Ok(without_backslashes(&library_replacement(pattern, text)?))
+            }),
+            operands,
+            TEXT,
+        ));
         let arguments = [&[text.clone(), pattern, replacement], flags].concat();
         replace_occurrence(name, &arguments)
             .map_or_else(|| functions.library(name, arguments.clone()), Ok)
@@ -164,6 +169,32 @@ fn library_replacement(pattern: &str, replacement: &str) -> Result<String> {
     Ok(REFERENCE.as_ref().map_err(invalid)?.replace_all(replacement, rewrite).into_owned())
 }
 
+/// `replacement` with `\1` and `\&` as groups, and `\\` as one backslash, which the library then leaves alone.
+fn without_backslashes(replacement: &str) -> String {
+    /// The library finds no group of this name, and so writes nothing.
+    const BACKSLASH: &str = "\\${_no_group}";
+    let mut text = String::new();
+    let mut rest = replacement;
+    while let Some((before, after)) = rest.split_once('\\') {
+        let after = after
+            .strip_prefix('\\')
+            .filter(|group| group.starts_with(|digit: char| digit.is_ascii_digit()))
+            .unwrap_or(after);
+        text.push_str(before);
+        rest = match after.chars().next() {
+            Some(group @ ('0'..='9' | '&')) => {
+                text.push_str(&format!("${{{}}}", if group == '&' { '0' } else { group }));
+                &after[1..]
+            }
+            _ => {
+                text.push_str(BACKSLASH);
+                after.strip_prefix('\\').unwrap_or(after)
+            }
+        };
+    }
+    text + rest
+}
+
 fn concat_ws(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
     let [separator, values @ ..] = arguments else { return Ok(None) };
     let join = |separator: Vec<Expr>| {
@@ -192,6 +223,11 @@ fn concat_ws(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
 
 /// `left || right`, of text, of bytes or of arrays.
 pub(crate) fn concatenate(functions: &Functions, left: Expr, right: Expr) -> Result<Expr> {
+    // As in PostgreSQL, `'{b,c}'` after an array is one too.
+    let right = match super::nested::or_array_literal(right.clone()) {
+        more if element_of(left.data_type()).is_some() && more != right => more.cast(left.data_type()),
+        _ => right,
+    };
     let depth =
         |value: &Expr| std::iter::successors(Some(value.data_type()), |list| element_of(list)).count() - 1;
     let is_null = left.data_type().is_null() || right.data_type().is_null();

@@ -1,5 +1,6 @@
 //! Functions that change JSON. The parts that they leave alone keep their text, and so numbers keep their digits.
 
+use arrow::datatypes::DataType;
 use lakebed_files::values::json;
 use lakebed_format::{Error, Result};
 
@@ -35,12 +36,34 @@ pub(in crate::functions) const EDITORS: &[Entry] = &[
         };
         Ok(paths.iter().try_fold(document.clone(), apply))
     }),
+    (&["object_insert"], |_, name, arguments| {
+        let [document, key, value, replaces @ ..] = arguments else { return Ok(None) };
+        let replaces = if replaces.is_empty() { vec![Expr::truth(false)] } else { replaces.to_vec() };
+        let operands =
+            [vec![document.clone(), key.clone(), encoded(value).or_else(Expr::text("null"))], replaces]
+                .concat();
+        Ok(rowwise(name, &operands, &[TEXT, TEXT, TEXT, DataType::Boolean], |row| {
+            let Some(mut object) = Container::object(row.text(0)) else { return Ok(None) };
+            if object.get(row.text(1)).is_some() && !row.truth(3) {
+                return Err(Error::invalid(format!("the object has the key {} already", row.text(1))));
+            }
+            object.put(row.text(1), Some(row.text(2).to_owned()));
+            Ok(Some(object.text()))
+        }))
+    }),
     (&["json_path"], |_, _, arguments| match arguments {
         [keys] => path_of_keys(keys.clone()).map(Some),
         _ => Ok(None),
     }),
     (&["json_concat"], |_, name, arguments| {
-        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| Ok(concatenated(row.text(0), row.text(1)))))
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+            let refusal = || {
+                Error::invalid(
+                    "both sides of || must be JSON if one is JSONB; cast that one to TEXT to join texts",
+                )
+            };
+            concatenated(row.text(0), row.text(1)).map(Some).ok_or_else(refusal)
+        }))
     }),
     (&["json_merge_patch"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
@@ -139,10 +162,12 @@ fn edited(document: &str, steps: &[Step<'_>], change: Change, value: Option<&str
     } else {
         let length = container.parts.len();
         let index = step.index()?;
-        let position =
-            usize::try_from(if index < 0 { index + length as i64 } else { index }).ok()?.min(length);
-        let new = next(container.parts.get(position).map(|(_, old)| old.as_str()))?;
-        container.parts.splice(position..length.min(position + 1), new.map(|new| (String::new(), new)));
+        let index = if index < 0 { index + length as i64 } else { index };
+        // An index beyond either end stands for a new element there.
+        let [start, end] =
+            [index, index.saturating_add(1)].map(|bound| bound.clamp(0, length as i64) as usize);
+        let new = next(container.parts[start..end].first().map(|(_, old)| old.as_str()))?;
+        container.parts.splice(start..end, new.map(|new| (String::new(), new)));
     }
     Some(container.text())
 }

@@ -184,10 +184,7 @@ pub(crate) fn path_of_key(key: Expr) -> Result<Expr> {
 /// The path through an array of keys and indexes, which may be written as PostgreSQL's `'{a,0}'`.
 pub(crate) fn path_of_keys(keys: Expr) -> Result<Expr> {
     let step = key_or_index_step;
-    if let Some(listed) = keys.as_text().and_then(|text| text.strip_prefix('{')?.strip_suffix('}')) {
-        let keys = listed.split(',').filter(|key| !key.is_empty()).map(|key| key.trim().trim_matches('"'));
-        return Ok(Expr::text(&format!("${}", keys.map(step).collect::<String>())));
-    }
+    let keys = crate::functions::nested::or_array_literal(keys);
     let path = rowwise("json_path", &[keys], &[list_of(&TEXT)], move |row| {
         let steps: Option<String> =
             row.elements(0).as_string_view().iter().map(|key| key.map(step)).collect();

@@ -280,12 +280,17 @@ fn from_epoch(functions: &Functions, count: Expr, unit: TimeUnit, to: &DataType)
     let factor = Expr::integer(ticks_per_second(*finest) / ticks_per_second(unit));
     let ticks = functions.typing.arithmetic(Arithmetic::Multiply, count, factor)?.cast(&DataType::Int64);
     let ticks = within_calendar(ticks, 86_400 * ticks_per_second(*finest), "seconds or smaller units");
+    Ok(relabelled(ticks, to.clone()))
+}
+
+/// A BIGINT of ticks as the timestamp or the duration that has so many.
+pub(crate) fn relabelled(ticks: Expr, to: DataType) -> Expr {
     let data_type = to.clone();
-    Ok(Expr::routine(
+    Expr::routine(
         Routine::new("instant", move |ticks| relabel(&ticks[0], &data_type)).infallible(),
         vec![ticks],
-        to.clone(),
-    ))
+        to,
+    )
 }
 
 fn to_timestamp(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
