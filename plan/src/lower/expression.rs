@@ -228,6 +228,10 @@ impl ScalarFunction for BoundRoutine {
         if rows == 0 {
             return Ok(arrow::array::new_empty_array(&self.data_type));
         }
+        // Given only constants, some functions of the library return one value however many rows there are.
+        if arguments.is_empty() && rows > 1 && !self.routine.is_volatile {
+            return Operand::Constant(self.call(arguments, 1)?).expanded(rows);
+        }
         let mut values = arguments.iter().cloned().map(Operand::Values);
         let operand =
             |constant: &Option<ArrayRef>| constant.clone().map(Operand::Constant).or_else(|| values.next());
