@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bandwidth, commits, loading, planning, queries, refresh, scaling, upkeep, upserts, weblog
+from . import bandwidth, commits, loading, planning, queries, refresh, scaling, shapes, tpcds, upkeep, upserts, weblog
 from .bench import Bench
 from .publish import publish
 from .report import scoreboard
@@ -15,6 +15,8 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "queries": queries.run,
     "queries-large": queries.run_large,
     "weblog": weblog.run,
+    "tpcds": tpcds.run,
+    "shapes": shapes.run,
     "planning": planning.run,
     "query-api": queries.run_through_api,
     "query-memory": queries.run_within_budget,

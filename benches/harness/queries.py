@@ -1,10 +1,11 @@
 """TPC-H, and the way that any queries are raced: the best of several rounds, with the engines taking turns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from .bench import Bench, through_api
-from .engines import TABLES, Rows, able_to
+from .engines import TABLES, Rows, Tables, able_to
 from .engines.lakebed import Shell, load_tables
 from .report import MEBIBYTE, Figure
 from .worker import OwnMemory, Worker
@@ -18,6 +19,12 @@ MAIN_PEERS = ["duckdb", "polars"]
 class Suite:
     title: str
     queries: dict[str, str]
+    tolerances: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For the queries that need more than the engine's own tolerance."""
+
+
+def tables_in(folder: Path) -> Tables:
+    return {file.stem: [file] for file in sorted(folder.glob("*.parquet"))}
 
 
 def tpch(bench: Bench, scale: float) -> Suite:
@@ -79,7 +86,8 @@ def race(bench: Bench, suite: Suite, workers: list[Worker]) -> Race:
         for _ in range(bench.rounds):
             results = [worker.call("query", query, suite.queries[query]) for worker in workers]
             for place, (seconds, rows) in enumerate(results):
-                check(workers[place].name, query, rows, results[reference][1], workers[place].tolerance)
+                tolerance = suite.tolerances.get(query, workers[place].tolerance)
+                check(workers[place].name, query, rows, results[reference][1], tolerance)
                 times[place] = min(times[place], seconds)
     outcome = Race({query: list(map(Worker.figure, workers, times)) for query, times in best.items()})
     table = [

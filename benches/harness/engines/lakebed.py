@@ -92,7 +92,7 @@ class Adapter(Engine):
         return self.shell.process.pid
 
     def prepare_queries(self, tables: Tables) -> None:
-        load_tables(self.setup.scratch / "lake", tables["lineitem"][0].parent, list(tables))
+        load_tables(self.setup.scratch / "lake", next(iter(tables.values()))[0].parent, list(tables))
 
     def prepare_log(self, log: Log) -> None:
         load_log(self.setup.scratch / "lake", log)
