@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::StringViewArray;
 use arrow::datatypes::SchemaRef;
 use lakebed_format::spill::slices;
-use lakebed_format::{Error, Field, Resources, Result, Type};
+use lakebed_format::{ColumnStats, Datum, Error, Field, Predicate, Resources, Result, Schema, Type};
 use lakebed_query::{Expr, Plan};
 use rayon::prelude::*;
 
@@ -129,8 +129,28 @@ impl TextFiles {
         self.size_bytes / (8 * self.fields.len() as u64)
     }
 
-    /// The fields at `outputs`, as `schema` has them.
-    pub fn plan(&self, resources: &Resources, schema: SchemaRef, outputs: &[usize]) -> Plan {
+    /// Its columns, with the ids by which a predicate names them.
+    pub fn schema(&self) -> Schema {
+        Schema::unchecked(self.fields.clone())
+    }
+
+    /// The fields at `outputs`, as `schema` has them, of the files whose folders `pruning` does not rule out.
+    pub fn plan(
+        &self,
+        resources: &Resources,
+        schema: SchemaRef,
+        outputs: &[usize],
+        pruning: &Predicate,
+    ) -> Plan {
+        let numbered = self.schema();
+        let may_match = |(file, columns): &&(Arc<TextFile>, Vec<Option<usize>>)| {
+            pruning.may_match(&|id| {
+                let field = numbered.position_of(id).ok()?;
+                let to = schema.field(outputs.iter().position(|&output| output == field)?).data_type();
+                let value = file.constant(columns[field]?, self.is_inferred[field], to)?;
+                (!to.is_nested()).then(|| ColumnStats::of_value(Datum::from_array(&value, 0).as_ref()))
+            })
+        };
         let output = |file: &TextFile, columns: &[Option<usize>], field: usize| Output {
             column: columns[field],
             is_inferred: self.is_inferred[field],
@@ -140,12 +160,15 @@ impl TextFiles {
         let files: Vec<(_, Vec<_>)> = self
             .files
             .iter()
+            .filter(may_match)
             .map(|(file, columns)| {
                 (file.clone(), outputs.iter().map(|&field| output(file, columns, field)).collect())
             })
             .collect();
         let (types, resources) =
             (schema.fields().iter().map(|field| field.data_type().clone()).collect(), resources.clone());
+        let description =
+            format!("files_read={}, files_pruned={}", files.len(), self.files.len() - files.len());
         Plan::source("Text", types, files.len(), move |morsel| {
             let (file, outputs) = files[morsel].clone();
             let name = file.name.clone();
@@ -159,5 +182,6 @@ impl TextFiles {
             });
             Ok(Box::new(batches))
         })
+        .described(description)
     }
 }

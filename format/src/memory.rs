@@ -1,13 +1,15 @@
-//! The memory budget, and the size of what is charged to it.
+//! The tree of memory budgets, and the size of what is charged to them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, OffsetSizeTrait};
 use arrow::datatypes::{ByteViewType, DataType};
 
 use crate::{Error, ErrorKind, Result};
 
+/// The most that the values of a batch take, unless it has one row.
+pub const BATCH_BYTES: usize = 8 << 20;
 /// Below this not even a few batches fit.
 pub const MIN_LIMIT_BYTES: u64 = 4 << 20;
 /// Where the machine does not say how much memory it has.
@@ -16,7 +18,7 @@ const FALLBACK_LIMIT_BYTES: usize = 4 << 30;
 const FEW_BUFFERS: usize = 16;
 const TINY_BUFFER_BYTES: usize = 64 << 10;
 
-/// A limit on the bytes that all its [`Reservation`]s hold together. Clones share it.
+/// A limit on the bytes that its [`Reservation`]s, and those of the budgets within it, hold together. Clones share it.
 #[derive(Clone, Debug)]
 pub struct MemoryBudget(Arc<Account>);
 
@@ -25,12 +27,57 @@ struct Account {
     limit: usize,
     used: AtomicUsize,
     peak: AtomicUsize,
+    parent: Option<MemoryBudget>,
+}
+
+impl Account {
+    /// Charges `bytes` here and in all budgets around, or else nowhere. The error is the limit that was in the way.
+    fn charge(&self, bytes: usize) -> Result<(), usize> {
+        let fits = |used: usize| used.checked_add(bytes).filter(|&total| total <= self.limit);
+        let used =
+            self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).map_err(|_| self.limit)?;
+        if let Some(Err(limit)) = self.parent.as_ref().map(|parent| parent.0.charge(bytes)) {
+            self.used.fetch_sub(bytes, Ordering::Relaxed);
+            return Err(limit);
+        }
+        self.peak.fetch_max(used + bytes, Ordering::Relaxed);
+        Ok(())
+    }
 }
 
 impl MemoryBudget {
-    /// A budget of `limit_bytes`.
+    /// A budget of `limit_bytes` that is within no other.
     pub fn new(limit_bytes: usize) -> Self {
-        Self(Arc::new(Account { limit: limit_bytes, used: 0.into(), peak: 0.into() }))
+        Self::with_parent(limit_bytes, None)
+    }
+
+    fn with_parent(limit: usize, parent: Option<Self>) -> Self {
+        Self(Arc::new(Account { limit, used: 0.into(), peak: 0.into(), parent }))
+    }
+
+    /// The budget that the lakes of this process share. It has the [default limit](Self::default_limit_bytes).
+    pub fn of_process() -> &'static Self {
+        static PROCESS: LazyLock<MemoryBudget> =
+            LazyLock::new(|| MemoryBudget::new(MemoryBudget::default_limit_bytes()));
+        &PROCESS
+    }
+
+    /// A budget of `limit_bytes` within this one. If that is more than this has, it lies within the nearest budget
+    /// around that is large enough.
+    pub fn within(&self, limit_bytes: usize) -> Self {
+        Self::with_parent(limit_bytes, self.lineage().find(|budget| budget.0.limit >= limit_bytes).cloned())
+    }
+
+    /// This budget, and those around it.
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |budget| budget.0.parent.as_ref())
+    }
+
+    /// What its reservations could hold together, given what others hold of the budgets around it.
+    pub fn available_bytes(&self) -> usize {
+        let used = |budget: &Self| budget.0.used.load(Ordering::Relaxed);
+        let free = self.lineage().map(|budget| budget.0.limit.saturating_sub(used(budget))).min();
+        free.unwrap_or_default().saturating_add(used(self)).min(self.0.limit)
     }
 
     /// Three fifths of the memory of the machine, or of the cgroup if that is less.
@@ -76,24 +123,31 @@ impl Reservation {
 
     /// Grows or shrinks the share to `bytes`. On failure it stays as it was.
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
-        let account = &self.budget.0;
-        let resized = |used: usize| (used - self.bytes).saturating_add(bytes);
-        let fits = |used: usize| Some(resized(used)).filter(|&total| total <= account.limit);
-        let Ok(used) = account.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits) else {
-            let (holder, limit) = (self.holder, account.limit);
-            let message =
-                format!("{holder} needs more than the memory limit of {limit} bytes; raise memory_limit");
+        if bytes < self.bytes {
+            for budget in self.budget.lineage() {
+                budget.0.used.fetch_sub(self.bytes - bytes, Ordering::Relaxed);
+            }
+        } else if let Err(limit) = self.budget.0.charge(bytes - self.bytes) {
+            let message = format!(
+                "{} needs more than the memory limit of {limit} bytes; raise memory_limit",
+                self.holder
+            );
             return Err(Error::new(ErrorKind::OutOfMemory, message));
-        };
-        account.peak.fetch_max(resized(used), Ordering::Relaxed);
+        }
         self.bytes = bytes;
         Ok(())
+    }
+
+    /// Grows the share by `bytes`. On failure it stays as it was.
+    pub fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.resize(self.bytes.saturating_add(bytes))
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.budget.0.used.fetch_sub(self.bytes, Ordering::Relaxed);
+        // Shrinking cannot fail.
+        let _ = self.resize(0);
     }
 }
 
@@ -122,6 +176,59 @@ pub fn array_bytes(array: &dyn Array) -> usize {
             Some(width) => width * array.len(),
             None => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
         },
+    }
+}
+
+/// Whether values of the type can be of any size.
+pub fn has_varying_size(data_type: &DataType) -> bool {
+    !matches!(data_type, DataType::Null | DataType::Boolean) && data_type.primitive_width().is_none()
+}
+
+/// The share of [`array_bytes`] that each row has.
+pub fn value_bytes(array: &dyn Array) -> Vec<usize> {
+    fn of_lists<O: OffsetSizeTrait>(offsets: &[O], elements: &dyn Array) -> Vec<usize> {
+        let first = offsets[0].as_usize();
+        let ranges = offsets.windows(2).map(|ends| ends[0].as_usize() - first..ends[1].as_usize() - first);
+        if let Some(width) = elements.data_type().primitive_width() {
+            return ranges.map(|range| size_of::<O>() + width * range.len()).collect();
+        }
+        let each = value_bytes(&elements.slice(first, offsets[offsets.len() - 1].as_usize() - first));
+        ranges.map(|range| size_of::<O>() + each[range].iter().sum::<usize>()).collect()
+    }
+    let of_views = |views: &[u128]| views.iter().map(|&view| view_bytes(view)).collect();
+    match array.data_type() {
+        DataType::Utf8View => of_views(array.as_string_view().views()),
+        DataType::BinaryView => of_views(array.as_binary_view().views()),
+        DataType::List(_) => {
+            of_lists(array.as_list::<i32>().value_offsets(), array.as_list::<i32>().values())
+        }
+        DataType::LargeList(_) => {
+            of_lists(array.as_list::<i64>().value_offsets(), array.as_list::<i64>().values())
+        }
+        DataType::Map(..) => of_lists(array.as_map().value_offsets(), array.as_map().entries()),
+        DataType::Struct(_) => {
+            array.as_struct().columns().iter().fold(vec![0; array.len()], |mut sums, column| {
+                sums.iter_mut().zip(value_bytes(column)).for_each(|(sum, bytes)| *sum += bytes);
+                sums
+            })
+        }
+        DataType::Utf8 => array.as_string::<i32>().offsets().lengths().collect(),
+        DataType::Binary => array.as_binary::<i32>().offsets().lengths().collect(),
+        _ => vec![array_bytes(array).div_ceil(array.len().max(1)); array.len()],
+    }
+}
+
+fn view_bytes(view: u128) -> usize {
+    let length = view as u32 as usize;
+    size_of::<u128>() + if length > 12 { length } else { 0 }
+}
+
+/// The most that one value takes, or 0 if all of the type take the same.
+pub fn widest_value_bytes(array: &dyn Array) -> usize {
+    match array.data_type() {
+        DataType::Utf8View => view_bytes(array.as_string_view().lengths().max().unwrap_or_default().into()),
+        other if has_varying_size(other) => value_bytes(array).into_iter().max().unwrap_or_default(),
+        _ => 0,
     }
 }
 
@@ -176,6 +283,27 @@ mod tests {
     use arrow::datatypes::Field;
 
     use super::*;
+
+    #[test]
+    fn a_budget_is_charged_for_those_within_it() {
+        let whole = MemoryBudget::new(100);
+        let [first, second] = [whole.within(80), whole.within(80)];
+        let [mut held, mut other] = [first.reserve("one"), second.reserve("another")];
+        held.resize(70).unwrap();
+        assert_eq!([first.available_bytes(), second.available_bytes()], [80, 30]);
+        assert!(
+            other
+                .resize(31)
+                .unwrap_err()
+                .to_string()
+                .contains("another needs more than the memory limit of 100")
+        );
+        assert!(held.resize(81).unwrap_err().to_string().contains("limit of 80"));
+        other.resize(30).unwrap();
+        drop(held);
+        assert_eq!([first.available_bytes(), second.available_bytes(), whole.peak_bytes()], [70, 80, 100]);
+        assert_eq!([first.within(90).available_bytes(), first.within(200).available_bytes()], [70, 200]);
+    }
 
     #[test]
     fn compacting_joins_a_buffer_for_each_row() {

@@ -1,21 +1,51 @@
 //! Rows that are kept to be read again: in memory while they fit, and on disk after that.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
+use arrow::array::Array;
 use lakebed_format::Result;
 use lakebed_format::memory::Reservation;
 use lakebed_format::spill::Run;
 
 use crate::context::Context;
 use crate::pipeline::{Morsel, Pipeline};
-use crate::vector::Batch;
+use crate::vector::{Batch, Vector};
+
+/// A dictionary that takes no more than this many bytes for each row of a batch is worth holding for it.
+const MAX_DICTIONARY_BYTES_PER_ROW: usize = 64;
+
+/// The dictionary that each column had last, and whether batches are held with codes into it.
+#[derive(Default)]
+pub(crate) struct Dictionaries(Vec<Option<(Weak<dyn Array>, bool)>>);
+
+impl Dictionaries {
+    /// `batch` in a form that keeps little else alive, and the size of the dictionaries that it is the first to hold.
+    pub fn hold(&mut self, batch: &Batch) -> Result<(Batch, usize)> {
+        self.0.resize(batch.columns.len(), None);
+        let mut added_bytes = 0;
+        let column = |(column, last): (&Vector, &mut Option<(Weak<dyn Array>, bool)>)| {
+            let Vector::Coded(coded) = column else { return column.owned() };
+            let dictionary = Arc::downgrade(&coded.dictionary);
+            if !last.as_ref().is_some_and(|(known, _)| known.ptr_eq(&dictionary)) {
+                let bytes = coded.dictionary.get_buffer_memory_size();
+                let is_held = coded.widest_bytes > 0 && bytes <= MAX_DICTIONARY_BYTES_PER_ROW * batch.rows;
+                added_bytes += if is_held { bytes } else { 0 };
+                *last = Some((dictionary, is_held));
+            }
+            if matches!(last, Some((_, true))) { Ok(column.clone()) } else { column.owned() }
+        };
+        let columns = batch.columns.iter().zip(&mut self.0).map(column).collect::<Result<_>>()?;
+        Ok((Batch { columns, rows: batch.rows }, added_bytes))
+    }
+}
 
 pub(crate) struct Buffer {
     /// The first rows.
     held: Vec<Batch>,
     spilled: Run,
     reservation: Reservation,
+    dictionaries: Dictionaries,
     context: Context,
     pub rows: usize,
 }
@@ -27,14 +57,16 @@ impl Buffer {
             held: Vec::new(),
             spilled: Run::new(&context.spill),
             reservation,
+            dictionaries: Dictionaries::default(),
             context: context.clone(),
             rows: 0,
         }
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
-        let batch = batch.owned()?;
-        let bytes = self.reservation.bytes() + batch.size_bytes() + 128 * batch.columns.len();
+        let (batch, dictionary_bytes) = self.dictionaries.hold(batch)?;
+        let bytes =
+            self.reservation.bytes() + dictionary_bytes + batch.size_bytes() + 128 * batch.columns.len();
         self.rows += batch.rows;
         if self.spilled.is_empty()
             && bytes <= self.context.worker_share_bytes() / 2

@@ -80,9 +80,10 @@ impl Context {
     }
 
     /// What one worker of one operator may hold before it spills: a plan has several operators
-    /// that hold rows at once, and turning rows into a run needs room too.
+    /// that hold rows at once, and turning rows into a run needs room too. It shrinks as other statements take memory.
     pub(crate) fn worker_share_bytes(&self) -> usize {
-        self.resources.memory.limit_bytes() / 4 / self.resources.threads()
+        let memory = &self.resources.memory;
+        memory.available_bytes().max(memory.limit_bytes() / 8) / 4 / self.resources.threads()
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::native_values;
 use lakebed_format::{BATCH_ROWS, Result};
 
 use crate::context::Context;
-use crate::expr::{Expr, evaluate_all};
+use crate::expr::{Expr, compute_all};
+use crate::pieces::in_pieces;
 use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Vector};
@@ -24,7 +25,10 @@ impl Operator for Expand {
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
         Ok(inputs[0].start(context)?.flat_map(move |batch| {
             let expand = self.clone();
-            Ok(Box::new((0..self.0.len()).map(move |projection| evaluate_all(&expand.0[projection], &batch))))
+            Ok(Box::new((0..self.0.len()).flat_map(move |projection| {
+                let expand = expand.clone();
+                in_pieces(batch.clone(), move |piece| compute_all(&expand.0[projection], piece))
+            })))
         }))
     }
 }
@@ -42,7 +46,7 @@ impl Unnest {
             .iter()
             .map(|&column| Ok(batch.columns[column].array()?.as_list::<i32>().clone()))
             .collect::<Result<Vec<_>>>()?;
-        let rows_of = |list: &arrow::array::ListArray, row| {
+        let rows_of = |list: &ListArray, row| {
             if list.is_valid(row) {
                 list.value_length(row).max(self.pads[1].into())
             } else {
@@ -52,41 +56,51 @@ impl Unnest {
         let lengths: Vec<i32> = (0..batch.rows)
             .map(|row| lists.iter().map(|list| rows_of(list, row)).max().unwrap_or(0))
             .collect();
-        let mut places = (0u32..)
-            .zip(lengths)
-            .flat_map(|(row, length)| (0..length).map(move |place| (row, place)))
-            .peekable();
+        let (mut row, mut place) = (0, 0);
         Ok(std::iter::from_fn(move || {
-            places.peek()?;
-            let places: Vec<(u32, i32)> = places.by_ref().take(BATCH_ROWS).collect();
-            let rows = places.iter().map(|&(row, _)| row).collect();
-            let column = |(position, column): (usize, &Vector)| {
-                let Some(list) =
-                    self.lists.iter().position(|&list| list == position).map(|list| &lists[list])
-                else {
-                    return column.take(&rows);
-                };
-                let element = |&(row, place): &(u32, i32)| {
-                    (list.is_valid(row as usize) && place < list.value_length(row as usize))
-                        .then(|| (list.offsets()[row as usize] + place) as u32)
-                };
-                Ok(Vector::Flat(arrow::compute::take(
-                    list.values(),
-                    &places.iter().map(element).collect::<UInt32Array>(),
-                    None,
-                )?))
+            let first_place = place;
+            let mut rows: Vec<u32> = Vec::with_capacity(BATCH_ROWS);
+            while row < lengths.len() && rows.len() < BATCH_ROWS {
+                let count = ((lengths[row] - place) as usize).min(BATCH_ROWS - rows.len());
+                rows.extend(std::iter::repeat_n(row as u32, count));
+                place += count as i32;
+                if place == lengths[row] {
+                    (row, place) = (row + 1, 0);
+                }
+            }
+            let rows = Some(ScalarBuffer::from(rows)).filter(|rows| !rows.is_empty())?;
+            let column = |(position, column): (usize, &Vector)| match self
+                .lists
+                .iter()
+                .position(|&list| list == position)
+            {
+                Some(list) => elements(&lists[list], &lengths, &rows, first_place).map(Vector::Flat),
+                None => column.repeat(&rows),
             };
-            Some(
-                batch
-                    .columns
-                    .iter()
-                    .enumerate()
-                    .map(column)
-                    .collect::<Result<_>>()
-                    .map(|columns| Batch { columns, rows: places.len() }),
-            )
+            let columns = batch.columns.iter().enumerate().map(column).collect::<Result<_>>();
+            Some(columns.map(|columns| Batch { columns, rows: rows.len() }))
         }))
     }
+}
+
+/// The next element of each of `rows`, or NULL where its list has ended. The first row goes on from `first_place`,
+/// and each is there as often as `lengths` says.
+fn elements(lists: &ListArray, lengths: &[i32], rows: &[u32], first_place: i32) -> Result<ArrayRef> {
+    let (first, last) = (rows[0] as usize, rows[rows.len() - 1] as usize);
+    let offsets = lists.value_offsets();
+    let is_unpadded = |row: usize| {
+        offsets[row + 1] - offsets[row] == lengths[row] && (lengths[row] == 0 || lists.is_valid(row))
+    };
+    if (first..=last).all(is_unpadded) {
+        return Ok(lists.values().slice((offsets[first] + first_place) as usize, rows.len()));
+    }
+    let (mut current, mut place) = (first, first_place - 1);
+    let element = |&row: &u32| {
+        let row = row as usize;
+        (current, place) = (row, if row == current { place + 1 } else { 0 });
+        (lists.is_valid(row) && place < lists.value_length(row)).then(|| (offsets[row] + place) as u32)
+    };
+    Ok(arrow::compute::take(lists.values(), &rows.iter().map(element).collect::<UInt32Array>(), None)?)
 }
 
 impl Operator for Unnest {
@@ -115,7 +129,7 @@ impl Operator for Repeat {
             Ok(Box::new(std::iter::from_fn(move || {
                 rows.peek()?;
                 let rows: ScalarBuffer<u32> = rows.by_ref().take(BATCH_ROWS).collect();
-                let columns = batch.columns.iter().map(|column| column.take(&rows)).collect::<Result<_>>();
+                let columns = batch.columns.iter().map(|column| column.repeat(&rows)).collect::<Result<_>>();
                 Some(columns.map(|columns| Batch { columns, rows: rows.len() }))
             })))
         }))

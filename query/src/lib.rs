@@ -23,7 +23,7 @@
 //! | `scan`, `source` | where rows come from |
 //! | `project`, `expand`, `aggregate`, `join`, `window`, `sort`, `limit` | the operators |
 //! | `subplan`, `buckets`, `cutoff` | how operators spare each other work |
-//! | `partitions`, `buffer` | rows that may spill |
+//! | `partitions`, `buffer`, `pieces` | rows that may spill, and batches that may not grow |
 
 mod aggregate;
 mod buckets;
@@ -36,7 +36,9 @@ mod hashing;
 mod join;
 pub mod kernels;
 mod limit;
+mod ordering;
 mod partitions;
+mod pieces;
 mod pipeline;
 mod plan;
 mod project;
@@ -49,12 +51,14 @@ mod subplan;
 mod vector;
 mod window;
 
-pub use aggregate::{Accumulator, Aggregate, AggregateFunction, Function, Groups};
+pub use aggregate::{
+    Accumulator, Aggregate, AggregateFunction, Collect, Function, Groups, Outcome, Pick, Quantile,
+};
 pub use context::{Context, Progress};
 pub use expr::{Arithmetic, Expr, Scalar, ScalarFunction};
-pub use join::{Join, Keep};
+pub use join::{Inequality, Join, Keep};
 pub use plan::Plan;
 pub use scan::{LakeFile, Scan, ScanColumn, ScanMetrics, Selection, Split};
 pub use subplan::WorkTable;
 pub use vector::{Batch, Vector};
-pub use window::{Bound, ForeignWindowFunction, Layout, WindowCall, WindowFunction};
+pub use window::{Bound, Exclusion, ForeignWindowFunction, Layout, OverFrames, WindowCall, WindowFunction};

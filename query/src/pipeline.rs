@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lakebed_format::Result;
+use lakebed_format::memory::BATCH_BYTES;
 use rayon::prelude::*;
 
 use crate::context::Context;
+use crate::pieces::in_pieces;
 use crate::vector::Batch;
 
 /// The batches of one morsel, made as they are taken.
@@ -85,18 +87,36 @@ impl Pipeline {
         Box::new((0..self.morsels).flat_map(move |morsel| self.open(morsel)))
     }
 
-    /// Counts and times for the operator of `context`, drops empty batches, and heeds cancellation.
+    /// Adds a step that makes one batch of each, or of each [piece](in_pieces) of it.
+    pub fn map_pieces(self, step: impl Fn(&Batch) -> Result<Batch> + Send + Sync + 'static) -> Self {
+        let step = Arc::new(step);
+        self.flat_map(move |batch| {
+            let step = step.clone();
+            Ok(Box::new(in_pieces(batch, move |piece| step(piece))))
+        })
+    }
+
+    /// Counts and times for the operator of `context`, drops empty batches, cuts large ones, and heeds cancellation.
     pub fn measured(self, context: Context) -> Self {
         Self::new(self.morsels, move |morsel| {
             let (metrics, cancellation) = (context.metrics.clone(), context.resources.cancellation.clone());
             let mut batches = metrics.time(|| self.open(morsel));
-            let next = move || {
-                let batch = cancellation
-                    .check()
-                    .map_or_else(|error| Some(Err(error)), |()| metrics.time(|| batches.next()))?;
-                Some(batch.inspect(|batch| _ = metrics.rows.fetch_add(batch.rows as u64, Ordering::Relaxed)))
+            let mut slices = Vec::new().into_iter();
+            let mut large_row = context.reserve("one row");
+            let mut next = move || loop {
+                cancellation.check()?;
+                if let Some((batch, bytes)) = slices.next() {
+                    large_row.resize(if bytes > BATCH_BYTES { bytes } else { 0 })?;
+                    return Ok(Some(batch));
+                }
+                large_row.resize(0)?;
+                let Some(batch) = metrics.time(|| batches.next()).transpose()? else { return Ok(None) };
+                if batch.rows > 0 {
+                    metrics.rows.fetch_add(batch.rows as u64, Ordering::Relaxed);
+                    slices = batch.into_bounded().into_iter();
+                }
             };
-            Ok(Box::new(std::iter::from_fn(next).filter(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })))))
+            Ok(Box::new(std::iter::from_fn(move || next().transpose())))
         })
     }
 

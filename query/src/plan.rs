@@ -63,6 +63,11 @@ impl Plan {
         Self { detail, ..self }
     }
 
+    /// Puts `name` before that description.
+    pub fn named(self, name: &str) -> Self {
+        Self { detail: format!("{name}; {}", self.detail), ..self }
+    }
+
     /// Runs the plan as far as its first rows. The others are computed as they are taken, a few
     /// morsels ahead. Columns have no names.
     pub fn execute(&self, context: &Context) -> Result<Batches<'static>> {

@@ -64,7 +64,10 @@ impl<T: Send + 'static> InOrder<T> {
                 let Some(batch) = morsel.next() else { return Ok((chunk, None)) };
                 // A vector may grow to 16 bytes a row when it is finished.
                 bytes += batch.as_ref().map_or(max_bytes, |batch| {
-                    batch.size_bytes().max(batch.rows * (1 + 12 * batch.columns.len()))
+                    batch
+                        .weight_bytes()
+                        .max(batch.size_bytes())
+                        .max(batch.rows * (1 + 12 * batch.columns.len()))
                 });
                 chunk.push(batch.and_then(finish));
             }

@@ -14,7 +14,7 @@ use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Mask};
 
-/// Runs its input when it is first started, and gives the same rows every time.
+/// Runs its input when it is first started, and gives the same rows every time, less those that a reader cannot join.
 #[derive(Default)]
 struct Shared(Mutex<Option<Pipeline>>);
 
@@ -25,18 +25,18 @@ impl Operator for Shared {
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
         let mut rows = lock(&self.0);
-        if let Some(rows) = &*rows {
-            return Ok(rows.clone());
-        }
-        let context = &context.whole();
-        let buffers = inputs[0].start(context)?.fold(
-            context,
-            || Ok(Buffer::new(context)),
-            |buffer, _, batch| buffer.push(&batch),
-        )?;
-        Ok(rows
-            .insert(Pipeline::chain(buffers.into_iter().map(|buffer| Arc::new(buffer).read()).collect()))
-            .clone())
+        let rows = match &mut *rows {
+            Some(rows) => rows,
+            None => {
+                let context = &context.whole();
+                let push = |buffer: &mut Buffer, _, batch: Batch| buffer.push(&batch);
+                let buffers = inputs[0].start(context)?.fold(context, || Ok(Buffer::new(context)), push)?;
+                rows.insert(Pipeline::chain(
+                    buffers.into_iter().map(|buffer| Arc::new(buffer).read()).collect(),
+                ))
+            }
+        };
+        Ok(rows.clone().may_join(&context.key_filters))
     }
 }
 

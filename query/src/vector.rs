@@ -7,7 +7,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::*;
 use lakebed_format::Result;
 use lakebed_format::convert::native_values;
-use lakebed_format::memory::array_bytes;
+use lakebed_format::memory::{BATCH_BYTES, array_bytes, has_varying_size, widest_value_bytes};
 
 use crate::kernels::{self, Isa};
 
@@ -32,6 +32,29 @@ pub struct Coded {
     pub(crate) dictionary: ArrayRef,
     /// Whether any code may be that of a NULL.
     pub(crate) has_nulls: bool,
+    /// No entry takes more, if the type's values differ in size.
+    pub(crate) widest_bytes: usize,
+}
+
+impl Coded {
+    /// It looks at every entry, so a dictionary that serves many batches is wrapped once and then [given codes](Self::with_codes).
+    pub(crate) fn new(codes: ScalarBuffer<u32>, dictionary: ArrayRef, has_nulls: bool) -> Self {
+        Self { codes, widest_bytes: widest_value_bytes(&dictionary), dictionary, has_nulls }
+    }
+
+    /// A dictionary that has no rows yet.
+    pub(crate) fn of_dictionary(dictionary: ArrayRef, has_nulls: bool) -> Self {
+        Self::new(Vec::new().into(), dictionary, has_nulls)
+    }
+
+    pub(crate) fn with_codes(&self, codes: ScalarBuffer<u32>) -> Self {
+        Self { codes, dictionary: self.dictionary.clone(), ..*self }
+    }
+
+    /// Whether a row may be NULL once the entries are replaced by `results`.
+    pub(crate) fn has_nulls_in(&self, results: &ArrayRef) -> bool {
+        self.has_nulls || results.logical_nulls().is_some_and(|nulls| Some(&nulls) != self.dictionary.nulls())
+    }
 }
 
 /// Which rows of a batch to keep.
@@ -143,6 +166,14 @@ impl Vector {
         .filter(|nulls| nulls.null_count() > 0)
     }
 
+    /// Which of `rows` are not NULL, if any may be.
+    pub(crate) fn nulls_at(&self, rows: &ScalarBuffer<u32>) -> Option<NullBuffer> {
+        match self {
+            Self::Flat(array) => take_nulls(array, rows),
+            _ => self.take(rows).ok()?.nulls(),
+        }
+    }
+
     pub(crate) fn slice(&self, start: usize, rows: usize) -> Self {
         match self {
             _ if rows == self.rows() => self.clone(),
@@ -165,16 +196,23 @@ impl Vector {
                 ..coded.clone()
             }),
             Self::Flat(array) => {
-                Self::Flat(match (array.data_type().primitive_width(), array.null_count()) {
-                    (Some(4), 0) => primitive(
+                let nulls = || {
+                    let valid =
+                        Mask::from_bits(array.nulls().filter(|nulls| nulls.null_count() > 0)?.inner());
+                    let words = kernels::select_bits(isa, &valid.words, &mask.words);
+                    Some(NullBuffer::new(Mask { words, rows: count }.into_bits()))
+                };
+                let data_type = array.data_type();
+                Self::Flat(match data_type.primitive_width() {
+                    Some(4) => primitive(
                         kernels::select_32(isa, &native_values(array), &mask.words),
-                        None,
-                        array.data_type(),
+                        nulls(),
+                        data_type,
                     )?,
-                    (Some(8), 0) => primitive(
+                    Some(8) => primitive(
                         kernels::select_64(isa, &native_values(array), &mask.words),
-                        None,
-                        array.data_type(),
+                        nulls(),
+                        data_type,
                     )?,
                     _ => arrow::compute::filter(array, &BooleanArray::new(mask.clone().into_bits(), None))?,
                 })
@@ -191,6 +229,16 @@ impl Vector {
             }
             Self::Constant(value, _) => Self::Constant(value.clone(), indices.len()),
         })
+    }
+
+    /// Like [`take`](Self::take) where rows may repeat often. Nested values are not copied until they are used.
+    pub fn repeat(&self, indices: &ScalarBuffer<u32>) -> Result<Self> {
+        match self {
+            Self::Flat(array) if array.data_type().is_nested() => {
+                Ok(Self::Coded(Coded::new(indices.clone(), array.clone(), array.null_count() > 0)))
+            }
+            _ => self.take(indices),
+        }
     }
 
     /// One after the other. There is at least one part.
@@ -210,9 +258,8 @@ impl Vector {
         {
             let codes = coded.iter().map(|part| &part.codes[..]).collect::<Vec<_>>().concat().into();
             return Ok(Self::Coded(Coded {
-                codes,
-                dictionary: coded[0].dictionary.clone(),
                 has_nulls: coded.iter().any(|part| part.has_nulls),
+                ..coded[0].with_codes(codes)
             }));
         }
         let mut arrays = parts.iter().map(Self::flat).collect::<Result<Vec<_>>>()?;
@@ -229,16 +276,23 @@ impl Vector {
             // An entry that no row uses must raise no error.
             Self::Coded(coded) if coded.dictionary.len() <= coded.codes.len() / 2 => {
                 if let Ok(dictionary) = function(&coded.dictionary) {
-                    let has_nulls = coded.has_nulls
-                        || dictionary
-                            .logical_nulls()
-                            .is_some_and(|nulls| Some(&nulls) != coded.dictionary.nulls());
-                    return Ok(Self::Coded(Coded { codes: coded.codes.clone(), dictionary, has_nulls }));
+                    let has_nulls = coded.has_nulls_in(&dictionary);
+                    return Ok(Self::Coded(Coded::new(coded.codes.clone(), dictionary, has_nulls)));
                 }
             }
             _ => {}
         }
         function(&self.flat()?).map(Self::Flat)
+    }
+
+    /// At least what its values take once each row has its own copy, if they differ in size.
+    pub(crate) fn expanded_bytes(&self) -> usize {
+        match self {
+            Self::Coded(coded) => coded.widest_bytes.saturating_mul(coded.codes.len()),
+            _ if !has_varying_size(self.values().data_type()) => 0,
+            Self::Flat(array) => array_bytes(array),
+            Self::Constant(value, rows) => array_bytes(value).saturating_mul(*rows),
+        }
     }
 
     pub(crate) fn size_bytes(&self) -> usize {
@@ -290,8 +344,15 @@ pub(crate) fn gather<T: Copy>(values: &[T], indices: &[u32]) -> Vec<T> {
     indices.iter().map(|&index| values[index as usize]).collect()
 }
 
-fn take_nulls(array: &ArrayRef, indices: &[u32]) -> Option<NullBuffer> {
+fn take_nulls(array: &ArrayRef, indices: &ScalarBuffer<u32>) -> Option<NullBuffer> {
     let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0)?;
+    // Most dictionaries have NULL as their last entry alone.
+    if let (1, Ok(last)) = (nulls.null_count(), i32::try_from(array.len() - 1))
+        && nulls.is_null(last as usize)
+    {
+        let words = kernels::between_32(Isa::best(), indices.inner().typed_data(), 0, last - 1);
+        return Some(Mask { words, rows: indices.len() }.into_bits().into());
+    }
     Some(BooleanBuffer::collect_bool(indices.len(), |row| nulls.is_valid(indices[row] as usize)).into())
 }
 
@@ -341,6 +402,16 @@ impl Batch {
         })
     }
 
+    /// The rows that `mask` selects, with values only in the columns that are `read`.
+    pub(crate) fn select_columns(&self, read: impl IntoIterator<Item = usize>, mask: &Mask) -> Result<Self> {
+        let rows = mask.count();
+        let mut columns = vec![Vector::unused(rows); self.columns.len()];
+        for position in read {
+            columns[position] = self.columns[position].select(mask, rows)?;
+        }
+        Ok(Self { columns, rows })
+    }
+
     pub(crate) fn take(&self, indices: &ScalarBuffer<u32>) -> Result<Self> {
         Ok(Self {
             columns: self.columns.iter().map(|column| column.take(indices)).collect::<Result<_>>()?,
@@ -375,8 +446,12 @@ impl Batch {
         std::iter::from_fn(move || {
             let mut parts = vec![batches.next()?];
             let mut rows = parts[0].rows;
-            while let Some(next) = batches.next_if(|next| rows + next.rows <= lakebed_format::BATCH_ROWS) {
+            let mut bytes = parts[0].expanded_bytes();
+            while let Some(next) = batches
+                .next_if(|next| rows + next.rows <= lakebed_format::BATCH_ROWS && bytes <= BATCH_BYTES / 2)
+            {
                 rows += next.rows;
+                bytes += next.expanded_bytes();
                 parts.push(next);
             }
             Some(Self::concat(&parts))
@@ -385,6 +460,10 @@ impl Batch {
 
     pub(crate) fn size_bytes(&self) -> usize {
         self.columns.iter().map(Vector::size_bytes).sum()
+    }
+
+    pub(crate) fn expanded_bytes(&self) -> usize {
+        self.columns.iter().map(Vector::expanded_bytes).fold(0, usize::saturating_add)
     }
 
     /// What [`size_bytes`](Self::size_bytes) leaves out, as dictionaries are mostly shared.

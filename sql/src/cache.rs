@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use lakebed_format::Result;
-use lakebed_format::memory::{columns_bytes, compact};
+use lakebed_format::memory::{MemoryBudget, Reservation, columns_bytes, compact};
 use lakebed_plan::Bound;
 use lakebed_plan::logical::{Fingerprint, Fingerprints, Source};
 use lakebed_table::Batches;
@@ -54,8 +54,8 @@ impl Key {
 struct Entry {
     key: Key,
     schema: SchemaRef,
-    /// The batches and their size, once the last of them has been taken.
-    rows: Arc<OnceLock<(Vec<RecordBatch>, usize)>>,
+    /// The batches and their share of the memory, once the last of them has been taken.
+    rows: Arc<OnceLock<(Vec<RecordBatch>, Reservation)>>,
 }
 
 /// The entry that was used last comes last.
@@ -74,9 +74,9 @@ impl ResultCache {
     }
 
     /// The same batches, which are kept if all are taken and they are small enough.
-    pub fn keep(&mut self, key: Key, mut batches: Batches, memory_limit_bytes: usize) -> Batches {
-        let share_bytes = (memory_limit_bytes / 16).min(MAX_BYTES) / SHARES;
-        let bytes = |entry: &Entry| entry.rows.get().map_or(0, |(_, bytes)| *bytes);
+    pub fn keep(&mut self, key: Key, mut batches: Batches, memory: &MemoryBudget) -> Batches {
+        let share_bytes = (memory.limit_bytes() / 16).min(MAX_BYTES) / SHARES;
+        let bytes = |entry: &Entry| entry.rows.get().map_or(0, |(_, held)| held.bytes());
         self.0.retain(|entry| entry.rows.get().is_some());
         while self.0.len() >= MAX_ENTRIES
             || self.0.iter().map(bytes).sum::<usize>() > (SHARES - 1) * share_bytes
@@ -84,18 +84,23 @@ impl ResultCache {
             self.0.pop_front();
         }
         let entry = Entry { key, schema: batches.schema().clone(), rows: Arc::default() };
-        let (schema, slot, mut kept) =
-            (entry.schema.clone(), Arc::downgrade(&entry.rows), Some((Vec::new(), 0)));
+        let (schema, slot, mut kept) = (
+            entry.schema.clone(),
+            Arc::downgrade(&entry.rows),
+            Some((Vec::new(), memory.reserve("the result cache"))),
+        );
         self.0.push_back(entry);
         let next = move || {
             let batch = batches.next();
             kept = match (&batch, kept.take()) {
-                (Some(Ok(batch)), Some((mut copies, bytes))) => {
-                    let bytes =
-                        bytes + columns_bytes(batch.columns()) + BYTES_PER_COLUMN * batch.num_columns();
-                    (bytes <= share_bytes).then(|| own_copy(batch).ok()).flatten().map(|copy| {
+                (Some(Ok(batch)), Some((mut copies, mut held))) => {
+                    let bytes = held.bytes()
+                        + columns_bytes(batch.columns())
+                        + BYTES_PER_COLUMN * batch.num_columns();
+                    let fits = bytes <= share_bytes && held.resize(bytes).is_ok();
+                    fits.then(|| own_copy(batch).ok()).flatten().map(|copy| {
                         copies.push(copy);
-                        (copies, bytes)
+                        (copies, held)
                     })
                 }
                 (None, Some(rows)) => slot.upgrade().and_then(|slot| slot.set(rows).ok()).and(None),

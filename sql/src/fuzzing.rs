@@ -25,6 +25,8 @@ pub fn read_text(resources: &Resources, name: &str, contents: &[u8]) -> Result<u
     let files = TextFiles::open(resources, &[file], format, Options::default())?;
     let (schema, outputs) =
         (Schema::of(files.fields.clone()).to_arrow(), Vec::from_iter(0..files.fields.len()));
-    let batches = files.plan(resources, schema, &outputs).execute(&Context::new(resources.clone()))?;
+    let batches = files
+        .plan(resources, schema, &outputs, &lakebed_format::Predicate::TRUE)
+        .execute(&Context::new(resources.clone()))?;
     batches.map(|batch| Ok(batch?.num_rows())).sum()
 }

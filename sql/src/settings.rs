@@ -14,6 +14,8 @@ const MAX_THREADS: usize = 1024;
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub resources: Resources,
+    /// The budget that the sessions of the lake share.
+    lake_memory: MemoryBudget,
     /// None once SQL may no longer reach beyond the lake.
     pub outside: Option<Arc<Outside>>,
     pub time_zone: Arc<str>,
@@ -26,6 +28,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn new(resources: Resources, outside: Arc<Outside>) -> Self {
         Self {
+            lake_memory: resources.memory.clone(),
             resources,
             outside: Some(outside),
             time_zone: "UTC".into(),
@@ -51,9 +54,9 @@ impl Settings {
             }
             "memory_limit" => {
                 let bytes = parse_bytes(value).filter(|&bytes| bytes >= MIN_LIMIT_BYTES);
-                self.resources.memory = MemoryBudget::new(
-                    bytes.ok_or_else(|| refuse("a size of at least 4MB, such as '2GB'"))? as usize,
-                );
+                self.resources.memory = self
+                    .lake_memory
+                    .within(bytes.ok_or_else(|| refuse("a size of at least 4MB, such as '2GB'"))? as usize);
             }
             "timezone" | "time_zone" => {
                 let zone =

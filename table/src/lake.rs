@@ -69,11 +69,10 @@ impl LakeOptions {
     }
 
     pub(crate) fn open_store(self, store: Arc<dyn Store>) -> Result<Lake> {
+        let process = MemoryBudget::of_process();
         let resources = Resources {
             pool: self.pool.map_or_else(|| Resources::new_pool(self.threads), Ok)?,
-            memory: MemoryBudget::new(
-                self.memory_limit_bytes.unwrap_or_else(MemoryBudget::default_limit_bytes),
-            ),
+            memory: process.within(self.memory_limit_bytes.unwrap_or(process.limit_bytes())),
             cancellation: Cancellation::default(),
         };
         let log = Arc::new(if self.must_exist { Log::open(store) } else { Log::open_or_create(store) }?);

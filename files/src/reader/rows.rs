@@ -11,7 +11,7 @@ use lakebed_format::{Error, ErrorKind, Resources, Result, contain_panic};
 use lakebed_query::{Batch, Expr};
 use rayon::prelude::*;
 
-use super::{CHUNK_BYTES, LATE, TextFile};
+use super::{CHUNK_BYTES, LATE, Syntax, TextFile};
 use crate::grid::{Fault, Grid};
 use crate::text::{Chunk, Text};
 use crate::values::{Form, Rules};
@@ -41,6 +41,28 @@ pub struct Parsed {
 }
 
 impl TextFile {
+    fn rules(&self, column: usize, is_inferred: bool) -> Rules {
+        Rules {
+            spelling: self.spellings[column].clone(),
+            is_inferred,
+            is_exact: is_inferred,
+            ignores_extra_keys: self.extra_key_advice.is_none(),
+            bytes: self.options.bytes,
+        }
+    }
+
+    /// The value of all rows in a column that only a folder can give. Any record of JSON may have a value of its own.
+    pub(crate) fn constant(&self, column: usize, is_inferred: bool, to: &DataType) -> Option<ArrayRef> {
+        let is_beyond_records =
+            matches!(&self.syntax, Syntax::Csv(csv) if column >= csv.width() || !csv.has_column(column));
+        let (folder, mut misfits) =
+            (self.folders[column].as_ref().filter(|_| is_beyond_records)?, Vec::new());
+        self.rules(column, is_inferred)
+            .column(&[folder.cell()], to, &mut misfits)
+            .ok()
+            .filter(|_| misfits.is_empty())
+    }
+
     fn column(
         &self,
         grid: &Grid<'_>,
@@ -58,13 +80,7 @@ impl TextFile {
                 .as_ref()
                 .map_or_else(|| Ok(arrow::array::new_null_array(to, rows)), defaults);
         };
-        let rules = Rules {
-            spelling: self.spellings[column].clone(),
-            is_inferred: output.is_inferred,
-            is_exact: output.is_inferred,
-            ignores_extra_keys: self.extra_key_advice.is_none(),
-            bytes: self.options.bytes,
-        };
+        let rules = self.rules(column, output.is_inferred);
         let mut misfits = Vec::new();
         let values = rules.column(cells, to, &mut misfits)?;
         faults.extend(misfits.into_iter().map(|misfit| {

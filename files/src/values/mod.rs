@@ -3,6 +3,7 @@
 mod column;
 mod guess;
 pub mod json;
+mod locate;
 mod moment;
 mod number;
 mod spelling;
@@ -11,6 +12,7 @@ use std::borrow::Cow;
 
 pub use column::{Bytes, Rules};
 pub use guess::Guess;
+pub use locate::{PathStep, Paths};
 pub use spelling::{Evidence, Spelling};
 
 /// One value as a file has it.

@@ -9,7 +9,7 @@ mod pieces;
 use std::fmt::Write;
 
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, FixedOffset, NaiveDateTime, Timelike};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, Timelike};
 
 use crate::{Error, Result};
 use families::{read_java, read_percents, read_postgres};
@@ -27,6 +27,19 @@ pub enum Family {
 /// A pattern that has been understood.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DatePattern(Vec<Piece>);
+
+/// The value and the digits of the commonest fields, which `chrono` takes ten times as long to write.
+fn plain_number(spelling: &str, time: &NaiveDateTime) -> Option<(u32, usize)> {
+    Some(match spelling.as_bytes() {
+        b"%Y" => (u32::try_from(time.year()).ok().filter(|year| *year <= 9999)?, 4),
+        b"%m" => (time.month(), 2),
+        b"%d" => (time.day(), 2),
+        b"%H" => (time.hour(), 2),
+        b"%M" => (time.minute(), 2),
+        b"%S" => (time.second(), 2),
+        _ => return None,
+    })
+}
 
 impl DatePattern {
     /// Understands `pattern`.
@@ -114,10 +127,27 @@ impl DatePattern {
     /// `time` as text.
     pub fn format(&self, time: &DateTime<FixedOffset>) -> Result<String> {
         let mut text = String::new();
+        self.write(time, &mut text).map(|()| text)
+    }
+
+    /// Adds that text to `text`.
+    pub fn write(&self, time: &DateTime<FixedOffset>, text: &mut String) -> Result<()> {
+        let local = time.naive_utc().checked_add_offset(*time.offset());
         for piece in &self.0 {
             let start = text.len();
             let written = match piece {
                 Piece::Text(own) => text.write_str(own),
+                Piece::Field(spelling)
+                    if let Some((number, digits)) =
+                        local.and_then(|local| plain_number(spelling, &local)) =>
+                {
+                    text.extend(
+                        (0..digits)
+                            .rev()
+                            .map(|place| char::from(b'0' + (number / [1, 10, 100, 1000][place] % 10) as u8)),
+                    );
+                    Ok(())
+                }
                 Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => {
                     write!(text, "{}", time.format(spelling))
                 }
@@ -135,7 +165,7 @@ impl DatePattern {
                 Piece::Text(_) | Piece::Field(_) | Piece::Fraction(_) | Piece::Computed(_) => {}
             }
         }
-        Ok(text)
+        Ok(())
     }
 
     /// The time that `text` spells, and its offset in seconds if it has one. Missing fields are those of 1970-01-01 00:00.

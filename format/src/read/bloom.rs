@@ -26,8 +26,9 @@ impl ParquetFile {
             Predicate::Test(id, Condition::In(values)) => (id, &values[..]),
             Predicate::Test(..) => return Ok(true),
         };
-        let leaf = fields.iter().find(|field| field.id == *id).and_then(|field| self.column(field)?.leaf);
-        let Some(chunk) = leaf.map(|leaf| self.chunk(group, leaf)) else { return Ok(true) };
+        let Some(chunk) = self.leaf_of(*id, fields).map(|(_, leaf)| self.chunk(group, leaf)) else {
+            return Ok(true);
+        };
         let Some(filter) = Sbbf::read_from_column_chunk(chunk, &self.chunks)? else { return Ok(true) };
         Ok(values
             .iter()

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Int64Type};
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::basic::Type as PhysicalType;
 
+use super::leaves::id_of;
 use super::{ParquetFile, StoredColumn};
 use crate::convert::{check_nothing_lost, convert};
 use crate::{Datum, Error, Field, Result, Type};
@@ -82,10 +82,9 @@ fn reshape(file: &ParquetFile, stored: &ArrayRef, wanted: &Type) -> Result<Array
         }
         (DataType::Struct(members), Type::Struct(fields)) => {
             let member = |field: &Field| {
-                let id = |member: &FieldRef| member.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok();
                 let column = match members
                     .iter()
-                    .position(|member| file.is_field(id(member), member.name(), field))
+                    .position(|member| file.is_field(id_of(member), member.name(), field))
                 {
                     Some(position) => reshape(file, stored.as_struct().column(position), &field.data_type)?,
                     None => Datum::repeated(

@@ -8,6 +8,7 @@ mod evolve;
 mod footer;
 mod int96;
 mod julian;
+mod leaves;
 mod prune;
 mod thrift;
 
@@ -21,7 +22,6 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as PhysicalType;
 use parquet::column::page::PageReader;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::index_reader::decode_offset_index;
@@ -30,11 +30,10 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 pub use cache::{FileCache, Keeper, OpenFiles};
+pub use leaves::StoredArray;
 
 use crate::store::{Source, Store};
-use crate::{
-    BATCH_ROWS, DataFile, Datum, Error, ErrorKind, Field, FieldId, Result, Type, contain_panic, same_name,
-};
+use crate::{DataFile, Datum, Error, ErrorKind, Field, FieldId, Result, Type, contain_panic, same_name};
 use chunks::Chunks;
 use footer::Footer;
 use julian::Calendar;
@@ -150,18 +149,11 @@ impl ParquetFile {
     /// Says that `fields` of a row group are about to be read.
     pub fn prefetch<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) {
         let chunks = self.metadata.metadata().row_group(group).columns();
-        let leaves = |column: StoredColumn| self.columns[column.position].leaves.clone();
         let range = |chunk: &ColumnChunkMetaData| {
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
             start..start.saturating_add(chunk.compressed_size() as u64)
         };
-        self.chunks.0.prefetch(
-            &mut fields
-                .filter_map(|field| self.column(field))
-                .flat_map(leaves)
-                .filter_map(|leaf| chunks.get(leaf))
-                .map(range),
-        );
+        self.chunks.0.prefetch(&mut self.leaves(fields).filter_map(|leaf| chunks.get(leaf)).map(range));
     }
 
     fn new(name: String, source: Arc<dyn Source>, matches_by_id: bool) -> Result<Self> {
@@ -250,23 +242,45 @@ impl ParquetFile {
     /// Finds a column, unless the file lacks it.
     pub fn column(&self, field: &Field) -> Option<StoredColumn> {
         let schema = self.metadata.parquet_schema();
-        let positions = || 0..self.columns.len();
+        // Most columns are numbered in their order, which spares a wide file the search.
+        let likely = (field.id.0 as usize).checked_sub(1).filter(|&position| position < self.columns.len());
+        let positions = || likely.into_iter().chain(0..self.columns.len());
         let position = if self.matches_by_id {
-            self.columns.iter().position(|column| {
-                let root = schema.root_schema().get_fields()[column.root].get_basic_info();
+            positions().find(|&position| {
+                let root = schema.root_schema().get_fields()[self.columns[position].root].get_basic_info();
                 self.is_field(root.has_id().then(|| root.id() as u32), root.name(), field)
             })
         } else {
-            positions()
-                .find(|&position| self.column_name(position) == field.name)
-                .or_else(|| positions().find(|&position| same_name(self.column_name(position), &field.name)))
+            positions().find(|&position| self.column_name(position) == field.name).or_else(|| {
+                (0..self.columns.len()).find(|&position| same_name(self.column_name(position), &field.name))
+            })
         }?;
         let leaf = self.columns[position].leaves.start;
-        let is_direct = is_stored_as(self.metadata.schema().field(position).data_type(), &field.data_type)
-            && schema.column(leaf).physical_type() != PhysicalType::INT96
-            && self.calendar.is_plain(&field.data_type);
+        let is_direct =
+            self.is_direct(leaf, self.metadata.schema().field(position).data_type(), &field.data_type);
         let is_in_nanos = self.in_nanos.is_some() && int96::has_nanos(&field.data_type);
         Some(StoredColumn { position, is_in_nanos, leaf: is_direct.then_some(leaf) })
+    }
+
+    /// What a row of `fields` takes in a row group, on average and without compression.
+    pub fn row_bytes<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) -> usize {
+        let bytes = |leaf| usize::try_from(self.chunk(group, leaf).uncompressed_size()).unwrap_or_default();
+        self.leaves(fields).map(bytes).fold(0, usize::saturating_add) / self.group_rows(group).max(1)
+    }
+
+    /// About what one page of each of `fields` takes in a row group without compression, as far as the file says.
+    pub fn page_bytes<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) -> Result<usize> {
+        let bytes = |leaf| {
+            let pages = self.page_locations(group, leaf)?.map_or(usize::MAX, |pages| pages.len().max(1));
+            Ok(usize::try_from(self.chunk(group, leaf).uncompressed_size()).unwrap_or_default() / pages)
+        };
+        self.leaves(fields).try_fold(0, |sum: usize, leaf| bytes(leaf).map(|bytes| sum.saturating_add(bytes)))
+    }
+
+    fn leaves<'a>(&self, fields: impl Iterator<Item = &'a Field>) -> impl Iterator<Item = usize> {
+        fields
+            .filter_map(|field| self.column(field))
+            .flat_map(|column| self.columns[column.position].leaves.clone())
     }
 
     /// The footer's record of a column chunk.
@@ -285,12 +299,13 @@ impl ParquetFile {
         )?))
     }
 
-    /// The `parquet` crate's reader for one column of a row group, from `first_row` on.
+    /// The `parquet` crate's reader for one column of a row group, from `first_row` on and `batch_rows` at a time.
     pub fn arrow_reader(
         &self,
         group: usize,
         column: StoredColumn,
         first_row: usize,
+        batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader> {
         self.check_int96(group, column)?;
         let metadata = self.in_nanos.as_ref().filter(|_| column.is_in_nanos).unwrap_or(&self.metadata);
@@ -299,7 +314,7 @@ impl ParquetFile {
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.chunks.clone(), metadata.clone())
                 .with_projection(ProjectionMask::leaves(metadata.parquet_schema(), leaves))
                 .with_row_groups(vec![group])
-                .with_batch_size(BATCH_ROWS);
+                .with_batch_size(batch_rows);
         Ok(if first_row > 0 { builder.with_offset(first_row) } else { builder }.build()?)
     }
 

@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use parquet::basic::Type as PhysicalType;
 use parquet::data_type::AsBytes;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::index_reader::decode_column_index;
 
 use super::ParquetFile;
-use crate::{ColumnStats, Datum, Field, Predicate, Result, Type};
+use crate::{ColumnStats, Datum, Field, FieldId, Predicate, Result, Type};
 
 impl ParquetFile {
-    /// False only if `predicate`, which tests `fields`, accepts no row of the row group.
+    /// False only if `predicate`, which tests `fields` or the fields of their structs, accepts no row of the row group.
     pub fn group_may_match(&self, group: usize, predicate: &Predicate, fields: &[Field]) -> bool {
-        predicate.may_match(&|id| self.group_stats(group, fields.iter().find(|field| field.id == id)?))
+        predicate.may_match(&|id| self.group_stats(group, id, fields))
     }
 
     /// The rows of a row group in the pages that `predicate` may accept a row of, and the number
@@ -25,8 +26,8 @@ impl ParquetFile {
         fields: &[Field],
     ) -> Result<(Vec<Range<usize>>, usize)> {
         let mut columns = Vec::new();
-        for field in fields {
-            columns.extend(self.page_stats(group, field)?.map(|pages| (field.id, pages)));
+        for (field, leaf) in predicate.fields().into_iter().filter_map(|id| self.leaf_of(id, fields)) {
+            columns.extend(self.page_stats(group, field, leaf)?.map(|pages| (field.id, pages)));
         }
         let starts = columns.iter().flat_map(|(_, pages)| pages.iter().map(|(rows, _)| rows.start));
         let mut cuts: Vec<usize> = starts.chain([0, self.group_rows(group)]).collect();
@@ -54,8 +55,14 @@ impl ParquetFile {
         Ok((matching, skipped))
     }
 
-    fn group_stats(&self, group: usize, field: &Field) -> Option<ColumnStats> {
-        let chunk = self.chunk(group, self.column(field)?.leaf?);
+    fn group_stats(&self, group: usize, id: FieldId, fields: &[Field]) -> Option<ColumnStats> {
+        if let Some(constant) = self.fallbacks.constants.get(&id)
+            && fields.iter().any(|field| field.id == id && self.column(field).is_none())
+        {
+            return Some(ColumnStats::of_value(constant.as_ref()));
+        }
+        let (field, leaf) = self.leaf_of(id, fields)?;
+        let chunk = self.chunk(group, leaf);
         let stats = chunk.statistics()?;
         let physical = chunk.column_type();
         // Old writers compared bytes as signed numbers.
@@ -66,15 +73,19 @@ impl ParquetFile {
             field,
             physical,
             bounds,
-            stats.null_count_opt(),
+            null_count(chunk, stats.null_count_opt()),
             stats.nan_count_opt(),
             self.group_rows(group),
         ))
     }
 
     #[expect(clippy::type_complexity, reason = "a page is its rows and their statistics")]
-    fn page_stats(&self, group: usize, field: &Field) -> Result<Option<Vec<(Range<usize>, ColumnStats)>>> {
-        let Some(leaf) = self.column(field).and_then(|column| column.leaf) else { return Ok(None) };
+    fn page_stats(
+        &self,
+        group: usize,
+        field: &Field,
+        leaf: usize,
+    ) -> Result<Option<Vec<(Range<usize>, ColumnStats)>>> {
         let chunk = self.chunk(group, leaf);
         let (Some(range), Some(locations)) = (chunk.column_index_range(), self.page_locations(group, leaf)?)
         else {
@@ -89,13 +100,19 @@ impl ParquetFile {
                 locations.get(page + 1).map_or(self.group_rows(group), |next| next.first_row_index as usize);
             let rows = locations[page].first_row_index as usize..end;
             let count = |count: Option<i64>| u64::try_from(count?).ok();
-            let (nulls, nans) = (count(index.null_count(page)), count(index.nan_count(page)));
+            let (nulls, nans) =
+                (null_count(chunk, count(index.null_count(page))), count(index.nan_count(page)));
             let stats =
                 column_stats(field, chunk.column_type(), page_bounds(&index, page), nulls, nans, rows.len());
             (rows, stats)
         };
         Ok(Some((0..locations.len()).map(page).collect()))
     }
+}
+
+/// Writers disagree on whether a struct that is NULL counts as a NULL of its fields.
+fn null_count(chunk: &ColumnChunkMetaData, stated: Option<u64>) -> Option<u64> {
+    stated.filter(|_| chunk.column_path().parts().len() == 1)
 }
 
 fn page_bounds(index: &ColumnIndexMetaData, page: usize) -> [Option<&[u8]>; 2] {

@@ -48,6 +48,19 @@ pub struct Field {
 }
 
 impl Field {
+    /// The position in each struct on the way down to the field `id`. It is empty if that is this field.
+    #[doc(hidden)]
+    pub fn path_to(&self, id: FieldId) -> Option<Vec<usize>> {
+        match &self.data_type {
+            _ if self.id == id => Some(Vec::new()),
+            Type::Struct(fields) => fields
+                .iter()
+                .enumerate()
+                .find_map(|(position, field)| Some([vec![position], field.path_to(id)?].concat())),
+            _ => None,
+        }
+    }
+
     /// A nullable field.
     pub fn new(name: impl Into<String>, data_type: Type) -> Self {
         let name = name.into();

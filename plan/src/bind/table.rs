@@ -93,6 +93,7 @@ impl Binder<'_> {
             .collect();
         let source = Arc::new(Source { identity: self.identity(name, &relation), relation });
         let scan = Scan {
+            members: Vec::new(),
             source,
             columns: columns.iter().cloned().zip(0..).collect(),
             filter: Vec::new(),

@@ -2,14 +2,13 @@
 
 use arrow::datatypes::DataType;
 use lakebed_format::{Comparison, Error, Result, Type, same_name};
-use lakebed_query::Arithmetic;
+use lakebed_query::{Arithmetic, Exclusion};
 use sqlparser::ast::{self, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType};
 
 use super::Binder;
 use super::call::Call;
 use super::level::Clause;
 use crate::functions::aggregates::Written;
-use crate::library::Exclusion;
 use crate::logical::{Column, Expr, FrameBound, SortKey, Window, WindowCall};
 use crate::types::{decimal, digits, folded, is_interval};
 

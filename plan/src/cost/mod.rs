@@ -28,13 +28,18 @@ pub(crate) struct Estimate {
     columns: HashMap<Column, Domain>,
 }
 
-/// The values that a column draws on. Filters leave it as it is: they thin out the rows that a join
-/// finds for each value, which the row count already says.
+/// The values that a column draws on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Domain {
+    /// Filters leave this as it is: they thin out the rows that a join finds for each value, which the row count
+    /// already says.
     pub distinct: f64,
+    /// How many of those values are left after the filters.
+    pub remaining: f64,
     /// The rows of the table that it comes from.
     table_rows: f64,
+    /// The scan that it comes from, and the rows that that gives.
+    origin: Option<(usize, f64)>,
     bounds: Option<(f64, f64)>,
 }
 
@@ -53,9 +58,22 @@ fn number(value: &Datum) -> Option<f64> {
     }
 }
 
+/// How many of so many `values` come up in so many `draws`.
+pub(crate) fn distinct_among(draws: f64, values: f64) -> f64 {
+    let values = values.min(1e30);
+    (values * -(-draws / values).exp_m1()).clamp(1.0, draws.max(1.0))
+}
+
 impl Domain {
     fn unique(rows: f64) -> Self {
-        Self { distinct: rows.max(1.0), table_rows: rows.max(1.0), bounds: None }
+        let rows = rows.max(1.0);
+        Self { distinct: rows, remaining: rows, table_rows: rows, origin: None, bounds: None }
+    }
+
+    /// The values among which its rows find those of a join's key whose poorest side has `least` values. A filter on a
+    /// table with more values than that, such as a calendar, is taken to keep values that are in use.
+    pub fn spread(self, least: f64) -> f64 {
+        self.origin.map_or(self.distinct, |(_, rows)| self.distinct.min(rows)).max(least)
     }
 }
 
@@ -73,6 +91,41 @@ impl Estimate {
         let domains = expression.columns().into_iter().map(|column| self.of_column(&column));
         let richest = domains.max_by(|a, b| a.distinct.total_cmp(&b.distinct)).unwrap_or(Domain::unique(1.0));
         Domain { bounds: richest.bounds.filter(|_| expression.as_column().is_some()), ..richest }
+    }
+
+    /// The number of different values of `keys`. Those of one table have no more than it gives rows.
+    pub fn groups<'e>(&self, keys: impl IntoIterator<Item = &'e Expr>) -> f64 {
+        let mut of_scans = HashMap::<usize, f64>::new();
+        let mut combinations = 1.0;
+        for domain in keys.into_iter().map(|key| self.domain(key)) {
+            match domain.origin {
+                Some((scan, rows)) => {
+                    let values = of_scans.entry(scan).or_insert(1.0);
+                    *values = (*values * domain.remaining).min(rows);
+                }
+                None => combinations *= domain.remaining,
+            }
+        }
+        let mut of_scans = Vec::from_iter(of_scans.into_values());
+        of_scans.sort_by(f64::total_cmp);
+        distinct_among(self.rows, of_scans.into_iter().product::<f64>() * combinations)
+    }
+
+    /// What is left after `conditions`.
+    fn filtered(&self, conditions: &[Expr]) -> Self {
+        let mut estimate = self.with_rows(self.rows * self.share(conditions));
+        let mut by_column = HashMap::<Column, Vec<Expr>>::new();
+        for condition in conditions {
+            if let Ok([column]) = <[Column; 1]>::try_from(Vec::from_iter(condition.columns())) {
+                by_column.entry(column).or_default().push(condition.clone());
+            }
+        }
+        for (column, own) in by_column {
+            if let Some(domain) = estimate.columns.get_mut(&column) {
+                domain.remaining = domain.remaining.min(domain.distinct * self.share(&own)).max(1.0);
+            }
+        }
+        estimate
     }
 
     fn with_rows(&self, rows: f64) -> Self {
@@ -105,7 +158,7 @@ impl<'a> Estimator<'a> {
     fn compute(&self, plan: &Plan) -> Estimate {
         let inputs: Vec<Rc<Estimate>> = plan.inputs().iter().map(|input| self.of(input)).collect();
         match plan.operator() {
-            Operator::Scan(scan) => of_scan(scan),
+            Operator::Scan(scan) => of_scan(scan, plan.address()),
             Operator::OneRow | Operator::Empty(_) => Estimate::of_rows(1.0),
             Operator::WorkTable(..) => Estimate::of_rows(UNKNOWN_ROWS),
             Operator::Reference(id, columns) => {
@@ -116,7 +169,7 @@ impl<'a> Estimator<'a> {
                 let columns = columns.iter().map(|(own, column)| (own.clone(), read.of_column(column)));
                 Estimate { rows: read.rows, columns: columns.collect() }
             }
-            Operator::Filter(conditions) => inputs[0].with_rows(inputs[0].rows * inputs[0].share(conditions)),
+            Operator::Filter(conditions) => inputs[0].filtered(conditions),
             Operator::Compute(values) => {
                 let mut estimate = (*inputs[0]).clone();
                 estimate.columns.extend(inputs[0].domains_of(values));
@@ -124,12 +177,17 @@ impl<'a> Estimator<'a> {
             }
             Operator::Join(join) => of_join(plan, join, &inputs[0], &inputs[1]),
             Operator::Aggregate(aggregate) => {
-                let groups: f64 =
-                    aggregate.keys.iter().map(|(_, key)| inputs[0].domain(key).distinct).product();
-                Estimate { rows: groups.min(inputs[0].rows), columns: inputs[0].domains_of(&aggregate.keys) }
+                let rows = inputs[0].groups(aggregate.keys.iter().map(|(_, key)| key));
+                Estimate { rows, columns: inputs[0].domains_of(&aggregate.keys) }
             }
             Operator::Union { columns, sources } => {
-                let domains = sources[0].iter().map(|source| inputs[0].of_column(source));
+                let domain = |position: usize| {
+                    let each =
+                        inputs.iter().zip(sources).map(|(input, source)| input.of_column(&source[position]));
+                    let richest = each.max_by(|a, b| a.distinct.total_cmp(&b.distinct));
+                    Domain { origin: None, ..richest.unwrap_or(Domain::unique(1.0)) }
+                };
+                let domains = (0..columns.len()).map(domain);
                 Estimate {
                     rows: inputs.iter().map(|input| input.rows).sum(),
                     columns: columns.iter().cloned().zip(domains).collect(),
@@ -147,7 +205,7 @@ impl<'a> Estimator<'a> {
     }
 }
 
-fn of_scan(scan: &Scan) -> Estimate {
+fn of_scan(scan: &Scan, address: usize) -> Estimate {
     let rows = match &scan.source.relation {
         Relation::Table { target: Some(Candidates::Only(rows)), .. } => Some(rows.count()),
         Relation::Table { table, .. } => table.totals().ok().map(|totals| totals.rows),
@@ -164,7 +222,12 @@ fn of_scan(scan: &Scan) -> Estimate {
         Some(table) => table_domains(scan, table, whole.rows),
         None => scan.columns.iter().map(|(column, _)| (column.clone(), Domain::unique(whole.rows))).collect(),
     };
-    whole.with_rows(whole.rows * whole.share(&scan.filter))
+    let mut estimate = whole.filtered(&scan.filter);
+    for domain in estimate.columns.values_mut() {
+        domain.origin = Some((address, estimate.rows));
+        domain.remaining = domain.remaining.min(estimate.rows);
+    }
+    estimate
 }
 
 /// Only the columns that the filter tests get bounds, as those cost a look at the files' statistics.
@@ -188,7 +251,7 @@ fn table_domains(scan: &Scan, table: &Table, rows: f64) -> HashMap<Column, Domai
             stats.merge(&entry.file.column_stats(field.id).unwrap_or_default());
         }
         let bounds = stats.lower.as_ref().and_then(number).zip(stats.upper.as_ref().and_then(number));
-        Some((column.clone(), Domain { distinct: distinct.clamp(1.0, rows), table_rows: rows, bounds }))
+        Some((column.clone(), Domain { table_rows: rows, bounds, ..Domain::unique(distinct.min(rows)) }))
     };
     scan.columns.iter().filter_map(domain).collect()
 }
@@ -196,10 +259,10 @@ fn table_domains(scan: &Scan, table: &Table, rows: f64) -> HashMap<Column, Domai
 fn of_join(plan: &Plan, join: &Join, left: &Estimate, right: &Estimate) -> Estimate {
     let tests = join.test.iter().flat_map(Expr::conjuncts);
     let (keys, others) = plan.join_keys(join.conditions.iter().chain(tests));
-    let keys: Vec<_> =
+    let domains: Vec<_> =
         keys.iter().map(|key| [left.domain(&key.sides[0]), right.domain(&key.sides[1])]).collect();
     let pairs =
-        left.rows * right.rows / combinations(&keys) * if others.is_empty() { 1.0 } else { UNKNOWN_SHARE };
+        left.rows * right.rows / combinations(&domains) * if others.is_empty() { 1.0 } else { UNKNOWN_SHARE };
     let both = |rows: f64| {
         let mut estimate = left.with_rows(rows.min(f64::MAX));
         estimate.columns.extend(right.columns.clone());
@@ -207,7 +270,18 @@ fn of_join(plan: &Plan, join: &Join, left: &Estimate, right: &Estimate) -> Estim
     };
     let matched_share = (pairs / left.rows).min(1.0);
     match join.kind {
-        JoinKind::Inner => both(pairs),
+        JoinKind::Inner => {
+            let mut estimate = both(pairs);
+            for (key, [a, b]) in keys.iter().zip(&domains) {
+                for column in key.sides.iter().filter_map(Expr::as_column) {
+                    estimate
+                        .columns
+                        .entry(column.clone())
+                        .and_modify(|own| own.remaining = a.remaining.min(b.remaining));
+                }
+            }
+            estimate
+        }
         JoinKind::Left => both(pairs.max(left.rows)),
         JoinKind::Full => both(pairs.max(left.rows).max(right.rows)),
         JoinKind::Semi => left.with_rows(left.rows * matched_share),
@@ -219,7 +293,12 @@ fn of_join(plan: &Plan, join: &Join, left: &Estimate, right: &Estimate) -> Estim
 /// The number of different values of a join's keys, each given by its domain on the two sides.
 /// Keys that all come from the same two tables are taken for a foreign key of several columns.
 pub(crate) fn combinations(keys: &[[Domain; 2]]) -> f64 {
-    let distinct = || keys.iter().map(|[a, b]| a.distinct.max(b.distinct));
+    let distinct = || {
+        keys.iter().map(|[a, b]| {
+            let least = a.distinct.min(b.distinct);
+            a.spread(least).max(b.spread(least))
+        })
+    };
     match keys.first() {
         Some([a, b])
             if keys.iter().all(|[c, d]| (a.table_rows, b.table_rows) == (c.table_rows, d.table_rows)) =>

@@ -2,26 +2,22 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, IntervalMonthDayNanoArray, StringViewArray};
+use arrow::array::{AsArray, IntervalMonthDayNanoArray};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, Decimal128Type, i256};
+use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, relabel};
 use lakebed_format::{Error, Result, Type};
-use lakebed_query::Arithmetic;
+use lakebed_query::{self as query, Arithmetic, Exclusion, Outcome, OverFrames};
 
+use super::collected::{Finish, collected, finished, picked, unchanged};
 use super::{Functions, reference};
-use crate::library::{self, Exclusion, Finish, LibraryAggregate, misuse};
+use crate::library::{self, misuse};
 use crate::logical::{
-    AggregateCall, AggregateFunction, Expr, FrameBound, Function, Routine, SortKey, WindowCall,
-    WindowFunction,
+    AggregateCall, AggregateFunction, Expr, FrameBound, Named, Routine, SortKey, WindowCall, WindowFunction,
 };
 use crate::types::{
-    DURATION, INTERVAL, TEXT, TextAmongNumbers, constant, decimal, digits, interval_length, is_interval,
-    list_of,
+    DURATION, INTERVAL, TEXT, TextAmongNumbers, constant, decimal, interval_length, is_interval, list_of,
 };
-
-/// The fraction of an exact percentile has at most this many places.
-const MAX_FRACTION_PLACES: i32 = 9;
 
 /// `span`, which fails if it has months, as those have no fixed length.
 pub(crate) fn without_months(span: Expr) -> Expr {
@@ -79,40 +75,40 @@ pub(crate) fn is_percentile(name: &str) -> bool {
     name.contains("percentile") || name == "mode"
 }
 
-/// An aggregate that the executor computes itself, or one from the library.
-enum Resolved {
-    Own(AggregateFunction, Vec<Expr>, DataType),
-    Library(LibraryAggregate),
-}
-
 impl Functions {
-    fn resolve(&self, call: &Written, is_over_frames: bool) -> Result<Resolved> {
+    /// The aggregate `call`, without its DISTINCT and its FILTER.
+    fn resolve(&self, call: &Written, is_over_frames: bool) -> Result<AggregateCall> {
         let name = library_name(&call.name);
-        let is_distinct_over_frames = is_over_frames && call.is_distinct;
         let library = |name: &str, arguments: Vec<Expr>, order: &[SortKey]| {
-            LibraryAggregate::new(
-                &self.typing,
-                name,
-                arguments,
-                order,
-                call.ignores_nulls,
-                is_distinct_over_frames,
-            )
+            library::aggregate(&self.typing, name, arguments, order, call.ignores_nulls)
         };
+        let of_values = |name: &str,
+                         value: &Expr,
+                         keeps_nulls: bool,
+                         outcome: Outcome,
+                         data_type: DataType,
+                         finish: Finish| {
+            let order = if matches!(outcome, Outcome::Mode(_)) { &[] } else { &call.order[..] };
+            let (function, arguments) = collected(value, order, keeps_nulls, outcome);
+            finished(name, function, arguments, data_type, finish)
+        };
+        let is_descending = call.order.first().is_some_and(|key| key.options.descending);
         if call.is_distinct && call.order.iter().any(|key| !call.arguments.contains(&key.value)) {
             return Err(Error::invalid(format!(
                 "with DISTINCT, {name}() can be ordered only by its arguments"
             )));
         }
         Ok(match (name, &call.arguments[..]) {
-            ("count", arguments) if is_over_frames && (call.is_distinct || arguments.len() > 1) => {
-                Resolved::Library(library(name, arguments.to_vec(), &[])?)
-            }
+            // A sketch for each frame would cost more than the exact count.
+            ("approx_distinct", [value]) if is_over_frames => AggregateCall {
+                is_distinct: true,
+                ..AggregateCall::new(AggregateFunction::Count, vec![typed(value)], DataType::Int64)
+            },
             ("count", arguments) => {
                 let can_be_null = |argument: &&Expr| {
                     call.is_distinct || argument.as_literal().is_none_or(|value| value.is_null())
                 };
-                Resolved::Own(
+                AggregateCall::new(
                     AggregateFunction::Count,
                     arguments.iter().filter(can_be_null).map(typed).collect(),
                     DataType::Int64,
@@ -126,19 +122,41 @@ impl Functions {
                 let finish: Finish =
                     Arc::new(|micros| relabel(&convert(micros, &DataType::Int64)?, &DURATION));
                 let total = library(name, vec![micros.cast(&decimal(30, 0))], &[])?;
-                Resolved::Library(total.finished_by("interval", DURATION, finish))
+                let AggregateFunction::Other(function) = total.function else {
+                    return Err(misuse(name, &call.arguments));
+                };
+                finished(name, function.implementation, total.arguments, DURATION, finish)
             }
-            ("string_agg", [value, separator])
-                if !value.data_type().is_string() && !value.data_type().is_null() =>
-            {
-                let separator =
-                    constant(separator, "the separator")?.as_text().unwrap_or_default().to_owned();
-                let values = library("array_agg", vec![value.clone()], &call.order)?;
-                Resolved::Library(values.finished_by(
-                    &format!("string_agg[{separator}]"),
+            ("string_agg", [value, separator]) => {
+                let separator = constant(separator, "the separator")?.0;
+                let separator = convert(&separator, &TEXT)?.as_string_view().iter().flatten().collect();
+                of_values(
+                    name,
+                    &value.clone().cast(&TEXT),
+                    false,
+                    Outcome::Joined(separator),
                     TEXT,
-                    joined(separator),
-                ))
+                    unchanged(),
+                )
+            }
+            ("array_agg", [value]) => of_values(
+                name,
+                value,
+                !call.ignores_nulls,
+                Outcome::Array,
+                list_of(value.data_type()),
+                unchanged(),
+            ),
+            ("mode", [value]) => of_values(
+                name,
+                &typed(value),
+                false,
+                Outcome::Mode(is_descending),
+                typed(value).data_type().clone(),
+                unchanged(),
+            ),
+            ("first_value" | "last_value", [value]) => {
+                picked(value, &call.order, name == "last_value", !call.ignores_nulls)
             }
             ("sum" | "avg", [value]) => {
                 // As in MySQL, a condition counts as 1 or 0, and text as the number that it spells.
@@ -164,64 +182,52 @@ impl Functions {
                 };
                 let value =
                     if input.is_null() { value.clone().cast(&DataType::Float64) } else { value.clone() };
-                Resolved::Own(function, vec![value], data_type)
+                AggregateCall::new(function, vec![value], data_type)
             }
             // The result is one of the intervals, and not its length.
             ("min" | "max", [value]) if *value.data_type() == INTERVAL => {
                 let options = SortOptions { descending: name == "max", nulls_first: false };
                 let order = [SortKey { value: interval_length(value.clone()), options }];
-                Resolved::Library(LibraryAggregate::new(
-                    &self.typing,
-                    "first_value",
-                    vec![value.clone()],
-                    &order,
-                    false,
-                    false,
-                )?)
+                picked(value, &order, false, false)
             }
             ("min" | "max", [value]) => {
                 let value = typed(value);
                 let function = if name == "min" { AggregateFunction::Min } else { AggregateFunction::Max };
-                Resolved::Own(function, vec![value.clone()], value.data_type().clone())
+                AggregateCall::new(function, vec![value.clone()], value.data_type().clone())
             }
             ("sum" | "avg" | "min" | "max", arguments) => return Err(misuse(name, arguments)),
-            ("median", [value]) if digits(value.data_type()).is_some() => {
-                let values = library("array_agg", vec![value.clone()], &[])?;
-                Resolved::Library(self.exact_percentile(values, value.data_type(), 5, 1))
+            ("median", [value]) if value.data_type().is_numeric() => {
+                self.percentile(value, &Expr::text("0.5"), false, false)?
             }
-            ("percentile_cont", [value, fraction]) if digits(value.data_type()).is_some() => {
-                let (mut numerator, places) = exact_fraction(fraction)?;
-                if call.order.iter().any(|key| key.options.descending) {
-                    numerator = 10i128.pow(places as u32) - numerator;
-                }
-                let values = library("array_agg", vec![value.clone()], &[])?;
-                Resolved::Library(self.exact_percentile(values, value.data_type(), numerator, places))
+            ("percentile_cont", [value, fraction]) if value.data_type().is_numeric() => {
+                self.percentile(value, fraction, is_descending, false)?
             }
+            ("percentile_disc", [value, fraction]) => {
+                self.percentile(&typed(value), fraction, is_descending, true)?
+            }
+            ("mode" | "percentile_disc", arguments) => return Err(misuse(name, arguments)),
             ("nth_value", [value, place]) => {
                 let place = constant(place, "the place in nth_value")?
                     .as_integer()
                     .ok_or_else(|| misuse(name, &call.arguments))?;
-                let element = value.data_type().clone();
-                Resolved::Library(library("array_agg", vec![value.clone()], &call.order)?.finished_by(
-                    &format!("nth_value[{place}]"),
-                    element,
-                    nth(place),
-                ))
+                let (name, element) = (format!("nth_value[{place}]"), value.data_type().clone());
+                of_values(&name, value, !call.ignores_nulls, Outcome::Array, element, nth(place))
             }
-            (_, arguments) => Resolved::Library(library(name, arguments.to_vec(), &call.order)?),
+            (_, arguments) => library(name, arguments.to_vec(), &call.order)?,
         })
+    }
+
+    /// The aggregate `call` over groups or over frames.
+    fn aggregate_over(&self, call: Written, is_over_frames: bool) -> Result<AggregateCall> {
+        let resolved = self.resolve(&call, is_over_frames)?;
+        let is_extreme = matches!(resolved.function, AggregateFunction::Min | AggregateFunction::Max);
+        let is_distinct = resolved.is_distinct || (call.is_distinct && !is_extreme);
+        Ok(AggregateCall { is_distinct, filter: call.filter, ..resolved })
     }
 
     /// The aggregate `call` over groups.
     pub fn aggregate(&self, call: Written) -> Result<AggregateCall> {
-        let resolved = match self.resolve(&call, false)? {
-            Resolved::Own(function, arguments, data_type) => {
-                AggregateCall::new(function, arguments, data_type)
-            }
-            Resolved::Library(function) => function.over_groups(),
-        };
-        let is_extreme = matches!(resolved.function, AggregateFunction::Min | AggregateFunction::Max);
-        Ok(AggregateCall { is_distinct: call.is_distinct && !is_extreme, filter: call.filter, ..resolved })
+        self.aggregate_over(call, false)
     }
 
     /// The value of the window function `call` over `frame`. `add` gives the column of each function that goes into it.
@@ -256,44 +262,24 @@ impl Functions {
                 "{name}() is no window function and no aggregate, so it takes no OVER"
             )));
         }
-        let (function, arguments, data_type) = match self.resolve(&call, true)? {
-            Resolved::Own(function, arguments, data_type) => (function, arguments, data_type),
-            Resolved::Library(function) => return Ok(over_frames(function, &call, &mut add)),
+        let exclusion = call.exclusion;
+        let call = self.aggregate_over(call, true)?;
+        let mut part = |function: query::Function, data_type: &DataType| {
+            let (function, arguments) = over_frames(function, &call, data_type, exclusion);
+            add(function, arguments, data_type.clone())
         };
-        let is_extreme = matches!(function, AggregateFunction::Min | AggregateFunction::Max);
-        if call.exclusion.is_some() || (call.is_distinct && !is_extreme) {
-            let value = arguments.into_iter().next().unwrap_or(Expr::truth(true));
-            let mut part = |name: &str, value: Expr| {
-                let function =
-                    LibraryAggregate::new(&self.typing, name, vec![value], &[], false, call.is_distinct)?;
-                Ok::<_, Error>(over_frames(function, &call, &mut add))
-            };
-            let widened = value.clone().cast(&AggregateCall::wide_sum_type(value.data_type()));
-            return Ok(match function {
-                AggregateFunction::Sum => part("sum", widened)?.cast(&data_type),
-                AggregateFunction::Average => {
-                    let sum = part("sum", widened)?;
-                    quotient(sum, part("count", value)?, data_type)
-                }
-                _ => part(name, value)?.cast(&data_type),
-            });
-        }
-        // These skip NULL, so that is what a row becomes that the filter drops.
-        let value = arguments.into_iter().next().unwrap_or(Expr::truth(true));
-        let none = Expr::null(value.data_type());
-        let arguments = vec![call.filter.map_or(value.clone(), |filter| Expr::case([(filter, value)], none))];
-        Ok(match function {
-            AggregateFunction::Count => add(WindowFunction::Count, arguments, data_type),
-            AggregateFunction::Sum => add(WindowFunction::Sum, arguments, data_type),
-            AggregateFunction::Min => add(WindowFunction::Min, arguments, data_type),
-            AggregateFunction::Max => add(WindowFunction::Max, arguments, data_type),
-            AggregateFunction::Average | AggregateFunction::Other(_) => {
-                let sum = add(
-                    WindowFunction::Sum,
-                    arguments.clone(),
-                    AggregateCall::wide_sum_type(arguments[0].data_type()),
-                );
-                quotient(sum, add(WindowFunction::Count, arguments, DataType::Int64), data_type)
+        Ok(match &call.function {
+            AggregateFunction::Count => part(query::Function::Count, &call.data_type),
+            AggregateFunction::Sum => part(query::Function::Sum, &call.data_type),
+            AggregateFunction::Min => part(query::Function::Min, &call.data_type),
+            AggregateFunction::Max => part(query::Function::Max, &call.data_type),
+            AggregateFunction::Other(function) => {
+                part(query::Function::Other(function.implementation.clone()), &call.data_type)
+            }
+            AggregateFunction::Average => {
+                let sum =
+                    part(query::Function::Sum, &AggregateCall::wide_sum_type(call.arguments[0].data_type()));
+                AggregateCall::average(sum, part(query::Function::Count, &DataType::Int64), &call.data_type)
             }
         })
     }
@@ -338,101 +324,53 @@ impl Functions {
             }
         }
     }
-
-    /// The value at the fraction `numerator / 10^places` of the way through the arrays that `values` collects.
-    fn exact_percentile(
-        &self,
-        values: LibraryAggregate,
-        input: &DataType,
-        numerator: i128,
-        places: i32,
-    ) -> LibraryAggregate {
-        let (whole, input_places) = digits(input).unwrap_or_default();
-        let exact = decimal(whole, (input_places + places).min(38));
-        let extra = (input_places + places).min(38) - input_places;
-        let data_type = match input {
-            DataType::Decimal128(..) => self.typing.by_edition(input.clone(), exact.clone()),
-            DataType::Int64 => self.typing.by_edition(DataType::Float64, exact.clone()),
-            // A double holds these, and the points halfway between them.
-            _ => DataType::Float64,
-        };
-        let finish: Finish = Arc::new(move |lists| {
-            let lists = convert(lists, &list_of(&decimal(38, input_places)))?;
-            let each = |list: Option<ArrayRef>| {
-                list.map_or(Ok(None), |list| interpolate(&list, numerator, places, extra))
-            };
-            let results = lists.as_list::<i32>().iter().map(each).collect::<Result<Decimal128Array>>()?;
-            Ok(Arc::new(results.with_data_type(exact.clone())))
-        });
-        values.finished_by(&format!("percentile_cont[{numerator} {places}]"), data_type, finish)
-    }
 }
 
-/// The value of one of the library's aggregates over the frames of `call`.
+/// The window function that computes `function` of the arguments of `call`, with its DISTINCT and its FILTER, and the
+/// arguments that it takes.
 fn over_frames(
-    function: LibraryAggregate,
-    call: &Written,
-    add: &mut impl FnMut(WindowFunction, Vec<Expr>, DataType) -> Expr,
-) -> Expr {
-    let data_type = function.data_type.clone();
-    let (function, arguments) =
-        function.over_frames(call.filter.clone().unwrap_or(Expr::truth(true)), call.exclusion);
-    add(function, arguments, data_type)
-}
-
-/// An average of the type `data_type`.
-fn quotient(sum: Expr, count: Expr, data_type: DataType) -> Expr {
-    let sum = if data_type.is_decimal() { sum } else { sum.cast(&data_type) };
-    Expr::call(Function::Arithmetic(Arithmetic::Divide), vec![sum, count], data_type)
-}
-
-/// Joins the values of each array that are not NULL. An array without any gives NULL.
-fn joined(separator: String) -> Finish {
-    Arc::new(move |lists| {
-        let join = |texts: ArrayRef| {
-            let texts = Vec::from_iter(texts.as_string_view().iter().flatten());
-            (!texts.is_empty()).then(|| texts.join(&separator))
-        };
-        let lists = convert(lists, &list_of(&TEXT))?;
-        Ok(Arc::new(lists.as_list::<i32>().iter().map(|texts| join(texts?)).collect::<StringViewArray>()))
-    })
+    function: query::Function,
+    call: &AggregateCall,
+    data_type: &DataType,
+    exclusion: Option<Exclusion>,
+) -> (WindowFunction, Vec<Expr>) {
+    let (name, own) = match (&function, &call.function) {
+        (query::Function::Count, _) => ("count", Some(WindowFunction::Count)),
+        (query::Function::Sum, _) => ("sum", Some(WindowFunction::Sum)),
+        (query::Function::Min, _) => ("min", Some(WindowFunction::Min)),
+        (_, AggregateFunction::Other(other)) => (&*other.name, None),
+        _ => ("max", Some(WindowFunction::Max)),
+    };
+    if let Some(own) = own.filter(|_| exclusion.is_none() && !call.is_distinct && call.arguments.len() <= 1) {
+        // These skip NULL, so that is what a row becomes that the filter drops.
+        let value = call.arguments.first().cloned().unwrap_or(Expr::truth(true));
+        let none = Expr::null(value.data_type());
+        return (
+            own,
+            vec![call.filter.clone().map_or(value.clone(), |filter| Expr::case([(filter, value)], none))],
+        );
+    }
+    let columns = (0..call.arguments.len()).map(query::Expr::Column).collect();
+    let aggregate = query::Aggregate {
+        is_distinct: call.is_distinct,
+        ..query::Aggregate::new(function, columns, data_type.clone())
+    };
+    let types = call.arguments.iter().map(|argument| argument.data_type().clone()).collect();
+    let name = format!("{name}[{} {exclusion:?}]", call.is_distinct).into();
+    let arguments =
+        call.arguments.iter().cloned().chain([call.filter.clone().unwrap_or(Expr::truth(true))]).collect();
+    (
+        WindowFunction::Other(Named {
+            name,
+            implementation: Arc::new(OverFrames { aggregate, types, exclusion }),
+        }),
+        arguments,
+    )
 }
 
 /// An untyped NULL gets a type, which the executor's aggregates need.
 fn typed(value: &Expr) -> Expr {
     if value.data_type().is_null() { value.clone().cast(&DataType::Int64) } else { value.clone() }
-}
-
-/// The numerator of a percentile's fraction, and the power of ten that is its denominator.
-fn exact_fraction(fraction: &Expr) -> Result<(i128, i32)> {
-    let value =
-        convert(&constant(fraction, "the fraction of a percentile")?.0, &decimal(20, MAX_FRACTION_PLACES))?;
-    let numerator = value.as_primitive::<Decimal128Type>().iter().flatten().next();
-    let mut numerator = numerator
-        .filter(|numerator| (0..=10i128.pow(MAX_FRACTION_PLACES as u32)).contains(numerator))
-        .ok_or_else(|| Error::invalid("the fraction of a percentile must be between 0 and 1"))?;
-    let mut places = MAX_FRACTION_PLACES;
-    while places > 0 && numerator % 10 == 0 {
-        numerator /= 10;
-        places -= 1;
-    }
-    Ok((numerator, places))
-}
-
-/// The percentile of one array of decimals, with `extra` more places than they have.
-fn interpolate(list: &ArrayRef, numerator: i128, places: i32, extra: i32) -> Result<Option<i128>> {
-    let mut values: Vec<i128> = list.as_primitive::<Decimal128Type>().iter().flatten().collect();
-    let Some(last) = values.len().checked_sub(1) else { return Ok(None) };
-    let denominator = 10i128.pow(places as u32);
-    let position = last as i128 * numerator;
-    let (_, low, above) = values.select_nth_unstable((position / denominator) as usize);
-    let high = above.iter().min().unwrap_or(low);
-    let [low, high, denominator, rest] =
-        [*low, *high, denominator, position % denominator].map(i256::from_i128);
-    let exact =
-        (low * denominator + (high - low) * rest) / i256::from_i128(10i128.pow((places - extra) as u32));
-    let fitting = exact.to_i128().filter(|value| value.unsigned_abs() < 10u128.pow(38));
-    fitting.map(Some).ok_or_else(|| Error::invalid("overflow: the percentile has more than 38 digits"))
 }
 
 /// Takes the element at `place` of each array, counted from 1, or from the end if it is negative.

@@ -5,12 +5,14 @@
 
 pub(crate) mod aggregates;
 mod arrays;
+mod collected;
 mod conditional;
 mod formatting;
 mod hashes;
 pub(crate) mod json;
 pub(crate) mod nested;
 mod numbers;
+mod percentiles;
 pub mod reference;
 pub(crate) mod regexes;
 mod rowwise;

@@ -19,7 +19,7 @@ use lakebed_format::{Error, ErrorKind, Result, Type};
 use crate::logical::{Expr, Operand, Routine, listed};
 use crate::types::{Typing, folded};
 
-pub(crate) use aggregate::{Exclusion, Finish, LibraryAggregate};
+pub(crate) use aggregate::aggregate;
 pub(crate) use window::window;
 
 /// The scalar functions that raise no error, whatever their arguments.

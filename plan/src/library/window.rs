@@ -10,7 +10,7 @@ use datafusion_expr::function::{ExpressionArgs, PartitionEvaluatorArgs, WindowUD
 use datafusion_physical_expr::PhysicalExpr;
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result};
-use lakebed_query::{ForeignWindowFunction, Layout};
+use lakebed_query::{Context, ForeignWindowFunction, Layout, Vector};
 
 use super::aggregate::Operands;
 use super::{IntoOurs, WINDOWS, coerced, fields_of};
@@ -67,7 +67,13 @@ impl LibraryWindow {
 }
 
 impl ForeignWindowFunction for LibraryWindow {
-    fn evaluate(&self, arguments: &[ArrayRef], layout: &Layout, frames: &[Range<usize>]) -> Result<ArrayRef> {
+    fn evaluate(
+        &self,
+        arguments: &[ArrayRef],
+        layout: &Layout,
+        frames: &[Range<usize>],
+        _: &Context,
+    ) -> Result<Vector> {
         let batch = batch_of(arguments.to_vec(), layout.rows())?;
         let input = |input: Arc<dyn PhysicalExpr>| {
             input.evaluate(&batch).and_then(|values| values.into_array(layout.rows())).ours()
@@ -94,6 +100,6 @@ impl ForeignWindowFunction for LibraryWindow {
             convert(&values.ours()?, &self.data_type)
         };
         let parts = layout.each_partition().map(partition).collect::<Result<Vec<_>>>()?;
-        Ok(arrow::compute::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+        Ok(Vector::Flat(arrow::compute::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?))
     }
 }

@@ -18,7 +18,7 @@ pub use column::{Column, ColumnSet};
 pub use display::listed;
 pub use expr::{Call, Expr, Function, LambdaKind, Literal, Local, is_widening};
 pub use fingerprint::{Fingerprint, Fingerprints};
-pub use join_keys::JoinKey;
+pub use join_keys::{JoinKey, JoinRange};
 pub use operator::{
     Aggregate, AggregateCall, AggregateFunction, FrameBound, Join, JoinKind, Operator, Scan, SortKey, Window,
     WindowCall, WindowFunction,

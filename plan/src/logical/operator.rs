@@ -1,12 +1,13 @@
 //! The operators of a logical plan.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use lakebed_query::{self as query, ForeignWindowFunction};
 
-use super::{Column, DefinitionId, Expr, Named, Source};
+use super::{Column, DefinitionId, Expr, Function, Named, Source};
 
 /// One step of a [`Plan`](super::Plan).
 #[derive(Clone, Hash)]
@@ -77,7 +78,7 @@ pub enum Operator {
 }
 
 /// The reading of a relation.
-#[derive(Clone, Hash)]
+#[derive(Clone)]
 pub struct Scan {
     /// What is read.
     pub source: Arc<Source>,
@@ -87,6 +88,9 @@ pub struct Scan {
     pub filter: Vec<Expr>,
     /// The columns that it gives. The others are read for the filter alone.
     pub outputs: Vec<Column>,
+    /// The fields of structs that are read by themselves, each as its position among the source's columns and then
+    /// within each struct. They count as further columns of the source.
+    pub members: Vec<Vec<usize>>,
 }
 
 /// A join.
@@ -228,6 +232,14 @@ pub enum FrameBound {
     Value(SortKey, Expr),
 }
 
+impl Hash for Scan {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { source, columns, filter, outputs, members } = self;
+        (source, columns, filter, outputs).hash(state);
+        members.iter().for_each(|path| path.hash(state));
+    }
+}
+
 impl Join {
     /// A join without the test of IN or ANY.
     pub fn new(kind: JoinKind, conditions: Vec<Expr>) -> Self {
@@ -253,6 +265,12 @@ impl AggregateCall {
             _ if input.is_integer() => DataType::Decimal128(38, 0),
             _ => DataType::Float64,
         }
+    }
+
+    /// An average of the type `data_type`, from a sum and a count.
+    pub fn average(sum: Expr, count: Expr, data_type: &DataType) -> Expr {
+        let sum = if data_type.is_decimal() { sum } else { sum.cast(data_type) };
+        Expr::call(Function::Arithmetic(query::Arithmetic::Divide), vec![sum, count], data_type.clone())
     }
 
     /// Its result for a group without rows.

@@ -101,7 +101,17 @@ impl Relation {
 
     /// Whether its scan filters rows as it reads them.
     pub fn takes_filters(&self) -> bool {
-        matches!(self, Self::Table { .. } | Self::Iceberg(_) | Self::Parquet(_))
+        matches!(self, Self::Table { .. } | Self::Iceberg(_) | Self::Parquet(_) | Self::Text(_))
+    }
+
+    /// The columns of its Parquet files, if the fields of their structs can be read by themselves.
+    pub fn parquet_schema(&self) -> Option<&lakebed_format::Schema> {
+        match self {
+            Self::Table { table, target: None, .. } => Some(table.schema()),
+            Self::Iceberg(table) => Some(table.schema()),
+            Self::Parquet(files) => Some(&files.schema),
+            _ => None,
+        }
     }
 
     /// Why the column at `position` cannot be read, if its type is one that Lakebed lacks.

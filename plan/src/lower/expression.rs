@@ -6,15 +6,20 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Scalar as ArrowScalar};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::convert;
+use lakebed_format::memory::{BATCH_BYTES, MemoryBudget};
 use lakebed_format::{Comparison, Datum, Error, Result, Type};
 use lakebed_query::{Batch, Expr as Lowered, Scalar, ScalarFunction};
 
 use super::Lowering;
+use super::growth::growth_bytes;
 use super::nested::{Body, Nested};
 use crate::logical::{Column, DefinitionId, Expr, Function, Literal, Local, Operand, Routine};
 
 /// An IN list of at most so many values is quicker as a chain of comparisons than as a set.
 const MAX_COMPARED_VALUES: usize = 3;
+
+/// What computing a constant may take while a statement is planned. A larger one waits until the statement runs.
+const MAX_CONSTANT_BYTES: usize = 3 * BATCH_BYTES;
 
 /// Where the columns and the locals that an expression reads are in a batch.
 #[derive(Default)]
@@ -46,7 +51,8 @@ pub fn cast_if_needed(input: Lowered, from: &DataType, to: &DataType) -> Lowered
 
 /// The value of an expression that reads no column.
 pub fn evaluate(expression: &Expr) -> Result<Literal> {
-    let lowered = lower(expression, &Layout::default(), &HashMap::new())?;
+    let around = Surroundings { scalars: &HashMap::new(), memory: &MemoryBudget::new(MAX_CONSTANT_BYTES) };
+    let lowered = lower(expression, &Layout::default(), &around)?;
     let value = lowered.evaluate(&Batch { columns: Vec::new(), rows: 1 })?.array()?;
     convert(&value, expression.data_type()).map(Literal)
 }
@@ -54,7 +60,11 @@ pub fn evaluate(expression: &Expr) -> Result<Literal> {
 impl Lowering<'_> {
     /// `expression` over batches of `layout`.
     pub fn expression(&self, expression: &Expr, layout: &Layout) -> Result<Lowered> {
-        lower(expression, layout, &self.scalars)
+        lower(
+            expression,
+            layout,
+            &Surroundings { scalars: &self.scalars, memory: &self.context.resources.memory },
+        )
     }
 
     /// Each of `expressions` over batches of `layout`.
@@ -67,9 +77,13 @@ impl Lowering<'_> {
     }
 }
 
-type Scalars = HashMap<DefinitionId, Arc<Scalar>>;
+/// What the expressions of one statement share.
+struct Surroundings<'a> {
+    scalars: &'a HashMap<DefinitionId, Arc<Scalar>>,
+    memory: &'a MemoryBudget,
+}
 
-fn lower(expression: &Expr, layout: &Layout, scalars: &Scalars) -> Result<Lowered> {
+fn lower(expression: &Expr, layout: &Layout, around: &Surroundings<'_>) -> Result<Lowered> {
     let call = match expression {
         Expr::Column(_) | Expr::Local(_) => return layout.find(expression).map(Lowered::Column),
         Expr::Literal(value) => return Ok(Lowered::Literal(value.0.clone())),
@@ -77,17 +91,17 @@ fn lower(expression: &Expr, layout: &Layout, scalars: &Scalars) -> Result<Lowere
     };
     let arguments = &call.arguments[..];
     let data_type = expression.data_type().clone();
-    let one = |position: usize| lower(&arguments[position], layout, scalars);
+    let one = |position: usize| lower(&arguments[position], layout, around);
     let all = || (0..arguments.len()).map(one).collect::<Result<Vec<_>>>();
     let nested = |body: Body, given: &[Expr], level: usize| {
-        lower_nested(expression, body, given, level, layout, scalars)
+        lower_nested(expression, body, given, level, layout, around)
     };
     Ok(match &call.function {
         Function::Arithmetic(operator) => {
             Lowered::Arithmetic(*operator, Box::new([one(0)?, one(1)?]), data_type)
         }
         Function::Compare(comparison) => Lowered::compare(*comparison, one(0)?, one(1)?),
-        Function::IsNotDistinct => routine(&not_distinct(), arguments, data_type, layout, scalars)?,
+        Function::IsNotDistinct => routine(&not_distinct(), arguments, data_type, layout, around)?,
         Function::And => Lowered::and(all()?),
         Function::Or => Lowered::Or(all()?),
         Function::Not => Lowered::Not(Box::new(one(0)?)),
@@ -99,11 +113,11 @@ fn lower(expression: &Expr, layout: &Layout, scalars: &Scalars) -> Result<Lowere
         }
         Function::Cast => Lowered::Cast(Box::new(one(0)?), data_type),
         Function::TryCast => Lowered::TryCast(Box::new(one(0)?), data_type),
-        Function::InList => in_list(arguments, layout, scalars)?,
+        Function::InList => in_list(arguments, layout, around)?,
         Function::Like => {
             match arguments[1].as_text().filter(|text| text.contains('%') && !text.contains(['_', '\\'])) {
                 Some(pattern) => Lowered::like(one(0)?, &pattern.split('%').collect::<Vec<_>>()),
-                None => routine(&like(), arguments, data_type, layout, scalars)?,
+                None => routine(&like(), arguments, data_type, layout, around)?,
             }
         }
         Function::Let(level) => nested(Body::Let, &arguments[..arguments.len() - 1], *level)?,
@@ -116,9 +130,9 @@ fn lower(expression: &Expr, layout: &Layout, scalars: &Scalars) -> Result<Lowere
             return Err(Error::invalid(format!("the parameter ${} has no value", position + 1)));
         }
         Function::Scalar(id) => Lowered::Scalar(
-            scalars.get(id).cloned().ok_or_else(|| Error::unsupported("a subquery in this place"))?,
+            around.scalars.get(id).cloned().ok_or_else(|| Error::unsupported("a subquery in this place"))?,
         ),
-        Function::Routine(function) => routine(function, arguments, data_type, layout, scalars)?,
+        Function::Routine(function) => routine(function, arguments, data_type, layout, around)?,
     })
 }
 
@@ -130,7 +144,7 @@ fn lower_nested(
     given: &[Expr],
     level: usize,
     layout: &Layout,
-    scalars: &Scalars,
+    around: &Surroundings<'_>,
 ) -> Result<Lowered> {
     let Some((_, [.., body])) = expression.as_call() else {
         return Err(Error::internal("a body is missing"));
@@ -152,15 +166,16 @@ fn lower_nested(
     });
     let function = Nested {
         kind,
-        body: lower(body, &inner, scalars)?,
+        body: lower(body, &inner, around)?,
         data_type: expression.data_type().clone(),
         is_volatile: body.is_volatile(),
+        memory: around.memory.clone(),
     };
-    let given = given.iter().map(|value| lower(value, layout, scalars)).collect::<Result<Vec<_>>>()?;
+    let given = given.iter().map(|value| lower(value, layout, around)).collect::<Result<Vec<_>>>()?;
     Ok(Lowered::Call(Arc::new(function), [given, captured].concat()))
 }
 
-fn in_list(arguments: &[Expr], layout: &Layout, scalars: &Scalars) -> Result<Lowered> {
+fn in_list(arguments: &[Expr], layout: &Layout, around: &Surroundings<'_>) -> Result<Lowered> {
     let (value, list) = (&arguments[0], &arguments[1..]);
     let stored = Type::from_arrow(value.data_type()).ok().filter(|stored| !stored.is_nested());
     let fits_set = stored.is_some_and(|stored| stored.to_arrow() == *value.data_type());
@@ -168,14 +183,14 @@ fn in_list(arguments: &[Expr], layout: &Layout, scalars: &Scalars) -> Result<Low
         && (list.len() > MAX_COMPARED_VALUES || value.as_column().is_none() || value.data_type().is_string())
     {
         let values = list.iter().filter_map(|item| Datum::from_array(&item.as_literal()?.0, 0));
-        return Ok(Lowered::is_in(lower(value, layout, scalars)?, values));
+        return Ok(Lowered::is_in(lower(value, layout, around)?, values));
     }
     let equalities = Expr::with_each_once(vec![value.clone()], |value| {
         Ok::<_, Error>(Expr::or(
             list.iter().map(|item| value[0].clone().compare(Comparison::Equal, item.clone())),
         ))
     });
-    lower(&equalities?, layout, scalars)
+    lower(&equalities?, layout, around)
 }
 
 fn not_distinct() -> Routine {
@@ -208,6 +223,7 @@ struct BoundRoutine {
     routine: Routine,
     constants: Vec<Option<ArrayRef>>,
     data_type: DataType,
+    memory: MemoryBudget,
 }
 
 fn routine(
@@ -215,12 +231,29 @@ fn routine(
     arguments: &[Expr],
     data_type: DataType,
     layout: &Layout,
-    scalars: &Scalars,
+    around: &Surroundings<'_>,
 ) -> Result<Lowered> {
     let constants = arguments.iter().map(|argument| Some(argument.as_literal()?.0.clone())).collect();
     let others = arguments.iter().filter(|argument| argument.as_literal().is_none());
-    let others = others.map(|argument| lower(argument, layout, scalars)).collect::<Result<_>>()?;
-    Ok(Lowered::Call(Arc::new(BoundRoutine { routine: routine.clone(), constants, data_type }), others))
+    let others = others.map(|argument| lower(argument, layout, around)).collect::<Result<_>>()?;
+    Ok(Lowered::Call(
+        Arc::new(BoundRoutine {
+            routine: routine.clone(),
+            constants,
+            data_type,
+            memory: around.memory.clone(),
+        }),
+        others,
+    ))
+}
+
+impl BoundRoutine {
+    fn operands(&self, arguments: &[ArrayRef]) -> Vec<Operand> {
+        let mut values = arguments.iter().cloned().map(Operand::Values);
+        let operand =
+            |constant: &Option<ArrayRef>| constant.clone().map(Operand::Constant).or_else(|| values.next());
+        self.constants.iter().filter_map(operand).collect()
+    }
 }
 
 impl ScalarFunction for BoundRoutine {
@@ -228,15 +261,15 @@ impl ScalarFunction for BoundRoutine {
         if rows == 0 {
             return Ok(arrow::array::new_empty_array(&self.data_type));
         }
-        // Given only constants, some functions of the library return one value however many rows there are.
-        if arguments.is_empty() && rows > 1 && !self.routine.is_volatile {
-            return Operand::Constant(self.call(arguments, 1)?).expanded(rows);
-        }
-        let mut values = arguments.iter().cloned().map(Operand::Values);
-        let operand =
-            |constant: &Option<ArrayRef>| constant.clone().map(Operand::Constant).or_else(|| values.next());
-        let operands: Vec<Operand> = self.constants.iter().filter_map(operand).collect();
-        convert(&(self.routine.kernel.implementation)(&operands, rows)?, &self.data_type)
+        convert(&(self.routine.kernel.implementation)(&self.operands(arguments), rows)?, &self.data_type)
+    }
+
+    fn growth_bytes(&self, arguments: &[ArrayRef], rows: usize) -> usize {
+        growth_bytes(self.routine.name(), &self.operands(arguments), rows)
+    }
+
+    fn memory(&self) -> Option<&MemoryBudget> {
+        Some(&self.memory)
     }
 
     fn data_type(&self) -> DataType {

@@ -129,19 +129,25 @@ impl Lowering<'_> {
                 keys.iter().map(|key| guarded(&key.sides[side], conditions, input)).collect();
             self.expressions(&guarded, &Layout::of(input.columns()))
         };
-        let pair = [plan.input().columns(), plan.inputs()[1].columns()].concat();
-        let condition = self.expressions(&others, &Layout::of(&pair))?;
-        Ok(query::Join {
+        let mut join = query::Join {
             emits_pairs: shape.emits_pairs,
             keep: shape.keep,
             keys: [keys_on(0)?, keys_on(1)?],
-            condition: (!condition.is_empty()).then(|| query::Expr::and(condition)),
+            inequalities: Vec::new(),
+            alternatives: Vec::new(),
+            condition: None,
             nulls_match,
             is_null_aware: false,
             build_side,
             // The joins of a three-valued test put two marks after the columns.
-            is_read: vec![true; pair.len() + 3],
-        })
+            is_read: vec![true; plan.inputs().iter().map(|input| input.columns().len()).sum::<usize>() + 3],
+        };
+        self.add_conditions(plan, others, join_in(plan)?.test.is_none(), &mut join)?;
+        // Probing can stop at a row's first match, while a build row learns of every one.
+        if !shape.emits_pairs && keys.is_empty() && !join.inequalities.is_empty() {
+            join.build_side = usize::from(shape.keep[0] != Keep::Nothing);
+        }
+        Ok(join)
     }
 
     /// The join `plan` in any `shape`, over `sides` in place of its inputs.
@@ -167,7 +173,7 @@ impl Lowering<'_> {
             JoinKind::Mark(_) => "LeftMark",
         };
         let on = if all.is_empty() { String::new() } else { format!(" on {}", listed(&all)) };
-        let detail = format!("{name}{on}; builds the {} side", ["left", "right"][build_side]);
+        let detail = format!("{name}{on}; builds the {} side", ["left", "right"][join.build_side]);
         if let Some(test) = test {
             join.is_null_aware = join.keys[0].len() == 1 && join.condition.is_none() && conditions.is_empty();
             if !join.is_null_aware {

@@ -3,7 +3,9 @@
 mod aggregate;
 mod buckets;
 mod expression;
+mod growth;
 mod join;
+mod join_indexes;
 mod nested;
 mod pruning;
 mod reads;
@@ -200,6 +202,15 @@ impl<'a> Lowering<'a> {
                 let first = self.sort(sorted, self.plan(sorted)?, keys, Some(skip.saturating_add(*take)))?;
                 if *skip == 0 { first } else { first.limit(*skip, *take) }
             }
+            Operator::Filter(conditions)
+                if let Operator::Window(window) = plan.input().operator()
+                    && !self.repeated.contains_key(&plan.input().address()) =>
+            {
+                let ranked = plan.input().input();
+                let rows =
+                    self.window(window, self.plan(ranked)?, &Layout::of(ranked.columns()), conditions)?;
+                self.over(plan, vec![rows])?
+            }
             Operator::Recursion { id, .. } => {
                 self.work_tables.borrow_mut().insert(*id, WorkTable::default());
                 self.over(plan, vec![self.plan(plan.input())?, self.plan(&plan.inputs()[1])?])?
@@ -249,7 +260,7 @@ impl<'a> Lowering<'a> {
                 self.join_of(plan, JoinShape::of(&join.kind), sides, self.build_side(plan), None)?
             }
             Operator::Aggregate(aggregate) => self.aggregate(aggregate, inputs.remove(0), &layout())?,
-            Operator::Window(window) => self.window(window, inputs.remove(0), &layout())?,
+            Operator::Window(window) => self.window(window, inputs.remove(0), &layout(), &[])?,
             Operator::Sort(keys) => self.sort(plan.input(), inputs.remove(0), keys, None)?,
             Operator::Limit { skip, take } => inputs.remove(0).limit(*skip, take.unwrap_or(usize::MAX)),
             Operator::Union { sources, .. } => {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, UInt32Array, new_null_array,
 };
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{OffsetBuffer, ScalarBuffer};
 use arrow::compute::{concat, filter, interleave, take};
 use arrow::datatypes::{DataType, UInt32Type};
 use lakebed_format::convert::convert;
+use lakebed_format::memory::MemoryBudget;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_query::{Batch, Expr, ScalarFunction, Vector};
 
@@ -33,11 +34,16 @@ pub(super) struct Nested {
     pub body: Expr,
     pub data_type: DataType,
     pub is_volatile: bool,
+    pub memory: MemoryBudget,
 }
 
 impl Nested {
     fn run(&self, columns: impl IntoIterator<Item = ArrayRef>, rows: usize) -> Result<ArrayRef> {
-        self.body.evaluate(&Batch { columns: columns.into_iter().map(Vector::Flat).collect(), rows })?.array()
+        self.run_on(Batch { columns: columns.into_iter().map(Vector::Flat).collect(), rows })
+    }
+
+    fn run_on(&self, batch: Batch) -> Result<ArrayRef> {
+        self.body.evaluate_to_array(&batch, &self.memory)
     }
 
     /// Halves the rows until each that fails stands alone.
@@ -98,21 +104,36 @@ impl Nested {
         };
         let lists = arguments[0].as_list::<i32>();
         let length = |row: usize| if lists.is_valid(row) { lists.value_length(row) as usize } else { 0 };
-        let places = || (0..lists.len()).flat_map(|row| (0..length(row)).map(move |place| (row, place)));
-        let owners = UInt32Array::from_iter_values(places().map(|(row, _)| row as u32));
-        let sources = places().map(|(row, place)| lists.offsets()[row] as u32 + place as u32);
-        let elements = take(lists.values(), &UInt32Array::from_iter_values(sources), None)?;
-        let positions = Int64Array::from_iter_values(places().map(|(_, place)| place as i64 + 1));
-        let mut columns: Vec<ArrayRef> = vec![elements.clone(), Arc::new(positions)];
-        for captured in &arguments[1..] {
-            columns.push(take(captured, &owners, None)?);
+        let mut owners = Vec::new();
+        let mut positions = Vec::new();
+        for row in 0..lists.len() {
+            owners.resize(owners.len() + length(row), row as u32);
+            positions.extend(1..=length(row) as i64);
         }
-        let results = self.run(columns, owners.len())?;
+        let offsets = lists.value_offsets();
+        let elements = if (offsets[lists.len()] - offsets[0]) as usize == owners.len() {
+            lists.values().slice(offsets[0] as usize, owners.len())
+        } else {
+            let source =
+                |(&row, &position): (&u32, &i64)| (offsets[row as usize] + position as i32 - 1) as u32;
+            take(
+                lists.values(),
+                &UInt32Array::from_iter_values(owners.iter().zip(&positions).map(source)),
+                None,
+            )?
+        };
+        let owners = ScalarBuffer::from(owners);
+        let mut columns =
+            vec![Vector::Flat(elements.clone()), Vector::Flat(Arc::new(Int64Array::from(positions)))];
+        for captured in &arguments[1..] {
+            columns.push(Vector::Flat(captured.clone()).repeat(&owners)?);
+        }
+        let results = self.run_on(Batch { columns, rows: owners.len() })?;
         let mut lengths: Vec<usize> = (0..lists.len()).map(length).collect();
         let values = match kind {
             LambdaKind::Transform | LambdaKind::Reduce => results,
             LambdaKind::Filter => {
-                for (is_kept, &row) in results.as_boolean().iter().zip(owners.values()) {
+                for (is_kept, &row) in results.as_boolean().iter().zip(&owners) {
                     lengths[row as usize] -= usize::from(is_kept != Some(true));
                 }
                 filter(&elements, results.as_boolean())?
@@ -142,6 +163,10 @@ impl ScalarFunction for Nested {
                 outcome => outcome,
             },
         }
+    }
+
+    fn memory(&self) -> Option<&MemoryBudget> {
+        Some(&self.memory)
     }
 
     fn data_type(&self) -> DataType {

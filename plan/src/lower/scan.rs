@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema as ArrowSchema};
-use lakebed_format::{Predicate, Result, Schema};
+use lakebed_format::{Error, Predicate, Result, Schema, Type};
 use lakebed_query::{self as query, Plan as Physical, ScanColumn, Split};
 use lakebed_table::engine::{EngineTable, Feed, Pruned, Read};
 
@@ -32,15 +32,38 @@ pub fn filtered_scan(
     let layout = Layout::of(&read);
     let filter = query::Expr::and(lowering.expressions(&scan.filter, &layout)?);
     let predicate = Pruning { scan, schema }.predicate();
-    let column = |(column, position): &(Column, usize)| {
-        let own = schema.fields().get(*position).cloned();
-        let field = own.unwrap_or_else(|| target_columns()[position - schema.fields().len()].clone());
-        ScanColumn { field, data_type: column.data_type().clone() }
+    let members: Vec<_> = scan.members.iter().map(|path| member_at(schema, path)).collect::<Result<_>>()?;
+    let (mut columns, mut wholes) = (Vec::new(), Vec::new());
+    for (column, position) in &scan.columns {
+        let (field, whole) = match position.checked_sub(schema.fields().len()) {
+            None => (schema.fields()[*position].clone(), None),
+            Some(member) if !members.is_empty() => (members[member].clone(), Some(scan.members[member][0])),
+            Some(lineage) => (target_columns()[lineage].clone(), None),
+        };
+        wholes.push(whole.map_or(&field, |position| &schema.fields()[position]).clone());
+        columns.push(ScanColumn { field, data_type: column.data_type().clone() });
+    }
+    // The log has no statistics of the fields of structs, but the files have.
+    let within_files = match members.is_empty() {
+        true => predicate.clone(),
+        false => Pruning { scan, schema: &Schema::of([schema.fields(), &members].concat()) }.predicate(),
     };
     let outputs = scan.outputs.iter().map(|output| layout.position(output)).collect::<Result<_>>()?;
-    let lowered =
-        query::Scan::new(scan.columns.iter().map(column).collect(), outputs, filter, predicate.clone());
-    Ok((Arc::new(lowered), predicate))
+    Ok((Arc::new(query::Scan::of_members(columns, wholes, outputs, filter, within_files)), predicate))
+}
+
+/// The field at `path` within the structs of `schema`, under a name that no column has.
+fn member_at(schema: &Schema, path: &[usize]) -> Result<lakebed_format::Field> {
+    let mut field = &schema.fields()[path[0]];
+    for &position in &path[1..] {
+        let Type::Struct(fields) = &field.data_type else {
+            return Err(Error::internal("a struct is missing"));
+        };
+        field = &fields[position];
+    }
+    let mut member = field.clone();
+    (member.name, member.nullable) = (format!("\0{path:?}"), true);
+    Ok(member)
 }
 
 fn changes(scan: &Scan, feed: &Feed) -> Physical {
@@ -112,13 +135,21 @@ impl Lowering<'_> {
                 });
             }
             Relation::Parquet(files) => {
-                return self.parquet_scan(scan, &files.schema, |_, _| {
-                    Ok((files.splits(), format!("files_read={}", files.files.len())))
+                return self.parquet_scan(scan, &files.schema, |lowered, _| {
+                    let read: Vec<_> = files.files.iter().filter(|file| lowered.may_match(file)).collect();
+                    let description =
+                        format!("files_read={}, files_pruned={}", read.len(), files.files.len() - read.len());
+                    Ok((read.into_iter().flat_map(Split::of_open_file).collect(), description))
                 });
             }
             Relation::Changes(feed) => changes(scan, feed),
             Relation::Text(files) => {
-                files.plan(&self.context.resources, schema(), &positions).described(name.clone())
+                let predicate = Pruning { scan, schema: &files.schema() }.predicate();
+                let rows = files.plan(&self.context.resources, schema(), &positions, &predicate).named(name);
+                match self.expressions(&scan.filter, &Layout::of(&columns))? {
+                    conditions if conditions.is_empty() => rows,
+                    conditions => rows.filter(query::Expr::and(conditions)).described(listed(&scan.filter)),
+                }
             }
             Relation::Other(source) => source.plan(schema(), positions.clone()),
             Relation::Range { first, step, count } => at_positions(Physical::range(*first, *step, *count)),

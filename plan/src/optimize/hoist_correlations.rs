@@ -64,7 +64,7 @@ fn peel(left: &Plan, right: &Plan) -> Result<Option<Plan>> {
 }
 
 /// A plan that reads none of `outer`, and the conditions under which its rows are those of `plan`.
-fn pull(plan: &Plan, outer: &ColumnSet) -> Option<(Plan, Vec<Expr>)> {
+pub(super) fn pull(plan: &Plan, outer: &ColumnSet) -> Option<(Plan, Vec<Expr>)> {
     match plan.operator() {
         _ if plan.outer_columns().is_disjoint(outer) => Some((plan.clone(), Vec::new())),
         Operator::Aggregate(aggregate) if aggregate.keys.is_empty() => None,
@@ -139,7 +139,7 @@ fn lift(conditions: Vec<Expr>, outer: &ColumnSet, pulled: &mut Vec<Expr>) -> Vec
 
 /// `conditions` with what `change` makes of their sides that read `input`. Each must either set such a side equal to
 /// one that reads no row of `input`, or read no such row at all.
-fn with_inner_sides(
+pub(super) fn with_inner_sides(
     conditions: Vec<Expr>,
     input: &Plan,
     outer: &ColumnSet,
@@ -159,7 +159,7 @@ fn with_inner_sides(
     conditions.into_iter().map(rewrite).collect()
 }
 
-fn inner_sides(conditions: &[Expr], input: &Plan, outer: &ColumnSet) -> Option<Vec<Expr>> {
+pub(super) fn inner_sides(conditions: &[Expr], input: &Plan, outer: &ColumnSet) -> Option<Vec<Expr>> {
     let mut sides = Vec::new();
     with_inner_sides(conditions.to_vec(), input, outer, |inner| {
         sides.push(inner.clone());

@@ -176,13 +176,11 @@ impl Graph {
             .map(|(_, estimate)| estimate.rows.ln())
             .sum();
         for class in &self.classes {
-            let distinct = || {
-                class
-                    .iter()
-                    .filter(|member| member.relation & set != 0)
-                    .map(|member| member.domain.distinct.ln())
-            };
-            rows -= distinct().sum::<f64>() - distinct().reduce(f64::min).unwrap_or(0.0);
+            let domains =
+                || class.iter().filter(|member| member.relation & set != 0).map(|member| member.domain);
+            if let Some(least) = domains().map(|domain| domain.distinct).reduce(f64::min) {
+                rows -= domains().map(|domain| domain.spread(least).ln()).sum::<f64>() - least.ln();
+            }
         }
         rows += self
             .corrections

@@ -3,15 +3,23 @@
 
 mod common_subexpressions;
 mod distinct_aggregates;
+mod early_aggregates;
 mod empty_results;
+mod grouping_sets;
 mod hoist_correlations;
 mod inline_definitions;
 mod join_order;
+mod json_paths;
+mod ordered_correlations;
 mod outer_joins;
+mod partial;
+mod partition_totals;
 mod prune_columns;
 mod push_filters;
 mod push_limits;
+mod sharing;
 mod simplify;
+mod struct_fields;
 mod unnest;
 
 use lakebed_format::{Cancellation, Error, Result};
@@ -23,35 +31,58 @@ enum Rule {
     InlineDefinitions,
     Simplify,
     HoistCorrelations,
+    OrderedCorrelations,
     OuterJoins,
     PushFilters,
     EmptyResults,
     PushLimits,
     DistinctAggregates,
     JoinOrder,
+    GroupingSets,
+    EarlyAggregates,
+    PartitionTotals,
+    StructFields,
+    JsonPaths,
     CommonSubexpressions,
     PruneColumns,
+}
+
+impl Rule {
+    /// Whether it gives plans through which a derived table could not follow the changes of its sources as well.
+    fn obscures_changes(self) -> bool {
+        use Rule::*;
+        matches!(
+            self,
+            OrderedCorrelations | GroupingSets | EarlyAggregates | PartitionTotals | StructFields | JsonPaths
+        )
+    }
 }
 
 /// Which of the optimizer's rules are switched on. By default, all are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
     /// A bit for each rule.
-    disabled: u16,
+    disabled: u32,
 }
 
 impl Rules {
     /// The names of the rules, in the order in which they run.
-    pub const NAMES: [&str; 11] = [
+    pub const NAMES: [&str; 17] = [
         "inline_definitions",
         "simplify",
         "hoist_correlations",
+        "ordered_correlations",
         "outer_joins",
         "push_filters",
         "empty_results",
         "push_limits",
         "distinct_aggregates",
         "join_order",
+        "grouping_sets",
+        "early_aggregates",
+        "partition_totals",
+        "struct_fields",
+        "json_paths",
         "common_subexpressions",
         "prune_columns",
     ];
@@ -68,7 +99,7 @@ impl Rules {
         };
         let mut names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
         Ok(Self {
-            disabled: names.try_fold(0, |disabled, name| bits(name).map(|bits: u16| disabled | bits))?,
+            disabled: names.try_fold(0, |disabled, name| bits(name).map(|bits: u32| disabled | bits))?,
         })
     }
 
@@ -81,7 +112,7 @@ impl Rules {
     }
 
     fn has(self, rule: Rule) -> bool {
-        self.disabled >> rule as u16 & 1 == 0
+        self.disabled >> rule as u32 & 1 == 0
     }
 }
 
@@ -104,6 +135,7 @@ impl Optimizer<'_> {
         let query = self.each_plan(Rule::Simplify, query, simplify::rewrite)?;
         let query =
             self.apply(Rule::HoistCorrelations, query, |query| query.map_plans(hoist_correlations::rewrite))?;
+        let query = self.each_plan(Rule::OrderedCorrelations, query, ordered_correlations::rewrite)?;
         let mut query = self.filter_early(query)?;
         if query.plans().flat_map(Plan::nodes).any(Plan::is_dependent_join) {
             let unnested =
@@ -117,6 +149,11 @@ impl Optimizer<'_> {
         let query = self.each_plan(Rule::DistinctAggregates, query, distinct_aggregates::rewrite)?;
         let query =
             self.apply(Rule::JoinOrder, query, |query| join_order::rewrite(query, self.cancellation))?;
+        let query = self.apply(Rule::GroupingSets, query, |query| Ok(grouping_sets::rewrite(query)))?;
+        let query = self.apply(Rule::EarlyAggregates, query, early_aggregates::rewrite)?;
+        let query = self.apply(Rule::PartitionTotals, query, |query| Ok(partition_totals::rewrite(query)))?;
+        let query = self.each_plan(Rule::StructFields, query, struct_fields::rewrite)?;
+        let query = self.each_plan(Rule::JsonPaths, query, json_paths::rewrite)?;
         let query = self.each_plan(Rule::CommonSubexpressions, query, common_subexpressions::rewrite)?;
         let mut query = self.apply(Rule::PruneColumns, query, |query| Ok(prune_columns::rewrite(query)))?;
         query.drop_unused_definitions();
@@ -136,7 +173,11 @@ impl Optimizer<'_> {
 
     fn apply(&self, rule: Rule, query: Query, rewrite: impl FnOnce(Query) -> Result<Query>) -> Result<Query> {
         self.cancellation.check()?;
-        if self.rules.has(rule) { rewrite(query) } else { Ok(query) }
+        if self.rules.has(rule) && !(self.wants_one_tree && rule.obscures_changes()) {
+            rewrite(query)
+        } else {
+            Ok(query)
+        }
     }
 
     fn each_plan(&self, rule: Rule, query: Query, rewrite: fn(&Plan) -> Plan) -> Result<Query> {

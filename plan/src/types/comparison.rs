@@ -37,6 +37,12 @@ pub(crate) fn fields_of_row(value: &Expr) -> Option<Vec<Expr>> {
     Some(fields.iter().enumerate().map(field).collect())
 }
 
+/// The struct that `value` is a field of, and the position of that field.
+pub(crate) fn field_position(value: &Expr) -> Option<(&Expr, usize)> {
+    let (Function::Routine(routine), [whole]) = value.as_call()? else { return None };
+    Some((whole, routine.name().strip_prefix("field[")?.strip_suffix(']')?.parse().ok()?))
+}
+
 /// `literal` in the type `to`, if comparing there gives the same answers.
 fn narrowed(literal: &Literal, to: &DataType) -> Option<Expr> {
     let from = literal.0.data_type();

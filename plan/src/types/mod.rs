@@ -12,7 +12,7 @@ use lakebed_format::{Error, Result, Type, same_name};
 use crate::logical::{Expr, Function, Literal, in_zone};
 use crate::lower::evaluate;
 
-pub(crate) use comparison::{fields_of_row, interval_length};
+pub(crate) use comparison::{field_position, fields_of_row, interval_length};
 
 pub(crate) const TEXT: DataType = DataType::Utf8View;
 pub(crate) const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);

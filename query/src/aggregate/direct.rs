@@ -19,7 +19,7 @@ const UNKNOWN: u32 = u32::MAX;
 const PENDING: u32 = u32::MAX - 1;
 
 #[derive(Default)]
-pub(super) struct DirectIndex {
+pub(crate) struct DirectIndex {
     axes: Vec<Axis>,
     cells: Vec<u32>,
     credit_cells: usize,

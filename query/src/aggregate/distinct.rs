@@ -3,16 +3,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, UInt32Array};
-use arrow::buffer::{OffsetBuffer, ScalarBuffer};
-use arrow::datatypes::{DataType, Field};
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::DataType;
 use lakebed_format::Result;
 use lakebed_format::convert::native_values;
 use rayon::prelude::*;
 
 use super::grouper::Grouper;
+use super::lists::{from_lists, to_lists};
 use super::table::Table;
-use super::{Accumulator, Aggregate, GroupBy, Groups};
+use super::{Accumulator, Aggregate, Function, GroupBy, Groups};
 use crate::context::Context;
 use crate::partitions::Partitions;
 use crate::pipeline::Morsel;
@@ -23,13 +24,15 @@ pub(super) struct Distinct {
     /// Its keys are a group and the arguments.
     pairs: Grouper,
     types: Vec<DataType>,
+    keeps_rows: bool,
 }
 
 impl Distinct {
     pub fn new(aggregate: &Aggregate, input: &[DataType]) -> Result<Self> {
         let arguments = aggregate.arguments.iter().map(|argument| argument.data_type(input));
         let types: Vec<_> = [DataType::UInt32].into_iter().chain(arguments).collect();
-        Ok(Self { function: aggregate.plain()?, pairs: Grouper::new(&types)?, types })
+        let keeps_rows = matches!(&aggregate.function, Function::Other(function) if function.keeps_rows());
+        Ok(Self { function: aggregate.plain()?, pairs: Grouper::new(&types)?, types, keeps_rows })
     }
 
     /// The function, with all values.
@@ -59,40 +62,14 @@ impl Accumulator for Distinct {
     }
 
     fn merge(&mut self, states: &[Vector], groups: &Groups<'_>) -> Result<()> {
-        let lists = states.iter().map(Vector::flat).collect::<Result<Vec<_>>>()?;
-        let offsets = lists[0].as_list::<i64>().offsets();
-        let ids: Vec<u32> = groups
-            .ids
-            .iter()
-            .zip(offsets.lengths())
-            .flat_map(|(&group, length)| std::iter::repeat_n(group, length))
-            .collect();
-        let rows = ids.len();
-        let values = lists
-            .iter()
-            .map(|list| list.as_list::<i64>())
-            .map(|list| Vector::Flat(list.values().slice(list.offsets()[0] as usize, rows)));
-        self.insert(ids, values)
+        let (ids, values) = from_lists(states, groups)?;
+        self.insert(ids, values.into_iter())
     }
 
     /// For each argument, a list of its values in each group.
     fn state(self: Box<Self>, groups: usize) -> Result<Vec<ArrayRef>> {
         let (ids, arguments) = unzip(self.pairs)?;
-        let mut lengths = vec![0; groups];
-        ids.iter().for_each(|&group| lengths[group as usize] += 1);
-        let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
-        let (mut next, mut order) = (offsets.to_vec(), vec![0; ids.len()]);
-        for (row, &group) in (0..).zip(ids.iter()) {
-            order[next[group as usize] as usize] = row;
-            next[group as usize] += 1;
-        }
-        let order = order.into();
-        let list = |argument: Vector| {
-            let values = argument.take(&order)?.array()?;
-            let element = Arc::new(Field::new_list_field(values.data_type().clone(), true));
-            Ok(Arc::new(LargeListArray::try_new(element, offsets.clone(), values, None)?) as ArrayRef)
-        };
-        arguments.into_iter().map(list).collect()
+        to_lists(&ids, &arguments, groups)
     }
 
     fn finish(self: Box<Self>, groups: usize) -> Result<ArrayRef> {
@@ -100,7 +77,8 @@ impl Accumulator for Distinct {
     }
 
     fn size_bytes(&self) -> usize {
-        self.pairs.size_bytes()
+        // A function that keeps its rows gets a copy of them all at the end.
+        self.pairs.size_bytes() * if self.keeps_rows { 3 } else { 1 }
     }
 
     fn take_distinct(&mut self) -> Result<Vec<Vector>> {

@@ -14,6 +14,7 @@ use super::sum::{Seen, for_valid_rows};
 use super::{Accumulator, Groups};
 use crate::expr::as_i64;
 use crate::kernels::{self, Isa};
+use crate::ordering::{ordered_bits, ordered_floats};
 use crate::vector::{Vector, narrow_type, primitive, widen};
 
 /// Keeps the value that is `wanted` (less or greater) than all others.
@@ -45,11 +46,6 @@ pub(super) fn accumulator(data_type: &DataType, wanted: Ordering) -> Result<Box<
     Ok(Box::new(BytesExtreme { best: Vec::new(), bytes: 0, wanted, converter, data_type }))
 }
 
-/// Turns the bits of a double into an integer of the same order, and back.
-fn ordered(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
-}
-
 struct NumberExtreme {
     best: Vec<i64>,
     seen: Seen,
@@ -66,10 +62,7 @@ impl Accumulator for NumberExtreme {
             None if self.data_type.is_decimal() => {
                 native_values::<i128>(&array).iter().map(|&value| value as i64).collect()
             }
-            None => native_values::<i64>(&normalize_floats(&convert(&array, &DataType::Float64)?))
-                .iter()
-                .map(|&bits| ordered(bits))
-                .collect(),
+            None => ordered_floats(&array)?,
         };
         self.best.resize(groups.count, if self.wants_least { i64::MAX } else { i64::MIN });
         self.seen.update(nulls.as_ref(), groups);
@@ -100,7 +93,7 @@ impl Accumulator for NumberExtreme {
         let (nulls, data_type) = (self.seen.into_nulls(groups), narrow_type(&self.data_type));
         match &data_type {
             DataType::Float32 | DataType::Float64 => convert(
-                &primitive(self.best.into_iter().map(ordered).collect(), nulls, &DataType::Float64)?,
+                &primitive(self.best.into_iter().map(ordered_bits).collect(), nulls, &DataType::Float64)?,
                 &data_type,
             ),
             DataType::Date32 => relabel(

@@ -1,6 +1,7 @@
 //! The operator. Each worker aggregates into a table of its own, and empties it when it outgrows the
 //! worker's share or the input [moves on](super::ranges). The groups that several tables may have are
-//! divided into hash partitions, in memory or on disk, which are merged in parallel.
+//! divided into hash partitions, in memory or on disk, which are merged in parallel. Where nearly every row is a
+//! new group, rows go to the partitions without passing a table.
 
 use std::sync::Arc;
 
@@ -10,22 +11,32 @@ use lakebed_format::{BATCH_ROWS, Result};
 use rayon::prelude::*;
 
 use super::ranges::{Ranges, Sole, Trend};
-use super::table::Table;
-use super::{Aggregate, FEW_GROUPS, Function, distinct};
+use super::table::{Input, Table};
+use super::{Aggregate, Function, distinct};
 use crate::context::Context;
+use crate::expr::Expr;
 use crate::expr::key_filter::through;
-use crate::expr::{Expr, evaluate_all};
 use crate::partitions::Partitions;
+use crate::pieces::in_pieces;
 use crate::pipeline::{Morsel, Pipeline, or_error};
 use crate::plan::{Operator, Plan};
 use crate::vector::Batch;
 
 /// Past this a table misses the cache so often that merging partitions is faster.
 const MAX_TABLE_GROUPS: usize = 1 << 20;
+/// A table of so many groups is given up if more than [`MAX_NEW_PERCENT`] of a batch's rows are still new to it.
+const TRIAL_GROUPS: usize = 1 << 17;
+const MAX_NEW_PERCENT: usize = 85;
+/// After so many rows a table is tried again.
+const PASSED_ROWS: usize = 1 << 22;
+/// The rows that pass are joined to batches of so many, which give each partition a piece of some size.
+const JOINED_ROWS: usize = 1 << 17;
 /// Fewer groups than this are merged by one thread, and are not worth a new table.
 const MIN_PARTITIONED_GROUPS: usize = 8192;
-/// The DISTINCT values of those groups are merged by one thread up to this much.
-const MAX_SERIAL_DISTINCT_BYTES: usize = 2 << 20;
+/// The rows that the states of those groups keep are merged by one thread up to this much.
+const MAX_SERIAL_BYTES: usize = 2 << 20;
+/// A state of so many bytes is as much work to merge as a group.
+const BYTES_PER_GROUP: usize = 256;
 
 pub(super) struct GroupBy {
     pub keys: Vec<Expr>,
@@ -42,8 +53,18 @@ struct Worker {
     held: Vec<Batch>,
     held_bytes: usize,
     partitions: Option<Partitions>,
+    /// How many more rows pass the table, and the states of the last that did.
+    rows_to_pass: usize,
+    passed: Vec<Batch>,
     /// For the table and the held states.
     reservation: Reservation,
+}
+
+impl Worker {
+    /// The work of merging its held states, in groups.
+    fn held_work(&self) -> usize {
+        self.held.iter().map(|states| states.rows).sum::<usize>().max(self.held_bytes / BYTES_PER_GROUP)
+    }
 }
 
 impl GroupBy {
@@ -51,15 +72,31 @@ impl GroupBy {
         Batch { columns: states.columns[..self.keys.len()].to_vec(), rows: states.rows }
     }
 
-    fn push(&self, worker: &mut Worker, morsel: usize, batch: &Batch, context: &Context) -> Result<()> {
-        let keys = evaluate_all(&self.keys, batch)?;
-        if let Some(key) = worker.trend.moved_key(morsel, &keys)
-            && worker.table.groups() >= MIN_PARTITIONED_GROUPS
-        {
-            self.empty_table(worker)?;
-            worker.trend.follow(key, &worker.ranges[worker.ranges.len() - 1]);
+    fn push(&self, worker: &mut Worker, morsel: usize, input: Input, context: &Context) -> Result<()> {
+        let rows = input.keys.rows;
+        if worker.rows_to_pass > 0 {
+            worker.rows_to_pass = worker.rows_to_pass.saturating_sub(rows);
+            let states = Table::states_of_rows(self, input)?;
+            worker.held_bytes += states.size_bytes();
+            worker.passed.push(states);
+            if worker.passed.iter().map(|states| states.rows).sum::<usize>() >= JOINED_ROWS {
+                self.hold_passed(worker)?;
+            }
+        } else {
+            if let Some(key) = worker.trend.moved_key(morsel, &input.keys)
+                && worker.table.groups() >= MIN_PARTITIONED_GROUPS
+            {
+                self.empty_table(worker)?;
+                worker.trend.follow(key, &worker.ranges[worker.ranges.len() - 1]);
+            }
+            let known = worker.table.groups();
+            worker.table.update(&input)?;
+            let is_mostly_new = 100 * (worker.table.groups() - known) > MAX_NEW_PERCENT * rows;
+            if known > TRIAL_GROUPS && is_mostly_new && !self.aggregates.iter().any(Aggregate::keeps_rows) {
+                self.empty_table(worker)?;
+                worker.rows_to_pass = PASSED_ROWS;
+            }
         }
-        worker.table.update(self, &keys, batch)?;
         let bytes = worker.table.size_bytes() + worker.held_bytes;
         if self.keys.is_empty() {
             return worker.reservation.resize(bytes);
@@ -80,7 +117,17 @@ impl GroupBy {
         Ok(())
     }
 
+    fn hold_passed(&self, worker: &mut Worker) -> Result<()> {
+        if !worker.passed.is_empty() {
+            let states = Batch::concat(&std::mem::take(&mut worker.passed))?;
+            worker.ranges.push(Ranges::of_repeating(&self.keys_of(&states)));
+            worker.held.push(states);
+        }
+        Ok(())
+    }
+
     fn empty_table(&self, worker: &mut Worker) -> Result<()> {
+        self.hold_passed(worker)?;
         let states = std::mem::replace(&mut worker.table, Table::new(self)?).into_states()?;
         worker.ranges.push(Ranges::of(&self.keys_of(&states)));
         worker.held_bytes += states.size_bytes() + states.dictionary_bytes();
@@ -92,7 +139,7 @@ impl GroupBy {
     fn merge_few(&self, mut tables: Vec<Table>, context: &Context) -> Result<Table> {
         if tables.len() > 1
             && self.aggregates.iter().any(|aggregate| aggregate.is_distinct)
-            && tables.iter().map(Table::size_bytes).sum::<usize>() > MAX_SERIAL_DISTINCT_BYTES
+            && tables.iter().map(Table::size_bytes).sum::<usize>() > MAX_SERIAL_BYTES
         {
             return distinct::merge_in_parallel(self, tables, context);
         }
@@ -118,7 +165,7 @@ impl GroupBy {
             })
             .collect();
         let rows = match workers.iter().all(|worker| worker.partitions.is_none()) {
-            true => Some(workers.iter().flat_map(|worker| &worker.held).map(|states| states.rows).sum()),
+            true => Some(workers.iter().map(Worker::held_work).sum()),
             false => None,
         };
         let divide = |(worker, soles): (Worker, Vec<Option<Sole>>)| {
@@ -170,7 +217,7 @@ impl GroupBy {
             table.merge(&batch?)?;
             let fits = reservation.resize(table.size_bytes());
             if (fits.is_ok() && table.size_bytes() <= context.worker_share_bytes())
-                || table.groups() <= if fits.is_ok() { BATCH_ROWS } else { FEW_GROUPS }
+                || table.groups() <= if fits.is_ok() { BATCH_ROWS } else { 1 }
             {
                 fits?;
                 continue;
@@ -185,7 +232,10 @@ impl GroupBy {
             let merge = move |part| or_error(this.merge(part, depth + 1, &context));
             return Ok(Box::new(Partitions::combine(vec![parts]).into_iter().flat_map(merge)));
         }
-        Ok(Box::new(table.finish()?.into_slices().map(Ok)))
+        Ok(Box::new(table.finish()?.into_slices().map(move |batch| {
+            let _held_until_the_end = &reservation;
+            Ok(batch)
+        })))
     }
 }
 
@@ -203,6 +253,8 @@ impl Operator for GroupBy {
                 held: Vec::new(),
                 held_bytes: 0,
                 partitions: None,
+                rows_to_pass: 0,
+                passed: Vec::new(),
                 reservation: context.reserve("GROUP BY"),
             })
         };
@@ -215,18 +267,30 @@ impl Operator for GroupBy {
             true => inputs[0].start_in_any_order(context),
             false => inputs[0].start_filtered(context, through(&context.key_filters, &self.keys)),
         };
-        let workers = input?
-            .fold(context, new_worker, |worker, morsel, batch| self.push(worker, morsel, &batch, context))?;
+        let push = |worker: &mut Worker, morsel: usize, batch: Batch| {
+            in_pieces(batch, |piece| Input::of(&self, piece))
+                .try_for_each(|input| self.push(worker, morsel, input?, context))
+        };
+        let workers = input?.fold(context, new_worker, push)?;
         let groups: usize = workers.iter().map(|worker| worker.table.groups()).sum();
+        let keeps_many_rows = groups >= 8 * workers.len()
+            && self.aggregates.iter().any(|aggregate| aggregate.keeps_rows() && !aggregate.is_distinct)
+            && workers.iter().map(|worker| worker.table.size_bytes()).sum::<usize>() > MAX_SERIAL_BYTES;
         if workers.iter().any(|worker| !worker.ranges.is_empty())
-            || (workers.len() > 1 && groups >= MIN_PARTITIONED_GROUPS)
+            || (workers.len() > 1 && (groups >= MIN_PARTITIONED_GROUPS || keeps_many_rows))
         {
             return self.merge_many(workers, context);
         }
-        let (tables, _reservations): (Vec<_>, Vec<_>) =
+        let (tables, reservations): (Vec<_>, Vec<_>) =
             workers.into_iter().map(|worker| (worker.table, worker.reservation)).unzip();
         let groups = context.metrics.time(|| self.merge_few(tables, context)?.finish())?;
-        Ok(Pipeline::from_batches(groups.into_slices().collect()))
+        drop(reservations);
+        let mut reservation = context.reserve("GROUP BY");
+        reservation.resize(groups.size_bytes())?;
+        Ok(Pipeline::from_batches(groups.into_slices().collect()).map(move |batch| {
+            let _held_until_the_end = &reservation;
+            Ok(batch)
+        }))
     }
 }
 
@@ -240,6 +304,14 @@ impl Plan {
             .map(|key| key.data_type(&input))
             .chain(aggregates.iter().map(|aggregate| aggregate.data_type.clone()))
             .collect();
+        let by_entries = |expression: Expr| expression.by_entries(&input);
+        let aggregate = |aggregate: Aggregate| Aggregate {
+            arguments: aggregate.arguments.into_iter().map(by_entries).collect(),
+            filter: aggregate.filter.map(by_entries),
+            ..aggregate
+        };
+        let (keys, aggregates) =
+            (keys.into_iter().map(by_entries).collect(), aggregates.into_iter().map(aggregate).collect());
         Self::new(GroupBy { keys, aggregates, input }, vec![self], types)
     }
 }

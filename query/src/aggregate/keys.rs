@@ -146,7 +146,7 @@ impl KeyPacker {
                 let (dictionary, codes) =
                     (interner.into_values()?, number.get(keys, words).map(|number| number as u32).collect());
                 let has_nulls = dictionary.logical_null_count() > 0;
-                Ok(Vector::Coded(Coded { codes, dictionary, has_nulls }))
+                Ok(Vector::Coded(Coded::new(codes, dictionary, has_nulls)))
             }
             Key::Fixed { data_type, value, high, null } => {
                 let nulls = null.map(|null| {

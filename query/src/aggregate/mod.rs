@@ -1,5 +1,6 @@
 //! GROUP BY: the aggregates, and what their states must do. [`group_by`] is the operator.
 
+mod collect;
 mod count;
 mod direct;
 mod distinct;
@@ -8,13 +9,17 @@ mod group_by;
 mod grouper;
 mod interner;
 mod keys;
+mod lists;
+mod pick;
 mod ranges;
+mod ranked;
 mod slots;
 mod sum;
 mod table;
 
 use std::cell::OnceCell;
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -23,16 +28,29 @@ use lakebed_format::Result;
 
 use crate::expr::Expr;
 use crate::vector::Vector;
+pub use collect::{Collect, Outcome};
+pub(crate) use direct::DirectIndex;
 use group_by::GroupBy;
 pub(crate) use grouper::Grouper;
+pub use pick::Pick;
+pub use ranked::Quantile;
+pub(crate) use ranked::slide;
 
 /// With at most this many groups, a batch is summed up on the stack first.
 const FEW_GROUPS: usize = 256;
 
-/// An aggregate function that the executor does not know itself.
+/// An aggregate function besides the four of [`Function`].
 pub trait AggregateFunction: Debug + Send + Sync {
     /// A state with no groups.
     fn accumulator(&self) -> Result<Box<dyn Accumulator>>;
+    /// Whether its state grows with its rows, so that merging states saves nothing.
+    fn keeps_rows(&self) -> bool {
+        false
+    }
+    /// Its result for each of `frames`, whose ends never move back, if it has a quicker way than through states.
+    fn slide(&self, _arguments: &[Vector], _frames: &[Range<usize>]) -> Result<Option<ArrayRef>> {
+        Ok(None)
+    }
 }
 
 /// The state of one aggregate, for all groups of a table.
@@ -65,7 +83,7 @@ pub struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    fn new(ids: &'a [u32], count: usize, is_complete: bool) -> Self {
+    pub(crate) fn new(ids: &'a [u32], count: usize, is_complete: bool) -> Self {
         Self { ids, count, is_complete, sizes: OnceCell::new() }
     }
 
@@ -122,8 +140,13 @@ impl Aggregate {
         if self.is_distinct { Ok(Box::new(distinct::Distinct::new(self, input)?)) } else { self.plain() }
     }
 
+    /// Whether its state grows with its rows.
+    pub(crate) fn keeps_rows(&self) -> bool {
+        self.is_distinct || matches!(&self.function, Function::Other(function) if function.keeps_rows())
+    }
+
     /// The accumulator without DISTINCT.
-    fn plain(&self) -> Result<Box<dyn Accumulator>> {
+    pub(crate) fn plain(&self) -> Result<Box<dyn Accumulator>> {
         Ok(match &self.function {
             Function::Count => Box::<count::Count>::default(),
             Function::Sum => sum::accumulator(&self.data_type),

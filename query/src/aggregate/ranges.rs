@@ -50,6 +50,11 @@ impl Ranges {
         let span = |key| if keys.rows == 0 { Span::EMPTY } else { Span::of(key) };
         Self { spans: keys.columns.iter().map(span).collect(), rows: keys.rows }
     }
+
+    /// For states among which a group may come twice, so that all must be merged.
+    pub fn of_repeating(keys: &Batch) -> Self {
+        Self { spans: vec![Span::ALL; keys.columns.len()], rows: keys.rows }
+    }
 }
 
 /// Guesses from the first rows of one worker's morsels whether a key moves on. A wrong guess costs only time.

@@ -122,7 +122,7 @@ impl Arithmetic {
             .any(DataType::is_floating)
         {
             self.on_floats(left, right, nulls, result)?
-        } else if let Some(values) = self.in_64_bits(left, right, result) {
+        } else if let Some(values) = self.in_64_bits(left, right, nulls.as_ref(), result) {
             match result {
                 DataType::Decimal128(..) => primitive(values, nulls, &narrow_type(result))?,
                 _ => convert(&primitive(values, nulls, &DataType::Int64)?, result)?,
@@ -133,39 +133,46 @@ impl Arithmetic {
         Ok(Vector::Flat(array))
     }
 
-    fn in_64_bits(self, left: &Vector, right: &Vector, result: &DataType) -> Option<Vec<i64>> {
+    fn in_64_bits(
+        self,
+        left: &Vector,
+        right: &Vector,
+        nulls: Option<&NullBuffer>,
+        result: &DataType,
+    ) -> Option<Vec<i64>> {
         let exact_places = places(left.values().data_type()) + places(right.values().data_type());
         if self == Self::Multiply && places(result) < exact_places {
             return None;
         }
-        let scaled = |side: &Vector| {
-            let values = if let Vector::Constant(value, _) = side {
-                as_i64(value)
-            } else {
-                as_i64(&side.flat().ok()?)
-            }?;
-            let missing =
-                if self == Self::Multiply { 0 } else { places(result) - places(side.values().data_type()) };
-            rescale(values, missing)
+        let [left_places, right_places] = [left, right].map(|side| places(side.values().data_type()));
+        let [left_missing, right_missing] = match self {
+            Self::Multiply => [0, 0],
+            Self::Divide => [places(result) + right_places - left_places, 0],
+            _ => [places(result) - left_places, places(result) - right_places],
         };
-        let (a, b, rows) = (scaled(left)?, scaled(right)?, left.rows());
+        let scaled = |side: &Vector, missing_places: i32| match side {
+            Vector::Constant(value, _) => rescale(as_i64(value)?, missing_places),
+            _ => rescale(as_i64(&side.flat().ok()?)?, missing_places),
+        };
+        let (a, b, rows) = (scaled(left, left_missing)?, scaled(right, right_missing)?, left.rows());
         let [a, b] = [&a, &b].map(|values| {
             if values.len() == rows { Operand::Values(values) } else { Operand::Constant(values[0]) }
         });
-        let each = |operation: fn(i64, i64) -> Option<i64>| {
-            let mut values = Vec::with_capacity(rows);
-            for row in 0..rows {
-                values.push(operation(a.at(row), b.at(row))?);
-            }
-            Some(values)
-        };
+        let operands = (a, b, rows, nulls);
         match self {
             Self::Add => kernels::add(Isa::best(), a, b, rows),
             Self::Subtract => kernels::subtract(Isa::best(), a, b, rows),
             Self::Multiply => kernels::multiply(Isa::best(), a, b, rows),
-            Self::Remainder => each(i64::checked_rem),
-            Self::WholeDivide => each(i64::checked_div),
-            Self::Divide => None,
+            Self::Remainder => each_pair(operands, i64::checked_rem),
+            Self::WholeDivide => each_pair(operands, i64::checked_div),
+            Self::Divide => {
+                let DataType::Decimal128(precision, _) = *result else { return None };
+                let limit = 10u64.checked_pow(precision.into()).unwrap_or(u64::MAX);
+                each_pair(operands, |a, b| {
+                    let quotient = a.checked_add(a.signum() * (b.checked_abs()? / 2))?.checked_div(b)?;
+                    (quotient.unsigned_abs() < limit).then_some(quotient)
+                })
+            }
         }
     }
 
@@ -270,9 +277,27 @@ impl Arithmetic {
     }
 }
 
+/// The result for each of so many rows, unless `operation` fails for one that is not NULL.
+#[inline(always)]
+fn each_pair(
+    (a, b, rows, nulls): (Operand<'_>, Operand<'_>, usize, Option<&NullBuffer>),
+    operation: impl Fn(i64, i64) -> Option<i64>,
+) -> Option<Vec<i64>> {
+    let mut values = Vec::with_capacity(rows);
+    for row in 0..rows {
+        values.push(operation(a.at(row), b.at(row)).or_else(|| nulls?.is_null(row).then_some(0))?);
+    }
+    Some(values)
+}
+
 /// Halves round away from zero.
 fn rounded_quotient(dividend: i256, divisor: i256) -> Option<i256> {
-    dividend.checked_add(dividend.signum().wrapping_mul(divisor.wrapping_abs() >> 1u8))?.checked_div(divisor)
+    let dividend = dividend.checked_add(dividend.signum().wrapping_mul(divisor.wrapping_abs() >> 1u8))?;
+    let narrow = dividend
+        .to_i128()
+        .zip(divisor.to_i128())
+        .and_then(|(dividend, divisor)| dividend.checked_div(divisor));
+    narrow.map(i256::from_i128).or_else(|| dividend.checked_div(divisor))
 }
 
 /// The stored integers of an integer, decimal or time column, if all fit 64 bits.

@@ -1,4 +1,4 @@
-//! AND, OR, CASE and filters: where only some rows reach an expression.
+//! AND, OR and filters: where only some rows reach an expression.
 //!
 //! A part is first tried on all rows, which is fastest. If that fails it is evaluated again on
 //! just the rows that reach it, and only then is the error real.
@@ -6,53 +6,47 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::{and_kleene, or_kleene};
+use arrow::array::{Array, AsArray, BooleanArray, UInt32Array, new_null_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType;
 use lakebed_format::Result;
 use lakebed_format::convert::convert;
 
 use super::Expr;
-use crate::vector::{Batch, Mask, Vector, widen};
+use crate::kernels::{self, Isa};
+use crate::vector::{Batch, Mask, Vector};
 
 impl Expr {
     /// Whether evaluating it for a row costs much more than copying the row.
-    fn is_costly(&self) -> bool {
+    pub(super) fn is_costly(&self) -> bool {
         matches!(self, Self::Call(..) | Self::Like(..) | Self::In(..) | Self::Case(..) | Self::Or(_))
+            || matches!(self, Self::ByEntry(_, function) if function.body.is_costly())
             || self.children().into_iter().any(Self::is_costly)
     }
 
-    /// The rows of `batch` that `mask` selects, with only the columns that the expression reads.
-    fn selected_input(&self, batch: &Batch, mask: &Mask) -> Result<Batch> {
-        let rows = mask.count();
-        let mut columns = vec![Vector::unused(rows); batch.columns.len()];
-        for position in self.columns() {
-            columns[position] = batch.columns[position].select(mask, rows)?;
-        }
-        Ok(Batch { columns, rows })
-    }
-
     /// A value for every row, which means something only where `mask` is set.
-    fn evaluate_where(&self, batch: &Batch, mask: &Mask) -> Result<ArrayRef> {
+    pub(super) fn evaluate_where(&self, batch: &Batch, mask: &Mask) -> Result<Vector> {
         let count = mask.count();
         if count == batch.rows {
-            return self.evaluate(batch)?.flat();
+            return self.compute(batch);
         }
         // Beneath a costly node a failed first try could be repeated at every level.
         if !self.is_costly()
-            && let Ok(values) = self.evaluate(batch)
+            && let Ok(values) = self.compute(batch)
         {
-            return values.flat();
+            return Ok(values);
         }
-        let values = self.evaluate(&self.selected_input(batch, mask)?)?.flat()?;
-        let mut places = vec![0; batch.rows];
-        mask.indices().into_iter().zip(0..).for_each(|(row, place)| places[row as usize] = place);
-        Ok(arrow::compute::take(
-            &values,
-            &UInt32Array::new(places.into(), Some(mask.clone().into_bits().into())),
-            None,
-        )?)
+        let values = self.compute(&batch.select_columns(self.columns(), mask)?)?;
+        if count == 0 {
+            return Ok(Vector::Constant(new_null_array(values.values().data_type(), 1), batch.rows));
+        }
+        let places: Vec<u32> = (0..count as u32).collect();
+        let places = kernels::spread_32(Isa::best(), &places, &mask.words, batch.rows, 0);
+        if !values.values().data_type().is_nested() {
+            return values.take(&places.into());
+        }
+        let places = UInt32Array::new(places.into(), Some(mask.clone().into_bits().into()));
+        Ok(Vector::Flat(arrow::compute::take(&values.flat()?, &places, None)?))
     }
 }
 
@@ -66,7 +60,7 @@ pub(crate) fn narrow_mask(condition: &Expr, batch: &Batch, mask: &mut Mask) -> R
             Err(_) => {}
         }
     }
-    let passed = Mask::from_truth(&condition.evaluate(&condition.selected_input(batch, mask)?)?)?;
+    let passed = Mask::from_truth(&condition.evaluate(&batch.select_columns(condition.columns(), mask)?)?)?;
     for (place, row) in mask.indices().into_iter().enumerate() {
         mask.words[row as usize / 64] &= !((!passed.words[place / 64] >> (place % 64) & 1) << (row % 64));
     }
@@ -135,17 +129,25 @@ impl Conjuncts {
 
 /// AND, which `false` decides, or OR, which `true` decides.
 pub(super) fn connect(parts: &[Expr], deciding: bool, batch: &Batch) -> Result<Vector> {
-    let mut result = BooleanArray::from(vec![!deciding; batch.rows]);
+    // The rows that no part has decided, and those among them for which a part was NULL.
+    let (mut open, mut unknown) = (Mask::all(batch.rows), None::<BooleanBuffer>);
     let mut waiting: Vec<&Expr> = parts.iter().collect();
     while !waiting.is_empty() {
         let (before, mut failure) = (waiting.len(), None);
         for part in std::mem::take(&mut waiting) {
-            let decided = if deciding { result.clone() } else { arrow::compute::not(&result)? };
-            let mut open = Mask::all(batch.rows);
-            open.and_not(&Mask::from_truth(&Vector::Flat(Arc::new(decided)))?);
-            match part.evaluate_where(batch, &open).and_then(|truth| convert(&truth, &DataType::Boolean)) {
-                Ok(truth) if deciding => result = or_kleene(&result, truth.as_boolean())?,
-                Ok(truth) => result = and_kleene(&result, truth.as_boolean())?,
+            match part
+                .evaluate_where(batch, &open)
+                .and_then(|truth| convert(&truth.flat()?, &DataType::Boolean))
+            {
+                Ok(truth) => {
+                    let (values, nulls) = truth.as_boolean().clone().into_parts();
+                    let mut decided = Mask::from_bits(&if deciding { values } else { !&values });
+                    if let Some(nulls) = nulls {
+                        decided.and(&Mask::from_bits(nulls.inner()));
+                        unknown = Some(unknown.map_or(!nulls.inner(), |unknown| &unknown | &!nulls.inner()));
+                    }
+                    open.and_not(&decided);
+                }
                 Err(error) => {
                     failure.get_or_insert(error);
                     waiting.push(part);
@@ -156,29 +158,7 @@ pub(super) fn connect(parts: &[Expr], deciding: bool, batch: &Batch) -> Result<V
             return Err(error);
         }
     }
-    Ok(Vector::Flat(Arc::new(result)))
-}
-
-pub(super) fn case(branches: &[[Expr; 2]], otherwise: &Expr, batch: &Batch) -> Result<Vector> {
-    let mut open = Mask::all(batch.rows);
-    let mut taken = Vec::new();
-    for [condition, value] in branches {
-        let mut mask = open.clone();
-        narrow_mask(condition, batch, &mut mask)?;
-        if mask.count() > 0 {
-            open.and_not(&mask);
-            taken.push((value.evaluate_where(batch, &mask)?, mask));
-        }
-    }
-    let mut result = match taken.pop_if(|_| open.count() == 0) {
-        Some((values, _)) => values,
-        None => otherwise.evaluate_where(batch, &open)?,
-    };
-    for (mut values, mask) in taken {
-        if values.data_type() != result.data_type() {
-            (values, result) = (widen(values), widen(result));
-        }
-        result = zip(&BooleanArray::new(mask.into_bits(), None), &values, &result)?;
-    }
-    Ok(Vector::Flat(result))
+    let open = open.into_bits();
+    let nulls = unknown.map(|unknown| NullBuffer::new(!&(&unknown & &open)));
+    Ok(Vector::Flat(Arc::new(BooleanArray::new(if deciding { !&open } else { open }, nulls))))
 }

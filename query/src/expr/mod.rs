@@ -2,6 +2,8 @@
 //! common types is the planner's job.
 
 mod arithmetic;
+mod by_entry;
+mod case;
 mod compare;
 pub(crate) mod key_filter;
 mod like;
@@ -18,8 +20,10 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, convert_or_null};
-use lakebed_format::{Comparison, Datum, Result};
+use lakebed_format::memory::{BATCH_BYTES, MemoryBudget};
+use lakebed_format::{Comparison, Datum, ErrorKind, Result};
 
+use crate::pieces::{check_batch_bytes, in_pieces};
 use crate::vector::{Batch, Vector, widen};
 use key_filter::KeyFilter;
 
@@ -27,6 +31,9 @@ pub use arithmetic::Arithmetic;
 pub(crate) use arithmetic::as_i64;
 pub(crate) use logic::{Conjuncts, narrow_mask};
 pub use scalar::Scalar;
+
+/// A function holds its arguments, its result, and a copy of that in another form.
+const COPIES_IN_A_CALL: usize = 3;
 
 /// A function that the executor does not know itself.
 pub trait ScalarFunction: Debug + Send + Sync {
@@ -36,6 +43,14 @@ pub trait ScalarFunction: Debug + Send + Sync {
     fn data_type(&self) -> DataType;
     /// Whether the same arguments may give another result.
     fn is_volatile(&self) -> bool;
+    /// About the most that a call takes beyond the size of its arguments.
+    fn growth_bytes(&self, _arguments: &[ArrayRef], _rows: usize) -> usize {
+        0
+    }
+    /// The budget that a call is charged to if it takes more than a batch may.
+    fn memory(&self) -> Option<&MemoryBudget> {
+        None
+    }
 }
 
 /// An expression. It fails only for the rows that reach the failing part.
@@ -75,6 +90,8 @@ pub enum Expr {
     TryCast(Box<Expr>, DataType),
     /// A function of these arguments.
     Call(Arc<dyn ScalarFunction>, Vec<Expr>),
+    /// A function of one column that is computed for the entries of its dictionaries. The operators put it in.
+    ByEntry(Box<Expr>, Arc<by_entry::ByEntry>),
 }
 
 impl Expr {
@@ -148,7 +165,8 @@ impl Expr {
             Self::Between(input, ..)
             | Self::In(input, _)
             | Self::Like(input, _)
-            | Self::MayJoin(input, _) => vec![input],
+            | Self::MayJoin(input, _)
+            | Self::ByEntry(input, _) => vec![input],
             Self::Not(input) | Self::IsNull(input) | Self::Cast(input, _) | Self::TryCast(input, _) => {
                 vec![input]
             }
@@ -157,16 +175,15 @@ impl Expr {
         }
     }
 
-    /// The same expression, reading the columns that `moved` gives for its own.
-    pub fn with_columns(mut self, moved: &dyn Fn(usize) -> usize) -> Self {
-        let children: Vec<&mut Self> = match &mut self {
-            Self::Column(position) => return Self::Column(moved(*position)),
-            Self::Literal(_) | Self::Scalar(_) => Vec::new(),
+    fn children_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Column(_) | Self::Literal(_) | Self::Scalar(_) => Vec::new(),
             Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) => sides.iter_mut().collect(),
             Self::Between(input, ..)
             | Self::In(input, _)
             | Self::Like(input, _)
-            | Self::MayJoin(input, _) => vec![input],
+            | Self::MayJoin(input, _)
+            | Self::ByEntry(input, _) => vec![input],
             Self::Not(input) | Self::IsNull(input) | Self::Cast(input, _) | Self::TryCast(input, _) => {
                 vec![input]
             }
@@ -174,8 +191,15 @@ impl Expr {
             Self::Case(branches, otherwise) => {
                 branches.iter_mut().flatten().chain([&mut **otherwise]).collect()
             }
-        };
-        children
+        }
+    }
+
+    /// The same expression, reading the columns that `moved` gives for its own.
+    pub fn with_columns(mut self, moved: &dyn Fn(usize) -> usize) -> Self {
+        if let Self::Column(position) = self {
+            return Self::Column(moved(position));
+        }
+        self.children_mut()
             .into_iter()
             .for_each(|child| *child = std::mem::replace(child, Self::Column(0)).with_columns(moved));
         self
@@ -183,7 +207,12 @@ impl Expr {
 
     /// The columns that it reads.
     pub(crate) fn columns(&self) -> BTreeSet<usize> {
-        self.children().into_iter().flat_map(Self::columns).chain(self.as_column()).collect()
+        let (mut columns, mut waiting) = (BTreeSet::new(), vec![self]);
+        while let Some(part) = waiting.pop() {
+            columns.extend(part.as_column());
+            waiting.extend(part.children());
+        }
+        columns
     }
 
     pub(crate) fn is_volatile(&self) -> bool {
@@ -202,55 +231,119 @@ impl Expr {
             Self::Scalar(scalar) => scalar.data_type.clone(),
             Self::Case(_, otherwise) => otherwise.data_type(input),
             Self::Call(function, _) => function.data_type(),
+            Self::ByEntry(_, function) => function.data_type.clone(),
             _ => DataType::Boolean,
+        }
+    }
+
+    /// The budget of the functions that it calls.
+    fn memory(&self) -> Option<&MemoryBudget> {
+        match self {
+            Self::Call(function, _) if let Some(memory) = function.memory() => Some(memory),
+            Self::ByEntry(_, function) => function.body.memory(),
+            _ => self.children().into_iter().find_map(Self::memory),
         }
     }
 
     /// Its value for each row of `batch`.
     pub fn evaluate(&self, batch: &Batch) -> Result<Vector> {
+        match self.compute(batch) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && batch.rows > 1 => {}
+            outcome => return outcome,
+        }
+        let mut reservation = self.memory().map(|memory| memory.reserve("the values of an expression"));
+        let piece = |values: Result<Vector>| {
+            let values = values?;
+            reservation
+                .as_mut()
+                .map(|held| held.grow(COPIES_IN_A_CALL * values.expanded_bytes()))
+                .transpose()?;
+            values.owned()
+        };
+        Vector::concat(
+            &in_pieces(batch.clone(), |piece| self.compute(piece)).map(piece).collect::<Result<Vec<_>>>()?,
+        )
+    }
+
+    /// Its values as an array, which `memory` must have room for if that is larger than a batch.
+    pub fn evaluate_to_array(&self, batch: &Batch, memory: &MemoryBudget) -> Result<ArrayRef> {
+        let values = Batch { columns: vec![self.evaluate(batch)?], rows: batch.rows };
+        let (bytes, mut reservation) = (values.weight_bytes(), memory.reserve("the values of an expression"));
+        if bytes > BATCH_BYTES {
+            reservation.resize(bytes.saturating_mul(COPIES_IN_A_CALL))?;
+        }
+        values.columns[0].array()
+    }
+
+    /// Its values for a caller that works [in pieces](in_pieces): it fails if the values on the way are too large.
+    pub(crate) fn compute(&self, batch: &Batch) -> Result<Vector> {
+        let constant = |value: ArrayRef| {
+            let repeated = Vector::Constant(value, batch.rows);
+            let is_copied = repeated.values().data_type().is_nested();
+            check_batch_bytes(batch.rows, if is_copied { repeated.expanded_bytes() } else { 0 })
+                .map(|()| repeated)
+        };
         match self {
             Self::Column(position) => Ok(batch.columns[*position].clone()),
-            Self::Literal(value) => Ok(Vector::Constant(value.clone(), batch.rows)),
+            Self::Literal(value) => constant(value.clone()),
             Self::Arithmetic(operator, sides, data_type) => {
-                operator.apply(&sides[0].evaluate(batch)?, &sides[1].evaluate(batch)?, data_type)
+                operator.apply(&sides[0].compute(batch)?, &sides[1].compute(batch)?, data_type)
             }
             Self::Compare(comparison, sides) => {
-                compare::compare(*comparison, &sides[0].evaluate(batch)?, &sides[1].evaluate(batch)?)
+                compare::compare(*comparison, &sides[0].compute(batch)?, &sides[1].compute(batch)?)
             }
             Self::Between(input, low, high) => {
-                input.evaluate(batch)?.map(|values| compare::between(values, *low, *high))
+                input.compute(batch)?.map(|values| compare::between(values, *low, *high))
             }
-            Self::In(input, set) => input.evaluate(batch)?.map(|values| set.contains(values)),
-            Self::Like(input, pattern) => input.evaluate(batch)?.map(|text| pattern.matches(text)),
-            Self::MayJoin(input, filter) => input.evaluate(batch)?.map(|keys| filter.contains(keys)),
+            Self::In(input, set) => input.compute(batch)?.map(|values| set.contains(values)),
+            Self::Like(input, pattern) => input.compute(batch)?.map(|text| pattern.matches(text)),
+            Self::MayJoin(input, filter) => input.compute(batch)?.map(|keys| filter.contains(keys)),
             Self::Scalar(scalar) if batch.rows == 0 => {
                 Ok(Vector::Flat(arrow::array::new_empty_array(&scalar.data_type)))
             }
-            Self::Scalar(scalar) => Ok(Vector::Constant(scalar.value()?, batch.rows)),
+            Self::Scalar(scalar) => constant(scalar.value()?),
             Self::And(parts) => logic::connect(parts, false, batch),
             Self::Or(parts) => logic::connect(parts, true, batch),
-            Self::Not(input) => input.evaluate(batch)?.map(|truth| {
+            Self::Not(input) => input.compute(batch)?.map(|truth| {
                 Ok(Arc::new(arrow::compute::not(convert(truth, &DataType::Boolean)?.as_boolean())?))
             }),
-            Self::IsNull(input) => Ok(is_null(&input.evaluate(batch)?)),
-            Self::Case(branches, otherwise) => logic::case(branches, otherwise, batch),
-            Self::Cast(input, to) => input.evaluate(batch)?.map(|values| {
+            Self::IsNull(input) => Ok(is_null(&input.compute(batch)?)),
+            Self::Case(branches, otherwise) => case::case(branches, otherwise, batch),
+            Self::Cast(input, to) => input.compute(batch)?.map(|values| {
                 arithmetic::cast_narrow(values, to).map_or_else(|| convert(&widen(values.clone()), to), Ok)
             }),
             Self::TryCast(input, to) => {
-                input.evaluate(batch)?.map(|values| convert_or_null(&widen(values.clone()), to))
+                input.compute(batch)?.map(|values| convert_or_null(&widen(values.clone()), to))
             }
             Self::Call(function, arguments) => call(&**function, arguments, batch),
+            Self::ByEntry(input, function) => function.compute(input.compute(batch)?),
         }
     }
 }
 
-/// Evaluates each of `expressions`.
+/// [Evaluates](Expr::evaluate) each of `expressions`.
 pub(crate) fn evaluate_all(expressions: &[Expr], batch: &Batch) -> Result<Batch> {
-    Ok(Batch {
-        columns: expressions.iter().map(|expression| expression.evaluate(batch)).collect::<Result<_>>()?,
-        rows: batch.rows,
-    })
+    let columns = expressions.iter().map(|expression| expression.evaluate(batch));
+    Ok(Batch { columns: columns.collect::<Result<_>>()?, rows: batch.rows })
+}
+
+/// [Computes](Expr::compute) each of `expressions`.
+pub(crate) fn compute_all(expressions: &[Expr], batch: &Batch) -> Result<Batch> {
+    let (mut columns, mut bytes) = (Vec::with_capacity(expressions.len()), 0);
+    let mut reservation = None;
+    for expression in expressions {
+        let column = expression.compute(batch)?;
+        if let (Vector::Flat(_), None) = (&column, expression.as_column()) {
+            bytes += column.expanded_bytes();
+            check_batch_bytes(batch.rows, bytes / 2)?;
+        }
+        if bytes > 2 * BATCH_BYTES {
+            reservation = reservation.or_else(|| expression.memory().map(|memory| memory.reserve("one row")));
+            reservation.as_mut().map(|held| held.resize(bytes)).transpose()?;
+        }
+        columns.push(column);
+    }
+    Ok(Batch { columns, rows: batch.rows })
 }
 
 fn is_null(input: &Vector) -> Vector {
@@ -259,11 +352,22 @@ fn is_null(input: &Vector) -> Vector {
 }
 
 fn call(function: &dyn ScalarFunction, arguments: &[Expr], batch: &Batch) -> Result<Vector> {
-    let arguments = evaluate_all(arguments, batch)?;
+    let arguments = compute_all(arguments, batch)?;
+    let given_bytes = arguments.weight_bytes();
+    check_batch_bytes(batch.rows, given_bytes)?;
+    let call = |arguments: &[ArrayRef], rows: usize| {
+        let bytes = given_bytes.saturating_add(function.growth_bytes(arguments, rows));
+        check_batch_bytes(rows, bytes / 2)?;
+        let mut reservation = function
+            .memory()
+            .filter(|_| bytes > BATCH_BYTES && rows == 1)
+            .map(|memory| memory.reserve("one value"));
+        reservation.as_mut().map(|held| held.resize(bytes.saturating_mul(COPIES_IN_A_CALL))).transpose()?;
+        function.call(arguments, rows)
+    };
     match &arguments.columns[..] {
-        [only] if !function.is_volatile() => {
-            only.map(|values| function.call(&[widen(values.clone())], values.len()))
-        }
-        _ => function.call(&arguments.arrays()?, batch.rows).map(Vector::Flat),
+        [] if batch.rows > 0 && !function.is_volatile() => Ok(Vector::Constant(call(&[], 1)?, batch.rows)),
+        [only] if !function.is_volatile() => only.map(|values| call(&[widen(values.clone())], values.len())),
+        _ => call(&arguments.arrays()?, batch.rows).map(Vector::Flat),
     }
 }

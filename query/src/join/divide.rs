@@ -16,6 +16,7 @@ use crate::vector::{Batch, Vector};
 
 /// For the index, the key filters and the copy that makes the columns whole.
 const TABLE_BYTES_PER_ROW: usize = 24;
+const INEQUALITY_BYTES_PER_ROW: usize = 48;
 
 pub(super) enum Built {
     Table(BuildTable),
@@ -74,11 +75,13 @@ impl Joiner {
         };
         let share = context.worker_share_bytes()
             * if context.is_serial { 1 } else { context.resources.threads().div_ceil(input.morsels.max(1)) };
+        let row_bytes = TABLE_BYTES_PER_ROW * self.build.key_sets().len()
+            + INEQUALITY_BYTES_PER_ROW * self.inequalities.len();
         let push = |collector: &mut Collector, morsel, batch: Batch| {
             let batch = self.build.held(&batch)?;
             let bytes = collector.reservation.bytes()
-                + batch.size_bytes()
-                + batch.rows * TABLE_BYTES_PER_ROW
+                + batch.size_bytes().max(batch.expanded_bytes())
+                + batch.rows * row_bytes
                 + 128 * batch.columns.len();
             collector.batches.push((morsel, batch));
             if self.build.keys.is_empty() {

@@ -4,13 +4,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::DataType;
 use lakebed_format::Result;
 
-use crate::expr::as_i64;
 use crate::expr::key_filter::is_dense;
 use crate::hashing::hash_rows;
 use crate::kernels::{self, Isa};
+use crate::ordering::{integers, is_integer_like};
 use crate::scatter::{MAX_PARTS, Scatter};
 use crate::vector::{Batch, Vector};
 
@@ -20,25 +19,10 @@ pub(super) const NONE: u32 = u32::MAX;
 const NO_KEY: u64 = u64::MAX;
 const PREFETCH_ROWS: usize = 16;
 
-/// Whether every value of the type is an integer of at most 64 bits.
-pub(super) fn is_integer_like(data_type: &DataType) -> bool {
-    use DataType::*;
-    matches!(
-        data_type,
-        Int8 | Int16
-            | Int32
-            | Int64
-            | Date32
-            | Time64(_)
-            | Timestamp(..)
-            | Decimal64(..=18, _)
-            | Decimal128(..=18, _)
-    )
-}
-
 /// Turns the keys of a row into one word.
 enum Coder {
-    /// The least value and the length of each key's range. Equal words mean equal keys.
+    /// The least value and the length of each key's range, whose last place is that of NULL if NULLs match. Equal words
+    /// mean equal keys.
     Packed(Vec<(i64, u64)>),
     /// Equal words mean that the keys must be compared.
     Hashed,
@@ -84,23 +68,16 @@ fn nulls_of(keys: &Batch) -> Option<NullBuffer> {
     keys.columns.iter().fold(None, |nulls, key| NullBuffer::union(nulls.as_ref(), key.nulls().as_ref()))
 }
 
-/// The values of an integer-like key. Those under NULLs mean nothing.
-pub(super) fn integers(key: &Vector) -> Result<arrow::buffer::ScalarBuffer<i64>> {
-    let array = key.flat()?;
-    Ok(as_i64(&array).unwrap_or_else(|| {
-        lakebed_format::convert::native_values::<i128>(&array).iter().map(|&value| value as i64).collect()
-    }))
-}
-
 impl Coder {
     /// Also returns the number of different words, if packed.
     fn choose(keys: &Batch, nulls_match: bool) -> Result<(Self, Option<u64>)> {
-        if nulls_match || !keys.columns.iter().all(|key| is_integer_like(key.values().data_type())) {
+        if !keys.columns.iter().all(|key| is_integer_like(key.values().data_type())) {
             return Ok((Self::Hashed, None));
         }
         let range = |key: &Vector| {
             let (least, greatest) = kernels::bounds_64(Isa::best(), &integers(key)?);
-            Ok((least, if least > greatest { 1 } else { greatest.abs_diff(least).saturating_add(1) }))
+            let values = if least > greatest { 1 } else { greatest.abs_diff(least).saturating_add(1) };
+            Ok((least, values.saturating_add(nulls_match.into())))
         };
         let ranges = keys.columns.iter().map(range).collect::<Result<Vec<_>>>()?;
         let span = ranges
@@ -116,10 +93,22 @@ impl Coder {
             Self::Packed(ranges) => {
                 let mut words = vec![0u64; keys.rows];
                 for (key, &(least, length)) in keys.columns.iter().zip(ranges) {
-                    for (word, value) in words.iter_mut().zip(integers(key)?.iter()) {
-                        let offset = value.wrapping_sub(least) as u64;
-                        *word =
-                            if offset < length && *word != NO_KEY { *word * length + offset } else { NO_KEY };
+                    let values = length - u64::from(nulls_match);
+                    let offset = |value: &i64| {
+                        Some(value.wrapping_sub(least) as u64).filter(|&offset| offset < values)
+                    };
+                    let put = |word: &mut u64, offset: Option<u64>| {
+                        *word = offset
+                            .filter(|_| *word != NO_KEY)
+                            .map_or(NO_KEY, |offset| *word * length + offset)
+                    };
+                    let integers = integers(key)?;
+                    let rows = words.iter_mut().zip(integers.iter());
+                    match key.nulls().filter(|_| nulls_match) {
+                        None => rows.for_each(|(word, value)| put(word, offset(value))),
+                        Some(nulls) => rows.zip(&nulls).for_each(|((word, value), is_valid)| {
+                            put(word, if is_valid { offset(value) } else { Some(values) })
+                        }),
                     }
                 }
                 words
@@ -265,6 +254,11 @@ impl Index {
                 _ => first_rows(&words, |word| &tables[table_of(word, tables.len())]),
             },
         })
+    }
+
+    /// Whether no two rows have one word.
+    pub fn is_unique(&self) -> bool {
+        self.next.is_empty()
     }
 
     #[inline(always)]

@@ -1,12 +1,15 @@
 //! Joins. One side is built into a table, tells the other side's scans which keys it has, and is
-//! probed by all workers. Without keys that is a nested loop. A build side that does not fit the
+//! probed by all workers. Without keys, inequalities or alternatives that is a nested loop. A build side that does not fit the
 //! memory is [divided](divide) with its probe side.
 
 mod divide;
+mod equal;
 mod index;
 mod probe;
+mod ranges;
 mod table;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -23,6 +26,7 @@ use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Vector};
 use divide::Built;
 use probe::Probe;
+pub use ranges::Inequality;
 use table::BuildTable;
 
 /// Which rows of one side a join gives, apart from pairs.
@@ -48,6 +52,10 @@ pub struct Join {
     pub keep: [Keep; 2],
     /// Expressions of the left side and of the right that must be equal, of equal types.
     pub keys: [Vec<Expr>; 2],
+    /// Up to two inequalities that a pair must meet too.
+    pub inequalities: Vec<Inequality>,
+    /// If there are no keys and no inequalities: sets of keys, of which the condition needs one to be equal.
+    pub alternatives: Vec<[Vec<Expr>; 2]>,
     /// What a pair must meet besides.
     pub condition: Option<Expr>,
     /// Whether a NULL key equals another.
@@ -64,6 +72,7 @@ pub struct Join {
 struct Side {
     keep: Keep,
     keys: Vec<Expr>,
+    alternatives: Vec<Vec<Expr>>,
     types: Vec<DataType>,
     /// Where its columns start in the result, if they are in it.
     offset: Option<usize>,
@@ -78,12 +87,21 @@ struct Joiner {
     build: Side,
     build_side: usize,
     emits_pairs: bool,
+    /// The build side is the first of each.
+    inequalities: Vec<Inequality>,
+    /// What a pair must meet besides its keys, and the same without the inequalities.
     condition: Option<Conjuncts>,
+    remaining_condition: Option<Conjuncts>,
     nulls_match: bool,
     is_null_aware: bool,
 }
 
 impl Side {
+    /// The sets of keys by which matches are found.
+    fn key_sets(&self) -> &[Vec<Expr>] {
+        if self.alternatives.is_empty() { std::slice::from_ref(&self.keys) } else { &self.alternatives }
+    }
+
     /// The column that a key is, perhaps widened.
     fn key_column(&self, key: usize) -> Option<usize> {
         match &self.keys[key] {
@@ -134,7 +152,7 @@ impl Joiner {
         let mut own = self.probe.own_filters(&context.key_filters, &self.build);
         // A filter drops NULL.
         let needs_null = |key: usize| {
-            self.nulls_match && table.keys.columns[key].nulls().is_some_and(|nulls| nulls.null_count() > 0)
+            self.nulls_match && table.keys().columns[key].nulls().is_some_and(|nulls| nulls.null_count() > 0)
         };
         for key in
             (0..self.probe.keys.len()).filter(|&key| self.drops_unmatched(&self.probe) && !needs_null(key))
@@ -200,7 +218,11 @@ impl Joiner {
 
 impl Operator for Joiner {
     fn name(&self) -> &'static str {
-        if self.probe.keys.is_empty() { "NestedLoopJoin" } else { "HashJoin" }
+        match (self.probe.key_sets()[0].is_empty(), self.inequalities.is_empty()) {
+            (false, _) => "HashJoin",
+            (true, false) => "RangeJoin",
+            (true, true) => "NestedLoopJoin",
+        }
     }
 
     fn takes_rows_singly(&self, input: usize) -> bool {
@@ -236,7 +258,13 @@ impl Plan {
     pub fn join(self, right: Self, join: Join) -> Self {
         let inputs = vec![self, right];
         let left_width = inputs[0].types().len();
-        let tested = join.condition.as_ref().map(Expr::columns).unwrap_or_default();
+        let all = join
+            .inequalities
+            .iter()
+            .map(|inequality| inequality.condition.clone())
+            .chain(join.condition.clone());
+        let condition = (join.condition.is_some() || !join.inequalities.is_empty()).then(|| Expr::and(all));
+        let tested = condition.as_ref().map(Expr::columns).unwrap_or_default();
         let side = |side: usize| {
             let (types, keys, keep) =
                 (inputs[side].types().to_vec(), join.keys[side].clone(), join.keep[side]);
@@ -247,11 +275,12 @@ impl Plan {
                 .collect();
             let is_tested: Vec<bool> =
                 (0..types.len()).map(|column| tested.contains(&(side * left_width + column))).collect();
-            let is_key = |column: usize| keys.iter().any(|key| key.columns().contains(&column));
+            let in_keys: BTreeSet<usize> = keys.iter().flat_map(Expr::columns).collect();
+            let alternatives = join.alternatives.iter().map(|keys| keys[side].clone()).collect();
             let is_held = (0..types.len())
-                .map(|column| is_output[column] || is_tested[column] || is_key(column))
+                .map(|column| is_output[column] || is_tested[column] || in_keys.contains(&column))
                 .collect();
-            Side { keep, keys, types, offset, is_output, is_tested, is_held }
+            Side { keep, keys, alternatives, types, offset, is_output, is_tested, is_held }
         };
         let sides = [side(0), side(1)];
         let mark = join.keep.contains(&Keep::Marked).then_some(DataType::Boolean);
@@ -264,13 +293,17 @@ impl Plan {
         let [left, right] = sides;
         let (build, probe) = if join.build_side == 0 { (left, right) } else { (right, left) };
         let Join { build_side, emits_pairs, nulls_match, is_null_aware, .. } = join;
+        let build_side_first =
+            |inequality: Inequality| if build_side == 0 { inequality } else { inequality.mirrored() };
         Self::new(
             Joiner {
                 probe,
                 build,
                 build_side,
                 emits_pairs,
-                condition: join.condition.map(Conjuncts::new),
+                inequalities: join.inequalities.into_iter().map(build_side_first).collect(),
+                condition: condition.map(Conjuncts::new),
+                remaining_condition: join.condition.map(Conjuncts::new),
                 nulls_match,
                 is_null_aware,
             },

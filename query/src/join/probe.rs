@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::BooleanArray;
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use lakebed_format::{BATCH_ROWS, Comparison, Result};
+use lakebed_format::{BATCH_ROWS, Result};
 
-use super::index::NONE;
+use super::equal::equal_keys;
+use super::index::{Index, NONE};
+use super::ranges::Cursor;
 use super::table::BuildTable;
 use super::{Joiner, Keep};
-use crate::expr::{Expr, evaluate_all, narrow_mask};
+use crate::expr::{Conjuncts, evaluate_all, narrow_mask};
 use crate::kernels::{self, Isa};
 use crate::vector::{Batch, Mask, Vector};
 
@@ -17,30 +19,67 @@ pub(super) struct Probe {
     joiner: Arc<Joiner>,
     table: Arc<BuildTable>,
     batch: Batch,
-    keys: Batch,
-    /// For each row, the build row to try next.
+    /// The keys for each of the table's indexes so far. The last are in use.
+    keys: Vec<Batch>,
+    /// For each row, the build row to try next. If the table has ranges, `cursors` serve in their place.
     candidates: Vec<u32>,
-    /// The rows before this have no more candidates. Past the last, the batch is done.
+    cursors: Vec<Cursor>,
+    /// Whether all that the cursors find meets the inequalities.
+    are_cursors_exact: bool,
+    /// The next row of the pass over the batch.
     row: usize,
+    /// The most pairs that a row gets in this pass. Where one match is enough, it starts small.
+    quota: usize,
+    needs_another_pass: bool,
+    is_done: bool,
     matched: Vec<bool>,
 }
 
 impl Probe {
     pub fn new(joiner: Arc<Joiner>, table: Arc<BuildTable>, batch: Batch) -> Result<Self> {
-        let keys = evaluate_all(&joiner.probe.keys, &batch)?;
-        Ok(Self {
-            candidates: table.index.first_rows(&keys)?,
-            matched: vec![false; batch.rows],
+        let mut probe = Self {
+            keys: Vec::new(),
+            candidates: Vec::new(),
+            cursors: Vec::new(),
+            are_cursors_exact: false,
             row: 0,
+            quota: 0,
+            needs_another_pass: false,
+            is_done: false,
+            matched: vec![false; if joiner.probe.keep == Keep::Nothing { 0 } else { batch.rows }],
             joiner,
             table,
             batch,
-            keys,
-        })
+        };
+        probe.start_next_index()?;
+        if !probe.joiner.emits_pairs && probe.joiner.condition.is_none() && probe.index().is_exact() {
+            probe.match_by_key();
+        }
+        Ok(probe)
     }
 
-    fn needs_test(&self) -> bool {
-        self.joiner.condition.is_some() || !self.table.index.is_exact()
+    fn index(&self) -> &Index {
+        &self.table.indexes[self.keys.len() - 1].1
+    }
+
+    fn stops_at_first_match(&self) -> bool {
+        !self.joiner.emits_pairs && self.joiner.build.keep == Keep::Nothing
+    }
+
+    fn start_next_index(&mut self) -> Result<()> {
+        self.keys.push(evaluate_all(&self.joiner.probe.key_sets()[self.keys.len()], &self.batch)?);
+        self.candidates = self.index().first_rows(&self.keys[self.keys.len() - 1])?;
+        if let Some(ranges) = &self.table.ranges {
+            (self.cursors, self.are_cursors_exact) =
+                ranges.cursors(&self.joiner.inequalities, &self.batch, &self.candidates)?;
+        }
+        (self.row, self.quota) = (0, if self.stops_at_first_match() { 1 } else { usize::MAX });
+        Ok(())
+    }
+
+    fn condition(&self) -> Option<&Conjuncts> {
+        if self.are_cursors_exact { &self.joiner.remaining_condition } else { &self.joiner.condition }
+            .as_ref()
     }
 
     /// Settles which rows match, where that takes no look at pairs.
@@ -50,31 +89,60 @@ impl Probe {
             self.joiner.build.keep != Keep::Nothing && first != NONE && !self.table.is_matched(first)
         }) {
             std::iter::successors(Some(first), |&row| {
-                Some(self.table.index.next_row(row)).filter(|&next| next != NONE)
+                Some(self.index().next_row(row)).filter(|&next| next != NONE)
             })
             .for_each(|row| self.table.set_matched(row));
         }
         self.row = self.batch.rows;
     }
 
-    /// The next pairs whose keys may be equal.
+    /// All pairs, where no row has more than one.
+    fn single_candidates(&mut self) -> [Vec<u32>; 2] {
+        self.row = self.batch.rows;
+        let candidates = ScalarBuffer::from(std::mem::take(&mut self.candidates));
+        let missing =
+            kernels::between_32(Isa::best(), candidates.inner().typed_data(), NONE as i32, NONE as i32);
+        let mut found = Mask::all(candidates.len());
+        found.and_not(&Mask { words: missing, rows: candidates.len() });
+        let rows: Vec<u32> = (0..candidates.len() as u32).collect();
+        match found.count() == rows.len() {
+            true => [rows, candidates.into()],
+            false => [&rows[..], &candidates].map(|rows| kernels::select_32(Isa::best(), rows, &found.words)),
+        }
+    }
+
+    /// The next pairs that may match.
     fn next_candidates(&mut self) -> [Vec<u32>; 2] {
+        if self.index().is_unique() {
+            return self.single_candidates();
+        }
         let (mut probe_rows, mut build_rows) =
-            (Vec::with_capacity(self.batch.rows), Vec::with_capacity(self.batch.rows));
-        let stops_at_first = !self.joiner.emits_pairs && self.joiner.build.keep == Keep::Nothing;
-        while self.row < self.batch.rows {
-            let mut candidate =
-                if stops_at_first && self.matched[self.row] { NONE } else { self.candidates[self.row] };
-            while candidate != NONE {
-                if probe_rows.len() == BATCH_ROWS {
-                    self.candidates[self.row] = candidate;
-                    return [probe_rows, build_rows];
+            (Vec::with_capacity(BATCH_ROWS), Vec::with_capacity(BATCH_ROWS));
+        let stops_at_first_match = self.stops_at_first_match();
+        let index = &self.table.indexes[self.keys.len() - 1].1;
+        while self.row < self.batch.rows && build_rows.len() < BATCH_ROWS {
+            let room = self.quota.min(BATCH_ROWS - build_rows.len());
+            let has_more = match &self.table.ranges {
+                _ if stops_at_first_match && self.matched[self.row] => false,
+                Some(ranges) => {
+                    let cursor = &mut self.cursors[self.row];
+                    ranges.advance(cursor, room, &mut build_rows);
+                    cursor.next < cursor.end
                 }
-                probe_rows.push(self.row as u32);
-                build_rows.push(candidate);
-                candidate = self.table.index.next_row(candidate);
+                None => {
+                    let (candidate, full) = (&mut self.candidates[self.row], build_rows.len() + room);
+                    while *candidate != NONE && build_rows.len() < full {
+                        build_rows.push(*candidate);
+                        *candidate = index.next_row(*candidate);
+                    }
+                    *candidate != NONE
+                }
+            };
+            probe_rows.resize(build_rows.len(), self.row as u32);
+            if !has_more || room == self.quota {
+                self.needs_another_pass |= has_more;
+                self.row += 1;
             }
-            self.row += 1;
         }
         [probe_rows, build_rows]
     }
@@ -85,7 +153,7 @@ impl Probe {
         let column = |(column, &is_wanted): (&Vector, &bool)| match is_wanted {
             false => Ok(Vector::unused(rows.len())),
             true if is_identity => Ok(column.clone()),
-            true => column.take(rows),
+            true => column.repeat(rows),
         };
         self.batch.columns.iter().zip(is_wanted).map(column).collect()
     }
@@ -94,20 +162,17 @@ impl Probe {
     fn test(&self, pairs: [Vec<u32>; 2]) -> Result<[Vec<u32>; 2]> {
         let [probe_rows, build_rows] = pairs.map(ScalarBuffer::from);
         let rows = probe_rows.len();
-        let mut mask = Mask::all(rows);
-        for (probe, build) in
-            self.keys.columns.iter().zip(&self.table.keys.columns).filter(|_| !self.table.index.is_exact())
-        {
-            let sides = Batch { columns: vec![probe.take(&probe_rows)?, build.take(&build_rows)?], rows };
-            let both_null = Expr::And([0, 1].map(|side| Expr::IsNull(Box::new(Expr::Column(side)))).to_vec());
-            let equal = Expr::Compare(Comparison::Equal, Box::new([Expr::Column(0), Expr::Column(1)]));
-            narrow_mask(
-                &if self.joiner.nulls_match { Expr::Or(vec![equal, both_null]) } else { equal },
-                &sides,
-                &mut mask,
-            )?;
+        let equal = |position: usize| {
+            let keys = [&self.keys[position], &self.table.indexes[position].0];
+            equal_keys(keys, [&probe_rows, &build_rows], self.joiner.nulls_match)
+        };
+        let last = self.keys.len() - 1;
+        let mut mask = if self.index().is_exact() { Mask::all(rows) } else { equal(last)? };
+        for earlier in 0..last {
+            // That index has found these pairs already.
+            mask.and_not(&equal(earlier)?);
         }
-        if let Some(condition) = &self.joiner.condition {
+        if let Some(condition) = self.condition() {
             let pairs = self.joiner.pair(
                 self.probe_columns(&probe_rows, &self.joiner.probe.is_tested)?,
                 self.table.take(&build_rows, false),
@@ -120,8 +185,9 @@ impl Probe {
 
     fn next_pairs(&mut self) -> Result<Batch> {
         let candidates = self.next_candidates();
+        let needs_test = self.condition().is_some() || !self.index().is_exact();
         let [probe_rows, build_rows] =
-            if self.needs_test() && !candidates[0].is_empty() { self.test(candidates)? } else { candidates };
+            if needs_test && !candidates[0].is_empty() { self.test(candidates)? } else { candidates };
         if self.joiner.probe.keep != Keep::Nothing {
             probe_rows.iter().for_each(|&row| self.matched[row as usize] = true);
         }
@@ -145,7 +211,7 @@ impl Probe {
         // For NOT IN, a NULL on either side makes a missing match unknown.
         let known = match self.joiner.is_null_aware && !self.table.is_whole_side_empty {
             true if self.table.has_null_key => Some(NullBuffer::new(matched.clone())),
-            true => self.keys.columns[0].nulls(),
+            true => self.keys[0].columns[0].nulls(),
             false => None,
         };
         let kept = keep(self.joiner.probe.keep, &self.batch, BooleanArray::new(matched, known))?;
@@ -179,13 +245,16 @@ impl Iterator for Probe {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Result<Batch>> {
-        if self.row == 0 && !self.joiner.emits_pairs && !self.needs_test() {
-            self.match_by_key();
+        if self.row == self.batch.rows && std::mem::take(&mut self.needs_another_pass) {
+            (self.row, self.quota) = (0, self.quota.saturating_mul(4));
         }
         if self.row < self.batch.rows {
             return Some(self.next_pairs());
         }
-        self.row += 1;
-        (self.row == self.batch.rows + 1 && self.joiner.probe.keep != Keep::Nothing).then(|| self.kept_rows())
+        if self.keys.len() < self.table.indexes.len() {
+            return Some(self.start_next_index().and_then(|()| self.next_pairs()));
+        }
+        (!std::mem::replace(&mut self.is_done, true) && self.joiner.probe.keep != Keep::Nothing)
+            .then(|| self.kept_rows())
     }
 }

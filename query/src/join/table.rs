@@ -10,22 +10,25 @@ use lakebed_format::convert::native_values;
 use lakebed_format::memory::Reservation;
 use lakebed_format::{Error, ErrorKind, Result};
 
-use super::index::{Index, NONE, integers, is_integer_like};
+use super::index::{Index, NONE};
+use super::ranges::RangeIndex;
 use super::{Joiner, Keep};
 use crate::context::Context;
-use crate::expr::evaluate_all;
 use crate::expr::key_filter::KeyFilter;
+use crate::expr::{Expr, evaluate_all};
 use crate::kernels;
+use crate::ordering::{integers, is_integer_like};
 use crate::scatter::Scatter;
 use crate::vector::{Batch, Coded, Vector, primitive};
 
 pub(super) struct BuildTable {
     /// Each has one row more, which is NULL. Results refer to them as dictionaries, and so copy
     /// no value until it is used.
-    columns: Vec<Option<ArrayRef>>,
+    columns: Vec<Option<Coded>>,
     pub rows: usize,
-    pub keys: Batch,
-    pub index: Index,
+    /// Each set of keys with its index. There are several only for the alternatives of an OR.
+    pub indexes: Vec<(Batch, Index)>,
+    pub ranges: Option<RangeIndex>,
     /// Of the whole side, where this is a part of it.
     pub has_null_key: bool,
     pub is_whole_side_empty: bool,
@@ -61,7 +64,7 @@ impl BuildTable {
     pub fn new(
         joiner: &Joiner,
         mut batches: Vec<Batch>,
-        reservations: Vec<Reservation>,
+        mut reservations: Vec<Reservation>,
         context: &Context,
     ) -> Result<Self> {
         let rows: usize = batches.iter().map(|batch| batch.rows).sum();
@@ -85,25 +88,39 @@ impl BuildTable {
         let column = |column: &Option<ArrayRef>| {
             column.as_ref().map_or(Vector::unused(rows), |array| Vector::Flat(array.slice(0, rows)))
         };
-        let keys =
-            evaluate_all(&joiner.build.keys, &Batch { columns: columns.iter().map(column).collect(), rows })?;
+        let whole = Batch { columns: columns.iter().map(column).collect(), rows };
+        let mut reservation = context.reserve("the keys of a join");
+        let indexed = |expressions: &Vec<Expr>| {
+            let keys = evaluate_all(expressions, &whole)?;
+            let computed = expressions.iter().zip(&keys.columns).filter(|(key, _)| key.as_column().is_none());
+            reservation.grow(computed.map(|(_, values)| values.expanded_bytes()).sum())?;
+            Index::new(&keys, joiner.nulls_match, &scatter).map(|index| (keys, index))
+        };
+        let indexes = joiner.build.key_sets().iter().map(indexed).collect::<Result<Vec<_>>>()?;
+        reservations.push(reservation);
+        let (keys, index) = &indexes[0];
+        let coded = |array: ArrayRef| Coded::of_dictionary(array.clone(), array.logical_null_count() > 1);
         Ok(Self {
-            index: Index::new(&keys, joiner.nulls_match, &scatter)?,
+            ranges: RangeIndex::new(&joiner.inequalities, &whole, keys, index, context)?,
             has_null_key: keys.columns.iter().any(|key| key.nulls().is_some()),
             matched: (0..if joiner.build.keep == Keep::Nothing { 0 } else { rows })
                 .map(|_| AtomicBool::new(false))
                 .collect(),
             is_whole_side_empty: rows == 0,
-            columns,
+            columns: columns.into_iter().map(|column| column.map(coded)).collect(),
             rows,
-            keys,
+            indexes,
             _reservations: reservations,
         })
     }
 
+    pub fn keys(&self) -> &Batch {
+        &self.indexes[0].0
+    }
+
     /// The filter of the values of one key, if it is an integer.
     pub fn key_filter(&self, key: usize, context: &Context) -> Result<Option<Arc<KeyFilter>>> {
-        let key = &self.keys.columns[key];
+        let key = &self.keys().columns[key];
         if !is_integer_like(key.values().data_type()) {
             return Ok(None);
         }
@@ -116,11 +133,10 @@ impl BuildTable {
 
     /// The columns of `rows`, among which `self.rows` stands for none if `has_gaps`.
     pub fn take(&self, rows: &ScalarBuffer<u32>, has_gaps: bool) -> Vec<Vector> {
-        let column = |column: &Option<ArrayRef>| match column {
-            Some(array) => Vector::Coded(Coded {
-                codes: rows.clone(),
-                dictionary: array.clone(),
-                has_nulls: has_gaps || array.logical_null_count() > 1,
+        let column = |column: &Option<Coded>| match column {
+            Some(coded) => Vector::Coded(Coded {
+                has_nulls: has_gaps || coded.has_nulls,
+                ..coded.with_codes(rows.clone())
             }),
             None => Vector::unused(rows.len()),
         };

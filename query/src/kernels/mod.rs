@@ -12,6 +12,7 @@ mod compare;
 mod concat;
 mod hash;
 mod select;
+mod spread;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -24,7 +25,9 @@ pub use compare::{between_32, between_64, bounds_32, bounds_64};
 pub(crate) use concat::{concat_nulls, concat_texts, concat_values};
 pub use hash::{hash_word, hash_words};
 pub use select::{select_32, select_64};
+pub use spread::{select_bits, spread, spread_32, spread_64};
 pub use sum::{sum_floats, sum_integers};
+pub use text::json_string_stop;
 pub(crate) use text::{WINDOW_BYTES, text_array, view};
 pub use unpack::{unpack, unpack_one};
 
@@ -42,7 +45,11 @@ impl Isa {
     #[inline]
     pub fn best() -> Self {
         #[cfg(target_arch = "x86_64")]
-        return Self { has_avx2: is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") };
+        return Self {
+            has_avx2: is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("popcnt")
+                && is_x86_feature_detected!("bmi2"),
+        };
         #[cfg(not(target_arch = "x86_64"))]
         Self::SCALAR
     }

@@ -77,6 +77,27 @@ proptest! {
     }
 
     #[test]
+    fn spreading_undoes_a_selection(values in vec(any::<u64>(), 0..400), share in 0..=100u64) {
+        let is_kept = |value: &u64| value % 100 < share;
+        let (mask, kept) = (mask_of(values.iter().map(is_kept)), values.iter().copied().filter(is_kept).collect::<Vec<_>>());
+        let filled: Vec<u64> = values.iter().map(|value| if is_kept(value) { *value } else { 7 }).collect();
+        let narrow = |values: &[u64]| values.iter().map(|&value| value as u32).collect::<Vec<_>>();
+        let high_bits = |values: &[u64]| mask_of(values.iter().map(|value| value >> 63 == 1));
+        for isa in both() {
+            prop_assert_eq!(&spread_64(isa, &kept, &mask, values.len(), 7), &filled);
+            prop_assert_eq!(spread_32(isa, &narrow(&kept), &mask, values.len(), 7), narrow(&filled));
+            prop_assert_eq!(select_bits(isa, &high_bits(&values), &mask), high_bits(&kept));
+        }
+    }
+
+    #[test]
+    fn a_json_string_stops_at_a_quote_a_backslash_or_a_control(bytes in vec(any::<u8>(), 0..60), start in 0..60usize) {
+        let start = start.min(bytes.len());
+        let stop = (start..bytes.len()).find(|&at| bytes[at] < 32 || b"\"\\".contains(&bytes[at]));
+        prop_assert_eq!(json_string_stop(&bytes, start), stop.unwrap_or(bytes.len()));
+    }
+
+    #[test]
     fn arithmetic_is_exact_or_refuses(pairs in vec((integer(), integer()), 0..70), constant in integer()) {
         type Kernel = fn(Isa, Operand<'_>, Operand<'_>, usize) -> Option<Vec<i64>>;
         type Model = fn(i64, i64) -> Option<i64>;

@@ -1,4 +1,4 @@
-//! Makes Arrow's views of text that lies in one buffer, each value after its length.
+//! Makes Arrow's views of text that lies in one buffer, each value after its length, and searches text.
 
 use std::sync::Arc;
 
@@ -64,4 +64,28 @@ pub(crate) fn text_array(
     // SAFETY: each view was made of a value that is UTF-8, starts in the first half of its window and is no
     // longer than that, and `nulls` has as many rows.
     Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), windows, nulls) }))
+}
+
+/// The place of the first quote, backslash or control character from `start` on, or else the length of `bytes`.
+#[inline]
+pub fn json_string_stop(bytes: &[u8], mut start: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    while let Some(sixteen) = bytes.get(start..start + 16) {
+        use std::arch::x86_64::*;
+        // SAFETY: the load is of 16 bytes and needs no alignment, and every x86-64 has SSE2.
+        let stops = unsafe {
+            let text = _mm_loadu_si128(sixteen.as_ptr().cast());
+            let is = |byte: u8| _mm_cmpeq_epi8(text, _mm_set1_epi8(byte as i8));
+            let is_control = _mm_cmpeq_epi8(_mm_min_epu8(text, _mm_set1_epi8(0x1f)), text);
+            _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(is(b'"'), is(b'\\')), is_control))
+        };
+        if stops != 0 {
+            return start + stops.trailing_zeros() as usize;
+        }
+        start += 16;
+    }
+    while bytes.get(start).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)) {
+        start += 1;
+    }
+    start
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::DataType;
+use lakebed_format::read::ParquetFile;
 use lakebed_format::{Comparison, Condition, Datum, Field, Predicate, Result};
 
 use crate::context::Context;
@@ -50,6 +51,8 @@ pub struct ScanMetrics {
 #[derive(Debug)]
 pub struct Scan {
     columns: Vec<ScanColumn>,
+    /// For each of those, the top-level column that it is or lies within.
+    wholes: Vec<Field>,
     outputs: Vec<usize>,
     filter: Conjuncts,
     pruning: Predicate,
@@ -61,15 +64,26 @@ impl Scan {
     /// Returns the `outputs` among `columns`, for the rows where `filter` is true. It skips what
     /// statistics show that `pruning` rejects, so that must accept all such rows.
     pub fn new(columns: Vec<ScanColumn>, outputs: Vec<usize>, filter: Expr, pruning: Predicate) -> Self {
+        let wholes = columns.iter().map(|column| column.field.clone()).collect();
+        Self::of_members(columns, wholes, outputs, filter, pruning)
+    }
+
+    /// Like [`new`](Self::new), where each of `columns` may be a field within the structs of its one of `wholes`.
+    pub fn of_members(
+        columns: Vec<ScanColumn>,
+        wholes: Vec<Field>,
+        outputs: Vec<usize>,
+        filter: Expr,
+        pruning: Predicate,
+    ) -> Self {
         let tested = pruning.fields();
-        let pruning_fields = columns
-            .iter()
-            .map(|column| &column.field)
-            .filter(|field| tested.contains(&field.id))
-            .cloned()
+        let pruning_fields = (columns.iter().zip(&wholes))
+            .filter(|(column, _)| tested.contains(&column.field.id))
+            .map(|(_, whole)| whole.clone())
             .collect();
         Self {
             columns,
+            wholes,
             outputs,
             filter: Conjuncts::new(filter),
             pruning,
@@ -97,13 +111,20 @@ impl Scan {
         }
         Self {
             metrics: self.metrics.clone(),
-            ..Self::new(
+            ..Self::of_members(
                 self.columns.clone(),
+                self.wholes.clone(),
                 self.outputs.clone(),
                 Expr::and(filter),
                 Predicate::and(pruning),
             )
         }
+    }
+
+    /// False only if the statistics of `file` show that it has none of the rows.
+    pub fn may_match(&self, file: &ParquetFile) -> bool {
+        (1..file.group_starts().len())
+            .any(|next| file.group_may_match(next - 1, &self.pruning, &self.pruning_fields))
     }
 
     /// What all reads so far have done.
@@ -146,7 +167,7 @@ impl Operator for ScanOperator {
         let cutoff = context.cutoff.clone().map(|(output, cutoff)| (scan.outputs[output], cutoff));
         let idle_pool = (splits.len() == 1 && !context.is_serial && context.threads() > 1)
             .then(|| context.resources.pool.clone());
-        let is_order_free = context.is_order_free;
+        let (is_order_free, memory) = (context.is_order_free, context.resources.memory.clone());
         progress.add(0, splits.iter().map(Split::rows).sum());
         Ok(Pipeline::new(splits.len(), move |morsel| {
             let split = &splits[morsel];
@@ -160,7 +181,8 @@ impl Operator for ScanOperator {
             Ok(Box::new(
                 reader::SplitReader::new(scan.clone(), split, cutoff.clone())?
                     .helped_by(idle_pool.clone())
-                    .in_any_order(is_order_free),
+                    .in_any_order(is_order_free)
+                    .charged_to(&memory),
             ))
         }))
     }

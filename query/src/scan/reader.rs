@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::Int64Array;
 use lakebed_format::convert::native_values;
+use lakebed_format::memory::{BATCH_BYTES, MemoryBudget, Reservation};
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{BATCH_ROWS, ErrorKind, FieldId, Positions, Result, contain_panic, lineage};
 use rayon::ThreadPool;
@@ -38,6 +39,10 @@ pub(super) struct SplitReader {
     /// Workers that have no split of their own, and decode the columns side by side.
     idle_pool: Option<Arc<ThreadPool>>,
     is_order_free: bool,
+    /// The most rows in a window of the row group.
+    window_rows: usize,
+    /// For the pages of a row group whose values are long.
+    reservation: Option<Reservation>,
 }
 
 impl SplitReader {
@@ -67,6 +72,8 @@ impl SplitReader {
             cutoff,
             idle_pool: None,
             is_order_free: false,
+            window_rows: BATCH_ROWS,
+            reservation: None,
         })
     }
 
@@ -81,13 +88,24 @@ impl SplitReader {
         Self { is_order_free, ..self }
     }
 
+    pub fn charged_to(self, memory: &MemoryBudget) -> Self {
+        Self { reservation: Some(memory.reserve("reading a page of each column")), ..self }
+    }
+
     fn enter_group(&mut self, group: usize) -> Result<()> {
+        let row_bytes = self.file.row_bytes(group, self.scan.wholes.iter());
+        self.window_rows = 1 << (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS).ilog2();
         let windows = match only_rows(&self.split) {
             Some(positions) => self.windows_around(group, positions),
             None => self.matching_windows(group)?,
         };
         if 4 * windows.iter().map(Range::len).sum::<usize>() > self.file.group_rows(group) {
-            self.file.prefetch(group, self.scan.columns.iter().map(|column| &column.field));
+            self.file.prefetch(group, self.scan.wholes.iter());
+        }
+        if let Some(reservation) = &mut self.reservation {
+            let is_heavy = self.window_rows < BATCH_ROWS && !windows.is_empty();
+            let bytes = if is_heavy { self.file.page_bytes(group, self.scan.wholes.iter())? } else { 0 };
+            reservation.resize(bytes.saturating_sub(BATCH_BYTES))?;
         }
         self.windows = windows.into_iter();
         self.readers = self.scan.columns.iter().map(|_| None).collect();
@@ -104,7 +122,7 @@ impl SplitReader {
         {
             let row = (u64::from(position) - start) as usize;
             match windows.last_mut() {
-                Some(last) if last.start / BATCH_ROWS == row / BATCH_ROWS => last.end = row + 1,
+                Some(last) if last.start / self.window_rows == row / self.window_rows => last.end = row + 1,
                 _ => windows.push(row..row + 1),
             }
         }
@@ -126,13 +144,27 @@ impl SplitReader {
         metrics.row_groups_read.fetch_add(1, Ordering::Relaxed);
         metrics.pages_pruned.fetch_add(pages_pruned as u64, Ordering::Relaxed);
         let windows = |rows: Range<usize>| {
-            rows.clone().step_by(BATCH_ROWS).map(move |start| start..rows.end.min(start + BATCH_ROWS))
+            rows.clone()
+                .step_by(self.window_rows)
+                .map(move |start| start..rows.end.min(start + self.window_rows))
         };
         Ok(ranges.into_iter().flat_map(windows).collect())
     }
 
     fn read_window(&mut self, window: Range<usize>) -> Result<Batch> {
-        let Self { scan, file, split, group, readers, parts, cutoff, idle_pool, is_order_free, .. } = self;
+        let Self {
+            scan,
+            file,
+            split,
+            group,
+            readers,
+            parts,
+            cutoff,
+            idle_pool,
+            is_order_free,
+            window_rows,
+            ..
+        } = self;
         let (rows, first_position) = (window.len(), file.group_starts()[*group] + window.start as u64);
         let selected = selected(split, first_position, rows);
         let selected_rows = selected.count();
@@ -144,7 +176,10 @@ impl SplitReader {
         let read = |reader: &mut Option<ColumnReader>, column: usize| {
             let wanted = &scan.columns[column];
             contain_panic(ErrorKind::Corrupt, || {
-                let open = reader.take().map_or_else(|| ColumnReader::open(file, *group, wanted), Ok)?;
+                let open = reader.take().map_or_else(
+                    || ColumnReader::open(file, *group, wanted, &scan.wholes[column], *window_rows),
+                    Ok,
+                )?;
                 with_lineage(
                     reader.insert(open).read(window.clone())?,
                     wanted.field.id,

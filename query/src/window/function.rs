@@ -13,11 +13,20 @@ use lakebed_format::convert::{convert, normalize_floats};
 use lakebed_format::{Error, Result, Type};
 
 use super::Layout;
+use crate::context::Context;
+use crate::expr::as_i64;
+use crate::vector::{Vector, narrow_type, primitive};
 
-/// A window function that the executor does not know itself.
+/// A window function besides those of [`WindowFunction`].
 pub trait ForeignWindowFunction: Debug + Send + Sync {
     /// One value for each row of `layout`, given each row's frame.
-    fn evaluate(&self, arguments: &[ArrayRef], layout: &Layout, frames: &[Range<usize>]) -> Result<ArrayRef>;
+    fn evaluate(
+        &self,
+        arguments: &[ArrayRef],
+        layout: &Layout,
+        frames: &[Range<usize>],
+        context: &Context,
+    ) -> Result<Vector>;
 }
 
 /// What a window computes.
@@ -67,6 +76,26 @@ fn slide<T: Copy>(
     })
 }
 
+/// The sum of the values before each row, and of all, if the difference of any two of those fits 64 bits.
+fn running_sums(values: impl ExactSizeIterator<Item = i64>) -> Option<Vec<i64>> {
+    let (mut sums, mut sum) = (Vec::with_capacity(values.len() + 1), 0i64);
+    sums.push(0);
+    for value in values {
+        sum = sum.checked_add(value).filter(|sum| sum.unsigned_abs() < 1 << 62)?;
+        sums.push(sum);
+    }
+    Some(sums)
+}
+
+/// The [running sums](running_sums) of integers or decimals, where NULL counts as 0.
+fn narrow_sums(array: &ArrayRef) -> Option<Vec<i64>> {
+    let (values, nulls) = (as_i64(array)?, array.nulls());
+    running_sums(
+        (0..values.len())
+            .map(|row| if nulls.is_some_and(|nulls| nulls.is_null(row)) { 0 } else { values[row] }),
+    )
+}
+
 impl WindowFunction {
     pub(super) fn evaluate(
         &self,
@@ -74,7 +103,8 @@ impl WindowFunction {
         layout: &Layout,
         frames: impl FnOnce() -> Result<Vec<Range<usize>>>,
         result: &DataType,
-    ) -> Result<ArrayRef> {
+        context: &Context,
+    ) -> Result<Vector> {
         let ranks = |rank: fn(usize, usize, usize) -> usize| {
             let mut ranks = Vec::with_capacity(layout.rows());
             for (rows, peers) in layout.each_partition() {
@@ -103,9 +133,24 @@ impl WindowFunction {
                     layout.partitions.iter().flat_map(|rows| rows.clone().map(move |row| source(rows, row)));
                 arrow::compute::interleave(&[&arguments[0], &arguments[1]], &sources.collect::<Vec<_>>())?
             }
-            Self::Count => Arc::new(Int64Array::from_iter_values(
-                slide(&frames()?, |row| valid(row).map(|_| 1), |a, b| a + b).map(Option::unwrap_or_default),
-            )),
+            Self::Count => {
+                let counts = running_sums((0..layout.rows()).map(|row| valid(row).is_some().into()))
+                    .unwrap_or_default();
+                Arc::new(Int64Array::from_iter_values(
+                    frames()?.iter().map(|frame| counts[frame.end] - counts[frame.start]),
+                ))
+            }
+            Self::Sum
+                if !result.is_floating()
+                    && let Some(sums) = narrow_sums(&arguments[0]) =>
+            {
+                let frames = frames()?;
+                let counts = running_sums((0..layout.rows()).map(|row| valid(row).is_some().into()))
+                    .unwrap_or_default();
+                let nulls = frames.iter().map(|frame| counts[frame.end] > counts[frame.start]).collect();
+                let sums = frames.iter().map(|frame| sums[frame.end] - sums[frame.start]).collect();
+                return primitive(sums, Some(nulls), &narrow_type(result)).map(Vector::Flat);
+            }
             Self::Sum if result.is_floating() => {
                 let values =
                     convert(&arguments[0], &DataType::Float64)?.as_primitive::<Float64Type>().clone();
@@ -150,8 +195,13 @@ impl WindowFunction {
                     .collect::<UInt32Array>();
                 arrow::compute::take(&values, &best, None)?
             }
-            Self::Other(function) => function.evaluate(arguments, layout, &frames()?)?,
+            Self::Other(function) => {
+                return match function.evaluate(arguments, layout, &frames()?, context)? {
+                    values if values.values().data_type() == result => Ok(values),
+                    values => values.map(|values| convert(values, result)),
+                };
+            }
         };
-        convert(&values, result)
+        convert(&values, result).map(Vector::Flat)
     }
 }

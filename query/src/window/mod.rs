@@ -1,9 +1,11 @@
 //! Window functions. Each worker sorts a part of the input, and cuts it into chunks of whole partitions.
 //! A chunk keeps the columns that the functions read in memory; the rest may spill.
 
+mod aggregate;
 mod divide;
 mod frame;
 mod function;
+mod leading;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,9 +14,10 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::row::OwnedRow;
 use lakebed_format::Result;
-use lakebed_format::memory::Reservation;
+use lakebed_format::memory::{Reservation, array_bytes};
 use lakebed_format::sort::{KeyEncoder, SortKey};
 
+pub use aggregate::{Exclusion, OverFrames};
 pub use frame::{Bound, Layout};
 pub use function::{ForeignWindowFunction, WindowFunction};
 
@@ -120,24 +123,22 @@ impl Chunk {
         self.rows.push(batch)
     }
 
-    fn evaluate(self, calls: &[WindowCall]) -> Result<Morsel> {
-        let Self { rows, read, layout, reservation } = self;
+    fn evaluate(self, calls: &[WindowCall], context: &Context) -> Result<Morsel> {
+        let Self { rows, read, layout, mut reservation } = self;
+        reservation.grow(read.iter().map(Batch::size_bytes).sum())?;
         let columns = Batch::concat(&read)?.arrays()?;
         drop(read);
         let result = |call: &WindowCall| {
             let arguments: Vec<ArrayRef> =
                 call.arguments.iter().map(|&column| columns[column].clone()).collect();
-            call.function.evaluate(
-                &arguments,
-                &layout,
-                || layout.frames(call.frame, &columns),
-                &call.data_type,
-            )
+            let frames = || layout.frames(call.frame, &columns);
+            let result = call.function.evaluate(&arguments, &layout, frames, &call.data_type, context)?;
+            reservation.grow(array_bytes(result.values())).map(|()| result)
         };
         let (results, mut start) = (calls.iter().map(result).collect::<Result<Vec<_>>>()?, 0);
         Ok(Box::new(Arc::new(rows).read().into_morsel().map(move |batch| {
             let (mut batch, _held_until_the_end) = (batch?, &reservation);
-            batch.columns.extend(results.iter().map(|result| Vector::Flat(result.slice(start, batch.rows))));
+            batch.columns.extend(results.iter().map(|result| result.slice(start, batch.rows)));
             start += batch.rows;
             Ok(batch)
         })))
@@ -225,8 +226,11 @@ impl Window {
             context: context.clone(),
         };
         let chunks = std::iter::from_fn(move || chunker.next().transpose());
+        let context = context.clone();
         Ok(Box::new(
-            chunks.flat_map(move |chunk| or_error(chunk.and_then(|chunk| chunk.evaluate(&self.calls)))),
+            chunks.flat_map(move |chunk| {
+                or_error(chunk.and_then(|chunk| chunk.evaluate(&self.calls, &context)))
+            }),
         ))
     }
 }

@@ -61,6 +61,8 @@ pub(super) fn among(plan: Plan, keys: &[Expr], few: Plan, few_keys: &[Expr], nul
         emits_pairs: false,
         keep: [Keep::Matched, Keep::Nothing],
         keys: [keys.to_vec(), few_keys.to_vec()],
+        inequalities: Vec::new(),
+        alternatives: Vec::new(),
         condition: None,
         nulls_match,
         is_null_aware: false,

@@ -144,6 +144,8 @@ pub(super) fn remove_equal(
         emits_pairs: true,
         keep: [Keep::Nothing; 2],
         keys: [keys.clone(), columns(0..keys.len())],
+        inequalities: Vec::new(),
+        alternatives: Vec::new(),
         condition: None,
         nulls_match: true,
         is_null_aware: false,

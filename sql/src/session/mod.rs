@@ -250,8 +250,10 @@ impl Host for Session {
             self.settings.outside.clone(),
             self.connections.clone(),
         );
-        let context =
-            Context::new(self.settings.resources.clone()).with_progress(self.monitor.progress.clone());
+        let memory = &self.settings.resources.memory;
+        let resources =
+            Resources { memory: memory.within(memory.limit_bytes()), ..self.settings.resources.clone() };
+        let context = Context::new(resources).with_progress(self.monitor.progress.clone());
         Planner {
             time_zone: self.settings.time_zone.clone(),
             parameters: self.parameters.clone(),

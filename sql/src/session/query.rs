@@ -35,7 +35,7 @@ pub(super) fn run(planner: &Planner, session: &mut Session, query: &ast::Query) 
     }
     let batches = compile(planner, session, bound)?.0.execute(&planner.context)?;
     Ok(match key {
-        Some(key) => lock(&session.cache).keep(key, batches, session.settings.resources.memory.limit_bytes()),
+        Some(key) => lock(&session.cache).keep(key, batches, &session.settings.resources.memory),
         None => batches,
     })
 }

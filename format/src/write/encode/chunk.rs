@@ -17,6 +17,7 @@ use rayon::prelude::*;
 
 use super::packing::write_hybrid;
 use super::{Chunks, EncodedColumn, Values};
+use crate::memory::{BATCH_BYTES, array_bytes};
 use crate::{BATCH_ROWS, ColumnStats, Datum, Field, Result};
 
 const ZSTD_LEVEL: i32 = 1;
@@ -44,8 +45,9 @@ pub(super) fn encode(
     }
     let validity = validity.finish();
     let mut next_value = 0;
-    let spans = (0..rows).step_by(BATCH_ROWS).map(|start| {
-        let page_rows = BATCH_ROWS.min(rows - start);
+    let step = page_rows(pieces, rows, values);
+    let spans = (0..rows).step_by(step).map(|start| {
+        let page_rows = step.min(rows - start);
         let nulls = validity.as_ref().map(|validity| validity.slice(start, page_rows));
         let first = next_value;
         next_value += page_rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
@@ -153,6 +155,13 @@ pub(super) fn encode(
         sketch: Some(values.sketch()),
         chunks: Chunks::Ours(bytes.into(), Box::new(close)),
     })
+}
+
+/// A reader holds a whole page, so one of long values has fewer rows.
+fn page_rows(pieces: &[&ArrayRef], rows: usize, values: &dyn Values) -> usize {
+    let plain = pieces.iter().filter(|_| values.encoding() == Encoding::PLAIN);
+    let bytes: usize = plain.map(|piece| array_bytes(piece)).sum();
+    (BATCH_BYTES / 2 / (bytes / rows.max(1)).max(1)).clamp(1, BATCH_ROWS)
 }
 
 fn definition_levels(rows: usize, nulls: Option<&NullBuffer>) -> Vec<u8> {

@@ -8,16 +8,16 @@ mod path;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::datatypes::DataType;
-use lakebed_files::values::{Bytes, Cell, Rules, json};
+use arrow::datatypes::{DataType, Fields};
+use lakebed_files::values::{Bytes, Cell, Paths, Rules, json};
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Field, Result, Type};
 
 use super::rowwise::rowwise;
 use super::{Entry, Functions};
-use crate::logical::{Expr, Routine};
+use crate::logical::{Expr, Function, Operand, Routine};
 use crate::types::TEXT;
-use path::{Found, follow};
+use path::{Found, follow, plain_paths};
 
 pub(super) use build::BUILDERS;
 pub(crate) use build::{marked, parsed};
@@ -98,6 +98,10 @@ struct FromJson {
     is_strict: bool,
 }
 
+/// How the names of the routines that read a path begin.
+const READER: &str = "from_json[";
+const STRICT_READER: &str = "from_json[strict ";
+
 /// Reads the first of `arguments`, which so many `paths` may follow.
 fn read(
     functions: &Functions,
@@ -108,13 +112,45 @@ fn read(
     let (text, path) = arguments.split_first().filter(|(_, path)| paths.contains(&path.len()))?;
     let operands =
         [text.clone(), path.first().cloned().unwrap_or(Expr::text("$"))].map(|operand| operand.cast(&TEXT));
+    let is_plain = operands[1].as_text().is_some_and(|path| plain_paths(&[path]).is_some());
+    let can_fail =
+        functions.is_json_strict || !is_plain || matches!(&reading, Reading::As(to) if *to != TEXT);
+    let name = if functions.is_json_strict { STRICT_READER } else { READER };
+    let name = format!("{name}{:?}]", std::mem::discriminant(&reading));
     let function = FromJson { reading, is_strict: functions.is_json_strict };
     let data_type = function.data_type();
-    let name = format!("from_json[{:?}]", std::mem::discriminant(&function.reading));
-    let routine = Routine::new(&name, move |operands| {
-        function.read(operands[0].as_string_view(), operands[1].as_string_view())
+    let routine = Routine::of_operands(&name, move |operands, rows| {
+        function.read(&operands[0].expanded(rows)?, &operands[1])
     });
-    Some(Expr::routine(routine, operands.into(), data_type))
+    Some(Expr::routine(Routine { can_fail, ..routine }, operands.into(), data_type))
+}
+
+/// The document and the path, if `call` reads one value at a constant path, and gives NULL for text that is no JSON.
+pub(crate) fn plain_path_of(call: &Expr) -> Option<(&Expr, &str)> {
+    let (Function::Routine(routine), [document, path]) = call.as_call()? else { return None };
+    let path = path.as_text().filter(|path| routine.name().starts_with(READER) && *path != "$")?;
+    plain_paths(&[path]).map(|_| (document, path))
+}
+
+/// A struct of the JSON that `document` has at each of `paths`, which are [plain](plain_path_of).
+pub(crate) fn located(document: Expr, paths: &[&str]) -> Expr {
+    let fields: Fields = paths.iter().map(|path| arrow::datatypes::Field::new(*path, TEXT, true)).collect();
+    let (data_type, tree) = (DataType::Struct(fields.clone()), plain_paths(paths).unwrap_or_default());
+    let routine = Routine::new(&format!("parse_json[{paths:?}]"), move |documents| {
+        let mut columns: Vec<_> =
+            fields.iter().map(|_| StringViewBuilder::with_capacity(documents[0].len())).collect();
+        let mut found = vec![Cell::ABSENT; fields.len()];
+        for text in documents[0].as_string_view() {
+            tree.locate(text.unwrap_or_default(), &mut found);
+            columns
+                .iter_mut()
+                .zip(&found)
+                .for_each(|(column, cell)| column.append_option((!cell.is_null()).then_some(cell.raw)));
+        }
+        let columns = columns.iter_mut().map(|column| Arc::new(column.finish()) as ArrayRef).collect();
+        Ok(Arc::new(StructArray::try_new(fields.clone(), columns, None)?))
+    });
+    Expr::routine(routine.infallible(), vec![document], data_type)
 }
 
 /// The type that is `written` in SQL, or as DuckDB's JSON with types in the place of values.
@@ -166,20 +202,41 @@ impl FromJson {
         }
     }
 
-    fn read(&self, texts: &StringViewArray, paths: &StringViewArray) -> Result<ArrayRef> {
-        if self.reading == Reading::IsValid {
-            return Ok(Arc::new(
-                texts.iter().map(|text| Some(json::value(text?).is_ok())).collect::<BooleanArray>(),
-            ));
+    /// The value at `path` in `text`. A `plain` path is the same one, and is followed while the text is checked.
+    fn find<'a>(
+        &self,
+        text: Option<&'a str>,
+        path: Option<&str>,
+        plain: Option<&Paths>,
+    ) -> Result<Found<'a>> {
+        let (Some(text), Some(path)) = (text, path) else { return Ok(Found::One(Cell::NULL)) };
+        let mut found = [Cell::ABSENT];
+        if plain.is_some_and(|plain| plain.locate(text, &mut found) || !self.is_strict) {
+            return Ok(Found::One(found[0]));
         }
-        let find = |(text, path): (_, _)| {
-            let (Some(text), Some(path)) = (text, path) else { return Ok(Found::One(Cell::NULL)) };
-            match json::value(text) {
-                Err(cause) if self.is_strict => Err(Error::invalid(json::flaw(text, &cause))),
-                document => follow(document.unwrap_or(Cell::NULL), path),
+        match json::value(text) {
+            Err(cause) if self.is_strict => Err(Error::invalid(json::flaw(text, &cause))),
+            document => follow(document.unwrap_or(Cell::NULL), path),
+        }
+    }
+
+    fn read(&self, texts: &ArrayRef, paths: &Operand) -> Result<ArrayRef> {
+        let plain = match paths {
+            Operand::Constant(path) => {
+                path.as_string_view().iter().flatten().find_map(|path| plain_paths(&[path]))
             }
+            _ => None,
         };
-        let found = texts.iter().zip(paths).map(find).collect::<Result<Vec<_>>>()?;
+        let (paths, texts) = (paths.expanded(texts.len())?, texts.as_string_view());
+        if self.reading == Reading::IsValid {
+            let is_valid = |text: &str| Paths::default().locate(text, &mut []);
+            return Ok(Arc::new(texts.iter().map(|text| text.map(is_valid)).collect::<BooleanArray>()));
+        }
+        let found = texts
+            .iter()
+            .zip(paths.as_string_view())
+            .map(|(text, path)| self.find(text, path, plain.as_ref()));
+        let found = found.collect::<Result<Vec<_>>>()?;
         let cells: Vec<Cell<'_>> = found.iter().map(Found::cell).collect();
         let values: ArrayRef = match &self.reading {
             Reading::Length => Arc::new(

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow::array::AsArray;
-use lakebed_files::values::{Cell, json};
+use lakebed_files::values::{Cell, PathStep, Paths, json};
 use lakebed_format::{Error, Result};
 
 use crate::functions::rowwise::rowwise;
@@ -129,22 +129,43 @@ fn walk<'a>(mut value: Cell<'a>, mut path: &str, found: &mut dyn FnMut(Cell<'a>)
     Some(())
 }
 
-/// Follows `path`. As in DuckDB, a plain word is the key of a member, and `/a/0` is a JSON pointer.
-pub(super) fn follow<'a>(value: Cell<'a>, path: &str) -> Result<Found<'a>> {
-    let malformed =
-        || Error::invalid(format!("'{path}' is no JSON path of names and indexes, such as $.a[0].b"));
-    let steps = match path.strip_prefix('$') {
+/// `path` without its `$`. As in DuckDB, a plain word is the key of a member, and `/a/0` is a JSON pointer.
+fn steps_text(path: &str) -> Option<Cow<'_, str>> {
+    Some(match path.strip_prefix('$') {
         Some(steps) => Cow::from(steps),
         None if path.chars().all(|letter| letter.is_alphanumeric() || letter == '_') => {
             format!(".{path}").into()
         }
-        None if let Some(pointer) = path.strip_prefix('/') => pointer
-            .split('/')
-            .map(|key| key_or_index_step(&key.replace("~1", "/").replace("~0", "~")))
-            .collect(),
-        None => return Err(malformed()),
+        None => {
+            let keys = path.strip_prefix('/')?.split('/');
+            keys.map(|key| key_or_index_step(&key.replace("~1", "/").replace("~0", "~"))).collect()
+        }
+    })
+}
+
+/// The tree of `paths`, if each leads to one value and counts no element from the end.
+pub(super) fn plain_paths(paths: &[&str]) -> Option<Paths> {
+    let plain_step = |step: &Step<'_>| {
+        let index = step.index().map(usize::try_from).transpose().ok()?;
+        (!matches!(step, Step::Each)).then(|| PathStep { key: step.key().map(str::to_owned), index })
     };
-    if !steps.contains("[*]") && !steps.contains(".*") {
+    let plain = |path: &&str| {
+        let steps = steps_text(path).filter(|steps| !has_wildcard(steps))?;
+        steps_of(&format!("${steps}"))?.iter().map(plain_step).collect()
+    };
+    Paths::new(&paths.iter().map(plain).collect::<Option<Vec<_>>>()?)
+}
+
+fn has_wildcard(steps: &str) -> bool {
+    steps.contains("[*]") || steps.contains(".*")
+}
+
+/// Follows `path`.
+pub(super) fn follow<'a>(value: Cell<'a>, path: &str) -> Result<Found<'a>> {
+    let malformed =
+        || Error::invalid(format!("'{path}' is no JSON path of names and indexes, such as $.a[0].b"));
+    let steps = steps_text(path).ok_or_else(malformed)?;
+    if !has_wildcard(&steps) {
         let mut last = Cell::NULL;
         return walk(value, &steps, &mut |found| last = found)
             .map(|()| Found::One(last))

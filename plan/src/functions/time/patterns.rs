@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, Int64Array, StringViewArray};
+use arrow::array::{Array, AsArray, Int64Array, StringViewBuilder};
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{DateTime, FixedOffset, Timelike};
 use lakebed_format::convert::{convert, relabel, ticks_per_second};
@@ -59,10 +59,12 @@ pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
     let (second, zone) = clock_of(time.data_type())?;
     let routine = Routine::new(name, move |arguments| {
         let mut patterns = Patterns(HashMap::new(), family);
-        let mut texts = Vec::with_capacity(arguments[0].len());
+        let mut texts = StringViewBuilder::with_capacity(arguments[0].len());
+        let mut text = String::new();
+        let mut last: Option<(&str, DatePattern)> = None;
         for (ticks, pattern) in ticks_of(&arguments[0])?.iter().zip(arguments[1].as_string_view()) {
-            let Some((ticks, pattern)) = ticks.zip(pattern) else {
-                texts.push(None);
+            let Some((ticks, written)) = ticks.zip(pattern) else {
+                texts.append_null();
                 continue;
             };
             let seconds = ticks.div_euclid(second);
@@ -72,9 +74,15 @@ pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
             let time = DateTime::from_timestamp(seconds, nanos as u32)
                 .zip(offset)
                 .ok_or_else(|| out_of_range(&TIMESTAMP))?;
-            texts.push(Some(patterns.get(pattern)?.format(&time.0.with_timezone(&time.1))?));
+            let (_, pattern) = match &mut last {
+                Some(same) if same.0 == written => same,
+                other => other.insert((written, patterns.get(written)?.clone())),
+            };
+            text.clear();
+            pattern.write(&time.0.with_timezone(&time.1), &mut text)?;
+            texts.append_value(&text);
         }
-        Ok(Arc::new(StringViewArray::from_iter(texts)))
+        Ok(Arc::new(texts.finish()))
     });
     Ok(Some(Expr::routine(routine, vec![time, pattern(written, family)?], TEXT)))
 }

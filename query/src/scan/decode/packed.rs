@@ -1,11 +1,12 @@
 //! The RLE/bit-packing hybrid, and DELTA_BINARY_PACKED.
 
 use arrow::array::BooleanBufferBuilder;
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{NullBuffer, ScalarBuffer};
 use lakebed_format::{Error, Result};
 
 use super::truncated;
 use crate::kernels::{self, Isa};
+use crate::vector::Mask;
 
 fn varint(bytes: &mut &[u8]) -> Result<u64> {
     let mut value = 0;
@@ -65,9 +66,28 @@ pub(super) fn hybrid(mut bytes: &[u8], width: usize, count: usize) -> Result<Vec
     Ok(values)
 }
 
-/// Definition levels of one bit; none if no row is NULL.
-pub(super) fn validity(mut bytes: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
-    let mut bits = BooleanBufferBuilder::new(0);
+/// The bits that a level takes if the greatest is `max_level`.
+pub(super) fn level_width(max_level: u32) -> usize {
+    (u32::BITS - max_level.leading_zeros()) as usize
+}
+
+/// Which of `levels` are the greatest; none if all are.
+pub(super) fn defined(levels: &ScalarBuffer<u32>, max_level: u32) -> Option<NullBuffer> {
+    let words =
+        kernels::between_32(Isa::best(), levels.inner().typed_data(), max_level as i32, max_level as i32);
+    Some(NullBuffer::new(Mask { words, rows: levels.len() }.into_bits()))
+        .filter(|nulls| nulls.null_count() > 0)
+}
+
+/// Which rows have a value, by their definition levels; none if all have.
+pub(super) fn validity(mut bytes: &[u8], rows: usize, max_level: u32) -> Result<Option<NullBuffer>> {
+    if max_level != 1 {
+        return Ok(match max_level {
+            0 => None,
+            _ => defined(&hybrid(bytes, level_width(max_level), rows)?.into(), max_level),
+        });
+    }
+    let mut bits = BooleanBufferBuilder::new(rows);
     while bits.len() < rows {
         match next_run(&mut bytes, 1, rows - bits.len())? {
             (Run::Repeated(1), length) if length == rows => return Ok(None),

@@ -8,8 +8,9 @@ use arrow::datatypes::DataType;
 use bytes::Bytes;
 use lakebed_format::{Error, Result};
 
-use super::{spread, truncated};
+use super::truncated;
 use crate::kernels;
+use crate::vector::Mask;
 
 pub(super) fn fixed<T, const N: usize>(
     page: &[u8],
@@ -59,7 +60,10 @@ pub(super) fn strings(
         offset += 4 + length as usize;
     }
     check_text(&page[unchecked..offset])?;
-    let (views, buffers) = (spread(views, nulls.as_ref(), 0).into(), [Buffer::from(page.clone())].into());
+    if let Some(valid) = nulls.as_ref().map(|nulls| Mask::from_bits(nulls.inner())) {
+        views = kernels::spread(&views, &valid.words, valid.rows, 0);
+    }
+    let (views, buffers) = (views.into(), [Buffer::from(page.clone())].into());
     // SAFETY: each view is empty or was made above from bytes within the one buffer, text was
     // checked to be UTF-8, and `spread` made as many views as `nulls` has rows.
     Ok(unsafe {
