@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bandwidth, commits, loading, planning, queries, refresh, scaling, shapes, tpcds, upkeep, upserts, weblog
+from . import bandwidth, commits, growth, loading, planning, queries, refresh, scaling, shapes, tpcds, upkeep, upserts, weblog
 from .bench import Bench
 from .publish import publish
 from .report import scoreboard
@@ -18,6 +18,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "tpcds": tpcds.run,
     "shapes": shapes.run,
     "planning": planning.run,
+    "growth": growth.run,
     "query-api": queries.run_through_api,
     "query-memory": queries.run_within_budget,
     "load": loading.run,

@@ -34,8 +34,9 @@ def tpch(bench: Bench, scale: float) -> Suite:
 
 
 def same_value(found: str | None, expected: str | None, tolerance: tuple[float, float]) -> bool:
-    if found == expected or found is None or expected is None:
-        return found == expected
+    if found == expected or not found or not expected:
+        # CSV, through which our rows come, shows no difference between NULL and the empty string.
+        return (found or None) == (expected or None)
     try:
         return math.isclose(float(found), float(expected), rel_tol=tolerance[0], abs_tol=tolerance[1])
     except ValueError:

@@ -121,7 +121,7 @@ SELECT kind, count(DISTINCT user_id), count(DISTINCT city), count(DISTINCT url) 
 
 -- filtered_aggregates
 SELECT country, count(*) FILTER (WHERE kind = 'buy'), sum(CASE WHEN kind = 'cart' THEN amount ELSE 0 END),
-avg(quantity) FILTER (WHERE score > 500), bool_or(quantity > 48) FROM events GROUP BY 1 ORDER BY 1;
+avg(quantity) FILTER (WHERE score > 500), CAST(bool_or(quantity > 48) AS INT) FROM events GROUP BY 1 ORDER BY 1;
 
 -- cube
 SELECT count(*), sum(n * n), sum(total) FROM (SELECT count(*) AS n, sum(amount) AS total FROM events
@@ -214,7 +214,7 @@ SELECT count(*) FROM events WHERE url ILIKE '%OAK%item=1%' OR url LIKE '%lamp_bo
 SELECT strftime(time, '%Y-%m-%d'), count(*) FROM events GROUP BY 1 ORDER BY 1;
 
 -- casts
-SELECT sum(CAST(CAST(id AS TEXT) AS BIGINT)), max(CAST(amount AS TEXT)), sum(round(score * 1.5, 1)) FROM events;
+SELECT sum(CAST(CAST(id AS TEXT) AS BIGINT)), max(CAST(amount AS TEXT)), sum(round(score * 1.37)) FROM events;
 
 -- quotients
 SELECT round(sum(amount / (quantity + 1))) FROM events;
