@@ -6,7 +6,22 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bandwidth, commits, growth, loading, planning, queries, refresh, scaling, shapes, tpcds, upkeep, upserts, weblog
+from . import (
+    bandwidth,
+    commits,
+    growth,
+    limit,
+    loading,
+    planning,
+    queries,
+    refresh,
+    scaling,
+    shapes,
+    tpcds,
+    upkeep,
+    upserts,
+    weblog,
+)
 from .bench import Bench
 from .publish import publish
 from .report import scoreboard
@@ -21,6 +36,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "growth": growth.run,
     "query-api": queries.run_through_api,
     "query-memory": queries.run_within_budget,
+    "limit": limit.run,
     "load": loading.run,
     "load-csv": loading.run_from_csv,
     "load-memory": loading.run_within_budget,

@@ -1,5 +1,6 @@
 """How the CPU time grows when the work is ten times the size."""
 
+import resource
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -83,6 +84,11 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def cpu_seconds_of_ended_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure(lake: Path, script: Script, threads: int) -> float:
     shell, (setup, timed) = Shell(lake, "--threads", str(threads)), script
     for statement in setup:
@@ -90,9 +96,10 @@ def measure(lake: Path, script: Script, threads: int) -> float:
     start = cpu_seconds(shell.process.pid)
     for statement in timed:
         shell.run(statement)
-    seconds = cpu_seconds(shell.process.pid) - start
-    shell.close()
-    return seconds
+    seconds, ended = cpu_seconds(shell.process.pid), cpu_seconds_of_ended_children()
+    shell.finish()
+    # Writes pay for the compaction that they leave behind.
+    return (seconds if timed[0].startswith("SELECT") else cpu_seconds_of_ended_children() - ended) - start
 
 
 def run(bench: Bench) -> None:
@@ -108,3 +115,7 @@ def run(bench: Bench) -> None:
     bench.report.table("Growth", ["number of", "size", "CPU ms", "at ten times the size", "ratio"], table)
     worst = max(figures, key=lambda name: figures[name][0].value / figures[name][1].value)
     bench.report.score(f"Growth, the worst: {worst}", figures[worst], TARGET)
+    ratios = {name: large.value / small.value for name, (large, small) in figures.items() if "upserts" in name}
+    integers, *others = ratios.values()
+    growths = [Figure("lakebed", max(others)), Figure("integer keys", integers)]
+    bench.report.score("Growth of upserts by random keys", growths, 1.1, "times")

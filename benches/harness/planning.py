@@ -1,12 +1,19 @@
-"""How long statements take to plan whose plans could grow much faster than their text."""
+"""How long statements take to plan: everyday ones, and those whose plans could grow much faster than their text."""
 
+import random
 from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+import lakebed
 
 from .bench import Bench
-from .engines.lakebed import Shell
+from .engines import TABLES, timed
+from .engines.lakebed import Shell, load_tables
 from .report import Figure
 
 LIMIT_SECONDS = 1.0
+LOOK_UPS = 1000
 
 
 def nested(depth: int, core: str, wrap: Callable[[int, str], str]) -> str:
@@ -37,6 +44,34 @@ STATEMENTS = {
 }
 
 
+def time_tpch(bench: Bench) -> list[list[str]]:
+    lake = bench.folder()
+    load_tables(lake, bench.data(bench.scale), list(TABLES))
+    shell = Shell(lake)
+    texts = [bench.query_text(number, bench.scale) for number in bench.queries]
+    seconds = [min(shell.run(f"EXPLAIN {text}")[0] for _ in range(5 * bench.rounds)) for text in texts]
+    shell.close()
+    return [
+        [f"TPC-H, the {name}", f"{1000 * pick(seconds):.2f}"] for name, pick in [("median", median), ("slowest", max)]
+    ]
+
+
+def time_look_ups(bench: Bench) -> list[list[str]]:
+    rows, table = max(1, int(1_000_000 * bench.scale)), []
+    with lakebed.open(bench.folder(), threads=bench.threads) as lake:
+        lake.sql("SET result_cache = false")
+        lake.sql(f"CREATE TABLE t PRIMARY KEY (id) AS SELECT id, id * 7 AS x, 'name ' || id AS name FROM range({rows})")
+        for columns in ["x", "x, name"]:
+            statement, times = lake.prepare(f"SELECT {columns} FROM t WHERE id = ?"), []
+            for key in random.Random(1).choices(range(rows), k=LOOK_UPS):
+                seconds, result = timed(partial(statement.execute, [key]))
+                if result.to_arrow()["x"].to_pylist() != [7 * key]:
+                    raise RuntimeError("a look-up found another row")
+                times.append(seconds)
+            table.append([f"a prepared look-up of `{columns}` by key, run from Python", f"{1000 * median(times):.2f}"])
+    return table
+
+
 def run(bench: Bench) -> None:
     shell = Shell(bench.folder())
     shell.run("CREATE TABLE t AS SELECT id, id % 7 AS x FROM range(20)")
@@ -44,9 +79,8 @@ def run(bench: Bench) -> None:
         name: min(shell.run(f"EXPLAIN {sql}")[0] for _ in range(bench.rounds)) for name, sql in STATEMENTS.items()
     }
     shell.close()
-    bench.report.table(
-        "Planning", ["statement", "ms"], [[name, f"{1000 * time:.1f}"] for name, time in seconds.items()]
-    )
+    table = [[name, f"{1000 * time:.1f}"] for name, time in seconds.items()]
+    bench.report.table("Planning", ["statement", "ms"], time_tpch(bench) + time_look_ups(bench) + table)
     slowest = max(seconds, key=lambda name: seconds[name])
     figures = [Figure("lakebed", seconds[slowest]), Figure("one second", LIMIT_SECONDS)]
     bench.report.score(f"Planning, the slowest: {slowest}", figures, 0.25)

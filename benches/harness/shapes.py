@@ -8,6 +8,7 @@ import duckdb
 from .bench import Bench
 from .queries import REFERENCE, Suite, race, tables_in
 
+QUERIES = Path(__file__).with_suffix(".sql")
 # Each table's rows at scale 1, and the query that makes so many of them.
 TABLES = {
     "events": (
@@ -81,10 +82,9 @@ def generate(bench: Bench) -> Path:
     return folder
 
 
-def queries() -> dict[str, str]:
-    """Those of shapes.sql, where a comment names each."""
-    text = Path(__file__).with_name("shapes.sql").read_text()
-    return dict(re.findall(r"^-- (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
+def queries(path: Path = QUERIES) -> dict[str, str]:
+    """Those of a file in which a comment names each, and an empty line follows it."""
+    return dict(re.findall(r"^-- (\w+)\n(.*?);\n$", path.read_text(), re.MULTILINE | re.DOTALL))
 
 
 def run(bench: Bench) -> None:

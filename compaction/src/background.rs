@@ -21,8 +21,8 @@ const PAUSE: Duration = Duration::from_millis(50);
 const QUIET: Duration = Duration::from_secs(1);
 /// Of a table with more files, only the written partitions are looked at.
 const MAX_LISTED_FILES: u64 = 4096;
-/// A VACUUM reads the entries of all files, so it waits for this many commits and one for every
-/// sixteen files, or else for a day.
+/// A VACUUM lists the folders of all tables and reads the entries of all files, so it waits for this many commits,
+/// four for every object and one for every sixteen files, or else for a day.
 const VACUUM_VERSIONS: u64 = 256;
 const VACUUM_MICROS: i64 = 86_400_000_000;
 
@@ -105,7 +105,7 @@ fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>, aim: Aim<'_>)
     let (version, micros) = log
         .last_vacuum()
         .map_or_else(|| log.at(Default::default()).map(|first| (first.version(), first.time_micros())), Ok)?;
-    if log.version().0 - version.0 >= VACUUM_VERSIONS + files / 16
+    if log.version().0 - version.0 >= VACUUM_VERSIONS + 4 * log.object_count() as u64 + files / 16
         || lake.now_micros() - micros >= VACUUM_MICROS
     {
         Vacuum::lake(lake).if_due().run()?;

@@ -148,9 +148,17 @@ pub(crate) fn worn_runs(table: &Table, aim: Aim<'_>) -> Result<Option<(Vec<Arc<K
     if matches!(aim, Aim::Due | Aim::Quiet) {
         // Writers merge the small runs all the time, which would void this merge.
         runs.retain(|run| run.entries * 8 * DEAD_SHARE * DEAD_SHARE > entries);
-        let is_worn = dead * DEAD_SHARE >= entries
-            && runs.iter().map(|run| run.size_bytes).sum::<u64>() >= FILE_COST_BYTES;
-        return Ok(is_worn.then_some((runs, dead)));
+        if dead * DEAD_SHARE < entries || runs.iter().map(|run| run.size_bytes).sum::<u64>() < FILE_COST_BYTES
+        {
+            return Ok(None);
+        }
+        // The run that a compaction has just written has nothing to lose.
+        let worn = |run: Arc<KeyRun>| {
+            let dead = table.dead_entries(&run).ok().filter(|dead| 2 * dead * DEAD_SHARE >= run.entries)?;
+            Some((run, dead))
+        };
+        let (runs, dead): (Vec<_>, Vec<_>) = runs.into_iter().filter_map(worn).unzip();
+        return Ok((!runs.is_empty()).then(|| (runs, dead.into_iter().sum())));
     }
     Ok((dead > 0).then_some((runs, dead)))
 }

@@ -284,6 +284,10 @@ impl Vacuum {
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new(), false);
         let (mut oldest, mut grace_micros, mut orphan_micros) =
             (None::<Version>, None, DEFAULT_ORPHAN_MICROS);
+        let mut offsets = BTreeMap::<ObjectId, BTreeSet<Version>>::new();
+        for (table, offset) in snapshot.objects().flat_map(|object| object.offsets()) {
+            offsets.entry(table).or_default().insert(offset);
+        }
         for table in snapshot.all_tables() {
             let (settings, mut horizon) = (Settings::of_object(table)?, snapshot.horizon(Some(table.id)));
             let cutoff_micros = retention_cutoff(&settings, now_micros);
@@ -308,7 +312,9 @@ impl Vacuum {
                 if !exported.is_empty() && export::check(table, Some(&view)).is_err() {
                     exported.retain(|pin| *pin >= first);
                 }
-                let held = held_for_consumers(snapshot, table.id, now_micros - settings.stream_lag_micros)?;
+                let offsets = offsets.remove(&table.id).unwrap_or_default();
+                let held =
+                    held_for_consumers(snapshot, table.id, offsets, now_micros - settings.stream_lag_micros)?;
                 let version = held.map_or(first, |held| held.min(first)).max(horizon.version);
                 let new = Horizon {
                     version,
@@ -342,12 +348,15 @@ impl Vacuum {
     }
 }
 
-/// The oldest version of `table` that a stream or a derived table needs, unless that has left a change
+/// The oldest version of `table` that a stream or a derived table at one of `offsets` needs, unless that has left a change
 /// from before `lag_micros` unconsumed.
-fn held_for_consumers(snapshot: &Snapshot, table: ObjectId, lag_micros: i64) -> Result<Option<Version>> {
+fn held_for_consumers(
+    snapshot: &Snapshot,
+    table: ObjectId,
+    offsets: BTreeSet<Version>,
+    lag_micros: i64,
+) -> Result<Option<Version>> {
     let (view, horizon) = (snapshot.table(table)?, snapshot.horizon(Some(table)).version);
-    let offsets: BTreeSet<Version> =
-        snapshot.objects().filter_map(|object| object.offsets().remove(&table)).collect();
     for offset in offsets
         .into_iter()
         .filter(|offset| *offset >= horizon || view.created().is_ok_and(|(created, _)| created >= horizon))

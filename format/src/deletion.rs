@@ -65,6 +65,14 @@ impl DeletionVector {
         &all - self.among(&all)
     }
 
+    /// A bit for each row, as far as the last that may be deleted.
+    pub(crate) fn to_bits(&self) -> Vec<u64> {
+        let rows = self.layers().filter_map(Positions::max).max().map_or(0, |last| last.saturating_add(1));
+        let mut words = vec![0; rows.div_ceil(64) as usize];
+        self.flip(0..rows, &mut words);
+        words
+    }
+
     /// Flips the bit of each deleted row within `rows`. The first bit stands for the first of them.
     pub fn flip(&self, rows: Range<u32>, words: &mut [u64]) {
         let mut buffer = [0; 256];

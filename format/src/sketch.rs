@@ -47,7 +47,12 @@ impl Sketch {
     /// About how many distinct values were counted.
     pub fn estimate(&self) -> u64 {
         let size = REGISTERS as f64;
-        let harmonic: f64 = self.0.iter().map(|&rank| (-f64::from(rank)).exp2()).sum();
+        // These are the bits of two to the power of minus the rank.
+        let weight = |&rank: &u8| f64::from_bits((1023 - u64::from(rank)) << 52);
+        let lanes = self.0.as_chunks::<8>().0.iter().fold([0.0; 8], |sums: [f64; 8], ranks| {
+            std::array::from_fn(|lane| sums[lane] + weight(&ranks[lane]))
+        });
+        let harmonic: f64 = lanes.iter().sum();
         let raw = 0.7213 / (1.0 + 1.079 / size) * size * size / harmonic;
         let unused = self.0.iter().filter(|&&rank| rank == 0).count() as f64;
         (if raw <= 2.5 * size && unused > 0.0 { size * (size / unused).ln() } else { raw }).round() as u64

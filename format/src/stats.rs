@@ -1,9 +1,9 @@
 //! What is known of the values of one column in a page, a row group, a file or a set of files.
 
-use arrow::array::Array;
+use arrow::array::{Array, AsArray};
 use serde::{Deserialize, Serialize};
 
-use crate::{Datum, Sketch};
+use crate::{Datum, Sketch, hash_bytes};
 
 /// Longer bounds are cut short, and marked as not exact.
 const MAX_BOUND_BYTES: usize = 64;
@@ -49,6 +49,16 @@ impl ColumnStats {
     pub fn of_column(column: &dyn Array, sketch: &mut Sketch) -> Self {
         let mut stats =
             Self { nulls: Some(column.null_count() as u64), rows: column.len() as u64, ..Self::empty() };
+        if let Some(uuids) = column.as_fixed_size_binary_opt() {
+            let values = || uuids.iter().flatten();
+            let number = |value: &&[u8]| value.first_chunk().map(|bytes| u128::from_be_bytes(*bytes));
+            if uuids.value_length() == 16 {
+                values().for_each(|value| sketch.insert(hash_bytes(value)));
+                stats.lower = values().min_by_key(number).map(Datum::bytes);
+                stats.upper = values().max_by_key(number).map(Datum::bytes);
+                return stats;
+            }
+        }
         for value in (0..column.len()).filter_map(|row| Datum::from_array(column, row)) {
             sketch.insert_datum(&value);
             if value.is_nan() {

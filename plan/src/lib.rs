@@ -44,7 +44,7 @@ mod planner;
 pub mod sources;
 pub mod types;
 
-pub use bind::{BindOptions, Bound, Reads};
+pub use bind::{BindOptions, Bound, Reads, Template};
 pub use executable::Executable;
 pub use functions::aggregates::is_aggregate;
 pub use functions::{is_generator, is_volatile, reference};

@@ -220,7 +220,7 @@ class Connection(ABC):
 
 
 class Statement:
-    """A prepared statement. It is planned anew for each run, so it always sees the newest tables."""
+    """A prepared statement. It always sees the newest tables, and a query keeps its plan until they change."""
 
     def __init__(self, connection: Connection, text: str) -> None:
         self._connection, self._script = connection, Script(text)

@@ -28,13 +28,15 @@ class Script:
     def __init__(self, text: str) -> None:
         self._text, self._names = _native.numbered(text)
         self.statements = _native.statements(self._text, 0)
+        self._checked_count: int | None = None
         if not self.statements:
             raise InvalidError("the text has no statement")
 
     def values(self, params: Parameters) -> Sequence[object]:
         values = _inputs.in_order(self._names, params)
-        if isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        if isinstance(values, Sequence) and not isinstance(values, str | bytes) and len(values) != self._checked_count:
             _native.statements(self._text, len(values))
+            self._checked_count = len(values)
         return () if values is None else values
 
     def run(self, session: _native.Session, params: Parameters, before: Callable[[str], None]) -> Result:

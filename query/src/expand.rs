@@ -33,6 +33,9 @@ impl Operator for Expand {
     }
 }
 
+/// A row is written so often at once and then cut to length, which spares short lists a loop that cannot be predicted.
+const SHORT_LIST: usize = 8;
+
 struct Unnest {
     lists: Vec<usize>,
     /// Whether NULL, and whether an empty list, gives a row of NULL.
@@ -53,16 +56,22 @@ impl Unnest {
                 self.pads[0].into()
             }
         };
-        let lengths: Vec<i32> = (0..batch.rows)
-            .map(|row| lists.iter().map(|list| rows_of(list, row)).max().unwrap_or(0))
-            .collect();
+        let mut lengths = vec![0; batch.rows];
+        for list in &lists {
+            lengths
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, length)| *length = rows_of(list, row).max(*length));
+        }
         let (mut row, mut place) = (0, 0);
         Ok(std::iter::from_fn(move || {
             let first_place = place;
-            let mut rows: Vec<u32> = Vec::with_capacity(BATCH_ROWS);
+            let mut rows: Vec<u32> = Vec::with_capacity(BATCH_ROWS + SHORT_LIST);
             while row < lengths.len() && rows.len() < BATCH_ROWS {
                 let count = ((lengths[row] - place) as usize).min(BATCH_ROWS - rows.len());
-                rows.extend(std::iter::repeat_n(row as u32, count));
+                let end = rows.len() + count;
+                rows.extend([row as u32; SHORT_LIST]);
+                rows.resize(end, row as u32);
                 place += count as i32;
                 if place == lengths[row] {
                     (row, place) = (row + 1, 0);
@@ -89,7 +98,7 @@ fn elements(lists: &ListArray, lengths: &[i32], rows: &[u32], first_place: i32) 
     let (first, last) = (rows[0] as usize, rows[rows.len() - 1] as usize);
     let offsets = lists.value_offsets();
     let is_unpadded = |row: usize| {
-        offsets[row + 1] - offsets[row] == lengths[row] && (lengths[row] == 0 || lists.is_valid(row))
+        offsets[row + 1] - offsets[row] == lengths[row] && (lists.is_valid(row) || lengths[row] == 0)
     };
     if (first..=last).all(is_unpadded) {
         return Ok(lists.values().slice((offsets[first] + first_place) as usize, rows.len()));

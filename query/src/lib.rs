@@ -61,4 +61,6 @@ pub use plan::Plan;
 pub use scan::{LakeFile, Scan, ScanColumn, ScanMetrics, Selection, Split};
 pub use subplan::WorkTable;
 pub use vector::{Batch, Vector};
-pub use window::{Bound, Exclusion, ForeignWindowFunction, Layout, OverFrames, WindowCall, WindowFunction};
+pub use window::{
+    Bound, Exclusion, ForeignWindowFunction, Layout, NthValue, OverFrames, Tiles, WindowCall, WindowFunction,
+};

@@ -18,6 +18,9 @@ use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::{Batch, Mask, nameless};
 
+/// A sorted batch that consists of so few runs of neighbouring rows is copied run by run.
+const MAX_COPIED_RUNS: usize = 16;
+
 struct Sort {
     keys: Vec<SortKey>,
     /// Rows after this many may be left out.
@@ -72,7 +75,13 @@ impl Sorted {
 
     fn batch(&self, position: usize) -> Result<RecordBatch> {
         let rows = &self.order[position * BATCH_ROWS..];
-        gather(self.batches[0].schema_ref(), &self.batches, &rows[..rows.len().min(BATCH_ROWS)])
+        let (schema, rows) = (self.batches[0].schema_ref(), &rows[..rows.len().min(BATCH_ROWS)]);
+        let runs = Vec::from_iter(rows.chunk_by(|a, b| (a.0, a.1 + 1) == *b).take(MAX_COPIED_RUNS + 1));
+        if runs.len() > MAX_COPIED_RUNS {
+            return gather(schema, &self.batches, rows);
+        }
+        let slice = |run: &[RowRef]| self.batches[run[0].0 as usize].slice(run[0].1 as usize, run.len());
+        Ok(arrow::compute::concat_batches(schema, &Vec::from_iter(runs.into_iter().map(slice)))?)
     }
 
     fn into_batches(self) -> Batches<'static> {

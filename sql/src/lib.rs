@@ -22,6 +22,7 @@
 //! | `host` | what refreshes and pipes need of a session |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
+//! | `templates` | the plans of queries that run again with other parameters |
 //! | `pipes` | loading what is new in a volume or a topic |
 //! | `condition`, `warnings` | a scan with a SQL filter, and warnings as text, for the command line and Python |
 
@@ -39,6 +40,7 @@ mod pipes;
 mod session;
 mod settings;
 mod statements;
+mod templates;
 mod warnings;
 
 pub use lakebed_syntax::Script;

@@ -132,3 +132,64 @@ fn each_column_of_a_result_knows_the_columns_that_it_comes_from() {
         .collect();
     assert_eq!(names, [vec!["t.id", "t.x"], vec!["t.id"], vec![]]);
 }
+
+#[test]
+fn a_kept_plan_answers_as_a_new_one_does() {
+    use lakebed_table::Literal;
+
+    let mut fixture = Fixture::new();
+    fixture.script(
+        "SET result_cache = false;
+        CREATE TABLE t PRIMARY KEY (id) AS SELECT CAST(id AS INT) AS id, 'n' || id % 5 AS name,
+            DATE '2026-01-01' + CAST(id AS INT) AS day, CAST(id / 4 AS DECIMAL(5, 2)) AS price FROM range(40);
+        CREATE SCHEMA other;
+        CREATE TABLE other.t AS SELECT * FROM t WHERE id < 4",
+    );
+    let queries = [
+        "SELECT * FROM t WHERE id = $1",
+        "SELECT count(*), $1 > max(id) FROM t",
+        "SELECT name, count(*) FROM t WHERE price BETWEEN 0.5 AND $1 GROUP BY 1 ORDER BY 1",
+        "SELECT count(*) FROM t a LEFT JOIN t b ON a.id = b.id + 1 WHERE NOT $1 <= b.id",
+        "SELECT count(*) FROM t WHERE day < $1",
+        "SELECT count(*) FROM t WHERE name = $1 OR id = $1",
+        "SELECT typeof($1) FROM t WHERE id = $1",
+        "SELECT id FROM t WHERE id > $1 ORDER BY id LIMIT 2",
+    ];
+    let values: [Literal; 9] = [
+        3.into(),
+        7i64.into(),
+        2.into(),
+        5_000_000_000i64.into(),
+        2.5.into(),
+        "3".into(),
+        "2026-01-09".into(),
+        "2026-01-09 12:00:00".into(),
+        None::<i32>.into(),
+    ];
+    let changes = [
+        "UPSERT INTO t VALUES (3, 'new', NULL, 9)",
+        "ALTER TABLE t ADD COLUMN note STRING DEFAULT 'x'",
+        "USE other",
+        "CREATE TEMPORARY TABLE t AS SELECT * FROM t WHERE id = 2",
+        "BEGIN",
+    ];
+    let mut texts = 0;
+    for change in changes {
+        for (query, value) in
+            queries.into_iter().flat_map(|query| values.iter().map(move |value| (query, value)))
+        {
+            let mut answer = |sql: &str| {
+                let output = fixture.session.execute_with(sql, [value.clone()]);
+                output.and_then(|output| lines(output.into_rows()?)).map_err(|error| error.kind())
+            };
+            // A text that is new has no plan.
+            texts += 1;
+            assert_eq!(
+                answer(query),
+                answer(&format!("{query} -- {texts}")),
+                "{query} with {value:?} before {change}"
+            );
+        }
+        fixture.sql(change);
+    }
+}

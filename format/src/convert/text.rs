@@ -61,8 +61,46 @@ pub(super) fn to_text(array: &ArrayRef) -> Result<ArrayRef> {
             Ok(shared((0..array.len()).map(text).collect::<Result<StringViewArray, _>>()?))
         }
         text if text.is_string() => Ok(array.clone()),
+        DataType::Int32 => Ok(number_texts(array.as_primitive::<Int32Type>(), 0)),
+        DataType::Int64 => Ok(number_texts(array.as_primitive::<Int64Type>(), 0)),
+        &DataType::Decimal128(_, places @ 0..) => {
+            Ok(number_texts(array.as_primitive::<Decimal128Type>(), places as usize))
+        }
         _ => arrow_cast(array, &DataType::Utf8View),
     }
+}
+
+/// The digits of `numbers`, the last `places` of them after a point. It is several times as fast as Arrow's cast.
+fn number_texts<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    numbers: &PrimitiveArray<T>,
+    places: usize,
+) -> ArrayRef {
+    let (mut texts, mut digits) = (StringViewBuilder::with_capacity(numbers.len()), itoa::Buffer::new());
+    let mut text = String::new();
+    for number in numbers {
+        let Some(number): Option<i128> = number.map(Into::into) else {
+            texts.append_null();
+            continue;
+        };
+        let written = match i64::try_from(number) {
+            Ok(narrow) => digits.format(narrow),
+            Err(_) => digits.format(number),
+        };
+        if places == 0 {
+            texts.append_value(written);
+            continue;
+        }
+        let magnitude = &written[usize::from(number < 0)..];
+        let (whole, fraction) = magnitude.split_at(magnitude.len().saturating_sub(places));
+        text.clear();
+        text.extend((number < 0).then_some('-'));
+        text.push_str(if whole.is_empty() { "0" } else { whole });
+        text.push('.');
+        text.extend(std::iter::repeat_n('0', places - fraction.len()));
+        text.push_str(fraction);
+        texts.append_value(&text);
+    }
+    shared(texts.finish())
 }
 
 /// `data_type`, with strings for the leaves that Arrow would spell differently.
@@ -87,6 +125,10 @@ pub(super) fn from_text(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if to == &DataType::FixedSizeBinary(16) {
         let parsed = trimmed().map(|text| Uuid::try_parse(text?).ok().map(Uuid::into_bytes));
         return Ok(shared(FixedSizeBinaryArray::try_from_sparse_iter_with_size(parsed, 16)?));
+    }
+    if matches!(to, DataType::Int32 | DataType::Int64) {
+        let integers = trimmed().map(|text| text?.parse::<i64>().ok());
+        return super::number::convert(&shared(integers.collect::<Int64Array>()), to);
     }
     // Arrow reads an empty string, a lone sign or a lone point as the decimal zero.
     let is_value = |text: &&str| !to.is_decimal() || text.bytes().any(|byte| byte.is_ascii_digit());
@@ -121,4 +163,30 @@ fn instants(texts: &LargeStringArray, unit: TimeUnit, zone: &std::sync::Arc<str>
     };
     let ticks: arrow::array::Int64Array = texts.iter().map(|text| instant(text?)).collect();
     super::relabel(&ticks, &DataType::Timestamp(unit, Some(zone.clone())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_written_and_read_as_by_arrow() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        let numbers = Decimal128Array::from_iter(
+            (0..2000).map(|_| Some(rng.i128(..) >> rng.u32(2..128)).filter(|_| rng.u8(..9) > 0)),
+        );
+        for places in [0, 1, 2, 19, 38] {
+            let decimals = shared(numbers.clone().with_precision_and_scale(38, places).unwrap());
+            let texts = to_text(&decimals).unwrap();
+            assert_eq!(&texts, &arrow_cast(&decimals, &DataType::Utf8View).unwrap());
+            let odd =
+                shared(StringViewArray::from(vec!["+1", "-0", "007", "", "-", "+", "1e3", "1 2", "--1"]));
+            for (texts, to) in [&texts, &odd]
+                .into_iter()
+                .flat_map(|texts| [(texts, DataType::Int32), (texts, DataType::Int64)])
+            {
+                assert_eq!(&from_text(texts, &to).unwrap(), &arrow_cast(texts, &to).unwrap());
+            }
+        }
+    }
 }

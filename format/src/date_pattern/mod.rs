@@ -132,20 +132,20 @@ impl DatePattern {
 
     /// Adds that text to `text`.
     pub fn write(&self, time: &DateTime<FixedOffset>, text: &mut String) -> Result<()> {
-        let local = time.naive_utc().checked_add_offset(*time.offset());
+        let is_utc = time.offset().local_minus_utc() == 0;
+        let local =
+            if is_utc { Some(time.naive_utc()) } else { time.naive_utc().checked_add_offset(*time.offset()) };
         for piece in &self.0 {
             let start = text.len();
             let written = match piece {
-                Piece::Text(own) => text.write_str(own),
+                Piece::Text(own) => own.chars().try_for_each(|character| text.write_char(character)),
                 Piece::Field(spelling)
                     if let Some((number, digits)) =
                         local.and_then(|local| plain_number(spelling, &local)) =>
                 {
-                    text.extend(
-                        (0..digits)
-                            .rev()
-                            .map(|place| char::from(b'0' + (number / [1, 10, 100, 1000][place] % 10) as u8)),
-                    );
+                    let digit = |value| char::from(b'0' + (value % 10) as u8);
+                    let all = [number / 1000, number / 100, number / 10, number].map(digit);
+                    all[all.len() - digits..].iter().for_each(|&digit| text.push(digit));
                     Ok(())
                 }
                 Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => {

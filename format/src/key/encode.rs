@@ -22,6 +22,7 @@ enum Values<'a> {
     Int32(ScalarBuffer<i32>),
     Int64(ScalarBuffer<i64>),
     Text(&'a arrow::array::StringViewArray),
+    Uuid(&'a arrow::array::FixedSizeBinaryArray),
     Other(&'a ArrayRef),
 }
 
@@ -47,8 +48,16 @@ impl Keys {
     }
 
     /// Adds one.
+    #[inline]
     pub fn push(&mut self, key: &[u8]) {
-        self.bytes.extend_from_slice(key);
+        self.push_parts(&[], key);
+    }
+
+    /// Adds one that is given in two parts.
+    #[inline]
+    pub(super) fn push_parts(&mut self, prefix: &[u8], suffix: &[u8]) {
+        append(&mut self.bytes, prefix);
+        append(&mut self.bytes, suffix);
         self.ends.push(self.bytes.len());
     }
 
@@ -69,6 +78,7 @@ impl Keys {
                 DataType::Int32 | DataType::Date32 => Values::Int32(native_values(column)),
                 DataType::Int64 | DataType::Timestamp(..) => Values::Int64(native_values(column)),
                 DataType::Utf8View => Values::Text(column.as_string_view()),
+                DataType::FixedSizeBinary(_) => Values::Uuid(column.as_fixed_size_binary()),
                 _ => Values::Other(column),
             })
             .collect();
@@ -79,6 +89,7 @@ impl Keys {
                     Values::Int32(values) => encode_integer(values[row].into(), out),
                     Values::Int64(values) => encode_integer(values[row].into(), out),
                     Values::Text(values) => encode_bytes(values.value(row).as_bytes(), is_last, out),
+                    Values::Uuid(values) => encode_bytes(values.value(row), is_last, out),
                     Values::Other(values) => {
                         let value = Datum::from_array(values, row).ok_or_else(|| {
                             Error::unsupported(format!("a key of {}", fields[place].data_type))
@@ -104,9 +115,9 @@ impl Keys {
             first[..shared].iter().zip(self.get(place)).take_while(|(a, b)| a == b).count()
         });
         let word = |place: u32| {
-            let (rest, mut head) = (&self.get(place as usize)[shared..], [0; 16]);
-            head[..rest.len().min(12)].copy_from_slice(&rest[..rest.len().min(12)]);
-            u128::from_be_bytes(head) | u128::from(place)
+            let rest = &self.get(place as usize)[shared..];
+            let (high, low) = (head_of(rest), head_of(rest.get(8..).unwrap_or_default()));
+            u128::from(high) << 64 | u128::from(low >> 32 << 32 | u64::from(place))
         };
         let mut words: Vec<u128> = places.map(word).collect();
         words.sort_unstable();
@@ -114,6 +125,36 @@ impl Keys {
             tied.sort_by_key(|&word| self.get(word as u32 as usize));
         }
         words.into_iter().map(|word| word as u32).collect()
+    }
+}
+
+/// Keys are mostly short, for which a call of `memcpy` costs more than two copies of a fixed length that overlap.
+#[inline(always)]
+pub(super) fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
+        let end = out.len() + bytes.len();
+        out.extend_from_slice(&bytes[..N]);
+        out.truncate(end - N);
+        out.extend_from_slice(&bytes[bytes.len() - N..][..N]);
+    }
+    match bytes.len() {
+        0 => {}
+        1 => out.push(bytes[0]),
+        2..4 => both_ends::<2>(out, bytes),
+        4..8 => both_ends::<4>(out, bytes),
+        8..16 => both_ends::<8>(out, bytes),
+        16..=32 => both_ends::<16>(out, bytes),
+        _ => out.extend_from_slice(bytes),
+    }
+}
+
+/// The first eight bytes of `key`, as a number of the same order.
+#[inline]
+pub(super) fn head_of(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(bytes) => u64::from_be_bytes(*bytes),
+        None => key.iter().rfold(0, |head, &byte| head >> 8 | u64::from(byte) << 56),
     }
 }
 
@@ -139,7 +180,7 @@ fn encode_integer(value: i128, out: &mut Vec<u8>) {
 
 fn encode_bytes(value: &[u8], is_last: bool, out: &mut Vec<u8>) {
     if is_last {
-        return out.extend_from_slice(value);
+        return append(out, value);
     }
     for part in value.split_inclusive(|&byte| byte == 0) {
         out.extend_from_slice(part);

@@ -5,12 +5,15 @@
 
 mod cursor;
 mod encode;
+mod filter;
+mod merge;
 mod node;
 #[cfg(test)]
 mod tests;
 mod write;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +25,7 @@ use crate::checksum::VerifiedSource;
 use crate::limits;
 use crate::store::{Source, Store};
 use crate::{Checksums, Error, FileId, Id, Location, Result};
+use filter::KeyFilter;
 use node::Node;
 
 /// The magic number, the format version and the kind of file.
@@ -30,6 +34,8 @@ const HEADER: &[u8; 8] = b"LKBD\x01\x00K\x00";
 const TRAILER_BYTES: u64 = 32;
 /// No tree whose nodes have two children or more is higher.
 const MAX_HEIGHT: u64 = 64;
+/// Entering a key in a filter takes about as long as searching so many bytes of leaves.
+const FILTER_COST_BYTES: u64 = 32;
 
 /// The identity of a key run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -71,16 +77,22 @@ pub struct OpenRun {
     root: Node,
     /// The levels of nodes; 1 if the root is a leaf.
     height: usize,
+    entries: u64,
+    /// What has been read in search of keys that it does not have.
+    wasted_bytes: AtomicU64,
+    filter: OnceLock<KeyFilter>,
 }
 
 impl OpenRun {
     /// Opens `run`. Every read is checked against its checksums.
     pub fn open(store: &dyn Store, run: &KeyRun) -> Result<Arc<Self>> {
         let source = run.location.open(store, run.size_bytes, run.checksums)?;
-        Self::new(run.location.to_string(), source).map(Arc::new).map_err(|error| error.within(&run.location))
+        Self::new(run.location.to_string(), source, run.entries)
+            .map(Arc::new)
+            .map_err(|error| error.within(&run.location))
     }
 
-    fn new(name: String, source: VerifiedSource) -> Result<Self> {
+    fn new(name: String, source: VerifiedSource, entries: u64) -> Result<Self> {
         let end = source.size_bytes().checked_sub(TRAILER_BYTES).ok_or_else(malformed)?;
         let trailer = source.read(end..end + TRAILER_BYTES)?;
         let [offset, length, files, height] =
@@ -92,7 +104,16 @@ impl OpenRun {
         let files =
             source.read(start..end)?.as_chunks().0.iter().map(|id| FileId(Id::from_bytes(*id))).collect();
         let root = Node::parse(source.read(offset..offset.saturating_add(length))?)?;
-        Ok(Self { name, source, files, root, height: height as usize })
+        Ok(Self {
+            name,
+            source,
+            files,
+            root,
+            height: height as usize,
+            entries,
+            wasted_bytes: 0.into(),
+            filter: OnceLock::new(),
+        })
     }
 
     /// The files that its entries point into.
@@ -102,19 +123,40 @@ impl OpenRun {
 
     /// Calls `found` for each entry of each of `keys`, which ascend, with the key's place among them.
     pub fn find(&self, keys: &[&[u8]], mut found: impl FnMut(usize, Target)) -> Result<()> {
-        let mut cursor = Cursor::new(self);
-        for (place, key) in keys.iter().enumerate() {
-            let mut is_equal = cursor.seek(key)?;
+        let filter = self.filter.get();
+        let places =
+            (0..keys.len()).filter(|&place| filter.is_none_or(|filter| filter.may_contain(keys[place])));
+        let (mut cursor, mut sought, mut missing) = (Cursor::new(self), 0, 0);
+        // The filter is asked for all keys first, so that its cache misses overlap.
+        for place in Vec::from_iter(places) {
+            let mut is_equal = cursor.seek(keys[place])?;
+            sought += 1;
+            missing += u64::from(!is_equal);
             while is_equal {
                 found(place, cursor.target()?);
                 cursor.advance()?;
-                is_equal = cursor.seek(key)?;
+                is_equal = cursor.seek(keys[place])?;
             }
             if cursor.is_done() {
                 break;
             }
         }
+        if filter.is_none() && missing > 0 {
+            self.note_waste(cursor.read_bytes * missing / sought);
+        }
         Ok(())
+    }
+
+    /// Builds the filter once searches in vain have cost about as much as that does.
+    fn note_waste(&self, bytes: u64) {
+        let before = self.wasted_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let cost_bytes = self.source.size_bytes().max(self.entries.saturating_mul(FILTER_COST_BYTES));
+        // Whatever keeps the filter from being built, the run can be searched as before.
+        if (before..before + bytes).contains(&cost_bytes)
+            && let Ok(filter) = KeyFilter::of(self)
+        {
+            self.filter.get_or_init(|| filter);
+        }
     }
 
     fn node(&self, range: std::ops::Range<u64>) -> Result<Node> {

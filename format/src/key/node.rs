@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use bytes::Bytes;
 
+use super::encode::append;
 use super::{Keys, malformed};
 use crate::Result;
 
@@ -55,16 +56,20 @@ impl Node {
     #[inline]
     fn number(&self, column: usize, entry: usize) -> u64 {
         let Column { base, step, width, start } = self.columns[column];
-        let rest = self.bytes[start + width * entry..][..width]
-            .iter()
-            .rfold(0, |rest, &byte| rest << 8 | u64::from(byte));
+        // A word is read up to the end of the rest. The head of the column lies before the first.
+        let word = self.bytes[..start + width * (entry + 1)]
+            .last_chunk()
+            .map_or(0, |word| u64::from_le_bytes(*word));
+        let rest = word.unbounded_shr(64 - 8 * width as u32);
         base.wrapping_add(step.wrapping_mul(entry as u64)).wrapping_add(rest)
     }
 
+    #[inline]
     pub fn values(&self, entry: usize) -> [u64; 3] {
-        [1, 2, 3].map(|column| self.number(column, entry))
+        [self.number(1, entry), self.number(2, entry), self.number(3, entry)]
     }
 
+    #[inline]
     pub fn prefix(&self) -> &[u8] {
         &self.bytes[HEAD_BYTES..][..self.prefix_bytes]
     }
@@ -143,14 +148,22 @@ impl Node {
         out.extend_from_slice(&first[..shared]);
         write_column(values.len(), |entry| (keys.end(entry) - shared * (entry + 1)) as u64, out);
         (0..3).for_each(|column| write_column(values.len(), |entry| values[entry][column], out));
-        (0..values.len()).for_each(|entry| out.extend_from_slice(&keys.get(entry)[shared..]));
+        (0..values.len()).for_each(|entry| append(out, &keys.get(entry)[shared..]));
     }
 }
 
-/// Suffixes are mostly a few bytes long, for which a call of `memcmp` is slow.
+/// The first few bytes mostly decide, for which a call of `memcmp` is slow.
 #[inline]
 fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    a.iter().zip(b).map(|(a, b)| a.cmp(b)).find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(x), Some(y)) => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)).then_with(|| a.cmp(b)),
+        _ => a
+            .iter()
+            .zip(b)
+            .map(|(a, b)| a.cmp(b))
+            .find(|order| order.is_ne())
+            .unwrap_or(a.len().cmp(&b.len())),
+    }
 }
 
 fn write_column(entries: usize, value: impl Fn(usize) -> u64, out: &mut Vec<u8>) {

@@ -97,3 +97,26 @@ fn runs_and_their_merge_find_what_a_sorted_list_does() {
         );
     }
 }
+
+#[test]
+fn a_run_that_is_often_searched_in_vain_gets_a_filter_and_finds_the_same() {
+    let (rng, store) = (&mut Rng::with_seed(1), Arc::new(MemoryStore::new(1)) as Arc<dyn Store>);
+    let mut sorted_keys = |count: usize| {
+        let mut keys = Vec::from_iter((0..count).map(|_| rng.u128(..).to_be_bytes().to_vec()));
+        keys.sort();
+        keys
+    };
+    let (present, absent) = (sorted_keys(20_000), sorted_keys(5000));
+    let mut writer = RunWriter::new(&store, "keys", RunId(store.environment().new_id()), 0);
+    let file = writer.file_number(FileId(store.environment().new_id()));
+    for (key, position) in present.iter().zip(0..) {
+        writer.push(key, Target { file, position, row_id: None }).unwrap();
+    }
+    let run = OpenRun::open(&*store, &writer.finish().unwrap().unwrap()).unwrap();
+    let before = (0..5).map(|_| find_all(&run, &present)).last().unwrap();
+    assert!(before.len() == present.len() && run.filter.get().is_none());
+    (0..3).for_each(|_| assert!(find_all(&run, &absent).is_empty()));
+    let filter = run.filter.get().unwrap();
+    assert!(absent.iter().filter(|key| filter.may_contain(key)).count() < absent.len() / 40);
+    assert!(find_all(&run, &present) == before);
+}

@@ -1,17 +1,15 @@
-//! Writes a key run from entries in order, or by merging others.
+//! Writes a key run from entries in order.
 
-use std::cmp::Reverse;
-use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::node::{MAX_NODE_ENTRIES, Node};
-use super::{Cursor, HEADER, KeyRun, Keys, OpenRun, RunId, Target};
+use super::{HEADER, KeyRun, Keys, RunId, Target};
 use crate::checksum::BlockSummer;
 use crate::location::Sink;
 use crate::store::Store;
-use crate::{Cancellation, DeletionVector, FileId, Result};
+use crate::{FileId, Result};
 
 /// A look-up checks a whole node, so nodes and blocks are small.
 const MAX_NODE_BYTES: usize = 4096;
@@ -68,53 +66,11 @@ impl RunWriter {
     }
 
     /// Adds an entry whose key is not below any before it.
+    #[inline]
     pub fn push(&mut self, key: &[u8], target: Target) -> Result<()> {
         self.entries += 1;
         self.add(0, key, [target.file.into(), target.position.into(), target.row_id.map_or(0, |id| id + 1)]);
         if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
-    }
-
-    /// Adds the entries of `runs` that still count: `deleted` knows their file, and not their row.
-    pub fn merge(
-        &mut self,
-        runs: &[Arc<OpenRun>],
-        deleted: impl Fn(FileId) -> Option<DeletionVector>,
-        cancellation: &Cancellation,
-    ) -> Result<()> {
-        // For each file of each run, its deleted rows and its number here.
-        let file = |&id: &FileId| deleted(id).map(|deleted| (deleted, None));
-        let mut files: Vec<Vec<_>> = runs.iter().map(|run| run.files().iter().map(file).collect()).collect();
-        let (mut cursors, mut heap): (Vec<_>, _) =
-            (runs.iter().map(|run| Cursor::new(run)).collect(), BinaryHeap::new());
-        for (run, cursor) in cursors.iter_mut().enumerate() {
-            let mut key = Vec::new();
-            cursor.seek(&key)?;
-            cursor.read_key(&mut key);
-            heap.push(Reverse((key, run)));
-        }
-        let mut next = Vec::new();
-        while let Some(mut least) = heap.peek_mut() {
-            cancellation.check()?;
-            let Reverse((key, run)) = &mut *least;
-            let (target, cursor) = (cursors[*run].target()?, &mut cursors[*run]);
-            if let Some((deleted, number)) = &mut files[*run][target.file as usize]
-                && !deleted.contains(target.position)
-            {
-                let file =
-                    *number.get_or_insert_with(|| self.file_number(runs[*run].files()[target.file as usize]));
-                self.push(key, Target { file, ..target })?;
-            }
-            cursor.advance()?;
-            cursor.read_key(&mut next);
-            if cursor.is_done() {
-                PeekMut::pop(least);
-            } else if next < *key {
-                return Err(super::malformed().within(&runs[*run].name));
-            } else {
-                std::mem::swap(key, &mut next);
-            }
-        }
-        Ok(())
     }
 
     /// Makes the run durable. There is none without entries.
@@ -151,8 +107,8 @@ impl RunWriter {
         }))
     }
 
+    #[inline]
     fn add(&mut self, level: usize, key: &[u8], values: [u64; 3]) {
-        self.levels.resize_with(self.levels.len().max(level + 1), Level::default);
         let entries = self.levels[level].values.len();
         if entries == MAX_NODE_ENTRIES
             || (entries >= 2 && self.levels[level].keys.size_bytes() >= MAX_NODE_BYTES)
@@ -164,7 +120,9 @@ impl RunWriter {
     }
 
     /// Writes the node of `level`, and enters its last key in the level above.
+    #[inline(never)]
     fn close(&mut self, level: usize) {
+        self.levels.resize_with(self.levels.len().max(level + 2), Level::default);
         let place = self.write_node(level);
         let Level { mut keys, mut values } = std::mem::take(&mut self.levels[level]);
         self.add(level + 1, keys.get(values.len() - 1), place);

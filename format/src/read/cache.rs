@@ -138,6 +138,11 @@ impl FileCache {
         let _dropped_without_the_lock = lock(&self.files).remove(file.id.0);
     }
 
+    /// Closes `run`, which is unlikely to be searched again.
+    pub fn close_run(&self, run: &KeyRun) {
+        let _dropped_without_the_lock = lock(&self.runs).remove(run.id.0);
+    }
+
     /// The open `run`.
     pub fn open_run(&self, run: &KeyRun) -> Result<Arc<OpenRun>> {
         if let Some((open, _)) = lock(&self.runs).by_id.get(&run.id.0) {

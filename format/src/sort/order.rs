@@ -22,6 +22,10 @@ const PARALLEL_ROWS: usize = 1 << 15;
 /// Sorts `rows` by their `keys`, in parallel. Equal rows keep their order.
 pub fn sort_rows(keys: &[Rows], rows: &mut [RowRef], pool: &rayon::ThreadPool) {
     let key = |(batch, row): RowRef| keys[batch as usize].row(row as usize).data();
+    // Events are mostly stored in the order of their times, and other rows fail this test at once.
+    if rows.is_sorted_by_key(|&row| key(row)) {
+        return;
+    }
     if is_many(rows.len()) { pool.install(|| sort(&key, rows, 0, 0)) } else { sort(&key, rows, 0, 0) }
 }
 

@@ -36,6 +36,7 @@ mod select_list;
 mod set_operation;
 mod subquery;
 mod table;
+mod template;
 mod user_functions;
 mod window;
 
@@ -56,6 +57,7 @@ use level::Level;
 
 pub use bound::Bound;
 pub use reads::Reads;
+pub use template::Template;
 
 const MAX_VIEW_DEPTH: usize = 32;
 /// What cannot be shared is copied for each use, and a chain of such copies doubles at every step.

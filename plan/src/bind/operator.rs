@@ -12,7 +12,7 @@ use crate::functions::{BitOperator, bitwise, nested, text, time};
 use crate::logical::{Expr, LambdaKind};
 use crate::types::{is_interval, number};
 
-fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
+pub(super) fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
     Some(match operator {
         BinaryOperator::Eq => Comparison::Equal,
         BinaryOperator::NotEq => Comparison::NotEqual,

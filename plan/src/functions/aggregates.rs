@@ -7,7 +7,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, relabel};
 use lakebed_format::{Error, Result, Type};
-use lakebed_query::{self as query, Arithmetic, Exclusion, Outcome, OverFrames};
+use lakebed_query::{self as query, Arithmetic, Exclusion, NthValue, Outcome, OverFrames, Tiles};
 
 use super::collected::{Finish, collected, finished, picked, unchanged};
 use super::{Functions, reference};
@@ -291,6 +291,17 @@ impl Functions {
         let nothing = |value: &Expr| {
             Ok((WindowFunction::Shift(0), vec![Expr::null(value.data_type()); 2], value.data_type().clone()))
         };
+        let nth = |value: &Expr, skipped: usize, is_from_end: bool| {
+            let (value, function) =
+                (typed(value), NthValue { skipped, is_from_end, ignores_nulls: call.ignores_nulls });
+            let function = Named {
+                name: format!("{name}[{function:?}]").into(),
+                implementation: Arc::new(function) as _,
+            };
+            Ok((WindowFunction::Other(function), vec![value.clone()], value.data_type().clone()))
+        };
+        let count =
+            |value: &Expr| usize::try_from(value.as_literal()?.as_integer()?).ok().filter(|count| *count > 0);
         match (name, &call.arguments[..]) {
             ("row_number", []) => rank(WindowFunction::RowNumber),
             ("rank", []) => rank(WindowFunction::Rank),
@@ -318,6 +329,16 @@ impl Functions {
                 }
                 let data_type = values[0].data_type().clone();
                 Ok((WindowFunction::Shift(if name == "lag" { -rows } else { rows }), values, data_type))
+            }
+            ("first_value", [value]) => nth(value, 0, false),
+            ("last_value", [value]) => nth(value, 0, true),
+            ("nth_value", [value, place]) if let Some(place) = count(place) => nth(value, place - 1, false),
+            ("ntile", [tiles]) if let Some(tiles) = count(tiles) => {
+                let function = Named {
+                    name: format!("ntile[{tiles}]").into(),
+                    implementation: Arc::new(Tiles(tiles)) as _,
+                };
+                Ok((WindowFunction::Other(function), Vec::new(), self.typing.normalized(&DataType::UInt64)))
             }
             (_, arguments) => {
                 library::window(&self.typing, name, arguments.iter().map(typed).collect(), call.ignores_nulls)

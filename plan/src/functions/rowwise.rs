@@ -1,7 +1,6 @@
 //! A short way to write a function that computes one row at a time, and gives NULL if an argument is NULL.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -16,12 +15,15 @@ use regex::Regex;
 use crate::logical::{Expr, Routine};
 use crate::types::{TEXT, list_of};
 
+/// A compiled regular expression may take megabytes.
+const MAX_REGEXES: usize = 64;
+
 /// The arguments of one row, none of which is NULL.
 pub(super) struct Row<'a> {
     columns: &'a [ArrayRef],
     row: usize,
-    /// The regular expressions that the rows of the batch have used.
-    regexes: &'a RefCell<HashMap<String, Rc<Regex>>>,
+    /// The regular expressions that the rows of the batch have used last, the newest first.
+    regexes: &'a RefCell<Vec<Rc<Regex>>>,
 }
 
 impl<'a> Row<'a> {
@@ -47,11 +49,13 @@ impl<'a> Row<'a> {
 
     pub fn regex(&self, pattern: &str) -> Result<Rc<Regex>> {
         let mut known = self.regexes.borrow_mut();
-        if let Some(regex) = known.get(pattern) {
+        if let Some(regex) = known.iter().find(|regex| regex.as_str() == pattern) {
             return Ok(regex.clone());
         }
-        let regex = Regex::new(pattern).map_err(|cause| Error::invalid(cause.to_string()))?;
-        Ok(known.entry(pattern.to_owned()).or_insert(Rc::new(regex)).clone())
+        let regex = Rc::new(Regex::new(pattern).map_err(|cause| Error::invalid(cause.to_string()))?);
+        known.truncate(MAX_REGEXES - 1);
+        known.insert(0, regex.clone());
+        Ok(regex)
     }
 }
 

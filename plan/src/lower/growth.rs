@@ -11,6 +11,8 @@ use crate::logical::Operand;
 const ELEMENT_BYTES: f64 = 48.0;
 /// The widest field of a format, and the shortest way to write one.
 const FORMAT_GROWTH: f64 = 1000.0 / 5.0;
+/// A JSON text is parsed by itself, so what a shorter one takes meanwhile is of no account.
+const LONG_JSON_BYTES: u32 = 64 << 10;
 const DAY_MICROS: f64 = 86_400e6;
 
 /// A number for each row, or one for all.
@@ -72,6 +74,34 @@ fn occurrences(operands: &[Operand], rows: usize) -> Option<Numbers> {
     Some(Numbers((0..rows).map(|row| count(row) as f64).collect()))
 }
 
+/// What the parts of the long ones among some JSON texts take once they are parsed.
+fn parsed_bytes(texts: &ArrayRef) -> f64 {
+    let Some(texts) =
+        texts.as_string_view_opt().filter(|texts| texts.lengths().any(|length| length > LONG_JSON_BYTES))
+    else {
+        return 0.0;
+    };
+    texts.bytes_iter().flatten().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() as f64
+        * ELEMENT_BYTES
+}
+
+/// What the names and the parts of nested values take as they are written as JSON.
+fn rendered_bytes(values: &ArrayRef) -> f64 {
+    let of_parts = |offsets: &[i32], parts: &dyn Array| {
+        let parts = parts.slice(offsets[0] as usize, (offsets[offsets.len() - 1] - offsets[0]) as usize);
+        parts.len() as f64 * ELEMENT_BYTES / 2.0 + rendered_bytes(&parts)
+    };
+    match values.data_type() {
+        DataType::List(_) => of_parts(values.as_list::<i32>().offsets(), values.as_list::<i32>().values()),
+        DataType::Map(..) => of_parts(values.as_map().offsets(), values.as_map().entries()),
+        DataType::Struct(fields) => {
+            let names: f64 = fields.iter().map(|field| field.name().len() as f64 + ELEMENT_BYTES / 2.0).sum();
+            names * values.len() as f64 + values.as_struct().columns().iter().map(rendered_bytes).sum::<f64>()
+        }
+        _ => 0.0,
+    }
+}
+
 /// About the most that `rows` results of the function `name` take beyond the size of its arguments that are not constant.
 pub(super) fn growth_bytes(name: &str, operands: &[Operand], rows: usize) -> usize {
     let measure = |position: usize, how: fn(&ArrayRef) -> Numbers| {
@@ -126,6 +156,13 @@ pub(super) fn growth_bytes(name: &str, operands: &[Operand], rows: usize) -> usi
         | "regexp_match_all"
         | "json_elements"
         | "json_values" => product(measure(0, lengths), constant(ELEMENT_BYTES / 4.0)),
+        "from_json" | "json_set" | "json_insert" | "json_replace" | "json_remove" | "json_concat"
+        | "json_contains" | "json_exists" | "json_merge_patch" | "json_strip_nulls" | "object_insert" => {
+            operands.iter().map(|operand| parsed_bytes(array_of(operand))).sum()
+        }
+        "to_json" | "json_array" | "json_object" | "object_construct" => {
+            operands.iter().map(|operand| rendered_bytes(array_of(operand))).sum()
+        }
         "format" | "printf" => product(measure(0, lengths), constant(FORMAT_GROWTH)),
         "concat_ws" => product(measure(0, lengths), constant(operands.len() as f64)),
         _ => 0.0,

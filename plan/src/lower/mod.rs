@@ -211,6 +211,9 @@ impl<'a> Lowering<'a> {
                     self.window(window, self.plan(ranked)?, &Layout::of(ranked.columns()), conditions)?;
                 self.over(plan, vec![rows])?
             }
+            Operator::Unnest { lists, keeps_empty } => {
+                self.unnest(plan.input(), self.plan(plan.input())?, lists, *keeps_empty, read)?
+            }
             Operator::Recursion { id, .. } => {
                 self.work_tables.borrow_mut().insert(*id, WorkTable::default());
                 self.over(plan, vec![self.plan(plan.input())?, self.plan(&plan.inputs()[1])?])?
@@ -269,17 +272,33 @@ impl<'a> Lowering<'a> {
             }
             Operator::Expand { rows, .. } => self.expand(plan, inputs.remove(0), rows)?,
             Operator::Unnest { lists, keeps_empty } => {
-                let width = plan.input().columns().len();
-                let values = self.expressions(lists.iter().map(|(_, list)| list), &layout())?;
-                let rows =
-                    project(inputs.remove(0), first_columns(width).chain(values).collect(), String::new);
-                rows.unnest((width..width + lists.len()).collect(), [*keeps_empty; 2])
+                self.unnest(plan.input(), inputs.remove(0), lists, *keeps_empty, plan.columns())?
             }
             Operator::Recursion { id, sources, is_distinct, .. } => {
                 let mut inputs = in_order(inputs, sources)?;
                 inputs.remove(0).recursion(inputs.remove(0), self.work_table(*id)?, *is_distinct)
             }
         })
+    }
+
+    /// The columns of `input` that are not `read` are NULL, which is cheap to repeat.
+    fn unnest(
+        &self,
+        input: &Plan,
+        rows: Physical,
+        lists: &[(Column, Expr)],
+        keeps_empty: bool,
+        read: &[Column],
+    ) -> Result<Physical> {
+        let (width, read) = (input.columns().len(), HashSet::<&Column>::from_iter(read));
+        let kept = |column: &Column| {
+            if read.contains(column) { column.into() } else { Expr::null(column.data_type()) }
+        };
+        let values = Vec::from_iter(
+            input.columns().iter().map(kept).chain(lists.iter().map(|(_, list)| list.clone())),
+        );
+        let rows = project(rows, self.expressions(&values, &Layout::of(input.columns()))?, String::new);
+        Ok(rows.unnest((width..values.len()).collect(), [keeps_empty; 2]))
     }
 
     fn work_table(&self, id: DefinitionId) -> Result<WorkTable> {

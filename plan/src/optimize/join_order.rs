@@ -220,15 +220,19 @@ impl Graph {
     /// Joins the two trees with the smallest result, among those that have a key in common if any do.
     fn greedy_tree(&self) -> Tree {
         let mut trees: Vec<Tree> = (0..self.relations.len()).map(Tree::Relation).collect();
+        let mut known_rows = HashMap::new();
+        let mut rows = |set: Set| *known_rows.entry(set).or_insert_with(|| self.rows(set));
+        let set_of = |class: &Vec<Member>| class.iter().fold(0, |set, member| set | member.relation);
+        let classes: Vec<Set> = self.classes.iter().map(set_of).collect();
         loop {
             let pairs = || (0..trees.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
-            let touches = |class: &[Member], tree: usize| {
-                class.iter().any(|member| member.relation & trees[tree].set() != 0)
+            let with_neighbours = |tree: &Tree| {
+                classes.iter().filter(|&class| class & tree.set() != 0).fold(0, |set, class| set | class)
             };
-            let linked = pairs()
-                .filter(|&(a, b)| self.classes.iter().any(|class| touches(class, a) && touches(class, b)));
+            let neighbours: Vec<Set> = trees.iter().map(with_neighbours).collect();
+            let linked = pairs().filter(|&(a, b)| neighbours[a] & trees[b].set() != 0);
             let smallest = linked
-                .map(|(a, b)| (self.rows(trees[a].set() | trees[b].set()), (a, b)))
+                .map(|(a, b)| (rows(trees[a].set() | trees[b].set()), (a, b)))
                 .min_by(|a, b| a.0.total_cmp(&b.0));
             let Some((earlier, later)) = smallest.map(|(_, pair)| pair).or_else(|| pairs().next()) else {
                 return trees.remove(0);

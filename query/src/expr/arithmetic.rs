@@ -1,5 +1,5 @@
 //! Arithmetic that is exact or an error. Integers and decimals try 64 bits first, and a batch in
-//! which that overflows is done again row by row in 256.
+//! which that overflows is done again row by row in 128, or else in 256.
 
 use std::fmt;
 use std::sync::Arc;
@@ -184,9 +184,11 @@ impl Arithmetic {
         result: &DataType,
     ) -> Result<ArrayRef> {
         let (left_places, right_places) = (places(left.data_type()), places(right.data_type()));
-        let unscaled = |side: &ArrayRef| {
-            convert(side, &DataType::Decimal128(38, places(side.data_type()) as i8))
-                .map(|side| native_values::<i128>(&side))
+        let unscaled = |side: &ArrayRef| match as_i64(side).filter(|_| !side.data_type().is_decimal()) {
+            Some(integers) => Ok(integers.iter().map(|&integer| integer.into()).collect()),
+            None if side.data_type().primitive_width() == Some(16) => Ok(native_values::<i128>(side)),
+            None => convert(side, &DataType::Decimal128(38, places(side.data_type()) as i8))
+                .map(|side| native_values::<i128>(&side)),
         };
         let (a, b) = (unscaled(left)?, unscaled(right)?);
         let power = |exponent: i32| i256::from_i128(10).wrapping_pow(exponent.max(0) as u32);
@@ -217,6 +219,28 @@ impl Arithmetic {
             };
             exact?.to_i128().filter(|value| (least..=greatest).contains(value))
         };
+        let factors =
+            [a_factor, b_factor].map(|factor| factor.to_i128().and_then(|factor| i64::try_from(factor).ok()));
+        // The product of two numbers of 64 bits fits 128, with room for another.
+        let compute_in_128_bits = |a: i128, b: i128| {
+            let a = i128::from(i64::try_from(a).ok()?) * i128::from(factors[0]?);
+            let b = i128::from(i64::try_from(b).ok()?) * i128::from(factors[1]?);
+            let exact = match self {
+                Self::Add => a + b,
+                Self::Subtract => a - b,
+                Self::Multiply if product_divisor == i256::ONE => a * b,
+                Self::Divide => {
+                    let magnitude =
+                        (a.unsigned_abs() + b.unsigned_abs() / 2).checked_div(b.unsigned_abs())? as i128;
+                    if (a < 0) == (b < 0) { magnitude } else { -magnitude }
+                }
+                _ => return None,
+            };
+            (least..=greatest).contains(&exact).then_some(exact)
+        };
+        let mut values = Vec::from_iter(
+            a.iter().zip(&b[..]).map(|(&a, &b)| compute_in_128_bits(a, b).unwrap_or(i128::MIN)),
+        );
         let value = |row: usize| match compute(a[row], b[row]) {
             Some(value) => Ok(value),
             None if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Ok(0),
@@ -226,7 +250,9 @@ impl Arithmetic {
                 Err(Error::invalid(format!("overflow: {a} {self} {b} is out of range for {result}")))
             }
         };
-        let values = (0..left.len()).map(value).collect::<Result<Vec<i128>>>()?;
+        for (row, missing) in values.iter_mut().enumerate().filter(|(_, value)| **value == i128::MIN) {
+            *missing = value(row)?;
+        }
         convert(
             &primitive(
                 values,

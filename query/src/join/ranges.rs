@@ -89,6 +89,19 @@ pub(super) struct Cursor {
     limit: i64,
 }
 
+/// The first place in `words` from which on `holds` does not. It takes the fewer steps, the closer that is to `near`.
+#[inline]
+fn partition_near(words: &[i64], near: usize, holds: impl Fn(i64) -> bool) -> usize {
+    let (mut low, mut high, mut reach) = (near, near, 2);
+    while low > 0 && !holds(words[low - 1]) {
+        (high, low, reach) = (low, low.saturating_sub(reach), 4 * reach);
+    }
+    while high < words.len() && holds(words[high]) {
+        (low, high, reach) = (high, words.len().min(high + reach), 4 * reach);
+    }
+    low + words[low..high].partition_point(|&word| holds(word))
+}
+
 impl RangeIndex {
     /// For `rows`, whose `keys` are in `index`. There is none where it would not pay.
     pub fn new(
@@ -172,23 +185,28 @@ impl RangeIndex {
                 }
             });
         }
+        // Where the probe rows are in order, each search starts where the last one ended.
+        let (is_in_order, mut last) = (words[0].is_sorted() || words[0].iter().rev().is_sorted(), (NONE, 0));
         let cursor = |(row, &head): (usize, &u32)| {
             let Some([start, end]) = self.keys.get(head as usize).map(|ends| ends.map(|end| end as usize))
             else {
                 return Cursor::default();
             };
-            let end = start + self.firsts[start..end].partition_point(|&word| word <= words[0][row]);
+            let (firsts, is_within) = (&self.firsts[start..end], |word: i64| word <= words[0][row]);
+            let end = start
+                + match last {
+                    (last_head, near) if is_in_order && last_head == head => {
+                        partition_near(firsts, near - start, is_within)
+                    }
+                    _ => firsts.partition_point(|&word| is_within(word)),
+                };
+            last = (head, end);
             let Some(limit) = words.get(1).map(|limits| limits[row]) else {
                 return Cursor { next: start as u32, end: end as u32, limit: i64::MAX };
             };
             // Most ranges are short, so the first match is sought from the end.
-            let earlier = &self.least_so_far[start..end];
-            let mut reach = 2;
-            while reach < earlier.len() && earlier[earlier.len() - reach] <= limit {
-                reach *= 4;
-            }
-            let skipped = earlier.len().saturating_sub(reach);
-            let next = start + skipped + earlier[skipped..].partition_point(|&least| least > limit);
+            let next =
+                start + partition_near(&self.least_so_far[start..end], end - start, |least| least > limit);
             Cursor { next: next as u32, end: end as u32, limit }
         };
         Ok((heads.iter().enumerate().map(cursor).collect(), is_exact))

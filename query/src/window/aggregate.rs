@@ -253,6 +253,10 @@ impl OverFrames {
 }
 
 impl ForeignWindowFunction for OverFrames {
+    fn reads_peers(&self) -> bool {
+        self.exclusion.is_some()
+    }
+
     fn evaluate(
         &self,
         arguments: &[ArrayRef],

@@ -8,7 +8,7 @@ use lakebed_format::Result;
 use lakebed_format::convert::normalize_floats;
 
 /// One end of a frame.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bound {
     /// The end of the partition.
     Unbounded,
@@ -31,7 +31,7 @@ pub enum Bound {
 pub struct Layout {
     /// The rows of each partition.
     pub partitions: Vec<Range<usize>>,
-    /// The runs of rows within them that are equal in the window's order.
+    /// The runs of rows within them that are equal in the window's order. If no function reads them, they are the partitions.
     pub peers: Vec<Range<usize>>,
 }
 
@@ -54,12 +54,26 @@ impl Layout {
 
     /// Each row's frame. Neither its start nor its end ever moves back from one row to the next.
     pub(super) fn frames(&self, [start, end]: [Bound; 2], columns: &[ArrayRef]) -> Result<Vec<Range<usize>>> {
-        Ok(self
-            .edges(start, false, columns)?
-            .into_iter()
-            .zip(self.edges(end, true, columns)?)
-            .map(|(start, end)| start..end.max(start))
-            .collect())
+        let mut frames = Vec::with_capacity(self.rows());
+        if let [Some(first), Some(last)] =
+            [(start, i64::MIN), (end, i64::MAX)].map(|(bound, far)| match bound {
+                Bound::Unbounded => Some(far),
+                Bound::Rows(offset) => Some(offset),
+                _ => None,
+            })
+        {
+            for rows in &self.partitions {
+                let moved = |row: usize, offset: i64| {
+                    (row as i64).saturating_add(offset).clamp(rows.start as i64, rows.end as i64) as usize
+                };
+                let after = last.saturating_add(1).max(first);
+                frames.extend(rows.clone().map(|row| moved(row, first)..moved(row, after)));
+            }
+        } else {
+            let edges = self.edges(start, false, columns)?.into_iter().zip(self.edges(end, true, columns)?);
+            frames.extend(edges.map(|(start, end)| start..end.max(start)));
+        }
+        Ok(frames)
     }
 
     fn edges(&self, bound: Bound, is_end: bool, columns: &[ArrayRef]) -> Result<Vec<usize>> {

@@ -2,14 +2,16 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, UInt32Array, make_comparator,
 };
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
-use lakebed_format::convert::{convert, normalize_floats};
+use lakebed_format::convert::{convert, native_values, normalize_floats};
 use lakebed_format::{Error, Result, Type};
 
 use super::Layout;
@@ -27,6 +29,16 @@ pub trait ForeignWindowFunction: Debug + Send + Sync {
         frames: &[Range<usize>],
         context: &Context,
     ) -> Result<Vector>;
+
+    /// Whether it looks at [`Layout::peers`], which are found only if some function does.
+    fn reads_peers(&self) -> bool {
+        true
+    }
+
+    /// Whether it looks at the frames. If not, it is given none.
+    fn reads_frames(&self) -> bool {
+        true
+    }
 }
 
 /// What a window computes.
@@ -56,24 +68,32 @@ pub enum WindowFunction {
 /// queue in two halves: the older half has the total from each row to its end, and the newer one total.
 fn slide<T: Copy>(
     frames: &[Range<usize>],
+    nothing: T,
+    value: impl Fn(usize) -> T,
+    combine: impl Fn(T, T) -> T,
+) -> impl Iterator<Item = T> {
+    let (mut older, mut middle, mut newer, mut end) = (vec![nothing], 0, nothing, 0);
+    frames.iter().map(move |frame| {
+        if frame.start > middle {
+            older.truncate(1);
+            (middle, end, newer) = (frame.end, frame.end, nothing);
+            for row in frame.clone().rev() {
+                older.push(combine(value(row), older[older.len() - 1]));
+            }
+        }
+        newer = (end..frame.end).map(&value).fold(newer, &combine);
+        end = frame.end;
+        combine(older[middle - frame.start], newer)
+    })
+}
+
+/// [`slide`] for values that may be NULL.
+fn slide_optional<T: Copy>(
+    frames: &[Range<usize>],
     value: impl Fn(usize) -> Option<T>,
     combine: impl Fn(T, T) -> T,
 ) -> impl Iterator<Item = Option<T>> {
-    let join = move |a: Option<T>, b: Option<T>| a.zip(b).map(|(a, b)| combine(a, b)).or(a).or(b);
-    let (mut older, mut middle, mut newer, mut end) = (Vec::<Option<T>>::new(), 0, None, 0);
-    frames.iter().map(move |frame| {
-        if frame.start > middle {
-            older.clear();
-            (middle, end, newer) = (frame.end, frame.end, None);
-            for row in frame.clone().rev() {
-                older.push(join(value(row), older.last().copied().flatten()));
-            }
-        }
-        older.truncate(middle - frame.start);
-        newer = (end..frame.end).map(&value).fold(newer, &join);
-        end = frame.end;
-        join(older.last().copied().flatten(), newer)
-    })
+    slide(frames, None, value, move |a, b| a.zip(b).map(|(a, b)| combine(a, b)).or(a).or(b))
 }
 
 /// The sum of the values before each row, and of all, if the difference of any two of those fits 64 bits.
@@ -101,7 +121,7 @@ impl WindowFunction {
         &self,
         arguments: &[ArrayRef],
         layout: &Layout,
-        frames: impl FnOnce() -> Result<Vec<Range<usize>>>,
+        frames: impl FnOnce() -> Result<Rc<Vec<Range<usize>>>>,
         result: &DataType,
         context: &Context,
     ) -> Result<Vector> {
@@ -133,6 +153,9 @@ impl WindowFunction {
                     layout.partitions.iter().flat_map(|rows| rows.clone().map(move |row| source(rows, row)));
                 arrow::compute::interleave(&[&arguments[0], &arguments[1]], &sources.collect::<Vec<_>>())?
             }
+            Self::Count if nulls.is_none() => {
+                Arc::new(Int64Array::from_iter_values(frames()?.iter().map(|frame| frame.len() as i64)))
+            }
             Self::Count => {
                 let counts = running_sums((0..layout.rows()).map(|row| valid(row).is_some().into()))
                     .unwrap_or_default();
@@ -151,11 +174,19 @@ impl WindowFunction {
                 let sums = frames.iter().map(|frame| sums[frame.end] - sums[frame.start]).collect();
                 return primitive(sums, Some(nulls), &narrow_type(result)).map(Vector::Flat);
             }
+            Self::Sum if result.is_floating() && nulls.is_none() => {
+                let (values, frames) =
+                    (native_values::<f64>(&convert(&arguments[0], &DataType::Float64)?), frames()?);
+                // Adding -0.0 changes no number.
+                let sums = slide(&frames, -0.0, |row| values[row], |a, b| a + b).collect();
+                let is_filled = BooleanBuffer::collect_bool(frames.len(), |row| !frames[row].is_empty());
+                Arc::new(Float64Array::new(sums, Some(is_filled.into())))
+            }
             Self::Sum if result.is_floating() => {
                 let values =
                     convert(&arguments[0], &DataType::Float64)?.as_primitive::<Float64Type>().clone();
                 Arc::new(
-                    slide(&frames()?, |row| valid(row).map(|row| values.value(row)), |a, b| a + b)
+                    slide_optional(&frames()?, |row| valid(row).map(|row| values.value(row)), |a, b| a + b)
                         .collect::<Float64Array>(),
                 )
             }
@@ -172,7 +203,7 @@ impl WindowFunction {
                     sum.to_i128().filter(|sum| sum.unsigned_abs() < 10u128.pow(38)).ok_or_else(overflow)
                 };
                 let frames = frames()?;
-                let sums = slide(
+                let sums = slide_optional(
                     &frames,
                     |row| valid(row).map(|row| i256::from_i128(values.value(row))),
                     i256::wrapping_add,
@@ -190,13 +221,15 @@ impl WindowFunction {
                     &values,
                     SortOptions { descending: is_max, nulls_first: is_max },
                 )?;
-                let best = slide(&frames()?, valid, |a, b| if compare(a, b).is_le() { a } else { b })
-                    .map(|row| Some(row? as u32))
-                    .collect::<UInt32Array>();
+                let best =
+                    slide_optional(&frames()?, valid, |a, b| if compare(a, b).is_le() { a } else { b })
+                        .map(|row| Some(row? as u32))
+                        .collect::<UInt32Array>();
                 arrow::compute::take(&values, &best, None)?
             }
             Self::Other(function) => {
-                return match function.evaluate(arguments, layout, &frames()?, context)? {
+                let frames = if function.reads_frames() { frames()? } else { Rc::default() };
+                return match function.evaluate(arguments, layout, &frames, context)? {
                     values if values.values().data_type() == result => Ok(values),
                     values => values.map(|values| convert(values, result)),
                 };

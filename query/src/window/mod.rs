@@ -2,24 +2,30 @@
 //! A chunk keeps the columns that the functions read in memory; the rest may spill.
 
 mod aggregate;
+mod changes;
 mod divide;
 mod frame;
 mod function;
 mod leading;
+mod places;
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
-use arrow::row::OwnedRow;
 use lakebed_format::Result;
 use lakebed_format::memory::{Reservation, array_bytes};
-use lakebed_format::sort::{KeyEncoder, SortKey};
+use lakebed_format::sort::SortKey;
 
 pub use aggregate::{Exclusion, OverFrames};
 pub use frame::{Bound, Layout};
 pub use function::{ForeignWindowFunction, WindowFunction};
+pub use places::{NthValue, Tiles};
+
+use changes::Changes;
 
 use crate::buffer::Buffer;
 use crate::context::Context;
@@ -47,36 +53,23 @@ pub struct WindowCall {
     pub data_type: DataType,
 }
 
+impl WindowCall {
+    /// Whether its result depends on which rows are equal in the window's order.
+    fn reads_peers(&self) -> bool {
+        let in_frame = self.frame.iter().any(|bound| matches!(bound, Bound::Peers(_)));
+        match &self.function {
+            WindowFunction::Rank | WindowFunction::DenseRank => true,
+            WindowFunction::RowNumber | WindowFunction::Shift(_) => false,
+            WindowFunction::Other(function) => function.reads_peers() || function.reads_frames() && in_frame,
+            _ => in_frame,
+        }
+    }
+}
+
 struct Window {
     partition: Vec<SortKey>,
     order: Vec<SortKey>,
     calls: Vec<WindowCall>,
-}
-
-/// Finds where a key changes, from one batch to the next.
-struct Changes {
-    encoder: Option<KeyEncoder>,
-    last: Option<OwnedRow>,
-}
-
-impl Changes {
-    fn new(keys: &[SortKey], types: &[DataType]) -> Result<Self> {
-        Ok(Self {
-            encoder: (!keys.is_empty())
-                .then(|| KeyEncoder::new(keys, |column| types[column].clone()))
-                .transpose()?,
-            last: None,
-        })
-    }
-
-    /// For each row, whether it differs from the one before.
-    fn of(&mut self, columns: &[ArrayRef], rows: usize) -> Result<Vec<bool>> {
-        let Some(encoder) = &self.encoder else { return Ok(vec![false; rows]) };
-        let keys = encoder.encode(columns)?;
-        let last = self.last.replace(keys.row(rows - 1).owned());
-        let before = last.iter().map(OwnedRow::row).chain(last.is_none().then(|| keys.row(0))).chain(&keys);
-        Ok(before.zip(&keys).map(|(before, key)| before != key).collect())
-    }
 }
 
 struct Chunk {
@@ -98,17 +91,17 @@ impl Chunk {
         }
     }
 
-    fn push(&mut self, batch: &Batch, changes: [&[bool]; 2], read: &BTreeSet<usize>) -> Result<()> {
-        for (row, (&is_partition, &is_peer)) in (self.rows.rows..).zip(changes[0].iter().zip(changes[1])) {
-            for (runs, is_new) in [
-                (&mut self.layout.partitions, is_partition),
-                (&mut self.layout.peers, is_partition || is_peer),
-            ] {
-                match runs.last_mut() {
-                    Some(run) if !is_new => run.end += 1,
-                    _ => runs.push(row..row + 1),
-                }
+    fn push(&mut self, batch: &Batch, changes: [&BooleanBuffer; 2], read: &BTreeSet<usize>) -> Result<()> {
+        let (first, end) = (self.rows.rows, self.rows.rows + batch.rows);
+        for (runs, starts) in
+            [(&mut self.layout.partitions, changes[0]), (&mut self.layout.peers, changes[1])]
+        {
+            let very_first = (first == 0 && end > 0 && !starts.value(0)).then_some(0);
+            for row in very_first.into_iter().chain(starts.set_indices()).map(|row| first + row) {
+                runs.last_mut().into_iter().for_each(|run| run.end = row);
+                runs.push(row..end);
             }
+            runs.last_mut().into_iter().for_each(|run| run.end = end);
         }
         let column = |(position, column): (usize, &Vector)| {
             if read.contains(&position) { column.owned() } else { Ok(Vector::unused(batch.rows)) }
@@ -117,8 +110,11 @@ impl Chunk {
             columns: batch.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
             rows: batch.rows,
         };
-        self.reservation
-            .resize(self.reservation.bytes() + narrow.size_bytes() + batch.rows * WORK_BYTES_PER_ROW)?;
+        // The functions get a copy of a nested constant for each row.
+        let is_copied =
+            |column: &&Vector| matches!(column, Vector::Constant(value, _) if value.data_type().is_nested());
+        let copied_bytes: usize = narrow.columns.iter().filter(is_copied).map(Vector::expanded_bytes).sum();
+        self.reservation.grow(narrow.size_bytes() + copied_bytes + batch.rows * WORK_BYTES_PER_ROW)?;
         self.read.push(narrow);
         self.rows.push(batch)
     }
@@ -128,10 +124,17 @@ impl Chunk {
         reservation.grow(read.iter().map(Batch::size_bytes).sum())?;
         let columns = Batch::concat(&read)?.arrays()?;
         drop(read);
+        let mut last_frames = None;
         let result = |call: &WindowCall| {
             let arguments: Vec<ArrayRef> =
                 call.arguments.iter().map(|&column| columns[column].clone()).collect();
-            let frames = || layout.frames(call.frame, &columns);
+            let frames = || {
+                match last_frames.take() {
+                    Some((bounds, frames)) if bounds == call.frame => Ok(frames),
+                    _ => layout.frames(call.frame, &columns).map(Rc::new),
+                }
+                .inspect(|frames| last_frames = Some((call.frame, frames.clone())))
+            };
             let result = call.function.evaluate(&arguments, &layout, frames, &call.data_type, context)?;
             reservation.grow(array_bytes(result.values())).map(|()| result)
         };
@@ -157,19 +160,20 @@ impl Chunker {
     fn next(&mut self) -> Result<Option<Chunk>> {
         while let Some(batch) = self.input.next().transpose()? {
             let columns = batch.arrays()?;
-            let (partitions, peers) =
-                (self.changes[0].of(&columns, batch.rows)?, self.changes[1].of(&columns, batch.rows)?);
+            let partitions = self.changes[0].of(&columns, batch.rows)?;
+            let peers = &partitions | &self.changes[1].of(&columns, batch.rows)?;
             let is_full = self.current.rows.rows >= CHUNK_ROWS
                 || self.current.reservation.bytes() > self.context.worker_share_bytes() / 4;
-            let Some(cut) = partitions.iter().position(|&is_new| is_new).filter(|_| is_full) else {
+            let Some(cut) = partitions.set_indices().next().filter(|_| is_full) else {
                 self.current.push(&batch, [&partitions, &peers], &self.read)?;
                 continue;
             };
             let mut full = std::mem::replace(&mut self.current, Chunk::new(&self.context));
-            full.push(&batch.slice(0, cut), [&partitions[..cut], &peers[..cut]], &self.read)?;
+            full.push(&batch.slice(0, cut), [&partitions.slice(0, cut), &peers.slice(0, cut)], &self.read)?;
+            let rest = batch.rows - cut;
             self.current.push(
-                &batch.slice(cut, batch.rows - cut),
-                [&partitions[cut..], &peers[cut..]],
+                &batch.slice(cut, rest),
+                [&partitions.slice(cut, rest), &peers.slice(cut, rest)],
                 &self.read,
             )?;
             return Ok(Some(full));
@@ -214,9 +218,10 @@ impl Window {
                 if let Bound::Value { key, limit, .. } = bound { vec![key, limit] } else { Vec::new() }
             })
         };
+        let order = if self.calls.iter().any(WindowCall::reads_peers) { &self.order[..] } else { &[] };
         let mut chunker = Chunker {
             input: in_order(input, context, Ok),
-            changes: [Changes::new(&self.partition, types)?, Changes::new(&self.order, types)?],
+            changes: [Changes::new(&self.partition, types)?, Changes::new(order, types)?],
             read: self
                 .calls
                 .iter()

@@ -29,6 +29,7 @@ use crate::host::{Host, touches};
 use crate::output::Output;
 use crate::pipes::Pipes;
 use crate::settings::Settings;
+use crate::templates::Templates;
 use temporary::TemporaryLake;
 
 /// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
@@ -60,6 +61,7 @@ pub struct Session {
     pipes: Pipes,
     connections: Connections,
     cache: Arc<Mutex<ResultCache>>,
+    templates: Arc<Mutex<Templates>>,
     /// In a [fork](Self::fork), what SET and USE have done.
     choices: Option<Vec<Choice>>,
     /// Those of the running statement.
@@ -115,6 +117,7 @@ impl Session {
             pipes: Pipes::default(),
             connections: Connections::default(),
             cache: Arc::default(),
+            templates: Arc::default(),
             choices: None,
             parameters: Default::default(),
         }
@@ -137,6 +140,8 @@ impl Session {
 
     /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on, of each `?` in turn, or of
     /// `:name` and `$name` in the order in which the names first occur. It must use them all.
+    ///
+    /// A query whose parameters are all compared with columns keeps its plan until the lake changes.
     pub fn execute_with(
         &mut self,
         sql: &str,
@@ -189,7 +194,18 @@ impl Session {
     /// Runs one statement, which must use the first `required` of the session's parameters.
     fn run_statement(&mut self, sql: &str, required: usize) -> Result<Output> {
         let _span = tracing::info_span!("statement").entered();
-        self.start(sql.len(), |session| run::run(session, syntax::parse(sql, required)?))
+        self.start(sql.len(), |session| {
+            let may_keep_plan = !session.parameters.is_empty() && !session.is_in_transaction();
+            if may_keep_plan && let Some(rows) = query::run_from_template(session, sql, required)? {
+                return Ok(Output::Rows(rows));
+            }
+            match syntax::parse(sql, required)? {
+                syntax::Statement::Query(query) if may_keep_plan => {
+                    query::run_and_note(session, sql, required, &query).map(Output::Rows)
+                }
+                statement => run::run(session, statement),
+            }
+        })
     }
 
     /// Refreshes the dynamic tables and materialized views whose interval has passed, after those that
@@ -329,6 +345,7 @@ impl Session {
             background: self.background.clone(),
             connections: self.connections.clone(),
             cache: self.cache.clone(),
+            templates: self.templates.clone(),
             temporary_lake: self.temporary_lake.clone(),
             frames: self.frames.clone(),
             choices: Some(Vec::new()),

@@ -9,13 +9,11 @@ use sqlparser::ast;
 
 use super::Session;
 use crate::cache::Key;
+use crate::templates::Circumstances;
 
-/// The query as it was written, and its key in the cache.
-fn bind(planner: &Planner, session: &Session, query: &ast::Query) -> Result<(Bound, Option<Key>)> {
-    let bound = planner.bind(query)?;
-    let key = (session.settings.result_cache && !session.is_in_transaction())
-        .then(|| Key::of(&bound, &session.settings));
-    Ok((bound, key.flatten()))
+fn key_of(session: &Session, bound: &Bound) -> Option<Key> {
+    (session.settings.result_cache && !session.is_in_transaction())
+        .then(|| Key::of(bound, &session.settings))?
 }
 
 /// The operators, and the materialized views that they read instead of tables.
@@ -28,12 +26,47 @@ fn compile(planner: &Planner, session: &Session, mut bound: Bound) -> Result<(Ex
     Ok((planner.compile(bound)?, views))
 }
 
-pub(super) fn run(planner: &Planner, session: &mut Session, query: &ast::Query) -> Result<Batches> {
-    let (bound, key) = bind(planner, session, query)?;
+pub(super) fn run(planner: &Planner, session: &Session, query: &ast::Query) -> Result<Batches> {
+    execute(planner, session, planner.bind(query)?, false)
+}
+
+/// Runs a query with parameters, and notes its `text` so that it may get a template.
+pub(super) fn run_and_note(
+    session: &Session,
+    text: &str,
+    required: usize,
+    query: &ast::Query,
+) -> Result<Batches> {
+    let planner = session.own_planner(None)?;
+    let rows = run(&planner, session, query)?;
+    if let Some(circumstances) = Circumstances::of(&planner, &session.settings, text, required) {
+        lock(&session.templates).note(text, circumstances, &planner, query);
+    }
+    Ok(rows)
+}
+
+/// Runs the query that `text` is, if it has a template that takes the session's parameters.
+pub(super) fn run_from_template(session: &Session, text: &str, required: usize) -> Result<Option<Batches>> {
+    if !lock(&session.templates).knows(text) {
+        return Ok(None);
+    }
+    let planner = session.own_planner(None)?;
+    let circumstances = Circumstances::of(&planner, &session.settings, text, required);
+    let template = circumstances.and_then(|circumstances| lock(&session.templates).get(text, &circumstances));
+    let filled = template.and_then(|template| Some((template.fill(&planner)?, template.is_optimized())));
+    filled.map(|(bound, is_optimized)| execute(&planner, session, bound, is_optimized)).transpose()
+}
+
+fn execute(planner: &Planner, session: &Session, bound: Bound, is_optimized: bool) -> Result<Batches> {
+    let key = key_of(session, &bound);
     if let Some(batches) = key.as_ref().and_then(|key| lock(&session.cache).get(key)) {
         return Ok(batches);
     }
-    let batches = compile(planner, session, bound)?.0.execute(&planner.context)?;
+    let executable = match is_optimized {
+        true => Executable { plan: planner.lowering().query(&bound.query)?, names: bound.names },
+        false => compile(planner, session, bound)?.0,
+    };
+    let batches = executable.execute(&planner.context)?;
     Ok(match key {
         Some(key) => lock(&session.cache).keep(key, batches, &session.settings.resources.memory),
         None => batches,
@@ -46,7 +79,8 @@ pub(super) fn explain(
     query: &ast::Query,
     analyzes: bool,
 ) -> Result<RecordBatch> {
-    let (bound, key) = bind(planner, session, query)?;
+    let bound = planner.bind(query)?;
+    let key = key_of(session, &bound);
     let (Executable { plan, .. }, views) = compile(planner, session, bound)?;
     if analyzes {
         plan.execute(&planner.context)?.try_for_each(|batch| batch.map(drop))?;

@@ -71,6 +71,9 @@ interface! {
         /// The pieces in which `files` are scanned.
         fn splits(self: &Self, files: &[Arc<LakeFile>]) -> Vec<lakebed_query::Split>;
 
+        /// How many entries of one of its key runs no longer count.
+        fn dead_entries(self: &Self, run: &lakebed_format::key::KeyRun) -> Result<u64>;
+
         /// A tombstone counts only if it is of a later time.
         fn tombstone_horizon(self: &Self) -> i64;
 

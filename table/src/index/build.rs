@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lakebed_format::key::{KeyRun, Keys, OpenRun, RunId, RunWriter, Target};
 use lakebed_format::{DataFile, DeletionVector, FileId, Result, lineage};
 use lakebed_query::LakeFile;
+use lakebed_txlog::FileEntry;
 
 use crate::Table;
 use crate::rows::{new_lake_files, numbers};
@@ -18,6 +19,7 @@ const TIER_RATIO: u64 = 4;
 const MAX_SORT_BYTES: usize = 128 << 20;
 /// An entry's address and id, and its word while it is sorted.
 const BYTES_PER_ENTRY: usize = 36;
+const FETCHED_ENTRIES: usize = 512;
 
 /// Entries in the order of their rows.
 #[derive(Default)]
@@ -111,15 +113,22 @@ impl Table {
         staged: &Staged,
     ) -> Result<Option<Arc<KeyRun>>> {
         let (mut writer, mut numbers) = (self.run_writer(true), vec![None; files.len()]);
-        for place in unsorted.keys.order() {
-            let (address, id) = unsorted.rows[place as usize];
-            let file = files.partition_point(|file| file.first_row_id <= address) - 1;
-            let target = Target {
-                file: *numbers[file].get_or_insert_with(|| writer.file_number(files[file].file.id)),
-                position: (address - files[file].first_row_id) as u32,
-                row_id: (id != address).then_some(id),
-            };
-            writer.push(unsorted.keys.get(place as usize), target)?;
+        let mut keys = Keys::default();
+        // Sorted entries lie all over the memory. Fetching many in a short loop lets the cache misses overlap.
+        for places in unsorted.keys.order().chunks(FETCHED_ENTRIES) {
+            let fetch = |&place: &u32| (unsorted.keys.get(place as usize), unsorted.rows[place as usize]);
+            let entries = Vec::from_iter(places.iter().map(fetch));
+            keys.clear();
+            entries.iter().for_each(|(key, _)| keys.push(key));
+            for (place, (_, (address, id))) in entries.into_iter().enumerate() {
+                let file = files.partition_point(|file| file.first_row_id <= address) - 1;
+                let target = Target {
+                    file: *numbers[file].get_or_insert_with(|| writer.file_number(files[file].file.id)),
+                    position: (address - files[file].first_row_id) as u32,
+                    row_id: (id != address).then_some(id),
+                };
+                writer.push(keys.get(place), target)?;
+            }
         }
         self.finish_run(writer, staged)
     }
@@ -133,16 +142,27 @@ impl Table {
         Ok(tiers.into_values().find(|runs| runs.len() as u64 >= TIER_RATIO))
     }
 
+    /// How many entries of `run` no longer count, if each of its files has all its entries in it.
+    pub(crate) fn dead_entries(&self, run: &KeyRun) -> Result<u64> {
+        let ids = self.snapshot.lake.cache.open_run(run)?.files().iter().copied().collect();
+        let (files, deleted) = (self.view().files_by_id(&ids)?, self.view().deleted(&ids)?);
+        let live_rows = |(id, entry): (&FileId, &Arc<FileEntry>)| {
+            entry.file.rows.saturating_sub(deleted.get(id).map_or(0, DeletionVector::count))
+        };
+        Ok(run.entries.saturating_sub(files.iter().map(live_rows).sum()))
+    }
+
     /// One run with the entries of `runs` that still count, if any does.
     pub(crate) fn merge_runs(&self, runs: &[Arc<KeyRun>], staged: &Staged) -> Result<Option<Arc<KeyRun>>> {
         let lake = &self.snapshot.lake;
-        let runs = runs.iter().map(|run| lake.cache.open_run(run)).collect::<Result<Vec<_>>>()?;
-        let ids = runs.iter().flat_map(|run| run.files()).copied().collect();
+        let open = runs.iter().map(|run| lake.cache.open_run(run)).collect::<Result<Vec<_>>>()?;
+        let ids = open.iter().flat_map(|run| run.files()).copied().collect();
         let (live, deleted) = (self.view().files_by_id(&ids)?, self.view().deleted(&ids)?);
         let deleted =
             |id: FileId| live.contains_key(&id).then(|| deleted.get(&id).cloned().unwrap_or_default());
         let mut writer = self.run_writer(true);
-        writer.merge(&runs, deleted, &lake.resources.cancellation)?;
+        writer.merge(&open, deleted, &lake.resources.cancellation)?;
+        runs.iter().for_each(|run| lake.cache.close_run(run));
         self.finish_run(writer, staged)
     }
 }

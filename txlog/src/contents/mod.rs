@@ -4,7 +4,7 @@ mod deletes;
 pub(crate) mod manifest;
 mod pack;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use lakebed_format::store::Store;
@@ -37,7 +37,7 @@ impl Contents {
     }
 
     /// The same contents on `base`, which has the tables at their checkpoint.
-    pub fn on(&self, base: &BTreeMap<ObjectId, Arc<Self>>) -> Self {
+    pub fn on(&self, base: &rpds::RedBlackTreeMapSync<ObjectId, Arc<Self>>) -> Self {
         let mut contents =
             base.get(&self.id).map_or_else(|| Self::new(self.id, None), |base| (**base).clone());
         self.changes.iter().for_each(|transaction| contents.apply(transaction));

@@ -80,8 +80,9 @@ impl Snapshot {
                 }
                 self.check_offsets(object, None)?;
                 self.enter(object)?;
-                self.tables
-                    .extend(object.as_table().map(|_| (object.id, Arc::new(Contents::new(object.id, None)))));
+                if object.as_table().is_some() {
+                    self.tables.insert_mut(object.id, Arc::new(Contents::new(object.id, None)));
+                }
                 Ok(Some(object.id))
             }
             Action::Alter(object) => {
@@ -194,14 +195,12 @@ impl Snapshot {
             ));
         }
         let entry = ObjectEntry { added: self.version(), removed: None, object: Arc::new(object.clone()) };
-        Arc::make_mut(&mut self.catalog).insert(Arc::new(entry));
+        self.catalog.insert(Arc::new(entry));
         Ok(())
     }
 
     fn retire(&mut self, id: ObjectId, read: Version) -> Result<Arc<Object>> {
-        let entry = Arc::make_mut(&mut self.catalog)
-            .remove(id)
-            .ok_or_else(|| conflict("the object was dropped".to_owned()))?;
+        let entry = self.catalog.remove(id).ok_or_else(|| conflict("the object was dropped".to_owned()))?;
         if entry.added < self.version() {
             if entry.added > read {
                 return Err(conflict(format!(

@@ -23,6 +23,8 @@ use crate::{ObjectId, Snapshot, Version};
 const KEPT_ROOTS: usize = 2;
 /// Opening replays at most about this many records, and a checkpoint costs a few commits.
 pub(crate) const MAX_TAIL_RECORDS: usize = 32;
+/// A root names every object, so a large catalog waits for one record more for each so many.
+const OBJECTS_PER_RECORD: usize = 32;
 /// A transaction with many files is checkpointed at once, as segments can be pruned and records cannot.
 const MAX_TAIL_FILES: usize = 256;
 const MAX_TAIL_DELETIONS: usize = 4096;
@@ -35,7 +37,7 @@ const KEPT_MOMENTS: u64 = 1024;
 pub(crate) fn is_due(snapshot: &Snapshot) -> bool {
     let Tail { records, files, deletions, attached_bytes } = snapshot.tail;
     snapshot.due_root.is_some()
-        || records >= MAX_TAIL_RECORDS
+        || records >= MAX_TAIL_RECORDS + snapshot.object_count() / OBJECTS_PER_RECORD
         || files >= MAX_TAIL_FILES
         || deletions >= MAX_TAIL_DELETIONS
         || attached_bytes >= MAX_TAIL_ATTACHED_BYTES
@@ -81,7 +83,7 @@ impl Root {
             store: store.clone(),
             moment: Moment { version: self.version, time_micros: self.time_micros, id: 0 },
             features: self.features,
-            catalog: Arc::new(self.objects.into_iter().collect()),
+            catalog: self.objects.into_iter().collect(),
             retired: self.retired,
             timeline: self.timeline,
             tables: self
@@ -137,9 +139,11 @@ fn store(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
     stored.retired.store_recent(store)?;
     stored.timeline.store_recent(store)?;
     let mut manifests = BTreeMap::new();
-    for (id, contents) in &mut stored.tables {
-        let path;
-        (*contents, path) = contents.stored(store, retention.tables.get(id).filter(|_| is_trimming))?;
+    for (id, contents) in &snapshot.tables {
+        let (written, path) = contents.stored(store, retention.tables.get(id).filter(|_| is_trimming))?;
+        if !Arc::ptr_eq(&written, contents) {
+            stored.tables.insert_mut(*id, written);
+        }
         manifests.insert(*id, path);
     }
     store.sync_folder(PARTS)?;

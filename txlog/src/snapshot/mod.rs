@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use lakebed_format::store::Store;
 use lakebed_format::{Error, Id, Result};
+use rpds::RedBlackTreeMapSync;
 
 use crate::anchor::Anchor;
 use crate::contents::Contents;
@@ -25,22 +26,23 @@ use spare::Spare;
 /// Twice that of a catalog, a schema, an object and a table of its state. Only damage leads further.
 pub(crate) const MAX_DEPTH: usize = 8;
 
-/// The objects of one version.
+/// The objects of one version. Its maps share their nodes with those of other versions, so a commit copies few.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
-    pub by_id: BTreeMap<ObjectId, Arc<ObjectEntry>>,
-    by_name: BTreeMap<(Option<ObjectId>, String), ObjectId>,
+    pub by_id: RedBlackTreeMapSync<ObjectId, Arc<ObjectEntry>>,
+    by_name: RedBlackTreeMapSync<(Option<ObjectId>, String), ObjectId>,
 }
 
 impl Catalog {
     pub fn insert(&mut self, entry: Arc<ObjectEntry>) {
-        self.by_name.insert((entry.object.parent, entry.object.name.to_lowercase()), entry.object.id);
-        self.by_id.insert(entry.object.id, entry);
+        self.by_name.insert_mut((entry.object.parent, entry.object.name.to_lowercase()), entry.object.id);
+        self.by_id.insert_mut(entry.object.id, entry);
     }
 
     pub fn remove(&mut self, id: ObjectId) -> Option<Arc<ObjectEntry>> {
-        let entry = self.by_id.remove(&id)?;
-        self.by_name.remove(&(entry.object.parent, entry.object.name.to_lowercase()));
+        let entry = self.by_id.get(&id)?.clone();
+        self.by_id.remove_mut(&id);
+        self.by_name.remove_mut(&(entry.object.parent, entry.object.name.to_lowercase()));
         Some(entry)
     }
 }
@@ -63,12 +65,12 @@ pub struct Snapshot {
     /// The newest file of the log that it rests on.
     pub(crate) anchor: Option<Arc<Anchor>>,
     pub(crate) features: Features,
-    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) catalog: Catalog,
     /// Earlier states of objects, and dropped ones.
     pub(crate) retired: Shelf<ObjectEntry>,
     pub(crate) timeline: Shelf<Moment>,
     /// Of dropped tables too.
-    pub(crate) tables: BTreeMap<ObjectId, Arc<Contents>>,
+    pub(crate) tables: RedBlackTreeMapSync<ObjectId, Arc<Contents>>,
     /// The version of the checkpoint that this was built on.
     pub(crate) base: Version,
     pub(crate) spare: Arc<Spare>,
@@ -100,10 +102,10 @@ impl Snapshot {
             id: Id::default(),
             anchor: None,
             features: Features::default(),
-            catalog: Arc::default(),
+            catalog: Catalog::default(),
             retired: Shelf::default(),
             timeline: Shelf::default(),
-            tables: BTreeMap::new(),
+            tables: RedBlackTreeMapSync::default(),
             base: Version::default(),
             spare: Arc::default(),
             tail: Tail::default(),
@@ -142,6 +144,11 @@ impl Snapshot {
     /// All objects.
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.catalog.by_id.values().map(|entry| &entry.object)
+    }
+
+    /// How many objects there are.
+    pub fn object_count(&self) -> usize {
+        self.catalog.by_id.size()
     }
 
     /// The earlier states of objects that VACUUM has left, in no order.
@@ -212,7 +219,7 @@ impl Snapshot {
             })?;
             Ok(retired.chain(self.catalog.by_id.values()).filter(held).cloned().collect())
         })?;
-        Ok(Self { moment: *moment, catalog: Arc::new(catalog), ..self.clone() })
+        Ok(Self { moment: *moment, catalog, ..self.clone() })
     }
 
     /// The newest version that was committed at or before an instant, if the lake is that old.

@@ -109,7 +109,7 @@ impl Snapshot {
                 .filter(|dropped| dropped.version <= read)
                 .ok_or_else(|| conflict("a table was undropped"))?;
             retention.tables.remove(table);
-            self.tables.remove(table);
+            self.tables.remove_mut(table);
         }
         // A root is of use until a later one is older than the grace period, and a few are enough.
         let vacuums = &mut retention.vacuums;

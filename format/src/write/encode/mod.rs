@@ -20,7 +20,7 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::{ColumnStats, Datum, Field, Result, Sketch};
+use crate::{ColumnStats, Field, Result, Sketch};
 
 /// The share of absent values that a Bloom filter lets through. It costs ten bits for each value.
 pub(super) const BLOOM_FALSE_POSITIVES: f64 = 0.01;
@@ -117,10 +117,7 @@ pub(super) fn encode_with_library(
             });
             continue;
         };
-        for value in (0..piece.len()).map(|row| Datum::from_array(piece, row)) {
-            value.iter().for_each(|value| sketch.insert_datum(value));
-            stats.merge(&ColumnStats::of_value(value.as_ref()));
-        }
+        stats.merge(&ColumnStats::of_column(piece, sketch));
     }
     let chunks = leaves.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?;
     Ok(EncodedColumn { stats, sketch, chunks: Chunks::Library(chunks) })
