@@ -219,4 +219,4 @@ def test_a_filter_on_hive_folders_reads_only_their_files(engines, kind):
 def test_a_filter_on_a_field_of_a_struct_skips_row_groups_and_pages(engines):
     lake, _, folder = engines
     plan = plan_of(lake, f"ANALYZE SELECT id FROM '{folder}/nests1.0.parquet' WHERE r.a = 77")
-    assert 0 < int(re.search(r"\bread=(\d+)", plan)[1]) < 7000, plan
+    assert 0 < int(re.search(r"rows_read=(\d+)", plan)[1]) < 7000, plan
