@@ -254,3 +254,59 @@ SELECT sum(length(s)) FROM read_json('long.json.zst');
 -- parquet_file
 COPY (SELECT id, repeat(CAST(id AS STRING), 10000) AS s FROM range(20000)) TO 'long.parquet';
 SELECT sum(length(s)) FROM 'long.parquet';
+
+-- json_sparse_keys
+COPY (SELECT map('g'||id%20, map('k'||id DIV 20%150,'x')) AS m FROM range(300000)) TO 'e.json';
+CREATE TABLE t AS SELECT * FROM 'e.json';
+
+-- json_sparse_lists
+COPY (SELECT array_repeat(map('k'||id%150,'x'),30) AS events FROM range(20000)) TO 'e.json';
+SELECT sum(cardinality(events)) FROM 'e.json';
+
+-- json_long_array
+COPY (SELECT array_repeat(1,4000000) l FROM range(4)) TO 'l.json.zst';
+SELECT sum(cardinality(l)) FROM 'l.json.zst';
+
+-- regex_from_column
+SELECT count(*) FROM (SELECT '^\w{1,64}@\w{1,64}\.x' || id AS p FROM range(300)) r WHERE
+regexp_like('ann@example.org', p);
+
+-- parquet_skewed_texts
+COPY (SELECT if(id<1000000,'x',repeat('a',100000)||id) AS s FROM range(1008000)) TO 's.parquet';
+SELECT sum(length(s)) FROM 's.parquet';
+
+-- csv_of_structs
+SELECT array_repeat({'a_rather_long_name_for_a_field_of_a_struct': id%2=0}, 1500) FROM range(4096);
+
+-- copy_json_of_structs
+COPY (SELECT array_repeat({'a_rather_long_name_for_a_field_of_a_struct': id%2=0}, 1500) l FROM range(4096)) TO
+'o.json.zst';
+
+-- cast_structs_to_text
+SELECT sum(length(CAST(array_repeat({'a_rather_long_name_for_a_field_of_a_struct': id%2=0}, 1500) AS STRING))) FROM
+range(4096);
+
+-- from_json_wide
+SELECT sum(cardinality(from_json('['||repeat('{},',1000+id%2)||'{}]',
+'ARRAY<STRUCT<a:STRING,b:STRING,c:STRING,d:STRING,e:STRING,f:STRING,g:STRING,h:STRING>>'))) FROM range(8192);
+
+-- zorder_by_long_text
+CREATE TABLE t AS SELECT id, id*7919%1000 AS b, repeat(md5(CAST(id AS STRING)),1000) s FROM range(40000);
+OPTIMIZE t ZORDER BY (b,s);
+
+-- window_max_of_lists
+SELECT sum(cardinality(h)) FROM (SELECT max(l) OVER (ORDER BY id) h FROM (SELECT id, range(if(id=0,20000,0)) l FROM
+range(8192)));
+
+-- array_mode
+SELECT array_mode(range(id,5000000)) FROM range(1);
+
+-- array_distinct
+SELECT cardinality(array_distinct(range(id,6400000))) FROM range(1);
+
+-- csv_50mb_lines
+COPY (SELECT id, repeat('a',50000000+id) s FROM range(12)) TO 'l.csv.zst';
+SELECT sum(length(s)) FROM 'l.csv.zst';
+
+-- regex_40mb_pattern
+SELECT regexp_like('a',s) FROM (SELECT repeat('a,', 20000000 + id) AS s FROM range(1)) t;

@@ -44,6 +44,12 @@ pub(crate) fn name(columns: &[Field]) -> String {
 #[derive(Debug)]
 struct Curve(Vec<Vec<Option<Datum>>>);
 
+/// The start of a long value is enough to rank others by.
+fn shortened(value: Datum) -> Datum {
+    const MAX_BYTES: usize = 256;
+    value.as_bytes().and_then(|bytes| bytes.get(..MAX_BYTES)).map(Datum::bytes).unwrap_or(value)
+}
+
 impl Curve {
     fn sample(rewriter: &Rewriter<'_>, columns: &[Field], rows: u64, context: &Context) -> Result<Self> {
         let (mut samples, mut seen) = (vec![Vec::new(); columns.len()], 0u64);
@@ -58,7 +64,7 @@ impl Curve {
                 samples
                     .iter_mut()
                     .zip(batch.columns())
-                    .for_each(|(sample, column)| sample.push(Datum::from_array(column, row)));
+                    .for_each(|(sample, column)| sample.push(Datum::from_array(column, row).map(shortened)));
             }
             seen += batch.num_rows() as u64;
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use arrow_avro::reader::ReaderBuilder;
 use lakebed_format::store::Source;
-use lakebed_format::{BATCH_ROWS, Error, Resources, Result};
+use lakebed_format::{Error, Resources, Result};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -16,6 +16,8 @@ use crate::options::Options;
 const READ_BYTES: usize = 4 << 20;
 /// A row group is held in memory until it has about this size.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+/// The size of a record is not known before it is read, so few are read at a time.
+const READ_ROWS: usize = 256;
 /// The length of the marker that ends the header and each block.
 const MARKER_BYTES: u64 = 16;
 
@@ -43,7 +45,7 @@ pub(crate) fn to_parquet(
     let size_bytes = source.size_bytes();
     let last_bytes = source.read(size_bytes.saturating_sub(MARKER_BYTES)..size_bytes)?;
     let input = BufReader::with_capacity(READ_BYTES, Sequential { source, offset: 0 });
-    let reader = ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(input);
+    let reader = ReaderBuilder::new().with_batch_size(READ_ROWS).build(input);
     let reader =
         reader.map_err(|cause| Error::from(cause).within("it is no Avro container file that can be read"))?;
     if last_bytes != reader.avro_header().sync()[..] {

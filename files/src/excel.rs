@@ -1,10 +1,13 @@
 //! One sheet of a workbook, which is read as CSV. Titles, headers and types thus follow the rules of CSV.
 
-use std::io::{BufWriter, Cursor, Write};
+use std::io::{BufWriter, Cursor, Read, Seek, Write};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use calamine::{CellErrorType, Data, ExcelDateTime, Range, Reader, Sheet, SheetType, SheetVisible};
+use calamine::{
+    CellErrorType, Data, DataType, ExcelDateTime, Range, Reader, Sheet, SheetType, SheetVisible, Sheets,
+    Xlsx, XlsxError,
+};
 use lakebed_format::store::Source;
 use lakebed_format::{Error, Resources, Result};
 
@@ -152,6 +155,31 @@ fn field(cell: &Data, options: &Options) -> String {
     }
 }
 
+/// What the library needs to load a sheet: a list of its cells, and then a grid from the first of them to the last.
+/// It stops counting past the memory limit.
+fn sheet_bytes(
+    workbook: &mut Xlsx<impl Read + Seek>,
+    name: &str,
+    resources: &Resources,
+) -> Result<usize, XlsxError> {
+    let (mut cells, mut listed_bytes, mut corners) =
+        (workbook.worksheet_cells_reader(name)?, 0, None::<[(u32, u32); 2]>);
+    while listed_bytes <= resources.memory.limit_bytes()
+        && let Some(cell) = cells.next_cell()?
+    {
+        if !cell.get_value().is_empty() {
+            let (place, text) = (cell.get_position(), cell.get_value().get_string().unwrap_or_default());
+            let [first, last] = corners.get_or_insert([place; 2]);
+            (*first, *last) =
+                ((first.0.min(place.0), first.1.min(place.1)), (last.0.max(place.0), last.1.max(place.1)));
+            listed_bytes += size_of_val(&cell) + 2 * text.len();
+        }
+    }
+    let area =
+        corners.map_or(0, |[first, last]| (last.0 - first.0 + 1) as usize * (last.1 - first.1 + 1) as usize);
+    Ok(listed_bytes.saturating_add(area.saturating_mul(2 * size_of::<Data>())))
+}
+
 pub(crate) fn to_csv(
     source: Arc<dyn Source>,
     options: &Options,
@@ -177,6 +205,11 @@ pub(crate) fn to_csv(
     let name = sheet_name(workbook.sheets_metadata(), options.sheet.as_deref())?;
     let damaged =
         |cause: calamine::Error| Error::invalid(format!("its sheet {name} cannot be read: {cause}"));
+    let mut reservation = resources.memory.reserve("the sheet of a workbook");
+    if let Sheets::Xlsx(workbook) = &mut workbook {
+        let bytes = sheet_bytes(workbook, &name, resources).map_err(|cause| damaged(cause.into()))?;
+        reservation.grow(bytes + source.size_bytes() as usize)?;
+    }
     let sheet = workbook.worksheet_range(&name).map_err(damaged)?;
     check_formulas(&sheet, &workbook.worksheet_formula(&name).map_err(damaged)?, [&rows, &columns])?;
     let Some((first, last)) = sheet.start().zip(sheet.end()) else { return Ok(()) };

@@ -96,6 +96,11 @@ impl MemoryBudget {
         self.0.limit
     }
 
+    /// What its reservations hold now.
+    pub fn used_bytes(&self) -> usize {
+        self.0.used.load(Ordering::Relaxed)
+    }
+
     /// The most that was ever reserved at once.
     pub fn peak_bytes(&self) -> usize {
         self.0.peak.load(Ordering::Relaxed)
@@ -176,6 +181,25 @@ pub fn array_bytes(array: &dyn Array) -> usize {
             Some(width) => width * array.len(),
             None => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
         },
+    }
+}
+
+/// About what the names and the parts of nested values add to their size when they are written as text.
+pub fn added_text_bytes(values: &dyn Array) -> usize {
+    const PART_BYTES: usize = 16;
+    let of_parts = |offsets: &[i32], parts: &dyn Array| {
+        let parts = parts.slice(offsets[0] as usize, (offsets[values.len()] - offsets[0]) as usize);
+        parts.len() * PART_BYTES + added_text_bytes(&parts)
+    };
+    match values.data_type() {
+        DataType::List(_) => of_parts(values.as_list::<i32>().offsets(), values.as_list::<i32>().values()),
+        DataType::Map(..) => of_parts(values.as_map().offsets(), values.as_map().entries()),
+        DataType::Struct(fields) => {
+            let names: usize = fields.iter().map(|field| field.name().len() + PART_BYTES).sum();
+            names * values.len()
+                + values.as_struct().columns().iter().map(|part| added_text_bytes(part)).sum::<usize>()
+        }
+        _ => 0,
     }
 }
 

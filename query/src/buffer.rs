@@ -68,8 +68,10 @@ impl Buffer {
         let bytes =
             self.reservation.bytes() + dictionary_bytes + batch.size_bytes() + 128 * batch.columns.len();
         self.rows += batch.rows;
+        // A plan may have many buffers, which must leave room for the operators that cannot spill as cheaply.
         if self.spilled.is_empty()
             && bytes <= self.context.worker_share_bytes() / 2
+            && self.context.resources.memory.used_bytes() <= self.context.resources.memory.limit_bytes() / 2
             && self.reservation.resize(bytes).is_ok()
         {
             self.held.push(batch);

@@ -52,7 +52,7 @@ mod vector;
 mod window;
 
 pub use aggregate::{
-    Accumulator, Aggregate, AggregateFunction, Collect, Function, Groups, Outcome, Pick, Quantile,
+    Accumulator, Aggregate, AggregateFunction, Collect, Function, Groups, Outcome, Pick, Quantile, Statistic,
 };
 pub use context::{Context, Progress};
 pub use expr::{Arithmetic, Expr, Scalar, ScalarFunction};

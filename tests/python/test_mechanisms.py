@@ -78,6 +78,8 @@ def joins(pick, _):
             "a.x <= b.y AND b.x <= a.y AND a.id <> b.id",
             "a.day > b.day - 3 AND a.day < b.day + 2 AND a.g IS NOT DISTINCT FROM b.g",
             "a.x = b.y OR a.s = b.s",
+            "a.x = b.x + 1 OR a.y * 2 = b.y",
+            "abs(a.x - b.y) < 4",
             "a.x = b.x OR (a.f = b.f AND a.g = b.g) OR (a.s = b.s AND a.x < b.x)",
             f"a.x >= b.x AND (b.y IS NULL OR a.x < b.y) AND {inequality(pick)}",
         ]
@@ -127,7 +129,7 @@ def ordered_aggregates(pick, _):
 
 def frames(pick, _):
     calls = ["sum(x)", "sum(f)", "avg(f)", "count(s)", "count(*)", "max(s)", "stddev(f)", "median(x)", "bit_xor(j)"]
-    calls += ["count(DISTINCT j)", "corr(x, id)", "sum(x) FILTER (j > 20)"]
+    calls += ["count(DISTINCT j)", "corr(x, id)", "product(1 + f / 999)", "sum(x) FILTER (j > 20)"]
     ends = [f"{pick([0, 1, 70, 900])} PRECEDING", "CURRENT ROW", f"{pick([1, 5, 300])} FOLLOWING"]
     frame = f"BETWEEN {pick(['UNBOUNDED PRECEDING', *ends[:2]])} AND {pick([*ends[1:], 'UNBOUNDED FOLLOWING'])}"
     by_rows = f"ORDER BY x, id ROWS {pick([frame, frame, 'BETWEEN 9 PRECEDING AND 2 PRECEDING'])}"

@@ -81,3 +81,36 @@ fn a_cancelled_statement_commits_nothing_and_the_session_goes_on() {
     assert_eq!((fixture.sql("SHOW TABLES"), fixture.data_files()), (vec![], vec![]));
     assert_eq!(fixture.sql("SELECT * FROM range(1000000000000) LIMIT 1"), ["0"]);
 }
+
+#[test]
+fn large_values_are_made_a_few_at_a_time_or_refused() {
+    let mut fixture = Fixture::with(Lake::options().threads(2).memory_limit_bytes(32 << 20));
+    for (sql, answer) in [
+        ("SELECT sum(length(repeat('ab', 20000 + id % 2))) FROM range(2000)", "80002000"),
+        ("SELECT count(*) FROM (SELECT unnest(range(id, id + 5000)) FROM range(2000))", "10000000"),
+        ("SELECT sum(cardinality(l)) FROM (SELECT array_agg(id) OVER () AS l FROM range(9000))", "81000000"),
+        (
+            "SELECT count(*) FROM (SELECT count(*) FROM range(9000) GROUP BY CUBE (id, id + 1, id + 2, id + 3, id + 4))",
+            "279001",
+        ),
+        (
+            "SELECT (SELECT count(*) FROM range(900000) t WHERE t.id < v.x) FROM (VALUES (100000)) v (x)",
+            "100000",
+        ),
+    ] {
+        assert_eq!(fixture.sql(sql), [answer], "{sql}");
+    }
+    let rows = fixture.session.execute("SELECT repeat('ab', 20000 + id % 2) FROM range(2000)").unwrap();
+    let most_rows = rows.into_rows().unwrap().map(|batch| batch.unwrap().num_rows()).max();
+    assert!(most_rows < Some(500), "{most_rows:?}");
+    for sql in [
+        "SELECT length(repeat('ab', 900000000))".to_owned(),
+        "SELECT cardinality(range(id + 900000000)) FROM range(1)".to_owned(),
+        "SELECT sum(cardinality(l)) FROM (SELECT array_agg(id) OVER (ORDER BY id) AS l FROM range(30000))"
+            .to_owned(),
+        "SELECT json_contains('[' || repeat('1,', 2000000) || '1]', '2')".to_owned(),
+        format!("SELECT 1 IN ({}1)", "1, ".repeat(1_000_000)),
+    ] {
+        assert_eq!(fixture.failure(&sql), ErrorKind::OutOfMemory, "{}", &sql[..30]);
+    }
+}

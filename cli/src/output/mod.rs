@@ -60,7 +60,7 @@ fn write_csv(
 ) -> Result<()> {
     let render = Render::default();
     emit(out, &render.csv_header(schema))?;
-    { batches }.try_for_each(|batch| emit(out, &render.csv(&batch?)?))
+    Render::in_slices(batches).try_for_each(|batch| emit(out, &render.csv(&batch?)?))
 }
 
 fn write_json(
@@ -70,7 +70,7 @@ fn write_json(
 ) -> Result<()> {
     let [open, between, after] = if as_lines { ["", "", "\n"] } else { ["[", ",\n", ""] };
     let mut is_first = true;
-    for batch in batches {
+    for batch in Render::in_slices(batches) {
         for object in Render::default().objects(batch?)? {
             emit(
                 out,

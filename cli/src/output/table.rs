@@ -11,6 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{cell, emit};
 
 const MEASURED_ROWS: usize = 10_000;
+const MEASURED_BYTES: usize = 16 << 20;
 
 /// Keeps line breaks, and no other control character that a terminal would act on.
 pub(super) fn printable(text: &str) -> String {
@@ -35,14 +36,22 @@ pub(super) fn rows_of(batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
 
 pub(super) fn write(
     schema: &Schema,
-    mut batches: impl Iterator<Item = Result<RecordBatch>>,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
     out: &mut impl Write,
 ) -> Result<()> {
+    let mut batches = Render::in_slices(batches);
     let mut rows = vec![schema.fields().iter().map(|field| printable(field.name())).collect::<Vec<_>>()];
+    let bytes = |rows: &[Vec<String>]| {
+        rows.iter().flatten().map(|cell| size_of::<String>() + cell.len()).sum::<usize>()
+    };
+    let mut held_bytes = 0;
     while rows.len() < MEASURED_ROWS
+        && held_bytes < MEASURED_BYTES
         && let Some(batch) = batches.next()
     {
-        rows.extend(rows_of(&batch?)?);
+        let more = rows_of(&batch?)?;
+        held_bytes += bytes(&more);
+        rows.extend(more);
     }
     let layout =
         Layout::of(&rows, schema.fields().iter().map(|field| field.data_type().is_numeric()).collect());

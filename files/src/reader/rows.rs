@@ -18,6 +18,7 @@ use crate::values::{Form, Rules};
 
 /// A chunk with its cells and its rows.
 const CHUNK_WORK_BYTES: usize = 16 * CHUNK_BYTES;
+const MIN_CHUNK_BYTES: usize = 2 << 10;
 
 /// One column of the rows that are read.
 #[derive(Clone)]
@@ -149,7 +150,11 @@ impl TextFile {
     ) -> Result<impl Iterator<Item = Result<Parsed>> + Send> {
         let count = (resources.memory.limit_bytes() / 8 / CHUNK_WORK_BYTES).clamp(1, 4 * resources.threads());
         let pool = resources.pool.clone();
+        // Each field of a struct takes room in every row, though the text may have few of them.
+        let fields: usize = schema.fields().iter().map(|field| nested_fields(field.data_type())).sum();
+        let chunk_bytes = (CHUNK_WORK_BYTES / (2 * fields).max(1)).clamp(MIN_CHUNK_BYTES, CHUNK_BYTES);
         let mut work = Work {
+            chunk_bytes,
             text: Some(self.text()?),
             file: self,
             resources,
@@ -158,7 +163,7 @@ impl TextFile {
             count,
             chunks: Vec::new(),
         };
-        work.chunks = read(&work.file, &mut work.text, 1);
+        work.chunks = read(&work.file, &mut work.text, 1, chunk_bytes);
         let (mut idle, mut running, mut parsed) = (Some(work), None::<Receiver<Done>>, VecDeque::new());
         Ok(std::iter::from_fn(move || {
             if parsed.is_empty() {
@@ -195,14 +200,27 @@ struct Work {
     /// How many chunks are parsed at once, and the next of them.
     count: usize,
     chunks: Vec<Result<Chunk>>,
+    chunk_bytes: usize,
+}
+
+/// The number of fields in the structs of a type, at any depth.
+fn nested_fields(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::List(part) | DataType::Map(part, _) => nested_fields(part.data_type()),
+        DataType::Struct(fields) => fields.iter().map(|field| 1 + nested_fields(field.data_type())).sum(),
+        _ => 0,
+    }
 }
 
 type Done = (Work, VecDeque<Result<Parsed>>);
 
-fn read(file: &TextFile, text: &mut Option<Text>, count: usize) -> Vec<Result<Chunk>> {
+fn read(file: &TextFile, text: &mut Option<Text>, count: usize, chunk_bytes: usize) -> Vec<Result<Chunk>> {
+    let mut read_bytes = 0;
     let next = || {
-        let open = text.as_mut()?;
-        let chunk = contain_panic(ErrorKind::Invalid, || file.chunk(open, CHUNK_BYTES)).transpose();
+        // One long record may be as large as all the chunks.
+        let open = text.as_mut().filter(|_| read_bytes < 2 * count * CHUNK_BYTES)?;
+        let chunk = contain_panic(ErrorKind::Invalid, || file.chunk(open, chunk_bytes)).transpose();
+        read_bytes += chunk.iter().flatten().map(|chunk| chunk.text.len()).sum::<usize>();
         text.take_if(|_| !matches!(chunk, Some(Ok(_))));
         chunk
     };
@@ -214,14 +232,17 @@ impl Work {
     fn step(mut self) -> Done {
         let parse = |chunk: Result<Chunk>| {
             self.resources.cancellation.check()?;
-            contain_panic(ErrorKind::Invalid, || self.file.parse(&chunk?, &self.schema, &self.outputs))
+            let (chunk, mut reservation) = (chunk?, self.resources.memory.reserve("a long record"));
+            let copies = if matches!(self.file.syntax, Syntax::Json(..)) { 16 } else { 5 };
+            reservation.grow((copies * chunk.text.len()).saturating_sub(2 * CHUNK_WORK_BYTES))?;
+            contain_panic(ErrorKind::Invalid, || self.file.parse(&chunk, &self.schema, &self.outputs))
         };
         let now = std::mem::take(&mut self.chunks);
         let parsed;
         (self.chunks, parsed) = match &now[..] {
             [] | [Ok(Chunk { is_last: true, .. })] => (Vec::new(), now.into_iter().map(parse).collect()),
             _ => self.resources.pool.join(
-                || read(&self.file, &mut self.text, self.count),
+                || read(&self.file, &mut self.text, self.count, self.chunk_bytes),
                 || now.into_par_iter().with_max_len(1).map(parse).collect(),
             ),
         };

@@ -1,5 +1,6 @@
 //! Writes rows as a CSV, JSON or Parquet file.
 
+mod json;
 mod render;
 
 use std::io::{self, Write};
@@ -137,7 +138,7 @@ impl Style {
         if self.format == Format::Csv {
             put(if self.has_bom { "\u{feff}" } else { "" })?;
             put(&if self.has_header { self.render.csv_header(schema) } else { String::new() })?;
-            for batch in batches {
+            for batch in Render::in_slices(batches) {
                 put(&self.render.csv(&batch?)?)?;
             }
             return Ok(());
@@ -152,7 +153,7 @@ impl Style {
         let [open, between, close] = if self.is_array { ["[", ",\n", "]\n"] } else { ["", "\n", "\n"] };
         let mut before = "";
         put(open)?;
-        for batch in batches {
+        for batch in Render::in_slices(batches) {
             let objects = self.render.objects(batch?)?;
             if !objects.is_empty() {
                 put(&(std::mem::replace(&mut before, between).to_owned() + &objects.join(between)))?;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray, StringViewBuilder, StructArray};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{DataType, Schema};
 use lakebed_format::Result;
 use lakebed_format::convert::convert;
+use lakebed_format::memory::{BATCH_BYTES, added_text_bytes};
 
+use super::json::JsonValues;
 use crate::formula::needs_escape;
 
 /// How values are written.
@@ -26,10 +29,6 @@ impl Default for Render {
     }
 }
 
-fn string(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
 impl Render {
     /// The text of each value. An instant is on the clock of its zone, and bytes are hexadecimal.
     pub fn texts(&self, column: &ArrayRef) -> Result<StringViewArray> {
@@ -45,8 +44,7 @@ impl Render {
                     .collect());
             }
             nested if nested.is_nested() && self.is_faithful => {
-                let values = self.json(column)?.into_iter().enumerate();
-                return Ok(values.map(|(row, json)| column.is_valid(row).then_some(json)).collect());
+                return Ok(nullif(&self.json(column)?, &is_null(column)?)?.as_string_view().clone());
             }
             _ => column.clone(),
         };
@@ -108,69 +106,44 @@ impl Render {
 
     /// An object for each row.
     pub fn objects(&self, batch: RecordBatch) -> Result<Vec<String>> {
-        self.json(&(Arc::new(StructArray::from(batch)) as ArrayRef))
+        let objects = self.json(&(Arc::new(StructArray::from(batch)) as ArrayRef))?;
+        Ok(objects.iter().flatten().map(str::to_owned).collect())
     }
 
-    /// Each value of `array` as JSON.
-    pub fn json(&self, array: &ArrayRef) -> Result<Vec<String>> {
-        let spans = |offsets: &[i32], parts: Vec<String>, [open, close]: [&str; 2]| {
-            offsets
-                .windows(2)
-                .map(|span| format!("{open}{}{close}", parts[span[0] as usize..span[1] as usize].join(",")))
-                .collect()
+    /// Each value of `array` as JSON, in which NULL is `null`.
+    pub fn json(&self, array: &ArrayRef) -> Result<StringViewArray> {
+        let texts = |leaves: &ArrayRef| {
+            // Without this, a nested value of a rare kind would be JSON in terms of itself.
+            let is_rare = leaves.data_type().is_nested()
+                && !matches!(leaves.data_type(), DataType::Struct(_) | DataType::List(_) | DataType::Map(..));
+            Self { is_faithful: self.is_faithful && !is_rare, ..Self::default() }.texts(leaves)
         };
-        let mut rows: Vec<String> = match array.data_type() {
-            DataType::Struct(fields) => {
-                let names: Vec<String> = fields.iter().map(|field| string(field.name())).collect();
-                let columns = array
-                    .as_struct()
-                    .columns()
-                    .iter()
-                    .map(|column| self.json(column))
-                    .collect::<Result<Vec<_>>>()?;
-                let members = |row: usize| {
-                    names
-                        .iter()
-                        .zip(&columns)
-                        .map(|(name, column)| format!("{name}:{}", column[row]))
-                        .collect::<Vec<_>>()
-                        .join(",")
-                };
-                (0..array.len()).map(|row| format!("{{{}}}", members(row))).collect()
-            }
-            DataType::List(_) => spans(
-                array.as_list::<i32>().value_offsets(),
-                self.json(array.as_list::<i32>().values())?,
-                ["[", "]"],
-            ),
-            DataType::Map(..) => {
-                let map = array.as_map();
-                let keys = self.texts(map.keys())?;
-                let pairs = keys
-                    .iter()
-                    .zip(self.json(map.values())?)
-                    .map(|(key, value)| format!("{}:{value}", string(key.unwrap_or_default())));
-                spans(map.value_offsets(), pairs.collect(), ["{", "}"])
-            }
-            data_type => {
-                let is_bare = |text: &str| {
-                    data_type == &DataType::Boolean
-                        || (data_type.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit()))
-                };
-                // Without this, a nested value of a rare kind would be JSON in terms of itself.
-                let flat =
-                    Self { is_faithful: self.is_faithful && !data_type.is_nested(), ..Self::default() };
-                flat.texts(array)?
-                    .iter()
-                    .map(Option::unwrap_or_default)
-                    .map(|text| if is_bare(text) { text.to_owned() } else { string(text) })
-                    .collect()
-            }
-        };
-        if let Some(nulls) = array.logical_nulls() {
-            (!nulls.inner()).set_indices().for_each(|row| rows[row] = "null".to_owned());
+        let (values, mut json) = (JsonValues::new(array, &texts)?, String::new());
+        let mut results = StringViewBuilder::with_capacity(array.len());
+        for row in 0..array.len() {
+            json.clear();
+            values.write(row, &mut json);
+            results.append_value(&json);
         }
-        Ok(rows)
+        Ok(results.finish())
+    }
+
+    /// The rows of `batches` in slices whose text is of a bounded size.
+    pub fn in_slices(
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
+        fn halved(batch: RecordBatch) -> Vec<Result<RecordBatch>> {
+            let (rows, bytes) =
+                (batch.num_rows(), batch.columns().iter().map(|column| added_text_bytes(column)));
+            if rows <= 1 || bytes.sum::<usize>() <= BATCH_BYTES {
+                return vec![Ok(batch)];
+            }
+            [batch.slice(0, rows / 2), batch.slice(rows / 2, rows - rows / 2)]
+                .into_iter()
+                .flat_map(halved)
+                .collect()
+        }
+        batches.flat_map(|batch| batch.map_or_else(|error| vec![Err(error)], halved))
     }
 
     /// Writes values so that reading them gives the same values.

@@ -41,6 +41,33 @@ fn plain_number(spelling: &str, time: &NaiveDateTime) -> Option<(u32, usize)> {
     })
 }
 
+/// The same for the names of days and months.
+fn plain_name(spelling: &str, time: &NaiveDateTime) -> Option<&'static str> {
+    const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+    let name = match spelling.as_bytes() {
+        b"%A" | b"%a" => DAYS[time.weekday() as usize],
+        b"%B" | b"%b" => chrono::Month::try_from(time.month() as u8).ok()?.name(),
+        _ => return None,
+    };
+    Some(if spelling.ends_with(char::is_lowercase) { &name[..3] } else { name })
+}
+
+/// Reads one of the commonest fields if `text` starts with all of its digits, and returns the rest.
+fn read_plain_number<'a>(spelling: &str, text: &'a str, parsed: &mut Parsed) -> Option<&'a str> {
+    let (set, length): (fn(&mut Parsed, i64) -> chrono::ParseResult<()>, _) = match spelling.as_bytes() {
+        b"%Y" => (Parsed::set_year, 4),
+        b"%m" => (Parsed::set_month, 2),
+        b"%d" => (Parsed::set_day, 2),
+        b"%H" => (Parsed::set_hour, 2),
+        b"%M" => (Parsed::set_minute, 2),
+        b"%S" => (Parsed::set_second, 2),
+        _ => return None,
+    };
+    let (digits, rest) = text.split_at_checked(length)?;
+    let number = digits.chars().try_fold(0, |number, digit| Some(10 * number + digit.to_digit(10)?))?;
+    set(parsed, number.into()).ok().map(|()| rest)
+}
+
 impl DatePattern {
     /// Understands `pattern`.
     pub fn new(pattern: &str) -> Result<Self> {
@@ -148,6 +175,11 @@ impl DatePattern {
                     all[all.len() - digits..].iter().for_each(|&digit| text.push(digit));
                     Ok(())
                 }
+                Piece::Field(spelling)
+                    if let Some(name) = local.and_then(|local| plain_name(spelling, &local)) =>
+                {
+                    text.write_str(name)
+                }
                 Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => {
                     write!(text, "{}", time.format(spelling))
                 }
@@ -176,6 +208,11 @@ impl DatePattern {
             rest = match piece {
                 Piece::Text(own) if own.trim().is_empty() => rest.trim_start(),
                 Piece::Text(own) => rest.strip_prefix(own.as_str())?,
+                Piece::Field(spelling)
+                    if let Some(after) = read_plain_number(spelling, rest, &mut parsed) =>
+                {
+                    after
+                }
                 Piece::Field(spelling) | Piece::Capitals(spelling) | Piece::Small(spelling) => {
                     parse_and_remainder(&mut parsed, rest, StrftimeItems::new(spelling)).ok()?
                 }

@@ -262,17 +262,26 @@ impl ParquetFile {
         Some(StoredColumn { position, is_in_nanos, leaf: is_direct.then_some(leaf) })
     }
 
-    /// What a row of `fields` takes in a row group, on average and without compression.
+    /// What a row of `fields` takes in a row group, on average and decoded.
     pub fn row_bytes<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) -> usize {
-        let bytes = |leaf| usize::try_from(self.chunk(group, leaf).uncompressed_size()).unwrap_or_default();
+        let bytes = |leaf| decoded_bytes(self.chunk(group, leaf));
         self.leaves(fields).map(bytes).fold(0, usize::saturating_add) / self.group_rows(group).max(1)
     }
 
-    /// About what one page of each of `fields` takes in a row group without compression, as far as the file says.
+    /// About what one page of each of `fields` takes in a row group, decoded.
     pub fn page_bytes<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) -> Result<usize> {
-        let bytes = |leaf| {
-            let pages = self.page_locations(group, leaf)?.map_or(usize::MAX, |pages| pages.len().max(1));
-            Ok(usize::try_from(self.chunk(group, leaf).uncompressed_size()).unwrap_or_default() / pages)
+        let bytes = |leaf| -> Result<usize> {
+            let chunk = self.chunk(group, leaf);
+            if let Some(pages) = self.page_locations(group, leaf)? {
+                return Ok(decoded_bytes(chunk) / pages.len().max(1));
+            }
+            // The first page of values stands for the others.
+            let mut pages = self.pages(group, leaf)?;
+            if pages.peek_next_page()?.is_some_and(|page| page.is_dict) {
+                pages.skip_next_page()?;
+            }
+            let values = pages.peek_next_page()?.and_then(|page| page.num_levels).unwrap_or_default();
+            Ok(decoded_bytes(chunk) / (chunk.num_values() as usize / values.max(1)).max(1))
         };
         self.leaves(fields).try_fold(0, |sum: usize, leaf| bytes(leaf).map(|bytes| sum.saturating_add(bytes)))
     }
@@ -369,4 +378,10 @@ fn top_level_columns(schema: &SchemaDescriptor) -> Vec<TopLevel> {
         }
     }
     columns
+}
+
+/// About what the values of a column chunk take in memory. Elements of arrays may take far more than their codes.
+fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    let elements = if chunk.column_descr().max_rep_level() > 0 { chunk.num_values() } else { 0 };
+    usize::try_from(chunk.uncompressed_size().max(elements.saturating_mul(12))).unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use lakebed_format::Result;
 
 use crate::functions::Functions;
 use crate::functions::aggregates::Written;
-use crate::logical::{AggregateFunction, Column, Expr, Function, Operator, Plan};
+use crate::logical::{Column, Expr, Function, Operator, Plan};
 use crate::types::{INTERVAL, interval_length};
 
 fn is_interval(value: &Expr) -> bool {
@@ -22,11 +22,6 @@ pub(super) fn compared_by_length(plan: &Plan, functions: &Functions) -> Result<P
     let by_length = |value: &mut Expr| *value = interval_length(value.clone());
     match &mut operator {
         Operator::Aggregate(aggregate) => {
-            let counts = aggregate
-                .calls
-                .iter_mut()
-                .filter(|(_, call)| call.is_distinct && call.function == AggregateFunction::Count);
-            counts.flat_map(|(_, call)| &mut call.arguments).for_each(by_length);
             // A group shows the first of its intervals.
             for (column, key) in aggregate.keys.iter_mut().filter(|(_, key)| is_interval(key)) {
                 let first = Written {

@@ -9,8 +9,10 @@ use super::deferred::{Step, Subquery};
 use super::level::Clause;
 use super::{Binder, Rows};
 use crate::functions::aggregates::Written;
-use crate::logical::{AggregateCall, Column, Expr, Function, Join, JoinKind, Operator, Plan, Routine};
-use crate::types::{fields_of_row, is_interval};
+use crate::logical::{
+    AggregateCall, AggregateFunction, Column, Expr, Function, Join, JoinKind, Operator, Plan, Routine,
+};
+use crate::types::{fields_of_row, is_interval, is_moment};
 
 /// `plan` without the operators at its top that make no difference to whether it has a row.
 fn without_select_list(plan: &Plan) -> &Plan {
@@ -160,6 +162,7 @@ impl Binder<'_> {
         let (lefts, rights): (Vec<Expr>, Vec<Expr>) =
             pairs.map(|pair| pair.map(|[left, right]| (left, right))).collect::<Result<_>>()?;
         let (plan, rights) = plan.with_columns(rights);
+        let (plan, rights) = deciding_rows(plan, rights, comparison);
         let operands: Vec<(Column, Expr)> = lefts.into_iter().map(|left| (Column::of(&left), left)).collect();
         let lefts = operands.iter().map(|(column, _)| Expr::from(column));
         let test = match (comparison, &rights[..]) {
@@ -195,4 +198,24 @@ impl Binder<'_> {
         let empty = crate::functions::nested::array(&self.functions, Vec::new())?.cast(list.data_type());
         Ok(self.scalar(plan.aggregate(Vec::new(), vec![(list.clone(), call)]), &list)?.or_else(empty))
     }
+}
+
+/// The rows of `plan` that decide whether a value compares so with any of its `columns`. For an inequality with one
+/// column, those are its least or its greatest value, and a NULL if it has one.
+fn deciding_rows(plan: Plan, columns: Vec<Column>, comparison: Comparison) -> (Plan, Vec<Column>) {
+    let is_ordered = |column: &Column| {
+        (column.data_type().is_numeric() && !matches!(column.data_type(), DataType::Decimal256(..)))
+            || is_moment(column.data_type())
+            || column.data_type().is_string()
+    };
+    let function = match (comparison, &columns[..]) {
+        (_, [column]) if !is_ordered(column) || !plan.is_closed() => return (plan, columns),
+        (Comparison::Less | Comparison::LessOrEqual, [_]) => AggregateFunction::Max,
+        (Comparison::Greater | Comparison::GreaterOrEqual, [_]) => AggregateFunction::Min,
+        _ => return (plan, columns),
+    };
+    let (value, extreme) = (Expr::from(&columns[0]), columns[0].twin());
+    let call = AggregateCall::new(function, vec![value.clone()], extreme.data_type().clone());
+    let is_null = value.is_null();
+    (plan.aggregate(vec![(Column::of(&is_null), is_null)], vec![(extreme.clone(), call)]), vec![extreme])
 }

@@ -7,9 +7,9 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, relabel};
 use lakebed_format::{Error, Result, Type};
-use lakebed_query::{self as query, Arithmetic, Exclusion, NthValue, Outcome, OverFrames, Tiles};
+use lakebed_query::{self as query, Arithmetic, Exclusion, NthValue, Outcome, OverFrames, Statistic, Tiles};
 
-use super::collected::{Finish, collected, finished, picked, unchanged};
+use super::collected::{Finish, collected, distinct_lengths, finished, picked, unchanged};
 use super::{Functions, reference};
 use crate::library::{self, misuse};
 use crate::logical::{
@@ -102,15 +102,20 @@ impl Functions {
             // A sketch for each frame would cost more than the exact count.
             ("approx_distinct", [value]) if is_over_frames => AggregateCall {
                 is_distinct: true,
-                ..AggregateCall::new(AggregateFunction::Count, vec![typed(value)], DataType::Int64)
+                ..AggregateCall::new(
+                    AggregateFunction::Count,
+                    vec![interval_length(typed(value))],
+                    DataType::Int64,
+                )
             },
             ("count", arguments) => {
+                let by_length = |value: Expr| if call.is_distinct { interval_length(value) } else { value };
                 let can_be_null = |argument: &&Expr| {
                     call.is_distinct || argument.as_literal().is_none_or(|value| value.is_null())
                 };
                 AggregateCall::new(
                     AggregateFunction::Count,
-                    arguments.iter().filter(can_be_null).map(typed).collect(),
+                    arguments.iter().filter(can_be_null).map(typed).map(by_length).collect(),
                     DataType::Int64,
                 )
             }
@@ -145,7 +150,11 @@ impl Functions {
                 !call.ignores_nulls,
                 Outcome::Array,
                 list_of(value.data_type()),
-                unchanged(),
+                if call.is_distinct && *value.data_type() == INTERVAL {
+                    Arc::new(distinct_lengths)
+                } else {
+                    unchanged()
+                },
             ),
             ("mode", [value]) => of_values(
                 name,
@@ -157,6 +166,20 @@ impl Functions {
             ),
             ("first_value" | "last_value", [value]) => {
                 picked(value, &call.order, name == "last_value", !call.ignores_nulls)
+            }
+            ("any_value", [value]) => picked(&typed(value), &call.order, false, false),
+            ("product" | "skewness" | "kurtosis", [value])
+                if value.data_type().is_numeric()
+                    || value.data_type().is_null()
+                    || value.data_type().is_string() =>
+            {
+                let statistic = match name {
+                    "product" => Statistic::Product,
+                    "skewness" => Statistic::Skewness,
+                    _ => Statistic::Kurtosis,
+                };
+                let arguments = vec![value.clone().cast(&DataType::Float64)];
+                finished(name, Arc::new(statistic), arguments, DataType::Float64, unchanged())
             }
             ("sum" | "avg", [value]) => {
                 // As in MySQL, a condition counts as 1 or 0, and text as the number that it spells.
@@ -205,7 +228,9 @@ impl Functions {
             ("percentile_disc", [value, fraction]) => {
                 self.percentile(&typed(value), fraction, is_descending, true)?
             }
-            ("mode" | "percentile_disc", arguments) => return Err(misuse(name, arguments)),
+            ("mode" | "percentile_disc" | "product" | "skewness" | "kurtosis", arguments) => {
+                return Err(misuse(name, arguments));
+            }
             ("nth_value", [value, place]) => {
                 let place = constant(place, "the place in nth_value")?
                     .as_integer()

@@ -1,4 +1,4 @@
-//! Functions of arrays that the library lacks. Several aggregates are one of these over `array_agg`.
+//! Functions of arrays that the library lacks. `histogram` is one of these over `array_agg`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Field, Float64Type};
 use arrow::row::{RowConverter, SortField};
 use lakebed_format::Result;
 use lakebed_format::convert::normalize_floats;
+use lakebed_query::Statistic;
 
 use super::nested::{array, structure};
 use super::rowwise::rowwise;
@@ -24,9 +25,9 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             .map(|_| Expr::routine(routine, vec![list.clone()], list_of(&DataType::Int64))))
     }),
     (&["array_skewness", "array_kurtosis"], |_, name, arguments| {
-        let power = if name == "array_skewness" { 3 } else { 4 };
+        let statistic = if name == "array_skewness" { Statistic::Skewness } else { Statistic::Kurtosis };
         Ok(rowwise(name, arguments, &[list_of(&DataType::Float64)], move |row| {
-            Ok(shape(&Vec::from_iter(row.elements(0).as_primitive::<Float64Type>().iter().flatten()), power))
+            Ok(statistic.of(row.elements(0).as_primitive::<Float64Type>().iter().flatten()))
         }))
     }),
     (&["stack"], stack),
@@ -55,24 +56,6 @@ fn frequencies(lists: &ListArray) -> Result<ArrayRef> {
         Arc::new(Int64Array::from(results)),
         lists.nulls().cloned(),
     )?))
-}
-
-/// The skewness (for the `power` 3) or the excess kurtosis (for 4) of a sample, corrected for its size.
-fn shape(values: &[f64], power: i32) -> Option<f64> {
-    let count = values.len() as f64;
-    if count < f64::from(power) || values.iter().all(|value| *value == values[0]) {
-        return None;
-    }
-    let mean = values.iter().sum::<f64>() / count;
-    let moment = |power: i32| values.iter().map(|value| (value - mean).powi(power)).sum::<f64>() / count;
-    let standardized = moment(power) / moment(2).powf(f64::from(power) / 2.0);
-    Some(match power {
-        3 => standardized * (count * (count - 1.0)).sqrt() / (count - 2.0),
-        _ => {
-            (count - 1.0) * ((count + 1.0) * standardized - 3.0 * (count - 1.0))
-                / ((count - 2.0) * (count - 3.0))
-        }
-    })
 }
 
 /// The values after the first, divided into as many structs as the first says.

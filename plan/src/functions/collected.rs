@@ -1,15 +1,18 @@
 //! Calls of the executor's aggregates that keep or pick values, and aggregates whose results are worked on further.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, ListArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, DurationMicrosecondType};
 use lakebed_format::convert::convert;
 use lakebed_format::{Result, sort};
 use lakebed_query::{self as query, Accumulator, Collect, Groups, Outcome, Pick, Vector};
 
 use crate::logical::{AggregateCall, AggregateFunction, Expr, Named, SortKey};
+use crate::types::DURATION;
 
 /// Makes the results of an aggregate from those of another.
 pub(super) type Finish = Arc<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
@@ -17,6 +20,28 @@ pub(super) type Finish = Arc<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync
 /// A `finish` that changes nothing but the type.
 pub(super) fn unchanged() -> Finish {
     Arc::new(|values| Ok(values.clone()))
+}
+
+/// Arrays of intervals with only the first of each length.
+pub(super) fn distinct_lengths(arrays: &ArrayRef) -> Result<ArrayRef> {
+    let (field, offsets, spans, nulls) = arrays.as_list::<i32>().clone().into_parts();
+    let lengths = convert(&spans, &DURATION)?;
+    let lengths = lengths.as_primitive::<DurationMicrosecondType>();
+    let firsts = |ends: &[i32]| {
+        let mut seen = HashSet::new();
+        let is_new = |&place: &i32| {
+            seen.insert(lengths.is_valid(place as usize).then(|| lengths.value(place as usize)))
+        };
+        Vec::from_iter((ends[0]..ends[1]).filter(is_new))
+    };
+    let kept = Vec::from_iter(offsets.windows(2).map(firsts));
+    let spans = arrow::compute::take(&spans, &Int32Array::from(kept.concat()), None)?;
+    Ok(Arc::new(ListArray::try_new(
+        field,
+        OffsetBuffer::from_lengths(kept.iter().map(Vec::len)),
+        spans,
+        nulls,
+    )?))
 }
 
 /// `value` and the keys of `order` as arguments, their types, and that order by the arguments.

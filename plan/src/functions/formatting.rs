@@ -1,8 +1,10 @@
 //! Numbers as text by a pattern and back, and values within a template.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Float64Type};
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, Result};
@@ -159,6 +161,29 @@ pub(super) fn number_to_text(number: &Expr, pattern: &Expr) -> Result<Option<Exp
     }))
 }
 
+/// One argument of a template, which is converted for all rows when the first needs that.
+struct Values<'a> {
+    column: &'a ArrayRef,
+    nulls: Option<NullBuffer>,
+    texts: OnceCell<Result<ArrayRef>>,
+    doubles: OnceCell<Result<ArrayRef>>,
+}
+
+impl<'a> Values<'a> {
+    fn new(column: &'a ArrayRef) -> Self {
+        Self { column, nulls: column.logical_nulls(), texts: OnceCell::new(), doubles: OnceCell::new() }
+    }
+
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    fn text(&self, row: usize) -> Result<&str> {
+        let texts = self.texts.get_or_init(|| convert(self.column, &TEXT)).as_ref().map_err(Error::clone)?;
+        Ok(texts.as_string_view().value(row))
+    }
+}
+
 /// How one value is written in a template.
 #[derive(Default)]
 struct Field {
@@ -202,34 +227,40 @@ impl Field {
         Some((field, rest))
     }
 
-    fn write(&self, value: &ArrayRef) -> Result<String> {
-        let as_text =
-            |value: &ArrayRef| Ok::<_, Error>(convert(value, &TEXT)?.as_string_view().value(0).to_owned());
-        let is_number = value.data_type().is_numeric();
-        let mut text =
-            match (self.conversion, self.places) {
-                _ if value.logical_null_count() > 0 => String::new(),
-                ('f', places) | (' ', places @ Some(_))
-                    if is_number && !value.data_type().is_floating() && places <= Some(18) =>
-                {
-                    as_text(&convert(value, &decimal(38, places.unwrap_or(6) as i32))?)?
+    fn write(&self, values: &Values<'_>, row: usize) -> Result<String> {
+        let (data_type, own_text) = (values.column.data_type(), || values.text(row));
+        let is_number = data_type.is_numeric();
+        let mut text = match (self.conversion, self.places) {
+            _ if values.is_null(row) => String::new(),
+            ('f', places) | (' ', places @ Some(_))
+                if is_number && !data_type.is_floating() && places <= Some(18) =>
+            {
+                let rounded =
+                    convert(&values.column.slice(row, 1), &decimal(38, places.unwrap_or(6) as i32))?;
+                convert(&rounded, &TEXT)?.as_string_view().value(0).to_owned()
+            }
+            ('f', places) | (' ', places @ Some(_)) if is_number => {
+                let doubles = values.doubles.get_or_init(|| convert(values.column, &DataType::Float64));
+                let value = doubles.as_ref().map_err(Error::clone)?.as_primitive::<Float64Type>().value(row);
+                format!("{value:.*}", places.unwrap_or(6))
+            }
+            ('d' | 'i', _) if data_type.is_integer() => own_text()?.to_owned(),
+            ('x' | 'X', _) if let Ok(integer) = own_text()?.parse::<i64>() => {
+                if self.conversion == 'x' {
+                    format!("{integer:x}")
+                } else {
+                    format!("{integer:X}")
                 }
-                ('f', places) | (' ', places @ Some(_)) if is_number => {
-                    let value = convert(value, &DataType::Float64)?.as_primitive::<Float64Type>().value(0);
-                    format!("{value:.*}", places.unwrap_or(6))
-                }
-                ('d' | 'i', _) if value.data_type().is_integer() => as_text(value)?,
-                ('x' | 'X', _) if let Ok(integer) = as_text(value)?.parse::<i64>() => {
-                    if self.conversion == 'x' { format!("{integer:x}") } else { format!("{integer:X}") }
-                }
-                ('s' | ' ', limit) => as_text(value)?.chars().take(limit.unwrap_or(usize::MAX)).collect(),
-                (other, _) => {
-                    return Err(Error::invalid(format!(
-                        "a template cannot write {} as '{other}'; it has s, d, f and x",
-                        as_text(value)?
-                    )));
-                }
-            };
+            }
+            ('s' | ' ', None) => own_text()?.to_owned(),
+            ('s' | ' ', Some(limit)) => own_text()?.chars().take(limit).collect(),
+            (other, _) => {
+                return Err(Error::invalid(format!(
+                    "a template cannot write {} as '{other}'; it has s, d, f and x",
+                    own_text()?
+                )));
+            }
+        };
         if is_number && self.flags.contains(',') {
             text = grouped(&text);
         }
@@ -238,6 +269,7 @@ impl Field {
         }
         let missing = self.width.saturating_sub(text.chars().count());
         match &self.flags {
+            _ if missing == 0 => {}
             flags if flags.contains(['-', '<']) => text.push_str(&" ".repeat(missing)),
             flags if flags.contains('0') => {
                 text.insert_str(usize::from(text.starts_with(['-', '+'])), &"0".repeat(missing))
@@ -248,13 +280,16 @@ impl Field {
     }
 }
 
-/// `template` with `values` in its fields, which look like `%5.2f`, or with `has_braces` like `{:5.2f}`.
-fn filled(template: &str, has_braces: bool, values: &[ArrayRef]) -> Result<String> {
+/// Fields, each with the text before it, and the text after the last.
+type Template = (Vec<(String, Field)>, String);
+
+/// Reads `template`, whose fields look like `%5.2f`, or with `has_braces` like `{:5.2f}`.
+fn fields_of(template: &str, has_braces: bool, values: &[ArrayRef]) -> Result<Template> {
     let malformed = || Error::invalid(format!("the template '{template}' has a field that cannot be read"));
     let marks: &[char] = if has_braces { &['{', '}'] } else { &['%'] };
     let mut text = String::new();
     let mut rest = template;
-    let mut next = 0;
+    let mut fields = Vec::new();
     while let Some(at) = rest.find(marks) {
         text.push_str(&rest[..at]);
         let (mark, after) = rest[at..].split_at(1);
@@ -271,7 +306,7 @@ fn filled(template: &str, has_braces: bool, values: &[ArrayRef]) -> Result<Strin
             field.position =
                 (!position.is_empty()).then(|| position.parse()).transpose().map_err(|_| malformed())?;
             let is_text = values
-                .get(field.position.unwrap_or(next))
+                .get(field.position.unwrap_or(fields.len()))
                 .is_some_and(|value| !value.data_type().is_numeric());
             field.flags.extend((is_text && !field.flags.contains('>')).then_some('<'));
             rest = after;
@@ -279,12 +314,14 @@ fn filled(template: &str, has_braces: bool, values: &[ArrayRef]) -> Result<Strin
             (field, rest) =
                 Field::read(after).filter(|(field, _)| field.conversion != ' ').ok_or_else(malformed)?;
         }
-        let missing =
-            || Error::invalid(format!("the template '{template}' has more fields than there are values"));
-        text.push_str(&field.write(values.get(field.position.unwrap_or(next)).ok_or_else(missing)?)?);
-        next += 1;
+        if *field.position.get_or_insert(fields.len()) >= values.len() {
+            return Err(Error::invalid(format!(
+                "the template '{template}' has more fields than there are values"
+            )));
+        }
+        fields.push((std::mem::take(&mut text), field));
     }
-    Ok(text + rest)
+    Ok((fields, text + rest))
 }
 
 /// DuckDB's functions give NULL if a value is NULL. PostgreSQL's `format`, which has `%`, writes nothing for it.
@@ -292,17 +329,31 @@ fn fill_template(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Option
     let [template, values @ ..] = arguments else { return Ok(None) };
     let is_format = name == "format";
     let routine = Routine::new(name, move |columns| {
-        let each = |(row, template): (usize, Option<&str>)| {
-            let Some(template) = template else { return Ok(None) };
-            let values: Vec<ArrayRef> = columns[1..].iter().map(|column| column.slice(row, 1)).collect();
-            let has_braces = is_format && template.contains('{') && !template.contains("%s");
-            let is_null =
-                (has_braces || !is_format) && values.iter().any(|value| value.logical_null_count() > 0);
-            (!is_null).then(|| filled(template, has_braces, &values)).transpose()
-        };
-        Ok(Arc::new(
-            columns[0].as_string_view().iter().enumerate().map(each).collect::<Result<StringViewArray>>()?,
-        ))
+        let values = Vec::from_iter(columns[1..].iter().map(Values::new));
+        let (mut results, mut text) = (StringViewBuilder::with_capacity(columns[0].len()), String::new());
+        let mut last: Option<(&str, Template)> = None;
+        for (row, template) in columns[0].as_string_view().iter().enumerate() {
+            let has_braces = |template: &str| is_format && template.contains('{') && !template.contains("%s");
+            let has_null = values.iter().any(|values| values.is_null(row));
+            let Some(template) =
+                template.filter(|template| !has_null || (is_format && !has_braces(template)))
+            else {
+                results.append_null();
+                continue;
+            };
+            let (_, (fields, end)) = match &mut last {
+                Some(known) if known.0 == template => known,
+                other => other.insert((template, fields_of(template, has_braces(template), &columns[1..])?)),
+            };
+            text.clear();
+            for (before, field) in fields.iter() {
+                text.push_str(before);
+                text.push_str(&field.write(&values[field.position.unwrap_or_default()], row)?);
+            }
+            text.push_str(end);
+            results.append_value(&text);
+        }
+        Ok(Arc::new(results.finish()))
     });
     Ok(Some(Expr::routine(routine, [&[template.clone().cast(&TEXT)], values].concat(), TEXT)))
 }

@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Decimal128Array, ListBuilder, StringViewBuilder, StructArray};
+use arrow::array::{
+    Array, AsArray, Decimal128Array, Int64Array, ListArray, ListBuilder, StringViewBuilder, StructArray,
+    UInt32Array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::kernels::cmp::not_distinct;
+use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Decimal128Type, Field, Fields};
 use lakebed_format::{Comparison, Error, Result, Type, same_name};
 
@@ -65,6 +71,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
 /// A call of the library with two arrays, or an array and an element, in one type even where the library finds none.
 fn with_common_elements(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
     let refusal = match functions.library(name, arguments.to_vec()) {
+        Ok(call) if name == "array_position" => return Ok(Some(with_quick_search(call))),
         Ok(value) => return Ok(Some(value)),
         Err(refusal) => refusal,
     };
@@ -80,7 +87,54 @@ fn with_common_elements(functions: &Functions, name: &str, arguments: &[Expr]) -
 
 /// `[values]`.
 pub(crate) fn array(functions: &Functions, values: Vec<Expr>) -> Result<Expr> {
-    functions.library("make_array", functions.typing.unify(values, IsParsed, "an array")?)
+    let values = functions.typing.unify(values, IsParsed, "an array")?;
+    let element = values
+        .first()
+        .map(|value| value.data_type().clone())
+        .filter(|element| !element.is_nested() && !element.is_null());
+    let Some(element) = element.filter(|_| !values.iter().all(Expr::is_constant)) else {
+        return functions.library("make_array", values);
+    };
+    // The library copies one value at a time.
+    let routine = Routine::new("make_array", |columns| {
+        let (rows, width) = (columns[0].len() as u32, columns.len() as u32);
+        let places = UInt32Array::from_iter_values(
+            (0..rows * width).map(|place| place % width * rows + place / width),
+        );
+        let elements = take(&concat(&Vec::from_iter(columns.iter().map(AsRef::as_ref)))?, &places, None)?;
+        let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            OffsetBuffer::from_repeated_length(columns.len(), rows as usize),
+            elements,
+            None,
+        )?))
+    });
+    Ok(Expr::routine(routine.infallible(), values, list_of(&element)))
+}
+
+/// `call` of the library's `array_position`, in a form that compares all rows at once where the element varies.
+fn with_quick_search(call: Expr) -> Expr {
+    let Some((_, [list, element])) = call.as_call() else { return call };
+    let is_plain = element.data_type().is_integer() || *element.data_type() == DataType::Utf8View;
+    if element.is_constant() || !is_plain || *list.data_type() != list_of(element.data_type()) {
+        return call;
+    }
+    let routine = Routine::new("array_position", |columns| {
+        let lists = columns[0].as_list::<i32>();
+        let owners = (0u32..)
+            .zip(lists.offsets().lengths())
+            .flat_map(|(row, length)| std::iter::repeat_n(row, length));
+        let sought = take(&columns[1], &UInt32Array::from_iter_values(owners), None)?;
+        let first = lists.offsets()[0];
+        let is_same = not_distinct(&lists.values().slice(first as usize, sought.len()), &sought)?;
+        let position = |(row, ends): (usize, &[i32])| {
+            let found = (ends[0] - first..ends[1] - first).position(|place| is_same.value(place as usize));
+            found.filter(|_| lists.is_valid(row)).map(|position| position as i64 + 1)
+        };
+        Ok(Arc::new(lists.offsets().windows(2).enumerate().map(position).collect::<Int64Array>()))
+    });
+    Expr::routine(routine.infallible(), vec![list.clone(), element.clone()], call.data_type().clone())
 }
 
 /// `value`, or if it is PostgreSQL's `'{a,"b c",NULL}'` the array of texts that it spells.

@@ -6,7 +6,7 @@ use lakebed_format::{Error, Result};
 use regex::{Captures, Regex};
 
 use super::Entry;
-use super::rowwise::rowwise;
+use super::rowwise::by_pattern;
 use crate::logical::Expr;
 use crate::types::TEXT;
 
@@ -24,14 +24,14 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             return super::nested::structure(names.iter().zip(1..).map(field).collect::<Result<_>>()?)
                 .map(Some);
         }
-        Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
+        Ok(by_pattern(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
             let regex = row.regex(row.text(1))?;
             let group = group_of(&regex, row.integer(2))?;
             Ok(Some(regex.captures(row.text(0)).map_or("", |found| text_of(&found, group)).to_owned()))
         }))
     }),
     (&["regexp_match_all"], |_, name, arguments| {
-        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+        Ok(by_pattern(name, arguments, &[TEXT, TEXT], |row| {
             let regex = row.regex(row.text(1))?;
             let groups = |found: Captures<'_>| {
                 let groups = found.iter().skip(usize::from(found.len() > 1));
@@ -46,10 +46,19 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             .get_mut(1)
             .into_iter()
             .for_each(|pattern| *pattern = escaped_twice(pattern).unwrap_or(pattern.clone()));
-        functions.library(name, arguments).map(Some)
+        match &arguments[..] {
+            [text, pattern]
+                if name == "regexp_like"
+                    && pattern.data_type().is_string()
+                    && text.data_type().is_string() =>
+            {
+                has_match(functions, text.clone(), pattern.clone(), false).map(Some)
+            }
+            _ => functions.library(name, arguments).map(Some),
+        }
     }),
     (&["regexp_extract_all"], |_, name, arguments| {
-        Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
+        Ok(by_pattern(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
             let regex = row.regex(row.text(1))?;
             let group = group_of(&regex, row.integer(2))?;
             Ok(Some(Vec::from_iter(
@@ -58,7 +67,7 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         }))
     }),
     (&["regexp_substr"], |_, name, arguments| {
-        Ok(rowwise(
+        Ok(by_pattern(
             name,
             &with_single_backslashes(arguments),
             &[TEXT, TEXT, Int64, Int64, TEXT, Int64],
@@ -83,12 +92,12 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         ))
     }),
     (&["regexp_split_to_array"], |_, name, arguments| {
-        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+        Ok(by_pattern(name, arguments, &[TEXT, TEXT], |row| {
             Ok(Some(pieces(&*row.regex(row.text(1))?, row.text(0), usize::MAX)))
         }))
     }),
     (&["split"], |_, name, arguments| {
-        Ok(rowwise(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
+        Ok(by_pattern(name, &with_single_backslashes(arguments), &[TEXT, TEXT, Int64], |row| {
             let separator = row.text(1);
             let is_regex = separator.len() > 1
                 && (separator.contains('\\')
@@ -100,6 +109,28 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         }))
     }),
 ];
+
+/// Whether a part of `text` matches `pattern`. The library would keep every pattern of a column compiled at once.
+pub(super) fn has_match(
+    functions: &super::Functions,
+    text: Expr,
+    pattern: Expr,
+    ignores_case: bool,
+) -> Result<Expr> {
+    let (flags, arguments) = (if ignores_case { "i" } else { "" }, [text, pattern]);
+    let own = by_pattern(&format!("regexp_like[{flags}]"), &arguments, &[TEXT, TEXT], move |row| {
+        let regex =
+            if ignores_case { row.regex(&with_flags(row.text(1), flags)?) } else { row.regex(row.text(1)) };
+        Ok(Some(regex?.is_match(row.text(0))))
+    });
+    match own.filter(|_| !arguments[1].is_constant()) {
+        Some(own) => Ok(own),
+        None => functions.library(
+            "regexp_like",
+            arguments.into_iter().chain(ignores_case.then(|| Expr::text(flags))).collect(),
+        ),
+    }
+}
 
 /// Spark, MySQL and Snowflake write each backslash of a string twice, so a literal pattern in which all come in
 /// pairs is read as they read it.
@@ -126,7 +157,7 @@ pub(super) fn escaped_twice(pattern: &Expr) -> Option<Expr> {
 
 /// `regexp_replace` with a start, an occurrence and flags. The replacement is in the spelling of `regex`.
 pub(super) fn replace_occurrence(name: &str, arguments: &[Expr]) -> Option<Expr> {
-    rowwise(name, arguments, &[TEXT, TEXT, TEXT, Int64, Int64, TEXT], |row| {
+    by_pattern(name, arguments, &[TEXT, TEXT, TEXT, Int64, Int64, TEXT], |row| {
         let regex = row.regex(&with_flags(row.text(1), row.text(5))?)?;
         let (Ok(start), Ok(occurrence)) =
             (usize::try_from(row.integer(3).saturating_sub(1)), usize::try_from(row.integer(4)))

@@ -8,15 +8,16 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, ListBuilder, StringViewArray,
     StringViewBuilder,
 };
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int64Type};
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, ErrorKind, Result};
 use regex::Regex;
 
 use crate::logical::{Expr, Routine};
 use crate::types::{TEXT, list_of};
 
-/// A compiled regular expression may take megabytes.
-const MAX_REGEXES: usize = 64;
+/// One pattern may come with several sets of flags.
+const MAX_REGEXES: usize = 4;
 
 /// The arguments of one row, none of which is NULL.
 pub(super) struct Row<'a> {
@@ -116,13 +117,54 @@ pub(super) fn rowwise<T: Outcome>(
     types: &[DataType],
     compute: impl Fn(&Row<'_>) -> Result<Option<T>> + Send + Sync + 'static,
 ) -> Option<Expr> {
-    let routine = Routine::new(name, move |columns| {
+    in_order(name, arguments, types, |_| None, compute)
+}
+
+/// Like [`rowwise`], where the second argument is a regular expression. A compiled one may take megabytes, so the rows
+/// of each are computed together, and only the last few are kept.
+pub(super) fn by_pattern<T: Outcome>(
+    name: &str,
+    arguments: &[Expr],
+    types: &[DataType],
+    compute: impl Fn(&Row<'_>) -> Result<Option<T>> + Send + Sync + 'static,
+) -> Option<Expr> {
+    let order = |columns: &[ArrayRef]| {
+        let patterns = columns[1].as_string_view();
+        let mut rows = Vec::from_iter(0..patterns.len());
+        patterns.views().windows(2).any(|views| views[0] != views[1]).then(|| {
+            rows.sort_by_key(|&row| patterns.value(row));
+            rows
+        })
+    };
+    in_order(name, arguments, types, order, compute)
+}
+
+/// `order` may give the order in which to compute the rows.
+fn in_order<T: Outcome>(
+    name: &str,
+    arguments: &[Expr],
+    types: &[DataType],
+    order: fn(&[ArrayRef]) -> Option<Vec<usize>>,
+    compute: impl Fn(&Row<'_>) -> Result<Option<T>> + Send + Sync + 'static,
+) -> Option<Expr> {
+    let routine = Routine::forgiving(name, move |columns, forgives| {
         let regexes = RefCell::default();
-        let each = |row: usize| match columns.iter().all(|column| column.is_valid(row)) {
-            true => compute(&Row { columns, row, regexes: &regexes }),
-            false => Ok(None),
+        let nulls =
+            columns.iter().fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
+        let each = |row: usize| {
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                return Ok(None);
+            }
+            match compute(&Row { columns, row, regexes: &regexes }) {
+                Err(error) if forgives && error.kind() == ErrorKind::Invalid => Ok(None),
+                outcome => outcome,
+            }
         };
-        Ok(T::array((0..columns[0].len()).map(each).collect::<Result<_>>()?))
+        let rows = 0..columns[0].len();
+        let Some(order) = order(columns) else { return Ok(T::array(rows.map(each).collect::<Result<_>>()?)) };
+        let mut results = Vec::from_iter(rows.map(|_| None));
+        order.into_iter().try_for_each(|row| each(row).map(|result| results[row] = result))?;
+        Ok(T::array(results))
     });
     let operands = arguments.iter().zip(types).map(|(argument, to)| argument.clone().cast(to)).collect();
     (arguments.len() == types.len()).then(|| Expr::routine(routine, operands, T::data_type()))

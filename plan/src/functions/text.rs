@@ -53,7 +53,17 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     (&["strip_accents"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT], |row| {
-            Ok(Some(row.text(0).nfd().filter(|letter| !is_combining_mark(*letter)).nfc().collect::<String>()))
+            let (mut rest, mut stripped) = (row.text(0), String::with_capacity(row.text(0).len()));
+            // An ASCII letter stays as it is, and keeps what is before it from combining with what is after it.
+            while let Some(start) = rest.find(|letter: char| !letter.is_ascii()) {
+                let end = rest[start..]
+                    .find(|letter: char| letter.is_ascii())
+                    .map_or(rest.len(), |end| start + end);
+                stripped.push_str(&rest[..start]);
+                stripped.extend(rest[start..end].nfd().filter(|letter| !is_combining_mark(*letter)).nfc());
+                rest = &rest[end..];
+            }
+            Ok(Some(stripped + rest))
         }))
     }),
     (&["soundex"], |_, name, arguments| {
@@ -346,8 +356,6 @@ pub(crate) fn matches_regex(
     pattern: Expr,
     ignores_case: bool,
 ) -> Result<Expr> {
-    let mut arguments =
-        vec![as_text(text, "a regular expression")?, as_text(pattern, "a regular expression")?];
-    arguments.extend(ignores_case.then(|| Expr::text("i")));
-    functions.library("regexp_like", arguments)
+    let [text, pattern] = [as_text(text, "a regular expression")?, as_text(pattern, "a regular expression")?];
+    super::regexes::has_match(functions, text, pattern, ignores_case)
 }

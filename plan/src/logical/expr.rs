@@ -327,7 +327,14 @@ impl Expr {
     /// This value, or NULL in the rows for which computing it fails.
     pub fn or_null(self) -> Self {
         let data_type = self.data_type().clone();
-        if self.can_fail() { Self::call(Function::Try, vec![self], data_type) } else { self }
+        let value = match self.as_call() {
+            Some((Function::Routine(routine @ Routine { kernel_or_null: Some(kernel), .. }), arguments)) => {
+                let routine = Routine { kernel: kernel.clone(), kernel_or_null: None, ..routine.clone() };
+                Self::routine(routine, arguments.to_vec(), data_type.clone())
+            }
+            _ => self,
+        };
+        if value.can_fail() { Self::call(Function::Try, vec![value], data_type) } else { value }
     }
 
     /// `IS NULL`.

@@ -35,6 +35,8 @@ pub struct Routine {
     pub is_volatile: bool,
     /// Whether some arguments raise an error.
     pub can_fail: bool,
+    /// Computes the same, with NULL for the rows that raise an error. It spares TRY the search for those rows.
+    pub kernel_or_null: Option<Named<Kernel>>,
 }
 
 impl Operand {
@@ -66,7 +68,21 @@ impl Routine {
         compute: impl Fn(&[Operand], usize) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
         let kernel: Named<Kernel> = Named { name: name.into(), implementation: Arc::new(compute) };
-        Self { kernel, is_volatile: false, can_fail: true }
+        Self { kernel, is_volatile: false, can_fail: true, kernel_or_null: None }
+    }
+
+    /// Like [`new`](Self::new), for a function that is told whether a row's error is to become NULL.
+    pub fn forgiving(
+        name: &str,
+        compute: impl Fn(&[ArrayRef], bool) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let compute = Arc::new(compute);
+        let shared = compute.clone();
+        let or_null = Self::new(&format!("{name}[or NULL]"), move |arguments| shared(arguments, true));
+        Self {
+            kernel_or_null: Some(or_null.kernel),
+            ..Self::new(name, move |arguments| compute(arguments, false))
+        }
     }
 
     /// The same function, which is known to raise no error.

@@ -265,7 +265,7 @@ impl ScalarFunction for BoundRoutine {
     }
 
     fn growth_bytes(&self, arguments: &[ArrayRef], rows: usize) -> usize {
-        growth_bytes(self.routine.name(), &self.operands(arguments), rows)
+        growth_bytes(self.routine.name(), &self.operands(arguments), rows, &self.data_type)
     }
 
     fn memory(&self) -> Option<&MemoryBudget> {

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, IntervalMonthDayNanoType, TimeUnit};
-use lakebed_format::memory::{array_bytes, value_bytes};
+use lakebed_format::memory::{added_text_bytes, array_bytes, value_bytes};
 
 use crate::logical::Operand;
 
@@ -11,8 +11,7 @@ use crate::logical::Operand;
 const ELEMENT_BYTES: f64 = 48.0;
 /// The widest field of a format, and the shortest way to write one.
 const FORMAT_GROWTH: f64 = 1000.0 / 5.0;
-/// A JSON text is parsed by itself, so what a shorter one takes meanwhile is of no account.
-const LONG_JSON_BYTES: u32 = 64 << 10;
+const LONG_TEXT_BYTES: u32 = 64 << 10;
 const DAY_MICROS: f64 = 86_400e6;
 
 /// A number for each row, or one for all.
@@ -74,36 +73,28 @@ fn occurrences(operands: &[Operand], rows: usize) -> Option<Numbers> {
     Some(Numbers((0..rows).map(|row| count(row) as f64).collect()))
 }
 
-/// What the parts of the long ones among some JSON texts take once they are parsed.
-fn parsed_bytes(texts: &ArrayRef) -> f64 {
-    let Some(texts) =
-        texts.as_string_view_opt().filter(|texts| texts.lengths().any(|length| length > LONG_JSON_BYTES))
-    else {
-        return 0.0;
-    };
-    texts.bytes_iter().flatten().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() as f64
-        * ELEMENT_BYTES
+/// About how many values some JSON texts have.
+fn json_parts(texts: &ArrayRef) -> f64 {
+    let count = |text: &[u8]| text.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
+    texts.as_string_view_opt().map_or(0, |texts| texts.bytes_iter().map(count).sum()) as f64
 }
 
-/// What the names and the parts of nested values take as they are written as JSON.
-fn rendered_bytes(values: &ArrayRef) -> f64 {
-    let of_parts = |offsets: &[i32], parts: &dyn Array| {
-        let parts = parts.slice(offsets[0] as usize, (offsets[offsets.len() - 1] - offsets[0]) as usize);
-        parts.len() as f64 * ELEMENT_BYTES / 2.0 + rendered_bytes(&parts)
-    };
-    match values.data_type() {
-        DataType::List(_) => of_parts(values.as_list::<i32>().offsets(), values.as_list::<i32>().values()),
-        DataType::Map(..) => of_parts(values.as_map().offsets(), values.as_map().entries()),
-        DataType::Struct(fields) => {
-            let names: f64 = fields.iter().map(|field| field.name().len() as f64 + ELEMENT_BYTES / 2.0).sum();
-            names * values.len() as f64 + values.as_struct().columns().iter().map(rendered_bytes).sum::<f64>()
-        }
-        _ => 0.0,
+/// The length of the longest of some texts, if that is long. Each is parsed by itself, so a short one is of no account.
+fn longest_bytes(texts: &ArrayRef) -> Option<f64> {
+    texts.as_string_view_opt()?.lengths().max().filter(|length| *length > LONG_TEXT_BYTES).map(f64::from)
+}
+
+/// How many values without parts a value of the type has, with one element in each array.
+fn leaves(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::List(part) | DataType::Map(part, _) => leaves(part.data_type()),
+        DataType::Struct(fields) => fields.iter().map(|field| leaves(field.data_type())).sum(),
+        _ => 1,
     }
 }
 
 /// About the most that `rows` results of the function `name` take beyond the size of its arguments that are not constant.
-pub(super) fn growth_bytes(name: &str, operands: &[Operand], rows: usize) -> usize {
+pub(super) fn growth_bytes(name: &str, operands: &[Operand], rows: usize, result: &DataType) -> usize {
     let measure = |position: usize, how: fn(&ArrayRef) -> Numbers| {
         operands.get(position).map_or(Numbers(vec![1.0]), |operand| how(array_of(operand)))
     };
@@ -156,17 +147,32 @@ pub(super) fn growth_bytes(name: &str, operands: &[Operand], rows: usize) -> usi
         | "regexp_match_all"
         | "json_elements"
         | "json_values" => product(measure(0, lengths), constant(ELEMENT_BYTES / 4.0)),
+        // An empty object takes room for all fields.
+        "from_json" if result.is_nested() => {
+            json_parts(array_of(&operands[0])) * ELEMENT_BYTES / 2.0 * leaves(result) as f64
+        }
+        "array_distinct" | "array_frequencies" | "array_union" | "array_intersect" | "array_except"
+        | "arrays_zip" => product(measure(0, lengths), constant(ELEMENT_BYTES / 2.0)),
         "from_json" | "json_set" | "json_insert" | "json_replace" | "json_remove" | "json_concat"
         | "json_contains" | "json_exists" | "json_merge_patch" | "json_strip_nulls" | "object_insert" => {
-            operands.iter().map(|operand| parsed_bytes(array_of(operand))).sum()
+            operands
+                .iter()
+                .map(array_of)
+                .filter(|texts| longest_bytes(texts).is_some())
+                .map(json_parts)
+                .sum::<f64>()
+                * ELEMENT_BYTES
         }
         "to_json" | "json_array" | "json_object" | "object_construct" => {
-            operands.iter().map(|operand| rendered_bytes(array_of(operand))).sum()
+            operands.iter().map(|operand| added_text_bytes(array_of(operand)) as f64).sum()
         }
         "format" | "printf" => product(measure(0, lengths), constant(FORMAT_GROWTH)),
         "concat_ws" => product(measure(0, lengths), constant(operands.len() as f64)),
         _ => 0.0,
     };
+    let pattern = operands.get(1).filter(|_| name.starts_with("regexp"));
+    let grown = grown
+        + pattern.and_then(|pattern| longest_bytes(array_of(pattern))).unwrap_or_default() * ELEMENT_BYTES;
     let constants = operands.iter().filter_map(|operand| {
         if let Operand::Constant(value) = operand { Some(array_bytes(value)) } else { None }
     });

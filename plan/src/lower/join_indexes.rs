@@ -1,10 +1,11 @@
 //! Finds what besides equal keys lets a join avoid comparing every pair: inequalities, and an OR of equalities.
 
-use lakebed_format::Result;
-use lakebed_query::{self as query, Inequality};
+use arrow::datatypes::DataType;
+use lakebed_format::{Comparison, Result};
+use lakebed_query::{self as query, Arithmetic, Inequality};
 
 use super::{Layout, Lowering};
-use crate::logical::{Expr, Function, JoinRange, Plan};
+use crate::logical::{ColumnSet, Expr, Function, JoinRange, Plan};
 
 /// Each alternative takes an index of the build side.
 const MAX_ALTERNATIVES: usize = 16;
@@ -17,6 +18,10 @@ fn original(condition: &Expr) -> &Expr {
 /// Takes up to two ranges out of `conditions`. Two that bound the left side from both ends are best.
 fn take_ranges(plan: &Plan, conditions: &mut Vec<Expr>) -> Vec<(JoinRange, Expr)> {
     let right = plan.inputs()[1].column_set();
+    if let Some(ranges) = conditions.iter().find_map(|condition| band(condition, &right)) {
+        // The condition stays, and decides.
+        return ranges.map(|range| (range, Expr::truth(true))).into();
+    }
     let range = |(position, condition)| Some((position, JoinRange::of(original(condition), &right)?));
     let mut ranges: Vec<(usize, JoinRange)> = conditions.iter().enumerate().filter_map(range).collect();
     let pairs = (0..ranges.len()).flat_map(|later| (0..later).map(move |earlier| [earlier, later]));
@@ -34,12 +39,48 @@ fn take_ranges(plan: &Plan, conditions: &mut Vec<Expr>) -> Vec<(JoinRange, Expr)
     taken
 }
 
+fn fails_only_by_overflow(value: &Expr) -> bool {
+    match value.as_call() {
+        Some((
+            Function::Arithmetic(Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply),
+            operands,
+        )) => operands.iter().all(fails_only_by_overflow),
+        _ => !value.can_fail(),
+    }
+}
+
+/// The two ranges that `abs(a - b) < distance` implies for integers. `right` has the columns of the right side.
+fn band(condition: &Expr, right: &ColumnSet) -> Option<[JoinRange; 2]> {
+    let (Function::Compare(Comparison::Less | Comparison::LessOrEqual), [gap, distance]) =
+        original(condition).as_call()?
+    else {
+        return None;
+    };
+    let (Function::Routine(routine), [difference]) = gap.as_call()? else { return None };
+    let (Function::Arithmetic(Arithmetic::Subtract), [a, b]) = difference.as_call()? else { return None };
+    let is_integer = |value: &Expr| value.data_type().is_signed_integer();
+    let is_abs = routine.name().split('[').next() == Some("abs");
+    (is_abs && distance.as_literal().is_some() && [a, b, distance].into_iter().all(is_integer))
+        .then_some(())?;
+    let [a, b, distance] = [a, b, distance].map(|value| value.clone().cast(&DataType::Int64));
+    let range = |comparison, operator| {
+        let limit =
+            Expr::call(Function::Arithmetic(operator), vec![b.clone(), distance.clone()], DataType::Int64);
+        JoinRange::of(&a.clone().compare(comparison, limit), right)
+    };
+    Some([
+        range(Comparison::LessOrEqual, Arithmetic::Add)?,
+        range(Comparison::GreaterOrEqual, Arithmetic::Subtract)?,
+    ])
+}
+
 /// For each alternative of an OR among `conditions`, its keys on the two sides, if all have some.
 fn alternatives(plan: &Plan, conditions: &[Expr]) -> Vec<[Vec<Expr>; 2]> {
     let keys_of = |alternative: &Expr| {
         let keys = plan.join_keys(alternative.conjuncts()).0.into_iter();
-        let safe = keys.filter(|key| !key.is_null_safe && !key.sides.iter().any(Expr::can_fail));
-        let sides: (Vec<Expr>, Vec<Expr>) = safe.map(|key| key.sides.into()).unzip();
+        let safe = keys.filter(|key| !key.is_null_safe && key.sides.iter().all(fails_only_by_overflow));
+        // A key that overflows equals nothing.
+        let sides: (Vec<Expr>, Vec<Expr>) = safe.map(|key| key.sides.map(Expr::or_null).into()).unzip();
         (!sides.0.is_empty()).then(|| sides.into())
     };
     let of_condition = |condition: &Expr| match original(condition).as_call()? {

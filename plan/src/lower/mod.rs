@@ -3,6 +3,7 @@
 mod aggregate;
 mod buckets;
 mod expression;
+mod extremes;
 mod growth;
 mod join;
 mod join_indexes;
@@ -195,6 +196,11 @@ impl<'a> Lowering<'a> {
         let rows = match plan.operator() {
             Operator::Keep(columns) => self.kept(plan.input(), columns)?,
             Operator::Join(_) => self.join(plan, read)?,
+            Operator::Aggregate(aggregate)
+                if let Some(row) = extremes::from_statistics(aggregate, plan.input())? =>
+            {
+                row
+            }
             Operator::Limit { skip, take: Some(take) }
                 if let Operator::Sort(keys) = plan.input().operator() =>
             {

@@ -135,7 +135,7 @@ impl Optimizer<'_> {
         let query = self.each_plan(Rule::Simplify, query, simplify::rewrite)?;
         let query =
             self.apply(Rule::HoistCorrelations, query, |query| query.map_plans(hoist_correlations::rewrite))?;
-        let query = self.each_plan(Rule::OrderedCorrelations, query, ordered_correlations::rewrite)?;
+        let query = self.apply(Rule::OrderedCorrelations, query, ordered_correlations::rewrite)?;
         let mut query = self.filter_early(query)?;
         if query.plans().flat_map(Plan::nodes).any(Plan::is_dependent_join) {
             let unnested =

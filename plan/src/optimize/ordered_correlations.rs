@@ -3,17 +3,33 @@
 //! which become running totals in that order. Nothing that it does to its own rows may fail.
 
 use arrow::compute::SortOptions;
+use lakebed_format::Result;
 
 use super::hoist_correlations::{inner_sides, pull, with_inner_sides};
 use super::partial::Partials;
+use crate::cost::Estimator;
 use crate::logical::{
     Aggregate, AggregateFunction, Column, ColumnSet, Expr, FrameBound, Join, JoinKind, JoinRange, Operator,
-    Plan, SortKey, Window, WindowCall, WindowFunction,
+    Plan, Query, SortKey, Window, WindowCall, WindowFunction,
 };
 
-pub(super) fn rewrite(plan: &Plan) -> Plan {
-    let plan = plan.map_inputs(rewrite);
-    decorrelate(&plan).unwrap_or(plan)
+/// For fewer outer rows, going through a large input for each is cheaper than sorting it, and needs no memory.
+const MIN_OUTER_ROWS: f64 = 16.0;
+const LARGE_INPUT_ROWS: f64 = 10_000.0;
+
+pub(super) fn rewrite(query: Query) -> Result<Query> {
+    let definitions = query.definitions.clone();
+    let estimator = Estimator::new(&definitions);
+    query.map_plans(|plan| Ok(visit(plan, &estimator)))
+}
+
+fn visit(plan: &Plan, estimator: &Estimator<'_>) -> Plan {
+    let is_large = |node: &Plan| node.inputs().is_empty() && estimator.of(node).rows > LARGE_INPUT_ROWS;
+    let has_few_outer_rows = plan.is_dependent_join()
+        && estimator.of(plan.input()).rows < MIN_OUTER_ROWS
+        && plan.inputs()[1].nodes().into_iter().any(is_large);
+    let plan = plan.map_inputs(|input| visit(input, estimator));
+    if has_few_outer_rows { plan } else { decorrelate(&plan).unwrap_or(plan) }
 }
 
 /// The rows of a subquery for all outer rows, and the conditions that pick those for one.

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use lakebed_format::FieldId;
+use lakebed_table::engine::EngineTable;
+
 use crate::logical::{Column, ColumnSet, DefinitionId, Expr, Function, JoinKind, Operator, Plan, Query};
 
 /// The columns that are read of each definition that is read at all.
@@ -29,6 +32,33 @@ fn only(plan: Plan, needed: &ColumnSet) -> Plan {
 fn retain_where<T>(values: &mut Vec<T>, is_kept: &[bool]) {
     let mut is_kept = is_kept.iter();
     values.retain(|_| is_kept.next() == Some(&true));
+}
+
+/// The columns of the right side of the join `plan` that `conditions` equate with the left side.
+fn right_keys(plan: &Plan, conditions: &[Expr]) -> ColumnSet {
+    plan.join_keys(conditions).0.iter().filter_map(|key| key.sides[1].as_column().cloned()).collect()
+}
+
+/// Whether no two rows of `plan` agree in all of `columns`.
+fn is_unique_by(plan: &Plan, columns: &ColumnSet) -> bool {
+    match plan.operator() {
+        Operator::Aggregate(aggregate) => aggregate.keys.iter().all(|(key, _)| columns.contains(key)),
+        Operator::Compute(_) | Operator::Keep(_) | Operator::Filter(_) => is_unique_by(plan.input(), columns),
+        Operator::Scan(scan) if let Some(table) = scan.source.table() => {
+            let is_among = |id: &FieldId| {
+                let has_id = |position: usize| {
+                    table.schema().fields().get(position).is_some_and(|field| field.id == *id)
+                };
+                scan.columns.iter().any(|(column, position)| has_id(*position) && columns.contains(column))
+            };
+            table
+                .definition()
+                .key
+                .as_ref()
+                .is_some_and(|key| key.is_enforced && key.fields.iter().all(is_among))
+        }
+        _ => false,
+    }
 }
 
 impl Pruning {
@@ -69,6 +99,13 @@ impl Pruning {
             Operator::Compute(values) if values.is_empty() => return self.prune(plan.input(), needed),
             Operator::Window(window) if window.calls.is_empty() => return self.prune(plan.input(), needed),
             Operator::Join(join) if matches!(&join.kind, JoinKind::Mark(mark) if !is_needed(mark)) => {
+                return self.prune(plan.input(), needed);
+            }
+            Operator::Join(join)
+                if join.kind == JoinKind::Left
+                    && !plan.inputs()[1].columns().iter().any(is_needed)
+                    && is_unique_by(&plan.inputs()[1], &right_keys(plan, &join.conditions)) =>
+            {
                 return self.prune(plan.input(), needed);
             }
             Operator::Aggregate(aggregate) if aggregate.keys.is_empty() && aggregate.calls.is_empty() => {

@@ -10,6 +10,7 @@ mod grouper;
 mod interner;
 mod keys;
 mod lists;
+mod moments;
 mod pick;
 mod ranges;
 mod ranked;
@@ -32,6 +33,7 @@ pub use collect::{Collect, Outcome};
 pub(crate) use direct::DirectIndex;
 use group_by::GroupBy;
 pub(crate) use grouper::Grouper;
+pub use moments::Statistic;
 pub use pick::Pick;
 pub use ranked::Quantile;
 pub(crate) use ranked::slide;
@@ -47,7 +49,7 @@ pub trait AggregateFunction: Debug + Send + Sync {
     fn keeps_rows(&self) -> bool {
         false
     }
-    /// Its result for each of `frames`, whose ends never move back, if it has a quicker way than through states.
+    /// Its result for each of `frames`, whose ends mostly move forward, if it has a quicker way than through states.
     fn slide(&self, _arguments: &[Vector], _frames: &[Range<usize>]) -> Result<Option<ArrayRef>> {
         Ok(None)
     }

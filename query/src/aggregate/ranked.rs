@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StructArray, UInt32Array};
 use arrow::compute::take;
+use arrow::datatypes::{DataType, TimeUnit};
 use lakebed_format::Result;
+use lakebed_format::convert::convert;
 
 use super::lists::{by_group, each_group};
+use crate::expr::as_i64;
 use crate::ordering::Scale;
 use crate::vector::{Vector, nameless, widen};
 
@@ -30,10 +33,23 @@ pub struct Quantile {
 /// The rows before and after a place, and the part of the way between them.
 type Neighbours = (u32, u32, i64);
 
-/// For each row, an integer whose order is that of `values`.
+/// For each row, an integer whose order is that of `values`. Intervals are ordered by their lengths.
 fn words(values: &Vector, is_descending: bool) -> Result<Vec<i64>> {
     let flip = -i64::from(is_descending);
-    Ok(Scale::of(values)?.measure(values)?.iter().map(|word| word ^ flip).collect())
+    let values = match values.flat()? {
+        spans if matches!(spans.data_type(), DataType::Interval(_)) => {
+            convert(&spans, &DataType::Duration(TimeUnit::Microsecond))?
+        }
+        others => others,
+    };
+    let words = match as_i64(&values) {
+        Some(words) => words,
+        None => {
+            let values = Vector::Flat(values);
+            Scale::of(&values)?.measure(&values)?
+        }
+    };
+    Ok(words.iter().map(|word| word ^ flip).collect())
 }
 
 /// The rows that are not NULL, in order.
@@ -52,8 +68,11 @@ fn values_at(values: &Vector, rows: impl Iterator<Item = Option<u32>>) -> Result
 
 /// Moves `covered` on to `frame`, and says which rows come (`true`) and which go.
 pub(crate) fn slide(covered: &mut Range<usize>, frame: &Range<usize>, mut change: impl FnMut(usize, bool)) {
-    (covered.start..frame.start.min(covered.end)).for_each(|row| change(row, false));
-    (covered.end.max(frame.start)..frame.end).for_each(|row| change(row, true));
+    let outside = |rows: &Range<usize>, other: &Range<usize>| {
+        (rows.start..rows.end.min(other.start)).chain(rows.start.max(other.end)..rows.end)
+    };
+    outside(covered, frame).for_each(|row| change(row, false));
+    outside(frame, covered).for_each(|row| change(row, true));
     *covered = frame.clone();
 }
 

@@ -22,6 +22,8 @@ pub(super) struct Input {
 
 impl Input {
     pub fn of(plan: &GroupBy, batch: &Batch) -> Result<Self> {
+        // Each row may bring an argument and a new state of each aggregate, before the memory is looked at again.
+        check_batch_bytes(batch.rows, batch.rows * plan.aggregates.len() * 2 * size_of::<u128>())?;
         let arguments = |aggregate: &Aggregate| {
             let Some(filter) = &aggregate.filter else {
                 return Ok((compute_all(&aggregate.arguments, batch)?.columns, None));

@@ -20,7 +20,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{convert, convert_or_null};
-use lakebed_format::memory::{BATCH_BYTES, MemoryBudget};
+use lakebed_format::memory::{BATCH_BYTES, MemoryBudget, added_text_bytes};
 use lakebed_format::{Comparison, Datum, ErrorKind, Result};
 
 use crate::pieces::{check_batch_bytes, in_pieces};
@@ -310,11 +310,19 @@ impl Expr {
             Self::IsNull(input) => Ok(is_null(&input.compute(batch)?)),
             Self::Case(branches, otherwise) => case::case(branches, otherwise, batch),
             Self::Cast(input, to) => input.compute(batch)?.map(|values| {
+                check_batch_bytes(
+                    values.len(),
+                    if to.is_string() { added_text_bytes(values) / 2 } else { 0 },
+                )?;
                 arithmetic::cast_narrow(values, to).map_or_else(|| convert(&widen(values.clone()), to), Ok)
             }),
-            Self::TryCast(input, to) => {
-                input.compute(batch)?.map(|values| convert_or_null(&widen(values.clone()), to))
-            }
+            Self::TryCast(input, to) => input.compute(batch)?.map(|values| {
+                check_batch_bytes(
+                    values.len(),
+                    if to.is_string() { added_text_bytes(values) / 2 } else { 0 },
+                )?;
+                convert_or_null(&widen(values.clone()), to)
+            }),
             Self::Call(function, arguments) => call(&**function, arguments, batch),
             Self::ByEntry(input, function) => function.compute(input.compute(batch)?),
         }
@@ -331,6 +339,9 @@ pub(crate) fn evaluate_all(expressions: &[Expr], batch: &Batch) -> Result<Batch>
 pub(crate) fn compute_all(expressions: &[Expr], batch: &Batch) -> Result<Batch> {
     let (mut columns, mut bytes) = (Vec::with_capacity(expressions.len()), 0);
     let mut reservation = None;
+    let computed =
+        expressions.iter().filter(|expression| !matches!(expression, Expr::Column(_) | Expr::Literal(_)));
+    check_batch_bytes(batch.rows, batch.rows * computed.count() * size_of::<u128>())?;
     for expression in expressions {
         let column = expression.compute(batch)?;
         if let (Vector::Flat(_), None) = (&column, expression.as_column()) {

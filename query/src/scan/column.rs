@@ -24,6 +24,8 @@ pub(super) struct ColumnReader {
     /// The rows that were decoded last, and the number of the first of them.
     current: Vector,
     start: usize,
+    /// The most that the pages of one range may take.
+    max_bytes: usize,
 }
 
 struct Stored {
@@ -63,6 +65,7 @@ impl ColumnReader {
         wanted: &ScanColumn,
         whole: &Field,
         batch_rows: usize,
+        max_bytes: usize,
     ) -> Result<Self> {
         let path = whole.path_to(wanted.field.id).filter(|path| !path.is_empty());
         let Some(column) = file.column(whole) else {
@@ -72,6 +75,7 @@ impl ColumnReader {
                 stored: None,
                 current: Vector::Constant(one, file.group_rows(group)),
                 start: 0,
+                max_bytes,
             });
         };
         let data_type = if path.is_some() { whole.data_type.to_arrow() } else { wanted.data_type.clone() };
@@ -85,14 +89,20 @@ impl ColumnReader {
             ours: our_decoder(file, group, wanted, whole)?,
             library: None,
         };
-        Ok(Self { stored: Some(stored), current: Vector::unused(0), start: 0 })
+        Ok(Self { stored: Some(stored), current: Vector::unused(0), start: 0, max_bytes })
     }
 
     pub fn read(&mut self, mut rows: Range<usize>) -> Result<Vector> {
-        let mut parts = Vec::new();
+        let (mut parts, mut bytes) = (Vec::<Vector>::new(), 0);
         while !rows.is_empty() {
             let end = self.start + self.current.rows();
             if rows.start >= end {
+                // The size of a range follows from the row group's average, which long values in one place belie.
+                bytes += parts.last().map_or(0, Vector::size_bytes);
+                if bytes > self.max_bytes {
+                    let message = "reading neighbouring long values needs more than the memory limit allows; raise memory_limit";
+                    return Err(Error::new(ErrorKind::OutOfMemory, message));
+                }
                 (self.start, self.current) = self
                     .advance(end, rows.start)?
                     .ok_or_else(|| Error::corrupt("it has fewer rows than the footer says"))?;

@@ -43,6 +43,8 @@ pub(super) struct SplitReader {
     window_rows: usize,
     /// For the pages of a row group whose values are long.
     reservation: Option<Reservation>,
+    /// The most that one column of a window may take.
+    max_column_bytes: usize,
 }
 
 impl SplitReader {
@@ -74,6 +76,7 @@ impl SplitReader {
             is_order_free: false,
             window_rows: BATCH_ROWS,
             reservation: None,
+            max_column_bytes: usize::MAX,
         })
     }
 
@@ -89,7 +92,8 @@ impl SplitReader {
     }
 
     pub fn charged_to(self, memory: &MemoryBudget) -> Self {
-        Self { reservation: Some(memory.reserve("reading a page of each column")), ..self }
+        let max_column_bytes = (memory.limit_bytes() / 4).max(4 * BATCH_BYTES);
+        Self { reservation: Some(memory.reserve("reading a page of each column")), max_column_bytes, ..self }
     }
 
     fn enter_group(&mut self, group: usize) -> Result<()> {
@@ -163,6 +167,7 @@ impl SplitReader {
             idle_pool,
             is_order_free,
             window_rows,
+            max_column_bytes,
             ..
         } = self;
         let (rows, first_position) = (window.len(), file.group_starts()[*group] + window.start as u64);
@@ -177,7 +182,16 @@ impl SplitReader {
             let wanted = &scan.columns[column];
             contain_panic(ErrorKind::Corrupt, || {
                 let open = reader.take().map_or_else(
-                    || ColumnReader::open(file, *group, wanted, &scan.wholes[column], *window_rows),
+                    || {
+                        ColumnReader::open(
+                            file,
+                            *group,
+                            wanted,
+                            &scan.wholes[column],
+                            *window_rows,
+                            *max_column_bytes,
+                        )
+                    },
                     Ok,
                 )?;
                 with_lineage(

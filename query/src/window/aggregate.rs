@@ -97,7 +97,7 @@ impl Work<'_> {
         items: &Items,
         ranges: impl Iterator<Item = Range<usize>>,
     ) -> Result<()> {
-        let mut reservation = self.context.reserve("the frames of a window");
+        let mut reservation = self.context.reserve("an aggregate over frames");
         let mut flush = |ids: &mut Vec<u32>, rows: &mut Vec<u32>| {
             self.context.resources.cancellation.check()?;
             let taken = items.batch.take(&ScalarBuffer::from(std::mem::take(rows)))?;
@@ -274,7 +274,12 @@ impl ForeignWindowFunction for OverFrames {
                 .filter_map(Vector::nulls)
                 .for_each(|nulls| counted.and(&Mask::from_bits(nulls.inner())));
         }
-        let only_grows = || layout.partitions.iter().all(|rows| frames[rows.end - 1].start == rows.start);
+        let only_grows = || {
+            layout
+                .partitions
+                .iter()
+                .all(|rows| frames[rows.clone()].iter().all(|frame| frame.start == rows.start))
+        };
         if aggregate.is_distinct && self.exclusion.is_none() && only_grows() {
             self.drop_repeats(&rows, layout, &mut counted)?;
             aggregate.is_distinct = false;
@@ -303,7 +308,7 @@ impl ForeignWindowFunction for OverFrames {
         let results = match slid {
             Some(results) => results,
             None => {
-                let reservation = context.reserve("the results of a window");
+                let reservation = context.reserve("the result of a window");
                 let mut work = Work { aggregate: &aggregate, types: &self.types, context, reservation };
                 work.compute(&Items::new(rows, false), &frames, true)?.columns[0].array()?
             }

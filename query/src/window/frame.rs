@@ -52,7 +52,8 @@ impl Layout {
         })
     }
 
-    /// Each row's frame. Neither its start nor its end ever moves back from one row to the next.
+    /// Each row's frame. Its ends mostly move forward from one row to the next. Those of a range of months or days move
+    /// back at the end of a month and where the clocks change.
     pub(super) fn frames(&self, [start, end]: [Bound; 2], columns: &[ArrayRef]) -> Result<Vec<Range<usize>>> {
         let mut frames = Vec::with_capacity(self.rows());
         if let [Some(first), Some(last)] =
@@ -106,12 +107,15 @@ impl Layout {
                     }
                 }
                 (_, Some(compare)) => edges.extend(rows.clone().scan(rows.start, |edge, row| {
-                    *edge =
-                        (*edge..rows.end)
-                            .find(|&other| {
-                                if is_end { compare(other, row).is_gt() } else { compare(other, row).is_ge() }
-                            })
-                            .unwrap_or(rows.end);
+                    let is_past = |other: usize| {
+                        if is_end { compare(other, row).is_gt() } else { compare(other, row).is_ge() }
+                    };
+                    while *edge > rows.start && is_past(*edge - 1) {
+                        *edge -= 1;
+                    }
+                    while *edge < rows.end && !is_past(*edge) {
+                        *edge += 1;
+                    }
                     Some(*edge)
                 })),
                 _ => edges.resize(rows.end, if is_end { rows.end } else { rows.start }),

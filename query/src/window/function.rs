@@ -15,6 +15,7 @@ use lakebed_format::convert::{convert, native_values, normalize_floats};
 use lakebed_format::{Error, Result, Type};
 
 use super::Layout;
+use super::places::values_at;
 use crate::context::Context;
 use crate::expr::as_i64;
 use crate::vector::{Vector, narrow_type, primitive};
@@ -64,7 +65,7 @@ pub enum WindowFunction {
     Other(Arc<dyn ForeignWindowFunction>),
 }
 
-/// Combines the values in each of `frames`, which only move forward. The rows of the frame are a
+/// Combines the values in each of `frames`, which mostly move forward. The rows of the frame are a
 /// queue in two halves: the older half has the total from each row to its end, and the newer one total.
 fn slide<T: Copy>(
     frames: &[Range<usize>],
@@ -74,7 +75,7 @@ fn slide<T: Copy>(
 ) -> impl Iterator<Item = T> {
     let (mut older, mut middle, mut newer, mut end) = (vec![nothing], 0, nothing, 0);
     frames.iter().map(move |frame| {
-        if frame.start > middle {
+        if frame.start > middle || frame.start + older.len() <= middle || frame.end < end {
             older.truncate(1);
             (middle, end, newer) = (frame.end, frame.end, nothing);
             for row in frame.clone().rev() {
@@ -225,7 +226,7 @@ impl WindowFunction {
                     slide_optional(&frames()?, valid, |a, b| if compare(a, b).is_le() { a } else { b })
                         .map(|row| Some(row? as u32))
                         .collect::<UInt32Array>();
-                arrow::compute::take(&values, &best, None)?
+                return values_at(&convert(&values, result)?, &best);
             }
             Self::Other(function) => {
                 let frames = if function.reads_frames() { frames()? } else { Rc::default() };

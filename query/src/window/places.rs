@@ -12,6 +12,16 @@ use super::{ForeignWindowFunction, Layout};
 use crate::context::Context;
 use crate::vector::{Coded, Vector};
 
+/// One large value may be the result of all rows, so such values are not copied.
+pub(super) fn values_at(values: &ArrayRef, rows: &UInt32Array) -> Result<Vector> {
+    if !has_varying_size(values.data_type()) {
+        return Ok(Vector::Flat(take(values, rows, None)?));
+    }
+    let entries = concat(&[values, &new_null_array(values.data_type(), 1)])?;
+    let codes = rows.iter().map(|row| row.unwrap_or(values.len() as u32)).collect();
+    Ok(Vector::Coded(Coded::new(codes, entries, true)))
+}
+
 /// `first_value`, `last_value` and `nth_value`.
 #[derive(Debug)]
 pub struct NthValue {
@@ -49,13 +59,7 @@ impl ForeignWindowFunction for NthValue {
                     .collect()
             }
         };
-        if !has_varying_size(values.data_type()) {
-            return Ok(Vector::Flat(take(values, &rows, None)?));
-        }
-        // One large value may be the result of all rows, so they refer to it.
-        let entries = concat(&[values, &new_null_array(values.data_type(), 1)])?;
-        let codes = rows.iter().map(|row| row.unwrap_or(values.len() as u32)).collect();
-        Ok(Vector::Coded(Coded::new(codes, entries, true)))
+        values_at(values, &rows)
     }
 
     fn reads_peers(&self) -> bool {

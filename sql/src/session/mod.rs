@@ -38,6 +38,9 @@ const BASE_STACK_BYTES: usize = 256 << 20;
 /// Dropping a tree that was refused as too deep needs this much more for each byte of its text.
 const STACK_BYTES_PER_CHARACTER: usize = 128;
 const MAX_STACK_BYTES: usize = 2 << 30;
+/// Tokens and trees take about this much for each byte of a long list of values. The first bytes are not charged.
+const BYTES_PER_CHARACTER: usize = 64;
+const FREE_TEXT_BYTES: usize = 1 << 20;
 
 /// Runs statements, and keeps the current catalog, the current schema, the settings and the
 /// open transaction. It compacts what it writes on a thread of its own. Dropping it rolls the
@@ -194,6 +197,8 @@ impl Session {
     /// Runs one statement, which must use the first `required` of the session's parameters.
     fn run_statement(&mut self, sql: &str, required: usize) -> Result<Output> {
         let _span = tracing::info_span!("statement").entered();
+        let mut reservation = self.settings.resources.memory.reserve("the text of the statement");
+        reservation.grow(sql.len().saturating_sub(FREE_TEXT_BYTES).saturating_mul(BYTES_PER_CHARACTER))?;
         self.start(sql.len(), |session| {
             let may_keep_plan = !session.parameters.is_empty() && !session.is_in_transaction();
             if may_keep_plan && let Some(rows) = query::run_from_template(session, sql, required)? {

@@ -71,8 +71,8 @@ pub(super) fn encoded(value: &Expr) -> Expr {
         return text.clone();
     }
     let routine = Routine::new("to_json", |values| {
-        let texts = Render::faithful().json(&values[0])?.into_iter();
-        Ok(Arc::new(texts.map(|text| (text != "null").then_some(text)).collect::<StringViewArray>()))
+        let texts = Render::faithful().json(&values[0])?;
+        Ok(arrow::compute::nullif(&texts, &arrow::compute::is_null(&values[0])?)?)
     });
     Expr::routine(routine, vec![value.clone()], TEXT)
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Date32Array, Int64Array, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use chrono::NaiveDate;
+use lakebed_format::calendar::{civil_date, days_in_month};
 use lakebed_format::convert::{convert, relabel, ticks_per_second};
 use lakebed_format::date_pattern::{DatePattern, Family};
 use lakebed_format::zone::Zone;
@@ -33,6 +34,19 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     (&["current_time"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| now(functions).cast(&TIME)))
+    }),
+    (&["last_day"], |_, name, arguments| {
+        let [value] = arguments else { return Ok(None) };
+        let routine = Routine::new(name, |dates| {
+            let last = |days: i32| {
+                let (year, month, day) = civil_date(days.into());
+                days.checked_add((days_in_month(year, month) - day) as i32)
+                    .ok_or_else(|| out_of_range(&DataType::Date32))
+            };
+            let dates: &Date32Array = dates[0].as_primitive();
+            Ok(Arc::new(dates.try_unary::<_, arrow::datatypes::Date32Type, _>(last)?))
+        });
+        Ok(Some(Expr::routine(routine, vec![date(value.clone())?], DataType::Date32)))
     }),
     (&["date_part"], |functions, name, arguments| {
         let [field, value] = arguments else { return Ok(None) };

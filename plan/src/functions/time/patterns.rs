@@ -16,16 +16,25 @@ use crate::logical::{Expr, Routine};
 use crate::types::{TEXT, TIME, TIMESTAMP};
 
 /// The patterns that a batch has used, and the family that settles a doubt.
-struct Patterns<'a>(HashMap<&'a str, DatePattern>, Option<Family>);
+struct Patterns<'a> {
+    known: Vec<(&'a str, DatePattern)>,
+    places: HashMap<&'a str, usize>,
+    family: Option<Family>,
+}
 
 impl<'a> Patterns<'a> {
+    fn new(family: Option<Family>) -> Self {
+        Self { known: Vec::new(), places: HashMap::new(), family }
+    }
+
     fn get(&mut self, text: &'a str) -> Result<&DatePattern> {
-        Ok(match self.0.entry(text) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(slot) => {
-                slot.insert(DatePattern::preferring(text, self.1)?)
-            }
-        })
+        // Mostly there is one pattern, which needs no hash.
+        let is_first = self.known.first().is_some_and(|(first, _)| *first == text);
+        let place = if is_first { 0 } else { *self.places.entry(text).or_insert(self.known.len()) };
+        if place == self.known.len() {
+            self.known.push((text, DatePattern::preferring(text, self.family)?));
+        }
+        Ok(&self.known[place].1)
     }
 }
 
@@ -58,10 +67,9 @@ pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
     };
     let (second, zone) = clock_of(time.data_type())?;
     let routine = Routine::new(name, move |arguments| {
-        let mut patterns = Patterns(HashMap::new(), family);
+        let mut patterns = Patterns::new(family);
         let mut texts = StringViewBuilder::with_capacity(arguments[0].len());
         let mut text = String::new();
-        let mut last: Option<(&str, DatePattern)> = None;
         for (ticks, pattern) in ticks_of(&arguments[0])?.iter().zip(arguments[1].as_string_view()) {
             let Some((ticks, written)) = ticks.zip(pattern) else {
                 texts.append_null();
@@ -74,12 +82,8 @@ pub(super) fn format(_: &Functions, name: &str, arguments: &[Expr]) -> Result<Op
             let time = DateTime::from_timestamp(seconds, nanos as u32)
                 .zip(offset)
                 .ok_or_else(|| out_of_range(&TIMESTAMP))?;
-            let (_, pattern) = match &mut last {
-                Some(same) if same.0 == written => same,
-                other => other.insert((written, patterns.get(written)?.clone())),
-            };
             text.clear();
-            pattern.write(&time.0.with_timezone(&time.1), &mut text)?;
+            patterns.get(written)?.write(&time.0.with_timezone(&time.1), &mut text)?;
             texts.append_value(&text);
         }
         Ok(Arc::new(texts.finish()))
@@ -103,8 +107,8 @@ pub(super) fn parse_as(family: Option<Family>, arguments: &[Expr], to: &DataType
     let (second, zone) = clock_of(to)?;
     let read_as = if matches!(to, DataType::Timestamp(..)) { to.clone() } else { TIMESTAMP };
     let data_type = to.clone();
-    let routine = Routine::new(&format!("parse_time[{family:?}]"), move |arguments| {
-        let mut patterns = Patterns(HashMap::new(), family);
+    let routine = Routine::forgiving(&format!("parse_time[{family:?}]"), move |arguments, forgives| {
+        let mut patterns = Patterns::new(family);
         let mut read = |row: usize, text: &str| {
             let mut tried = None;
             for pattern in arguments[1..].iter().filter(|patterns| patterns.is_valid(row)) {
@@ -123,7 +127,7 @@ pub(super) fn parse_as(family: Option<Family>, arguments: &[Expr], to: &DataType
                 });
                 return instant.map(Some).ok_or_else(|| out_of_range(&data_type));
             }
-            tried.map_or(Ok(None), |pattern| {
+            tried.filter(|_| !forgives).map_or(Ok(None), |pattern| {
                 Err(Error::invalid(format!("'{text}' does not fit the date pattern '{pattern}'")))
             })
         };
