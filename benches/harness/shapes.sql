@@ -45,6 +45,12 @@ SELECT segment, count(*), sum(amount) FROM events e JOIN users u ON e.user_id = 
 SELECT segment, count(*), sum(amount) FROM events e JOIN users u ON e.city = u.city WHERE kind = 'buy'
 GROUP BY 1 ORDER BY 1;
 
+-- far_offset
+SELECT count(*) FROM (SELECT * FROM events LIMIT 20 OFFSET 1500000) WHERE city >= '';
+
+-- some_distinct
+SELECT count(*) FROM (SELECT DISTINCT user_id FROM events LIMIT 100);
+
 -- full_join
 SELECT count(*), count(r.id), count(u.id) FROM requests r FULL JOIN users u ON r.user_id = u.id;
 

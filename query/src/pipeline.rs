@@ -2,7 +2,7 @@
 //! Workers take morsels in turn, and push their batches into a state of their own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use lakebed_format::Result;
 use lakebed_format::memory::BATCH_BYTES;
@@ -82,6 +82,17 @@ impl Pipeline {
         })
     }
 
+    /// Gives no more batches once `is_over` is set.
+    pub fn until(self, is_over: Arc<AtomicBool>) -> Self {
+        Self::new(self.morsels, move |morsel| {
+            let (pipeline, is_over, mut batches) = (self.clone(), is_over.clone(), None);
+            Ok(Box::new(std::iter::from_fn(move || match is_over.load(Ordering::Relaxed) {
+                true => None,
+                false => batches.get_or_insert_with(|| pipeline.open(morsel)).next(),
+            })))
+        })
+    }
+
     /// All morsels, one after the other.
     pub fn into_morsel(self) -> Morsel {
         Box::new((0..self.morsels).flat_map(move |morsel| self.open(morsel)))
@@ -128,7 +139,7 @@ impl Pipeline {
         push: impl Fn(&mut S, usize, Batch) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
         let next = AtomicUsize::new(0);
-        let has_failed = std::sync::atomic::AtomicBool::new(false);
+        let has_failed = AtomicBool::new(false);
         let work = || {
             let mut state = new_state()?;
             for morsel in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))

@@ -7,6 +7,7 @@ mod extremes;
 mod growth;
 mod join;
 mod join_indexes;
+mod limits;
 mod nested;
 mod pruning;
 mod reads;
@@ -201,13 +202,7 @@ impl<'a> Lowering<'a> {
             {
                 row
             }
-            Operator::Limit { skip, take: Some(take) }
-                if let Operator::Sort(keys) = plan.input().operator() =>
-            {
-                let sorted = plan.input().input();
-                let first = self.sort(sorted, self.plan(sorted)?, keys, Some(skip.saturating_add(*take)))?;
-                if *skip == 0 { first } else { first.limit(*skip, *take) }
-            }
+            Operator::Limit { skip, take } => self.limit(plan.input(), *skip, *take)?,
             Operator::Filter(conditions)
                 if let Operator::Window(window) = plan.input().operator()
                     && !self.repeated.contains_key(&plan.input().address()) =>

@@ -158,7 +158,7 @@ impl Lowering<'_> {
         select(with_types(rows, &types_of(&columns)), &columns, &scan.outputs)
     }
 
-    fn parquet_scan(
+    pub(super) fn parquet_scan(
         &self,
         scan: &Scan,
         schema: &Schema,

@@ -4,6 +4,7 @@
 //! new group, rows go to the partitions without passing a table.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::datatypes::DataType;
 use lakebed_format::memory::Reservation;
@@ -42,6 +43,8 @@ pub(super) struct GroupBy {
     pub keys: Vec<Expr>,
     pub aggregates: Vec<Aggregate>,
     pub input: Vec<DataType>,
+    /// The input ends once a worker has so many groups, as any of them will do.
+    enough_groups: Option<usize>,
 }
 
 struct Worker {
@@ -267,11 +270,17 @@ impl Operator for GroupBy {
             true => inputs[0].start_in_any_order(context),
             false => inputs[0].start_filtered(context, through(&context.key_filters, &self.keys)),
         };
+        let has_enough = Arc::new(AtomicBool::new(false));
         let push = |worker: &mut Worker, morsel: usize, batch: Batch| {
             in_pieces(batch, |piece| Input::of(&self, piece))
-                .try_for_each(|input| self.push(worker, morsel, input?, context))
+                .try_for_each(|input| self.push(worker, morsel, input?, context))?;
+            if self.enough_groups.is_some_and(|enough| worker.table.groups() >= enough) {
+                has_enough.store(true, Ordering::Relaxed);
+            }
+            Ok(())
         };
-        let workers = input?.fold(context, new_worker, push)?;
+        let input = if self.enough_groups.is_some() { input?.until(has_enough.clone()) } else { input? };
+        let workers = input.fold(context, new_worker, push)?;
         let groups: usize = workers.iter().map(|worker| worker.table.groups()).sum();
         let keeps_many_rows = groups >= 8 * workers.len()
             && self.aggregates.iter().any(|aggregate| aggregate.keeps_rows() && !aggregate.is_distinct)
@@ -298,6 +307,15 @@ impl Plan {
     /// One row for each distinct value of `keys`, or one in all if there are none: the keys, then
     /// the aggregates.
     pub fn aggregate(self, keys: Vec<Expr>, aggregates: Vec<Aggregate>) -> Self {
+        self.group_by(keys, aggregates, None)
+    }
+
+    /// At least `count` distinct values of `keys`, or all if there are fewer. It reads little more than that takes.
+    pub fn some_distinct(self, keys: Vec<Expr>, count: usize) -> Self {
+        self.group_by(keys, Vec::new(), Some(count))
+    }
+
+    fn group_by(self, keys: Vec<Expr>, aggregates: Vec<Aggregate>, enough_groups: Option<usize>) -> Self {
         let input = self.types().to_vec();
         let types = keys
             .iter()
@@ -312,6 +330,6 @@ impl Plan {
         };
         let (keys, aggregates) =
             (keys.into_iter().map(by_entries).collect(), aggregates.into_iter().map(aggregate).collect());
-        Self::new(GroupBy { keys, aggregates, input }, vec![self], types)
+        Self::new(GroupBy { keys, aggregates, input, enough_groups }, vec![self], types)
     }
 }

@@ -44,6 +44,27 @@ enum SplitFile {
 }
 
 impl LakeFile {
+    /// The same file without the first `count` of its selected rows, or their number if it has no more.
+    pub fn after_first(&self, count: u64) -> Result<Self, u64> {
+        let selection = match &self.selection {
+            Selection::AllBut(deleted) => {
+                let live = deleted.survivors(0..self.file.rows);
+                let first =
+                    u32::try_from(count).ok().and_then(|count| live.select(count)).ok_or(live.len())?;
+                let mut left_out = deleted.within(0..self.file.rows);
+                left_out.insert_range(..first);
+                Selection::AllBut(left_out.into())
+            }
+            Selection::Only(positions) if count < positions.len() => {
+                let mut positions = positions.clone();
+                positions.remove_smallest(count);
+                Selection::Only(positions)
+            }
+            Selection::Only(positions) => return Err(positions.len()),
+        };
+        Ok(Self { selection, ..self.clone() })
+    }
+
     /// The ranges of its splits, which have a full row group each. It is not opened for that.
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
         let range = |start: u64| start..self.file.rows.min(start + ROW_GROUP_ROWS as u64);
