@@ -161,13 +161,13 @@ impl Json {
                     format!("JSON nests deeper than the limit of {MAX_DEPTH}"),
                     is_lost,
                 ),
-                (_, Ok(members)) => take(grid, place, members),
+                (_, Some(members)) => take(grid, place, members),
                 _ if !text.starts_with('{') => grid.refuse(
                     place.start,
                     format!("{} is no JSON object", Cell::plain(text).shown()),
                     self != Self::Lines,
                 ),
-                (_, Err(cause)) => grid.refuse(place.start, flaw(text, &cause), is_lost),
+                (_, None) => grid.refuse(place.start, flaw(text), is_lost),
             }
         }
         self.check_end(chunk, end, grid);

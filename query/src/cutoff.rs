@@ -3,7 +3,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
+use lakebed_format::convert::normalize_floats;
 use lakebed_format::{Comparison, Result, lock};
 
 use crate::expr::Expr;
@@ -15,25 +18,23 @@ pub(crate) type ColumnCutoff = (usize, Arc<Cutoff>);
 /// All workers share it, and it only tightens.
 #[derive(Debug)]
 pub(crate) struct Cutoff {
-    is_descending: bool,
-    /// True for values that come after the last wanted one.
-    is_too_late: Mutex<Option<Expr>>,
+    options: SortOptions,
+    /// The last value that is wanted.
+    last: Mutex<Option<ArrayRef>>,
 }
 
 impl Cutoff {
-    pub fn new(is_descending: bool) -> Self {
-        Self { is_descending, is_too_late: Mutex::default() }
+    pub fn new(options: SortOptions) -> Self {
+        Self { options, last: Mutex::default() }
     }
 
     /// Notes that there are enough rows up to the one value of `last`.
     pub fn tighten(&self, last: ArrayRef) -> Result<()> {
         let mut is_tighter = Mask::all(1);
-        if last.logical_null_count() == 0 && !last.data_type().is_nested() {
+        if last.logical_null_count() == 0 {
             self.narrow(&Vector::Flat(last.clone()), &mut is_tighter)?;
-            let comparison = if self.is_descending { Comparison::Less } else { Comparison::Greater };
             if is_tighter.count() == 1 {
-                *lock(&self.is_too_late) =
-                    Some(Expr::compare(comparison, Expr::Column(0), Expr::Literal(last)));
+                *lock(&self.last) = Some(last);
             }
         }
         Ok(())
@@ -41,9 +42,22 @@ impl Cutoff {
 
     /// Clears the bits of the rows that come too late.
     pub fn narrow(&self, values: &Vector, mask: &mut Mask) -> Result<()> {
-        let Some(is_too_late) = lock(&self.is_too_late).clone() else { return Ok(()) };
-        let batch = Batch { columns: vec![values.clone()], rows: values.rows() };
-        mask.and_not(&Mask::from_truth(&is_too_late.evaluate(&batch)?)?);
+        let Some(last) = lock(&self.last).clone() else { return Ok(()) };
+        let is_too_late = if last.data_type().is_nested() {
+            // Unlike a comparison, a sort may put the NULLs within a value first.
+            values.map(|values| {
+                let order =
+                    make_comparator(&normalize_floats(values), &normalize_floats(&last), self.options)?;
+                Ok(Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(values.len(), |row| {
+                    order(row, 0).is_gt()
+                }))))
+            })?
+        } else {
+            let comparison = if self.options.descending { Comparison::Less } else { Comparison::Greater };
+            let batch = Batch { columns: vec![values.clone()], rows: values.rows() };
+            Expr::compare(comparison, Expr::Column(0), Expr::Literal(last)).evaluate(&batch)?
+        };
+        mask.and_not(&Mask::from_truth(&is_too_late)?);
         Ok(())
     }
 }

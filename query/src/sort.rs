@@ -160,7 +160,7 @@ impl Operator for Sort {
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
         let first = self.keys.first().filter(|_| self.wanted < usize::MAX);
-        let cutoff = first.map(|key| (key.column, Arc::new(Cutoff::new(key.options.descending))));
+        let cutoff = first.map(|key| (key.column, Arc::new(Cutoff::new(key.options))));
         self.run(
             &inputs[0].start_cut(context, Vec::new(), cutoff.clone())?,
             inputs[0].types(),

@@ -17,7 +17,8 @@ QUERIES_PER_FAMILY = int(os.environ.get("LAKEBED_QUERIES_PER_FAMILY", "25"))
 TABLES = {
     "facts": """SELECT range AS id, maybe(id, 1, pick(id, 1, 300)) AS k, maybe(id, 2, pick(id, 2, 40)::INT) AS j,
         maybe(id, 3, pick(id, 3, 2000) - 1000) AS x, maybe(id, 4, (pick(id, 4, 10000) / 100)::DECIMAL(9, 2)) AS d,
-        maybe(id, 5, pick(id, 5, 64) / 4) AS f, maybe(id, 6, 'a long word ' || pick(id, 6, 9)) AS s FROM range(24000)""",
+        maybe(id, 5, pick(id, 5, 64) / 4) AS f, maybe(id, 6, 'a long word ' || pick(id, 6, 9)) AS s
+        FROM range(24000)""",
     "kinds": """SELECT range AS id, maybe(id, 1, pick(id, 1, 320)) AS k, maybe(id, 2, pick(id, 2, 5)) AS g,
         maybe(id, 3, 'a long word ' || pick(id, 3, 12)) AS s FROM range(400)""",
     "spans": """SELECT range AS id, maybe(id, 1, pick(id, 1, 4)) AS g, maybe(id, 2, pick(id, 2, 900)) AS x,
@@ -130,6 +131,7 @@ def ordered_aggregates(pick, _):
 def frames(pick, _):
     calls = ["sum(x)", "sum(f)", "avg(f)", "count(s)", "count(*)", "max(s)", "stddev(f)", "median(x)", "bit_xor(j)"]
     calls += ["count(DISTINCT j)", "corr(x, id)", "product(1 + f / 999)", "sum(x) FILTER (j > 20)"]
+    calls += ["sum(DISTINCT d)", "avg(DISTINCT j)", "sum(DISTINCT x) FILTER (j > 20)"]
     ends = [f"{pick([0, 1, 70, 900])} PRECEDING", "CURRENT ROW", f"{pick([1, 5, 300])} FOLLOWING"]
     frame = f"BETWEEN {pick(['UNBOUNDED PRECEDING', *ends[:2]])} AND {pick([*ends[1:], 'UNBOUNDED FOLLOWING'])}"
     by_rows = f"ORDER BY x, id ROWS {pick([frame, frame, 'BETWEEN 9 PRECEDING AND 2 PRECEDING'])}"
@@ -151,7 +153,8 @@ def leading_rows(pick, _):
     return pick(
         [f"SELECT id, {function}() OVER ({over}) AS n FROM facts QUALIFY n {pick(['= 1', '<= 3', 'IN (2, 40)'])}"] * 3
         + [
-            f"SELECT id FROM facts QUALIFY x > {pick(['avg', 'min'])}(x) OVER (PARTITION BY {pick(['j', 's, k'])}) + 900"
+            f"SELECT id FROM facts QUALIFY x > {pick(['avg', 'min'])}(x) "
+            f"OVER (PARTITION BY {pick(['j', 's, k'])}) + 900"
         ]
     )
 
@@ -171,7 +174,64 @@ def json_paths(pick, _):
     return f"SELECT id, {first}, {second} FROM nests WHERE id < 3000 AND {pick(['true', f'{third} IS NOT NULL'])}"
 
 
+def json_parts(pick, _):
+    part = pick(
+        ['{"l": []}', '{"l": [7]}', '{"r": {"a": 3}}', '{"r": {"b": {"e": 1.50}}}', '{"r": null}', '{"l": [1, 2]}']
+    )
+    return pick(
+        [
+            f"SELECT id, merged ->> '$.l[1]', merged ->> '$.r.a', merged ->> '$.r.b.c', len(json_keys(merged)) FROM "
+            f"(SELECT id, json_merge_patch(body, '{part}') AS merged FROM nests WHERE id < 900 AND body IS NOT NULL)",
+            "SELECT id, json_object('a\"', id, t[1], l, 'b', NULL)::TEXT, json_array(r.a, t)::TEXT FROM nests "
+            "WHERE t[1] IS NOT NULL",
+            f"SELECT id FROM nests WHERE json_contains(body, '{part}')",
+            "SELECT n.id, e.key, e.value::TEXT FROM nests n, json_each(body) e WHERE n.id < 900 AND e.key = 'l' "
+            "AND l IS NOT NULL",
+        ]
+    )
+
+
+def lambdas(pick, _):
+    bodies = ["x + len(l)", "l[i - 1]", "l[-i] + x", "length(t[i])", "x - list_max(l)", "[5, 6, 7][i + x % 2]"]
+    bodies += ["CASE WHEN x < 0 THEN t[1]::INT ELSE x END", "len(list_filter(l, lambda y: y > x + id % 3))"]
+    bodies += ["x + list_max(list_transform(l, lambda y: y + len(t)))", "coalesce(x, r.a + id)"]
+    return f"SELECT id, list_transform(l, lambda x, i: coalesce({pick(bodies)}, {pick(bodies)})) FROM nests"
+
+
+def tallies(pick, _):
+    value, key = pick("jxdfs"), pick(["k", "s, j", "id // 3", "id < 0"])
+    histogram = f"histogram({value}) {pick(['', 'FILTER (x > 900)'])}"
+    return f"SELECT map_keys({histogram}), map_values({histogram}) FROM facts GROUP BY {key}"
+
+
+def whole_units(pick, _):
+    start, end = (f"TIMESTAMP '2023-12-25' + INTERVAL 1 HOUR * (id * {pick([7, 11, 24, 50])} % 11003)" for _ in "ab")
+    return f"SELECT id, date_sub('{pick(['month', 'quarter', 'year', 'week', 'hour'])}', {start}, {end}) FROM facts"
+
+
+def vectors(pick, _):
+    function = pick(["list_distance", "list_cosine_distance", "list_cosine_similarity", "list_inner_product"])
+    other = pick(["[1, 2, 3.5]", "[f, 1, id]"])
+    return f"SELECT id, {function}([x, d + 1, f]::DOUBLE[], {other}::DOUBLE[]) FROM facts WHERE x + d + f IS NOT NULL"
+
+
+def first_nested_values(pick, _):
+    order = f"{pick(['l', 't', 'r', 'r.b'])} {pick(['ASC', 'DESC'])} {pick(['NULLS FIRST', 'NULLS LAST'])}, id"
+    ranked = f"SELECT id, row_number() OVER (ORDER BY {order}) AS place FROM nests"
+    count = pick([3, 700, 4000])
+    # DuckDB orders the NULLs within a value otherwise, so each engine's first rows are held to its own full sort.
+    first = f"SELECT id FROM nests ORDER BY {order} LIMIT {count}"
+    return f"SELECT count(*) FROM ({first}) JOIN ({ranked}) USING (id) WHERE place + 0 <= {count}"
+
+
+def many_pairs(pick, _):
+    condition = pick(["true", "(a.x + b.k) % 50 = 0", "a.j % 2 = b.g % 2", "a.x < b.k - 900"])
+    join = f"facts a {pick(['INNER', 'LEFT', 'RIGHT', 'FULL'])} JOIN kinds b ON {condition}"
+    return f"SELECT count(*), sum(a.id + b.id), count(a.id), count(b.id) FROM {join}"
+
+
 FAMILIES = [joins, correlations, aggregates, ordered_aggregates, frames, leading_rows, nested_columns, json_paths]
+FAMILIES += [json_parts, lambdas, tallies, whole_units, vectors, first_nested_values, many_pairs]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

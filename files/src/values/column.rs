@@ -351,7 +351,7 @@ impl<'a> Builder<'a> {
         };
         let entries = match self.to {
             DataType::List(element) => {
-                let (lists, nulls) = self.divided(&documents, |text| json::elements(text).ok());
+                let (lists, nulls) = self.divided(&documents, |text| json::elements(text));
                 let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
                 let values = self.part(&lists.concat(), element, |item| owner_by(&offsets, item))?;
                 return Ok(Arc::new(ListArray::try_new(element.clone(), offsets, values, nulls)?));
@@ -364,7 +364,7 @@ impl<'a> Builder<'a> {
         };
         let rules = self.rules;
         let (maps, nulls) = self.divided(&documents, |text| {
-            let members = json::members(text).ok()?;
+            let members = json::members(text)?;
             let has_keys = fields[0].data_type().is_string() || {
                 let keys: Vec<_> = members.iter().map(|(key, _)| Cell::plain(key)).collect();
                 rules.column(&keys, fields[0].data_type(), &mut Vec::new()).ok()?.null_count() == 0
@@ -382,7 +382,7 @@ impl<'a> Builder<'a> {
 
     fn structs(&mut self, fields: &Fields) -> Result<ArrayRef> {
         let (documents, names) = (self.documents(), Names::new(fields.iter().map(|field| field.name())));
-        let (objects, nulls) = self.divided(&documents, |text| json::members(text).ok());
+        let (objects, nulls) = self.divided(&documents, |text| json::members(text));
         let mut parts = vec![vec![Cell::ABSENT; objects.len()]; fields.len()];
         for (row, members) in objects.iter().enumerate() {
             for (key, value) in members {

@@ -3,31 +3,13 @@
 use std::borrow::Cow;
 
 use lakebed_format::Result;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{Deserializer, IgnoredAny, Visitor};
 
 use super::Cell;
+use super::locate::{each_part, whole};
 
 /// The keys and the values of an object, in the order of its text.
 pub type Members<'a> = Vec<(Cow<'a, str>, Cell<'a>)>;
-
-struct Object;
-
-impl<'a> Visitor<'a> for Object {
-    type Value = Members<'a>;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Members<'a>, A::Error> {
-        let mut members = Vec::with_capacity(16);
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            members.push((Cell::json(key.get()).text(), Cell::json(value.get())));
-        }
-        Ok(members)
-    }
-}
 
 struct Characters;
 
@@ -54,28 +36,29 @@ pub(crate) fn string(json: &str) -> String {
     serde_json::Deserializer::from_str(json).deserialize_bytes(Characters).unwrap_or_else(|_| json.to_owned())
 }
 
-/// The members of the object that `text` is.
-pub fn members(text: &str) -> serde_json::Result<Members<'_>> {
-    let mut reader = serde_json::Deserializer::from_str(text);
-    reader.deserialize_map(Object).and_then(|members| reader.end().map(|()| members))
+/// The members of `text`, if it is an object.
+pub fn members(text: &str) -> Option<Members<'_>> {
+    let mut members = Vec::with_capacity(if text.starts_with('{') { 16 } else { 0 });
+    each_part(text, *b"{}", |key, value| members.push((Cell::json(key).text(), value))).map(|()| members)
 }
 
-/// The elements of the array that `text` is.
-pub fn elements(text: &str) -> serde_json::Result<Vec<Cell<'_>>> {
-    Ok(serde_json::from_str::<Vec<&RawValue>>(text)?
-        .into_iter()
-        .map(|value| Cell::json(value.get()))
-        .collect())
+/// The elements of `text`, if it is an array.
+pub fn elements(text: &str) -> Option<Vec<Cell<'_>>> {
+    let mut elements = Vec::new();
+    each_part(text, *b"[]", |_, value| elements.push(value)).map(|()| elements)
 }
 
-/// The one value that `text` is.
-pub fn value(text: &str) -> serde_json::Result<Cell<'_>> {
-    serde_json::from_str::<&RawValue>(text).map(|value| Cell::json(value.get()))
+/// The one value that `text` is, if it is JSON.
+pub fn value(text: &str) -> Option<Cell<'_>> {
+    whole(text)
 }
 
-/// Why `text` is not the JSON that was wanted.
-pub fn flaw(text: &str, cause: &serde_json::Error) -> String {
+/// Why `text` is no JSON, or else no object.
+pub fn flaw(text: &str) -> String {
+    let shown = Cell::plain(text).shown().replace(['\r', '\n'], " ");
+    let Err(cause) = serde_json::from_str::<IgnoredAny>(text) else {
+        return format!("{shown} is no JSON object");
+    };
     let cause = cause.to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(what, _)| what);
-    format!("{} is not valid JSON: {cause}", Cell::plain(text).shown().replace(['\r', '\n'], " "))
+    format!("{shown} is not valid JSON: {}", cause.rsplit_once(" at line ").map_or(&*cause, |(what, _)| what))
 }

@@ -67,6 +67,32 @@ impl Paths {
     }
 }
 
+/// Calls `part` with the JSON of each key and value in `text`, which must be an object or an array within `brackets`.
+/// The keys of an array's elements are empty.
+#[inline(always)]
+pub(super) fn each_part<'a>(
+    text: &'a str,
+    brackets: [u8; 2],
+    mut part: impl FnMut(&'a str, Cell<'a>),
+) -> Option<()> {
+    let mut reader = Reader { text, bytes: text.as_bytes(), at: 0 };
+    reader.takes(brackets[0]).then_some(())?;
+    let mut has_more = !reader.takes(brackets[1]);
+    while has_more {
+        let key = if brackets[0] == b'{' { &text[reader.key()?.0] } else { "" };
+        part(key, reader.value()?);
+        has_more = reader.takes(b',');
+        (has_more || reader.takes(brackets[1])).then_some(())?;
+    }
+    reader.peek().is_none().then_some(())
+}
+
+/// The one value that `text` is.
+pub(super) fn whole(text: &str) -> Option<Cell<'_>> {
+    let mut reader = Reader { text, bytes: text.as_bytes(), at: 0 };
+    reader.value().filter(|_| reader.peek().is_none())
+}
+
 /// Its methods give `None` where the text is no JSON.
 struct Reader<'a> {
     text: &'a str,
@@ -175,6 +201,13 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(always)]
+    fn value(&mut self) -> Option<Cell<'a>> {
+        self.peek()?;
+        let start = self.at;
+        self.skip().map(|()| Cell::json(&self.text[start..self.at]))
+    }
+
     /// It does not recurse, so any depth is safe.
     fn skip_nested(&mut self) -> Option<()> {
         // The byte that closes the innermost object or array, and those of the ones around it.
@@ -267,7 +300,10 @@ impl<'a> Reader<'a> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use fastrand::Rng;
+    use serde_json::value::RawValue;
 
     use super::super::json;
     use super::*;
@@ -296,18 +332,25 @@ mod tests {
         }
     }
 
+    fn parsed(text: &str) -> Option<Cell<'_>> {
+        serde_json::from_str::<&RawValue>(text).ok().map(|value| Cell::json(value.get()))
+    }
+
+    fn parsed_members(text: &str) -> Option<BTreeMap<String, Cell<'_>>> {
+        let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+        Some(members.into_iter().map(|(key, value)| (key, Cell::json(value.get()))).collect())
+    }
+
+    fn parsed_elements(text: &str) -> Option<Vec<Cell<'_>>> {
+        let elements: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+        Some(elements.into_iter().map(|value| Cell::json(value.get())).collect())
+    }
+
     /// Follows `path` with `serde_json`.
     fn model<'a>(value: Cell<'a>, path: &[PathStep]) -> Option<Cell<'a>> {
         path.iter().try_fold(value, |value, step| {
-            let member = || {
-                json::members(value.raw)
-                    .ok()?
-                    .into_iter()
-                    .rfind(|(key, _)| Some(&**key) == step.key.as_deref())
-            };
-            member()
-                .map(|(_, cell)| cell)
-                .or_else(|| json::elements(value.raw).ok()?.get(step.index?).copied())
+            let member = || parsed_members(value.raw)?.remove(step.key.as_ref()?);
+            member().or_else(|| parsed_elements(value.raw)?.get(step.index?).copied())
         })
     }
 
@@ -335,7 +378,17 @@ mod tests {
             };
             let paths: Vec<Vec<PathStep>> = (0..4).map(&mut path).collect();
             let mut found = [Cell::NULL; 4];
-            let whole = json::value(&text).ok();
+            let whole = parsed(&text);
+            assert_eq!(json::value(&text), whole, "{text}");
+            assert_eq!(json::elements(&text), parsed_elements(&text), "{text}");
+            let by_key = |members: json::Members<'_>| {
+                BTreeMap::from_iter(
+                    members.into_iter().map(|(key, value)| (key.into_owned(), value.raw.to_owned())),
+                )
+            };
+            let expected = parsed_members(&text)
+                .map(|members| members.into_iter().map(|(key, value)| (key.into(), value)).collect());
+            assert_eq!(json::members(&text).map(by_key), expected.map(by_key), "{text}");
             assert_eq!(Paths::new(&paths).unwrap().locate(&text, &mut found), whole.is_some(), "{text}");
             for (path, found) in paths.iter().zip(found) {
                 assert_eq!(

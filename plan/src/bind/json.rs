@@ -146,7 +146,7 @@ impl Binder<'_> {
 
     /// `value`, without its quotes if it is JSON and `other` is a string that is none. MySQL compares them so.
     pub(super) fn beside_string(&mut self, written: &ast::Expr, value: Expr, other: &Expr) -> Result<Expr> {
-        let is_plain = other.as_text().is_some_and(|text| lakebed_files::values::json::value(text).is_err());
+        let is_plain = other.as_text().is_some_and(|text| lakebed_files::values::json::value(text).is_none());
         if is_plain && is_json(written) { self.function("json_unquote", vec![value]) } else { Ok(value) }
     }
 

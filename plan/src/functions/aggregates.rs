@@ -9,7 +9,9 @@ use lakebed_format::convert::{convert, relabel};
 use lakebed_format::{Error, Result, Type};
 use lakebed_query::{self as query, Arithmetic, Exclusion, NthValue, Outcome, OverFrames, Statistic, Tiles};
 
-use super::collected::{Finish, collected, distinct_lengths, finished, picked, unchanged};
+use super::collected::{
+    Finish, as_histograms, collected, distinct_lengths, finished, histogram_type, picked, unchanged,
+};
 use super::{Functions, reference};
 use crate::library::{self, misuse};
 use crate::logical::{
@@ -88,7 +90,8 @@ impl Functions {
                          outcome: Outcome,
                          data_type: DataType,
                          finish: Finish| {
-            let order = if matches!(outcome, Outcome::Mode(_)) { &[] } else { &call.order[..] };
+            let order =
+                if matches!(outcome, Outcome::Mode(_) | Outcome::Histogram) { &[] } else { &call.order[..] };
             let (function, arguments) = collected(value, order, keeps_nulls, outcome);
             finished(name, function, arguments, data_type, finish)
         };
@@ -164,6 +167,11 @@ impl Functions {
                 typed(value).data_type().clone(),
                 unchanged(),
             ),
+            ("histogram", [value]) => {
+                let value = typed(value);
+                let data_type = histogram_type(value.data_type());
+                of_values(name, &value, false, Outcome::Histogram, data_type, Arc::new(as_histograms))
+            }
             ("first_value" | "last_value", [value]) => {
                 picked(value, &call.order, name == "last_value", !call.ignores_nulls)
             }
@@ -228,7 +236,7 @@ impl Functions {
             ("percentile_disc", [value, fraction]) => {
                 self.percentile(&typed(value), fraction, is_descending, true)?
             }
-            ("mode" | "percentile_disc" | "product" | "skewness" | "kurtosis", arguments) => {
+            ("mode" | "histogram" | "percentile_disc" | "product" | "skewness" | "kurtosis", arguments) => {
                 return Err(misuse(name, arguments));
             }
             ("nth_value", [value, place]) => {

@@ -1,4 +1,4 @@
-//! Functions of arrays that the library lacks. `histogram` is one of these over `array_agg`.
+//! Functions of arrays that the library lacks.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, ListArray, MapArray, StructArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, DurationMicrosecondType};
+use arrow::datatypes::{DataType, DurationMicrosecondType, Field, Fields};
 use lakebed_format::convert::convert;
 use lakebed_format::{Result, sort};
 use lakebed_query::{self as query, Accumulator, Collect, Groups, Outcome, Pick, Vector};
@@ -41,6 +41,30 @@ pub(super) fn distinct_lengths(arrays: &ArrayRef) -> Result<ArrayRef> {
         OffsetBuffer::from_lengths(kept.iter().map(Vec::len)),
         spans,
         nulls,
+    )?))
+}
+
+fn histogram_entries(value: &DataType) -> Fields {
+    vec![Field::new("key", value.clone(), false), Field::new("value", DataType::Int64, true)].into()
+}
+
+/// The type of maps from values of the type `value` to counts.
+pub(super) fn histogram_type(value: &DataType) -> DataType {
+    DataType::Map(Arc::new(Field::new_struct("entries", histogram_entries(value), false)), false)
+}
+
+/// Arrays of values and counts, as maps.
+pub(super) fn as_histograms(arrays: &ArrayRef) -> Result<ArrayRef> {
+    let (_, offsets, entries, nulls) = arrays.as_list::<i32>().clone().into_parts();
+    let columns = entries.as_struct().columns().to_vec();
+    let fields = histogram_entries(columns[0].data_type());
+    let field = Arc::new(Field::new_struct("entries", fields.clone(), false));
+    Ok(Arc::new(MapArray::try_new(
+        field,
+        offsets,
+        StructArray::try_new(fields, columns, None)?,
+        nulls,
+        false,
     )?))
 }
 

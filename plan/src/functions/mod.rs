@@ -18,6 +18,7 @@ pub(crate) mod regexes;
 mod rowwise;
 pub(crate) mod text;
 pub(crate) mod time;
+mod vectors;
 mod web;
 
 use std::collections::HashMap;
@@ -98,6 +99,7 @@ static OWN: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
         numbers::FUNCTIONS,
         regexes::FUNCTIONS,
         text::FUNCTIONS,
+        vectors::FUNCTIONS,
         web::FUNCTIONS,
         time::FUNCTIONS,
     ];

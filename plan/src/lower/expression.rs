@@ -12,8 +12,10 @@ use lakebed_query::{Batch, Expr as Lowered, Scalar, ScalarFunction};
 
 use super::Lowering;
 use super::growth::growth_bytes;
+use super::invariants::without_invariants;
 use super::nested::{Body, Nested};
 use crate::logical::{Column, DefinitionId, Expr, Function, Literal, Local, Operand, Routine};
+use crate::types::element_of;
 
 /// An IN list of at most so many values is quicker as a chain of comparisons than as a set.
 const MAX_COMPARED_VALUES: usize = 3;
@@ -132,8 +134,18 @@ fn lower(expression: &Expr, layout: &Layout, around: &Surroundings<'_>) -> Resul
         Function::Scalar(id) => Lowered::Scalar(
             around.scalars.get(id).cloned().ok_or_else(|| Error::unsupported("a subquery in this place"))?,
         ),
+        Function::Routine(function)
+            if function.name() == "array_element" && is_flat_element(arguments, &data_type) =>
+        {
+            Lowered::Element(Box::new([one(0)?, one(1)?]), data_type)
+        }
         Function::Routine(function) => routine(function, arguments, data_type, layout, around)?,
     })
+}
+
+fn is_flat_element(arguments: &[Expr], data_type: &DataType) -> bool {
+    matches!(arguments, [array, position] if element_of(array.data_type()) == Some(data_type) && *position.data_type() == DataType::Int64)
+        && !data_type.is_nested()
 }
 
 /// The last argument of `expression` gets a batch of its own: the locals of `level`, which follow from the
@@ -152,6 +164,14 @@ fn lower_nested(
     let own_columns = if matches!(kind, Body::Lambda(_)) { 2 } else { given.len() };
     let mut inner = Layout::default();
     let mut captured = Vec::new();
+    let (body, invariants) = match kind {
+        Body::Lambda(_) => without_invariants(body, level),
+        _ => (body.clone(), Vec::new()),
+    };
+    for (column, value) in invariants {
+        inner.0.insert(column.into(), own_columns + captured.len());
+        captured.push(lower(&value, layout, around)?);
+    }
     body.visit(&mut |part| match part {
         Expr::Local(Local { level: own, position, .. }) if *own == level => {
             inner.0.insert(part.clone(), *position);
@@ -166,7 +186,7 @@ fn lower_nested(
     });
     let function = Nested {
         kind,
-        body: lower(body, &inner, around)?,
+        body: lower(&body, &inner, around)?,
         data_type: expression.data_type().clone(),
         is_volatile: body.is_volatile(),
         memory: around.memory.clone(),

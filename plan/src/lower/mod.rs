@@ -5,6 +5,7 @@ mod buckets;
 mod expression;
 mod extremes;
 mod growth;
+mod invariants;
 mod join;
 mod join_indexes;
 mod limits;

@@ -1,4 +1,5 @@
-//! The aggregates that keep the rows of each group until the end: arrays, joined text, percentiles and the mode.
+//! The aggregates that keep the rows of each group until the end: arrays, joined text and percentiles.
+//! The mode and histograms need all values too, but keep a [tally](Tally) of them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use lakebed_format::{Error, ErrorKind, Result};
 
 use super::lists::{by_group, each_group, from_lists, to_lists};
 use super::ranked::{self, Quantile};
+use super::tally::Tally;
 use super::{Accumulator, AggregateFunction, Groups};
 use crate::buffer::Dictionaries;
 use crate::kernels::{self, Isa};
@@ -33,6 +35,8 @@ pub enum Outcome {
     Quantile(Quantile),
     /// The most frequent value. Of several, it is the least, or with `true` the greatest.
     Mode(bool),
+    /// An array of each distinct value, in order, beside the number of its rows.
+    Histogram,
 }
 
 /// An aggregate of all values of its first argument. A group without values gives NULL.
@@ -50,6 +54,9 @@ pub struct Collect {
 
 impl AggregateFunction for Collect {
     fn accumulator(&self) -> Result<Box<dyn Accumulator>> {
+        if matches!(self.outcome, Outcome::Mode(_) | Outcome::Histogram) {
+            return Ok(Box::new(Tally::new(self.outcome.clone(), &self.types[0])?));
+        }
         let dictionaries = Dictionaries::default();
         Ok(Box::new(Rows {
             function: self.clone(),
@@ -66,7 +73,7 @@ impl AggregateFunction for Collect {
 
     fn slide(&self, arguments: &[Vector], frames: &[Range<usize>]) -> Result<Option<ArrayRef>> {
         match self.outcome {
-            Outcome::Array | Outcome::Joined(_) => Ok(None),
+            Outcome::Array | Outcome::Joined(_) | Outcome::Histogram => Ok(None),
             Outcome::Quantile(quantile) => quantile.of_frames(&arguments[0], frames).map(Some),
             Outcome::Mode(is_descending) => {
                 ranked::modes_of_frames(&arguments[0], frames, is_descending).map(Some)
@@ -157,11 +164,8 @@ impl Accumulator for Rows {
         let values = columns[0].clone();
         let separator = match &self.function.outcome {
             Outcome::Quantile(quantile) => return quantile.of_groups(&values, &self.ids, groups),
-            Outcome::Mode(is_descending) => {
-                return ranked::modes_of_groups(&values, &self.ids, groups, *is_descending);
-            }
-            Outcome::Array => None,
             Outcome::Joined(separator) => Some(separator),
+            _ => None,
         };
         let (offsets, rows) = self.arrange(columns, groups)?;
         let values = values.take(&rows)?.array()?;

@@ -17,6 +17,7 @@ mod ranked;
 mod slots;
 mod sum;
 mod table;
+mod tally;
 
 use std::cell::OnceCell;
 use std::fmt::Debug;

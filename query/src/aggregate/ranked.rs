@@ -1,4 +1,4 @@
-//! Percentiles and the mode, of groups and of frames that slide.
+//! Percentiles of groups, and percentiles and the mode of frames that slide.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -33,15 +33,19 @@ pub struct Quantile {
 /// The rows before and after a place, and the part of the way between them.
 type Neighbours = (u32, u32, i64);
 
-/// For each row, an integer whose order is that of `values`. Intervals are ordered by their lengths.
-fn words(values: &Vector, is_descending: bool) -> Result<Vec<i64>> {
-    let flip = -i64::from(is_descending);
-    let values = match values.flat()? {
+/// `values` as they compare: intervals by their lengths.
+pub(super) fn comparable(values: &Vector) -> Result<ArrayRef> {
+    match values.flat()? {
         spans if matches!(spans.data_type(), DataType::Interval(_)) => {
-            convert(&spans, &DataType::Duration(TimeUnit::Microsecond))?
+            convert(&spans, &DataType::Duration(TimeUnit::Microsecond))
         }
-        others => others,
-    };
+        others => Ok(others),
+    }
+}
+
+/// For each row, an integer whose order is that of `values`.
+fn words(values: &Vector, is_descending: bool) -> Result<Vec<i64>> {
+    let (flip, values) = (-i64::from(is_descending), comparable(values)?);
     let words = match as_i64(&values) {
         Some(words) => words,
         None => {
@@ -62,7 +66,7 @@ fn sorted_rows(values: &Vector, is_descending: bool) -> Result<Vec<(i64, u32)>> 
     Ok(rows)
 }
 
-fn values_at(values: &Vector, rows: impl Iterator<Item = Option<u32>>) -> Result<ArrayRef> {
+pub(super) fn values_at(values: &Vector, rows: impl Iterator<Item = Option<u32>>) -> Result<ArrayRef> {
     Ok(widen(take(&values.flat()?, &rows.collect::<UInt32Array>(), None)?))
 }
 
@@ -160,22 +164,6 @@ impl RankSet {
         }
         rank
     }
-}
-
-/// None of `values` is NULL.
-pub(super) fn modes_of_groups(
-    values: &Vector,
-    ids: &[u32],
-    groups: usize,
-    is_descending: bool,
-) -> Result<ArrayRef> {
-    let words = words(values, is_descending)?;
-    let (offsets, mut rows) = by_group(ids, groups, |row| (words[row], row as u32));
-    let mode = |rows: &mut [(i64, u32)]| {
-        rows.sort_unstable();
-        Some(rows.chunk_by(|a, b| a.0 == b.0).min_by_key(|equal| Reverse(equal.len()))?[0].1)
-    };
-    values_at(values, each_group(&offsets, &mut rows).map(mode))
 }
 
 pub(super) fn modes_of_frames(

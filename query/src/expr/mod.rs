@@ -5,6 +5,7 @@ mod arithmetic;
 mod by_entry;
 mod case;
 mod compare;
+mod element;
 pub(crate) mod key_filter;
 mod like;
 mod logic;
@@ -88,6 +89,8 @@ pub enum Expr {
     Cast(Box<Expr>, DataType),
     /// A conversion that makes NULL of a value which does not fit.
     TryCast(Box<Expr>, DataType),
+    /// The element of an array at a BIGINT position, and its type, which is not nested.
+    Element(Box<[Expr; 2]>, DataType),
     /// A function of these arguments.
     Call(Arc<dyn ScalarFunction>, Vec<Expr>),
     /// A function of one column that is computed for the entries of its dictionaries. The operators put it in.
@@ -161,7 +164,9 @@ impl Expr {
     fn children(&self) -> Vec<&Self> {
         match self {
             Self::Column(_) | Self::Literal(_) | Self::Scalar(_) => Vec::new(),
-            Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) => sides.iter().collect(),
+            Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) | Self::Element(sides, _) => {
+                sides.iter().collect()
+            }
             Self::Between(input, ..)
             | Self::In(input, _)
             | Self::Like(input, _)
@@ -178,7 +183,9 @@ impl Expr {
     fn children_mut(&mut self) -> Vec<&mut Self> {
         match self {
             Self::Column(_) | Self::Literal(_) | Self::Scalar(_) => Vec::new(),
-            Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) => sides.iter_mut().collect(),
+            Self::Arithmetic(_, sides, _) | Self::Compare(_, sides) | Self::Element(sides, _) => {
+                sides.iter_mut().collect()
+            }
             Self::Between(input, ..)
             | Self::In(input, _)
             | Self::Like(input, _)
@@ -225,9 +232,10 @@ impl Expr {
         match self {
             Self::Column(position) => input[*position].clone(),
             Self::Literal(value) => value.data_type().clone(),
-            Self::Arithmetic(_, _, data_type) | Self::Cast(_, data_type) | Self::TryCast(_, data_type) => {
-                data_type.clone()
-            }
+            Self::Arithmetic(_, _, data_type)
+            | Self::Cast(_, data_type)
+            | Self::TryCast(_, data_type)
+            | Self::Element(_, data_type) => data_type.clone(),
             Self::Scalar(scalar) => scalar.data_type.clone(),
             Self::Case(_, otherwise) => otherwise.data_type(input),
             Self::Call(function, _) => function.data_type(),
@@ -323,6 +331,13 @@ impl Expr {
                 )?;
                 convert_or_null(&widen(values.clone()), to)
             }),
+            Self::Element(sides, _) => {
+                let arrays = match &sides[0] {
+                    Self::Literal(array) => Vector::Constant(array.clone(), batch.rows),
+                    other => other.compute(batch)?,
+                };
+                element::element(&arrays, &sides[1].compute(batch)?)
+            }
             Self::Call(function, arguments) => call(&**function, arguments, batch),
             Self::ByEntry(input, function) => function.compute(input.compute(batch)?),
         }

@@ -261,6 +261,11 @@ impl Index {
         self.next.is_empty()
     }
 
+    /// About how many rows share a word.
+    pub fn rows_per_key(&self) -> usize {
+        (self.next.len() / self.next.iter().filter(|next| **next == NONE).count().max(1)).max(1)
+    }
+
     #[inline(always)]
     pub fn next_row(&self, row: u32) -> u32 {
         self.next.get(row as usize).copied().unwrap_or(NONE)

@@ -7,6 +7,7 @@ mod equal;
 mod index;
 mod probe;
 mod ranges;
+mod spread;
 mod table;
 
 use std::collections::BTreeSet;
@@ -242,7 +243,9 @@ impl Operator for Joiner {
             }
             Built::Table(table) => {
                 let filters = context.metrics.time(|| self.probe_filters(&table, context))?;
-                Ok(self.probe(table, probe.start_filtered(context, filters)?))
+                let matches = || table.indexes[0].1.rows_per_key();
+                let probe = spread::spread(probe.start_filtered(context, filters)?, matches, context);
+                Ok(self.probe(table, probe))
             }
             Built::Parts(parts) => self.join_parts(
                 parts,

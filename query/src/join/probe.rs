@@ -129,6 +129,16 @@ impl Probe {
                     ranges.advance(cursor, room, &mut build_rows);
                     cursor.next < cursor.end
                 }
+                // Without keys, each build row follows the one before it.
+                None if self.keys[self.keys.len() - 1].columns.is_empty()
+                    && self.candidates[self.row] != NONE =>
+                {
+                    let (first, rows) = (self.candidates[self.row], self.table.rows as u32);
+                    let end = rows.min(first.saturating_add(room as u32));
+                    build_rows.extend(first..end);
+                    self.candidates[self.row] = if end < rows { end } else { NONE };
+                    end < rows
+                }
                 None => {
                     let (candidate, full) = (&mut self.candidates[self.row], build_rows.len() + room);
                     while *candidate != NONE && build_rows.len() < full {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, UInt32Array};
+use arrow::array::{ArrayRef, Decimal128Array, Int64Array, UInt32Array};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 use lakebed_format::memory::{BATCH_BYTES, Reservation, widest_value_bytes};
@@ -13,6 +13,7 @@ use lakebed_format::{BATCH_ROWS, Result};
 use super::{ForeignWindowFunction, Layout};
 use crate::aggregate::{Accumulator, Aggregate, Function, Grouper, Groups, slide};
 use crate::context::Context;
+use crate::expr::as_i64;
 use crate::vector::{Batch, Coded, Mask, Vector};
 
 /// The items of one level in a block of the next.
@@ -235,20 +236,42 @@ impl OverFrames {
         Ok(())
     }
 
-    /// None of `rows` has a NULL.
-    fn count_distinct(&self, rows: &Batch, frames: &[Range<usize>]) -> Result<ArrayRef> {
+    /// For each frame, the number of its distinct rows and the sum of their `weight`. None of `rows` has a NULL.
+    fn distinct_totals(
+        &self,
+        rows: &Batch,
+        frames: &[Range<usize>],
+        weight: impl Fn(usize) -> i64,
+    ) -> Result<impl Iterator<Item = (i64, i128)>> {
         let (numbers, count) = numbered(rows, &self.types)?;
-        let (mut copies, mut distinct, mut covered) = (vec![0u32; count], 0, 0..0);
-        let count = |frame: &Range<usize>| {
+        let (mut copies, mut distinct, mut sum, mut covered) = (vec![0u32; count], 0, 0, 0..0);
+        Ok(frames.iter().map(move |frame| {
             slide(&mut covered, frame, |row, comes| {
                 let copies = &mut copies[numbers[row] as usize];
-                distinct -= i64::from(*copies > 0);
+                let had_any = *copies > 0;
                 *copies = if comes { *copies + 1 } else { *copies - 1 };
-                distinct += i64::from(*copies > 0);
+                let change = i64::from(*copies > 0) - i64::from(had_any);
+                distinct += change;
+                sum += i128::from(change) * i128::from(weight(row));
             });
-            distinct
-        };
-        Ok(Arc::new(Int64Array::from_iter_values(frames.iter().map(count))))
+            (distinct, sum)
+        }))
+    }
+
+    fn count_distinct(&self, rows: &Batch, frames: &[Range<usize>]) -> Result<ArrayRef> {
+        let counts = self.distinct_totals(rows, frames, |_| 0)?.map(|(count, _)| count);
+        Ok(Arc::new(Int64Array::from_iter_values(counts)))
+    }
+
+    /// Only exact sums can take back a value, so others give `None`.
+    fn sum_distinct(&self, rows: &Batch, frames: &[Range<usize>]) -> Result<Option<ArrayRef>> {
+        let values = as_i64(&rows.columns[0].flat()?).filter(|_| !self.aggregate.data_type.is_floating());
+        let Some(values) = values else { return Ok(None) };
+        let sums = self.distinct_totals(rows, frames, |row| values[row])?;
+        let sums: Decimal128Array = sums.map(|(count, sum)| (count > 0).then_some(sum)).collect();
+        let (mut state, ids) = (self.aggregate.plain()?, Vec::from_iter(0..frames.len() as u32));
+        state.merge(&[Vector::Flat(Arc::new(sums))], &Groups::new(&ids, ids.len(), true))?;
+        state.finish(ids.len()).map(Some)
     }
 }
 
@@ -268,7 +291,7 @@ impl ForeignWindowFunction for OverFrames {
         let mut counted = Mask::from_truth(&columns.remove(self.types.len()))?;
         let rows = Batch { columns, rows: layout.rows() };
         let mut aggregate = self.aggregate.clone();
-        if matches!(aggregate.function, Function::Count) {
+        if matches!(aggregate.function, Function::Count | Function::Sum) {
             rows.columns
                 .iter()
                 .filter_map(Vector::nulls)
@@ -300,6 +323,7 @@ impl ForeignWindowFunction for OverFrames {
         let slid = match (&aggregate.function, aggregate.is_distinct) {
             _ if frames.parts > 1 => None,
             (Function::Count, true) => Some(self.count_distinct(&rows, &frames.ranges)?),
+            (Function::Sum, true) => self.sum_distinct(&rows, &frames.ranges)?,
             (Function::Other(function), false) if are_long => {
                 function.slide(&rows.columns, &frames.ranges)?
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
 use lakebed_files::values::json;
 use lakebed_files::write::Render;
 use lakebed_format::{Error, Result};
@@ -22,12 +22,16 @@ pub(in crate::functions) const BUILDERS: &[Entry] = &[
         let routine = Routine::of_operands(name, |operands, rows| {
             let columns =
                 operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<Vec<_>>>()?;
-            let array = |row: usize| {
-                let elements: Vec<&str> =
-                    columns.iter().map(|column| text_at(column, row).unwrap_or("null")).collect();
-                format!("[{}]", elements.join(","))
-            };
-            Ok(Arc::new(StringViewArray::from_iter_values((0..rows).map(array))))
+            let (mut arrays, mut text) = (StringViewBuilder::with_capacity(rows), String::new());
+            for row in 0..rows {
+                text.replace_range(.., "[");
+                for (place, column) in columns.iter().enumerate() {
+                    text.extend([if place > 0 { "," } else { "" }, text_at(column, row).unwrap_or("null")]);
+                }
+                text.push(']');
+                arrays.append_value(&text);
+            }
+            Ok(Arc::new(arrays.finish()))
         });
         Ok(Some(Expr::routine(routine, arguments.iter().map(encoded).collect(), TEXT)))
     }),
@@ -36,17 +40,22 @@ pub(in crate::functions) const BUILDERS: &[Entry] = &[
         let routine = Routine::of_operands(name, move |operands, rows| {
             let columns =
                 operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<Vec<_>>>()?;
-            let object = |row: usize| {
-                let mut members = Vec::new();
+            let (mut objects, mut text) = (StringViewBuilder::with_capacity(rows), String::new());
+            for row in 0..rows {
+                text.replace_range(.., "{");
                 for pair in columns.chunks(2) {
                     let key = text_at(&pair[0], row)
                         .ok_or_else(|| Error::invalid("the key of a JSON object cannot be NULL"))?;
-                    let value = text_at(&pair[1], row).or(keeps_nulls.then_some("null"));
-                    members.extend(value.map(|value| format!("{}:{value}", serde_json::Value::from(key))));
+                    if let Some(value) = text_at(&pair[1], row).or(keeps_nulls.then_some("null")) {
+                        text.push_str(if text.len() > 1 { "," } else { "" });
+                        push_key(&mut text, key);
+                        text.push_str(value);
+                    }
                 }
-                Ok(Some(format!("{{{}}}", members.join(","))))
-            };
-            Ok(Arc::new((0..rows).map(object).collect::<Result<StringViewArray>>()?))
+                text.push('}');
+                objects.append_value(&text);
+            }
+            Ok(Arc::new(objects.finish()))
         });
         let member = |pair: &[Expr]| Some([pair[0].clone().cast(&TEXT), encoded(pair.get(1)?)]);
         let members = arguments.chunks(2).map(member).collect::<Option<Vec<_>>>();
@@ -56,6 +65,15 @@ pub(in crate::functions) const BUILDERS: &[Entry] = &[
 
 fn text_at(column: &ArrayRef, row: usize) -> Option<&str> {
     column.is_valid(row).then(|| column.as_string_view().value(row))
+}
+
+/// Adds the key of a member, with its quotes and its colon.
+pub(super) fn push_key(json: &mut String, key: &str) {
+    if key.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        json.extend([&serde_json::Value::from(key).to_string(), ":"]);
+    } else {
+        json.extend(["\"", key, "\":"]);
+    }
 }
 
 /// `text`, which the functions here then take as JSON and not as a string.
@@ -83,7 +101,7 @@ pub(crate) fn parsed(value: Expr) -> Option<Expr> {
         return Some(encoded(&value));
     }
     rowwise("parse_json", &[value], &[TEXT], |row| match json::value(row.text(0)) {
-        Ok(_) => Ok(Some(row.text(0).to_owned())),
-        Err(cause) => Err(Error::invalid(json::flaw(row.text(0), &cause))),
+        Some(_) => Ok(Some(row.text(0).to_owned())),
+        None => Err(Error::invalid(json::flaw(row.text(0)))),
     })
 }

@@ -1,10 +1,12 @@
 //! Functions that change JSON. The parts that they leave alone keep their text, and so numbers keep their digits.
 
+use std::borrow::Cow;
+
 use arrow::datatypes::DataType;
 use lakebed_files::values::json;
 use lakebed_format::{Error, Result};
 
-use super::build::encoded;
+use super::build::{encoded, push_key};
 use super::json_text;
 use super::path::{Step, path_of_keys, steps_of};
 use crate::functions::Entry;
@@ -47,7 +49,7 @@ pub(in crate::functions) const EDITORS: &[Entry] = &[
             if object.get(row.text(1)).is_some() && !row.truth(3) {
                 return Err(Error::invalid(format!("the object has the key {} already", row.text(1))));
             }
-            object.put(row.text(1), Some(row.text(2).to_owned()));
+            object.put(row.text(1).into(), Some(row.text(2).into()));
             Ok(Some(object.text()))
         }))
     }),
@@ -67,56 +69,62 @@ pub(in crate::functions) const EDITORS: &[Entry] = &[
     }),
     (&["json_merge_patch"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
-            let is_json = [0, 1].into_iter().all(|position| json::value(row.text(position)).is_ok());
+            let is_json = [0, 1].into_iter().all(|position| json::value(row.text(position)).is_some());
             is_json.then(|| patched(row.text(0), row.text(1), 0)).transpose()
         }))
     }),
     (&["json_strip_nulls"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT], |row| {
-            json::value(row.text(0)).is_ok().then(|| without_nulls(row.text(0), 0)).transpose()
+            json::value(row.text(0)).is_some().then(|| without_nulls(row.text(0), 0)).transpose()
         }))
     }),
 ];
 
 /// The members of an object or the elements of an array, each with its JSON.
-struct Container {
+struct Container<'a> {
     is_object: bool,
     /// The keys of an array's elements are empty.
-    parts: Vec<(String, String)>,
+    parts: Vec<(Cow<'a, str>, Cow<'a, str>)>,
 }
 
-impl Container {
-    fn of(text: &str) -> Option<Self> {
-        if let Ok(members) = json::members(text) {
-            let parts = members.into_iter().map(|(key, value)| (key.into_owned(), json_text(value)));
+impl<'a> Container<'a> {
+    fn of(text: &'a str) -> Option<Self> {
+        if let Some(members) = json::members(text) {
+            let parts = members.into_iter().map(|(key, value)| (key, json_text(value).into()));
             return Some(Self { is_object: true, parts: parts.collect() });
         }
-        let parts = json::elements(text).ok()?.into_iter().map(|value| (String::new(), json_text(value)));
+        let parts = json::elements(text)?.into_iter().map(|value| (Cow::default(), json_text(value).into()));
         Some(Self { is_object: false, parts: parts.collect() })
     }
 
-    fn object(text: &str) -> Option<Self> {
+    fn object(text: &'a str) -> Option<Self> {
         Self::of(text).filter(|container| container.is_object)
     }
 
     fn text(&self) -> String {
-        let part = |(key, value): &(String, String)| match self.is_object {
-            true => format!("{}:{value}", serde_json::Value::from(key.as_str())),
-            false => value.clone(),
-        };
-        let parts = Vec::from_iter(self.parts.iter().map(part)).join(",");
-        if self.is_object { format!("{{{parts}}}") } else { format!("[{parts}]") }
+        let length: usize = self.parts.iter().map(|(key, value)| key.len() + value.len() + 4).sum();
+        let mut text = String::with_capacity(length + 2);
+        text.push(if self.is_object { '{' } else { '[' });
+        for (place, (key, value)) in self.parts.iter().enumerate() {
+            text.push_str(if place > 0 { "," } else { "" });
+            if self.is_object {
+                push_key(&mut text, key);
+            }
+            text.push_str(value);
+        }
+        text.push(if self.is_object { '}' } else { ']' });
+        text
     }
 
     /// Gives the member `key` this JSON, or with `None` removes it.
-    fn put(&mut self, key: &str, value: Option<String>) {
-        let position = self.parts.iter().position(|(own, _)| own == key).unwrap_or(self.parts.len());
-        self.parts.retain(|(own, _)| own != key);
-        self.parts.splice(position..position, value.map(|value| (key.to_owned(), value)));
+    fn put(&mut self, key: Cow<'a, str>, value: Option<Cow<'a, str>>) {
+        let position = self.parts.iter().position(|(own, _)| *own == key).unwrap_or(self.parts.len());
+        self.parts.retain(|(own, _)| *own != key);
+        self.parts.splice(position..position, value.map(|value| (key, value)));
     }
 
     fn get(&self, key: &str) -> Option<&str> {
-        self.parts.iter().rfind(|(own, _)| own == key).map(|(_, value)| value.as_str())
+        self.parts.iter().rfind(|(own, _)| own == key).map(|(_, value)| &**value)
     }
 }
 
@@ -130,9 +138,9 @@ struct Change {
 }
 
 pub(super) fn deeper(depth: usize) -> Result<usize> {
-    (depth < MAX_DEPTH)
-        .then_some(depth + 1)
-        .ok_or_else(|| Error::invalid(format!("JSON that is changed can nest at most {MAX_DEPTH} deep")))
+    (depth < MAX_DEPTH).then_some(depth + 1).ok_or_else(|| {
+        Error::invalid(format!("JSON that is changed or compared can nest at most {MAX_DEPTH} deep"))
+    })
 }
 
 fn at_path(document: &str, path: &str, change: Change, value: Option<&str>) -> Result<Option<String>> {
@@ -142,7 +150,7 @@ fn at_path(document: &str, path: &str, change: Change, value: Option<&str>) -> R
         .ok_or_else(|| Error::invalid(format!("'{path}' is no path to one part of JSON, such as $.a[0]")))?;
     deeper(steps.len())?;
     Ok(json::value(document)
-        .is_ok()
+        .is_some()
         .then(|| edited(document, &steps, change, value).unwrap_or_else(|| document.to_owned())))
 }
 
@@ -158,7 +166,7 @@ fn edited(document: &str, steps: &[Step<'_>], change: Change, value: Option<&str
     if container.is_object {
         let key = step.key()?;
         let new = next(container.get(key))?;
-        container.put(key, new);
+        container.put(key.into(), new.map(Cow::from));
     } else {
         let length = container.parts.len();
         let index = step.index()?;
@@ -166,8 +174,8 @@ fn edited(document: &str, steps: &[Step<'_>], change: Change, value: Option<&str
         // An index beyond either end stands for a new element there.
         let [start, end] =
             [index, index.saturating_add(1)].map(|bound| bound.clamp(0, length as i64) as usize);
-        let new = next(container.parts[start..end].first().map(|(_, old)| old.as_str()))?;
-        container.parts.splice(start..end, new.map(|new| (String::new(), new)));
+        let new = next(container.parts[start..end].first().map(|(_, old)| &**old))?;
+        container.parts.splice(start..end, new.map(|new| (Cow::default(), new.into())));
     }
     Some(container.text())
 }
@@ -175,12 +183,12 @@ fn edited(document: &str, steps: &[Step<'_>], change: Change, value: Option<&str
 /// Two objects give one with the members of both. Anything else gives an array.
 fn concatenated(left: &str, right: &str) -> Option<String> {
     if let (Some(mut all), Some(more)) = (Container::object(left), Container::object(right)) {
-        more.parts.into_iter().for_each(|(key, value)| all.put(&key, Some(value)));
+        more.parts.into_iter().for_each(|(key, value)| all.put(key, Some(value)));
         return Some(all.text());
     }
-    let elements = |text: &str| match Container::of(text) {
+    let elements = |text| match Container::of(text) {
         Some(array) if !array.is_object => Some(array.parts),
-        _ => Some(vec![(String::new(), json_text(json::value(text).ok()?))]),
+        _ => Some(vec![(Cow::default(), json_text(json::value(text)?).into())]),
     };
     Some(Container { is_object: false, parts: [elements(left)?, elements(right)?].concat() }.text())
 }
@@ -192,7 +200,7 @@ fn patched(target: &str, patch: &str, depth: usize) -> Result<String> {
     for (key, value) in changes.parts {
         let new =
             (value != "null").then(|| patched(result.get(&key).unwrap_or("null"), &value, deeper(depth)?));
-        result.put(&key, new.transpose()?);
+        result.put(key, new.transpose()?.map(Cow::from));
     }
     Ok(result.text())
 }
@@ -201,7 +209,7 @@ fn without_nulls(document: &str, depth: usize) -> Result<String> {
     let Some(mut container) = Container::of(document) else { return Ok(document.trim().to_owned()) };
     container.parts.retain(|(_, value)| !container.is_object || value != "null");
     for (_, value) in &mut container.parts {
-        *value = without_nulls(value, deeper(depth)?)?;
+        *value = without_nulls(value, deeper(depth)?)?.into();
     }
     Ok(container.text())
 }

@@ -2,6 +2,7 @@
 //! the message is set aside.
 
 mod build;
+mod containment;
 mod edit;
 mod path;
 
@@ -17,6 +18,7 @@ use super::rowwise::rowwise;
 use super::{Entry, Functions};
 use crate::logical::{Expr, Function, Operand, Routine};
 use crate::types::TEXT;
+use containment::contains;
 use path::{Found, follow, plain_paths};
 
 pub(super) use build::BUILDERS;
@@ -58,25 +60,28 @@ pub(super) const FUNCTIONS: &[Entry] = &[
     }),
     (&["json_exists"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
-            let Ok(document) = json::value(row.text(0)) else { return Ok(None) };
+            let Some(document) = json::value(row.text(0)) else { return Ok(None) };
             Ok(Some(follow(document, row.text(1))?.cell() != Cell::ABSENT))
         }))
     }),
     (&["json_elements"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT], |row| {
-            Ok(json::elements(row.text(0)).ok().map(|cells| Vec::from_iter(cells.into_iter().map(json_text))))
+            Ok(json::elements(row.text(0))
+                .map(|cells| Vec::from_iter(cells.into_iter().map(json_text).map(str::to_owned))))
         }))
     }),
     (&["json_values"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT], |row| {
-            let members = json::members(row.text(0)).ok();
-            Ok(members.map(|members| Vec::from_iter(members.into_iter().map(|(_, cell)| json_text(cell)))))
+            let members = json::members(row.text(0));
+            Ok(members.map(|members| {
+                Vec::from_iter(members.into_iter().map(|(_, cell)| json_text(cell).to_owned()))
+            }))
         }))
     }),
     (&["json_contains"], |_, name, arguments| {
         Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
-            let [whole, part] = [0, 1].map(|position| serde_json::from_str(row.text(position)).ok());
-            Ok(whole.zip(part).map(|(whole, part)| contains(&whole, &part)))
+            let [whole, part] = [0, 1].map(|position| json::value(row.text(position)));
+            whole.zip(part).map(|(whole, part)| contains(whole, part, 0)).transpose()
         }))
     }),
 ];
@@ -159,36 +164,18 @@ fn type_of_structure(written: &str, depth: usize) -> Result<Type> {
         Ok(name) => lakebed_syntax::parse_type(&name),
         Err(_) => type_of_structure(cell.raw, edit::deeper(depth)?),
     };
-    if let Ok(members) = json::members(written) {
+    if let Some(members) = json::members(written) {
         let field = |(name, cell): (std::borrow::Cow<'_, str>, _)| Ok(Field::new(name, part(cell)?));
         return members.into_iter().map(field).collect::<Result<_>>().map(Type::Struct);
     }
     match json::elements(written).as_deref() {
-        Ok([element]) => part(*element).map(Type::array),
+        Some([element]) => part(*element).map(Type::array),
         _ => lakebed_syntax::parse_type(written),
     }
 }
 
-fn json_text(cell: Cell<'_>) -> String {
-    if cell.is_null() { "null" } else { cell.raw }.to_owned()
-}
-
-/// Whether each member or element of `part` is contained in one of `whole`, or the two are equal.
-fn contains(whole: &serde_json::Value, part: &serde_json::Value) -> bool {
-    use serde_json::Value::{Array, Number, Object};
-    match (whole, part) {
-        (Object(whole), Object(part)) => {
-            part.iter().all(|(key, value)| whole.get(key).is_some_and(|own| contains(own, value)))
-        }
-        (Array(_), Array(parts)) => parts.iter().all(|part| has_element(whole, part)),
-        (Array(_), _) => has_element(whole, part),
-        (Number(a), Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
-        _ => whole == part,
-    }
-}
-
-fn has_element(whole: &serde_json::Value, part: &serde_json::Value) -> bool {
-    whole.as_array().into_iter().flatten().any(|element| contains(element, part))
+fn json_text(cell: Cell<'_>) -> &str {
+    if cell.is_null() { "null" } else { cell.raw }
 }
 
 impl FromJson {
@@ -215,7 +202,7 @@ impl FromJson {
             return Ok(Found::One(found[0]));
         }
         match json::value(text) {
-            Err(cause) if self.is_strict => Err(Error::invalid(json::flaw(text, &cause))),
+            None if self.is_strict => Err(Error::invalid(json::flaw(text))),
             document => follow(document.unwrap_or(Cell::NULL), path),
         }
     }
@@ -229,7 +216,7 @@ impl FromJson {
         };
         let (paths, texts) = (paths.expanded(texts.len())?, texts.as_string_view());
         if self.reading == Reading::IsValid {
-            let is_valid = |text: &str| Paths::default().locate(text, &mut []);
+            let is_valid = |text: &str| json::value(text).is_some();
             return Ok(Arc::new(texts.iter().map(|text| text.map(is_valid)).collect::<BooleanArray>()));
         }
         let found = texts
@@ -240,17 +227,14 @@ impl FromJson {
         let cells: Vec<Cell<'_>> = found.iter().map(Found::cell).collect();
         let values: ArrayRef = match &self.reading {
             Reading::Length => Arc::new(
-                cells
-                    .iter()
-                    .map(|cell| Some(json::elements(cell.raw).ok()?.len() as i64))
-                    .collect::<Int64Array>(),
+                cells.iter().map(|cell| Some(json::elements(cell.raw)?.len() as i64)).collect::<Int64Array>(),
             ),
             Reading::Keys => {
                 let mut lists = ListBuilder::new(StringViewBuilder::new());
                 lists.extend(
-                    cells.iter().map(|cell| {
-                        Some(json::members(cell.raw).ok()?.into_iter().map(|(key, _)| Some(key)))
-                    }),
+                    cells
+                        .iter()
+                        .map(|cell| Some(json::members(cell.raw)?.into_iter().map(|(key, _)| Some(key)))),
                 );
                 Arc::new(lists.finish())
             }

@@ -102,10 +102,10 @@ fn first_step(path: &str) -> Option<(Step<'_>, &str)> {
 /// Calls `found` for each value that `path` leads to, and returns `None` if it is malformed.
 fn walk<'a>(mut value: Cell<'a>, mut path: &str, found: &mut dyn FnMut(Cell<'a>)) -> Option<()> {
     let member = |value: Cell<'a>, name: &str| {
-        Some(json::members(value.raw).ok()?.into_iter().rfind(|(key, _)| key == name)?.1)
+        Some(json::members(value.raw)?.into_iter().rfind(|(key, _)| key == name)?.1)
     };
     let element = |value: Cell<'a>, index: i64| {
-        let elements = json::elements(value.raw).ok()?;
+        let elements = json::elements(value.raw)?;
         elements
             .get(usize::try_from(if index < 0 { index + elements.len() as i64 } else { index }).ok()?)
             .copied()

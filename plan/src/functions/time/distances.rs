@@ -53,7 +53,18 @@ fn whole_months(start: i64, end: i64) -> i64 {
     last_month - first_month - i64::from(last_rest < first_rest)
 }
 
-/// `date_diff` counts the starts of units that lie between two times, and `timestampdiff` the whole units.
+/// Like [`whole_months`], but the last day of a shorter month completes one.
+fn completed_months(start: i64, end: i64) -> i64 {
+    if end < start {
+        return -completed_months(end, start);
+    }
+    let [(first_month, first_rest), (last_month, last_rest)] = [start, end].map(by_month);
+    let day = first_rest / DAY_MICROS;
+    let missing_days = if day < 28 { 0 } else { (day + 1 - month_length(end)).max(0) };
+    last_month - first_month - i64::from(last_rest < first_rest - missing_days * DAY_MICROS)
+}
+
+/// `date_diff` counts the starts of units that lie between two times, and `timestampdiff` and `date_sub` whole units.
 pub(super) fn in_units(functions: &Functions, name: &str, arguments: &[Expr]) -> Result<Option<Expr>> {
     let [unit, start, end] = arguments else { return Ok(None) };
     let Some(unit) = unit.as_text().map(str::to_lowercase) else { return Ok(None) };
@@ -75,6 +86,7 @@ pub(super) fn in_units(functions: &Functions, name: &str, arguments: &[Expr]) ->
         _ => return Err(Error::invalid(format!("'{unit}' is no unit of time"))),
     };
     let counts_starts = name == "date_diff";
+    let count_months = if name == "date_sub" { completed_months } else { whole_months };
     let times = micros(functions, [start, end], months > 0 || length >= DAY_MICROS)?;
     Ok(rowwise(&format!("{name}[{unit}]"), &times, &MICROS, move |row| {
         let [start, end] = [row.integer(0), row.integer(1)];
@@ -86,7 +98,7 @@ pub(super) fn in_units(functions: &Functions, name: &str, arguments: &[Expr]) ->
             (true, 0) => end.div_euclid(length).checked_sub(start.div_euclid(length)),
             (true, _) => Some(by_month(end).0.div_euclid(months) - by_month(start).0.div_euclid(months)),
             (false, 0) => end.checked_sub(start).map(|distance| distance / length),
-            (false, _) => Some(whole_months(start, end) / months),
+            (false, _) => Some(count_months(start, end) / months),
         })
     }))
 }

@@ -78,6 +78,9 @@ pub(super) const FUNCTIONS: &[Entry] = &[
         functions.typing.arithmetic(Arithmetic::Subtract, day(end)?, day(start)?).map(Some)
     }),
     (&["date_add", "date_sub"], |functions, name, arguments| {
+        if name == "date_sub" && arguments.len() == 3 {
+            return distances::in_units(functions, name, arguments);
+        }
         let [start, step] = arguments else { return Ok(None) };
         let start = if is_interval(step.data_type()) { moment(start.clone())? } else { date(start.clone())? };
         let step =

@@ -45,7 +45,7 @@ pub(super) fn member<'a>(members: &Members<'a>, name: &str) -> Option<Cell<'a>> 
 }
 
 fn object(text: &str) -> Result<Members<'_>> {
-    json::members(text).map_err(|cause| Error::invalid(json::flaw(text, &cause)))
+    json::members(text).ok_or_else(|| Error::invalid(json::flaw(text)))
 }
 
 impl<'a> Parser<'a> {

@@ -160,13 +160,14 @@ impl Cdc {
         };
         let is_map = |text: &str| {
             text.len() < 8 * self.placeholder.len() + 16
-                && json::members(text).is_ok_and(|members| matches!(&members[..], [(key, _)] if is_word(key)))
+                && json::members(text)
+                    .is_some_and(|members| matches!(&members[..], [(key, _)] if is_word(key)))
         };
         match value.raw.as_bytes().first() {
             Some(b'"') => is_word(&value.text()) || (value.raw.starts_with("\"{") && is_map(&value.text())),
             Some(b'{') => is_map(value.raw),
             Some(b'[') if value.raw.len() < 16 * self.placeholder.len() + 64 => json::elements(value.raw)
-                .is_ok_and(|elements| match &elements[..] {
+                .is_some_and(|elements| match &elements[..] {
                     // The second is the UUID that is made from the default placeholder.
                     [only] => is_word(&only.text()) || only.text() == "b68a35a7-17ad-35b3-af2a-ae46edb4545a",
                     bytes => {
@@ -234,7 +235,7 @@ impl Cdc {
                 scale.and_then(|scale| decimal(&value.text(), scale)).ok_or_else(malformed)?
             }
             Some(Meaning::ScaledDecimal) => {
-                let members = json::members(value.raw).map_err(|_| malformed())?;
+                let members = json::members(value.raw).ok_or_else(malformed)?;
                 let part =
                     |name: &str| members.iter().find(|(key, _)| key == name).map(|(_, part)| part.text());
                 part("scale")
@@ -274,12 +275,12 @@ impl Cdc {
                 .map_or(&Type::String, |part| &part.data_type)
         };
         let has_types = schema.is_some() || to.is_nested();
-        if let (Ok(elements), true) = (json::elements(value.raw), has_types) {
+        if let (Some(elements), true) = (json::elements(value.raw), has_types) {
             let items = schema.and_then(|schema| schema.items.as_deref());
             let elements = elements.into_iter().map(|element| self.decoded(element, items, part_type("")));
             return Ok(format!("[{}]", elements.collect::<Result<Vec<_>>>()?.join(",")));
         }
-        let (Ok(members), true) = (json::members(value.raw), has_types) else {
+        let (Some(members), true) = (json::members(value.raw), has_types) else {
             return Ok(value.raw.to_owned());
         };
         let member = |(key, value): &(std::borrow::Cow<'_, str>, Cell<'_>)| {
