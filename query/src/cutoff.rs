@@ -18,14 +18,14 @@ pub(crate) type ColumnCutoff = (usize, Arc<Cutoff>);
 /// All workers share it, and it only tightens.
 #[derive(Debug)]
 pub(crate) struct Cutoff {
-    options: SortOptions,
+    is_descending: bool,
     /// The last value that is wanted.
     last: Mutex<Option<ArrayRef>>,
 }
 
 impl Cutoff {
-    pub fn new(options: SortOptions) -> Self {
-        Self { options, last: Mutex::default() }
+    pub fn new(is_descending: bool) -> Self {
+        Self { is_descending, last: Mutex::default() }
     }
 
     /// Notes that there are enough rows up to the one value of `last`.
@@ -43,17 +43,14 @@ impl Cutoff {
     /// Clears the bits of the rows that come too late.
     pub fn narrow(&self, values: &Vector, mask: &mut Mask) -> Result<()> {
         let Some(last) = lock(&self.last).clone() else { return Ok(()) };
+        let comparison = if self.is_descending { Comparison::Less } else { Comparison::Greater };
         let is_too_late = if last.data_type().is_nested() {
-            // Unlike a comparison, a sort may put the NULLs within a value first.
-            values.map(|values| {
-                let order =
-                    make_comparator(&normalize_floats(values), &normalize_floats(&last), self.options)?;
-                Ok(Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(values.len(), |row| {
-                    order(row, 0).is_gt()
-                }))))
-            })?
+            // A comparison would copy the last value for each row.
+            let values = normalize_floats(&values.array()?);
+            let order = make_comparator(&values, &normalize_floats(&last), SortOptions::new(false, false))?;
+            let bits = BooleanBuffer::collect_bool(values.len(), |row| comparison.holds(order(row, 0)));
+            Vector::Flat(Arc::new(BooleanArray::new(bits, values.logical_nulls())))
         } else {
-            let comparison = if self.options.descending { Comparison::Less } else { Comparison::Greater };
             let batch = Batch { columns: vec![values.clone()], rows: values.rows() };
             Expr::compare(comparison, Expr::Column(0), Expr::Literal(last)).evaluate(&batch)?
         };

@@ -160,9 +160,10 @@ impl Operator for Sort {
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
         let first = self.keys.first().filter(|_| self.wanted < usize::MAX);
-        let cutoff = first.map(|key| (key.column, Arc::new(Cutoff::new(key.options))));
+        let cutoff = first.map(|key| (key.column, Arc::new(Cutoff::new(key.options.descending))));
+        let filters = if self.wanted == usize::MAX { context.key_filters.clone() } else { Vec::new() };
         self.run(
-            &inputs[0].start_cut(context, Vec::new(), cutoff.clone())?,
+            &inputs[0].start_cut(context, filters, cutoff.clone())?,
             inputs[0].types(),
             cutoff.as_ref(),
             context,

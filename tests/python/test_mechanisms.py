@@ -123,6 +123,8 @@ def ordered_aggregates(pick, _):
         "quantile_cont(f, 0.3)",
         "quantile_disc(x, 0.7)",
         "max_by(s, id)",
+        f"arg_max(id, x * 24000 + id, {pick([1, 3, 50])})",
+        "min(s, 4)",
     ]
     call = pick(calls).replace("max_by(s, id)", "max_by(j, id) FILTER (j IS NOT NULL)")
     return f"SELECT {call}, count(*) FROM facts GROUP BY {pick(['k', 's, j', 'id // 3'])}"
@@ -154,7 +156,11 @@ def leading_rows(pick, _):
         [f"SELECT id, {function}() OVER ({over}) AS n FROM facts QUALIFY n {pick(['= 1', '<= 3', 'IN (2, 40)'])}"] * 3
         + [
             f"SELECT id FROM facts QUALIFY x > {pick(['avg', 'min'])}(x) "
-            f"OVER (PARTITION BY {pick(['j', 's, k'])}) + 900"
+            f"OVER (PARTITION BY {pick(['j', 's, k'])}) + 900",
+            f"SELECT id, {pick(['stddev(f)', 'median(x) FILTER (f > 3)', 'bit_xor(k)'])} OVER (PARTITION BY j) "
+            "FROM facts",
+            f"SELECT a.id, n FROM (SELECT id, k, j, {function}() OVER (PARTITION BY k ORDER BY x, id) AS n FROM facts "
+            f"QUALIFY n < {pick([3, 9999])}) a JOIN kinds b ON a.{pick('kj')} = b.k WHERE b.id < 30",
         ]
     )
 
@@ -217,11 +223,8 @@ def vectors(pick, _):
 
 def first_nested_values(pick, _):
     order = f"{pick(['l', 't', 'r', 'r.b'])} {pick(['ASC', 'DESC'])} {pick(['NULLS FIRST', 'NULLS LAST'])}, id"
-    ranked = f"SELECT id, row_number() OVER (ORDER BY {order}) AS place FROM nests"
-    count = pick([3, 700, 4000])
-    # DuckDB orders the NULLs within a value otherwise, so each engine's first rows are held to its own full sort.
-    first = f"SELECT id FROM nests ORDER BY {order} LIMIT {count}"
-    return f"SELECT count(*) FROM ({first}) JOIN ({ranked}) USING (id) WHERE place + 0 <= {count}"
+    first = f"SELECT id FROM nests ORDER BY {order} LIMIT {pick([3, 700, 4000])}"
+    return pick([first, first, f"SELECT id, row_number() OVER (ORDER BY {order}) FROM nests"])
 
 
 def many_pairs(pick, _):

@@ -2,8 +2,10 @@
 
 mod order;
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::{SortOptions, interleave};
+use arrow::compute::{SortOptions, interleave, is_null};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::row::{Row, RowConverter, Rows, SortField};
 
@@ -26,25 +28,42 @@ pub struct SortKey {
     pub options: SortOptions,
 }
 
-/// Turns rows into bytes that compare as the rows do.
+/// Turns rows into bytes that compare as the rows do. Within an array or a struct NULL is the greatest value, as it is
+/// in a comparison, wherever the order puts a value that is NULL as a whole.
 #[derive(Debug)]
 pub struct KeyEncoder {
-    keys: Vec<SortKey>,
+    /// The column of each part of a key, and whether that part only says if the column is NULL.
+    parts: Vec<(usize, bool)>,
     converter: RowConverter,
 }
 
 impl KeyEncoder {
     /// For rows whose columns have the types that `type_of` gives.
     pub fn new(keys: &[SortKey], type_of: impl Fn(usize) -> DataType) -> Result<Self> {
-        let fields = keys.iter().map(|key| SortField::new_with_options(type_of(key.column), key.options));
-        Ok(Self { keys: keys.to_vec(), converter: RowConverter::new(fields.collect())? })
+        let (mut parts, mut fields) = (Vec::new(), Vec::new());
+        for &SortKey { column, mut options } in keys {
+            let data_type = type_of(column);
+            if data_type.is_nested() && options.nulls_first != options.descending {
+                parts.push((column, true));
+                fields.push(SortField::new_with_options(
+                    DataType::Boolean,
+                    SortOptions::new(options.nulls_first, false),
+                ));
+                options.nulls_first = options.descending;
+            }
+            parts.push((column, false));
+            fields.push(SortField::new_with_options(data_type, options));
+        }
+        Ok(Self { parts, converter: RowConverter::new(fields)? })
     }
 
     /// The key of each row.
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
-        let keys: Vec<ArrayRef> =
-            self.keys.iter().map(|key| normalize_floats(&columns[key.column])).collect();
-        Ok(self.converter.convert_columns(&keys)?)
+        let part = |&(column, is_mark): &(usize, bool)| match is_mark {
+            true => Ok(Arc::new(is_null(&columns[column])?) as ArrayRef),
+            false => Ok(normalize_floats(&columns[column])),
+        };
+        Ok(self.converter.convert_columns(&self.parts.iter().map(part).collect::<Result<Vec<_>>>()?)?)
     }
 }
 

@@ -129,9 +129,9 @@ impl Binder<'_> {
             _ if is_arrow(operator) || *operator == LongArrow => {
                 (reader, [left.clone(), path_of_key(right.clone())?])
             }
-            AtArrow if left.data_type().is_string() => ("json_contains", [left.clone(), right.clone()]),
+            AtArrow if left.data_type().is_string() => ("jsonb_contains", [left.clone(), right.clone()]),
             ArrowAt if right.data_type().is_string() && left.data_type().is_string() => {
-                ("json_contains", [right.clone(), left.clone()])
+                ("jsonb_contains", [right.clone(), left.clone()])
             }
             Question => ("json_has_key", [left.clone(), right.clone()]),
             _ => return Ok(None),

@@ -159,6 +159,14 @@ impl Functions {
                     unchanged()
                 },
             ),
+            ("array_agg", [value, count]) if !(call.is_distinct && *value.data_type() == INTERVAL) => {
+                let count = constant(count, "the number of values")?.as_integer();
+                let count = count.and_then(|count| usize::try_from(count).ok()).filter(|count| *count > 0);
+                let count =
+                    count.ok_or_else(|| Error::invalid("the number of values must be an integer above 0"))?;
+                let data_type = list_of(value.data_type());
+                of_values(name, value, !call.ignores_nulls, Outcome::First(count), data_type, unchanged())
+            }
             ("mode", [value]) => of_values(
                 name,
                 &typed(value),
@@ -413,13 +421,14 @@ fn over_frames(
     let name = format!("{name}[{} {exclusion:?}]", call.is_distinct).into();
     let arguments =
         call.arguments.iter().cloned().chain([call.filter.clone().unwrap_or(Expr::truth(true))]).collect();
-    (
-        WindowFunction::Other(Named {
-            name,
-            implementation: Arc::new(OverFrames { aggregate, types, exclusion }),
-        }),
-        arguments,
-    )
+    let over_frames =
+        Named { name, implementation: Arc::new(OverFrames { aggregate, types, exclusion }) as _ };
+    match &call.function {
+        AggregateFunction::Other(function) if exclusion.is_none() && !call.is_distinct => {
+            (WindowFunction::Aggregate(over_frames, function.clone()), arguments)
+        }
+        _ => (WindowFunction::Other(over_frames), arguments),
+    }
 }
 
 /// An untyped NULL gets a type, which the executor's aggregates need.

@@ -70,9 +70,9 @@ impl<'a> Vectors<'a> {
     }
 }
 
-/// Whether a sum of squares has neither overflowed nor lost digits to underflow.
+/// Whether a sum of squares, and a product of two such sums, neither overflows nor loses digits to underflow.
 fn is_in_range(squares: f64) -> bool {
-    (1e-280..1e280).contains(&squares)
+    (1e-140..1e140).contains(&squares)
 }
 
 /// What to divide `elements` by, so that their squares stay in range.
@@ -102,5 +102,5 @@ fn cosine(a: &[f64], b: &[f64]) -> Option<f64> {
         sums = pairs.map(|(a, b)| (a / scales[0], b / scales[1])).fold([0.0; 3], add);
     }
     let [product, left, right] = sums;
-    (left != 0.0 && right != 0.0).then(|| (product / (left.sqrt() * right.sqrt())).clamp(-1.0, 1.0))
+    (left != 0.0 && right != 0.0).then(|| (product / (left * right).sqrt()).clamp(-1.0, 1.0))
 }

@@ -117,7 +117,7 @@ impl Display for WindowCall {
             WindowFunction::Sum => "sum",
             WindowFunction::Min => "min",
             WindowFunction::Max => "max",
-            WindowFunction::Other(function) => bare(&function.name),
+            WindowFunction::Aggregate(function, _) | WindowFunction::Other(function) => bare(&function.name),
         };
         write!(f, "{name}({})", listed(&self.arguments))
     }

@@ -215,6 +215,8 @@ pub enum WindowFunction {
     Min,
     /// The greatest of them.
     Max,
+    /// Another aggregate, over frames and over groups. A last argument says whether a row counts.
+    Aggregate(Named<dyn ForeignWindowFunction>, Named<dyn query::AggregateFunction>),
     /// Another function.
     Other(Named<dyn ForeignWindowFunction>),
 }

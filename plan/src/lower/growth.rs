@@ -154,7 +154,8 @@ pub(super) fn growth_bytes(name: &str, operands: &[Operand], rows: usize, result
         "array_distinct" | "array_frequencies" | "array_union" | "array_intersect" | "array_except"
         | "arrays_zip" => product(measure(0, lengths), constant(ELEMENT_BYTES / 2.0)),
         "from_json" | "json_set" | "json_insert" | "json_replace" | "json_remove" | "json_concat"
-        | "json_contains" | "json_exists" | "json_merge_patch" | "json_strip_nulls" | "object_insert" => {
+        | "json_contains" | "jsonb_contains" | "json_exists" | "json_merge_patch" | "json_strip_nulls"
+        | "object_insert" => {
             operands
                 .iter()
                 .map(array_of)

@@ -17,7 +17,9 @@ fn function_of(function: &WindowFunction) -> query::WindowFunction {
         WindowFunction::Sum => query::WindowFunction::Sum,
         WindowFunction::Min => query::WindowFunction::Min,
         WindowFunction::Max => query::WindowFunction::Max,
-        WindowFunction::Other(function) => query::WindowFunction::Other(function.implementation.clone()),
+        WindowFunction::Aggregate(function, _) | WindowFunction::Other(function) => {
+            query::WindowFunction::Other(function.implementation.clone())
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringViewBuilder, new_empty_array};
-use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Field};
 use lakebed_format::sort::{KeyEncoder, SortKey};
 use lakebed_format::{Error, ErrorKind, Result};
@@ -16,19 +16,23 @@ use super::tally::Tally;
 use super::{Accumulator, AggregateFunction, Groups};
 use crate::buffer::Dictionaries;
 use crate::kernels::{self, Isa};
-use crate::ordering::prefix;
-use crate::vector::{Batch, Mask, Vector};
+use crate::ordering::{coarse_order, prefix};
+use crate::vector::{Batch, Mask, Vector, gather};
 
 /// At the end the rows are held as they came, as one column, and in the result.
 const COPIES: usize = 3;
 /// For a row's group, and its place in the order.
 const WORK_BYTES_PER_ROW: usize = 24;
+/// So many rows may gather before those that come too late are dropped.
+const SPARE_ROWS: usize = 4096;
 
 /// What becomes of the values of a group.
 #[derive(Clone, Debug)]
 pub enum Outcome {
     /// An array.
     Array,
+    /// An array of at most so many, the first in their order.
+    First(usize),
     /// Their texts, with this between them.
     Joined(String),
     /// The values around a place in their order.
@@ -63,6 +67,8 @@ impl AggregateFunction for Collect {
             ids: Vec::new(),
             batches: Vec::new(),
             bytes: 0,
+            limits: Vec::new(),
+            kept_rows: 0,
             dictionaries,
         }))
     }
@@ -73,7 +79,7 @@ impl AggregateFunction for Collect {
 
     fn slide(&self, arguments: &[Vector], frames: &[Range<usize>]) -> Result<Option<ArrayRef>> {
         match self.outcome {
-            Outcome::Array | Outcome::Joined(_) | Outcome::Histogram => Ok(None),
+            Outcome::Array | Outcome::First(_) | Outcome::Joined(_) | Outcome::Histogram => Ok(None),
             Outcome::Quantile(quantile) => quantile.of_frames(&arguments[0], frames).map(Some),
             Outcome::Mode(is_descending) => {
                 ranked::modes_of_frames(&arguments[0], frames, is_descending).map(Some)
@@ -89,6 +95,10 @@ struct Rows {
     batches: Vec<Batch>,
     bytes: usize,
     dictionaries: Dictionaries,
+    /// For each group that has its first values, the [coarse order](coarse_order) of the last of them.
+    limits: Vec<i64>,
+    /// The rows that were left when the late ones were last dropped.
+    kept_rows: usize,
 }
 
 fn too_long() -> Error {
@@ -99,6 +109,43 @@ fn too_long() -> Error {
 }
 
 impl Rows {
+    /// Takes in the rows that `mask` selects, unless they come too late for the result.
+    fn add(&mut self, ids: &[u32], columns: Vec<Vector>, mut mask: Mask, groups: usize) -> Result<()> {
+        if let Some(key) = self.function.order.first().filter(|_| !self.limits.is_empty()) {
+            let words = coarse_order(&columns[key.column], key.options)?;
+            let is_in_time =
+                |row: usize| self.limits.get(ids[row] as usize).is_none_or(|limit| words[row] <= *limit);
+            mask.and(&Mask::from_bits(&BooleanBuffer::collect_bool(ids.len(), is_in_time)));
+        }
+        let rows = Batch { columns, rows: ids.len() }.select(&mask)?;
+        if rows.rows > 0 {
+            self.push(&kernels::select_32(Isa::best(), ids, &mask.words), rows.columns)?;
+        }
+        if matches!(self.function.outcome, Outcome::First(_))
+            && self.ids.len() > 2 * self.kept_rows + groups + SPARE_ROWS
+        {
+            self.drop_late_rows(groups)?;
+        }
+        Ok(())
+    }
+
+    fn drop_late_rows(&mut self, groups: usize) -> Result<()> {
+        let all = Batch { columns: self.take_columns()?, rows: self.ids.len() };
+        let (offsets, rows) = self.arrange(all.columns.clone(), groups)?;
+        let kept = all.take(&rows)?.owned()?;
+        if let (Some(key), Outcome::First(count)) = (self.function.order.first(), &self.function.outcome) {
+            let words = coarse_order(&kept.columns[key.column], key.options)?;
+            let limit = |ends: &[i64]| match (ends[1] - ends[0]) as usize == *count {
+                true => words[ends[1] as usize - 1],
+                false => i64::MAX,
+            };
+            self.limits = offsets.windows(2).map(limit).collect();
+        }
+        let ids = gather(&std::mem::take(&mut self.ids), &rows);
+        (self.bytes, self.kept_rows, self.dictionaries) = (0, ids.len(), Dictionaries::default());
+        self.push(&ids, kept.columns)
+    }
+
     fn push(&mut self, ids: &[u32], columns: Vec<Vector>) -> Result<()> {
         let (batch, dictionary_bytes) = self.dictionaries.hold(&Batch { columns, rows: ids.len() })?;
         self.bytes +=
@@ -118,8 +165,20 @@ impl Rows {
         }
     }
 
-    /// Where each group starts, and the rows of each in order. Equal rows stay as they came.
+    /// Where each group starts, and the rows of each that the result has, in order.
     fn arrange(&self, columns: Vec<Vector>, groups: usize) -> Result<(OffsetBuffer<i64>, ScalarBuffer<u32>)> {
+        let (offsets, rows) = self.sort(columns, groups)?;
+        let Outcome::First(count) = self.function.outcome else { return Ok((offsets, rows)) };
+        let first =
+            offsets.windows(2).flat_map(|ends| rows[ends[0] as usize..ends[1] as usize].iter().take(count));
+        Ok((
+            OffsetBuffer::from_lengths(offsets.lengths().map(|length| length.min(count))),
+            first.copied().collect(),
+        ))
+    }
+
+    /// Where each group starts, and all rows of each in order. Equal rows stay as they came.
+    fn sort(&self, columns: Vec<Vector>, groups: usize) -> Result<(OffsetBuffer<i64>, ScalarBuffer<u32>)> {
         let Collect { types, order, .. } = &self.function;
         if order.is_empty() {
             let (offsets, rows) = by_group(&self.ids, groups, |row| row as u32);
@@ -141,17 +200,14 @@ impl Rows {
 
 impl Accumulator for Rows {
     fn update(&mut self, arguments: &[Vector], groups: &Groups<'_>) -> Result<()> {
-        let Some(nulls) = arguments[0].nulls().filter(|_| !self.function.keeps_nulls) else {
-            return self.push(groups.ids, arguments.to_vec());
-        };
-        let mask = Mask::from_bits(nulls.inner());
-        let rows = Batch { columns: arguments.to_vec(), rows: groups.ids.len() }.select(&mask)?;
-        self.push(&kernels::select_32(Isa::best(), groups.ids, &mask.words), rows.columns)
+        let nulls = arguments[0].nulls().filter(|_| !self.function.keeps_nulls);
+        let mask = nulls.map_or_else(|| Mask::all(groups.ids.len()), |nulls| Mask::from_bits(nulls.inner()));
+        self.add(groups.ids, arguments.to_vec(), mask, groups.count)
     }
 
     fn merge(&mut self, states: &[Vector], groups: &Groups<'_>) -> Result<()> {
         let (ids, columns) = from_lists(states, groups)?;
-        self.push(&ids, columns)
+        self.add(&ids, columns, Mask::all(ids.len()), groups.count)
     }
 
     fn state(mut self: Box<Self>, groups: usize) -> Result<Vec<ArrayRef>> {
@@ -187,7 +243,9 @@ impl Accumulator for Rows {
     fn size_bytes(&self) -> usize {
         let separator_bytes =
             if let Outcome::Joined(separator) = &self.function.outcome { separator.len() } else { 0 };
-        COPIES * self.bytes + self.ids.len() * (WORK_BYTES_PER_ROW + 2 * separator_bytes)
+        COPIES * self.bytes
+            + 8 * self.limits.len()
+            + self.ids.len() * (WORK_BYTES_PER_ROW + 2 * separator_bytes)
     }
 }
 

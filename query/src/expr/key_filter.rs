@@ -117,3 +117,8 @@ pub(crate) fn through(filters: &KeyFilters, expressions: &[Expr]) -> KeyFilters 
         .filter_map(|(column, filter)| Some((expressions.get(*column)?.as_column()?, filter.clone())))
         .collect()
 }
+
+/// The filters on the input of an operator that keeps the columns of its input, and may drop whole partitions.
+pub(crate) fn on_partitions(filters: &KeyFilters, is_in_partition: impl Fn(usize) -> bool) -> KeyFilters {
+    filters.iter().filter(|(column, _)| is_in_partition(*column)).cloned().collect()
+}

@@ -11,6 +11,7 @@ use lakebed_format::sort::SortKey;
 use crate::aggregate::{DirectIndex, Grouper};
 use crate::buffer::{Buffer, Dictionaries};
 use crate::context::Context;
+use crate::expr::key_filter::on_partitions;
 use crate::kernels::{self, Isa};
 use crate::ordering::coarse_order;
 use crate::pipeline::Pipeline;
@@ -170,8 +171,9 @@ impl Operator for Leading {
         };
         let push = |worker: &mut Worker, morsel, batch| self.push(worker, morsel, batch, context);
         let (mut parts, mut held) = (Vec::new(), Vec::new());
+        let filters = on_partitions(&context.key_filters, |column| self.partition.contains(&column));
         for Worker { board, overflow, reservation } in
-            inputs[0].start(context)?.fold(context, new_worker, push)?
+            inputs[0].start_filtered(context, filters)?.fold(context, new_worker, push)?
         {
             parts.push(Arc::new(overflow).read());
             let shared = Arc::new((board.limits, reservation));

@@ -29,6 +29,7 @@ use changes::Changes;
 
 use crate::buffer::Buffer;
 use crate::context::Context;
+use crate::expr::key_filter::on_partitions;
 use crate::pipeline::{Morsel, Pipeline, or_error};
 use crate::plan::{Operator, Plan};
 use crate::sort::sorted;
@@ -189,7 +190,10 @@ impl Operator for Window {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        let (input, mut types) = (inputs[0].start(context)?, inputs[0].types().to_vec());
+        let filters = on_partitions(&context.key_filters, |column| {
+            self.partition.iter().any(|key| key.column == column)
+        });
+        let (input, mut types) = (inputs[0].start_filtered(context, filters)?, inputs[0].types().to_vec());
         let mut keys = [&self.partition[..], &self.order].concat();
         if self.partition.is_empty() {
             let input = if keys.is_empty() { input } else { sorted(&input, &types, keys, context)? };

@@ -144,8 +144,7 @@ pub(super) fn deeper(depth: usize) -> Result<usize> {
 }
 
 fn at_path(document: &str, path: &str, change: Change, value: Option<&str>) -> Result<Option<String>> {
-    let steps = steps_of(path)
-        .filter(|steps| !steps.is_empty() && !steps.iter().any(|step| matches!(step, Step::Each)));
+    let steps = steps_of(path).filter(|steps| !steps.is_empty() && !steps.iter().any(Step::is_wildcard));
     let steps = steps
         .ok_or_else(|| Error::invalid(format!("'{path}' is no path to one part of JSON, such as $.a[0]")))?;
     deeper(steps.len())?;

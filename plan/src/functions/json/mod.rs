@@ -78,10 +78,11 @@ pub(super) const FUNCTIONS: &[Entry] = &[
             }))
         }))
     }),
-    (&["json_contains"], |_, name, arguments| {
-        Ok(rowwise(name, arguments, &[TEXT, TEXT], |row| {
+    (&["json_contains", "jsonb_contains"], |_, name, arguments| {
+        let is_structural = name == "jsonb_contains";
+        Ok(rowwise(name, arguments, &[TEXT, TEXT], move |row| {
             let [whole, part] = [0, 1].map(|position| json::value(row.text(position)));
-            whole.zip(part).map(|(whole, part)| contains(whole, part, 0)).transpose()
+            whole.zip(part).map(|(whole, part)| contains(whole, part, is_structural, 0)).transpose()
         }))
     }),
 ];

@@ -32,7 +32,8 @@ pub(super) enum Step<'p> {
     Index(i64),
     /// A member of an object, or an element of an array if the key is a number.
     KeyOrIndex(&'p str),
-    Each,
+    EachElement,
+    EachMember,
 }
 
 impl Step<'_> {
@@ -41,7 +42,7 @@ impl Step<'_> {
         match self {
             Self::Key(key) => Some(key),
             Self::KeyOrIndex(key) => Some(key),
-            Self::Index(_) | Self::Each => None,
+            Self::Index(_) | Self::EachElement | Self::EachMember => None,
         }
     }
 
@@ -50,8 +51,12 @@ impl Step<'_> {
         match self {
             Self::Index(index) => Some(*index),
             Self::KeyOrIndex(key) => key.parse().ok(),
-            Self::Key(_) | Self::Each => None,
+            Self::Key(_) | Self::EachElement | Self::EachMember => None,
         }
+    }
+
+    pub fn is_wildcard(&self) -> bool {
+        matches!(self, Self::EachElement | Self::EachMember)
     }
 }
 
@@ -70,7 +75,8 @@ pub(super) fn steps_of(path: &str) -> Option<Vec<Step<'_>>> {
 /// The first step of `path`, and the rest.
 fn first_step(path: &str) -> Option<(Step<'_>, &str)> {
     if let Some(rest) = path.strip_prefix("[*]").or(path.strip_prefix(".*")) {
-        return (!rest.starts_with('*')).then_some((Step::Each, rest));
+        let step = if path.starts_with('[') { Step::EachElement } else { Step::EachMember };
+        return (!rest.starts_with('*')).then_some((step, rest));
     }
     if path.starts_with(".\"") || path.starts_with("[\"") {
         let mut keys = serde_json::Deserializer::from_str(&path[1..]).into_iter::<String>();
@@ -117,10 +123,17 @@ fn walk<'a>(mut value: Cell<'a>, mut path: &str, found: &mut dyn FnMut(Cell<'a>)
             Step::Key(key) => member(value, &key),
             Step::Index(index) => element(value, index),
             Step::KeyOrIndex(key) => member(value, key).or_else(|| element(value, key.parse().ok()?)),
-            Step::Each => {
-                let members = json::members(value.raw).into_iter().flatten().map(|(_, member)| member);
-                let mut parts = json::elements(value.raw).into_iter().flatten().chain(members);
-                return parts.try_for_each(|part| walk(part, path, found));
+            Step::EachElement => {
+                return json::elements(value.raw)
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|part| walk(part, path, found));
+            }
+            Step::EachMember => {
+                return json::members(value.raw)
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|(_, part)| walk(part, path, found));
             }
         };
         value = next.unwrap_or(Cell::ABSENT);
@@ -147,7 +160,7 @@ fn steps_text(path: &str) -> Option<Cow<'_, str>> {
 pub(super) fn plain_paths(paths: &[&str]) -> Option<Paths> {
     let plain_step = |step: &Step<'_>| {
         let index = step.index().map(usize::try_from).transpose().ok()?;
-        (!matches!(step, Step::Each)).then(|| PathStep { key: step.key().map(str::to_owned), index })
+        (!step.is_wildcard()).then(|| PathStep { key: step.key().map(str::to_owned), index })
     };
     let plain = |path: &&str| {
         let steps = steps_text(path).filter(|steps| !has_wildcard(steps))?;
