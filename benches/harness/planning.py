@@ -51,9 +51,8 @@ def time_tpch(bench: Bench) -> list[list[str]]:
     texts = [bench.query_text(number, bench.scale) for number in bench.queries]
     seconds = [min(shell.run(f"EXPLAIN {text}")[0] for _ in range(5 * bench.rounds)) for text in texts]
     shell.close()
-    return [
-        [f"TPC-H, the {name}", f"{1000 * pick(seconds):.2f}"] for name, pick in [("median", median), ("slowest", max)]
-    ]
+    figures = {"median": median(seconds), "slowest": max(seconds)}
+    return [[f"TPC-H, the {name}", f"{1000 * figure:.2f}"] for name, figure in figures.items()]
 
 
 def time_look_ups(bench: Bench) -> list[list[str]]:

@@ -10,7 +10,7 @@ pub fn civil_date(days: i64) -> (i64, u32, u32) {
     const DAYS_BEFORE_1970: i64 = 719_468;
     let day_of_cycle = days.rem_euclid(CYCLE_DAYS) + DAYS_BEFORE_1970;
     let quarter_days = 4 * day_of_cycle as u32 + 3;
-    let (century, of_century) = (quarter_days / CYCLE_DAYS as u32, quarter_days % CYCLE_DAYS as u32 | 3);
+    let (century, of_century) = (quarter_days / CYCLE_DAYS as u32, (quarter_days % CYCLE_DAYS as u32) | 3);
     let (year, day_of_year) = (100 * century + of_century / 1461, of_century % 1461 / 4);
     let month = (5 * day_of_year + 2) / 153;
     let day = day_of_year - (153 * month + 2) / 5 + 1;

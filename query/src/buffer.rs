@@ -15,16 +15,19 @@ use crate::vector::{Batch, Vector};
 /// A dictionary that takes no more than this many bytes for each row of a batch is worth holding for it.
 const MAX_DICTIONARY_BYTES_PER_ROW: usize = 64;
 
-/// The dictionary that each column had last, and whether batches are held with codes into it.
+/// A dictionary, and whether batches are held with codes into it.
+type Known = (Weak<dyn Array>, bool);
+
+/// The dictionary that each column had last.
 #[derive(Default)]
-pub(crate) struct Dictionaries(Vec<Option<(Weak<dyn Array>, bool)>>);
+pub(crate) struct Dictionaries(Vec<Option<Known>>);
 
 impl Dictionaries {
     /// `batch` in a form that keeps little else alive, and the size of the dictionaries that it is the first to hold.
     pub fn hold(&mut self, batch: &Batch) -> Result<(Batch, usize)> {
         self.0.resize(batch.columns.len(), None);
         let mut added_bytes = 0;
-        let column = |(column, last): (&Vector, &mut Option<(Weak<dyn Array>, bool)>)| {
+        let column = |(column, last): (&Vector, &mut Option<Known>)| {
             let Vector::Coded(coded) = column else { return column.owned() };
             let dictionary = Arc::downgrade(&coded.dictionary);
             if !last.as_ref().is_some_and(|(known, _)| known.ptr_eq(&dictionary)) {

@@ -52,7 +52,8 @@ mod vector;
 mod window;
 
 pub use aggregate::{
-    Accumulator, Aggregate, AggregateFunction, Collect, Function, Groups, Outcome, Pick, Quantile, Statistic,
+    Accumulator, Aggregate, AggregateFunction, Collect, Function, Groups, Outcome, Pairs, Pick, Quantile,
+    Regression, Statistic,
 };
 pub use context::{Context, Progress};
 pub use expr::{Arithmetic, Expr, Scalar, ScalarFunction};

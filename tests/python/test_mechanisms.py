@@ -125,6 +125,12 @@ def ordered_aggregates(pick, _):
         "max_by(s, id)",
         f"arg_max(id, x * 24000 + id, {pick([1, 3, 50])})",
         "min(s, 4)",
+        "quantile_disc(s || x, 0.4)",
+        "entropy(j)",
+        "mad(f)",
+        # The factor keeps a result from lying halfway between two rounded ones.
+        f"pi() * regr_{pick(['count', 'avgx', 'avgy', 'sxx', 'syy', 'sxy', 'slope', 'intercept', 'r2'])}(f, j)",
+        f"pi() * covar_{pick(['pop', 'samp'])}(x, f)",
     ]
     call = pick(calls).replace("max_by(s, id)", "max_by(j, id) FILTER (j IS NOT NULL)")
     return f"SELECT {call}, count(*) FROM facts GROUP BY {pick(['k', 's, j', 'id // 3'])}"

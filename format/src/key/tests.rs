@@ -113,7 +113,8 @@ fn a_run_that_is_often_searched_in_vain_gets_a_filter_and_finds_the_same() {
         writer.push(key, Target { file, position, row_id: None }).unwrap();
     }
     let run = OpenRun::open(&*store, &writer.finish().unwrap().unwrap()).unwrap();
-    let before = (0..5).map(|_| find_all(&run, &present)).last().unwrap();
+    let before = find_all(&run, &present);
+    (0..4).for_each(|_| assert!(find_all(&run, &present) == before));
     assert!(before.len() == present.len() && run.filter.get().is_none());
     (0..3).for_each(|_| assert!(find_all(&run, &absent).is_empty()));
     let filter = run.filter.get().unwrap();

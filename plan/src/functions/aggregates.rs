@@ -12,7 +12,7 @@ use lakebed_query::{self as query, Arithmetic, Exclusion, NthValue, Outcome, Ove
 use super::collected::{
     Finish, as_histograms, collected, distinct_lengths, finished, histogram_type, picked, unchanged,
 };
-use super::{Functions, reference};
+use super::{Functions, reference, regression};
 use crate::library::{self, misuse};
 use crate::logical::{
     AggregateCall, AggregateFunction, Expr, FrameBound, Named, Routine, SortKey, WindowCall, WindowFunction,
@@ -196,6 +196,14 @@ impl Functions {
                 };
                 let arguments = vec![value.clone().cast(&DataType::Float64)];
                 finished(name, Arc::new(statistic), arguments, DataType::Float64, unchanged())
+            }
+            (_, pair @ [_, _])
+                if let Some(function) = regression::named(name)
+                    && pair.iter().all(|value| value.data_type().is_numeric()) =>
+            {
+                let arguments = pair.iter().map(|value| value.clone().cast(&DataType::Float64)).collect();
+                let data_type = if name == "regr_count" { DataType::UInt64 } else { DataType::Float64 };
+                finished(name, Arc::new(function), arguments, self.typing.normalized(&data_type), unchanged())
             }
             ("sum" | "avg", [value]) => {
                 // As in MySQL, a condition counts as 1 or 0, and text as the number that it spells.

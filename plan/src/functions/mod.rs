@@ -15,6 +15,7 @@ mod numbers;
 mod percentiles;
 pub mod reference;
 pub(crate) mod regexes;
+mod regression;
 mod rowwise;
 pub(crate) mod text;
 pub(crate) mod time;

@@ -15,7 +15,6 @@ use super::growth::growth_bytes;
 use super::invariants::without_invariants;
 use super::nested::{Body, Nested};
 use crate::logical::{Column, DefinitionId, Expr, Function, Literal, Local, Operand, Routine};
-use crate::types::element_of;
 
 /// An IN list of at most so many values is quicker as a chain of comparisons than as a set.
 const MAX_COMPARED_VALUES: usize = 3;
@@ -143,8 +142,11 @@ fn lower(expression: &Expr, layout: &Layout, around: &Surroundings<'_>) -> Resul
     })
 }
 
+/// Whether `arguments` are an array of `data_type`, which is not nested, and a position in it.
 fn is_flat_element(arguments: &[Expr], data_type: &DataType) -> bool {
-    matches!(arguments, [array, position] if element_of(array.data_type()) == Some(data_type) && *position.data_type() == DataType::Int64)
+    let [array, position] = arguments else { return false };
+    matches!(array.data_type(), DataType::List(element) if element.data_type() == data_type)
+        && *position.data_type() == DataType::Int64
         && !data_type.is_nested()
 }
 

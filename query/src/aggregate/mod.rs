@@ -14,6 +14,7 @@ mod moments;
 mod pick;
 mod ranges;
 mod ranked;
+mod regression;
 mod slots;
 mod sum;
 mod table;
@@ -38,6 +39,7 @@ pub use moments::Statistic;
 pub use pick::Pick;
 pub use ranked::Quantile;
 pub(crate) use ranked::slide;
+pub use regression::{Pairs, Regression};
 
 /// With at most this many groups, a batch is summed up on the stack first.
 const FEW_GROUPS: usize = 256;

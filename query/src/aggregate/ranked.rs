@@ -1,19 +1,19 @@
 //! Percentiles of groups, and percentiles and the mode of frames that slide.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StructArray, UInt32Array};
-use arrow::compute::take;
+use arrow::array::{ArrayRef, Int64Array, StructArray, UInt32Array, make_comparator};
+use arrow::compute::{SortOptions, take};
 use arrow::datatypes::{DataType, TimeUnit};
 use lakebed_format::Result;
-use lakebed_format::convert::convert;
+use lakebed_format::convert::{convert, normalize_floats};
 
 use super::lists::{by_group, each_group};
 use crate::expr::as_i64;
-use crate::ordering::Scale;
+use crate::ordering::{Scale, coarse_order};
 use crate::vector::{Vector, nameless, widen};
 
 /// A place among ordered values.
@@ -103,12 +103,22 @@ impl Quantile {
 
     /// None of `values` is NULL.
     pub(super) fn of_groups(self, values: &Vector, ids: &[u32], groups: usize) -> Result<ArrayRef> {
-        let words = words(values, self.is_descending)?;
+        let (keys, options) = (comparable(values)?, SortOptions::new(self.is_descending, false));
+        let words = coarse_order(&Vector::Flat(keys.clone()), options)?;
+        // Integers and floats are told apart by their words alone.
+        let is_coarse = as_i64(&keys).is_none() && !keys.data_type().is_floating();
+        let keys = normalize_floats(&keys);
+        let exact = is_coarse.then(|| make_comparator(&keys, &keys, options)).transpose()?;
+        let order = |a: &(i64, u32), b: &(i64, u32)| {
+            a.0.cmp(&b.0).then_with(|| {
+                exact.as_ref().map_or(Ordering::Equal, |exact| exact(a.1 as usize, b.1 as usize))
+            })
+        };
         let (offsets, mut rows) = by_group(ids, groups, |row| (words[row], row as u32));
         let find = |rows: &mut [(i64, u32)]| {
             let (position, part) = self.place(rows.len())?;
-            let (_, before, later) = rows.select_nth_unstable_by_key(position, |(word, _)| *word);
-            let after = if part > 0 { later.iter().min()? } else { &*before };
+            let (_, before, later) = rows.select_nth_unstable_by(position, order);
+            let after = if part > 0 { later.iter().min_by(|a, b| order(a, b))? } else { &*before };
             Some((before.1, after.1, part))
         };
         self.results(values, &each_group(&offsets, &mut rows).map(find).collect::<Vec<_>>())

@@ -19,7 +19,7 @@ const TABLE_BYTES_PER_ROW: usize = 24;
 const INEQUALITY_BYTES_PER_ROW: usize = 48;
 
 pub(super) enum Built {
-    Table(BuildTable),
+    Table(Box<BuildTable>),
     Parts(Parts),
 }
 
@@ -117,7 +117,7 @@ impl Joiner {
                         context,
                     )
                 })
-                .map(Built::Table);
+                .map(|table| Built::Table(Box::new(table)));
         }
         if depth >= 3 {
             return Err(Error::new(
@@ -159,7 +159,7 @@ impl Joiner {
                 let joined = match joiner.build(&build, depth + 1, &context)? {
                     Built::Table(mut table) => {
                         (table.has_null_key, table.is_whole_side_empty) = (has_null_key, false);
-                        joiner.probe(table, probe)
+                        joiner.probe(*table, probe)
                     }
                     Built::Parts(parts) => {
                         joiner.join_parts(Parts { has_null_key, ..parts }, &probe, &context)?

@@ -245,7 +245,7 @@ impl Operator for Joiner {
                 let filters = context.metrics.time(|| self.probe_filters(&table, context))?;
                 let matches = || table.indexes[0].1.rows_per_key();
                 let probe = spread::spread(probe.start_filtered(context, filters)?, matches, context);
-                Ok(self.probe(table, probe))
+                Ok(self.probe(*table, probe))
             }
             Built::Parts(parts) => self.join_parts(
                 parts,
