@@ -120,7 +120,7 @@ SELECT country, median(user_id) FROM events GROUP BY 1 ORDER BY 1;
 
 -- statistics
 SELECT sum(spread), sum(trend) FROM (SELECT stddev(score) AS spread, corr(score, id) AS trend FROM events
-GROUP BY city) cities;
+GROUP BY city HAVING count(*) > 1) cities;
 
 -- several_distincts
 SELECT kind, count(DISTINCT user_id), count(DISTINCT city), count(DISTINCT url) FROM events GROUP BY 1 ORDER BY 1;
