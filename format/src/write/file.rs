@@ -6,11 +6,15 @@ use super::Shared;
 use super::encode::EncodedColumn;
 use crate::checksum::BlockSummer;
 use crate::location::Sink;
-use crate::{ColumnStats, DataFile, FileId, PartitionValues, Result, lineage, lock};
+use crate::{ColumnStats, DataFile, Error, ErrorKind, FileId, PartitionValues, Result, lineage, lock};
 
 /// Small enough that reading one page checks little else.
 const BLOCK_BYTES: u32 = 8192;
 const TAIL_BYTES_PER_COLUMN: usize = 256;
+/// About what the metadata, the page index and the statistics of one column of a row group take in memory.
+const HELD_BYTES_PER_CHUNK: usize = 2048;
+/// A footer of this size fits the margin beside any memory limit.
+const FREE_FOOTER_BYTES: usize = 32 << 20;
 
 pub(super) struct FileWriter {
     id: FileId,
@@ -42,7 +46,23 @@ impl FileWriter {
         self.stats.first().map_or(0, |stats| stats.rows)
     }
 
+    /// With thousands of sparse columns, the footer outgrows the data. Ending the file early would not help, since
+    /// compaction would merge such small files again and again.
+    fn check_footer(&self, limit_bytes: usize) -> Result<()> {
+        let leaves = self.parquet.schema_descr().num_columns();
+        if self.parquet.flushed_row_groups().len() * leaves * HELD_BYTES_PER_CHUNK
+            <= (limit_bytes / 2).max(FREE_FOOTER_BYTES)
+        {
+            return Ok(());
+        }
+        let holder = format!("a file with {leaves} columns and fields");
+        let message =
+            format!("{holder} needs more than the memory limit of {limit_bytes} bytes; raise memory_limit");
+        Err(Error::new(ErrorKind::OutOfMemory, message))
+    }
+
     pub fn append_row_group(&mut self, shared: &Shared, columns: Vec<EncodedColumn>) -> Result<()> {
+        self.check_footer(shared.resources.memory.limit_bytes())?;
         let fields = shared.layout.schema.fields();
         let body_bytes: usize = columns.iter().map(EncodedColumn::size_bytes).sum();
         // An inlined file stays in this buffer, with its tail.
