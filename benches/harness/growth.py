@@ -16,10 +16,8 @@ TARGET = 15
 Script = tuple[list[str], list[str]]
 
 
-def upserts(key: str, key_type: str) -> Callable[[int], Script]:
+def upserts(key: str, key_type: str, number: str) -> Callable[[int], Script]:
     def script(batches: int) -> Script:
-        # A fifth of each batch has keys that came before.
-        number = "if(id % 5 = 0, (id * 7919) % ({first} + 1), {first} + id)"
         upsert = f"UPSERT INTO t SELECT {key.format(number)}, id FROM range({BATCH_ROWS})"
         table = f"CREATE TABLE t (k {key_type} PRIMARY KEY, v BIGINT)"
         return [table], [upsert.format(first=batch * BATCH_ROWS) for batch in range(batches)]
@@ -61,12 +59,20 @@ def repeated(head: str, part: str, separator: str, tail: str) -> Callable[[int],
 
 
 HASHED = "md5(CAST({} AS STRING))"
+# What makes a key of a number, and its type.
+KEYS = {
+    "integers in order": ("{}", "BIGINT"),
+    "random UUIDs": (f"CAST({HASHED} AS UUID)", "UUID"),
+    "random texts": (HASHED, "STRING"),
+}
+# The numbers of the keys in a batch.
+NEW = "{first} + id"
+PARTLY_OLD = "if(id % 5 = 0, (id * 7919) % ({first} + 1), {first} + id)"
 MERGE = "MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
 # Each case with its smaller size.
 CASES: dict[str, tuple[int, Callable[[int], Script]]] = {
-    "batches of upserts by integers in order": (30, upserts("{}", "BIGINT")),
-    "batches of upserts by random UUIDs": (30, upserts(f"CAST({HASHED} AS UUID)", "UUID")),
-    "batches of upserts by random text": (30, upserts(HASHED, "STRING")),
+    **{f"batches of new {name}": (30, upserts(*key, NEW)) for name, key in KEYS.items()},
+    **{f"batches of {name}, a fifth old": (30, upserts(*key, PARTLY_OLD)) for name, key in KEYS.items()},
     "tables created and filled": (500, tables),
     "rows of a running median": (100_000, window("median(x)", "")),
     "rows of stddev over a tenth of them": (100_000, window("stddev(x)", "ROWS {width} PRECEDING")),
@@ -115,7 +121,7 @@ def run(bench: Bench) -> None:
     bench.report.table("Growth", ["number of", "size", "CPU ms", "at ten times the size", "ratio"], table)
     worst = max(figures, key=lambda name: figures[name][0].value / figures[name][1].value)
     bench.report.score(f"Growth, the worst: {worst}", figures[worst], TARGET)
-    ratios = {name: large.value / small.value for name, (large, small) in figures.items() if "upserts" in name}
+    ratios = {name: large.value / small.value for name, (large, small) in figures.items() if "batches of new" in name}
     integers, *others = ratios.values()
     growths = [Figure("lakebed", max(others)), Figure("integer keys", integers)]
-    bench.report.score("Growth of upserts by random keys", growths, 1.1, "times")
+    bench.report.score("Growth of upserts of new random keys", growths, 1.1, "times")
