@@ -4,14 +4,16 @@
 //! version, and no later commit can name any of it, however long either has stalled.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use lakebed_format::store::{delete_all, for_each};
 use lakebed_format::{Id, Result};
 use lakebed_iceberg::export::{self, Folder};
 use lakebed_table::engine::{
     DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, EngineLake, EngineTable, Settings,
 };
 use lakebed_table::{Lake, Table};
-use lakebed_txlog::{Action, Horizon, ObjectId, Proposal, Snapshot, Version};
+use lakebed_txlog::{Action, Horizon, Object, ObjectId, Proposal, Snapshot, Version};
 
 use crate::{Report, persevere};
 
@@ -64,17 +66,19 @@ fn folders(table: impl std::fmt::Display) -> [String; 2] {
 /// The files of their own that the tables of `snapshot` have within their horizons.
 pub(crate) fn paths_within(
     snapshot: &Snapshot,
-    horizon: impl Fn(ObjectId) -> Horizon,
+    horizon: impl Fn(ObjectId) -> Horizon + Sync,
 ) -> Result<BTreeSet<String>> {
-    let mut paths = BTreeSet::new();
-    for table in snapshot.all_tables() {
-        let (view, horizon) = (snapshot.table(table.id)?, horizon(table.id));
-        paths.extend(view.files_within(&horizon)?.iter().flat_map(|entry| entry.file.own_paths()));
+    let of_table = |table: &ObjectId| {
+        let (view, horizon) = (snapshot.table(*table)?, horizon(*table));
+        let mut paths: Vec<_> =
+            view.files_within(&horizon)?.iter().flat_map(|entry| entry.file.own_paths()).collect();
         paths.extend(
             view.runs_within(&horizon)?.iter().filter_map(|run| run.location.own_path()).map(str::to_owned),
         );
-    }
-    Ok(paths)
+        Ok(paths)
+    };
+    let tables: Vec<_> = snapshot.all_tables().map(|table| table.id).collect();
+    Ok(for_each(&**snapshot.store(), &tables, of_table)?.into_iter().flatten().collect())
 }
 
 /// The time before which a table's history is given up.
@@ -132,12 +136,14 @@ impl Vacuum {
         })?;
         let Some((plan, snapshot)) = committed else { return Ok(Report::default()) };
         // No export names what is about to go, not even one that was made since the plan.
-        plan.action.tables.keys().try_for_each(|table| export::trim(log, *table))?;
+        for_each(&**log.store(), &Vec::from_iter(plan.action.tables.keys()), |table| {
+            export::trim(log, **table)
+        })?;
         let mut garbage = self.files(&plan, &snapshot).or_else(overtaken)?;
         if let Some(root) = log.raise_floor(snapshot.version())? {
             garbage.extend(self.log_files(&plan, &root).or_else(overtaken)?);
         }
-        garbage.iter().try_for_each(|file| self.lake.store().delete(&file.path))?;
+        delete_all(&**self.lake.store(), &Vec::from_iter(garbage.iter().map(|file| file.path.clone())))?;
         for table in &plan.action.purged {
             folders(table.0)
                 .into_iter()
@@ -184,20 +190,22 @@ impl Vacuum {
         let (snapshot, now_micros) = (self.lake.log().latest()?, self.lake.now_micros());
         let is_wanted =
             |id: ObjectId| self.table.is_none_or(|wanted| wanted == id) && snapshot.object(id).is_some();
-        for table in snapshot.all_tables().filter(|table| is_wanted(table.id)) {
+        let tables: Vec<_> = snapshot.all_tables().filter(|table| is_wanted(table.id)).collect();
+        let is_old = |table: &&Arc<Object>| {
             let cutoff_micros = retention_cutoff(&Settings::of_object(table)?, now_micros);
             let view = snapshot.table(table.id)?;
             let Some(first_kept) = view.last_change(|entry| entry.time_micros <= cutoff_micros)? else {
-                continue;
+                return Ok(false);
             };
-            if export::is_behind(&Folder::new(self.lake.store(), table.id), first_kept.version)?
-                && export::check(table, Some(&view)).is_ok()
-            {
-                match export::export(self.lake.log(), table.id) {
-                    // It was dropped meanwhile.
-                    Err(error) if error.kind() == lakebed_format::ErrorKind::NotFound => {}
-                    outcome => drop(outcome?),
-                }
+            Ok(export::is_behind(&Folder::new(self.lake.store(), table.id), first_kept.version)?
+                && export::check(table, Some(&view)).is_ok())
+        };
+        let are_old = for_each(&**snapshot.store(), &tables, is_old)?;
+        for (table, _) in tables.into_iter().zip(are_old).filter(|(_, is_old)| *is_old) {
+            match export::export(self.lake.log(), table.id) {
+                // It was dropped meanwhile.
+                Err(error) if error.kind() == lakebed_format::ErrorKind::NotFound => {}
+                outcome => drop(outcome?),
             }
         }
         Ok(())
@@ -225,33 +233,34 @@ impl Vacuum {
         let mut orphans: BTreeSet<String> = log.old_drafts(action.lake.fence_micros)?.into_iter().collect();
         let known: BTreeMap<String, ObjectId> =
             snapshot.all_tables().map(|table| (table.id.0.to_string(), table.id)).collect();
-        for name in self.lake.store().list("tables")? {
+        let (store, mut swept) = (&**self.lake.store(), Vec::new());
+        for name in store.list("tables")? {
             let horizon = match known.get(&name) {
                 Some(table) if action.purged.contains(table) => {
-                    &Horizon { fence_micros: i64::MAX, ..Horizon::default() }
+                    Horizon { fence_micros: i64::MAX, ..Horizon::default() }
                 }
-                Some(table) if action.tables.contains_key(table) => &action.tables[table],
+                Some(table) if action.tables.contains_key(table) => action.tables[table].clone(),
                 // A table that was never committed, or whose purge was cut short.
                 None if self.table.is_none() && name.parse::<Id>().is_ok_and(|id| id.to_string() == name) => {
-                    &action.lake
+                    action.lake.clone()
                 }
                 _ => continue,
             };
-            for folder in folders(&name) {
-                let files = log.own_files(&folder, &["parquet", "keys"])?.into_iter();
-                orphans.extend(
-                    files
-                        .filter(|(id, path)| horizon.is_behind(*id) && !named.contains(path))
-                        .map(|(_, path)| path),
-                );
-            }
+            swept.extend(folders(&name).map(|folder| (folder, horizon.clone())));
         }
+        let orphans_in = |(folder, horizon): &(String, Horizon)| {
+            let mut files = log.own_files(folder, &["parquet", "keys"])?;
+            files.retain(|(id, path)| horizon.is_behind(*id) && !named.contains(path));
+            Ok(files)
+        };
+        orphans.extend(for_each(store, &swept, orphans_in)?.into_iter().flatten().map(|(_, path)| path));
         let (mut exports, mut copies) = (Vec::new(), BTreeSet::new());
-        for table in snapshot
-            .all_tables()
-            .filter(|table| action.tables.contains_key(&table.id) || action.purged.contains(&table.id))
-        {
-            if let Some(found) = export::copies(&Folder::new(self.lake.store(), table.id))? {
+        let is_touched = |id: &ObjectId| action.tables.contains_key(id) || action.purged.contains(id);
+        let tables: Vec<_> = snapshot.all_tables().filter(|table| is_touched(&table.id)).collect();
+        let exported =
+            for_each(store, &tables, |table| export::copies(&Folder::new(self.lake.store(), table.id)))?;
+        for (table, found) in tables.into_iter().zip(exported) {
+            if let Some(found) = found {
                 let since_micros = action
                     .tables
                     .contains_key(&table.id)
@@ -272,6 +281,22 @@ impl Vacuum {
         })
     }
 
+    /// All tables, each with the versions that its exports need if this VACUUM works on it.
+    fn with_exported_versions<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        now_micros: i64,
+    ) -> Result<Vec<(&'a Arc<Object>, BTreeSet<Version>)>> {
+        let with_versions = |&table: &&'a Arc<Object>| {
+            if self.table.is_some_and(|wanted| wanted != table.id) {
+                return Ok((table, BTreeSet::new()));
+            }
+            let since_micros = now_micros - Settings::of_object(table)?.grace_micros;
+            Ok((table, export::pinned_versions(&Folder::new(self.lake.store(), table.id), since_micros)?))
+        };
+        for_each(&**snapshot.store(), &Vec::from_iter(snapshot.all_tables()), with_versions)
+    }
+
     fn action(&self, snapshot: &Snapshot, now_micros: i64) -> Result<(lakebed_txlog::Vacuum, bool)> {
         let old = snapshot.horizon(None);
         // The last version at or before a time, as far as that is still known.
@@ -288,7 +313,7 @@ impl Vacuum {
         for (table, offset) in snapshot.objects().flat_map(|object| object.offsets()) {
             offsets.entry(table).or_default().insert(offset);
         }
-        for table in snapshot.all_tables() {
+        for (table, mut exported) in self.with_exported_versions(snapshot, now_micros)? {
             let (settings, mut horizon) = (Settings::of_object(table)?, snapshot.horizon(Some(table.id)));
             let cutoff_micros = retention_cutoff(&settings, now_micros);
             (grace_micros, orphan_micros) =
@@ -306,8 +331,6 @@ impl Vacuum {
                     .last_change(|entry| entry.time_micros <= cutoff_micros)?
                     .map_or(horizon.version, |entry| entry.version);
                 let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
-                let folder = Folder::new(self.lake.store(), table.id);
-                let mut exported = export::pinned_versions(&folder, now_micros - settings.grace_micros)?;
                 // An export that can never catch up must not keep deleted rows for ever.
                 if !exported.is_empty() && export::check(table, Some(&view)).is_err() {
                     exported.retain(|pin| *pin >= first);

@@ -44,6 +44,11 @@ impl Id {
         self.0.as_u128() as u64
     }
 
+    /// An id with the same [tail](Self::tail), whose other bits are the tail of `other`.
+    pub fn with_head_from(self, other: Self) -> Self {
+        Self(Uuid::from_u64_pair(other.tail(), self.tail()))
+    }
+
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(Uuid::from_bytes(bytes))
     }

@@ -31,11 +31,13 @@ impl Losses {
         let Streak { losses, holder } = tables.entry(table).or_default();
         *losses += 1;
         if *losses >= LOSSES_BEFORE_TURN && holder.as_ref().is_none_or(|holder| holder.send(()).is_err()) {
-            let ((keep, kept), turn) = (channel(), lake.store().take_turn(&table.0.to_string()));
+            let (lake, (keep, kept)) = (lake.clone(), channel());
+            let mut turn = lake.log().ask_for_turn(&table.0.to_string(), TURN);
             *holder = turn.as_ref().map(|_| keep);
             let hold = move || {
-                while kept.recv_timeout(TURN).is_ok() {}
-                drop(turn);
+                while kept.recv_timeout(TURN).is_ok() {
+                    turn.iter_mut().for_each(|turn| lake.log().keep_turn(turn));
+                }
             };
             // Without a thread the turn ends at once, and only fairness suffers.
             let _ = std::thread::Builder::new().spawn(hold);

@@ -116,6 +116,17 @@ pub fn calls(value: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
     visit_expressions(value, check).is_break()
 }
 
+/// Whether `query` is VALUES with no query within it, and calls only functions whose names `is_allowed` picks.
+pub fn is_plain_values(query: &Query, is_allowed: impl Fn(&str) -> bool) -> bool {
+    let check = |part: &Expr| match part {
+        Expr::Function(call) if !is_allowed(&call.name.to_string().to_lowercase()) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    matches!(*query.body, SetExpr::Values(_))
+        && visit_relations(query, |_| ControlFlow::Break(())).is_continue()
+        && visit_expressions(query, check).is_continue()
+}
+
 /// The operands of a chain of AND.
 pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
     match condition {

@@ -7,9 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lakebed_format::store::Turn;
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_txlog::ObjectId;
+use lakebed_txlog::{ObjectId, Turn};
 
 use crate::{Lake, Snapshot, Transaction};
 
@@ -17,9 +16,6 @@ const MAX_ATTEMPTS: u32 = 40;
 const ATTEMPTS_BEFORE_TURN: u32 = 2;
 const FIRST_BACKOFF: Duration = Duration::from_millis(1);
 const MAX_BACKOFF: Duration = Duration::from_millis(200);
-/// Whoever keeps a turn for longer than this many pauses, about a minute, is not waited for.
-const MAX_PAUSES: u32 = 100_000;
-const PAUSE: Duration = Duration::from_millis(1);
 
 impl Lake {
     /// Runs `work` in a transaction and commits it. After a [conflict](ErrorKind::Conflict), or a VACUUM in its way, it
@@ -29,9 +25,11 @@ impl Lake {
         let (mut lake, mut turns, mut attempt) = (self.clone(), Vec::new(), 0);
         loop {
             attempt += 1;
+            turns.iter_mut().for_each(|turn| self.log.keep_turn(turn));
             let mut transaction = lake.begin()?;
+            let start_micros = self.now_micros();
             let (began, value) = (transaction.snapshot().log.last_vacuum(), work(&mut transaction));
-            let tables = transaction.tables();
+            let (tables, work_micros) = (transaction.tables(), self.now_micros() - start_micros);
             let has_worked = value.is_ok();
             let error = match value.and_then(|value| Ok((value, transaction.commit()?))) {
                 Ok((value, mut after)) => {
@@ -51,7 +49,7 @@ impl Lake {
             }
             tracing::debug!(%error, attempt, "the transaction starts again");
             if attempt == ATTEMPTS_BEFORE_TURN {
-                turns.extend(self.take_turns(&tables)?);
+                turns.extend(self.take_turns(&tables, Duration::from_micros(work_micros.max(0) as u64))?);
                 lake.has_turn = true;
             } else {
                 self.store()
@@ -61,26 +59,40 @@ impl Lake {
         }
     }
 
-    /// Everyone takes them in the same order.
-    fn take_turns(&self, tables: &BTreeSet<ObjectId>) -> Result<Vec<Turn>> {
-        let turn = |table: &ObjectId| self.await_some(|| self.store().take_turn(&table.0.to_string()));
-        tables.iter().filter_map(|table| turn(table).transpose()).collect()
+    /// Like [`transact`](Self::transact), for `work` that depends on no table but those that it writes. In a bucket it
+    /// first runs on the last known version, which spares a round trip. That commit counts only if nothing that
+    /// others have committed since could have made a difference to it.
+    pub(crate) fn transact_blindly<T>(
+        &self,
+        mut work: impl FnMut(&mut Transaction) -> Result<T>,
+    ) -> Result<(T, Snapshot)> {
+        if self.store().is_remote() && self.log.is_probably_current() {
+            let mut transaction = Transaction::presuming(Snapshot::new(self.clone(), self.log.last_known()));
+            match work(&mut transaction).and_then(|value| Ok((value, transaction.commit()?))) {
+                Err(error) if !matches!(error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::Cancelled) => {}
+                outcome => return outcome,
+            }
+        }
+        self.transact(work)
+    }
+
+    /// Everyone takes them in the same order. An attempt has taken `attempt`.
+    fn take_turns(&self, tables: &BTreeSet<ObjectId>, attempt: Duration) -> Result<Vec<Turn>> {
+        let turn =
+            |name: &String| self.log.await_turn(name, attempt, &self.resources.cancellation).transpose();
+        turn_names(tables).iter().filter_map(turn).collect()
     }
 
     /// Lets a writer that has the turn of one of `tables` commit first.
     pub(crate) fn give_way(&self, tables: &BTreeSet<ObjectId>) -> Result<()> {
-        let is_free = |table: &ObjectId| self.has_turn || !self.store().is_turn_taken(&table.0.to_string());
-        self.await_some(|| tables.iter().all(is_free).then_some(())).map(drop)
-    }
-
-    fn await_some<T>(&self, attempt: impl Fn() -> Option<T>) -> Result<Option<T>> {
-        for _ in 0..MAX_PAUSES {
-            self.resources.cancellation.check()?;
-            if let Some(value) = attempt() {
-                return Ok(Some(value));
-            }
-            self.store().environment().sleep_up_to(PAUSE);
+        if self.has_turn {
+            Ok(())
+        } else {
+            self.log.give_way(&turn_names(tables), &self.resources.cancellation)
         }
-        Ok(None)
     }
+}
+
+fn turn_names(tables: &BTreeSet<ObjectId>) -> Vec<String> {
+    tables.iter().map(|table| table.0.to_string()).collect()
 }

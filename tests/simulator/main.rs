@@ -78,7 +78,8 @@ fn histories_agree_with_the_model() {
     totals.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
     let expected = "write: ok, write: Conflict, write: DuplicateKey, write: OutcomeUnknown, write: Expired, write: Storage, \
         consume: ok, consume: Conflict, restore: ok, clone: ok, tag: ok, read: ok, read: Expired, export: ok, optimize: ok, \
-        VACUUM, OPTIMIZE, power loss, kill, stall, clock jump, full disk, late put, put below the floor";
+        VACUUM, OPTIMIZE, power loss, kill, stall, clock jump, full disk, late put, put below the floor, \
+        insert: ok, offer, turn, shared record";
     let missed: Vec<_> = expected.split(", ").filter(|what| !totals.contains_key(*what)).collect();
     assert!(stated.is_some() || missed.is_empty(), "no history had {missed:?}");
 }

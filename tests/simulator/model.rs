@@ -46,6 +46,8 @@ pub struct Intent {
     pub sequence: Option<u64>,
     pub committed: Option<u64>,
     pub is_refused: bool,
+    /// The newest version when it began, if it did not ask the store for that.
+    pub presumes_despite: Option<u64>,
 }
 
 #[derive(Default)]
@@ -53,7 +55,8 @@ pub struct Model {
     pub versions: Vec<Lake>,
     pub intents: Vec<Intent>,
     pub vacuums: Vec<u64>,
-    records: Vec<Vec<u8>>,
+    /// By their first version.
+    records: BTreeMap<u64, Vec<u8>>,
     stamps: i64,
 }
 
@@ -110,6 +113,15 @@ impl Intent {
     }
 }
 
+/// The operation of each transaction in a record, as LOG-1 and LOG-2 lay it out.
+fn operations_in(record: &[u8]) -> Vec<String> {
+    let stored = &record[12..][..u32::from_le_bytes(record[8..12].try_into().unwrap()) as usize];
+    let body = if record[7] == 1 { zstd::decode_all(stored).unwrap() } else { stored.to_vec() };
+    let body: serde_json::Value = serde_json::from_slice(&body).unwrap();
+    let transactions = body["transactions"].as_array().unwrap();
+    transactions.iter().map(|transaction| transaction["operation"].as_str().unwrap().to_owned()).collect()
+}
+
 impl Model {
     pub fn stamp(&mut self) -> i64 {
         self.stamps += 1;
@@ -121,34 +133,54 @@ impl Model {
     }
 
     /// Takes a new file into account, and returns what is worth counting.
-    pub fn created(&mut self, path: &str, contents: &[u8]) -> Result<Option<String>, String> {
-        let version = match path.strip_prefix("log/") {
-            Some(name) => name[..20].parse().unwrap(),
+    pub fn created(&mut self, path: &str, contents: &[u8]) -> Result<Vec<String>, String> {
+        let first = match path.strip_prefix("log/").and_then(|name| name.strip_suffix(".commit")) {
+            Some(digits) => digits.parse().unwrap(),
             None if path == "lakebed.lake" => 0,
-            None => return Ok(None),
+            None => return Ok(Vec::new()),
         };
-        if let Some(first) = self.records.get(version as usize) {
-            return Ok((first != contents).then(|| "put below the floor".to_owned()));
+        if let Some(record) = self.records.get(&first) {
+            return Ok(Vec::from_iter((record != contents).then(|| "put below the floor".to_owned())));
         }
-        if version != self.versions.len() as u64 {
-            return Err(format!("version {version} leaves a gap"));
+        if first != self.versions.len() as u64 {
+            return Err(format!("version {first} does not follow version {}", self.newest()));
         }
-        self.records.push(contents.to_vec());
-        let (text, mut lake) =
-            (String::from_utf8_lossy(contents), self.versions.last().cloned().unwrap_or_default());
-        let operation = text.split(r#""operation":""#).nth(1).and_then(|rest| rest.split('"').next());
-        let operation = operation.ok_or("a record is compressed")?;
-        let intent = operation.parse().ok().map(|number: usize| &mut self.intents[number]);
-        let counted = intent.is_none().then(|| operation.to_owned());
-        if let Some(intent) = intent {
-            intent
-                .apply(&mut lake)
-                .map_err(|why| format!("version {version} is {intent:?}, though {why}"))?;
-            intent.committed = Some(version);
+        self.records.insert(first, contents.to_vec());
+        let operations = operations_in(contents);
+        let mut counted = Vec::from_iter((operations.len() > 1).then(|| "shared record".to_owned()));
+        for (operation, version) in operations.into_iter().zip(first..) {
+            let mut lake = self.versions.last().cloned().unwrap_or_default();
+            self.vacuums.extend((operation == "VACUUM").then_some(version));
+            match operation.parse().map(|number: usize| &mut self.intents[number]) {
+                Ok(intent) => {
+                    intent
+                        .apply(&mut lake)
+                        .map_err(|why| format!("version {version} is {intent:?}, though {why}"))?;
+                    intent.committed = Some(version);
+                    let intent = intent.clone();
+                    if let Some(missed) = self.missed_by(&intent) {
+                        return Err(format!(
+                            "version {version} is {intent:?}, which has not seen {missed:?}"
+                        ));
+                    }
+                }
+                Err(_) => counted.push(operation),
+            }
+            self.versions.push(lake);
         }
-        self.vacuums.extend((operation == "VACUUM").then_some(version));
-        self.versions.push(lake);
         Ok(counted)
+    }
+
+    /// A commit from before `intent` began that it did not see, and that should have made a difference to it.
+    fn missed_by(&self, intent: &Intent) -> Option<&Intent> {
+        let unseen = intent.base + 1..=intent.presumes_despite?;
+        let matters = |other: &Intent| {
+            let replaces = |table: &&str| other.replaces == Some(table) || other.alters == Some(table);
+            intent.rows.keys().any(replaces) || !intent.keys(KEYED).is_disjoint(&other.keys(KEYED))
+        };
+        self.intents
+            .iter()
+            .find(|other| other.committed.is_some_and(|version| unseen.contains(&version)) && matters(other))
     }
 
     /// Whether the conflict rules allow the transaction `number` to fail.

@@ -16,18 +16,19 @@ use crate::{read, write};
 
 type Step = fn(&mut Process, &Lake) -> Result<()>;
 
-/// What a process does, and how often.
-const STEPS: [(&str, usize, Step); 10] = [
-    ("write", 18, write::change_rows),
-    ("consume", 3, write::consume),
-    ("restore", 1, write::restore),
-    ("clone", 1, write::clone),
-    ("tag", 1, write::tag),
-    ("read", 4, read::read),
-    ("export", 2, read::export),
-    ("optimize", 4, |process, lake| Optimize::new().run(&lake.table(process.table())?).map(drop)),
-    ("vacuum", 4, |_, lake| Vacuum::lake(lake).run().map(drop)),
-    ("maintain", 1, |_, lake| maintain(lake).map(drop)),
+/// What a process does, how often, and how often in a busy world.
+const STEPS: [(&str, [usize; 2], Step); 11] = [
+    ("write", [16, 14], write::change_rows),
+    ("insert", [2, 18], write::insert),
+    ("consume", [3, 1], write::consume),
+    ("restore", [1, 1], write::restore),
+    ("clone", [1, 0], write::clone),
+    ("tag", [1, 1], write::tag),
+    ("read", [4, 2], read::read),
+    ("export", [2, 0], read::export),
+    ("optimize", [4, 1], |process, lake| Optimize::new().run(&lake.table(process.table())?).map(drop)),
+    ("vacuum", [4, 2], |_, lake| Vacuum::lake(lake).run().map(drop)),
+    ("maintain", [1, 0], |_, lake| maintain(lake).map(drop)),
 ];
 
 pub struct Process {
@@ -52,7 +53,10 @@ impl Process {
 
     pub fn run(&mut self) {
         self.world.await_turn(self.number);
-        let steps: Vec<_> = STEPS.iter().flat_map(|step| std::iter::repeat_n(step, step.1)).collect();
+        let steps: Vec<_> = STEPS
+            .iter()
+            .flat_map(|step| std::iter::repeat_n(step, step.1[usize::from(self.world.is_busy)]))
+            .collect();
         for _ in 0..self.rng.usize(3..12) {
             let (name, _, step) = steps[self.rng.usize(..steps.len())];
             self.attempt(name, *step);

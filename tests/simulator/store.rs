@@ -1,10 +1,11 @@
 //! The store and the clock as one process has them. It tells the world what its puts have done.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use lakebed_format::store::{Answer, Put, Source, Store, Turn, Upload, put_conditionally};
+use lakebed_format::store::{Answer, Bucket, Entry, Put, Source, Store, Upload, put_conditionally};
 use lakebed_format::{Environment, Error, ErrorKind, Id, Result, SeededEnvironment};
 
 use crate::world::World;
@@ -36,15 +37,41 @@ impl View {
 
     fn put_once(&self, path: &str, contents: &[u8]) -> Result<Put> {
         let outcome = self.world.store.put_if_absent(path, contents);
+        let is_in_doubt = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
+        self.note_put(path, contents, matches!(outcome, Ok(Put::Created)), is_in_doubt);
+        outcome
+    }
+
+    /// Tells the world of a put, and leaves some on their way.
+    fn note_put(&self, path: &str, contents: &[u8], has_succeeded: bool, is_in_doubt: bool) {
         let (found, mut state) = (self.peek(path), self.world.state());
-        if found.is_some_and(|found| found == contents) {
+        let is_there = found.is_some_and(|found| found == contents);
+        if is_there {
             state.created(path, contents);
-        } else if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown)
-            && state.rng.bool()
-        {
+        }
+        if has_succeeded || (is_there && !state.put_micros.contains_key(path)) {
+            let now_micros = state.now_micros;
+            state.put_micros.insert(path.to_owned(), now_micros);
+        }
+        let is_repeated =
+            has_succeeded && self.world.is_remote && !self.world.is_calm() && state.rng.u8(..16) == 0;
+        if is_repeated || (is_in_doubt && !is_there && state.rng.bool()) {
             state.late_puts.push((path.to_owned(), Bytes::copy_from_slice(contents)));
         }
-        outcome
+    }
+
+    /// The files in `folder` whose names sort after `name`, at one instant.
+    fn page(&self, folder: &str, name: &str) -> Result<Vec<Entry>> {
+        let entry = |name: String| {
+            let path = format!("{folder}/{name}");
+            let tag = tag_of(&self.peek(&path).unwrap());
+            Entry {
+                name,
+                modified_micros: self.world.state().put_micros.get(&path).copied().unwrap_or(0),
+                tag,
+            }
+        };
+        Ok(self.world.store.list(folder)?.into_iter().filter(|other| **other > *name).map(entry).collect())
     }
 
     /// One request, with each of the answers that S3 documents for a conditional put.
@@ -54,7 +81,8 @@ impl View {
             Answer::of_failure(status, Error::new(ErrorKind::Storage, format!("<Code>{code}</Code>")))
         };
         let pick = |replies: &[(u16, &'static str)]| replies[self.world.state().rng.usize(..replies.len())];
-        let is_in_flight = self.world.state().late_puts.iter().any(|(late, _)| late == path);
+        let is_free = self.peek(path).is_none();
+        let is_in_flight = is_free && self.world.state().late_puts.iter().any(|(late, _)| late == path);
         if is_in_flight && self.world.state().rng.u8(..4) > 0 {
             // Time passes for the other request too.
             drop(self.world.store.exists(path));
@@ -97,8 +125,8 @@ impl Store for View {
         self.world.store.location()
     }
 
-    fn is_remote(&self) -> bool {
-        self.world.is_remote
+    fn as_bucket(&self) -> Option<&dyn Bucket> {
+        self.world.is_remote.then_some(self)
     }
 
     fn environment(&self) -> &dyn Environment {
@@ -114,7 +142,12 @@ impl Store for View {
     }
 
     fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {
-        self.world.store.replace(path, contents)
+        let outcome = self.world.store.replace(path, contents);
+        if path.starts_with("log/") {
+            self.note_put(path, contents, outcome.is_ok(), outcome.is_err());
+            self.world.state().count(if path.starts_with("log/offer") { "offer" } else { "turn" });
+        }
+        outcome
     }
 
     fn put_if_absent(&self, path: &str, contents: &[u8]) -> Result<Put> {
@@ -146,13 +179,45 @@ impl Store for View {
         self.world.state().deleted.extend(contents.map(|contents| (path.to_owned(), contents)));
         Ok(())
     }
+}
 
-    // As on an object store, there are no turns, and nothing may rest on them.
-    fn take_turn(&self, _name: &str) -> Option<Turn> {
-        Some(Box::new(()))
+fn tag_of(contents: &[u8]) -> String {
+    let mut hasher = DefaultHasher::new();
+    contents.hash(&mut hasher);
+    hasher.finish().to_string()
+}
+
+impl Bucket for View {
+    /// Some listings come in two pages, between which others go on.
+    fn entries_after(&self, folder: &str, name: &str, limit: usize) -> Result<Vec<Entry>> {
+        let mut entries = self.page(folder, name)?;
+        if !entries.is_empty() && self.world.state().rng.u8(..4) == 0 {
+            let last = self.world.state().rng.usize(..entries.len());
+            entries.truncate(last + 1);
+            entries.extend(self.page(folder, &entries[last].name)?);
+        }
+        entries.truncate(limit);
+        Ok(entries)
     }
 
-    fn is_turn_taken(&self, _name: &str) -> bool {
-        false
+    fn read_tagged(&self, path: &str) -> Result<Option<(Bytes, String)>> {
+        Ok(self.read(path)?.map(|contents| (contents.clone(), tag_of(&contents))))
+    }
+
+    fn delete_all(&self, paths: &[String]) -> Result<()> {
+        lakebed_format::store::for_each(self, paths, |path| self.delete(path)).map(drop)
+    }
+
+    /// Requests that are sent together arrive in any order.
+    fn run_together(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+        let mut order = Vec::from_iter(0..count);
+        self.world.state().rng.shuffle(&mut order);
+        order.into_iter().for_each(job);
+    }
+
+    fn run_in_background(&self, job: Box<dyn FnOnce() + Send>) {
+        if self.world.state().rng.u8(..4) > 0 {
+            job();
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! Lets one process run at a time. Before each operation on the store it may hand over to another,
 //! and make something go wrong.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -19,8 +20,10 @@ const MAX_STEPS: u64 = 200_000;
 
 pub struct World {
     pub store: MemoryStore,
-    /// Whether the log is followed by listing it.
+    /// Whether the store is a bucket.
     pub is_remote: bool,
+    /// Whether the processes do little else than commit.
+    pub is_busy: bool,
     state: Mutex<State>,
     turns: [Condvar; PROCESSES],
     /// Whether the store is being used by the world itself, or with nothing going wrong.
@@ -45,7 +48,9 @@ pub struct State {
     pub model: Model,
     pub health: [Health; PROCESSES],
     pub now_micros: i64,
-    /// Puts that got no answer, and are still on their way.
+    /// When each file was last put, by the world's clock.
+    pub put_micros: HashMap<String, i64>,
+    /// Puts that are still on their way: some got no answer, and some are copies of others that did.
     pub late_puts: Vec<(String, Bytes)>,
     /// What was deleted, and may be back after a loss of power.
     pub deleted: Vec<(String, Bytes)>,
@@ -102,13 +107,17 @@ impl State {
 
 impl World {
     pub fn new(seed: u64) -> Arc<Self> {
-        let mut rng = Rng::with_seed(seed);
+        let (mut rng, is_busy) = (Rng::with_seed(seed), seed % 3 == 1);
         let state = State {
-            rates: ([2, 8, 40][rng.usize(..3)], [25, 100, 100, 1000][rng.usize(..4)]),
+            rates: match is_busy {
+                true => ([1, 2, 4][rng.usize(..3)], [100, 400, 1000][rng.usize(..3)]),
+                false => ([2, 8, 40][rng.usize(..3)], [25, 100, 100, 1000][rng.usize(..4)]),
+            },
             rng,
             model: Model::default(),
             health: Default::default(),
             now_micros: 1_700_000_000_000_000,
+            put_micros: HashMap::new(),
             late_puts: Vec::new(),
             deleted: Vec::new(),
             running: 0,
@@ -122,7 +131,8 @@ impl World {
         let (store, state) = (MemoryStore::new(seed), Mutex::new(state));
         Arc::new(Self {
             store,
-            is_remote: seed.is_multiple_of(3),
+            is_remote: seed % 3 < 2,
+            is_busy,
             state,
             turns: Default::default(),
             is_calm: true.into(),
@@ -199,7 +209,7 @@ impl World {
         if state.health[number].stalled_until > state.step || state.rng.u32(..switches) == 0 {
             state.pick();
             self.turns[state.running].notify_one();
-            state = self.turns[number].wait_while(state, |state| state.running != number).unwrap();
+            state = self.turns[number].wait_while(state, |state| state.running != number).unwrap_or_else(PoisonError::into_inner);
         }
         let is_full =
             state.step < state.full_until && matches!(operation, Operation::Put | Operation::Upload);
@@ -259,6 +269,7 @@ impl World {
         let (path, contents) = state.late_puts.swap_remove(state.rng.usize(..state.late_puts.len()));
         if self.calmly(|store| store.read(&path)).unwrap().is_none() {
             self.store.overwrite(&path, contents.to_vec());
+            state.put_micros.insert(path.clone(), state.now_micros);
             state.count("late put");
             state.created(&path, &contents);
         }

@@ -148,6 +148,53 @@ pub fn change_rows(process: &mut Process, lake: &Lake) -> Result<()> {
     commit(process, transaction, intent)
 }
 
+/// Writes one row as INSERT does: first on the last known version, and again after a conflict.
+pub fn insert(process: &mut Process, lake: &Lake) -> Result<()> {
+    let (name, key) = ([KEYED, PLAIN, PLAIN][process.rng.usize(..3)], process.rng.i64(0..KEYS));
+    let (world, mut attempts) = (process.world.clone(), Vec::<usize>::new());
+    let known = world.state().model.newest();
+    // Only the last attempt may be committed.
+    let refuse = |attempts: &[usize]| {
+        for number in attempts {
+            let intent = &mut world.state().model.intents[*number];
+            assert!(intent.committed.is_none(), "{intent:?} is taken for refused");
+            intent.is_refused = true;
+        }
+    };
+    let outcome = lake.transact_blindly(|transaction| {
+        refuse(&attempts);
+        let (base, mut state) = (transaction.base().version().0, world.state());
+        let new = Rows::from([(key, state.model.stamp())]);
+        let old = state.model.versions[base as usize].tables[name].iter();
+        let old = old.filter(|row| name == KEYED && row.0 == key).copied().collect();
+        let intent = Intent {
+            base,
+            rows: [(name, [old, new.clone()])].into(),
+            presumes_despite: Some(known),
+            ..Intent::default()
+        };
+        attempts.push(state.model.intents.len());
+        state.trace(format_args!("== {intent:?}"));
+        state.model.intents.push(intent);
+        drop(state);
+        match name {
+            KEYED => transaction.upsert(name, [batch(&new)]).map(drop)?,
+            _ => transaction.append(name, [batch(&new)]).map(drop)?,
+        }
+        transaction.set_operation(&attempts[attempts.len() - 1].to_string());
+        Ok(())
+    });
+    match &outcome {
+        Ok(((), after)) => {
+            let intent = world.state().model.intents[attempts[attempts.len() - 1]].clone();
+            assert_eq!(intent.committed, Some(after.version().0), "the acknowledged version of {intent:?}");
+        }
+        Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {}
+        Err(_) => refuse(&attempts),
+    }
+    outcome.map(drop)
+}
+
 /// Appends the stream's changes to the sink, and moves its offset.
 pub fn consume(process: &mut Process, lake: &Lake) -> Result<()> {
     let (mut transaction, then, mut intent) = begin(process, lake)?;

@@ -1,8 +1,12 @@
 //! Tells whether the file that a snapshot was read from is still in the store. It is not when
 //! somebody has moved another copy of the lake into its place.
 
-use lakebed_format::store::Store;
-use lakebed_format::{ErrorKind, Result};
+use std::sync::Mutex;
+
+use lakebed_format::store::{Entry, Store};
+use lakebed_format::{ErrorKind, Result, lock};
+
+use crate::Version;
 
 /// The newest record or root that a snapshot rests on, known by its length and its checksum.
 #[derive(Debug)]
@@ -10,12 +14,18 @@ pub(crate) struct Anchor {
     path: String,
     size_bytes: u64,
     crc: [u8; CRC_BYTES],
+    witness: Mutex<Option<Witness>>,
 }
+
+/// The last record of a snapshot, as a bucket listed it while the floor was not above that snapshot. A later listing
+/// that has the same entry is of the same lake, and its last record is part of the log.
+pub(crate) type Witness = (Version, Entry);
 
 impl Anchor {
     /// The anchor of the file at `path`, whose bytes are `frame`.
     pub fn new(path: String, frame: &[u8]) -> Self {
-        Self { path, size_bytes: frame.len() as u64, crc: frame.last_chunk().copied().unwrap_or_default() }
+        let crc = frame.last_chunk().copied().unwrap_or_default();
+        Self { path, size_bytes: frame.len() as u64, crc, witness: Mutex::default() }
     }
 
     /// Whether the store has that very file. One that does not may have trimmed it.
@@ -28,6 +38,14 @@ impl Anchor {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) => Ok(false),
             found => Ok(found? == self.crc[..]),
         }
+    }
+
+    pub fn witness(&self) -> Option<Witness> {
+        lock(&self.witness).clone()
+    }
+
+    pub fn set_witness(&self, witness: Option<Witness>) {
+        *lock(&self.witness) = witness;
     }
 }
 

@@ -26,6 +26,7 @@ pub(crate) enum Content {
     Segment = b'S',
     Pack = b'P',
     Floor = b'F',
+    Offer = b'O',
     Transfer = b'T',
 }
 
@@ -125,12 +126,20 @@ pub(crate) fn read_anchored<T>(
     content: Content,
     parse: impl FnOnce(Bytes, Bytes, Anchor) -> Result<T>,
 ) -> Result<Option<T>> {
-    let parse = |frame: Bytes| {
-        let (body, attachment) = decode(content, &frame)?;
-        parse(body, attachment, Anchor::new(path.to_owned(), &frame))
-    };
-    let parsed = store.read(path)?.map(parse).transpose();
-    parsed.map_err(|error| error.within(format_args!("{}/{path}", store.location())))
+    store.read(path)?.map(|frame| decode_anchored(store, path, content, frame, parse)).transpose()
+}
+
+/// Hands the parts of `frame`, which was read from `path`, to `parse`.
+pub(crate) fn decode_anchored<T>(
+    store: &dyn Store,
+    path: &str,
+    content: Content,
+    frame: Bytes,
+    parse: impl FnOnce(Bytes, Bytes, Anchor) -> Result<T>,
+) -> Result<T> {
+    decode(content, &frame)
+        .and_then(|(body, attachment)| parse(body, attachment, Anchor::new(path.to_owned(), &frame)))
+        .map_err(|error| error.within(format_args!("{}/{path}", store.location())))
 }
 
 /// Like [`read`], for a file that the log names.

@@ -28,14 +28,6 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<Version>> {
     numbered(store, ROOTS, ".checkpoint")
 }
 
-/// Writes a manifest, a segment or a pack, and returns its path.
-pub(crate) fn write_part(store: &dyn Store, extension: &str, frame: &[u8]) -> Result<String> {
-    let path = format!("{PARTS}/{}.{extension}", store.environment().new_id());
-    let mut upload = store.create(&path)?;
-    upload.write(frame)?;
-    upload.finish().map(|()| path)
-}
-
 pub(crate) const FLOORS: &str = "floor";
 
 /// The versions in the names of a folder's files, newest first.
@@ -43,11 +35,13 @@ pub(crate) fn numbered(store: &dyn Store, folder: &str, extension: &str) -> Resu
     Ok(versions_in(&store.list(folder)?, extension))
 }
 
+pub(crate) fn version_in(name: &str, extension: &str) -> Option<Version> {
+    let version = name.strip_suffix(extension).filter(|digits| digits.len() == 20)?.parse().ok();
+    version.filter(|version| *version < u64::MAX).map(Version)
+}
+
 pub(crate) fn versions_in(names: &[String], extension: &str) -> Vec<Version> {
-    let version = |name: &String| {
-        name.strip_suffix(extension).filter(|digits| digits.len() == 20)?.parse().ok().map(Version)
-    };
-    let mut versions: Vec<_> = names.iter().filter_map(version).collect();
+    let mut versions: Vec<_> = names.iter().filter_map(|name| version_in(name, extension)).collect();
     versions.sort_unstable_by(|a, b| b.cmp(a));
     versions
 }

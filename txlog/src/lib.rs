@@ -17,7 +17,7 @@
 //! | module | job |
 //! |---|---|
 //! | `ids`, `frame`, `record`, `write`, `object`, `retention` | what is stored |
-//! | `layout` | where it is stored |
+//! | `layout`, `parts` | where it is stored |
 //! | `entries`, `segment`, `contents` | the history of one table, in a form that opens fast |
 //! | `snapshot` | the lake at a version, what an action does to it, and its checkpoints |
 //! | `log`, `anchor` | finding the newest version, and adding one |
@@ -32,6 +32,7 @@ mod ids;
 mod layout;
 mod log;
 mod object;
+mod parts;
 mod recent;
 mod record;
 mod retention;
@@ -44,7 +45,8 @@ mod write;
 pub use entries::{FileEntry, HistoryEntry, Inlined, Totals};
 pub use ids::{ObjectId, RowId, Version};
 pub use log::Log;
-pub use log::commit::{Committed, Proposal, Rebase};
+pub use log::proposal::{Committed, Proposal, Rebase};
+pub use log::turns::Turn;
 pub use object::consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
 pub use object::intake::{ExternalTable, Offset, PipeDefinition};
 pub use object::{

@@ -135,9 +135,22 @@ impl Record {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let writes = self.transactions.iter().flat_map(Transaction::writes);
-        let attachment: Vec<Bytes> = writes.flat_map(Write::attachment).collect();
-        frame::encode(Content::Record, frame::to_json(self)?.as_bytes(), &attachment)
+        frame::encode(Content::Record, frame::to_json(self)?.as_bytes(), &self.attachment())
+    }
+
+    pub fn attachment(&self) -> Vec<Bytes> {
+        self.transactions.iter().flat_map(Transaction::writes).flat_map(Write::attachment).collect()
+    }
+
+    /// The record, if it has transactions and their versions count up from `first`.
+    pub fn starting_at(self, first: Version) -> Result<Self> {
+        let is_in_sequence = !self.transactions.is_empty()
+            && self
+                .transactions
+                .iter()
+                .zip(first.0..)
+                .all(|(transaction, version)| transaction.version.0 == version);
+        if is_in_sequence { Ok(self) } else { Err(Error::corrupt("its versions are out of sequence")) }
     }
 
     pub fn decode(body: &[u8], mut attachment: Bytes) -> Result<Self> {
@@ -171,14 +184,12 @@ impl Record {
 }
 
 pub(crate) fn read_record(store: &dyn Store, first: Version) -> Result<Option<Record>> {
-    frame::read_anchored(store, &record_path(first), Content::Record, |body, attachment, anchor| {
-        let record = Record { anchor: Some(Arc::new(anchor)), ..Record::decode(&body, attachment)? };
-        let is_in_sequence = !record.transactions.is_empty()
-            && record
-                .transactions
-                .iter()
-                .zip(first.0..)
-                .all(|(transaction, version)| transaction.version.0 == version);
-        if is_in_sequence { Ok(record) } else { Err(Error::corrupt("its versions are out of sequence")) }
+    store.read(&record_path(first))?.map(|frame| decode_record(store, first, frame)).transpose()
+}
+
+/// The record whose file, named for the version `first`, has the bytes `frame`.
+pub(crate) fn decode_record(store: &dyn Store, first: Version, frame: Bytes) -> Result<Record> {
+    frame::decode_anchored(store, &record_path(first), Content::Record, frame, |body, attachment, anchor| {
+        Record { anchor: Some(Arc::new(anchor)), ..Record::decode(&body, attachment)? }.starting_at(first)
     })
 }

@@ -1,9 +1,12 @@
 //! The log's own files that may go, and the floor that must be raised before any record does.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use lakebed_format::store::for_each;
 use lakebed_format::{Error, Id, Result};
 
+use crate::contents::Contents;
 use crate::frame::{self, Content};
 use crate::layout::{self, FLOORS, PARTS, RECORDS, ROOTS, floor_path, numbered};
 use crate::snapshot::checkpoint;
@@ -21,9 +24,13 @@ impl Snapshot {
     /// The manifests, segments and packs of the checkpoint that it is built on. All are read.
     pub(crate) fn parts(&self) -> Result<BTreeSet<String>> {
         let mut parts: BTreeSet<String> = self.retired.paths().chain(self.timeline.paths()).collect();
-        for contents in self.tables.values() {
-            contents.add_parts(&*self.store, &mut parts)?;
-        }
+        let of_table = |contents: &&Arc<Contents>| {
+            let mut parts = BTreeSet::new();
+            contents.add_parts(&*self.store, &mut parts).map(|()| parts)
+        };
+        parts.extend(
+            for_each(&*self.store, &Vec::from_iter(self.tables.values()), of_table)?.into_iter().flatten(),
+        );
         Ok(parts)
     }
 }
@@ -79,31 +86,30 @@ impl Log {
         Ok(listed.iter().filter(is_unused).map(|(_, path)| path.clone()).collect())
     }
 
-    /// The records up to `version`.
+    /// The records up to `version` that may go once the floor is there, the oldest first. In a bucket the last of them
+    /// stays, so that a listing alone tells a reader that it has missed nothing.
     pub fn records_up_to(&self, version: Version) -> Result<Vec<String>> {
         let versions = numbered(&**self.store(), RECORDS, ".commit")?;
-        Ok(versions
-            .into_iter()
-            .rev()
-            .filter(|first| (Version(1)..=version).contains(first))
-            .map(layout::record_path)
-            .collect())
+        let trimmed = versions.into_iter().filter(|first| (Version(1)..=version).contains(first));
+        let mut paths: Vec<_> =
+            trimmed.skip(self.store().is_remote().into()).map(layout::record_path).collect();
+        paths.reverse();
+        Ok(paths)
     }
 
     /// The drafts of puts that were begun before `micros`, and never ended.
     pub fn old_drafts(&self, micros: i64) -> Result<Vec<String>> {
-        let mut drafts = Vec::new();
-        for folder in [RECORDS, ROOTS, FLOORS] {
-            let is_old = |name: &String| {
-                name.strip_prefix('.')
-                    .and_then(|name| id_in(name, &["draft"]))
-                    .is_some_and(|id| id.time_micros() < Some(micros))
-            };
-            drafts.extend(
+        let is_old = |name: &String| {
+            name.strip_prefix('.')
+                .and_then(|name| id_in(name, &["draft"]))
+                .is_some_and(|id| id.time_micros() < Some(micros))
+        };
+        let in_folder = |folder: &&str| {
+            Ok(Vec::from_iter(
                 self.store().list(folder)?.into_iter().filter(is_old).map(|name| format!("{folder}/{name}")),
-            );
-        }
-        Ok(drafts)
+            ))
+        };
+        Ok(for_each(&**self.store(), &[RECORDS, ROOTS, FLOORS], in_folder)?.concat())
     }
 
     /// Makes the records up to that of a VACUUM unnecessary, and returns the lake as its root has it.

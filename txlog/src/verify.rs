@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lakebed_format::store::Store;
+use lakebed_format::store::{Store, delete_all, for_each};
 use lakebed_format::{Error, ErrorKind, Result};
 
 use crate::frame::{self, Content};
@@ -25,22 +25,23 @@ fn verify_part(store: &dyn Store, path: &str) -> Result<()> {
 }
 
 /// Those of `files` that `read` finds damaged. One that is gone by then is none of them.
-fn damaged<F, T>(
+fn damaged<F: Sync, T>(
+    store: &dyn Store,
     files: Vec<F>,
-    path: impl Fn(&F) -> String,
-    read: impl Fn(&F) -> Result<T>,
+    path: impl Fn(&F) -> String + Sync,
+    read: impl Fn(&F) -> Result<T> + Sync,
 ) -> Result<Damage> {
     let verify = |file: &F| match read(file).err()? {
         error if error.kind() == ErrorKind::Corrupt => Some(Ok((path(file), error))),
         error => (error.kind() != ErrorKind::Expired).then_some(Err(error)),
     };
-    files.iter().filter_map(verify).collect()
+    Ok(for_each(store, &files, |file| verify(file).transpose())?.into_iter().flatten().collect())
 }
 
 impl Snapshot {
     /// Fails unless each part of the checkpoint that it is built on is there and sound.
     pub(crate) fn verify_parts(&self) -> Result<()> {
-        self.parts()?.iter().try_for_each(|path| verify_part(&*self.store, path))?;
+        for_each(&*self.store, &Vec::from_iter(self.parts()?), |path| verify_part(&*self.store, path))?;
         self.retired.read(&*self.store, |_| true).map(drop)?;
         self.timeline.read(&*self.store, |_| true).map(drop)
     }
@@ -84,20 +85,23 @@ impl Log {
 
     fn damaged_files(&self) -> Result<Damage> {
         let (store, path) = (&**self.store(), |version: &_| record_path(*version));
-        let records =
-            damaged(numbered(store, RECORDS, ".commit")?, path, |version| read_record(store, *version))?;
+        let records = damaged(store, numbered(store, RECORDS, ".commit")?, path, |version| {
+            read_record(store, *version)
+        })?;
         Ok([records, self.damaged_floors()?, self.damaged_roots()?, self.damaged_parts()?].concat())
     }
 
     fn damaged_floors(&self) -> Result<Damage> {
         let (store, path) = (&**self.store(), |version: &_| floor_path(*version));
         let read = |version: &_| frame::read(store, &path(version), Content::Floor, |_, _| Ok(()));
-        damaged(numbered(store, FLOORS, ".floor")?, path, read)
+        damaged(store, numbered(store, FLOORS, ".floor")?, path, read)
     }
 
     fn damaged_roots(&self) -> Result<Damage> {
         let path = |version: &_| layout::root_path(*version);
-        damaged(layout::list(&**self.store())?, path, |version| checkpoint::read(self.store(), *version))
+        damaged(&**self.store(), layout::list(&**self.store())?, path, |version| {
+            checkpoint::read(self.store(), *version)
+        })
     }
 
     fn damaged_parts(&self) -> Result<Damage> {
@@ -106,7 +110,7 @@ impl Log {
             Some(bytes) if !frame::is_unfinished(&bytes) => verify_part(store, path),
             _ => Ok(()),
         };
-        damaged(self.list_parts()?, |(_, path)| path.clone(), read)
+        damaged(store, self.list_parts()?, |(_, path)| path.clone(), read)
     }
 
     /// If anything is wrong, commits a VACUUM that gives up no version. Its checkpoint is sound, and
@@ -132,7 +136,7 @@ impl Log {
             root.verify_parts()?;
             let paths =
                 self.records_up_to(version)?.into_iter().chain(damaged.into_iter().map(|(path, _)| path));
-            paths.into_iter().try_for_each(|path| store.delete(&path))?;
+            delete_all(store, &Vec::from_iter(paths))?;
         }
         Ok(true)
     }

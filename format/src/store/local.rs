@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::mapped::MappedFile;
-use super::{Put, Source, Store, Turn, Upload, changed_while_read, check_range};
+use super::{Lock, Put, Source, Store, Upload, changed_while_read, check_range};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 
 /// After this much of an upload the disk is set to work, so that the last sync has little to wait for.
@@ -227,7 +227,7 @@ impl Store for LocalStore {
         let _ = self.resolve(folder).map(fs::remove_dir);
     }
 
-    fn take_turn(&self, name: &str) -> Option<Turn> {
+    fn try_lock(&self, name: &str) -> Option<Lock> {
         let folder = self.root.join(TURNS);
         let file = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(name)));
         match file.map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
@@ -238,7 +238,7 @@ impl Store for LocalStore {
         }
     }
 
-    fn is_turn_taken(&self, name: &str) -> bool {
+    fn is_locked(&self, name: &str) -> bool {
         File::open(self.root.join(TURNS).join(name))
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }

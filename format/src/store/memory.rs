@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-use super::{Put, Source, Store, Turn, Upload};
+use super::{Lock, Put, Source, Store, Upload};
 use crate::{Environment, Error, ErrorKind, Result, SeededEnvironment, lock};
 
 /// What is asked of a [`MemoryStore`].
@@ -196,16 +196,16 @@ impl Store for MemoryStore {
         self.attempt(Operation::Delete, path, |files, _| drop(files.remove(path)))
     }
 
-    fn take_turn(&self, name: &str) -> Option<Turn> {
+    fn try_lock(&self, name: &str) -> Option<Lock> {
         let (mut turns, turn) = (lock(&self.turns), Arc::new(()));
         let holder = turns.entry(name.to_owned()).or_default();
         (holder.strong_count() == 0).then(|| {
             *holder = Arc::downgrade(&turn);
-            Box::new(turn) as Turn
+            Box::new(turn) as Lock
         })
     }
 
-    fn is_turn_taken(&self, name: &str) -> bool {
+    fn is_locked(&self, name: &str) -> bool {
         lock(&self.turns).get(name).is_some_and(|holder| holder.strong_count() > 0)
     }
 }

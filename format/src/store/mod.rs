@@ -1,5 +1,6 @@
 //! Where a lake's files are kept. Paths are relative, with `/` between their parts.
 
+mod bucket;
 mod conditional;
 mod local;
 mod mapped;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use bucket::{Bucket, Entry, both, delete_all, for_each};
 pub use conditional::{Answer, put_conditionally};
 pub use local::{LocalStore, open_outside_file};
 pub use memory::{Fault, MemoryStore, Operation};
@@ -90,9 +92,14 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// Whether each operation is a request, so that one listing costs less than several reads.
+    /// The store as a bucket, if each of its operations is a request.
+    fn as_bucket(&self) -> Option<&dyn Bucket> {
+        None
+    }
+
+    /// Whether it is a bucket.
     fn is_remote(&self) -> bool {
-        false
+        self.as_bucket().is_some()
     }
 
     /// The same store without its caches, if it has any.
@@ -145,16 +152,20 @@ pub trait Store: Send + Sync {
     /// Removes a folder that will not be written to again, if the store has folders and it is empty.
     fn delete_folder(&self, _folder: &str) {}
 
-    /// Takes the turn called `name`, unless someone has it. Turns only make writers fair, and no
-    /// commit is safe because of one. A turn ends when it is dropped, or with its process.
-    fn take_turn(&self, name: &str) -> Option<Turn>;
+    /// Takes the advisory lock called `name`, unless someone has it. It ends when it is dropped, or with its
+    /// process. In a store without locks, everyone gets it.
+    fn try_lock(&self, _name: &str) -> Option<Lock> {
+        Some(Box::new(()))
+    }
 
-    /// Whether someone has the turn called `name`.
-    fn is_turn_taken(&self, name: &str) -> bool;
+    /// Whether someone has the lock called `name`.
+    fn is_locked(&self, _name: &str) -> bool {
+        false
+    }
 }
 
-/// See [`Store::take_turn`].
-pub type Turn = Box<dyn Send + Sync>;
+/// See [`Store::try_lock`].
+pub type Lock = Box<dyn Send + Sync>;
 
 /// A file that is being written.
 pub trait Upload: Send {

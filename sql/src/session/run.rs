@@ -2,9 +2,10 @@
 
 use lakebed_files::File;
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_syntax::{Create, Definition, IfExists, Show, Statement};
+use lakebed_plan::reference;
+use lakebed_syntax::{Create, Definition, IfExists, Insert, Show, Statement, compose};
 use lakebed_table::Transaction;
-use lakebed_table::engine::EngineTransaction;
+use lakebed_table::engine::{EngineLake, EngineTransaction};
 use lakebed_txlog::{Object, Trigger};
 
 use super::temporary::is_about_temporaries;
@@ -109,8 +110,10 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 Ok((output, purges))
             };
             let Some((mut transaction, writes)) = open else {
+                let work = |transaction: &mut Transaction| Ok((attempt(transaction)?, touches(transaction)));
+                let is_blind = lake.store().is_remote() && inserts_values(&statement);
                 let (((output, purges), written), _) =
-                    lake.transact(|transaction| Ok((attempt(transaction)?, touches(transaction))))?;
+                    if is_blind { lake.transact_blindly(work) } else { lake.transact(work) }?;
                 session.note_written(written);
                 purges.iter().for_each(File::purge);
                 return Ok(output);
@@ -122,6 +125,13 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             Ok(output)
         }
     }
+}
+
+/// Whether `statement` is an INSERT that depends on no object but its table.
+fn inserts_values(statement: &Statement) -> bool {
+    let is_built_in = |name: &str| reference::value_function(name).is_some();
+    matches!(statement, Statement::Insert(Insert { source: Some(source), replaced: None, on_conflict: None, .. })
+        if compose::is_plain_values(source, is_built_in))
 }
 
 impl Session {

@@ -39,6 +39,12 @@ interface! {
         /// The way to files that are not in it.
         fn outside(self: &Self) -> Arc<Outside>;
 
+        /// Like [`Lake::transact`], for `work` that depends on no table but those that it writes.
+        fn transact_blindly<T>(
+            self: &Self,
+            work: impl FnMut(&mut Transaction) -> Result<T>,
+        ) -> Result<(T, Snapshot)>;
+
         /// Where its files are.
         fn store(self: &Self) -> &Arc<dyn Store>;
     }

@@ -43,6 +43,35 @@ impl Draft {
             && self.origin.is_none()
     }
 
+    /// Whether it only adds files, so that it can follow any other write.
+    pub fn is_plain_append(&self) -> bool {
+        let Self {
+            files: _,
+            sketches: _,
+            touches: _,
+            marks,
+            deleted,
+            runs,
+            claims,
+            received,
+            overwritten,
+            has_indexed_all,
+            forgets_runs,
+            origin,
+            idle,
+        } = self;
+        marks.is_empty()
+            && deleted.is_empty()
+            && runs.is_empty()
+            && claims.is_empty()
+            && received.is_empty()
+            && overwritten.is_empty()
+            && !has_indexed_all
+            && !forgets_runs
+            && origin.is_none()
+            && idle.is_none()
+    }
+
     /// Adds a later step.
     pub fn absorb(&mut self, step: Self) {
         if self.is_empty() {

@@ -56,6 +56,8 @@ pub struct Transaction {
     reads: Arc<Mutex<Reads>>,
     /// Whether it may change the rows and the columns of derived tables.
     is_refreshing: bool,
+    /// Whether `base` is only presumed to have been the newest version at the start.
+    is_presumed: bool,
 }
 
 impl Transaction {
@@ -74,7 +76,13 @@ impl Transaction {
             staged,
             attached_bytes: 0,
             is_refreshing: false,
+            is_presumed: false,
         }
+    }
+
+    /// A transaction on a version that may be out of date. Its commit fails unless that has made no difference.
+    pub(crate) fn presuming(base: Snapshot) -> Self {
+        Self { is_presumed: true, ..Self::new(base) }
     }
 
     /// A table as the transaction sees it: as it was at the start, with the transaction's changes.
@@ -106,13 +114,21 @@ impl Transaction {
     /// On an error of any kind but [`ErrorKind::OutcomeUnknown`], nothing was committed.
     pub fn commit(self) -> Result<Snapshot> {
         let tables = self.tables();
-        let Self { base, reads, operation, actions, steps, revived, unchanged, staged, .. } = self;
+        let Self { base, reads, operation, actions, steps, revived, unchanged, staged, is_presumed, .. } =
+            self;
         let reads = lakebed_format::lock(&reads).clone();
         let written = Vec::from_iter(tables.iter().copied());
         let mut drafts = BTreeMap::<ObjectId, Draft>::new();
         for (table, step) in steps {
             drafts.entry(table).or_default().absorb(step);
         }
+        let depends_on = revived.is_empty().then(|| dependencies(&drafts, &reads, &unchanged));
+        let presumed = is_presumed.then(|| {
+            let tables = depends_on.clone().filter(|_| actions.is_empty() && !drafts.is_empty());
+            let read = reads.scans.iter().map(|(table, _)| *table);
+            tables.map(|tables| BTreeSet::from_iter(tables.into_iter().chain(read))).ok_or_else(out_of_date)
+        });
+        let presumed = presumed.transpose()?;
         if actions.is_empty() && drafts.is_empty() {
             return Ok(Snapshot { commit: Some(Arc::default()), ..base });
         }
@@ -129,8 +145,14 @@ impl Transaction {
         lake.give_way(&tables)?;
         let operation = if operation.is_empty() { "PROGRESS".to_owned() } else { operation };
         let proposal = Proposal::new(base.version(), &operation, actions);
+        let depends_on = presumed.clone().or(depends_on);
         let base = Snapshot::new(Lake { is_serial: true, ..base.lake }, base.log);
         let writes = Box::new(move |head: &lakebed_txlog::Snapshot| {
+            if let Some(tables) = &presumed
+                && !head.is_undisturbed_since(base.version(), written.iter().copied(), tables)?
+            {
+                return Err(out_of_date());
+            }
             let head = Snapshot::new(base.lake.clone(), Arc::new(head.clone()));
             let mut required = revived.iter().chain(&unchanged);
             required.try_for_each(|table| revive::check_unchanged(table, &base, &head))?;
@@ -147,7 +169,7 @@ impl Transaction {
         });
         let committed = lake
             .log
-            .commit(Proposal { user: lake.user.clone(), writes, ..proposal })
+            .commit(Proposal { user: lake.user.clone(), writes, depends_on, ..proposal })
             .inspect_err(|error| {
                 staged.iter().for_each(|staged| staged.keep(|_| error.kind() == ErrorKind::OutcomeUnknown));
             })?;
@@ -321,6 +343,21 @@ impl Transaction {
         }
         expired.iter().try_for_each(|(rows, table)| self.remove_set(operation, table, rows))
     }
+}
+
+/// The tables to which another's write could change what the commit of `drafts` does, or make it fail.
+fn dependencies(
+    drafts: &BTreeMap<ObjectId, Draft>,
+    reads: &Reads,
+    unchanged: &[Table],
+) -> BTreeSet<ObjectId> {
+    let is_read = |table: &ObjectId| reads.scans.iter().any(|(read, _)| read == table);
+    let written = drafts.iter().filter(|(table, draft)| !draft.is_plain_append() || is_read(table));
+    written.map(|(table, _)| *table).chain(unchanged.iter().map(|table| table.object().id)).collect()
+}
+
+fn out_of_date() -> Error {
+    Error::new(ErrorKind::Conflict, "the transaction began on a version that was out of date; try again")
 }
 
 impl std::fmt::Debug for Transaction {

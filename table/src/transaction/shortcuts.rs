@@ -30,7 +30,11 @@ impl Table {
     /// Appends rows. [`TableWriter`] says how columns are matched.
     pub fn append(&self, batches: impl IntoIterator<Item = impl IntoBatch>) -> Result<Self> {
         let files = self.write_all(batches, Purpose::SMALL)?;
-        self.change(|transaction, _| transaction.add_files(files.share()))
+        let ((), after) = self.lake().transact_blindly(|transaction| {
+            self.within(transaction.snapshot())?;
+            transaction.add_files(files.share())
+        })?;
+        self.within(&after)
     }
 
     /// [`Transaction::upsert`]. It keeps all batches until it is done; a transaction streams them.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Version;
 use crate::entries::{Flip, Layer};
+use crate::parts::PartWriter;
 use crate::segment::{Segment, Shelf};
 
 type ByFile = BTreeMap<FileId, Arc<Positions>>;
@@ -96,6 +97,7 @@ impl Deletes {
         drop(known);
         let (unknown, mut read) =
             (files.iter().filter(|file| !bases.contains_key(file)).copied().collect(), ByFile::new());
+        self.layers.fetch(store, |segment| segment.may_have_any(&unknown));
         for segment in &self.layers.segments {
             for Layer(layer) in segment.find(store, &unknown)?.into_iter().map(|layer| &**layer) {
                 add(&mut read, layer.file, &decode_positions(&layer.positions)?);
@@ -111,18 +113,18 @@ impl Deletes {
     }
 
     /// Forgets the files that are `gone`, and how to go back before `oldest`.
-    pub fn trim(&mut self, store: &dyn Store, oldest: Version, gone: &BTreeSet<FileId>) -> Result<()> {
+    pub fn trim(&mut self, parts: &PartWriter<'_>, oldest: Version, gone: &BTreeSet<FileId>) -> Result<()> {
         self.close_layer();
         lock(&self.bases).retain(|file, _| !gone.contains(file));
         self.layers.retain(
-            store,
+            parts,
             |segment| segment.may_have_any(gone),
             |layer| !gone.contains(&layer.0.file),
         )?;
         let may_lose =
             |segment: &Segment<Flip>| segment.first_version <= oldest || segment.may_have_any(gone);
         self.flips
-            .retain(store, may_lose, |flip| flip.version > oldest && !gone.contains(&flip.file))
+            .retain(parts, may_lose, |flip| flip.version > oldest && !gone.contains(&flip.file))
             .map(drop)
     }
 
@@ -137,9 +139,9 @@ impl Deletes {
         self.bases = Arc::new(Mutex::new(bases));
     }
 
-    pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
+    pub fn store_recent(&mut self, parts: &PartWriter<'_>) -> Result<()> {
         self.close_layer();
-        self.layers.store_recent(store)?;
-        self.flips.store_recent(store)
+        self.layers.store_recent(parts)?;
+        self.flips.store_recent(parts)
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::deletes::Deletes;
 use crate::entries::{FileEntry, HistoryEntry, Inlined, RunEntry, Totals};
+use crate::parts::PartWriter;
 use crate::record::Transaction;
 use crate::segment::{Segment, Shelf};
 use crate::{Horizon, Mark, ObjectId, RowId, Touch, Version, Write};
@@ -53,6 +54,8 @@ impl Manifest {
     ) -> Result<Vec<&Arc<FileEntry>>> {
         let mut entries: Vec<_> =
             self.live.recent.iter().filter(|entry| ids.contains(&entry.file.id)).collect();
+        self.live.fetch(store, |segment| segment.may_have_any(ids));
+        self.dead.fetch(store, |segment| is_dead_wanted(segment) && segment.may_have_any(ids));
         let dead = self.dead.segments.iter().filter(|segment| is_dead_wanted(segment));
         for segment in self.live.segments.iter().chain(dead) {
             entries.extend(segment.find(store, ids)?);
@@ -174,32 +177,32 @@ impl Manifest {
 
     /// Moves everything that is only in memory into a pack and segments, after dropping what no
     /// version within `horizon` needs. Returns whether it dropped anything.
-    pub fn store_recent(&mut self, store: &dyn Store, horizon: Option<&Horizon>) -> Result<bool> {
-        self.bury_removed(store)?;
-        let is_trimmed = horizon.map_or(Ok(false), |horizon| self.trim(store, horizon))?;
-        self.pack_attached(store)?;
-        self.live.store_recent(store)?;
-        self.dead.store_recent(store)?;
-        self.deletes.store_recent(store)?;
-        self.dead_runs.store_recent(store)?;
-        self.touches.store_recent(store)?;
-        self.history.store_recent(store).map(|()| is_trimmed)
+    pub fn store_recent(&mut self, parts: &PartWriter<'_>, horizon: Option<&Horizon>) -> Result<bool> {
+        self.bury_removed(parts.store)?;
+        let is_trimmed = horizon.map_or(Ok(false), |horizon| self.trim(parts, horizon))?;
+        self.pack_attached(parts)?;
+        self.live.store_recent(parts)?;
+        self.dead.store_recent(parts)?;
+        self.deletes.store_recent(parts)?;
+        self.dead_runs.store_recent(parts)?;
+        self.touches.store_recent(parts)?;
+        self.history.store_recent(parts).map(|()| is_trimmed)
     }
 
-    fn trim(&mut self, store: &dyn Store, horizon: &Horizon) -> Result<bool> {
+    fn trim(&mut self, parts: &PartWriter<'_>, horizon: &Horizon) -> Result<bool> {
         let first = horizon.version;
         let files = self.dead.retain(
-            store,
+            parts,
             |segment| segment.first_version < first,
             |entry| horizon.keeps(entry.added, entry.removed),
         )?;
         let runs = self.dead_runs.retain(
-            store,
+            parts,
             |segment| segment.first_version < first,
             |entry| horizon.keeps(entry.added, entry.removed),
         )?;
         let versions = self.history.retain(
-            store,
+            parts,
             |segment| segment.first_version < first,
             |entry| horizon.retains(entry.version),
         )?;
@@ -208,7 +211,7 @@ impl Manifest {
         }
         let (mut gone, mut partitions): (BTreeSet<FileId>, _) =
             (files.iter().map(|entry| entry.file.id).collect(), BTreeSet::new());
-        for entry in self.live.read(store, |_| true)?.chain(self.dead.read(store, |_| true)?) {
+        for entry in self.live.read(parts.store, |_| true)?.chain(self.dead.read(parts.store, |_| true)?) {
             gone.remove(&entry.file.id);
             partitions.insert((entry.file.spec, &entry.file.partition[..]));
         }
@@ -219,14 +222,15 @@ impl Manifest {
                 .next()
                 .is_some_and(|(spec, values)| *spec == touch.spec && values.starts_with(&touch.partition))
         };
-        self.touches.retain(store, |_| true, has_files)?;
-        self.deletes.trim(store, horizon.oldest(), &gone).map(|()| true)
+        self.touches.retain(parts, |_| true, has_files)?;
+        self.deletes.trim(parts, horizon.oldest(), &gone).map(|()| true)
     }
 
     /// Moves the entries of removed files from the live segments to the dead.
     fn bury_removed(&mut self, store: &dyn Store) -> Result<()> {
         let (ids, mut entries) =
             (self.removals.iter().map(|(id, _)| *id).collect(), std::mem::take(self.live.recent.edit()));
+        self.live.fetch(store, |segment| segment.may_have_any(&ids));
         for segment in std::mem::take(&mut self.live.segments) {
             if segment.find(store, &ids)?.is_empty() {
                 self.live.segments.push(segment);

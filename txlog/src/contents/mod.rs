@@ -11,17 +11,18 @@ use lakebed_format::store::Store;
 use lakebed_format::{Location, Result};
 
 use crate::frame::{self, Content};
-use crate::layout::write_part;
+use crate::parts::PartWriter;
 use crate::recent::Recent;
 use crate::record::Transaction;
-use crate::{Horizon, ObjectId, Write};
+use crate::{Horizon, ObjectId, Version, Write};
 use manifest::Manifest;
 
 /// A table's last manifest, and the transactions that have touched the table since.
 #[derive(Clone, Debug)]
 pub(crate) struct Contents {
     id: ObjectId,
-    path: Option<String>,
+    /// That of the manifest.
+    pub path: Option<String>,
     changes: Recent<Transaction>,
     loaded: OnceLock<Manifest>,
 }
@@ -42,6 +43,16 @@ impl Contents {
             base.get(&self.id).map_or_else(|| Self::new(self.id, None), |base| (**base).clone());
         self.changes.iter().for_each(|transaction| contents.apply(transaction));
         contents
+    }
+
+    /// Whether its manifest has all that it holds.
+    pub fn is_stored(&self) -> bool {
+        self.path.is_some() && self.changes.last().is_none()
+    }
+
+    /// The version of the last transaction since its manifest.
+    pub fn last_change(&self) -> Option<Version> {
+        self.changes.last().map(|transaction| transaction.version)
     }
 
     /// Those of the transactions since its manifest.
@@ -82,22 +93,13 @@ impl Contents {
         Ok(())
     }
 
-    /// The same contents with a manifest that has all changes and nothing behind `horizon`, and its path.
-    pub fn stored(
-        self: &Arc<Self>,
-        store: &dyn Store,
-        horizon: Option<&Horizon>,
-    ) -> Result<(Arc<Self>, String)> {
-        let unchanged =
-            self.path.clone().filter(|_| self.changes.last().is_none()).map(|path| (self.clone(), path));
-        if let (Some(unchanged), None) = (&unchanged, horizon) {
-            return Ok(unchanged.clone());
+    /// The same contents with a manifest that has all changes and nothing behind `horizon`.
+    pub fn stored(self: &Arc<Self>, parts: &PartWriter<'_>, horizon: Option<&Horizon>) -> Result<Arc<Self>> {
+        let mut manifest = self.load(parts.store)?.clone();
+        if !manifest.store_recent(parts, horizon)? && self.is_stored() {
+            return Ok(self.clone());
         }
-        let mut manifest = self.load(store)?.clone();
-        if let (false, Some(unchanged)) = (manifest.store_recent(store, horizon)?, unchanged) {
-            return Ok(unchanged);
-        }
-        let path = write_part(store, "manifest", &frame::encode_json(Content::Manifest, &manifest)?)?;
-        Ok((Arc::new(Self { loaded: manifest.into(), ..Self::new(self.id, Some(path.clone())) }), path))
+        let path = parts.write("manifest", frame::encode_json(Content::Manifest, &manifest)?)?;
+        Ok(Arc::new(Self { loaded: manifest.into(), ..Self::new(self.id, Some(path)) }))
     }
 }

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use lakebed_format::store::Store;
 use lakebed_format::{Location, Result};
 
 use super::manifest::Manifest;
 use crate::frame::{self, Content, HEADER_BYTES};
-use crate::layout::write_part;
+use crate::parts::PartWriter;
 
 impl Manifest {
-    pub(crate) fn pack_attached(&mut self, store: &dyn Store) -> Result<()> {
+    pub(crate) fn pack_attached(&mut self, writer: &PartWriter<'_>) -> Result<()> {
         let is_attached = |location: &Location| matches!(location, Location::Attached(_));
         let files = self
             .live
@@ -35,7 +34,7 @@ impl Manifest {
         if parts.is_empty() {
             return Ok(());
         }
-        let path = write_part(store, "pack", &frame::encode(Content::Pack, &parts.concat(), &[])?)?;
+        let path = writer.write("pack", frame::encode(Content::Pack, &parts.concat(), &[])?)?;
         let mut offset = HEADER_BYTES as u64;
         for (location, part) in locations.into_iter().zip(parts) {
             *location = Location::Packed { path: path.clone(), offset };

@@ -12,12 +12,12 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
-use lakebed_format::store::Store;
+use lakebed_format::store::{Store, for_each};
 use lakebed_format::{ColumnStats, Error, ErrorKind, FileId, Result, SpecId, contain_panic};
 use serde::{Deserialize, Serialize};
 
 use crate::frame::{self, Content};
-use crate::layout::write_part;
+use crate::parts::PartWriter;
 use crate::recent::Recent;
 use crate::{RowId, Version};
 
@@ -27,7 +27,7 @@ const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 const SMALL_PAYLOAD_BYTES: usize = 32 << 10;
 
 /// What a segment can hold.
-pub(crate) trait Entry: Sized {
+pub(crate) trait Entry: Sized + Send + Sync {
     /// The most entries in one segment.
     const MAX_PER_SEGMENT: usize;
 
@@ -98,17 +98,13 @@ pub(crate) struct Segment<T> {
 }
 
 impl<T: Entry> Segment<T> {
-    fn write(store: &dyn Store, entries: &[Arc<T>]) -> Result<Self> {
+    fn write(parts: &PartWriter<'_>, entries: &[Arc<T>]) -> Result<Self> {
         let columns = T::to_columns(entries)?;
         let mut writer = StreamWriter::try_new(Vec::new(), columns.schema_ref())?;
         writer.write(&columns)?;
         let file_ids = || entries.iter().filter_map(|entry| entry.file_id());
         Ok(Self {
-            path: write_part(
-                store,
-                "segment",
-                &frame::encode(Content::Segment, &writer.into_inner()?, &[])?,
-            )?,
+            path: parts.write("segment", frame::encode(Content::Segment, &writer.into_inner()?, &[])?)?,
             entries: entries.len(),
             first_version: entries.iter().map(|entry| entry.versions().0).min().unwrap_or_default(),
             last_version: entries.iter().map(|entry| entry.versions().1).max().unwrap_or_default(),
@@ -216,12 +212,22 @@ impl<T: Entry> Shelf<T> {
         self.recent.push(Arc::new(entry));
     }
 
+    /// In a bucket, loads the segments that `is_wanted` picks at the same time. Whoever needs one meets its failure.
+    pub fn fetch(&self, store: &dyn Store, is_wanted: impl Fn(&Segment<T>) -> bool) {
+        let missing =
+            self.segments.iter().filter(|segment| segment.loaded.get().is_none() && is_wanted(segment));
+        if store.is_remote() && missing.clone().nth(1).is_some() {
+            let _ = for_each(store, &Vec::from_iter(missing), |segment| segment.load(store).map(drop));
+        }
+    }
+
     /// The entries of the segments that `is_wanted` picks, then the recent ones.
     pub fn read(
         &self,
         store: &dyn Store,
-        mut is_wanted: impl FnMut(&Segment<T>) -> bool,
+        is_wanted: impl Fn(&Segment<T>) -> bool,
     ) -> Result<impl DoubleEndedIterator<Item = &Arc<T>>> {
+        self.fetch(store, &is_wanted);
         let loaded = self
             .segments
             .iter()
@@ -239,18 +245,19 @@ impl<T: Entry> Shelf<T> {
     /// recent ones, and returns them.
     pub fn retain(
         &mut self,
-        store: &dyn Store,
+        parts: &PartWriter<'_>,
         may_lose: impl Fn(&Segment<T>) -> bool,
         keeps: impl Fn(&T) -> bool,
     ) -> Result<Vec<Arc<T>>> {
         let mut dropped: Vec<_> = self.recent.edit().extract_if(.., |entry| !keeps(entry)).collect();
+        self.fetch(parts.store, &may_lose);
         for segment in std::mem::take(&mut self.segments) {
-            let entries = if may_lose(&segment) { segment.load(store)? } else { &[] };
+            let entries = if may_lose(&segment) { segment.load(parts.store)? } else { &[] };
             let (kept, lost): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(|entry| keeps(entry));
             if lost.is_empty() {
                 self.segments.push(segment);
             } else if !kept.is_empty() {
-                self.segments.push(Arc::new(Segment::write(store, &kept)?));
+                self.segments.push(Arc::new(Segment::write(parts, &kept)?));
             }
             dropped.extend(lost);
         }
@@ -281,12 +288,12 @@ impl<T: Entry> Shelf<T> {
 
     /// Moves the recent entries into segments. They absorb the newest segments that are not much
     /// larger, so that an entry is rewritten a logarithmic number of times and segments stay few.
-    pub fn store_recent(&mut self, store: &dyn Store) -> Result<()> {
+    pub fn store_recent(&mut self, parts: &PartWriter<'_>) -> Result<()> {
         let mut entries = std::mem::take(self.recent.edit());
         while let Some(last) =
             self.segments.pop_if(|last| !entries.is_empty() && last.is_absorbed_by(&entries))
         {
-            entries.splice(0..0, last.load(store)?.iter().cloned());
+            entries.splice(0..0, last.load(parts.store)?.iter().cloned());
         }
         T::arrange(&mut entries)?;
         for alike in entries.chunk_by(|a, b| a.belongs_with(b)) {
@@ -295,7 +302,7 @@ impl<T: Entry> Shelf<T> {
                 .div_ceil(T::MAX_PER_SEGMENT)
                 .max(payload_bytes(alike).div_ceil(MAX_PAYLOAD_BYTES));
             for chunk in alike.chunks(alike.len().div_ceil(segments)) {
-                self.segments.push(Arc::new(Segment::write(store, chunk)?));
+                self.segments.push(Arc::new(Segment::write(parts, chunk)?));
             }
         }
         Ok(())

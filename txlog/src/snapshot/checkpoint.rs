@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::store::{Put, Store};
+use lakebed_format::store::{Put, Store, both, delete_all, for_each};
 use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,8 @@ use super::spare::Spare;
 use crate::contents::Contents;
 use crate::entries::{Moment, ObjectEntry};
 use crate::frame::{self, Content};
-use crate::layout::{PARTS, list, root_path};
+use crate::layout::{list, root_path};
+use crate::parts::PartWriter;
 use crate::record::{Features, Needs, check_time};
 use crate::retention::Retention;
 use crate::segment::Shelf;
@@ -119,34 +120,54 @@ pub(crate) fn write(snapshot: &Snapshot) -> Result<Snapshot> {
 
 /// None if another's root came first. No root names our parts then, so nothing may be built on them.
 fn store(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
+    let store = &*snapshot.store;
+    // The root of the last VACUUM must stay until that of the next is there. Other old roots need not wait for ours.
+    if store.is_remote() && !snapshot.is_at_vacuum() {
+        return both(store, || put_root(snapshot), || delete_old_roots(snapshot)).0;
+    }
+    let stored = put_root(snapshot)?;
+    stored.iter().try_for_each(delete_old_roots)?;
+    Ok(stored)
+}
+
+fn delete_old_roots(snapshot: &Snapshot) -> Result<()> {
+    let is_unused = |old: &Version| {
+        *old < snapshot.version() && snapshot.retention.vacuums.iter().all(|(vacuum, _)| vacuum != old)
+    };
+    let unused = list(&*snapshot.store)?.into_iter().skip(KEPT_ROOTS).filter(is_unused);
+    delete_all(&*snapshot.store, &Vec::from_iter(unused.map(root_path)))
+}
+
+fn put_root(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
     let (store, spare) = (&*snapshot.store, Spare::new(snapshot));
     let mut stored = Snapshot { base: snapshot.version(), spare, tail: Tail::default(), ..snapshot.clone() };
     let (retention, is_trimming) = (&snapshot.retention, snapshot.is_at_vacuum());
+    let parts = PartWriter::new(store);
     if is_trimming {
         let lake = &retention.lake;
         let first = lake.version.min(Version(snapshot.version().0.saturating_sub(KEPT_MOMENTS)));
         stored.retired.retain(
-            store,
+            &parts,
             |segment| segment.first_version < lake.version,
             |entry| lake.keeps(entry.added, entry.removed),
         )?;
         stored.timeline.retain(
-            store,
+            &parts,
             |segment| segment.first_version < first,
             |moment| moment.version >= first || lake.retains(moment.version),
         )?;
     }
-    stored.retired.store_recent(store)?;
-    stored.timeline.store_recent(store)?;
-    let mut manifests = BTreeMap::new();
-    for (id, contents) in &snapshot.tables {
-        let (written, path) = contents.stored(store, retention.tables.get(id).filter(|_| is_trimming))?;
-        if !Arc::ptr_eq(&written, contents) {
-            stored.tables.insert_mut(*id, written);
-        }
-        manifests.insert(*id, path);
+    stored.retired.store_recent(&parts)?;
+    stored.timeline.store_recent(&parts)?;
+    let horizon = |id: &ObjectId| retention.tables.get(id).filter(|_| is_trimming);
+    let changed =
+        snapshot.tables.iter().filter(|(id, contents)| !contents.is_stored() || horizon(id).is_some());
+    let store_table =
+        |&(id, contents): &(&ObjectId, &Arc<Contents>)| Ok((*id, contents.stored(&parts, horizon(id))?));
+    for (id, contents) in for_each(store, &Vec::from_iter(changed), store_table)? {
+        stored.tables.insert_mut(id, contents);
     }
-    store.sync_folder(PARTS)?;
+    parts.finish()?;
     let root = Root {
         id: stored.id,
         version: stored.version(),
@@ -155,21 +176,15 @@ fn store(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
         objects: stored.catalog.by_id.values().cloned().collect(),
         retired: stored.retired.clone(),
         timeline: stored.timeline.clone(),
-        manifests,
+        manifests: stored
+            .tables
+            .iter()
+            .filter_map(|(id, contents)| Some((*id, contents.path.clone()?)))
+            .collect(),
         applications: stored.applications.clone(),
         retention: stored.retention.clone(),
     };
-    if store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?
-        == Put::Exists
-    {
-        return Ok(None);
-    }
-    let is_unused =
-        |old: &Version| *old < root.version && retention.vacuums.iter().all(|(vacuum, _)| vacuum != old);
-    list(store)?
-        .into_iter()
-        .skip(KEPT_ROOTS)
-        .filter(is_unused)
-        .try_for_each(|old| store.delete(&root_path(old)))?;
-    Ok(Some(stored))
+    let put =
+        store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?;
+    Ok((put == Put::Created).then_some(stored))
 }

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lakebed_format::store::Store;
-use lakebed_format::{Error, Id, Result};
+use lakebed_format::{Error, ErrorKind, Id, Result};
 use rpds::RedBlackTreeMapSync;
 
 use crate::anchor::Anchor;
@@ -220,6 +220,23 @@ impl Snapshot {
             Ok(retired.chain(self.catalog.by_id.values()).filter(held).cloned().collect())
         })?;
         Ok(Self { moment: *moment, catalog, ..self.clone() })
+    }
+
+    /// The lake as the commit of `version` left it. If a VACUUM has taken that since, its tables cannot be read.
+    pub(crate) fn as_committed(&self, version: Version) -> Result<Self> {
+        if version == self.version() {
+            return Ok(self.clone());
+        }
+        match self.at(version) {
+            Err(error) if error.kind() == ErrorKind::Expired => {
+                let moment = self.last_moment(|moment| moment.version <= version)?;
+                Ok(Self {
+                    moment: *moment.filter(|moment| moment.version == version).ok_or(error)?,
+                    ..self.clone()
+                })
+            }
+            outcome => outcome,
+        }
     }
 
     /// The newest version that was committed at or before an instant, if the lake is that old.

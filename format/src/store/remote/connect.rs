@@ -21,6 +21,11 @@ pub(super) fn wait<T: Send + 'static>(work: impl Future<Output = T> + Send + 'st
     replied.recv().map_err(|_| Error::new(ErrorKind::OutcomeUnknown, "a request to the store was lost"))
 }
 
+/// Runs `job` on a thread that may wait, unless there is no such thread to be had.
+pub(super) fn in_background(job: impl FnOnce() + Send + 'static) {
+    let _ = runtime().map(|runtime| runtime.spawn_blocking(job));
+}
+
 /// A forked process has none of its parent's threads, and starts its own.
 fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);

@@ -1,5 +1,6 @@
 //! A lake under a prefix of an object store that has conditional puts.
 
+mod bucket;
 mod connect;
 mod disk;
 mod http;
@@ -17,7 +18,7 @@ use futures_util::TryStreamExt;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
 
-use super::{Answer, Listed, Put, Source, StorageOptions, Store, Turn, Upload, put_conditionally};
+use super::{Answer, Bucket, Listed, Put, Source, StorageOptions, Store, Upload, put_conditionally};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 use disk::DiskCache;
 use http::{Progress, UNNAMEABLE, Witness};
@@ -209,8 +210,8 @@ impl Store for RemoteStore {
         whole.read(range).map(|part| Bytes::copy_from_slice(&part))
     }
 
-    fn is_remote(&self) -> bool {
-        true
+    fn as_bucket(&self) -> Option<&dyn Bucket> {
+        Some(self)
     }
 
     fn uncached(&self) -> Option<Arc<dyn Store>> {
@@ -245,14 +246,6 @@ impl Store for RemoteStore {
         Ok(paths.filter_map(Path::filename).map(str::to_owned).collect())
     }
 
-    fn list_after(&self, folder: &str, name: &str) -> Result<Option<Vec<String>>> {
-        let offset = self.object(&format!("{folder}/{name}"))?.path;
-        let list =
-            |client: Arc<dyn ObjectStore>, path| client.list_with_offset(Some(&path), &offset).try_collect();
-        let found: Vec<ObjectMeta> = self.object(folder)?.run("list", list)?;
-        Ok(Some(found.iter().filter_map(|file| file.location.filename()).map(str::to_owned).collect()))
-    }
-
     fn walk(&self, folder: &str) -> Result<Vec<Listed>> {
         let found: Vec<ObjectMeta> =
             self.object(folder)?.run("list", |client, path| client.list(Some(&path)).try_collect())?;
@@ -278,14 +271,5 @@ impl Store for RemoteStore {
         let deleted =
             self.object(path)?.run("delete", |client, path| async move { client.delete(&path).await });
         deleted.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-    }
-
-    /// An object store has no locks, so there are no turns to wait for.
-    fn take_turn(&self, _: &str) -> Option<Turn> {
-        Some(Box::new(()))
-    }
-
-    fn is_turn_taken(&self, _: &str) -> bool {
-        false
     }
 }
