@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use lakebed_format::store::{is_remote_url, map_on_threads};
 use lakebed_format::{Error, Field, Filter, Predicate, Result, lock};
 use lakebed_query::Context;
 use lakebed_table::engine::{EngineFiles, EngineLake, EngineTable, EngineTransaction, Rewriter};
@@ -16,6 +17,11 @@ use crate::{Report, begin, persevere, zorder};
 const MAX_ROUNDS: usize = 3;
 /// A writer holds up to a sixth of the memory limit, so more than this many would only spill.
 const MAX_SORTING_WRITERS: usize = 4;
+/// In a bucket, rewriting a group of no more bytes is mostly waiting, so more such groups than workers are under way.
+const SMALL_GROUP_BYTES: u64 = 4 << 20;
+const MAX_WAITING_GROUPS: usize = 16;
+/// The memory limit must have so much for each.
+const BYTES_PER_WAITING_GROUP: usize = 128 << 20;
 
 /// Packs small files, drops deleted rows and moves old files into the present partitioning. Rows keep
 /// their ids and the table's order. Run again, it does nothing.
@@ -140,7 +146,14 @@ fn write_groups(table: &Table, groups: &[Group], zorder: &[Field]) -> Result<Vec
     };
     let is_sorting = !zorder.is_empty() || !table.definition().sort.is_empty();
     let workers = if is_sorting { resources.threads().min(MAX_SORTING_WRITERS) } else { resources.threads() };
-    let written: Vec<Vec<WrittenFiles>> = if groups.len() < 2 * workers {
+    let bytes = |group: &Group| group.iter().map(|entry| entry.file.size_bytes).sum::<u64>();
+    let waiting = (resources.memory.limit_bytes() / BYTES_PER_WAITING_GROUP).min(MAX_WAITING_GROUPS);
+    let mostly_waits = is_remote_url(&table.lake().store().url())
+        && waiting > workers
+        && groups.iter().all(|group| bytes(group) <= SMALL_GROUP_BYTES);
+    let written: Vec<Vec<WrittenFiles>> = if mostly_waits {
+        map_on_threads(waiting, groups, write).into_iter().collect::<Result<_>>()?
+    } else if groups.len() < 2 * workers {
         groups.iter().map(write).collect::<Result<_>>()?
     } else {
         let (queue, written) = (Mutex::new(groups.iter().enumerate()), Mutex::new(Vec::new()));

@@ -33,7 +33,7 @@ pub mod write;
 
 use std::sync::Arc;
 
-use lakebed_format::store::{Listed, Outside, Source};
+use lakebed_format::store::{Listed, Outside, Source, is_remote_url};
 use lakebed_format::{Error, ErrorKind, Field, Resources, Result, contain_panic};
 
 pub use find::{find, find_all, is_hidden};
@@ -92,8 +92,30 @@ impl File {
     /// The way to its bytes.
     pub fn open(&self) -> Result<Arc<dyn Source>> {
         match &self.place {
-            Place::Outside(outside, url) => outside.open(url),
+            Place::Outside(outside, url) => outside.open_listed(url, self.size_bytes),
             Place::Inside(source) => Ok(source.clone()),
+        }
+    }
+
+    /// Each of `files` for reading once, in turn. Remote ones are opened some at a time, which fetches the small ones.
+    pub fn opened_ahead<'a>(files: &'a [Self], resources: &'a Resources) -> impl Iterator<Item = Self> + 'a {
+        const TOGETHER: usize = 16;
+        // Whoever opens a file again meets its error.
+        let open = |file: &Self| {
+            file.open()
+                .map_or_else(|_| file.clone(), |source| Self { place: Place::Inside(source), ..file.clone() })
+        };
+        files.chunks(TOGETHER).flat_map(move |files| match files.iter().all(Self::is_remote) {
+            true => resources.read_each(true, files, open),
+            false => files.to_vec(),
+        })
+    }
+
+    /// Whether reading it may have to wait for a network.
+    pub fn is_remote(&self) -> bool {
+        match &self.place {
+            Place::Outside(_, url) => is_remote_url(url),
+            Place::Inside(source) => source.is_remote(),
         }
     }
 

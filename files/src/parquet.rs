@@ -5,7 +5,6 @@ use std::sync::Arc;
 use lakebed_format::read::ParquetFile;
 use lakebed_format::{Datum, Error, Field, FieldId, Resources, Result, Schema, Type, same_name};
 use lakebed_query::Split;
-use rayon::prelude::*;
 
 use crate::File;
 use crate::hive::{self, Folder};
@@ -120,10 +119,7 @@ impl ParquetFiles {
             let folders = if options.ignores_folders { Vec::new() } else { hive::folders(&file.name) };
             Ok((ParquetFile::from_source(&file.name, file.open()?)?, folders))
         };
-        let files: Vec<Result<_>> = match files {
-            [only] => vec![open(only)],
-            _ => resources.pool.install(|| files.par_iter().map(open).collect()),
-        };
+        let files = resources.read_each(files.iter().any(File::is_remote), files, open);
         let files = files.into_iter().collect::<Result<Vec<_>>>()?;
         let mut fields: Vec<Field> =
             options.columns.iter().map(|field| Field::new(&field.name, field.data_type.clone())).collect();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::StringViewArray;
 use arrow::datatypes::SchemaRef;
 use lakebed_format::spill::slices;
+use lakebed_format::store::{self, ReadAhead};
 use lakebed_format::{ColumnStats, Datum, Error, Field, Predicate, Resources, Result, Schema, Type};
 use lakebed_query::{Expr, Plan};
-use rayon::prelude::*;
 
 use crate::names::Names;
 use crate::options::{Format, Options};
@@ -16,6 +16,8 @@ use crate::values::Guess;
 use crate::{File, SAMPLE_BYTES, Wanted};
 
 const MIN_SAMPLE_BYTES: usize = 64 << 10;
+/// So much of each remote file is fetched while the files before it are read.
+const FIRST_BYTES: u64 = 1 << 20;
 
 /// CSV or JSON files that are read as one table.
 pub struct TextFiles {
@@ -43,7 +45,7 @@ impl TextFiles {
             let guesses = if is_stated { vec![Guess::Text; file.names.len()] } else { file.guesses()? };
             Ok((Arc::new(file), guesses))
         };
-        let opened: Vec<Result<_>> = resources.pool.install(|| files.par_iter().map(open).collect());
+        let opened: Vec<Result<_>> = resources.read_each(files.iter().any(File::is_remote), files, open);
         let mut names = if format == Format::Json { Names::strict() } else { Names::default() };
         let (mut columns, mut all) = (Vec::<(String, Guess)>::new(), Vec::new());
         let mut first = None::<Arc<TextFile>>;
@@ -169,10 +171,22 @@ impl TextFiles {
             (schema.fields().iter().map(|field| field.data_type().clone()).collect(), resources.clone());
         let description =
             format!("files_read={}, files_pruned={}", files.len(), self.files.len() - files.len());
+        let sources: Vec<_> = files.iter().map(|(file, _)| file.source().clone()).collect();
+        let ahead = sources.iter().any(|source| source.is_remote()).then(|| {
+            ReadAhead::new(sources.len(), &resources.memory, true, move |file| {
+                let source = sources[file].clone();
+                Ok(store::Wanted {
+                    ranges: Vec::from_iter(Some(0..source.size_bytes().min(FIRST_BYTES))),
+                    source,
+                })
+            })
+        });
         Plan::source("Text", types, files.len(), move |morsel| {
+            let lease = ahead.as_ref().inspect(|ahead| ahead.wake()).map(|ahead| ahead.take(morsel));
             let (file, outputs) = files[morsel].clone();
             let name = file.name.clone();
             let batches = file.rows(resources.clone(), schema.clone(), outputs)?.flat_map(move |parsed| {
+                let _until_the_file_is_read = &lease;
                 match parsed.and_then(|parsed| {
                     parsed.faults.first().map_or(Ok(parsed.batch), |fault| Err(fault.error(&name)))
                 }) {

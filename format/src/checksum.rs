@@ -10,8 +10,8 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
-use crate::store::Source;
-use crate::{Error, Result};
+use crate::store::{Lease, Source};
+use crate::{Error, ErrorKind, Result};
 
 /// Where a file's checksums are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +89,13 @@ pub(crate) struct VerifiedSource {
     tail: Bytes,
 }
 
+/// Runs `read` again if it finds damage that may be a cache's.
+fn past_caches(source: &dyn Source, read: impl Fn() -> Result<Bytes>) -> Result<Bytes> {
+    read().or_else(
+        |error| if error.kind() == ErrorKind::Corrupt && source.forget() { read() } else { Err(error) },
+    )
+}
+
 impl VerifiedSource {
     pub fn new(
         source: Arc<dyn Source>,
@@ -102,16 +109,24 @@ impl VerifiedSource {
                 source.size_bytes()
             )));
         }
-        let tail = tail.map_or_else(|| source.read(checksums.tail_offset..size_bytes), Ok)?;
-        let has_table = checksums.block_bytes > 0
-            && checksums.tail_offset.div_ceil(checksums.block_bytes.into()) <= tail.len() as u64 / 4;
-        if !has_table || crc32fast::hash(&tail) != checksums.tail_crc {
-            return Err(Error::corrupt("checksum mismatch in the footer"));
-        }
+        let read_tail = || {
+            let tail = tail.clone().map_or_else(|| source.read(checksums.tail_offset..size_bytes), Ok)?;
+            let has_table = checksums.block_bytes > 0
+                && checksums.tail_offset.div_ceil(checksums.block_bytes.into()) <= tail.len() as u64 / 4;
+            if !has_table || crc32fast::hash(&tail) != checksums.tail_crc {
+                return Err(Error::corrupt("checksum mismatch in the footer"));
+            }
+            Ok(tail)
+        };
+        let tail = past_caches(&*source, read_tail)?;
         Ok(Self { source, checksums, tail })
     }
 
     fn read_body(&self, range: Range<u64>) -> Result<Bytes> {
+        past_caches(&*self.source, || self.read_blocks(range.clone()))
+    }
+
+    fn read_blocks(&self, range: Range<u64>) -> Result<Bytes> {
         let block_bytes = u64::from(self.checksums.block_bytes);
         let first = range.start / block_bytes;
         let start = first * block_bytes;
@@ -133,8 +148,12 @@ impl VerifiedSource {
 }
 
 impl Source for VerifiedSource {
-    fn prefetch(&self, ranges: &mut dyn Iterator<Item = Range<u64>>) {
-        self.source.prefetch(ranges);
+    fn is_remote(&self) -> bool {
+        self.source.is_remote()
+    }
+
+    fn prefetch(&self, ranges: &[Range<u64>]) -> Lease {
+        self.source.prefetch(ranges)
     }
 
     fn size_bytes(&self) -> u64 {

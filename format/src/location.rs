@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::checksum::VerifiedSource;
-use crate::store::{Source, Store, Upload};
+use crate::store::{Arrival, Source, Store, Upload};
 use crate::{Checksums, Error, ErrorKind, Result};
 
 /// A place for bytes. Paths are relative to the lake.
@@ -76,7 +76,7 @@ impl Location {
             move |error: Error| if error.kind() == ErrorKind::NotFound { Error::gone(path) } else { error }
         };
         let source: Arc<dyn Source> = match self {
-            Self::File(path) => store.open_known(path, size_bytes).map_err(gone(path))?,
+            Self::File(path) => store.open_known(path, size_bytes, checksums.tail_crc).map_err(gone(path))?,
             Self::Attached(bytes) => Arc::new(bytes.clone()),
             Self::Packed { path, offset } => {
                 let range = *offset..offset.saturating_add(size_bytes);
@@ -142,13 +142,22 @@ impl Sink {
     }
 
     /// A file of its own is durable once its folder is synced.
-    pub fn finish(mut self) -> Result<Location> {
+    pub fn finish(self) -> Result<Location> {
+        self.end(|upload| upload.finish()).map(|(location, _)| location)
+    }
+
+    /// Like [`finish`](Self::finish), but the file may still be on its way.
+    pub fn start_to_finish(self) -> Result<(Location, Arrival)> {
+        self.end(|upload| upload.start_to_finish())
+    }
+
+    fn end<T: Default>(mut self, finish: impl FnOnce(Box<dyn Upload>) -> Result<T>) -> Result<(Location, T)> {
         let Some(upload) = self.upload.take() else {
-            return Ok(Location::Attached(std::mem::take(&mut self.held).into()));
+            return Ok((Location::Attached(std::mem::take(&mut self.held).into()), T::default()));
         };
-        upload.finish()?;
+        let finished = finish(upload)?;
         self.is_stray = false;
-        Ok(Location::File(self.path.clone()))
+        Ok((Location::File(self.path.clone()), finished))
     }
 }
 

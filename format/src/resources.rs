@@ -4,13 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::memory::MemoryBudget;
+use crate::store::{MAX_WAITING_THREADS, map_on_threads};
 use crate::{Error, ErrorKind, Result};
 
 /// Expressions are evaluated recursively. Untouched stack costs nothing.
-const WORKER_STACK_BYTES: usize = 32 << 20;
+pub(crate) const WORKER_STACK_BYTES: usize = 32 << 20;
 
 /// The threads and the memory that work runs on.
 #[derive(Clone, Debug)]
@@ -42,6 +44,21 @@ impl Resources {
             memory: MemoryBudget::new(memory_bytes),
             cancellation: Cancellation::default(),
         })
+    }
+
+    /// The results of `read` on each of `items`, in their order. Local files are read by the workers, and remote ones
+    /// by many threads that do little but wait.
+    pub fn read_each<I: Sync, T: Send>(
+        &self,
+        is_remote: bool,
+        items: &[I],
+        read: impl Fn(&I) -> T + Sync,
+    ) -> Vec<T> {
+        match items {
+            [] | [_] => items.iter().map(read).collect(),
+            _ if is_remote => map_on_threads(MAX_WAITING_THREADS, items, read),
+            _ => self.pool.install(|| items.par_iter().map(&read).collect()),
+        }
     }
 
     /// The number of workers.

@@ -27,6 +27,8 @@ pub struct Context {
     pub(crate) cutoff: Option<ColumnCutoff>,
     /// Whether the operator that holds this context may give its rows in any order.
     pub(crate) is_order_free: bool,
+    /// Whether a LIMIT above the operator that holds this context may leave most of its rows untaken.
+    pub(crate) may_stop_early: bool,
     /// The one bucket that scans read, if not all.
     pub(crate) bucket: Option<u32>,
     /// Whether the other workers have work of their own, so that this stays on one.
@@ -44,6 +46,7 @@ impl Context {
             key_filters: Vec::new(),
             cutoff: None,
             is_order_free: false,
+            may_stop_early: false,
             bucket: None,
             is_serial: false,
         }

@@ -20,7 +20,8 @@ impl Operator for Limit {
     }
 
     fn start(self: Arc<Self>, inputs: &[Plan], context: &Context) -> Result<Pipeline> {
-        let input = stream::in_order(inputs[0].start(context)?, context, Ok);
+        let limited = Context { may_stop_early: self.take < usize::MAX, ..context.clone() };
+        let input = stream::in_order(inputs[0].start(&limited)?, context, Ok);
         Ok(Pipeline::from_parts(vec![input], move |mut input| {
             let (mut skip, mut take) = (self.skip, self.take);
             Ok(Box::new(std::iter::from_fn(move || {

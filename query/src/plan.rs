@@ -99,6 +99,7 @@ impl Plan {
             key_filters: Vec::new(),
             cutoff: None,
             is_order_free: true,
+            may_stop_early: false,
             ..context.clone()
         })
     }

@@ -209,7 +209,9 @@ impl World {
         if state.health[number].stalled_until > state.step || state.rng.u32(..switches) == 0 {
             state.pick();
             self.turns[state.running].notify_one();
-            state = self.turns[number].wait_while(state, |state| state.running != number).unwrap_or_else(PoisonError::into_inner);
+            state = self.turns[number]
+                .wait_while(state, |state| state.running != number)
+                .unwrap_or_else(PoisonError::into_inner);
         }
         let is_full =
             state.step < state.full_until && matches!(operation, Operation::Put | Operation::Upload);

@@ -92,6 +92,10 @@ impl TextFile {
         Ok(opened)
     }
 
+    pub(crate) fn source(&self) -> &Arc<dyn Source> {
+        &self.source
+    }
+
     /// Whether it names its columns.
     pub fn has_header(&self) -> bool {
         !matches!(&self.syntax, Syntax::Csv(csv) if !csv.has_header)

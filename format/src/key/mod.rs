@@ -23,7 +23,7 @@ pub use write::RunWriter;
 
 use crate::checksum::VerifiedSource;
 use crate::limits;
-use crate::store::{Source, Store};
+use crate::store::{Lease, Source, Store};
 use crate::{Checksums, Error, FileId, Id, Location, Result};
 use filter::KeyFilter;
 use node::Node;
@@ -36,6 +36,9 @@ const TRAILER_BYTES: u64 = 32;
 const MAX_HEIGHT: u64 = 64;
 /// Entering a key in a filter takes about as long as searching so many bytes of leaves.
 const FILTER_COST_BYTES: u64 = 32;
+
+/// The nodes of so many keys are fetched together from a remote run.
+const PREFETCHED_KEYS: usize = 128;
 
 /// The identity of a key run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -121,6 +124,11 @@ impl OpenRun {
         &self.files
     }
 
+    /// Whether a search may have to fetch nodes over a network.
+    pub fn is_deep_and_remote(&self) -> bool {
+        self.height > 1 && self.source.is_remote()
+    }
+
     /// Calls `found` for each entry of each of `keys`, which ascend, with the key's place among them.
     pub fn find(&self, keys: &[&[u8]], mut found: impl FnMut(usize, Target)) -> Result<()> {
         let filter = self.filter.get();
@@ -128,7 +136,12 @@ impl OpenRun {
             (0..keys.len()).filter(|&place| filter.is_none_or(|filter| filter.may_contain(keys[place])));
         let (mut cursor, mut sought, mut missing) = (Cursor::new(self), 0, 0);
         // The filter is asked for all keys first, so that its cache misses overlap.
-        for place in Vec::from_iter(places) {
+        let (places, mut _leases) = (Vec::from_iter(places), Vec::new());
+        for (number, &place) in places.iter().enumerate() {
+            if number % PREFETCHED_KEYS == 0 && places.len() > 1 && self.source.is_remote() {
+                let next = places[number..].iter().take(PREFETCHED_KEYS).map(|place| keys[*place]);
+                _leases = self.prefetch_paths(&Vec::from_iter(next))?;
+            }
             let mut is_equal = cursor.seek(keys[place])?;
             sought += 1;
             missing += u64::from(!is_equal);
@@ -145,6 +158,28 @@ impl OpenRun {
             self.note_waste(cursor.read_bytes * missing / sought);
         }
         Ok(())
+    }
+
+    /// Fetches the nodes on the way to `keys`, which ascend, with one round trip for each level.
+    fn prefetch_paths(&self, keys: &[&[u8]]) -> Result<Vec<Lease>> {
+        let (mut nodes, mut leases) = (vec![(self.root.clone(), keys)], Vec::new());
+        for level in 1..self.height {
+            let mut children = Vec::new();
+            for (node, keys) in &nodes {
+                for alike in keys.chunk_by(|a, b| node.search(a, 0).0 == node.search(b, 0).0) {
+                    let entry = Some(node.search(alike[0], 0).0).filter(|entry| *entry < node.entries);
+                    let child = entry.map(|entry| node.values(entry));
+                    children.extend(
+                        child.map(|[offset, length, _]| (offset..offset.saturating_add(length), alike)),
+                    );
+                }
+            }
+            leases
+                .push(self.source.prefetch(&Vec::from_iter(children.iter().map(|(range, _)| range.clone()))));
+            let inner = children.into_iter().filter(|_| level + 1 < self.height);
+            nodes = inner.map(|(range, keys)| Ok((self.node(range)?, keys))).collect::<Result<_>>()?;
+        }
+        Ok(leases)
     }
 
     /// Builds the filter once searches in vain have cost about as much as that does.

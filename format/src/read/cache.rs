@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::ParquetFile;
 use crate::key::{KeyRun, OpenRun};
-use crate::store::Store;
+use crate::store::{Store, is_remote_url};
 use crate::{Checksums, DataFile, ErrorKind, Id, Location, Result, lock};
 
 /// Well below the operating system's limit on mappings.
@@ -20,11 +20,17 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 pub trait OpenFiles: Send + Sync {
     /// The open `file`.
     fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>>;
+
+    /// Whether reading `file` may have to wait for a network.
+    fn is_remote(&self, file: &DataFile) -> bool;
+
+    /// Whether `file` is open already.
+    fn is_open(&self, file: &DataFile) -> bool;
 }
 
 impl OpenFiles for FileCache {
     fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
-        self.open_with(file, || {
+        self.open_with(file, self.is_remote(file), || {
             let location = self.sound(file.id.0, &file.location, file.size_bytes, file.checksums)?;
             let moved = location.map(|location| DataFile { location, ..file.clone() });
             ParquetFile::open(&*self.store, moved.as_ref().unwrap_or(file))
@@ -33,6 +39,14 @@ impl OpenFiles for FileCache {
             (Some(keeper), ErrorKind::Expired) if keeper.retains(file) => error.into_damage(),
             _ => error,
         })
+    }
+
+    fn is_remote(&self, file: &DataFile) -> bool {
+        self.is_remote && file.location.path().is_some()
+    }
+
+    fn is_open(&self, file: &DataFile) -> bool {
+        lock(&self.files).by_id.contains_key(&file.id.0)
     }
 }
 
@@ -47,7 +61,10 @@ pub trait Keeper: Send + Sync {
 /// The open files of one lake. The oldest is closed first.
 pub struct FileCache {
     store: Arc<dyn Store>,
+    is_remote: bool,
     keeper: Option<Arc<dyn Keeper>>,
+    /// Whoever opens a file holds its lock meanwhile, so that its footer is fetched once.
+    opening: Mutex<HashMap<Id, Arc<Mutex<()>>>>,
     files: Mutex<Open<ParquetFile>>,
     runs: Mutex<Open<OpenRun>>,
 }
@@ -93,7 +110,14 @@ fn attached_bytes(location: &Location) -> usize {
 impl FileCache {
     /// An empty cache over `store`.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, keeper: None, files: Open::new(MAX_FILES), runs: Open::new(MAX_RUNS) }
+        Self {
+            is_remote: is_remote_url(&store.url()),
+            store,
+            keeper: None,
+            opening: Mutex::default(),
+            files: Open::new(MAX_FILES),
+            runs: Open::new(MAX_RUNS),
+        }
     }
 
     /// Asks `keeper` about files that are damaged or missing.
@@ -122,15 +146,23 @@ impl FileCache {
     pub fn open_with(
         &self,
         file: &DataFile,
+        is_remote: bool,
         open: impl FnOnce() -> Result<ParquetFile>,
     ) -> Result<Arc<ParquetFile>> {
-        if let Some((open, _)) = lock(&self.files).by_id.get(&file.id.0) {
-            return Ok(open.clone());
+        let known = || lock(&self.files).by_id.get(&file.id.0).map(|(open, _)| open.clone());
+        if let Some(open) = known() {
+            return Ok(open);
         }
-        let opened = Arc::new(open()?);
-        let bytes = opened.metadata_bytes() + attached_bytes(&file.location);
-        lock(&self.files).insert(file.id.0, &opened, bytes);
-        Ok(opened)
+        let turn = is_remote.then(|| lock(&self.opening).entry(file.id.0).or_default().clone());
+        let turn = turn.as_deref().map(lock);
+        let opened = turn.as_ref().and_then(|_| known()).map(Ok).unwrap_or_else(|| {
+            let opened = Arc::new(open()?);
+            let bytes = opened.metadata_bytes() + attached_bytes(&file.location);
+            lock(&self.files).insert(file.id.0, &opened, bytes);
+            Ok(opened)
+        });
+        turn.inspect(|_| drop(lock(&self.opening).remove(&file.id.0)));
+        opened
     }
 
     /// Closes `file`, which is unlikely to be read again.
@@ -141,6 +173,11 @@ impl FileCache {
     /// Closes `run`, which is unlikely to be searched again.
     pub fn close_run(&self, run: &KeyRun) {
         let _dropped_without_the_lock = lock(&self.runs).remove(run.id.0);
+    }
+
+    /// Whether `run` opens without a look at the store.
+    pub fn has_run(&self, run: &KeyRun) -> bool {
+        attached_bytes(&run.location) > 0 || lock(&self.runs).by_id.contains_key(&run.id.0)
     }
 
     /// The open `run`.

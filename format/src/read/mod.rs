@@ -146,14 +146,41 @@ impl ParquetFile {
         self.fallbacks.constants.get(&field.id).unwrap_or(&field.initial_default).as_ref()
     }
 
-    /// Says that `fields` of a row group are about to be read.
-    pub fn prefetch<'a>(&self, group: usize, fields: impl Iterator<Item = &'a Field>) {
-        let chunks = self.metadata.metadata().row_group(group).columns();
-        let range = |chunk: &ColumnChunkMetaData| {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
-            start..start.saturating_add(chunk.compressed_size() as u64)
-        };
-        self.chunks.0.prefetch(&mut self.leaves(fields).filter_map(|leaf| chunks.get(leaf)).map(range));
+    /// Its bytes.
+    pub fn source(&self) -> &Arc<dyn Source> {
+        &self.chunks.0
+    }
+
+    /// The parts of the file that are read for the `rows` of `fields` in a row group. `rows` ascend.
+    pub fn byte_ranges<'a>(
+        &self,
+        group: usize,
+        fields: impl Iterator<Item = &'a Field>,
+        rows: &[Range<usize>],
+    ) -> Result<Vec<Range<u64>>> {
+        let span = |start: i64, length: i64| start as u64..(start as u64).saturating_add(length as u64);
+        let is_dense = 2 * rows.iter().map(Range::len).sum::<usize>() > self.group_rows(group);
+        let mut ranges = Vec::new();
+        for leaf in self.leaves(fields).filter(|_| !rows.is_empty()) {
+            let Some(chunk) = self.metadata.metadata().row_group(group).columns().get(leaf) else { continue };
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            ranges.extend(chunk.offset_index_range());
+            let pages = if is_dense { None } else { self.page_locations(group, leaf)? };
+            let Some(pages) = pages.filter(|pages| !pages.is_empty()) else {
+                ranges.push(span(start, chunk.compressed_size()));
+                continue;
+            };
+            // The dictionary comes before the first page.
+            ranges.push(start as u64..pages[0].offset as u64);
+            let ends = pages.iter().skip(1).map(|page| page.first_row_index as usize).chain([usize::MAX]);
+            for (page, end) in pages.iter().zip(ends) {
+                let later = &rows[rows.partition_point(|rows| rows.end <= page.first_row_index as usize)..];
+                if later.first().is_some_and(|rows| rows.start < end) {
+                    ranges.push(span(page.offset, page.compressed_page_size.into()));
+                }
+            }
+        }
+        Ok(ranges)
     }
 
     fn new(name: String, source: Arc<dyn Source>, matches_by_id: bool) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Where a lake's files are kept. Paths are relative, with `/` between their parts.
 
+mod ahead;
 mod bucket;
 mod conditional;
 mod local;
@@ -11,19 +12,22 @@ mod paths;
 #[cfg(feature = "remote")]
 mod remote;
 mod summed_copy;
+mod waiting;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use ahead::{ReadAhead, Wanted};
 pub use bucket::{Bucket, Entry, both, delete_all, for_each};
 pub use conditional::{Answer, put_conditionally};
 pub use local::{LocalStore, open_outside_file};
 pub use memory::{Fault, MemoryStore, Operation};
 pub use options::StorageOptions;
-pub use outside::{Outside, local_path, open, path_within};
+pub use outside::{Outside, is_remote_url, local_path, open, path_within};
 pub use paths::{absolute, real_path};
+pub use waiting::{MAX_WAITING_THREADS, map_on_threads};
 
 use crate::{Environment, Error, ErrorKind, Result};
 
@@ -72,8 +76,14 @@ pub trait Store: Send + Sync {
     /// A file to read parts of.
     fn open(&self, path: &str) -> Result<Arc<dyn Source>>;
 
-    /// [`open`](Self::open) for a file of a lake, which should have `size_bytes` and never changes.
-    fn open_known(&self, path: &str, _size_bytes: u64) -> Result<Arc<dyn Source>> {
+    /// [`open`](Self::open) for a file that had `size_bytes` when it was listed.
+    fn open_listed(&self, path: &str, _size_bytes: u64) -> Result<Arc<dyn Source>> {
+        self.open(path)
+    }
+
+    /// [`open`](Self::open) for a file of a lake, which never changes. The bytes may come from a cache, and the caller
+    /// must check them against the checksums whose CRC is `tail_crc`.
+    fn open_known(&self, path: &str, _size_bytes: u64, _tail_crc: u32) -> Result<Arc<dyn Source>> {
         self.open(path)
     }
 
@@ -173,6 +183,47 @@ pub trait Upload: Send {
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
     /// Ends the file. It is durable once its [folder is synced](Store::sync_folder).
     fn finish(self: Box<Self>) -> Result<()>;
+    /// Like [`finish`](Self::finish), but may return while the last bytes are on their way.
+    fn start_to_finish(self: Box<Self>) -> Result<Arrival> {
+        self.finish().map(|()| Arrival::default())
+    }
+}
+
+/// The end of an upload that may still be on its way.
+#[derive(Default)]
+#[must_use = "the file may not be there yet"]
+pub struct Arrival(Option<Box<dyn FnOnce() -> Result<()> + Send>>);
+
+impl Arrival {
+    /// The end that `wait` waits for.
+    pub fn after(wait: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
+        Self(Some(Box::new(wait)))
+    }
+
+    /// Returns once the file is finished.
+    pub fn wait(self) -> Result<()> {
+        self.0.map_or(Ok(()), |wait| wait())
+    }
+}
+
+/// Bytes of a remote file that are on their way or in memory. They stay until this is dropped.
+#[derive(Default)]
+#[must_use = "dropping it cancels the requests"]
+pub struct Lease {
+    bytes: usize,
+    _held: Option<Box<dyn Send + Sync>>,
+}
+
+impl Lease {
+    /// A lease on so many `bytes`, which stay for as long as `held` does.
+    pub fn new(bytes: usize, held: impl Send + Sync + 'static) -> Self {
+        Self { bytes, _held: Some(Box::new(held)) }
+    }
+
+    /// How many bytes it keeps in memory.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 /// A file that is being read.
@@ -185,8 +236,18 @@ pub trait Source: Send + Sync {
     fn read_with_crcs(&self, range: Range<u64>, block_bytes: usize) -> Result<(Bytes, Vec<u32>)> {
         self.read(range).map(|bytes| with_crcs(bytes, block_bytes))
     }
-    /// Says that `ranges` are about to be read, so that a remote store can fetch them together.
-    fn prefetch(&self, _ranges: &mut dyn Iterator<Item = Range<u64>>) {}
+    /// Whether a read may have to wait for a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
+    /// Asks for `ranges`, which are about to be read, and does not wait for them.
+    fn prefetch(&self, _ranges: &[Range<u64>]) -> Lease {
+        Lease::default()
+    }
+    /// Drops the cached copies of its bytes, as some have failed a checksum. Returns whether it may have had any.
+    fn forget(&self) -> bool {
+        false
+    }
 }
 
 fn with_crcs(bytes: Bytes, block_bytes: usize) -> (Bytes, Vec<u32>) {

@@ -16,6 +16,11 @@ pub fn local_path(url: &str) -> Option<&str> {
         .or((!url.contains("://")).then_some(url))
 }
 
+/// Whether `url` is in an object store.
+pub fn is_remote_url(url: &str) -> bool {
+    local_path(url).is_none()
+}
+
 /// What `url` has after `folder`, if it is beneath that.
 pub fn path_within<'a>(folder: &str, url: &'a str) -> Option<&'a str> {
     fn divided(url: &str) -> (Option<&str>, &str) {
@@ -127,6 +132,14 @@ impl Outside {
     pub fn open(&self, url: &str) -> Result<Arc<dyn Source>> {
         match self.place(url)? {
             Place::In(store, path) => store.open(path),
+            Place::Local(path) => open_outside_file(path),
+        }
+    }
+
+    /// The same for a file that had `size_bytes` when it was listed.
+    pub fn open_listed(&self, url: &str, size_bytes: u64) -> Result<Arc<dyn Source>> {
+        match self.place(url)? {
+            Place::In(store, path) => store.open_listed(path, size_bytes),
             Place::Local(path) => open_outside_file(path),
         }
     }

@@ -90,7 +90,8 @@ impl FileWriter {
         let mut tail = self.parquet.into_inner()?;
         declare_type_defined_orders(&mut tail, leaves);
         self.sink.write(&tail)?;
-        let location = self.sink.finish()?;
+        let (location, arrival) = self.sink.start_to_finish()?;
+        lock(&shared.arrivals).push(arrival);
         lock(&shared.created_paths).extend(location.own_path().map(str::to_owned));
         let checksums = self.summer.checksums(&tail);
         let fields = shared.layout.schema.fields().iter();

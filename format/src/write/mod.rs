@@ -24,7 +24,7 @@ use crate::convert::Conformer;
 use crate::memory::{Reservation, columns_bytes, compact};
 use crate::sort::{KeyEncoder, RowRef, SORT_BYTES_PER_ROW, SortKey};
 use crate::spill::{PIECE_BYTES, Run, SpillFile, slices_up_to};
-use crate::store::Store;
+use crate::store::{Arrival, Store};
 use crate::{DataFile, Error, FieldId, PartitionSpec, Resources, Result, Schema, Sketch, SortField, lock};
 use flush::Flush;
 use group::GroupEncoder;
@@ -85,6 +85,15 @@ struct Shared {
     sketches: Mutex<BTreeMap<FieldId, Sketch>>,
     /// Removed if the write does not finish.
     created_paths: Mutex<Vec<String>>,
+    /// The ends of files that may still be on their way to a bucket.
+    arrivals: Mutex<Vec<Arrival>>,
+}
+
+impl Shared {
+    /// Waits for all files, even after one has failed, so that none arrives after it was deleted.
+    fn await_arrivals(&self) -> Result<()> {
+        Vec::from_iter(lock(&self.arrivals).drain(..).map(Arrival::wait)).into_iter().collect()
+    }
 }
 
 struct Partition {
@@ -151,6 +160,7 @@ impl Writer {
                 resources,
                 sketches: Mutex::default(),
                 created_paths: Mutex::default(),
+                arrivals: Mutex::default(),
             },
         })
     }
@@ -176,6 +186,7 @@ impl Writer {
         } else {
             self.flush(true)?;
         }
+        self.shared.await_arrivals()?;
         let mut files: Vec<DataFile> =
             self.partitions.drain(..).flat_map(|partition| partition.roller.into_files()).collect();
         files.sort_by(|a, b| a.partition.cmp(&b.partition));
@@ -258,6 +269,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         self.partitions.clear();
+        let _ = self.shared.await_arrivals();
         for path in lock(&self.shared.created_paths).iter() {
             // A file that stays behind is an orphan, which no reader sees.
             let _ = self.shared.store.delete(path);

@@ -19,6 +19,8 @@ type Reach<'a> = (Option<(i32, &'a PartitionValues)>, &'a [FieldId]);
 type Tuples = HashMap<Vec<Option<Datum>>, i64>;
 /// A guess at what one of those occupies.
 const BYTES_PER_VALUE: usize = 64;
+/// So many files of equality deletes are on their way at a time.
+const STARTED_SCANS: usize = 16;
 
 fn tuples(batch: &RecordBatch) -> impl Iterator<Item = Vec<Option<Datum>>> {
     (0..batch.num_rows())
@@ -85,10 +87,10 @@ impl IcebergTable {
     }
 
     /// One set for each of `data`.
-    pub(super) fn deleted_rows(
+    pub(super) fn deleted_rows<'a>(
         &self,
         data: &[Entry],
-        deletes: &[Entry],
+        deletes: &'a [Entry],
         context: &Context,
     ) -> Result<Vec<Positions>> {
         let (pool, serial) = (&context.resources.pool, context.serial());
@@ -99,11 +101,12 @@ impl IcebergTable {
                 && !data.is_empty()
                 && delete.referenced.as_deref().is_none_or(|path| places.contains_key(path))
         };
-        let read = |delete: &Entry| self.positions(delete, &serial).map(|found| (delete.sequence, found));
+        let read = |delete: &&Entry| self.positions(delete, &serial).map(|found| (delete.sequence, found));
         let mut deleted = vec![Positions::new(); data.len()];
-        for (sequence, found) in
-            pool.install(|| deletes.par_iter().filter(is_needed).map(read).collect::<Result<Vec<_>>>())?
-        {
+        let needed: Vec<_> = deletes.iter().filter(is_needed).collect();
+        let is_remote = needed.first().is_some_and(|first| self.is_remote(&first.path));
+        for found in context.resources.read_each(is_remote, &needed, read) {
+            let (sequence, found) = found?;
             for (path, positions) in found {
                 places
                     .get(path.as_str())
@@ -117,7 +120,18 @@ impl IcebergTable {
             context.resources.memory.reserve("equality deletes"),
             0,
         );
-        for delete in deletes.iter().filter(|delete| delete.content == Content::Equality && !data.is_empty())
+        let equalities: Vec<_> =
+            deletes.iter().filter(|delete| delete.content == Content::Equality && !data.is_empty()).collect();
+        // A scan that has been started fetches its file, while those before it are read.
+        let start = |&delete: &&'a Entry| {
+            (
+                delete,
+                self.compared_fields(&delete.equality_ids)
+                    .and_then(|fields| self.read(delete, &fields, context)),
+            )
+        };
+        for (delete, batches) in
+            equalities.chunks(STARTED_SCANS).flat_map(|some| Vec::from_iter(some.iter().map(start)))
         {
             let is_global =
                 self.metadata.spec(delete.spec_id)?.fields.iter().all(|field| field.transform == "void");
@@ -125,7 +139,7 @@ impl IcebergTable {
                 .entry(((!is_global).then_some((delete.spec_id, &delete.partition)), &delete.equality_ids))
                 .or_default();
             *newest = delete.sequence.max(*newest);
-            for batch in self.read(delete, &self.compared_fields(&delete.equality_ids)?, context)? {
+            for batch in batches? {
                 let (batch, before) = (batch?, known.len());
                 tuples(&batch).for_each(|tuple| {
                     _ = known

@@ -9,13 +9,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lakebed_format::read::{Fallbacks, FileCache, OpenFiles, ParquetFile};
-use lakebed_format::store::Outside;
+use lakebed_format::store::{Outside, is_remote_url};
 use lakebed_format::{
     Checksums, DataFile, Error, ErrorKind, Field, FieldId, FileId, Location, Positions, Predicate, Result,
     Schema, SpecId, Type,
 };
 use lakebed_query::{Context, LakeFile, Plan, Scan, ScanColumn, Selection, Split};
-use rayon::prelude::*;
 use serde_json::Value;
 
 pub use difference::{Difference, NewFile};
@@ -205,6 +204,10 @@ impl IcebergTable {
         moved.map_or_else(|| stated.to_owned(), |(folder, rest)| format!("{folder}{rest}"))
     }
 
+    fn is_remote(&self, stated: &str) -> bool {
+        is_remote_url(&self.url(stated))
+    }
+
     fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Vec<Manifest>> {
         match snapshot {
             None => Ok(Vec::new()),
@@ -237,8 +240,12 @@ impl IcebergTable {
             let others = entries.extract_if(.., |entry| !is_wanted(entry)).count();
             Ok((entries, others))
         };
-        let read: Vec<(Vec<Entry>, usize)> =
-            context.resources.pool.install(|| manifests.par_iter().map(read).collect::<Result<_>>())?;
+        let is_remote = manifests.first().is_some_and(|first| self.is_remote(&first.path));
+        let read = context
+            .resources
+            .read_each(is_remote, manifests, read)
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         let others = read.iter().map(|(_, others)| others).sum();
         Ok((read.into_iter().flat_map(|(entries, _)| entries).collect(), others))
     }
@@ -337,10 +344,11 @@ struct Files {
 
 impl OpenFiles for Files {
     fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
-        self.cache.open_with(file, || {
+        self.cache.open_with(file, self.is_remote(file), || {
             let (url, fallbacks) =
                 (file.location.to_string(), self.fallbacks.get(&file.id).cloned().unwrap_or_default());
-            let opened = ParquetFile::from_iceberg(&url, self.outside.open(&url)?, fallbacks)?;
+            let opened =
+                ParquetFile::from_iceberg(&url, self.outside.open_listed(&url, file.size_bytes)?, fallbacks)?;
             match opened.group_starts().last() {
                 Some(rows) if *rows == file.rows => Ok(opened),
                 _ => Err(Error::corrupt(format!(
@@ -349,5 +357,13 @@ impl OpenFiles for Files {
                 ))),
             }
         })
+    }
+
+    fn is_remote(&self, file: &DataFile) -> bool {
+        file.location.path().is_some_and(is_remote_url)
+    }
+
+    fn is_open(&self, file: &DataFile) -> bool {
+        self.cache.is_open(file)
     }
 }

@@ -3,11 +3,13 @@
 
 mod column;
 mod decode;
+mod fetch;
 mod filter;
 mod gain;
 mod gaps;
 mod reader;
 mod split;
+mod windows;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -153,7 +155,7 @@ impl Operator for ScanOperator {
 
     fn start(self: Arc<Self>, _: &[Plan], context: &Context) -> Result<Pipeline> {
         let progress = context.progress.clone();
-        let splits: Vec<Split> = self
+        let splits: Arc<[Split]> = self
             .splits
             .iter()
             .filter(|split| context.bucket.is_none() || split.bucket == context.bucket)
@@ -169,17 +171,21 @@ impl Operator for ScanOperator {
             .then(|| context.resources.pool.clone());
         let (is_order_free, memory) = (context.is_order_free, context.resources.memory.clone());
         progress.add(0, splits.iter().map(Split::rows).sum());
+        let only_counts = scan.outputs.is_empty() && scan.filter.parts.is_empty();
+        let fetcher = if only_counts { None } else { fetch::Fetcher::start(&scan, &splits, context) };
         Ok(Pipeline::new(splits.len(), move |morsel| {
             let split = &splits[morsel];
             progress.add(split.rows(), 0);
-            if scan.outputs.is_empty() && scan.filter.parts.is_empty() {
+            if only_counts {
                 // The log knows how many rows there are.
                 return Ok(Box::new(
                     Batch { columns: Vec::new(), rows: split.selected_rows() as usize }.into_slices().map(Ok),
                 ));
             }
+            let fetching = fetcher.as_ref().map(|fetcher| fetcher.take(morsel, split)).unwrap_or_default();
             Ok(Box::new(
                 reader::SplitReader::new(scan.clone(), split, cutoff.clone())?
+                    .fetched_by(fetching)
                     .helped_by(idle_pool.clone())
                     .in_any_order(is_order_free)
                     .charged_to(&memory),

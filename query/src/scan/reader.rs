@@ -8,13 +8,15 @@ use arrow::array::Int64Array;
 use lakebed_format::convert::native_values;
 use lakebed_format::memory::{BATCH_BYTES, MemoryBudget, Reservation};
 use lakebed_format::read::ParquetFile;
-use lakebed_format::{BATCH_ROWS, ErrorKind, FieldId, Positions, Result, contain_panic, lineage};
+use lakebed_format::{BATCH_ROWS, ErrorKind, FieldId, Result, contain_panic, lineage};
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::column::ColumnReader;
+use super::fetch::Fetching;
 use super::filter::CodeFilter;
 use super::gaps::select_in_any_order;
+use super::windows::Windows;
 use super::{Scan, Selection, Split};
 use crate::cutoff::ColumnCutoff;
 use crate::expr::narrow_mask;
@@ -45,17 +47,13 @@ pub(super) struct SplitReader {
     reservation: Option<Reservation>,
     /// The most that one column of a window may take.
     max_column_bytes: usize,
+    fetching: Fetching,
 }
 
 impl SplitReader {
     pub fn new(scan: Arc<Scan>, split: &Split, cutoff: Option<ColumnCutoff>) -> Result<Self> {
         let file = split.open()?;
-        let starts = &file.group_starts()[..file.group_starts().len() - 1];
-        let first = match only_rows(split) {
-            Some(_) => starts.partition_point(|&start| start <= split.rows.start).saturating_sub(1),
-            None => starts.partition_point(|&start| start < split.rows.start),
-        };
-        let groups = first..starts.partition_point(|&start| start < split.rows.end);
+        let groups = split.groups_in(&file);
         let parts = scan
             .filter
             .parts
@@ -77,6 +75,7 @@ impl SplitReader {
             window_rows: BATCH_ROWS,
             reservation: None,
             max_column_bytes: usize::MAX,
+            fetching: Fetching::default(),
         })
     }
 
@@ -85,6 +84,10 @@ impl SplitReader {
         let is_worth_it =
             self.scan.columns.len() >= MIN_SHARED_COLUMNS && self.parts.is_empty() && self.cutoff.is_none();
         Self { idle_pool: pool.filter(|_| is_worth_it), ..self }
+    }
+
+    pub fn fetched_by(self, fetching: Fetching) -> Self {
+        Self { fetching, ..self }
     }
 
     pub fn in_any_order(self, is_order_free: bool) -> Self {
@@ -97,14 +100,17 @@ impl SplitReader {
     }
 
     fn enter_group(&mut self, group: usize) -> Result<()> {
-        let row_bytes = self.file.row_bytes(group, self.scan.wholes.iter());
-        self.window_rows = 1 << (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS).ilog2();
-        let windows = match only_rows(&self.split) {
-            Some(positions) => self.windows_around(group, positions),
-            None => self.matching_windows(group)?,
-        };
-        if 4 * windows.iter().map(Range::len).sum::<usize>() > self.file.group_rows(group) {
-            self.file.prefetch(group, self.scan.wholes.iter());
+        let Windows { window_rows, windows, pages_pruned } =
+            self.scan.windows(&self.file, &self.split, group)?;
+        let (metrics, is_read) = (&self.scan.metrics, pages_pruned.is_some());
+        metrics.row_groups_read.fetch_add(is_read.into(), Ordering::Relaxed);
+        metrics
+            .row_groups_pruned
+            .fetch_add((!is_read && self.split.only_rows().is_none()).into(), Ordering::Relaxed);
+        metrics.pages_pruned.fetch_add(pages_pruned.unwrap_or(0) as u64, Ordering::Relaxed);
+        self.window_rows = window_rows;
+        if self.file.source().is_remote() {
+            self.fetching.enter(&self.file, self.file.byte_ranges(group, self.scan.wholes.iter(), &windows)?);
         }
         if let Some(reservation) = &mut self.reservation {
             let is_heavy = self.window_rows < BATCH_ROWS && !windows.is_empty();
@@ -115,44 +121,6 @@ impl SplitReader {
         self.readers = self.scan.columns.iter().map(|_| None).collect();
         self.group = group;
         Ok(())
-    }
-
-    /// From the first to the last of `positions` in each page's worth of rows.
-    fn windows_around(&self, group: usize, positions: &Positions) -> Vec<Range<usize>> {
-        let (start, end) = (self.file.group_starts()[group], self.file.group_starts()[group + 1]);
-        let mut windows: Vec<Range<usize>> = Vec::new();
-        for position in
-            positions.range(start.max(self.split.rows.start) as u32..end.min(self.split.rows.end) as u32)
-        {
-            let row = (u64::from(position) - start) as usize;
-            match windows.last_mut() {
-                Some(last) if last.start / self.window_rows == row / self.window_rows => last.end = row + 1,
-                _ => windows.push(row..row + 1),
-            }
-        }
-        self.scan.metrics.row_groups_read.fetch_add(windows.len().min(1) as u64, Ordering::Relaxed);
-        windows
-    }
-
-    fn matching_windows(&self, group: usize) -> Result<Vec<Range<usize>>> {
-        let Scan { pruning, pruning_fields, metrics, .. } = &*self.scan;
-        if !self.file.group_may_match(group, pruning, pruning_fields)
-            || !contain_panic(ErrorKind::Corrupt, || {
-                self.file.group_may_hold(group, pruning, pruning_fields)
-            })?
-        {
-            metrics.row_groups_pruned.fetch_add(1, Ordering::Relaxed);
-            return Ok(Vec::new());
-        }
-        let (ranges, pages_pruned) = self.file.matching_rows(group, pruning, pruning_fields)?;
-        metrics.row_groups_read.fetch_add(1, Ordering::Relaxed);
-        metrics.pages_pruned.fetch_add(pages_pruned as u64, Ordering::Relaxed);
-        let windows = |rows: Range<usize>| {
-            rows.clone()
-                .step_by(self.window_rows)
-                .map(move |start| start..rows.end.min(start + self.window_rows))
-        };
-        Ok(ranges.into_iter().flat_map(windows).collect())
     }
 
     fn read_window(&mut self, window: Range<usize>) -> Result<Batch> {
@@ -247,10 +215,6 @@ impl SplitReader {
             false => Ok(Batch { columns, rows: count }),
         }
     }
-}
-
-fn only_rows(split: &Split) -> Option<&Positions> {
-    if let Selection::Only(positions) = &split.lake_file()?.selection { Some(positions) } else { None }
 }
 
 /// Which of `rows` rows from `first_position` on the scan may return.

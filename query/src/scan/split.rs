@@ -122,6 +122,19 @@ impl Split {
         if let SplitFile::Lake(_, file) = &self.file { Some(file) } else { None }
     }
 
+    /// Whether reading it may have to wait for a network.
+    pub(super) fn is_remote(&self) -> bool {
+        match &self.file {
+            SplitFile::Lake(cache, file) => cache.is_remote(&file.file),
+            SplitFile::Open(file) => file.source().is_remote(),
+        }
+    }
+
+    /// Whether its file is remote, and not open yet.
+    pub(super) fn needs_footer(&self) -> bool {
+        matches!(&self.file, SplitFile::Lake(cache, file) if cache.is_remote(&file.file) && !cache.is_open(&file.file))
+    }
+
     pub(super) fn open(&self) -> Result<Arc<ParquetFile>> {
         match &self.file {
             SplitFile::Lake(cache, file) => cache.open(&file.file),

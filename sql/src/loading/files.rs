@@ -123,7 +123,9 @@ impl Load<'_> {
         let upserts = self.is_pipe && self.table.primary_key().is_some();
         let mut writer =
             if self.is_pipe { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
-        for (file, loaded) in files.iter().zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
+        let files = File::opened_ahead(files, &self.planner.context.resources);
+        for (file, loaded) in files.zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
+            let file = &file;
             let (known, mut is_the_files) = (loaded.records, false);
             let outcome = self.open(file).inspect_err(|_| is_the_files = true).and_then(|opened| {
                 let lacking = opened.lacking.clone();

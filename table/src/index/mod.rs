@@ -12,6 +12,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, TimeUnit};
 use lakebed_format::convert::{convert, normalize_floats, value_text};
 use lakebed_format::key::{Cursor, KeyRun, Keys, OpenRun, decode_key, encode_datum};
+use lakebed_format::store::for_each;
 use lakebed_format::{Datum, Error, ErrorKind, Field, FileId, Predicate, Result, same_name};
 use lakebed_txlog::FileEntry;
 use rayon::prelude::*;
@@ -21,6 +22,8 @@ use crate::rows::RowSet;
 
 /// Fewer keys than this are looked up sooner than a worker wakes.
 const PARALLEL_KEYS: usize = 1024;
+/// So many runs in a bucket are searched at a time. Each may hold some megabytes meanwhile.
+const RUNS_SEARCHED_TOGETHER: usize = 4;
 /// The keys of a new run are looked up so many at a time.
 const CHUNK_KEYS: usize = 1 << 16;
 /// A filter that names more keys than this is answered by a scan.
@@ -92,6 +95,12 @@ impl Table {
     /// What `runs` hold for `keys`, which ascend, in the order of the keys and then of the addresses.
     fn find_in(&self, runs: &[Arc<KeyRun>], keys: &[&[u8]]) -> Result<Vec<Hit>> {
         let lake = &self.snapshot.lake;
+        let store = &**lake.store();
+        // In a bucket, the runs that are not open yet are fetched at the same time.
+        let closed = runs.iter().filter(|run| store.is_remote() && !lake.cache.has_run(run));
+        let warm_up =
+            |run: &&Arc<KeyRun>| lake.cache.open_run(run)?.find(&keys[..keys.len().min(1)], |_, _| {});
+        for_each(store, &Vec::from_iter(closed), warm_up)?;
         let runs = runs.iter().map(|run| lake.cache.open_run(run)).collect::<Result<Vec<_>>>()?;
         let find = |(chunk, keys): (usize, &[&[u8]])| self.find_chunk(&runs, keys, chunk * PARALLEL_KEYS);
         let hits: Vec<Vec<Hit>> = if keys.len() <= PARALLEL_KEYS || lake.is_serial {
@@ -107,10 +116,17 @@ impl Table {
     /// The same for some of the keys, the first of which has the place `first`.
     fn find_chunk(&self, runs: &[Arc<OpenRun>], keys: &[&[u8]], first: usize) -> Result<Vec<Hit>> {
         let mut found = Vec::with_capacity(keys.len());
-        for run in runs {
-            run.find(keys, |key, target| {
-                found.push((first + key, run.files()[target.file as usize], target))
-            })?;
+        let search = |run: &Arc<OpenRun>, found: &mut Vec<_>| {
+            run.find(keys, |key, target| found.push((first + key, run.files()[target.file as usize], target)))
+        };
+        let search_alone = |run: &&Arc<OpenRun>| {
+            let mut found = Vec::new();
+            search(run, &mut found).map(|()| found)
+        };
+        let (deep, flat): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.is_deep_and_remote());
+        flat.into_iter().try_for_each(|run| search(run, &mut found))?;
+        for runs in deep.chunks(RUNS_SEARCHED_TOGETHER) {
+            found.extend(for_each(&**self.snapshot.lake.store(), runs, search_alone)?.into_iter().flatten());
         }
         let mut ids = BTreeSet::<FileId>::new();
         found.iter().for_each(|(_, file, _)| _ = ids.insert(*file));

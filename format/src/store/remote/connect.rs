@@ -1,43 +1,14 @@
-//! The clients of an object store, and the threads that they run on.
+//! Makes the clients of an object store from its URL and its settings.
 
-use std::future::Future;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
-use tokio::runtime::Runtime;
 
 use super::http::Connector;
 use crate::store::StorageOptions;
 use crate::store::outside::unknown_scheme;
-use crate::{Error, ErrorKind, Result, lock};
-
-const NETWORK_THREADS: usize = 2;
-
-/// Runs `work` on threads of our own and waits for it, which is safe within anybody's async runtime.
-pub(super) fn wait<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-    let (reply, replied) = std::sync::mpsc::channel();
-    runtime()?.spawn(async move { drop(reply.send(work.await)) });
-    replied.recv().map_err(|_| Error::new(ErrorKind::OutcomeUnknown, "a request to the store was lost"))
-}
-
-/// Runs `job` on a thread that may wait, unless there is no such thread to be had.
-pub(super) fn in_background(job: impl FnOnce() + Send + 'static) {
-    let _ = runtime().map(|runtime| runtime.spawn_blocking(job));
-}
-
-/// A forked process has none of its parent's threads, and starts its own.
-fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
-    let (mut known, process) = (lock(&RUNTIME), std::process::id());
-    if let Some((_, runtime)) = known.filter(|(owner, _)| *owner == process) {
-        return Ok(runtime);
-    }
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime = builder.worker_threads(NETWORK_THREADS).thread_name("lakebed-network").enable_all().build();
-    let runtime = runtime.map_err(|cause| Error::io("start", "the network threads", &cause))?;
-    Ok(known.insert((process, Box::leak(Box::new(runtime)))).1)
-}
+use crate::{Error, Result};
 
 /// The settings with one of `prefixes` in the environment, and then `options`, with keys in lower case.
 fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<(String, String, bool)> {

@@ -1,89 +1,321 @@
-//! A bounded folder of copies of immutable objects, which processes share. Any failure is a miss.
+//! A bounded folder of copies of a lake's immutable objects, which the processes of one user share without locks.
+//! Any failure is a miss.
+//!
+//! A copy is named for the hash of the object's URL and of what the log knows of its bytes. A whole copy ends in its
+//! CRC-32. A partial copy is a sparse file as long as the object, and then has one byte for each block that says
+//! whether the block is there. Its bytes are checked against the lake's checksums whenever they are read.
 
-use std::fs;
-use std::io::Write;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 
-const DEFAULT_LIMIT_MEBIBYTES: u64 = 1024;
-const EXTENSION: &str = "cached";
+use crate::{Environment, SystemEnvironment, lock};
+use private::{create_folder, is_ours, occupied_bytes, open_options, user_folder};
+
+/// Objects are fetched and kept in blocks of this length.
+pub(super) const BLOCK_BYTES: u64 = 64 << 10;
+/// Unless a limit is stated, the cache takes this much, or a quarter of the space that it could have if that is less.
+const DEFAULT_LIMIT_BYTES: u64 = 10 << 30;
+/// A process measures the folder again after it has added one part in so many of the limit.
+const MEASURES: u64 = 64;
+/// The time of a copy's last use is kept no more exactly than this.
+const TOUCH_INTERVAL: Duration = Duration::from_secs(60);
+const EXTENSION: &str = "copy";
 
 pub(super) struct DiskCache {
     folder: PathBuf,
-    limit_bytes: u64,
+    stated_limit_bytes: Option<u64>,
     /// What may be added before the folder is measured again.
-    room_bytes: AtomicU64,
+    room_bytes: Mutex<u64>,
+}
+
+/// The blocks of one object that the cache has.
+#[derive(Clone)]
+pub(super) struct PartialCopy {
+    cache: Arc<DiskCache>,
+    path: PathBuf,
+    size_bytes: u64,
+}
+
+fn now() -> SystemTime {
+    UNIX_EPOCH + Duration::from_micros(SystemEnvironment.now_micros().max(0) as u64)
+}
+
+fn read_range(file: &mut File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let length = range.end - range.start;
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Opens a copy, and notes that it is in use.
+fn open(path: &Path, writes: bool) -> io::Result<(File, Metadata)> {
+    let file = open_options().read(true).write(writes).create(writes).open(path)?;
+    let metadata = file.metadata().ok().filter(is_ours).ok_or(io::ErrorKind::PermissionDenied)?;
+    if now().duration_since(metadata.modified()?).is_ok_and(|age| age > TOUCH_INTERVAL) {
+        let _ = file.set_modified(now());
+    }
+    Ok((file, metadata))
 }
 
 impl DiskCache {
     pub fn from_environment() -> Option<Self> {
-        let path = |name| std::env::var_os(name).map(PathBuf::from);
+        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let caches = || path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let folder = path("LAKEBED_CACHE_DIR").or_else(|| Some(caches()?.join("lakebed")))?;
-        let limit = std::env::var("LAKEBED_CACHE_MB")
-            .ok()
-            .and_then(|text| text.parse().ok())
-            .unwrap_or(DEFAULT_LIMIT_MEBIBYTES);
-        (limit > 0).then(|| Self {
-            folder,
-            limit_bytes: limit.saturating_mul(1 << 20),
-            room_bytes: AtomicU64::new(0),
-        })
+        let mebibytes = std::env::var("LAKEBED_CACHE_MB").ok().and_then(|text| text.parse::<u64>().ok());
+        (mebibytes != Some(0))
+            .then(|| Self::new(&folder, mebibytes.map(|limit| limit.saturating_mul(1 << 20))))
     }
 
-    /// A copy ends in its CRC-32, so that a torn one is not taken for a damaged lake.
-    pub fn get(&self, name: &str) -> Option<Bytes> {
-        let bytes = Bytes::from(fs::read(self.folder.join(format!("{name}.{EXTENSION}"))).ok()?);
+    fn new(folder: &Path, stated_limit_bytes: Option<u64>) -> Self {
+        Self { folder: folder.join(user_folder()), stated_limit_bytes, room_bytes: Mutex::new(0) }
+    }
+
+    fn path(&self, identity: &str) -> PathBuf {
+        self.folder.join(format!("{}.{EXTENSION}", blake3::hash(identity.as_bytes())))
+    }
+
+    /// The whole object at `url`, whose name no other object has ever had.
+    pub fn get(&self, url: &str) -> Option<Bytes> {
+        let (mut file, metadata) = open(&self.path(url), false).ok()?;
+        let bytes = Bytes::from(read_range(&mut file, 0..metadata.len()).ok()?);
         let (contents, crc) = bytes.split_last_chunk::<4>()?;
         (!contents.is_empty() && crc32fast::hash(contents) == u32::from_le_bytes(*crc))
             .then(|| bytes.slice(..contents.len()))
     }
 
-    pub fn put(&self, name: &str, contents: &[u8]) {
-        let bytes = contents.len() as u64 + 4;
-        let take = || {
-            self.room_bytes
-                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |room| room.checked_sub(bytes))
-                .is_ok()
+    pub fn put(&self, url: &str, contents: &[u8]) {
+        let write = |mut file: File| {
+            file.write_all(contents)?;
+            file.write_all(&crc32fast::hash(contents).to_le_bytes())?;
+            file.set_len(contents.len() as u64 + 4)
         };
-        if bytes <= self.limit_bytes / 2 && (take() || (self.make_room(bytes).is_ok() && take())) {
-            let mut options = fs::File::options();
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-            let file = options
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .open(self.folder.join(format!("{name}.{EXTENSION}")));
-            let _ = file.and_then(|mut file| {
-                file.write_all(&[contents, &crc32fast::hash(contents).to_le_bytes()].concat())
-            });
+        let _ = self.add(&self.path(url), contents.len() as u64).and_then(write);
+    }
+
+    /// The copy of the object at `url` that has this length, and whose checksums have this CRC.
+    pub fn partial_copy(self: &Arc<Self>, url: &str, size_bytes: u64, tail_crc: u32) -> PartialCopy {
+        PartialCopy {
+            cache: self.clone(),
+            path: self.path(&format!("{size_bytes} {tail_crc} {url}")),
+            size_bytes,
         }
     }
 
-    /// Deletes the oldest copies until `bytes` and a sixteenth of the limit are free.
-    fn make_room(&self, bytes: u64) -> std::io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
+    /// Opens a copy to which `bytes` may be added.
+    fn add(&self, path: &Path, bytes: u64) -> io::Result<File> {
+        // A file system gives each file and each of its two ends a whole page.
+        let (mut room, bytes) = (lock(&self.room_bytes), bytes + (8 << 10));
+        if *room < bytes {
+            *room = self.make_room(bytes)?;
+        }
+        *room -= bytes;
+        open(path, true).map(|(file, _)| file).inspect_err(|_| *room = 0)
+    }
+
+    /// Deletes the copies that were used longest ago until `bytes` and some more are free, and returns how many.
+    fn make_room(&self, bytes: u64) -> io::Result<u64> {
+        create_folder(&self.folder)?;
         let describe = |entry: fs::DirEntry| {
-            let metadata = entry
-                .metadata()
-                .ok()
-                .filter(|_| entry.path().extension().is_some_and(|end| end == EXTENSION))?;
-            Some((std::cmp::Reverse(metadata.modified().ok()?), metadata.len(), entry.path()))
+            let path =
+                Some(entry.path()).filter(|path| path.extension().is_some_and(|end| end == EXTENSION))?;
+            let metadata = entry.metadata().ok()?;
+            Some((std::cmp::Reverse(metadata.modified().ok()?), occupied_bytes(&metadata), path))
         };
         let mut copies: Vec<_> = fs::read_dir(&self.folder)?.flatten().filter_map(describe).collect();
+        let limit_bytes = self.stated_limit_bytes.unwrap_or_else(|| {
+            let used: u64 = copies.iter().map(|(_, bytes, _)| bytes).sum();
+            DEFAULT_LIMIT_BYTES.min(private::free_bytes(&self.folder).saturating_add(used) / 4)
+        });
+        if bytes > limit_bytes / 2 {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         copies.sort();
-        let room = bytes + self.limit_bytes / 16;
+        let room = bytes + limit_bytes / MEASURES;
         let mut used = room;
         for (_, length, path) in copies {
-            used += length;
-            if used > self.limit_bytes {
+            if used + length > limit_bytes {
                 let _ = fs::remove_file(path);
+            } else {
+                used += length;
             }
         }
-        self.room_bytes.store(room, Ordering::Relaxed);
-        Ok(())
+        Ok(room)
+    }
+}
+
+impl PartialCopy {
+    /// Where the bytes are that say whether the blocks of `range` are there.
+    fn marks(&self, range: &Range<u64>) -> Range<u64> {
+        self.size_bytes + range.start / BLOCK_BYTES..self.size_bytes + range.end.div_ceil(BLOCK_BYTES)
+    }
+
+    fn has(&self, file: &mut File, range: &Range<u64>) -> bool {
+        let marks = self.marks(range);
+        read_range(file, marks.clone()).is_ok_and(|found| {
+            found.len() as u64 == marks.end - marks.start && found.iter().all(|mark| *mark == 1)
+        })
+    }
+
+    /// Keeps those of `ranges` that the copy lacks a part of.
+    pub fn retain_missing(&self, ranges: &mut Vec<Range<u64>>) {
+        if let Ok((mut file, _)) = open(&self.path, false) {
+            ranges.retain(|range| !self.has(&mut file, range));
+        }
+    }
+
+    pub fn read(&self, range: &Range<u64>) -> Option<Bytes> {
+        let (mut file, _) = open(&self.path, false).ok()?;
+        self.has(&mut file, range).then(|| read_range(&mut file, range.clone()).ok().map(Bytes::from))?
+    }
+
+    /// Adds whole blocks. The marks come last, so a reader that finds them finds the bytes.
+    pub fn write(&self, start: u64, bytes: &[u8]) {
+        let marks = self.marks(&(start..start + bytes.len() as u64));
+        let write = |mut file: File| {
+            file.seek(SeekFrom::Start(start))?;
+            file.write_all(bytes)?;
+            file.seek(SeekFrom::Start(marks.start))?;
+            file.write_all(&vec![1; (marks.end - marks.start) as usize])
+        };
+        let _ = self.cache.add(&self.path, bytes.len() as u64).and_then(write);
+    }
+
+    pub fn delete(&self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// What keeps the copies from other users.
+#[cfg(unix)]
+mod private {
+    use std::fs::{DirBuilder, Metadata, OpenOptions};
+    use std::io;
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+    use std::path::Path;
+
+    fn user() -> u32 {
+        rustix::process::geteuid().as_raw()
+    }
+
+    pub fn user_folder() -> String {
+        format!("user-{}", user())
+    }
+
+    pub fn is_ours(metadata: &Metadata) -> bool {
+        metadata.uid() == user() && metadata.mode() & 0o077 == 0
+    }
+
+    pub fn open_options() -> OpenOptions {
+        let mut options = OpenOptions::new();
+        options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
+        options
+    }
+
+    /// Fails unless `folder` is then one that nobody else can enter.
+    pub fn create_folder(folder: &Path) -> io::Result<()> {
+        folder.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let _ = DirBuilder::new().mode(0o700).create(folder);
+        let found = folder.symlink_metadata()?;
+        if found.is_dir() && is_ours(&found) { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
+    }
+
+    pub fn occupied_bytes(metadata: &Metadata) -> u64 {
+        metadata.blocks() * 512
+    }
+
+    pub fn free_bytes(folder: &Path) -> u64 {
+        rustix::fs::statvfs(folder).map_or(0, |found| found.f_bavail.saturating_mul(found.f_frsize))
+    }
+}
+
+/// Elsewhere the folder is as private as the user's home.
+#[cfg(not(unix))]
+mod private {
+    use std::fs::{Metadata, OpenOptions};
+    use std::path::Path;
+
+    pub use std::fs::create_dir_all as create_folder;
+
+    pub fn user_folder() -> String {
+        "user".to_owned()
+    }
+
+    pub fn is_ours(_: &Metadata) -> bool {
+        true
+    }
+
+    pub fn open_options() -> OpenOptions {
+        OpenOptions::new()
+    }
+
+    pub fn occupied_bytes(metadata: &Metadata) -> u64 {
+        metadata.len()
+    }
+
+    pub fn free_bytes(_: &Path) -> u64 {
+        u64::MAX
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn used_bytes(cache: &DiskCache) -> u64 {
+        fs::read_dir(&cache.folder)
+            .unwrap()
+            .map(|entry| occupied_bytes(&entry.unwrap().metadata().unwrap()))
+            .sum()
+    }
+
+    #[test]
+    fn a_copy_gives_the_blocks_that_were_written_and_no_others_within_the_limit() {
+        let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let cache = Arc::new(DiskCache::new(folder.path(), Some(2 << 20)));
+        let objects: Vec<Vec<u8>> =
+            (0..8).map(|_| (0..rng.usize(1..900_000)).map(|_| rng.u8(1..)).collect()).collect();
+        let mut hits = 0;
+        for _ in 0..400 {
+            let number = rng.usize(..objects.len());
+            let (object, size) = (&objects[number], objects[number].len() as u64);
+            // One URL stands for all, as when a lake is made again.
+            let copy = cache.partial_copy("s3://bucket/file", size, number as u32);
+            let start = rng.u64(..size);
+            let range = start..size.min(start + rng.u64(1..200_000));
+            if let Some(found) = copy.read(&range) {
+                assert!(found == object[range.start as usize..range.end as usize]);
+                hits += 1;
+            }
+            let blocks = start / BLOCK_BYTES * BLOCK_BYTES..size.min(range.end.next_multiple_of(BLOCK_BYTES));
+            copy.write(blocks.start, &object[blocks.start as usize..blocks.end as usize]);
+            assert!(copy.read(&range).is_some());
+            assert!(used_bytes(&cache) <= 2 << 20);
+        }
+        assert!(hits > 40, "{hits}");
+    }
+
+    #[test]
+    fn a_folder_or_a_copy_that_others_can_reach_is_not_used() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = DiskCache::new(folder.path(), None);
+        cache.put("a", b"rows");
+        assert_eq!(cache.get("a").unwrap(), b"rows"[..]);
+        assert_eq!(cache.folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+
+        fs::set_permissions(cache.path("a"), fs::Permissions::from_mode(0o666)).unwrap();
+        assert_eq!(cache.get("a"), None);
+        fs::set_permissions(&cache.folder, fs::Permissions::from_mode(0o777)).unwrap();
+        DiskCache::new(folder.path(), None).put("b", b"rows");
+        assert!(!cache.path("b").exists());
     }
 }

@@ -3,26 +3,33 @@
 mod bucket;
 mod connect;
 mod disk;
+mod extent;
+mod hedge;
 mod http;
+mod network;
+mod object;
+mod packs;
 mod source;
 mod upload;
 
 use std::collections::HashSet;
-use std::future::Future;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
 
 use super::{Answer, Bucket, Listed, Put, Source, StorageOptions, Store, Upload, put_conditionally};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 use disk::DiskCache;
+use hedge::Pace;
 use http::{Progress, UNNAMEABLE, Witness};
-use source::RemoteSource;
+use object::{Object, if_found};
+use packs::Packs;
+use source::{RemoteSource, SMALL_BYTES};
 
 const MAX_RETRIES: usize = 8;
 /// It is put twice, to see that the store refuses. A folder with drafts alone counts as empty.
@@ -37,47 +44,8 @@ pub(super) struct RemoteStore {
     careful: Arc<dyn ObjectStore>,
     is_probed: Arc<AtomicBool>,
     disk: Option<Arc<DiskCache>>,
-    /// The last file that a part was read of.
-    last_whole: Arc<Mutex<Option<(String, Bytes)>>>,
-}
-
-/// One object.
-#[derive(Clone)]
-struct Object {
-    client: Arc<dyn ObjectStore>,
-    path: Path,
-    url: String,
-}
-
-impl Object {
-    fn run<T: Send + 'static, F>(
-        &self,
-        action: &str,
-        request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = object_store::Result<T>> + Send + 'static,
-    {
-        connect::wait(request(self.client.clone(), self.path.clone()))?.map_err(|cause| {
-            let kind = match cause {
-                object_store::Error::NotFound { .. } if !cause.to_string().contains("NoSuchBucket") => {
-                    ErrorKind::NotFound
-                }
-                _ => ErrorKind::Storage,
-            };
-            Error::new(kind, format!("cannot {action} {}: {cause}", self.url))
-        })
-    }
-
-    fn read(&self) -> Result<Option<Bytes>> {
-        let read = self.run("read", |client, path| async move { client.get(&path).await?.bytes().await });
-        read.map(Some)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
-    }
-
-    fn write(&self, contents: Bytes) -> Result<()> {
-        self.run("write", |client, path| async move { client.put(&path, contents.into()).await.map(drop) })
-    }
+    packs: Arc<Packs>,
+    pace: Arc<Pace>,
 }
 
 /// Whether this is the empty object that a console (`name/`) or Hadoop (`name_$folder$`) makes for a folder.
@@ -96,7 +64,8 @@ impl RemoteStore {
             url: url.to_owned(),
             prefix,
             is_probed: Arc::default(),
-            last_whole: Arc::default(),
+            packs: Arc::default(),
+            pace: Arc::default(),
             disk: DiskCache::from_environment().map(Arc::new),
         })
     }
@@ -111,7 +80,7 @@ impl RemoteStore {
         }
         let path = Path::parse(format!("{}{path}", self.prefix))
             .map_err(|cause| Error::invalid(format!("{url}: {cause}")))?;
-        Ok(Object { client: self.client.clone(), path, url })
+        Ok(Object { client: self.client.clone(), pace: self.pace.clone(), path, url })
     }
 
     /// A listing has finer times than the object itself.
@@ -120,12 +89,11 @@ impl RemoteStore {
         Listed { path, size_bytes: file.size, modified_micros: file.last_modified.timestamp() * 1_000_000 }
     }
 
-    /// The parts of checkpoints and the key runs have ids for names, and are read again and again.
-    fn disk_for(&self, path: &str) -> Option<(Arc<DiskCache>, String)> {
+    /// The cache, if it keeps `path` whole. The parts of checkpoints have ids for names, and are read again and again.
+    fn disk_for(&self, path: &str) -> Option<&Arc<DiskCache>> {
         let (id, extension) = path.rsplit('/').next()?.split_once('.')?;
-        let is_kept =
-            ["manifest", "segment", "pack", "keys"].contains(&extension) && id.parse::<crate::Id>().is_ok();
-        self.disk.clone().filter(|_| is_kept).map(|disk| (disk, id.to_owned()))
+        let is_kept = ["manifest", "segment", "pack"].contains(&extension) && id.parse::<crate::Id>().is_ok();
+        self.disk.as_ref().filter(|_| is_kept)
     }
 
     fn put_once(object: &Object, contents: Bytes) -> Answer {
@@ -184,29 +152,40 @@ impl Store for RemoteStore {
     }
 
     fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        let Some((disk, name)) = self.disk_for(path) else { return self.object(path)?.read() };
-        disk.get(&name).map_or_else(
-            || Ok(self.object(path)?.read()?.inspect(|bytes| disk.put(&name, bytes))),
-            |bytes| Ok(Some(bytes)),
-        )
+        let (object, disk) = (self.object(path)?, self.disk_for(path));
+        if let Some(bytes) = disk.and_then(|disk| disk.get(&object.url)) {
+            return Ok(Some(bytes));
+        }
+        let bytes = object.read_whole()?.map(|(_, bytes)| bytes);
+        disk.zip(bytes.as_ref()).inspect(|(disk, bytes)| disk.put(&object.url, bytes));
+        Ok(bytes)
     }
 
     fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
         let object = self.object(path)?;
-        let found = object.run("read", |client, path| async move { client.head(&path).await })?;
-        Ok(Arc::new(RemoteSource::replaceable(object, found)))
+        let found = object.describe()?;
+        Ok(Arc::new(RemoteSource::replaceable(object, found, None)))
     }
 
-    fn open_known(&self, path: &str, size_bytes: u64) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(RemoteSource::new(self.object(path)?, size_bytes, self.disk_for(path))))
+    fn open_listed(&self, path: &str, size_bytes: u64) -> Result<Arc<dyn Source>> {
+        if size_bytes == 0 || size_bytes > SMALL_BYTES {
+            return self.open(path);
+        }
+        let object = self.object(path)?;
+        let (found, bytes) = object.read(GetOptions::new().with_range(Some(0..size_bytes)), size_bytes)?;
+        // It may have been replaced since it was listed.
+        let whole = Some(bytes).filter(|bytes| bytes.len() as u64 == found.size);
+        Ok(Arc::new(RemoteSource::replaceable(object, found, whole)))
+    }
+
+    fn open_known(&self, path: &str, size_bytes: u64, tail_crc: u32) -> Result<Arc<dyn Source>> {
+        let object = self.object(path)?;
+        let copy = self.disk.as_ref().map(|disk| disk.partial_copy(&object.url, size_bytes, tail_crc));
+        Ok(Arc::new(RemoteSource::new(object, size_bytes, copy)))
     }
 
     fn read_part(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        let last = lock(&self.last_whole).clone().filter(|(last, _)| last == path);
-        let whole = last
-            .map_or_else(|| self.read(path), |(_, whole)| Ok(Some(whole)))?
-            .ok_or_else(|| Error::not_found(path))?;
-        *lock(&self.last_whole) = Some((path.to_owned(), whole.clone()));
+        let whole = self.packs.get(path, || self.read(path)?.ok_or_else(|| Error::not_found(path)))?;
         whole.read(range).map(|part| Bytes::copy_from_slice(&part))
     }
 
@@ -215,7 +194,7 @@ impl Store for RemoteStore {
     }
 
     fn uncached(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(Self { disk: None, last_whole: Arc::default(), ..self.clone() }))
+        Some(Arc::new(Self { disk: None, packs: Arc::default(), ..self.clone() }))
     }
 
     fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {
@@ -230,7 +209,7 @@ impl Store for RemoteStore {
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(upload::RemoteUpload::new(self.object(path)?)))
+        Ok(Box::new(upload::RemoteUpload::new(self.object(path)?, self.disk_for(path).cloned())))
     }
 
     fn sync_folder(&self, _: &str) -> Result<()> {
@@ -261,15 +240,12 @@ impl Store for RemoteStore {
     }
 
     fn describe(&self, path: &str) -> Result<Option<Listed>> {
-        match self.object(path)?.run("read", |client, path| async move { client.head(&path).await }) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            found => found.map(|file| Some(self.listed(&file))),
-        }
+        Ok(if_found(self.object(path)?.describe())?.map(|file| self.listed(&file)))
     }
 
     fn delete(&self, path: &str) -> Result<()> {
         let deleted =
             self.object(path)?.run("delete", |client, path| async move { client.delete(&path).await });
-        deleted.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        if_found(deleted).map(drop)
     }
 }

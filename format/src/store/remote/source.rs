@@ -1,150 +1,195 @@
-//! Reads an object in blocks, which one bounded cache holds for the whole process. Blocks that are
-//! missing are fetched in few requests, at the same time.
+//! Reads an object in [extents](super::extent), and decides how much each request asks for.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt};
 use object_store::{GetOptions, ObjectMeta};
 
-use super::{DiskCache, Object};
-use crate::store::{Source, changed_while_read, check_range};
+use super::disk::{BLOCK_BYTES, PartialCopy};
+use super::extent::Extent;
+use super::{Object, network};
+use crate::store::{Lease, Source, changed_while_read, check_range};
 use crate::{Error, ErrorKind, Result, lock};
 
-const BLOCK_BYTES: u64 = 256 << 10;
-/// A request costs about as much as so many blocks that nobody wants.
-const MAX_GAP_BLOCKS: u64 = 2;
-const MAX_REQUEST_BLOCKS: u64 = 16;
-const MAX_CONCURRENT_REQUESTS: usize = 8;
-const MAX_CACHED_BYTES: usize = 256 << 20;
-
-/// By source and number. The oldest goes first.
-struct Cache {
-    blocks: BTreeMap<(u64, u64), Bytes>,
-    by_age: VecDeque<(u64, u64)>,
-    bytes: usize,
-}
-
-static CACHE: Mutex<Cache> = Mutex::new(Cache { blocks: BTreeMap::new(), by_age: VecDeque::new(), bytes: 0 });
-
-impl Cache {
-    fn insert(&mut self, key: (u64, u64), block: &Bytes) {
-        if self.blocks.insert(key, block.clone()).is_none() {
-            self.by_age.push_back(key);
-            self.bytes += block.len();
-        }
-        while self.bytes > MAX_CACHED_BYTES
-            && let Some(oldest) = self.by_age.pop_front()
-        {
-            self.bytes -= self.blocks.remove(&oldest).map_or(0, |block| block.len());
-        }
-    }
-}
+/// An object up to this length is fetched whole.
+pub(super) const SMALL_BYTES: u64 = 1 << 20;
+/// A request costs about as much as so many bytes that nobody wants.
+const MAX_GAP_BYTES: u64 = 512 << 10;
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
+/// A read of the end of an object takes one part in so many of it, where indexes and roots are.
+const END_SHARE: u64 = 256;
+const MAX_END_BYTES: u64 = 2 << 20;
+/// Reads that follow each other are fetched as far ahead as they have come, up to this, in four requests.
+const MAX_AHEAD_BYTES: u64 = 8 << 20;
+/// So many such sequences are followed in one object, as its columns may be read side by side.
+const MAX_SEQUENCES: usize = 64;
 
 pub(super) struct RemoteSource {
     object: Object,
     size_bytes: u64,
-    serial: u64,
-    disk: Option<(Arc<DiskCache>, String)>,
+    copy: Option<PartialCopy>,
     /// What the object was when it was opened, if its owner may replace it.
-    opened: Option<ObjectMeta>,
+    opened: Option<Arc<ObjectMeta>>,
+    /// By their starts. Those that are alive and sound do not overlap.
+    extents: Mutex<BTreeMap<u64, Weak<Extent>>>,
+    /// What each sequence of reads has covered, the most recent last.
+    sequences: Mutex<Vec<Range<u64>>>,
 }
 
-fn blocks_of(range: &Range<u64>) -> Range<u64> {
-    range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES)
+/// The extents that a range has, in order, and the parts of it that none has.
+struct Coverage {
+    extents: Vec<Arc<Extent>>,
+    gaps: Vec<Range<u64>>,
+}
+
+fn coverage(known: &mut BTreeMap<u64, Weak<Extent>>, range: &Range<u64>) -> Coverage {
+    let first = known.range(..=range.start).next_back().map_or(range.start, |(start, _)| *start);
+    let (mut extents, mut gaps, mut next) = (Vec::new(), Vec::new(), range.start);
+    let dead = known.extract_if(first..range.end, |_, extent| {
+        let Some(extent) = extent.upgrade().filter(|extent| extent.is_sound()) else { return true };
+        if extent.range.end > next {
+            gaps.extend((next < extent.range.start).then(|| next..extent.range.start));
+            next = extent.range.end;
+            extents.push(extent);
+        }
+        false
+    });
+    dead.for_each(drop);
+    gaps.extend((next < range.end).then(|| next..range.end));
+    Coverage { extents, gaps }
+}
+
+/// `ranges` in order, joined where the gap between two is short, and no longer than they are.
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    let (mut joined, mut last_bytes) = (Vec::<Range<u64>>::new(), 0);
+    for range in ranges {
+        let bytes = range.end - range.start;
+        match joined.last_mut() {
+            Some(last) if range.start <= last.end + MAX_GAP_BYTES.min(last_bytes + bytes) => {
+                last.end = last.end.max(range.end);
+            }
+            _ => joined.push(range),
+        }
+        last_bytes = bytes;
+    }
+    joined
 }
 
 impl RemoteSource {
-    pub fn new(object: Object, size_bytes: u64, disk: Option<(Arc<DiskCache>, String)>) -> Self {
-        static SERIALS: AtomicU64 = AtomicU64::new(0);
-        Self { object, size_bytes, disk, serial: SERIALS.fetch_add(1, Ordering::Relaxed), opened: None }
+    /// A source of an object that never changes.
+    pub fn new(object: Object, size_bytes: u64, copy: Option<PartialCopy>) -> Self {
+        Self {
+            object,
+            size_bytes,
+            copy,
+            opened: None,
+            extents: Mutex::default(),
+            sequences: Mutex::default(),
+        }
     }
 
-    /// A source whose reads fail once the object is another than `opened`.
-    pub fn replaceable(object: Object, opened: ObjectMeta) -> Self {
-        let source = Self::new(object, opened.size, None);
-        Self { opened: Some(opened), ..source }
+    /// A source whose reads fail once the object is another than `opened`. All its bytes may have come with that.
+    pub fn replaceable(object: Object, opened: ObjectMeta, whole: Option<Bytes>) -> Self {
+        let source = Self { opened: Some(Arc::new(opened.clone())), ..Self::new(object, opened.size, None) };
+        if let Some(whole) = whole {
+            let (extent, filler) = Extent::new(0..opened.size, false);
+            filler.fill(Ok(whole));
+            extent.linger();
+            lock(&source.extents).insert(0, Arc::downgrade(&extent));
+        }
+        source
     }
 
-    fn is_replaced_by(&self, found: &ObjectMeta) -> bool {
-        self.opened.as_ref().is_some_and(|opened| match (&opened.e_tag, &found.e_tag) {
-            (Some(before), Some(now)) => before != now,
-            _ => (opened.size, opened.last_modified) != (found.size, found.last_modified),
-        })
-    }
-
-    fn cached(&self, number: u64) -> Option<Bytes> {
-        let held = lock(&CACHE).blocks.get(&(self.serial, number)).cloned();
-        held.or_else(|| {
-            let (disk, name) = self.disk.as_ref()?;
-            disk.get(&format!("{name}.{number}"))
-                .inspect(|block| lock(&CACHE).insert((self.serial, number), block))
-        })
-    }
-
-    fn blocks(&self, numbers: BTreeSet<u64>) -> Result<BTreeMap<u64, Bytes>> {
-        let (mut blocks, mut requests) = (BTreeMap::new(), Vec::<Range<u64>>::new());
-        for number in numbers {
-            match (self.cached(number), requests.last_mut()) {
-                (Some(block), _) => drop(blocks.insert(number, block)),
-                (None, Some(last))
-                    if number - last.end <= MAX_GAP_BLOCKS && number - last.start < MAX_REQUEST_BLOCKS =>
-                {
-                    last.end = number + 1
-                }
-                (None, _) => requests.push(number..number + 1),
+    /// The blocks that are fetched for `range`.
+    fn widened(&self, range: &Range<u64>) -> Range<u64> {
+        match self.size_bytes <= SMALL_BYTES {
+            true => 0..self.size_bytes,
+            false => {
+                range.start / BLOCK_BYTES * BLOCK_BYTES
+                    ..self.size_bytes.min(range.end.next_multiple_of(BLOCK_BYTES))
             }
         }
-        for (numbers, bytes) in requests.iter().zip(self.fetch(&requests)?) {
-            for (number, block) in
-                numbers.clone().zip(bytes.chunks(BLOCK_BYTES as usize).map(Bytes::copy_from_slice))
-            {
-                self.disk.iter().for_each(|(disk, name)| disk.put(&format!("{name}.{number}"), &block));
-                lock(&CACHE).insert((self.serial, number), &block);
-                blocks.insert(number, block);
-            }
-        }
-        Ok(blocks)
     }
 
-    fn fetch(&self, requests: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        if requests.is_empty() {
-            return Ok(Vec::new());
-        }
-        let ranges: Vec<_> = requests
-            .iter()
-            .map(|blocks| blocks.start * BLOCK_BYTES..self.size_bytes.min(blocks.end * BLOCK_BYTES))
-            .collect();
-        let wanted = ranges.clone();
-        let fetched = self.object.run("read", |client, path| {
-            let get = move |range| {
-                let (client, path) = (client.clone(), path.clone());
-                async move {
-                    let reply = client.get_opts(&path, GetOptions::new().with_range(Some(range))).await?;
-                    Ok((reply.meta.clone(), reply.bytes().await?))
+    /// Extents that have all of `blocks`, in no order. What is missing is asked for in requests of up to `request_bytes`.
+    fn cover(&self, blocks: &Range<u64>, request_bytes: u64, is_leased: bool) -> Vec<Arc<Extent>> {
+        let mut known = lock(&self.extents);
+        let Coverage { mut extents, gaps } = coverage(&mut known, blocks);
+        for gap in gaps {
+            let length = gap.end - gap.start;
+            let step = length.div_ceil(length.div_ceil(request_bytes)).next_multiple_of(BLOCK_BYTES);
+            for start in gap.clone().step_by(step as usize) {
+                let extent = self.request(start..gap.end.min(start + step), is_leased);
+                if !is_leased {
+                    extent.linger();
                 }
-            };
-            futures_util::stream::iter(ranges)
-                .map(get)
-                .buffered(MAX_CONCURRENT_REQUESTS)
-                .try_collect::<Vec<_>>()
+                known.insert(start, Arc::downgrade(&extent));
+                extents.push(extent);
+            }
+        }
+        extents
+    }
+
+    fn request(&self, range: Range<u64>, is_leased: bool) -> Arc<Extent> {
+        let (extent, filler) = Extent::new(range.clone(), is_leased);
+        let (object, opened, copy) = (self.object.clone(), self.opened.clone(), self.copy.clone());
+        let request = network::start(move |network| async move {
+            // A read that waits already does not queue behind those that are wanted later.
+            let permit = if is_leased { network.early_reads.acquire().await.ok() } else { None };
+            let fetched = fetch(&object, range.clone(), opened.as_deref()).await;
+            drop(permit);
+            match (fetched, copy) {
+                // The reader waits for the disk too, so that bytes cannot pile up before it.
+                (Ok(bytes), Some(copy)) => network::in_background(move || {
+                    copy.write(range.start, &bytes);
+                    filler.fill(Ok(bytes));
+                }),
+                (outcome, _) => filler.fill(outcome),
+            }
         });
-        let fetched = fetched.map_err(|error| {
-            if error.kind() == ErrorKind::NotFound { Error::gone(&self.object.url) } else { error }
-        })?;
-        let (found, fetched): (Vec<ObjectMeta>, Vec<Bytes>) = fetched.into_iter().unzip();
-        if found.iter().any(|found| self.is_replaced_by(found)) {
-            return Err(changed_while_read(&self.object.url));
-        }
-        wanted
-            .iter()
-            .zip(&fetched)
-            .try_for_each(|(range, bytes)| check_range(range, range.start + bytes.len() as u64))
-            .map(|()| fetched)
+        request.into_iter().for_each(|request| extent.set_request(request));
+        extent
     }
+
+    /// Asks for what follows `range`, if that continues earlier reads.
+    fn read_ahead_of(&self, range: &Range<u64>) {
+        let mut sequences = lock(&self.sequences);
+        let continues =
+            |read: &Range<u64>| range.start.abs_diff(read.end) <= BLOCK_BYTES && range.start >= read.start;
+        let earlier = sequences.iter().rposition(continues).map(|place| sequences.remove(place));
+        let read = earlier.as_ref().map_or(range.clone(), |read| read.start..read.end.max(range.end));
+        if sequences.len() == MAX_SEQUENCES {
+            sequences.remove(0);
+        }
+        sequences.push(read.clone());
+        drop(sequences);
+        if earlier.is_some() && read.end - read.start >= 2 * BLOCK_BYTES {
+            let step = (2 * (read.end - read.start)).next_power_of_two().min(MAX_AHEAD_BYTES) / 4;
+            let end = ((read.end / step + 4) * step).min(self.size_bytes);
+            self.cover(&self.widened(&(read.end..end)), step.max(4 * BLOCK_BYTES), false);
+        }
+    }
+}
+
+async fn fetch(object: &Object, range: Range<u64>, opened: Option<&ObjectMeta>) -> Result<Bytes> {
+    let (found, bytes) = object
+        .get(GetOptions::new().with_range(Some(range.clone())), range.end - range.start)
+        .await
+        .map_err(
+            |error| if error.kind() == ErrorKind::NotFound { Error::gone(&object.url) } else { error },
+        )?;
+    let is_replaced = opened.is_some_and(|opened| match (&opened.e_tag, &found.e_tag) {
+        (Some(before), Some(now)) => before != now,
+        _ => (opened.size, opened.last_modified) != (found.size, found.last_modified),
+    });
+    if is_replaced {
+        return Err(changed_while_read(&object.url));
+    }
+    check_range(&range, range.start + bytes.len() as u64)
+        .map(|()| bytes.slice(..(range.end - range.start) as usize))
 }
 
 impl Source for RemoteSource {
@@ -152,21 +197,83 @@ impl Source for RemoteSource {
         self.size_bytes
     }
 
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        check_range(&range, self.size_bytes)?;
-        let (numbers, blocks) = (blocks_of(&range), self.blocks(blocks_of(&range).collect())?);
-        let part = |(number, block): (&u64, &Bytes)| {
-            let [start, end] = [range.start, range.end]
-                .map(|at| (at.saturating_sub(number * BLOCK_BYTES) as usize).min(block.len()));
-            block.slice(start..end)
-        };
-        let parts: Vec<Bytes> = blocks.range(numbers).map(part).collect();
-        Ok(if let [only] = &parts[..] { only.clone() } else { parts.concat().into() })
+    fn is_remote(&self) -> bool {
+        true
     }
 
-    fn prefetch(&self, ranges: &mut dyn Iterator<Item = Range<u64>>) {
-        let numbers = ranges.filter(|range| range.end <= self.size_bytes).flat_map(|range| blocks_of(&range));
-        // The read that needs a block reports what went wrong.
-        let _ = self.blocks(numbers.take(MAX_CACHED_BYTES / 8 / BLOCK_BYTES as usize).collect());
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        check_range(&range, self.size_bytes)?;
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let Coverage { mut extents, gaps } = coverage(&mut lock(&self.extents), &range);
+        if !gaps.is_empty() {
+            if let Some(bytes) = self.copy.as_ref().and_then(|copy| copy.read(&range)) {
+                return Ok(bytes);
+            }
+            let before = (self.size_bytes / END_SHARE).clamp(BLOCK_BYTES, MAX_END_BYTES);
+            let start =
+                if range.end == self.size_bytes { range.start.saturating_sub(before) } else { range.start };
+            extents = self.cover(&self.widened(&(start..range.end)), MAX_REQUEST_BYTES, false);
+            extents.retain(|extent| extent.range.end > range.start);
+            extents.sort_unstable_by_key(|extent| extent.range.start);
+        }
+        if extents.iter().any(|extent| !extent.is_leased) && self.size_bytes > SMALL_BYTES {
+            self.read_ahead_of(&range);
+        }
+        // The bytes are copied, or a footer that is kept would keep its whole extent.
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+        for extent in extents {
+            let [start, end] = [range.start, range.end]
+                .map(|at| (at.clamp(extent.range.start, extent.range.end) - extent.range.start) as usize);
+            bytes.extend_from_slice(&extent.wait()?[start..end]);
+        }
+        Ok(bytes.into())
+    }
+
+    fn prefetch(&self, ranges: &[Range<u64>]) -> Lease {
+        let is_within = |range: &&Range<u64>| range.start < range.end && range.end <= self.size_bytes;
+        let mut wanted: Vec<_> = ranges.iter().filter(is_within).map(|range| self.widened(range)).collect();
+        wanted.dedup();
+        if let Some(copy) = self.copy.as_ref().filter(|_| !wanted.is_empty()) {
+            copy.retain_missing(&mut wanted);
+        }
+        let extents: Vec<_> =
+            joined(wanted).iter().flat_map(|blocks| self.cover(blocks, MAX_REQUEST_BYTES, true)).collect();
+        let bytes = extents.iter().map(|extent| extent.size_bytes() as usize).sum();
+        Lease::new(bytes, extents)
+    }
+
+    fn forget(&self) -> bool {
+        lock(&self.extents).clear();
+        self.copy.iter().for_each(PartialCopy::delete);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joined_ranges_have_all_that_was_wanted_and_at_most_three_times_as_much() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let range = |_| {
+                let start = rng.u64(..300) * BLOCK_BYTES;
+                start..start + rng.u64(1..6) * BLOCK_BYTES
+            };
+            let wanted: Vec<_> = (0..20).map(range).collect();
+            let requests = joined(wanted.clone());
+            let bytes =
+                |ranges: &[Range<u64>]| ranges.iter().map(|range| range.end - range.start).sum::<u64>();
+            assert!(requests.windows(2).all(|pair| pair[0].end < pair[1].start));
+            assert!(
+                wanted
+                    .iter()
+                    .all(|part| requests.iter().any(|all| all.start <= part.start && part.end <= all.end))
+            );
+            assert!(bytes(&requests) <= 3 * bytes(&wanted));
+        }
     }
 }

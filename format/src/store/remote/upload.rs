@@ -2,13 +2,15 @@
 //! a write may have thousands of objects open.
 
 use std::io::{Read, Seek, Write};
+use std::sync::Arc;
 
+use bytes::Bytes;
 use object_store::{ObjectStoreExt, WriteMultipart};
 use tempfile::SpooledTempFile;
 
-use super::{Object, connect};
-use crate::store::Upload;
-use crate::{Error, Result};
+use super::{DiskCache, Object, network};
+use crate::store::{Arrival, Upload};
+use crate::{Error, ErrorKind, Result};
 
 const PART_BYTES: usize = 8 << 20;
 const HELD_BYTES: usize = 64 << 10;
@@ -19,11 +21,13 @@ pub(super) struct RemoteUpload {
     part: SpooledTempFile,
     part_bytes: usize,
     parts: Option<WriteMultipart>,
+    /// The cache that is to have the object too.
+    disk: Option<Arc<DiskCache>>,
 }
 
 impl RemoteUpload {
-    pub fn new(object: Object) -> Self {
-        Self { object, part: SpooledTempFile::new(HELD_BYTES), part_bytes: 0, parts: None }
+    pub fn new(object: Object, disk: Option<Arc<DiskCache>>) -> Self {
+        Self { object, part: SpooledTempFile::new(HELD_BYTES), part_bytes: 0, parts: None, disk }
     }
 
     fn take_part(&mut self) -> Result<Vec<u8>> {
@@ -66,18 +70,37 @@ impl Upload for RemoteUpload {
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        let bytes = self.take_part()?.into();
-        let Some(mut parts) = self.parts.take() else { return self.object.write(bytes) };
+        let bytes = Bytes::from(self.take_part()?);
+        let Some(mut parts) = self.parts.take() else {
+            self.object.write(bytes.clone())?;
+            self.disk.iter().for_each(|disk| disk.put(&self.object.url, &bytes));
+            return Ok(());
+        };
         self.object.run("write", |_, _| async move {
             parts.put(bytes);
             parts.finish().await.map(drop)
         })
+    }
+
+    fn start_to_finish(mut self: Box<Self>) -> Result<Arrival> {
+        if self.parts.is_some() {
+            return self.finish().map(|()| Arrival::default());
+        }
+        let units = self.part_bytes.div_ceil(network::LATE_WRITE_UNIT_BYTES).max(1) as u32;
+        let permit = network::wait(network::network()?.late_writes.acquire_many(units))?;
+        let (object, bytes) = (self.object.clone(), self.take_part()?);
+        let sent = network::begin(async move {
+            let outcome = object.client.put(&object.path, bytes.into()).await;
+            drop(permit);
+            outcome.map(drop).map_err(|cause| object.failure("write", &cause))
+        })?;
+        Ok(Arrival::after(move || sent().map_err(|lost| Error::new(ErrorKind::Storage, lost.to_string()))?))
     }
 }
 
 impl Drop for RemoteUpload {
     fn drop(&mut self) {
         // Parts that stay behind are for the bucket's lifecycle rules to remove.
-        let _ = self.parts.take().map(|parts| connect::wait(parts.abort()));
+        let _ = self.parts.take().map(|parts| network::wait(parts.abort()));
     }
 }
