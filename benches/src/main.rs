@@ -3,12 +3,13 @@
 
 mod bandwidth;
 mod commits;
+mod relay;
 mod scan;
 mod upserts;
 
 use std::error::Error;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use lakebed_table::Lake;
@@ -33,6 +34,8 @@ enum Command {
     CommitRate { lake: PathBuf, count: usize, threads: usize },
     /// Opens the lake that `commit-rate` left, and counts its rows.
     Open { lake: PathBuf, rounds: usize },
+    /// Passes HTTP requests on to a server, each after so many milliseconds, and reports them.
+    Relay { server: std::net::SocketAddr, delay: u64 },
     /// The rates of the kernels, over so many batches.
     Kernels { batches: usize },
     /// The rates of the decoders, over so many batches.
@@ -55,6 +58,7 @@ fn main() -> Outcome {
             println!("{}", lakebed_benches::tpch_query(number, scale).ok_or("queries go from 1 to 22")?);
             return Ok(());
         }
+        Command::Relay { server, delay } => return relay::run(server, Duration::from_millis(delay)),
         Command::Kernels { batches } => return bandwidth::of_kernels(batches),
         Command::Decoders { lake, batches } => return bandwidth::of_decoders(&lake, batches),
         Command::Q6 { lake, threads, rounds } => scan::query_6(&Lake::open(lake)?, threads, rounds),

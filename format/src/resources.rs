@@ -69,25 +69,35 @@ impl Resources {
 
 /// A flag by which one thread stops the work of others. Clones share it.
 #[derive(Clone, Debug, Default)]
-pub struct Cancellation(Arc<AtomicBool>);
+pub struct Cancellation {
+    is_cancelled: Arc<AtomicBool>,
+    /// That of the work which this is a part of.
+    parent: Option<Arc<Cancellation>>,
+}
 
 impl Cancellation {
     /// Makes the work fail with [`ErrorKind::Cancelled`] at its next batch.
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.is_cancelled.store(true, Ordering::Relaxed);
     }
 
     #[doc(hidden)]
     pub fn reset(&self) {
-        self.0.store(false, Ordering::Relaxed);
+        self.is_cancelled.store(false, Ordering::Relaxed);
     }
 
     #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
-        if self.0.load(Ordering::Relaxed) {
+        if self.is_cancelled.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
         }
-        Ok(())
+        self.parent.as_deref().map_or(Ok(()), Self::check)
+    }
+
+    /// One that is cancelled with this one, and can also be cancelled alone.
+    #[doc(hidden)]
+    pub fn child(&self) -> Self {
+        Self { is_cancelled: Arc::default(), parent: Some(Arc::new(self.clone())) }
     }
 }
 

@@ -30,8 +30,10 @@ impl Answer {
         let has_code = |code: &str| failure.to_string().contains(&format!("<Code>{code}</Code>"));
         match status {
             304 | 412 => Self::Settled(Put::Exists),
-            // Azure says this of a name that is taken.
-            409 if has_code("BlobAlreadyExists") => Self::Settled(Put::Exists),
+            // Azure says the first of a name that is taken, and OSS and COS the second.
+            409 if has_code("BlobAlreadyExists") || has_code("FileAlreadyExists") => {
+                Self::Settled(Put::Exists)
+            }
             // S3's 409 says that another write of the name is under way. That write may be our own
             // earlier request, and it may fail, so the name is not known to be taken.
             408 | 409 | 429 => Self::Busy(failure),

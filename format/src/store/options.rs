@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 /// The name of a setting that says who is asking has one of these in it.
-const CREDENTIAL_WORDS: [&str; 14] = [
+const CREDENTIAL_WORDS: [&str; 15] = [
     "access_key",
     "account_key",
     "authority_id",
     "client_id",
     "credential",
     "master_key",
+    "profile",
     "role_",
     "sas_key",
     "secret",
@@ -32,7 +33,9 @@ impl std::fmt::Debug for StorageOptions {
 }
 
 fn is_endpoint(key: &str) -> bool {
-    let key = key.trim_start_matches("aws_").trim_start_matches("azure_").trim_start_matches("storage_");
+    let key = ["aws_", "azure_", "cos_", "oss_", "storage_"]
+        .iter()
+        .fold(key, |key, start| key.trim_start_matches(start));
     ["endpoint", "endpoint_url", "endpoint_url_s3"].contains(&key)
 }
 

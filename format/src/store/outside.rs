@@ -56,7 +56,7 @@ fn remote(url: &str, _: &StorageOptions) -> Result<Arc<dyn Store>> {
 pub(super) fn unknown_scheme(url: &str) -> Error {
     let scheme = url.split("://").next().unwrap_or_default();
     Error::unsupported(format!(
-        "{scheme}:// in this build (the features s3, gcs and azure add s3://, gs:// and az://)"
+        "{scheme}:// in this build (the feature s3 adds s3://, oss:// and cos://, gcs adds gs://, and azure az://)"
     ))
 }
 

@@ -91,7 +91,7 @@ pub(super) fn s3(planner: &Planner, given: &[(String, String)]) -> Result<Relati
     let (mut uri, mut format, mut is_path_style, mut storage, mut rest) =
         (None, None, false, Vec::new(), Vec::new());
     for pair @ (name, value) in given {
-        let mut keep = |key: &str| storage.push((format!("aws_{key}"), value.clone()));
+        let mut keep = |key: &str| storage.push((key.to_owned(), value.clone()));
         match name.to_lowercase().trim_start_matches("s3.").trim_start_matches("aws_") {
             "uri" => uri = Some(value.clone()),
             "format" => format = Some(value.to_lowercase()),
@@ -104,7 +104,7 @@ pub(super) fn s3(planner: &Planner, given: &[(String, String)]) -> Result<Relati
             "access_key" => keep("access_key_id"),
             "secret_key" => keep("secret_access_key"),
             "endpoint" if !value.contains("://") => {
-                storage.push(("aws_endpoint".to_owned(), format!("https://{value}")))
+                storage.push(("endpoint".to_owned(), format!("https://{value}")))
             }
             // The region becomes a part of the host's name.
             "region"
@@ -120,12 +120,18 @@ pub(super) fn s3(planner: &Planner, given: &[(String, String)]) -> Result<Relati
         uri.ok_or_else(|| Error::invalid("s3 needs a \"uri\", such as \"s3://bucket/data/*.parquet\""))?;
     if let Some((own, endpoint)) = divided(&uri, is_path_style) {
         uri = own;
-        storage.insert(0, ("aws_endpoint".to_owned(), endpoint));
+        storage.insert(0, ("endpoint".to_owned(), endpoint));
     }
+    let (prefix, key_variable) = match uri.split("://").next() {
+        Some("oss") => ("oss", "OSS_ACCESS_KEY_ID"),
+        Some("cos" | "cosn") => ("cos", "COS_SECRET_ID"),
+        _ => ("aws", "AWS_ACCESS_KEY_ID"),
+    };
     // Without keys of its own, the request is signed with the user's and carries their session token.
-    for (_, endpoint) in storage.iter().filter(|(key, _)| key == "aws_endpoint") {
-        planner.catalog.permit(&Disclosure::new("AWS_ACCESS_KEY_ID", endpoint))?;
+    for (_, endpoint) in storage.iter().filter(|(key, _)| key == "endpoint") {
+        planner.catalog.permit(&Disclosure::new(key_variable, endpoint))?;
     }
+    let storage = storage.into_iter().map(|(key, value)| (format!("{prefix}_{key}"), value));
     let outside: Arc<Outside> = Arc::new(planner.catalog.outside_at(&uri)?.with_options(storage));
     let files = files::find_all(&outside, &[uri])?;
     if format.as_deref() == Some("csv_with_names") {

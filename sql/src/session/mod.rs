@@ -1,11 +1,13 @@
 //! One user's place in a lake.
 
+mod newest;
 mod query;
 mod reports;
 mod run;
 mod temporary;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
@@ -65,6 +67,8 @@ pub struct Session {
     connections: Connections,
     cache: Arc<Mutex<ResultCache>>,
     templates: Arc<Mutex<Templates>>,
+    /// Whether the last query in a bucket found the lake as this process had known it.
+    expects_no_change: Arc<AtomicBool>,
     /// In a [fork](Self::fork), what SET and USE have done.
     choices: Option<Vec<Choice>>,
     /// Those of the running statement.
@@ -121,6 +125,7 @@ impl Session {
             connections: Connections::default(),
             cache: Arc::default(),
             templates: Arc::default(),
+            expects_no_change: Arc::new(true.into()),
             choices: None,
             parameters: Default::default(),
         }
@@ -174,10 +179,13 @@ impl Session {
 
     /// The planner of one of the user's statements, which sees the temporary tables and the caller's rows too.
     fn own_planner(&self, transaction: Option<&Transaction>) -> Result<Planner> {
-        let mut planner = match transaction {
+        self.with_temporaries(match transaction {
             Some(transaction) => self.planner_in(transaction),
             None => self.planner(self.lake().snapshot()?),
-        };
+        })
+    }
+
+    fn with_temporaries(&self, mut planner: Planner) -> Result<Planner> {
         let temporary = match (&self.temporary_transaction, self.temporary_lake.get(&self.settings.resources))
         {
             (Some(open), _) => Some(self.temporary_catalog(open.base()).at(open.snapshot())),

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use lakebed_catalog::Report;
-use lakebed_format::{Result, lock};
+use lakebed_format::{Error, Result, lock};
 use lakebed_plan::{Bound, Executable, Planner};
 use lakebed_table::Batches;
 use sqlparser::ast;
@@ -26,8 +26,18 @@ fn compile(planner: &Planner, session: &Session, mut bound: Bound) -> Result<(Ex
     Ok((planner.compile(bound)?, views))
 }
 
-pub(super) fn run(planner: &Planner, session: &Session, query: &ast::Query) -> Result<Batches> {
-    execute(planner, session, planner.bind(query)?, false)
+pub(super) fn run(session: &Session, query: &ast::Query) -> Result<Batches> {
+    run_then(session, query, |_| {})
+}
+
+/// Runs `query`, and if it could be started, calls `then` with its planner.
+fn run_then(session: &Session, query: &ast::Query, then: impl Fn(&Planner)) -> Result<Batches> {
+    let rows = session.on_newest(|planner| {
+        let rows = execute(planner, session, planner.bind(query)?, false)?;
+        then(planner);
+        Ok(Some(rows))
+    });
+    rows?.ok_or_else(|| Error::internal("a query gave no rows"))
 }
 
 /// Runs a query with parameters, and notes its `text` so that it may get a template.
@@ -37,12 +47,11 @@ pub(super) fn run_and_note(
     required: usize,
     query: &ast::Query,
 ) -> Result<Batches> {
-    let planner = session.own_planner(None)?;
-    let rows = run(&planner, session, query)?;
-    if let Some(circumstances) = Circumstances::of(&planner, &session.settings, text, required) {
-        lock(&session.templates).note(text, circumstances, &planner, query);
-    }
-    Ok(rows)
+    run_then(session, query, |planner| {
+        if let Some(circumstances) = Circumstances::of(planner, &session.settings, text, required) {
+            lock(&session.templates).note(text, circumstances, planner, query);
+        }
+    })
 }
 
 /// Runs the query that `text` is, if it has a template that takes the session's parameters.
@@ -50,11 +59,13 @@ pub(super) fn run_from_template(session: &Session, text: &str, required: usize) 
     if !lock(&session.templates).knows(text) {
         return Ok(None);
     }
-    let planner = session.own_planner(None)?;
-    let circumstances = Circumstances::of(&planner, &session.settings, text, required);
-    let template = circumstances.and_then(|circumstances| lock(&session.templates).get(text, &circumstances));
-    let filled = template.and_then(|template| Some((template.fill(&planner)?, template.is_optimized())));
-    filled.map(|(bound, is_optimized)| execute(&planner, session, bound, is_optimized)).transpose()
+    session.on_newest(|planner| {
+        let circumstances = Circumstances::of(planner, &session.settings, text, required);
+        let template =
+            circumstances.and_then(|circumstances| lock(&session.templates).get(text, &circumstances));
+        let filled = template.and_then(|template| Some((template.fill(planner)?, template.is_optimized())));
+        filled.map(|(bound, is_optimized)| execute(planner, session, bound, is_optimized)).transpose()
+    })
 }
 
 fn execute(planner: &Planner, session: &Session, bound: Bound, is_optimized: bool) -> Result<Batches> {

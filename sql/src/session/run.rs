@@ -20,7 +20,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
     session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
     let read = |session: &Session| session.own_planner(session.transaction.as_ref().map(|(open, _)| open));
     match &statement {
-        Statement::Query(query) => query::run(&read(session)?, session, query).map(Output::Rows),
+        Statement::Query(query) => query::run(session, query).map(Output::Rows),
         Statement::Explain { analyze, query } => {
             query::explain(&read(session)?, session, query, *analyze).map(rows)
         }

@@ -147,7 +147,8 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
 /// A location as the log keeps it.
 fn location(catalog: &Catalog, url: &str) -> Result<String> {
     if url.split_once("://").is_some_and(|(scheme, rest)| {
-        scheme.starts_with("s3") && rest.split('/').next().is_some_and(|host| host.contains('@'))
+        ["s3", "oss", "cos"].iter().any(|start| scheme.starts_with(start))
+            && rest.split('/').next().is_some_and(|host| host.contains('@'))
     }) {
         return Err(Error::invalid("the log stores no secret, so leave credentials to the environment"));
     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
+use object_store::path::Path;
 
 use super::{RemoteStore, network};
 use crate::Result;
@@ -15,16 +16,18 @@ fn tag_of(object: &ObjectMeta) -> String {
     object.e_tag.as_deref().unwrap_or_default().trim_matches('"').to_owned()
 }
 
-/// At least the first `limit` objects of a listing. One in no order, as S3's directory buckets give, is read to the end.
+/// At least the first `limit` objects after `offset`. A listing in no order, as S3's directory buckets give, is read to the end.
 async fn first_of(
     mut listing: BoxStream<'static, object_store::Result<ObjectMeta>>,
+    offset: &Path,
     limit: usize,
 ) -> object_store::Result<Vec<ObjectMeta>> {
     let mut found = Vec::<ObjectMeta>::new();
     while (found.len() != limit || !found.is_sorted_by_key(|object| &object.location))
         && let Some(object) = listing.try_next().await?
     {
-        found.push(object);
+        // Not every store starts where it is told to.
+        found.extend(Some(object).filter(|object| object.location > *offset));
     }
     Ok(found)
 }
@@ -34,7 +37,7 @@ impl Bucket for RemoteStore {
         let offset = self.object(&format!("{folder}/{name}"))?.path;
         let pace = self.pace.clone();
         let found = self.object(folder)?.run("list", |client, path| async move {
-            pace.run(0, || first_of(client.list_with_offset(Some(&path), &offset), limit)).await
+            pace.run(0, || first_of(client.list_with_offset(Some(&path), &offset), &offset, limit)).await
         })?;
         let prefix = format!("{}{folder}/", self.prefix);
         let entry = |object: &ObjectMeta| {

@@ -5,94 +5,128 @@ use std::time::Duration;
 
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
-use super::http::Connector;
 use crate::store::StorageOptions;
 use crate::store::outside::unknown_scheme;
 use crate::{Error, Result};
 
-/// The settings with one of `prefixes` in the environment, and then `options`, with keys in lower case.
-fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<(String, String, bool)> {
+const MAX_RETRIES: usize = 8;
+/// A setting whose name starts with one of these is for that kind of store alone.
+const PREFIXES: [&str; 5] = ["aws_", "azure_", "cos_", "google_", "oss_"];
+
+/// The ways to one bucket.
+#[derive(Clone)]
+pub(super) struct Clients {
+    pub usual: Arc<dyn ObjectStore>,
+    /// For conditional puts. It repeats nothing, or it would take its own first request for a rival's.
+    pub careful: Arc<dyn ObjectStore>,
+    /// The header by which each put of that client refuses to overwrite, in a store that lacks `If-None-Match`.
+    pub guard_header: Option<&'static str>,
+    /// Whether requests go unsigned because no credentials were found.
+    pub lacks_credentials: bool,
+}
+
+/// A setting of a store, with its key in lower case.
+#[derive(Clone)]
+pub(super) struct Setting {
+    pub key: String,
+    pub value: String,
+    /// Whether it was stated, and not found in the environment.
+    pub is_stated: bool,
+}
+
+/// The variables of the environment with one of `prefixes`, and then those of `options` that are not for another kind
+/// of store than that of the first prefix. A setting has several names, and the last one counts.
+pub(super) fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<Setting> {
     let text = |(key, value): (std::ffi::OsString, std::ffi::OsString)| {
         key.into_string().ok().zip(value.into_string().ok())
     };
-    let ambient = std::env::vars_os()
-        .filter_map(text)
-        .filter(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)));
-    let merged = StorageOptions(ambient.collect()).overridden_by(options);
-    let is_given = |key: &str| options.0.keys().any(|given| given.eq_ignore_ascii_case(key));
-    let mut settings: Vec<_> =
-        merged.0.into_iter().map(|(key, value)| (key.clone(), value, is_given(&key))).collect();
-    // A setting has several names, and the last one counts.
-    settings.sort_by_key(|(_, _, is_given)| *is_given);
+    let ambient = std::env::vars_os().filter_map(text).filter(|(key, value)| {
+        !value.is_empty() && prefixes.iter().any(|prefix| key.starts_with(&prefix.to_uppercase()))
+    });
+    let mut options = options.clone();
+    options.0.retain(|key, _| {
+        PREFIXES.iter().all(|other| *other == prefixes[0] || !key.to_lowercase().starts_with(other))
+    });
+    let merged = StorageOptions(ambient.collect()).overridden_by(&options);
+    let setting = |(key, value): (String, String)| {
+        let is_stated = options.0.keys().any(|stated| stated.eq_ignore_ascii_case(&key));
+        Setting { key, value, is_stated }
+    };
+    let mut settings: Vec<_> = merged.0.into_iter().map(setting).collect();
+    settings.sort_by_key(|setting| setting.is_stated);
     settings
 }
 
-/// A client of the bucket in `url`, which repeats a failed request `max_retries` times.
-pub(super) fn client(
-    url: &str,
-    options: &StorageOptions,
-    max_retries: usize,
-) -> Result<Arc<dyn ObjectStore>> {
+pub(super) fn retries(is_careful: bool) -> RetryConfig {
     let backoff = BackoffConfig {
         init_backoff: Duration::from_millis(50),
         max_backoff: Duration::from_secs(3),
         base: 2.0,
     };
-    let retry = RetryConfig { backoff, max_retries, retry_timeout: Duration::from_secs(120) };
-    macro_rules! build {
-        ($builder:ty, $settings:expr) => {{
-            let mut builder =
-                <$builder>::new().with_url(url).with_retry(retry).with_http_connector(Connector);
-            for (key, value, is_given) in $settings {
-                if key.contains("endpoint") && value.starts_with("http://") {
-                    builder = "allow_http"
-                        .parse()
-                        .into_iter()
-                        .fold(builder, |builder, key| builder.with_config(key, "true"));
-                }
-                match key.parse() {
-                    Ok(key) => builder = builder.with_config(key, value),
-                    Err(_) if is_given => {
-                        return Err(Error::invalid(format!("there is no storage option {key}")));
-                    }
-                    Err(_) => {}
-                }
-            }
-            Ok(Arc::new(
-                builder.build().map_err(|cause| Error::invalid(format!("cannot open {url}: {cause}")))?,
-            ))
-        }};
-    }
-    match url.split("://").next() {
-        #[cfg(feature = "s3")]
-        Some("s3" | "s3a") => {
-            build!(object_store::aws::AmazonS3Builder, with_credentials(settings(&["AWS_"], options))?)
-        }
-        #[cfg(feature = "gcs")]
-        Some("gs") => build!(object_store::gcp::GoogleCloudStorageBuilder, settings(&["GOOGLE_"], options)),
-        #[cfg(feature = "azure")]
-        Some("az" | "abfs" | "abfss") => {
-            build!(object_store::azure::MicrosoftAzureBuilder, settings(&["AZURE_"], options))
-        }
-        _ => Err(unknown_scheme(url)),
+    RetryConfig {
+        backoff,
+        max_retries: if is_careful { 0 } else { MAX_RETRIES },
+        retry_timeout: Duration::from_secs(120),
     }
 }
 
-/// Without credentials the client asks the machine's metadata service, which AWS's variable forbids.
+/// Builds a client of `$url` with one of `object_store`'s builders, which share no trait.
+macro_rules! build {
+    ($builder:expr, $url:expr, $settings:expr, $is_careful:expr) => {{
+        let mut builder = $builder
+            .with_retry($crate::store::remote::connect::retries($is_careful))
+            .with_http_connector($crate::store::remote::http::Connector);
+        for setting in $settings {
+            if setting.value.starts_with("http://")
+                && ["endpoint", "base_url"].iter().any(|word| setting.key.contains(word))
+            {
+                builder = "allow_http"
+                    .parse()
+                    .into_iter()
+                    .fold(builder, |builder, key| builder.with_config(key, "true"));
+            }
+            match setting.key.parse() {
+                Ok(key) => builder = builder.with_config(key, &setting.value),
+                Err(_) if setting.is_stated => {
+                    return Err(Error::invalid(format!("there is no storage option {}", setting.key)));
+                }
+                Err(_) => {}
+            }
+        }
+        let client =
+            builder.build().map_err(|cause| Error::invalid(format!("cannot open {}: {cause}", $url)))?;
+        Ok(std::sync::Arc::new(client) as std::sync::Arc<dyn object_store::ObjectStore>)
+    }};
+}
 #[cfg(feature = "s3")]
-fn with_credentials(settings: Vec<(String, String, bool)>) -> Result<Vec<(String, String, bool)>> {
-    let is_off = settings
-        .iter()
-        .any(|(key, value, _)| key == "aws_ec2_metadata_disabled" && value.eq_ignore_ascii_case("true"));
-    let has = |word: &&str| settings.iter().any(|(key, value, _)| key.contains(word) && value != "false");
-    if is_off
-        && !["access_key_id", "web_identity_token_file", "container_credentials", "skip_signature"]
-            .iter()
-            .any(has)
-    {
-        return Err(Error::invalid(
-            "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        ));
+pub(super) use build;
+
+impl Clients {
+    /// The clients of the bucket in `url`.
+    pub fn new(url: &str, options: &StorageOptions) -> Result<Self> {
+        match url.split("://").next() {
+            #[cfg(feature = "s3")]
+            Some("s3" | "s3a") => super::s3::amazon(url, options),
+            #[cfg(feature = "s3")]
+            Some("oss") => super::s3::compatible(&super::s3::OSS, url, options),
+            #[cfg(feature = "s3")]
+            Some("cos" | "cosn") => super::s3::compatible(&super::s3::COS, url, options),
+            #[cfg(feature = "gcs")]
+            Some("gs") => Self::made_by(|is_careful| {
+                let builder = object_store::gcp::GoogleCloudStorageBuilder::new().with_url(url);
+                build!(builder, url, &settings(&["google_"], options), is_careful)
+            }),
+            #[cfg(feature = "azure")]
+            Some("az" | "abfs" | "abfss") => Self::made_by(|is_careful| {
+                let builder = object_store::azure::MicrosoftAzureBuilder::new().with_url(url);
+                build!(builder, url, &settings(&["azure_"], options), is_careful)
+            }),
+            _ => Err(unknown_scheme(url)),
+        }
     }
-    Ok(settings)
+
+    /// The clients that `make` gives, when it is told whether to make the careful one.
+    pub fn made_by(make: impl Fn(bool) -> Result<Arc<dyn ObjectStore>>) -> Result<Self> {
+        Ok(Self { usual: make(false)?, careful: make(true)?, guard_header: None, lacks_credentials: false })
+    }
 }

@@ -60,6 +60,12 @@ impl HttpService for Service {
         }
         let (head, body) = response?.into_parts();
         let listing = nameable(&String::from_utf8_lossy(&body.bytes().await?));
+        // A store that knows only the first version of the request would seem to have no more keys.
+        if listing.contains("<IsTruncated>true<") && !listing.contains("<NextContinuationToken>") {
+            let cause =
+                std::io::Error::other("the store cut a listing short, and does not support ListObjectsV2");
+            return Err(HttpError::new(HttpErrorKind::Decode, cause));
+        }
         Ok(HttpResponse::from_parts(head, listing.into()))
     }
 }

@@ -2,6 +2,8 @@
 
 mod bucket;
 mod connect;
+#[cfg(feature = "s3")]
+mod credentials;
 mod disk;
 mod extent;
 mod hedge;
@@ -9,6 +11,8 @@ mod http;
 mod network;
 mod object;
 mod packs;
+#[cfg(feature = "s3")]
+mod s3;
 mod source;
 mod upload;
 
@@ -24,6 +28,7 @@ use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
 
 use super::{Answer, Bucket, Listed, Put, Source, StorageOptions, Store, Upload, put_conditionally};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
+use connect::Clients;
 use disk::DiskCache;
 use hedge::Pace;
 use http::{Progress, UNNAMEABLE, Witness};
@@ -31,7 +36,6 @@ use object::{Object, if_found};
 use packs::Packs;
 use source::{RemoteSource, SMALL_BYTES};
 
-const MAX_RETRIES: usize = 8;
 /// It is put twice, to see that the store refuses. A folder with drafts alone counts as empty.
 const PROBE: &str = ".probe.draft";
 
@@ -39,9 +43,7 @@ const PROBE: &str = ".probe.draft";
 pub(super) struct RemoteStore {
     url: String,
     prefix: String,
-    client: Arc<dyn ObjectStore>,
-    /// It repeats nothing: a repeated conditional put would take its own first one for a rival's.
-    careful: Arc<dyn ObjectStore>,
+    clients: Clients,
     is_probed: Arc<AtomicBool>,
     disk: Option<Arc<DiskCache>>,
     packs: Arc<Packs>,
@@ -59,8 +61,7 @@ impl RemoteStore {
         let url = url.trim_end_matches('/');
         let prefix = url.splitn(4, '/').nth(3).map_or(String::new(), |prefix| format!("{prefix}/"));
         Ok(Self {
-            client: connect::client(url, options, MAX_RETRIES)?,
-            careful: connect::client(url, options, 0)?,
+            clients: Clients::new(url, options)?,
             url: url.to_owned(),
             prefix,
             is_probed: Arc::default(),
@@ -80,7 +81,8 @@ impl RemoteStore {
         }
         let path = Path::parse(format!("{}{path}", self.prefix))
             .map_err(|cause| Error::invalid(format!("{url}: {cause}")))?;
-        Ok(Object { client: self.client.clone(), pace: self.pace.clone(), path, url })
+        let (client, lacks_credentials) = (self.clients.usual.clone(), self.clients.lacks_credentials);
+        Ok(Object { client, lacks_credentials, pace: self.pace.clone(), path, url })
     }
 
     /// A listing has finer times than the object itself.
@@ -96,9 +98,13 @@ impl RemoteStore {
         self.disk.as_ref().filter(|_| is_kept)
     }
 
-    fn put_once(object: &Object, contents: Bytes) -> Answer {
+    fn put_once(&self, object: &Object, contents: Bytes) -> Answer {
         let witness = Witness::default();
-        let mut options = PutOptions::from(PutMode::Create);
+        let mut options = PutOptions::from(if self.clients.guard_header.is_some() {
+            PutMode::Overwrite
+        } else {
+            PutMode::Create
+        });
         options.extensions.insert(witness.clone());
         let put = object
             .run("put", |client, path| async move { client.put_opts(&path, contents.into(), options).await });
@@ -114,10 +120,10 @@ impl RemoteStore {
     }
 
     fn put_surely(&self, path: &str, contents: Bytes) -> Result<Put> {
-        let object = Object { client: self.careful.clone(), ..self.object(path)? };
+        let object = Object { client: self.clients.careful.clone(), ..self.object(path)? };
         put_conditionally(
             self.environment(),
-            || Self::put_once(&object, contents.clone()),
+            || self.put_once(&object, contents.clone()),
             || self.read(path).is_ok_and(|found| found.as_ref() == Some(&contents)),
         )
     }
@@ -134,8 +140,12 @@ impl RemoteStore {
                 return Ok(());
             }
         }
+        let (header, advice) = match self.clients.guard_header {
+            Some(header) => (header, "use a bucket that has never had versioning"),
+            None => ("If-None-Match", "use a store that has them"),
+        };
         let message = format!(
-            "{} ignores conditional puts (If-None-Match), so commits could overwrite each other; use a store that has them",
+            "{} ignores conditional puts ({header}), so commits could overwrite each other; {advice}",
             self.url
         );
         Err(Error::new(ErrorKind::Unsupported, message))

@@ -13,6 +13,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone)]
 pub(super) struct Object {
     pub client: Arc<dyn ObjectStore>,
+    pub lacks_credentials: bool,
     pub pace: Arc<Pace>,
     pub path: Path,
     pub url: String,
@@ -32,7 +33,13 @@ impl Object {
             object_store::Error::NotFound { .. } if !has_no_bucket => ErrorKind::NotFound,
             _ => ErrorKind::Storage,
         };
-        Error::new(kind, format!("cannot {action} {}: {cause}", self.url))
+        let is_denied = self.lacks_credentials && cause.to_string().contains("403 Forbidden");
+        let advice = if is_denied {
+            " (there are no credentials for this store, so the request was anonymous)"
+        } else {
+            ""
+        };
+        Error::new(kind, format!("cannot {action} {}{advice}: {cause}", self.url))
     }
 
     /// Sends `request`, and waits for its outcome.
