@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import (
     bandwidth,
+    bucket,
     commits,
     growth,
     limit,
@@ -48,6 +49,8 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "commit-processes": commits.run_from_processes,
     "history": commits.run_history,
     "files": commits.run_files,
+    "bucket-queries": bucket.run_queries,
+    "bucket-commits": bucket.run_commits,
     "optimize": upkeep.run_optimize,
     "small-upserts": upkeep.run_small_upserts,
     "refresh": refresh.run,

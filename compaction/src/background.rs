@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use lakebed_format::{Cancellation, Resources, Result};
 use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, Partitions};
-use lakebed_table::{Lake, Table};
+use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::{FileEntry, ObjectId, Touch};
 
 use crate::Vacuum;
 use crate::optimize::compact;
-use crate::select::{Aim, FLUSH_WRITES};
+use crate::select::{Aim, FLUSH_WRITES, groups, worn_runs};
 
 /// Commits that follow each other are looked at together.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -94,10 +94,20 @@ fn work(noted: &Receiver<Written>, stopped: &Receiver<()>) {
 }
 
 fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>, aim: Aim<'_>) -> Result<()> {
-    let (snapshot, mut files) = (lake.snapshot()?, None);
+    // In a bucket, a look at the log after each commit would double the requests. Work that is due begins with one.
+    let is_remote = lake.store().is_remote();
+    let snapshot =
+        if is_remote { Snapshot::new(lake.clone(), lake.log().last_known()) } else { lake.snapshot()? };
+    let mut files = None;
     for (id, touches) in tables {
         if let Some(table) = snapshot.table_with_id(*id)?.filter(|table| table.settings().auto_compaction) {
-            compact(&table, "COMPACT", aim, &[], |table| files_of(table, touches))?;
+            let is_due = || -> Result<bool> {
+                Ok(!groups(&table, files_of(&table, touches)?, aim)?.is_empty()
+                    || worn_runs(&table, aim)?.is_some())
+            };
+            if !is_remote || is_due()? {
+                compact(&table, "COMPACT", aim, &[], |table| files_of(table, touches))?;
+            }
             *files.get_or_insert(0) += table.totals()?.files;
         }
     }

@@ -91,9 +91,11 @@ pub(crate) struct VerifiedSource {
 
 /// Runs `read` again if it finds damage that may be a cache's.
 fn past_caches(source: &dyn Source, read: impl Fn() -> Result<Bytes>) -> Result<Bytes> {
-    read().or_else(
-        |error| if error.kind() == ErrorKind::Corrupt && source.forget() { read() } else { Err(error) },
-    )
+    // The first failure may be that of a copy, and the second of one that another process has deleted meanwhile.
+    let again = |error: Error| {
+        if error.kind() == ErrorKind::Corrupt && source.forget() { read() } else { Err(error) }
+    };
+    read().or_else(again).or_else(again)
 }
 
 impl VerifiedSource {

@@ -58,3 +58,25 @@ class Lake:
         finally:
             server.kill()
             server.wait()
+
+    @contextmanager
+    def shell(self):
+        """A function that runs a statement in one process that stays, and gives its one row or its message."""
+        process = self.start("sql", "--format", "csv", "--timing")
+
+        def run(statement):
+            process.stdin.write(statement + ";\n")
+            process.stdin.flush()
+            said = ""
+            while (line := process.stderr.readline()) and not line.startswith("time: "):
+                said += line
+            if not (line and statement.startswith("SELECT")):
+                return said.strip()
+            process.stdout.readline()
+            return process.stdout.readline().strip()
+
+        try:
+            yield run
+        finally:
+            process.kill()
+            process.communicate()

@@ -17,7 +17,7 @@ class Reply:
 
 
 class Proxy(ThreadingHTTPServer):
-    request_queue_size = 128
+    request_queue_size, daemon_threads = 512, True
 
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), Forward)
@@ -30,6 +30,10 @@ class Proxy(ThreadingHTTPServer):
         self.fault = lambda method, path: None
         # Each request that was held, as a function that sends it on.
         self.held = []
+        # Gives a Reply or None for a request's method, path, headers and body. It may change the headers.
+        self.inspect = lambda method, path, headers, body: None
+        # The bytes of the bodies of all replies.
+        self.replied_bytes = 0
 
     @contextlib.contextmanager
     def running(self):
@@ -54,6 +58,7 @@ class Forward(BaseHTTPRequestHandler):
         self.server.requests.append(f"{self.command} {self.path}")
         self.server.header_values.update(self.headers.values())
         request = (self.command, self.path, body, dict(self.headers))
+        fault = fault or self.server.inspect(self.command, self.path, request[3], body)
 
         def send_on():
             with contextlib.closing(http.client.HTTPConnection(self.server.upstream, timeout=60)) as connection:
@@ -73,6 +78,7 @@ class Forward(BaseHTTPRequestHandler):
             return
         if (fault, status) == ("ignore condition", 412):
             status, headers, reply = 200, {"ETag": '"0"'}, b""
+        self.server.replied_bytes += len(reply)
         self.send_response_only(status)
         for name, value in headers.items():
             if name.lower() not in ("transfer-encoding", "connection", "content-length"):

@@ -1,68 +1,20 @@
 """A lake on a real S3 server."""
 
-import os
 import random
-import subprocess
-import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from broker import free_address
+from buckets import PASSWORD, USER, is_commit, put_object, s3_error
 from lakes import TOKEN, Lake
-from proxy import Proxy, Reply
-from pyarrow.fs import S3FileSystem
+from proxy import Proxy
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import CommitFailedException
 
-USER, PASSWORD = "dummy-user", "dummy-password"
-
-
-@pytest.fixture(scope="module")
-def minio(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("minio")
-    (folder / "data/bucket").mkdir(parents=True)
-    address = free_address()
-    settings = {
-        "ROOT_USER": USER,
-        "ROOT_PASSWORD": PASSWORD,
-        "BROWSER": "off",
-        "UPDATE": "off",
-        "CALLHOME_ENABLE": "off",
-    }
-    environment = os.environ | {"HOME": str(folder)} | {f"MINIO_{key}": value for key, value in settings.items()}
-    server = subprocess.Popen(
-        ["minio", "server", "--quiet", "--address", address, str(folder / "data")], env=environment
-    )
-    for _ in range(300):
-        try:
-            urllib.request.urlopen(f"http://{address}/minio/health/cluster", timeout=5)
-            break
-        except OSError:
-            time.sleep(0.2)
-    yield address
-    server.kill()
-    server.wait()
-
 
 @pytest.fixture
-def proxy(minio):
-    with Proxy(minio).running() as proxy:
-        yield proxy
-
-
-@pytest.fixture
-def lake(proxy, tmp_path):
-    return Lake(
-        f"s3://bucket/lakes/{tmp_path.name}",
-        AWS_ENDPOINT_URL=proxy.url,
-        AWS_ACCESS_KEY_ID=USER,
-        AWS_SECRET_ACCESS_KEY=PASSWORD,
-        AWS_REGION="us-east-1",
-        LAKEBED_CACHE_DIR=str(tmp_path / "cache"),
-        LAKEBED_CACHE_MB="2",
-    )
+def lake(bucket_lake):
+    return bucket_lake
 
 
 def test_a_lake_loads_changes_compacts_vacuums_and_is_served(lake, proxy, minio, tmp_path):
@@ -72,7 +24,7 @@ def test_a_lake_loads_changes_compacts_vacuums_and_is_served(lake, proxy, minio,
     lake.sql("""UPSERT INTO t (id, s) SELECT -1, md5(CAST(id AS STRING)) FROM range(300);
         DELETE FROM t WHERE id >= 1000; OPTIMIZE t; VACUUM""")
     assert lake.rows("SELECT count(h), sum(id) FROM t") == [f"1000 {sum(range(300, 1000)) - 300}"]
-    assert 0 < sum(path.stat().st_size for path in (tmp_path / "cache").iterdir()) <= 2 * 2**20
+    assert 0 < sum(path.stat().st_blocks * 512 for path in (tmp_path / "cache").rglob("*.copy")) <= 2 * 2**20
     with lake.serve() as uri:
         settings = {
             "endpoint": f"http://{minio}",
@@ -134,7 +86,7 @@ def test_opening_a_small_commit_and_a_pruned_query_take_few_requests(lake, proxy
     assert requests("SELECT sum(id) FROM t WHERE p = 7") - opening <= 6, proxy.requests
     assert requests("SELECT sum(a), max(s) FROM wide") - opening <= 12, proxy.requests
     first = requests("INSERT INTO t VALUES (1, 1)")
-    assert requests("INSERT INTO t VALUES (1, 1);" * 2) - first <= 8, proxy.requests
+    assert requests("INSERT INTO t VALUES (1, 1);" * 2) - first <= 4, proxy.requests
 
 
 def test_a_store_that_ignores_conditional_puts_is_refused(lake, proxy):
@@ -172,24 +124,6 @@ def test_files_volumes_and_pipes_in_a_bucket(lake, tmp_path):
     assert lake.finish("run", None, "--once")[0] == 0
     assert lake.rows("SELECT count(*), sum(price) FROM t") == ["4 7.5"]
     assert lake.rows("LIST VOLUME v") == []
-
-
-@pytest.fixture
-def objects(minio):
-    return S3FileSystem(access_key=USER, secret_key=PASSWORD, endpoint_override=f"http://{minio}", region="us-east-1")
-
-
-def put_object(objects, url, contents):
-    with objects.open_output_stream(url.removeprefix("s3://")) as stream:
-        stream.write(contents)
-
-
-def s3_error(status, code):
-    return Reply(status, f"<Error><Code>{code}</Code></Error>".encode())
-
-
-def is_commit(method, path):
-    return method == "PUT" and path.endswith(".commit")
 
 
 @pytest.mark.parametrize("conflicts", [1, 3, 7])

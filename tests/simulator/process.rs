@@ -17,13 +17,14 @@ use crate::{read, write};
 type Step = fn(&mut Process, &Lake) -> Result<()>;
 
 /// What a process does, how often, and how often in a busy world.
-const STEPS: [(&str, [usize; 2], Step); 11] = [
+const STEPS: [(&str, [usize; 2], Step); 12] = [
     ("write", [16, 14], write::change_rows),
     ("insert", [2, 18], write::insert),
     ("consume", [3, 1], write::consume),
     ("restore", [1, 1], write::restore),
     ("clone", [1, 0], write::clone),
     ("tag", [1, 1], write::tag),
+    ("schema", [1, 2], write::pass_a_schema),
     ("read", [4, 2], read::read),
     ("export", [2, 0], read::export),
     ("optimize", [4, 1], |process, lake| Optimize::new().run(&lake.table(process.table())?).map(drop)),

@@ -287,3 +287,18 @@ pub fn tag(process: &mut Process, lake: &Lake) -> Result<()> {
     }
     commit(process, transaction, Intent { alters: Some(KEYED), ..intent })
 }
+
+/// Creates a schema and drops it again. No row changes, but the offers of others close.
+pub fn pass_a_schema(process: &mut Process, lake: &Lake) -> Result<()> {
+    let id = lake.log().new_id();
+    let create = |transaction: &mut Transaction| {
+        let catalog = transaction.snapshot().object(&"default".into(), 1)?.id;
+        let schema = Object::new(id, Some(catalog), &format!("s{}", id.0), Kind::Schema);
+        transaction.push("CREATE SCHEMA", vec![Action::Create(schema)])
+    };
+    lake.transact(create)?;
+    if process.rng.u8(..4) > 0 {
+        lake.transact(|transaction| transaction.push("DROP SCHEMA", vec![Action::Drop(id)]))?;
+    }
+    Ok(())
+}

@@ -3,7 +3,7 @@
 import ast
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,8 @@ TABLES = ["region", "nation", "supplier", "customer", "part", "partsupp", "order
 
 Rows = list[list[str | None]]
 """Result rows, with each value as text."""
-Tables = dict[str, list[Path]]
-"""The Parquet files of each table."""
+Tables = dict[str, Sequence[Path | str]]
+"""The Parquet files of each table, as paths or URLs."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ class Engine:
         """The seconds that a query takes, and its rows."""
         raise NotImplementedError
 
+    def sum_of_ids(self, table: str) -> tuple[float, Rows]:
+        """The same for the sum of a table's column `id`."""
+        raise NotImplementedError
+
     def load(self, source: Path, folder: Path) -> None:
         """Makes a new table in `folder` of the Parquet or CSV file `source`."""
         raise NotImplementedError
@@ -90,6 +94,14 @@ class Engine:
 
     def commit_rows(self, count: int) -> tuple[list[float], int]:
         """The seconds of each of so many one-row commits to a new table, and its rows afterwards."""
+        raise NotImplementedError
+
+    def append_in_bucket(self, url: str, count: int) -> float:
+        """The seconds of so many one-row commits to the table at `url`, which is made if there is none."""
+        raise NotImplementedError
+
+    def open_in_bucket(self, url: str, count: int) -> float:
+        """The seconds that opening it takes, after so many such commits."""
         raise NotImplementedError
 
     def load_in_pieces(self, source: Path, count: int) -> int:

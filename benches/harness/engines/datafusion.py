@@ -1,5 +1,7 @@
 """DataFusion on Parquet files: the faster of a run with filter pushdown and one without."""
 
+from pathlib import Path
+
 import datafusion
 
 from . import Engine, Rows, Tables, arrow, timed
@@ -21,7 +23,7 @@ class Adapter(Engine):
                 folder = self.setup.scratch / pushes / table
                 folder.mkdir(parents=True)
                 for file in files:
-                    (folder / file.name).hardlink_to(file)
+                    (folder / Path(file).name).hardlink_to(file)
                 self.contexts[-1].register_parquet(table, folder)
 
     def query(self, name: str, sql: str) -> tuple[float, Rows]:

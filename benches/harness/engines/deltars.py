@@ -41,6 +41,18 @@ class Adapter(Engine):
         times = time_each(lambda number: deltalake.write_deltalake(table, arrow.one_row(number), mode="append"), count)
         return times, int(table.to_pyarrow_dataset().count_rows())
 
+    def append_in_bucket(self, url: str, count: int) -> float:
+        table = deltalake.DeltaTable.create(url, arrow.one_row(0).schema, mode="ignore")
+        return sum(
+            time_each(lambda number: deltalake.write_deltalake(table, arrow.one_row(number), mode="append"), count)
+        )
+
+    def open_in_bucket(self, url: str, count: int) -> float:
+        seconds, table = timed(lambda: deltalake.DeltaTable(url))
+        if table.version() != count:
+            raise RuntimeError(f"the table has version {table.version()} after {count} commits")
+        return seconds
+
     def load_in_pieces(self, source: Path, count: int) -> int:
         self.table = deltalake.DeltaTable.create(self.setup.scratch, arrow.plain_schema(source))
         for rows in arrow.pieces(source, count):

@@ -29,7 +29,8 @@ class Shell:
         for line in self.process.stdout or []:
             self.lines.put(line)
 
-    def _send(self, sql: str) -> float:
+    def send(self, sql: str) -> float:
+        """The seconds from parsing to the last row or the durable commit."""
         assert self.process.stdin and self.process.stderr
         self.process.stdin.write(sql + ";\n")
         self.process.stdin.flush()
@@ -40,12 +41,15 @@ class Shell:
             said += line
         raise RuntimeError(f"lakebed failed: {said}")
 
-    def run(self, sql: str) -> tuple[float, Rows]:
-        """The seconds from parsing to the last row or the durable commit, and the rows."""
-        seconds = self._send(sql)
-        self._send("SELECT 1 AS end_of_rows LIMIT 0")
+    def rows(self) -> Rows:
+        """Those of the last statement."""
+        self.send("SELECT 1 AS end_of_rows LIMIT 0")
         rows = list(csv.reader(iter(self.lines.get, "end_of_rows\n")))[1:]
-        return seconds, [[value or None for value in row] or [None] for row in rows]
+        return [[value or None for value in row] or [None] for row in rows]
+
+    def run(self, sql: str) -> tuple[float, Rows]:
+        """The seconds of a statement, and its rows."""
+        return self.send(sql), self.rows()
 
     def peak_bytes(self) -> int:
         return memory_bytes(self.process.pid, "VmHWM")
@@ -61,7 +65,7 @@ class Shell:
         self.process.wait()
 
 
-def load_tables(lake: Path, data: Path, tables: list[str]) -> None:
+def load_tables(lake: Path | str, data: Path, tables: list[str]) -> None:
     shell = Shell(lake)
     for table in tables:
         shell.run(f"CREATE TABLE {table} AS SELECT * FROM read_parquet('{data / table}.parquet')")
@@ -92,7 +96,7 @@ class Adapter(Engine):
         return self.shell.process.pid
 
     def prepare_queries(self, tables: Tables) -> None:
-        load_tables(self.setup.scratch / "lake", next(iter(tables.values()))[0].parent, list(tables))
+        load_tables(self.setup.scratch / "lake", Path(next(iter(tables.values()))[0]).parent, list(tables))
 
     def prepare_log(self, log: Log) -> None:
         load_log(self.setup.scratch / "lake", log)

@@ -18,8 +18,13 @@ class Adapter(Engine):
 
     def query(self, name: str, sql: str) -> tuple[float, Rows]:
         if "hits" in self.tables:
-            plan = polars_weblog.queries(pl.scan_parquet(self.tables["hits"]))[name]
+            plan = polars_weblog.queries(pl.scan_parquet(list(map(str, self.tables["hits"]))))[name]
         else:
             plan = getattr(Queries(self.tables, self.setup.scale), name.lower())()
+        seconds, frame = timed(lambda: plan.collect(engine="streaming"))
+        return seconds, as_text(frame.rows())
+
+    def sum_of_ids(self, table: str) -> tuple[float, Rows]:
+        plan = pl.scan_parquet(list(map(str, self.tables[table]))).select(pl.col("id").sum())
         seconds, frame = timed(lambda: plan.collect(engine="streaming"))
         return seconds, as_text(frame.rows())

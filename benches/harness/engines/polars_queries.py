@@ -24,7 +24,7 @@ class Queries:
         self.tables, self.scale = tables, scale
 
     def __getattr__(self, table: str) -> LazyFrame:
-        return pl.scan_parquet(self.tables[table])
+        return pl.scan_parquet(list(map(str, self.tables[table])))
 
     def nations_in(self, region: str) -> LazyFrame:
         return link(self.nation, "n_regionkey", self.region.filter(col("r_name") == region), "r_regionkey")

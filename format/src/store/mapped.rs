@@ -29,7 +29,13 @@ pub(super) struct MappedFile {
 
 impl MappedFile {
     pub fn open(path: PathBuf) -> Result<Self> {
-        let mapping = File::open(&path).and_then(|file| MmapOptions::new().map_raw_read_only(&file));
+        let file = File::open(&path).map_err(|cause| Error::io("read", path.display(), &cause))?;
+        Self::of_file(&file, path)
+    }
+
+    /// Maps `file`, which was opened at `path`.
+    pub fn of_file(file: &File, path: PathBuf) -> Result<Self> {
+        let mapping = MmapOptions::new().map_raw_read_only(file);
         let mapping = mapping.map_err(|cause| Error::io("read", path.display(), &cause))?;
         Ok(Self { path, mapping, has_faulted: AtomicBool::new(false) })
     }

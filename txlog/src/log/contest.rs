@@ -229,7 +229,7 @@ impl Contest<'_> {
         self.note_commit(false);
         let may_checkpoint = served.is_empty()
             || last.due_root.is_some()
-            || last.tail.records % RECORDS_BETWEEN_CHECKPOINTS == 0;
+            || last.tail.records.is_multiple_of(RECORDS_BETWEEN_CHECKPOINTS);
         self.log.discard(served);
         Ok(Some(Outcomes { results, checkpoint: may_checkpoint.then_some(last) }))
     }

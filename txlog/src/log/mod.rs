@@ -87,6 +87,10 @@ impl Log {
         // A remote log has just been listed.
         log.check_reaches(if store.is_remote() { None } else { log.record_after(newest)? })?;
         log.note_end_seen();
+        if let Some(bucket) = store.as_bucket() {
+            let lake = log.last_known();
+            bucket.run_in_background(Box::new(move || lake.fetch_small_tables()));
+        }
         Ok(log)
     }
 

@@ -137,12 +137,9 @@ impl Snapshot {
         }
         let is_as_before =
             |id: ObjectId| self.catalog.by_id.get(&id).is_some_and(|entry| entry.added <= version);
-        let mut newer = self.catalog.by_id.values().filter(|entry| entry.added > version);
         if self.last_vacuum().is_some_and(|(vacuum, _)| vacuum > version)
             || !written.into_iter().chain(unchanged.iter().copied()).all(is_as_before)
-            || newer.any(|entry| {
-                matches!(entry.object.kind, Kind::Catalog | Kind::ExternalCatalog | Kind::Schema)
-            })
+            || self.has_new_namespace_since(version)?
         {
             return Ok(false);
         }
@@ -158,5 +155,16 @@ impl Snapshot {
             }
         }
         Ok(true)
+    }
+
+    /// One that has been dropped again counts too, or an offer that was closed would open again.
+    fn has_new_namespace_since(&self, version: Version) -> Result<bool> {
+        self.read(|lake| {
+            let retired = lake.retired.read(&*self.store, |segment| segment.last_version > version)?;
+            let mut newer = retired.chain(self.catalog.by_id.values()).filter(|entry| entry.added > version);
+            Ok(newer.any(|entry| {
+                matches!(entry.object.kind, Kind::Catalog | Kind::ExternalCatalog | Kind::Schema)
+            }))
+        })
     }
 }

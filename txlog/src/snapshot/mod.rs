@@ -10,7 +10,7 @@ pub(crate) mod view;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::store::Store;
+use lakebed_format::store::{Store, for_each};
 use lakebed_format::{Error, ErrorKind, Id, Result};
 use rpds::RedBlackTreeMapSync;
 
@@ -195,6 +195,23 @@ impl Snapshot {
     pub fn table(&self, id: ObjectId) -> Result<TableView> {
         self.check_retained(id, self.version())?;
         Ok(TableView::new(self, self.tables[&id].clone()))
+    }
+
+    /// Reads what a first query would wait two round trips for, if the lake has few tables. Whoever needs a part that
+    /// cannot be read meets its failure.
+    pub(crate) fn fetch_small_tables(&self) {
+        const MAX_TABLES: usize = 16;
+        const MAX_FILES: usize = 1024;
+        let live = self.catalog.by_id.keys().filter_map(|id| self.tables.get(id));
+        let tables: Vec<_> = live.filter(|contents| contents.path.is_some()).take(MAX_TABLES + 1).collect();
+        let fetch = |contents: &&Arc<Contents>| {
+            let files = &contents.load(&*self.store)?.live;
+            let is_small = files.segments.iter().map(|segment| segment.entries).sum::<usize>() <= MAX_FILES;
+            files.read(&*self.store, |_| is_small).map(drop)
+        };
+        if tables.len() <= MAX_TABLES {
+            let _ = for_each(&*self.store, &tables, fetch);
+        }
     }
 
     /// The lake at an earlier version.

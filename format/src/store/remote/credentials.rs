@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use aws_config::ecs::EcsCredentialsProvider;
@@ -25,6 +25,8 @@ const MINUTE_MICROS: i64 = 60_000_000;
 const MARGIN_MICROS: i64 = 5 * MINUTE_MICROS;
 /// After a renewal has failed, the next is tried so much later.
 const RETRY_MICROS: i64 = 5_000_000;
+/// A profile's own program may ask the user for a code.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Who a profile, or the machine, says that we are.
 #[derive(Clone)]
@@ -120,7 +122,8 @@ impl Origin {
             )
             .or_else("container", EcsCredentialsProvider::builder().configure(&config).build())
             .or_else("machine", ImdsCredentialsProvider::builder().configure(&config).build());
-        let found = chain.provide_credentials().await?;
+        let found = tokio::time::timeout(PATIENCE, chain.provide_credentials()).await;
+        let found = found.map_err(|_| CredentialsError::provider_timed_out(PATIENCE))??;
         let expiry = found.expiry().map(|time| time.duration_since(UNIX_EPOCH).unwrap_or_default());
         let (now_micros, expiry_micros) = (now_micros(), expiry.map(|since| since.as_micros() as i64));
         let renew_micros = match (expiry_micros, found.session_token()) {

@@ -5,7 +5,7 @@
 //! CRC-32. A partial copy is a sparse file as long as the object, and then has one byte for each block that says
 //! whether the block is there. Its bytes are checked against the lake's checksums whenever they are read.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 
+use crate::store::Source;
+use crate::store::mapped::MappedFile;
 use crate::{Environment, SystemEnvironment, lock};
 use private::{create_folder, is_ours, occupied_bytes, open_options, user_folder};
 
@@ -35,33 +37,32 @@ pub(super) struct DiskCache {
 }
 
 /// The blocks of one object that the cache has.
-#[derive(Clone)]
 pub(super) struct PartialCopy {
     cache: Arc<DiskCache>,
     path: PathBuf,
     size_bytes: u64,
+    /// The file, and when it was opened.
+    mapped: Mutex<Option<(Arc<MappedFile>, SystemTime)>>,
 }
 
 fn now() -> SystemTime {
     UNIX_EPOCH + Duration::from_micros(SystemEnvironment.now_micros().max(0) as u64)
 }
 
-fn read_range(file: &mut File, range: Range<u64>) -> io::Result<Vec<u8>> {
-    let length = range.end - range.start;
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.seek(SeekFrom::Start(range.start))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 /// Opens a copy, and notes that it is in use.
-fn open(path: &Path, writes: bool) -> io::Result<(File, Metadata)> {
+fn open(path: &Path, writes: bool) -> io::Result<File> {
     let file = open_options().read(true).write(writes).create(writes).open(path)?;
     let metadata = file.metadata().ok().filter(is_ours).ok_or(io::ErrorKind::PermissionDenied)?;
     if now().duration_since(metadata.modified()?).is_ok_and(|age| age > TOUCH_INTERVAL) {
         let _ = file.set_modified(now());
     }
-    Ok((file, metadata))
+    Ok(file)
+}
+
+/// Deletes a copy. It is emptied first, or a process that has it mapped would keep its space.
+fn delete(path: &Path) {
+    let _ = open(path, true).and_then(|file| file.set_len(0));
+    let _ = fs::remove_file(path);
 }
 
 impl DiskCache {
@@ -84,8 +85,9 @@ impl DiskCache {
 
     /// The whole object at `url`, whose name no other object has ever had.
     pub fn get(&self, url: &str) -> Option<Bytes> {
-        let (mut file, metadata) = open(&self.path(url), false).ok()?;
-        let bytes = Bytes::from(read_range(&mut file, 0..metadata.len()).ok()?);
+        let mut bytes = Vec::new();
+        open(&self.path(url), false).and_then(|mut file| file.read_to_end(&mut bytes)).ok()?;
+        let bytes = Bytes::from(bytes);
         let (contents, crc) = bytes.split_last_chunk::<4>()?;
         (!contents.is_empty() && crc32fast::hash(contents) == u32::from_le_bytes(*crc))
             .then(|| bytes.slice(..contents.len()))
@@ -102,11 +104,8 @@ impl DiskCache {
 
     /// The copy of the object at `url` that has this length, and whose checksums have this CRC.
     pub fn partial_copy(self: &Arc<Self>, url: &str, size_bytes: u64, tail_crc: u32) -> PartialCopy {
-        PartialCopy {
-            cache: self.clone(),
-            path: self.path(&format!("{size_bytes} {tail_crc} {url}")),
-            size_bytes,
-        }
+        let path = self.path(&format!("{size_bytes} {tail_crc} {url}"));
+        PartialCopy { cache: self.clone(), path, size_bytes, mapped: Mutex::default() }
     }
 
     /// Opens a copy to which `bytes` may be added.
@@ -117,7 +116,7 @@ impl DiskCache {
             *room = self.make_room(bytes)?;
         }
         *room -= bytes;
-        open(path, true).map(|(file, _)| file).inspect_err(|_| *room = 0)
+        open(path, true).inspect_err(|_| *room = 0)
     }
 
     /// Deletes the copies that were used longest ago until `bytes` and some more are free, and returns how many.
@@ -142,7 +141,7 @@ impl DiskCache {
         let mut used = room;
         for (_, length, path) in copies {
             if used + length > limit_bytes {
-                let _ = fs::remove_file(path);
+                delete(&path);
             } else {
                 used += length;
             }
@@ -157,29 +156,47 @@ impl PartialCopy {
         self.size_bytes + range.start / BLOCK_BYTES..self.size_bytes + range.end.div_ceil(BLOCK_BYTES)
     }
 
-    fn has(&self, file: &mut File, range: &Range<u64>) -> bool {
-        let marks = self.marks(range);
-        read_range(file, marks.clone()).is_ok_and(|found| {
-            found.len() as u64 == marks.end - marks.start && found.iter().all(|mark| *mark == 1)
-        })
+    fn has(&self, file: &MappedFile, range: &Range<u64>) -> bool {
+        file.read(self.marks(range)).is_ok_and(|marks| marks.iter().all(|mark| *mark == 1))
+    }
+
+    /// The file as it was opened a short while ago.
+    fn known(&self) -> Option<Arc<MappedFile>> {
+        let is_recent =
+            |opened: &SystemTime| now().duration_since(*opened).is_ok_and(|age| age < TOUCH_INTERVAL);
+        lock(&self.mapped).clone().filter(|(_, opened)| is_recent(opened)).map(|(file, _)| file)
+    }
+
+    /// The file as it is now. Another process may have deleted it, or begun it anew.
+    fn reopened(&self) -> Option<Arc<MappedFile>> {
+        let file =
+            open(&self.path, false).ok().and_then(|file| MappedFile::of_file(&file, self.path.clone()).ok());
+        let file = file.map(Arc::new);
+        *lock(&self.mapped) = file.clone().map(|file| (file, now()));
+        file
     }
 
     /// Keeps those of `ranges` that the copy lacks a part of.
     pub fn retain_missing(&self, ranges: &mut Vec<Range<u64>>) {
-        if let Ok((mut file, _)) = open(&self.path, false) {
-            ranges.retain(|range| !self.has(&mut file, range));
+        for find in [Self::known, Self::reopened] {
+            if !ranges.is_empty()
+                && let Some(file) = find(self)
+            {
+                ranges.retain(|range| !self.has(&file, range));
+            }
         }
     }
 
-    pub fn read(&self, range: &Range<u64>) -> Option<Bytes> {
-        let (mut file, _) = open(&self.path, false).ok()?;
-        self.has(&mut file, range).then(|| read_range(&mut file, range.clone()).ok().map(Bytes::from))?
+    /// The copy as a source, if it has `range`. A read may still fail, or give zeros, if it is deleted meanwhile.
+    pub fn with(&self, range: &Range<u64>) -> Option<Arc<MappedFile>> {
+        [Self::known, Self::reopened].iter().find_map(|find| find(self).filter(|file| self.has(file, range)))
     }
 
     /// Adds whole blocks. The marks come last, so a reader that finds them finds the bytes.
     pub fn write(&self, start: u64, bytes: &[u8]) {
         let marks = self.marks(&(start..start + bytes.len() as u64));
         let write = |mut file: File| {
+            file.set_len(self.marks(&(0..self.size_bytes)).end)?;
             file.seek(SeekFrom::Start(start))?;
             file.write_all(bytes)?;
             file.seek(SeekFrom::Start(marks.start))?;
@@ -189,7 +206,8 @@ impl PartialCopy {
     }
 
     pub fn delete(&self) {
-        let _ = fs::remove_file(&self.path);
+        delete(&self.path);
+        *lock(&self.mapped) = None;
     }
 }
 
@@ -292,13 +310,15 @@ mod tests {
             let copy = cache.partial_copy("s3://bucket/file", size, number as u32);
             let start = rng.u64(..size);
             let range = start..size.min(start + rng.u64(1..200_000));
-            if let Some(found) = copy.read(&range) {
-                assert!(found == object[range.start as usize..range.end as usize]);
+            if let Some(found) = copy.with(&range) {
+                assert!(
+                    found.read(range.clone()).unwrap() == object[range.start as usize..range.end as usize]
+                );
                 hits += 1;
             }
             let blocks = start / BLOCK_BYTES * BLOCK_BYTES..size.min(range.end.next_multiple_of(BLOCK_BYTES));
             copy.write(blocks.start, &object[blocks.start as usize..blocks.end as usize]);
-            assert!(copy.read(&range).is_some());
+            assert!(copy.with(&range).is_some());
             assert!(used_bytes(&cache) <= 2 << 20);
         }
         assert!(hits > 40, "{hits}");

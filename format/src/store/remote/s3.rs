@@ -38,8 +38,9 @@ pub(super) const COS: Vendor = Vendor {
 /// Settings that `object_store` finds credentials by, wherever they are set.
 const OWN_SOURCES: [&str; 5] =
     ["access_key_id", "secret_access_key", "skip_signature", "metadata_endpoint", "imdsv1_fallback"];
-/// And those that it goes by when they are stated. In the environment, AWS's own library reads them.
-const STATED_SOURCES: [&str; 2] = ["web_identity_token_file", "container_credentials"];
+/// And those that it goes by unless a profile is named, as a workload has them from its platform.
+const PLATFORM_SOURCES: [&str; 3] =
+    ["web_identity_token_file", "container_credentials_relative_uri", "container_authorization_token_file"];
 
 /// The value that counts among the settings with one of `names`, with or without `aws_`.
 fn value_of<'a>(settings: &'a [Setting], names: &[&str]) -> Option<&'a str> {
@@ -60,7 +61,8 @@ pub(super) fn amazon(url: &str, options: &StorageOptions) -> Result<Clients> {
     let is_source = |setting: &Setting| {
         let is_among = |words: &[&str]| words.iter().any(|word| setting.key.contains(word));
         setting.value != "false"
-            && (is_among(&OWN_SOURCES) || (setting.is_stated && is_among(&STATED_SOURCES)))
+            && (is_among(&OWN_SOURCES)
+                || ((setting.is_stated || profile.is_none()) && is_among(&PLATFORM_SOURCES)))
     };
     let identity = match settings.iter().any(is_source) && !is_profile_stated {
         true => None,
@@ -140,6 +142,8 @@ pub(super) fn compatible(vendor: &Vendor, url: &str, options: &StorageOptions) -
     settings.extend(
         vendor.address(bucket, &settings).map_err(|error| error.within(format!("cannot open {url}")))?,
     );
+    // Deleting many objects in one request is not in all that these stores say they share with S3.
+    settings.insert(0, ambient("disable_bulk_delete", "true"));
     let lacks_credentials =
         match ["access_key_id", "secret_access_key"].map(|key| value_of(&settings, &[key])) {
             [Some(_), Some(_)] => false,

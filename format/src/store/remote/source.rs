@@ -10,7 +10,7 @@ use object_store::{GetOptions, ObjectMeta};
 use super::disk::{BLOCK_BYTES, PartialCopy};
 use super::extent::Extent;
 use super::{Object, network};
-use crate::store::{Lease, Source, changed_while_read, check_range};
+use crate::store::{Lease, Source, changed_while_read, check_range, with_crcs};
 use crate::{Error, ErrorKind, Result, lock};
 
 /// An object up to this length is fetched whole.
@@ -29,7 +29,7 @@ const MAX_SEQUENCES: usize = 64;
 pub(super) struct RemoteSource {
     object: Object,
     size_bytes: u64,
-    copy: Option<PartialCopy>,
+    copy: Option<Arc<PartialCopy>>,
     /// What the object was when it was opened, if its owner may replace it.
     opened: Option<Arc<ObjectMeta>>,
     /// By their starts. Those that are alive and sound do not overlap.
@@ -57,7 +57,7 @@ fn coverage(known: &mut BTreeMap<u64, Weak<Extent>>, range: &Range<u64>) -> Cove
         false
     });
     dead.for_each(drop);
-    gaps.extend((next < range.end).then(|| next..range.end));
+    gaps.extend((next < range.end).then_some(next..range.end));
     Coverage { extents, gaps }
 }
 
@@ -84,7 +84,7 @@ impl RemoteSource {
         Self {
             object,
             size_bytes,
-            copy,
+            copy: copy.map(Arc::new),
             opened: None,
             extents: Mutex::default(),
             sequences: Mutex::default(),
@@ -208,7 +208,9 @@ impl Source for RemoteSource {
         }
         let Coverage { mut extents, gaps } = coverage(&mut lock(&self.extents), &range);
         if !gaps.is_empty() {
-            if let Some(bytes) = self.copy.as_ref().and_then(|copy| copy.read(&range)) {
+            if let Some(bytes) =
+                self.copy.as_ref().and_then(|copy| copy.with(&range)?.read(range.clone()).ok())
+            {
                 return Ok(bytes);
             }
             let before = (self.size_bytes / END_SHARE).clamp(BLOCK_BYTES, MAX_END_BYTES);
@@ -231,6 +233,13 @@ impl Source for RemoteSource {
         Ok(bytes.into())
     }
 
+    fn read_with_crcs(&self, range: Range<u64>, block_bytes: usize) -> Result<(Bytes, Vec<u32>)> {
+        check_range(&range, self.size_bytes)?;
+        let copy = self.copy.as_ref().filter(|_| !coverage(&mut lock(&self.extents), &range).gaps.is_empty());
+        let cached = copy.and_then(|copy| copy.with(&range)?.read_with_crcs(range.clone(), block_bytes).ok());
+        cached.map_or_else(|| self.read(range).map(|bytes| with_crcs(bytes, block_bytes)), Ok)
+    }
+
     fn prefetch(&self, ranges: &[Range<u64>]) -> Lease {
         let is_within = |range: &&Range<u64>| range.start < range.end && range.end <= self.size_bytes;
         let mut wanted: Vec<_> = ranges.iter().filter(is_within).map(|range| self.widened(range)).collect();
@@ -246,7 +255,7 @@ impl Source for RemoteSource {
 
     fn forget(&self) -> bool {
         lock(&self.extents).clear();
-        self.copy.iter().for_each(PartialCopy::delete);
+        self.copy.iter().for_each(|copy| copy.delete());
         true
     }
 }
