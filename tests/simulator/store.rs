@@ -37,6 +37,9 @@ impl View {
 
     fn put_once(&self, path: &str, contents: &[u8]) -> Result<Put> {
         let outcome = self.world.store.put_if_absent(path, contents);
+        if matches!(outcome, Ok(Put::Exists)) && path.ends_with(".commit") {
+            self.world.state().lost_puts.insert(path.to_owned(), Bytes::copy_from_slice(contents));
+        }
         let is_in_doubt = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutcomeUnknown);
         self.note_put(path, contents, matches!(outcome, Ok(Put::Created)), is_in_doubt);
         outcome
@@ -177,6 +180,7 @@ impl Store for View {
         let contents = self.peek(path);
         self.world.store.delete(path)?;
         self.world.state().deleted.extend(contents.map(|contents| (path.to_owned(), contents)));
+        self.world.freed(path);
         Ok(())
     }
 }

@@ -52,6 +52,8 @@ pub struct State {
     pub put_micros: HashMap<String, i64>,
     /// Puts that are still on their way: some got no answer, and some are copies of others that did.
     pub late_puts: Vec<(String, Bytes)>,
+    /// The last put that found each path taken. A copy of its request may arrive once the path is free again.
+    pub lost_puts: HashMap<String, Bytes>,
     /// What was deleted, and may be back after a loss of power.
     pub deleted: Vec<(String, Bytes)>,
     running: usize,
@@ -119,6 +121,7 @@ impl World {
             now_micros: 1_700_000_000_000_000,
             put_micros: HashMap::new(),
             late_puts: Vec::new(),
+            lost_puts: HashMap::new(),
             deleted: Vec::new(),
             running: 0,
             step: 0,
@@ -203,6 +206,10 @@ impl World {
         if state.rng.u32(..if operation == Operation::Put { troubles.div_ceil(8) } else { troubles }) == 0 {
             self.make_trouble(&mut state, operation);
         }
+        // So can the read of a record that has had a rival, if the log is trimmed meanwhile.
+        if operation == Operation::Read && state.lost_puts.contains_key(path) && state.rng.u8(..12) == 0 {
+            state.health[number].stalled_until = state.step + state.rng.u64(20..1500);
+        }
         if !state.late_puts.is_empty() && state.rng.u8(..40) == 0 {
             self.deliver(&mut state);
         }
@@ -267,8 +274,20 @@ impl World {
         state.count(what);
     }
 
+    /// Says that `path` has been deleted.
+    pub fn freed(&self, path: &str) {
+        let mut state = self.state();
+        if let Some(contents) = state.lost_puts.remove(path).filter(|_| !self.is_calm()) {
+            self.land(&mut state, path.to_owned(), contents);
+        }
+    }
+
     fn deliver(&self, state: &mut State) {
         let (path, contents) = state.late_puts.swap_remove(state.rng.usize(..state.late_puts.len()));
+        self.land(state, path, contents);
+    }
+
+    fn land(&self, state: &mut State, path: String, contents: Bytes) {
         if self.calmly(|store| store.read(&path)).unwrap().is_none() {
             self.store.overwrite(&path, contents.to_vec());
             state.put_micros.insert(path.clone(), state.now_micros);
