@@ -1,6 +1,7 @@
 //! End-to-end tests of the libraries.
 
 mod api;
+mod bucket;
 mod changes;
 mod conflicts;
 mod constraints;

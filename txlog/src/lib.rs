@@ -20,7 +20,7 @@
 //! | `layout`, `parts` | where it is stored |
 //! | `entries`, `segment`, `contents` | the history of one table, in a form that opens fast |
 //! | `snapshot` | the lake at a version, what an action does to it, and its checkpoints |
-//! | `log`, `anchor` | finding the newest version, and adding one |
+//! | `log`, `anchor` | finding the newest version, and adding one, in a bucket together with other processes |
 //! | `sweep` | which of the log's files may go |
 //! | `verify` | finding damage, and mending it |
 
