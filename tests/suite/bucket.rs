@@ -85,7 +85,13 @@ impl Bucket for Distant {
             let contents = self.store.read(&format!("{folder}/{name}")).unwrap()?;
             Some(Entry { name, modified_micros: 0, tag: tag_of(&contents) })
         };
-        Ok(self.list(folder)?.into_iter().filter(|other| **other > *name).filter_map(entry).take(limit).collect())
+        Ok(self
+            .list(folder)?
+            .into_iter()
+            .filter(|other| **other > *name)
+            .filter_map(entry)
+            .take(limit)
+            .collect())
     }
 
     fn read_tagged(&self, path: &str) -> Result<Option<(Bytes, String)>> {
@@ -111,7 +117,8 @@ fn row(id: i64) -> RecordBatch {
 
 fn ids(table: &lakebed_table::Table) -> Vec<i64> {
     let batches = table.scan().read().unwrap().map(Result::unwrap);
-    let mut ids: Vec<_> = batches.flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values().to_vec()).collect();
+    let mut ids: Vec<_> =
+        batches.flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values().to_vec()).collect();
     ids.sort_unstable();
     ids
 }
@@ -130,7 +137,8 @@ fn each_thread_of_each_process_is_told_the_version_that_has_its_row() {
             scope.spawn(move || {
                 for step in 0..10 {
                     // All writers try each key, and one of them gets it.
-                    let (name, id) = if step % 5 == 4 { ("keyed", step) } else { ("plain", 100 * writer + step) };
+                    let (name, id) =
+                        if step % 5 == 4 { ("keyed", step) } else { ("plain", 100 * writer + step) };
                     match lake.transact(|transaction| transaction.append(name, [row(id)])) {
                         Ok((_, after)) => acknowledged.lock().unwrap().push((name, id, after.version())),
                         Err(error) => assert_eq!((name, error.kind()), ("keyed", ErrorKind::DuplicateKey)),

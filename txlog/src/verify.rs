@@ -41,7 +41,9 @@ fn damaged<F: Sync, T>(
 impl Snapshot {
     /// Fails unless each part of the checkpoint that it is built on is there and sound.
     pub(crate) fn verify_parts(&self) -> Result<()> {
-        for_each(&*self.store, &Vec::from_iter(self.parts()?), |path| verify_part(&*self.store, path))?;
+        // A sound copy in a cache says nothing of the store's.
+        let store = self.store.uncached().unwrap_or_else(|| self.store.clone());
+        for_each(&*store, &Vec::from_iter(self.parts()?), |path| verify_part(&*store, path))?;
         self.retired.read(&*self.store, |_| true).map(drop)?;
         self.timeline.read(&*self.store, |_| true).map(drop)
     }

@@ -2,6 +2,7 @@
 //! query starts on the last known one meanwhile. Nothing of that run is shown unless it was the newest.
 
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
@@ -10,6 +11,9 @@ use lakebed_table::{Batches, Snapshot};
 
 use super::Session;
 use crate::host::Host;
+
+/// The request for the log gets this long to leave, before the query takes every core.
+const HEAD_START: Duration = Duration::from_micros(500);
 
 /// The same rows, of which the first batch has been computed.
 fn started(mut rows: Batches) -> Batches {
@@ -48,6 +52,7 @@ impl Session {
             let is_worth_it = expects_no_change.load(Ordering::Relaxed);
             match is_worth_it.then(|| std::thread::Builder::new().spawn_scoped(scope, find_newest)) {
                 Some(Ok(search)) => {
+                    lake.store().environment().sleep(HEAD_START);
                     let early = run_early();
                     (
                         Some(early),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
+use super::http::Connector;
 use crate::store::StorageOptions;
 use crate::store::outside::unknown_scheme;
 use crate::{Error, Result};
@@ -57,25 +58,31 @@ pub(super) fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<Setti
     settings
 }
 
-pub(super) fn retries(is_careful: bool) -> RetryConfig {
-    let backoff = BackoffConfig {
-        init_backoff: Duration::from_millis(50),
-        max_backoff: Duration::from_secs(3),
-        base: 2.0,
-    };
-    RetryConfig {
-        backoff,
-        max_retries: if is_careful { 0 } else { MAX_RETRIES },
-        retry_timeout: Duration::from_secs(120),
+/// Which of a bucket's two clients is being made.
+pub(super) struct Care {
+    pub is_careful: bool,
+    pub connector: Connector,
+}
+
+impl Care {
+    pub fn retries(&self) -> RetryConfig {
+        let backoff = BackoffConfig {
+            init_backoff: Duration::from_millis(50),
+            max_backoff: Duration::from_secs(3),
+            base: 2.0,
+        };
+        RetryConfig {
+            backoff,
+            max_retries: if self.is_careful { 0 } else { MAX_RETRIES },
+            retry_timeout: Duration::from_secs(120),
+        }
     }
 }
 
 /// Builds a client of `$url` with one of `object_store`'s builders, which share no trait.
 macro_rules! build {
-    ($builder:expr, $url:expr, $settings:expr, $is_careful:expr) => {{
-        let mut builder = $builder
-            .with_retry($crate::store::remote::connect::retries($is_careful))
-            .with_http_connector($crate::store::remote::http::Connector);
+    ($builder:expr, $url:expr, $settings:expr, $care:expr) => {{
+        let mut builder = $builder.with_retry($care.retries()).with_http_connector($care.connector.clone());
         for setting in $settings {
             if setting.value.starts_with("http://")
                 && ["endpoint", "base_url"].iter().any(|word| setting.key.contains(word))
@@ -112,21 +119,23 @@ impl Clients {
             #[cfg(feature = "s3")]
             Some("cos" | "cosn") => super::s3::compatible(&super::s3::COS, url, options),
             #[cfg(feature = "gcs")]
-            Some("gs") => Self::made_by(|is_careful| {
+            Some("gs") => Self::made_by(|care| {
                 let builder = object_store::gcp::GoogleCloudStorageBuilder::new().with_url(url);
-                build!(builder, url, &settings(&["google_"], options), is_careful)
+                build!(builder, url, &settings(&["google_"], options), care)
             }),
             #[cfg(feature = "azure")]
-            Some("az" | "abfs" | "abfss") => Self::made_by(|is_careful| {
+            Some("az" | "abfs" | "abfss") => Self::made_by(|care| {
                 let builder = object_store::azure::MicrosoftAzureBuilder::new().with_url(url);
-                build!(builder, url, &settings(&["azure_"], options), is_careful)
+                build!(builder, url, &settings(&["azure_"], options), care)
             }),
             _ => Err(unknown_scheme(url)),
         }
     }
 
-    /// The clients that `make` gives, when it is told whether to make the careful one.
-    pub fn made_by(make: impl Fn(bool) -> Result<Arc<dyn ObjectStore>>) -> Result<Self> {
+    /// The clients that `make` gives.
+    pub fn made_by(make: impl Fn(&Care) -> Result<Arc<dyn ObjectStore>>) -> Result<Self> {
+        let connector = Connector::default();
+        let make = |is_careful| make(&Care { is_careful, connector: connector.clone() });
         Ok(Self { usual: make(false)?, careful: make(true)?, guard_header: None, lacks_credentials: false })
     }
 }

@@ -1,6 +1,7 @@
 //! Sits between `object_store` and the network, for the two things that the crate does not tell:
 //! the status of a failed request, and the keys of a listing in which one key is no path.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -30,12 +31,24 @@ pub(super) enum Progress {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Witness(pub Arc<Mutex<Progress>>);
 
-#[derive(Debug)]
-pub(super) struct Connector;
+/// Clients with the same options share their connections, and read the system's certificates once.
+#[derive(Clone, Default)]
+pub(super) struct Connector(Arc<Mutex<BTreeMap<String, HttpClient>>>);
+
+impl std::fmt::Debug for Connector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Connector")
+    }
+}
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        ReqwestConnector::default().connect(options).map(|client| HttpClient::new(Service(client)))
+        match lock(&self.0).entry(format!("{options:?}")) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(place) => Ok(place
+                .insert(HttpClient::new(Service(ReqwestConnector::default().connect(options)?)))
+                .clone()),
+        }
     }
 }
 

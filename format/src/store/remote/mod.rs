@@ -10,7 +10,7 @@ mod hedge;
 mod http;
 mod network;
 mod object;
-mod packs;
+mod parts;
 #[cfg(feature = "s3")]
 mod s3;
 mod source;
@@ -33,7 +33,7 @@ use disk::DiskCache;
 use hedge::Pace;
 use http::{Progress, UNNAMEABLE, Witness};
 use object::{Object, if_found};
-use packs::Packs;
+use parts::RecentParts;
 use source::{RemoteSource, SMALL_BYTES};
 
 /// It is put twice, to see that the store refuses. A folder with drafts alone counts as empty.
@@ -46,7 +46,7 @@ pub(super) struct RemoteStore {
     clients: Clients,
     is_probed: Arc<AtomicBool>,
     disk: Option<Arc<DiskCache>>,
-    packs: Arc<Packs>,
+    parts: Arc<RecentParts>,
     pace: Arc<Pace>,
 }
 
@@ -54,6 +54,14 @@ pub(super) struct RemoteStore {
 fn is_folder_marker(object: &ObjectMeta) -> bool {
     let name = object.location.filename().unwrap_or_default();
     object.size == 0 && (name == UNNAMEABLE || name.ends_with("_$folder$"))
+}
+
+/// Whether `path` is a part of a checkpoint. Those have ids for names, and are read again and again.
+fn is_part(path: &str) -> bool {
+    let name = path.rsplit('/').next().and_then(|name| name.split_once('.'));
+    name.is_some_and(|(id, extension)| {
+        ["manifest", "segment", "pack"].contains(&extension) && id.parse::<crate::Id>().is_ok()
+    })
 }
 
 impl RemoteStore {
@@ -65,7 +73,7 @@ impl RemoteStore {
             url: url.to_owned(),
             prefix,
             is_probed: Arc::default(),
-            packs: Arc::default(),
+            parts: Arc::default(),
             pace: Arc::default(),
             disk: DiskCache::from_environment().map(Arc::new),
         })
@@ -91,11 +99,22 @@ impl RemoteStore {
         Listed { path, size_bytes: file.size, modified_micros: file.last_modified.timestamp() * 1_000_000 }
     }
 
-    /// The cache, if it keeps `path` whole. The parts of checkpoints have ids for names, and are read again and again.
+    /// The cache, if it keeps `path` whole.
     fn disk_for(&self, path: &str) -> Option<&Arc<DiskCache>> {
-        let (id, extension) = path.rsplit('/').next()?.split_once('.')?;
-        let is_kept = ["manifest", "segment", "pack"].contains(&extension) && id.parse::<crate::Id>().is_ok();
-        self.disk.as_ref().filter(|_| is_kept)
+        self.disk.as_ref().filter(|_| is_part(path))
+    }
+
+    /// A whole object that never changes, from a cache if one has it.
+    fn read_kept(&self, path: &str) -> Result<Bytes> {
+        self.parts.get(path, || {
+            let (object, disk) = (self.object(path)?, self.disk_for(path));
+            if let Some(bytes) = disk.and_then(|disk| disk.get(&object.url)) {
+                return Ok(bytes);
+            }
+            let (_, bytes) = object.read(GetOptions::new(), 0)?;
+            disk.inspect(|disk| disk.put(&object.url, &bytes));
+            Ok(bytes)
+        })
     }
 
     fn put_once(&self, object: &Object, contents: Bytes) -> Answer {
@@ -162,13 +181,10 @@ impl Store for RemoteStore {
     }
 
     fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        let (object, disk) = (self.object(path)?, self.disk_for(path));
-        if let Some(bytes) = disk.and_then(|disk| disk.get(&object.url)) {
-            return Ok(Some(bytes));
+        match is_part(path) {
+            true => if_found(self.read_kept(path)),
+            false => Ok(self.object(path)?.read_whole()?.map(|(_, bytes)| bytes)),
         }
-        let bytes = object.read_whole()?.map(|(_, bytes)| bytes);
-        disk.zip(bytes.as_ref()).inspect(|(disk, bytes)| disk.put(&object.url, bytes));
-        Ok(bytes)
     }
 
     fn open(&self, path: &str) -> Result<Arc<dyn Source>> {
@@ -195,7 +211,7 @@ impl Store for RemoteStore {
     }
 
     fn read_part(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
-        let whole = self.packs.get(path, || self.read(path)?.ok_or_else(|| Error::not_found(path)))?;
+        let whole = self.read_kept(path)?;
         whole.read(range).map(|part| Bytes::copy_from_slice(&part))
     }
 
@@ -204,7 +220,7 @@ impl Store for RemoteStore {
     }
 
     fn uncached(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(Self { disk: None, packs: Arc::default(), ..self.clone() }))
+        Some(Arc::new(Self { disk: None, parts: Arc::default(), ..self.clone() }))
     }
 
     fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {

@@ -80,11 +80,11 @@ pub(super) fn amazon(url: &str, options: &StorageOptions) -> Result<Clients> {
     }
     let lacks_credentials = identity.as_ref().is_some_and(|identity| identity.credentials.is_none());
     settings.extend(lacks_credentials.then(|| ambient("skip_signature", "true")));
-    let clients = Clients::made_by(|is_careful| {
+    let clients = Clients::made_by(|care| {
         let credentials = identity.iter().filter_map(|identity| identity.credentials.clone());
         let builder = credentials
             .fold(AmazonS3Builder::new().with_url(url), |builder, found| builder.with_credentials(found));
-        build!(builder, url, &settings, is_careful)
+        build!(builder, url, &settings, care)
     })?;
     Ok(Clients { lacks_credentials, ..clients })
 }
@@ -151,9 +151,9 @@ pub(super) fn compatible(vendor: &Vendor, url: &str, options: &StorageOptions) -
             _ => return Err(Error::invalid(format!("cannot open {url}: set both {}", vendor.keys))),
         };
     settings.extend(lacks_credentials.then(|| ambient("skip_signature", "true")));
-    let clients = Clients::made_by(|is_careful| {
+    let clients = Clients::made_by(|care| {
         let mut headers = HeaderMap::new();
-        if is_careful {
+        if care.is_careful {
             headers.insert(vendor.guard_header, HeaderValue::from_static("true"));
         }
         let options = ClientOptions::new().with_default_headers(headers);
@@ -161,7 +161,7 @@ pub(super) fn compatible(vendor: &Vendor, url: &str, options: &StorageOptions) -
             AmazonS3Builder::new().with_bucket_name(bucket).with_client_options(options),
             url,
             &settings,
-            is_careful
+            care
         )
     })?;
     Ok(Clients { guard_header: Some(vendor.guard_header), lacks_credentials, ..clients })
