@@ -1,5 +1,6 @@
 //! What a piece of work may use: threads, memory, and time until it is cancelled.
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -75,6 +76,10 @@ pub struct Cancellation {
     parent: Option<Arc<Cancellation>>,
 }
 
+thread_local! {
+    static OF_THREAD: RefCell<Option<Cancellation>> = const { RefCell::new(None) };
+}
+
 impl Cancellation {
     /// Makes the work fail with [`ErrorKind::Cancelled`] at its next batch.
     pub fn cancel(&self) {
@@ -92,6 +97,25 @@ impl Cancellation {
             return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
         }
         self.parent.as_deref().map_or(Ok(()), Self::check)
+    }
+
+    /// Runs `work`, in which a long wait of this thread for a store ends once this is cancelled.
+    #[doc(hidden)]
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Cancellation>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                OF_THREAD.set(self.0.take());
+            }
+        }
+        let _restore = Restore(OF_THREAD.replace(Some(self.clone())));
+        work()
+    }
+
+    /// The one [during](Self::during) which this thread works, or else one that is never cancelled.
+    #[doc(hidden)]
+    pub fn of_thread() -> Self {
+        OF_THREAD.with_borrow(Clone::clone).unwrap_or_default()
     }
 
     /// One that is cancelled with this one, and can also be cancelled alone.

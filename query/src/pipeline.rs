@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use lakebed_format::Result;
 use lakebed_format::memory::BATCH_BYTES;
+use lakebed_format::{Cancellation, Result};
 use rayon::prelude::*;
 
 use crate::context::Context;
@@ -79,6 +79,16 @@ impl Pipeline {
         Self::new(self.morsels, move |morsel| {
             let step = step.clone();
             Ok(Box::new(self.open(morsel).flat_map(move |batch| or_error(batch.and_then(&*step)))))
+        })
+    }
+
+    /// Lets `cancellation` end a long wait for a store.
+    pub fn interrupted_by(self, cancellation: &Cancellation) -> Self {
+        let cancellation = cancellation.clone();
+        Self::new(self.morsels, move |morsel| {
+            let (mut batches, cancellation) =
+                (cancellation.during(|| self.open(morsel)), cancellation.clone());
+            Ok(Box::new(std::iter::from_fn(move || cancellation.during(|| batches.next()))))
         })
     }
 

@@ -33,6 +33,7 @@ impl<F: Fn(usize) -> Result<Batches<'static>> + Send + Sync + 'static> Operator 
         let pipeline = Pipeline::new(self.morsels, move |morsel| {
             Ok(Box::new((self.open)(morsel)?.map(|batch| batch.map(Batch::from))))
         });
+        let pipeline = pipeline.interrupted_by(&context.resources.cancellation);
         Ok(pipeline.map(move |batch| {
             progress.add(batch.rows as u64, 0);
             Ok(batch)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import signal
 import threading
 
 import pyarrow as pa
@@ -161,3 +162,42 @@ def test_reading_ahead_fits_a_small_memory_limit(lake):
     lake.environment["LAKEBED_CACHE_MB"] = "0"
     local = Lake(lake.path, **lake.environment)
     assert local.sql("SET memory_limit = '16MB'; SELECT count(DISTINCT left(s, 2)) FROM t")[1:] == [["256"]]
+
+
+@pytest.mark.parametrize("stalled", [".parquet", ".csv", "list-type"])
+def test_ctrl_c_stops_a_query_while_the_store_does_not_answer(lake, proxy, objects, stalled):
+    lake.sql(WIDE)
+    put_object(objects, f"{lake.path}-files/a.csv", b"x\n" + b"1\n" * 4_000_000)
+    process, has_stalled, released = lake.start("sql", "--timing"), threading.Event(), threading.Event()
+    print("SELECT 1;", file=process.stdin, flush=True)
+    process.stderr.readline()
+    proxy.requests.clear()
+
+    def stall(method, path):
+        # The first reads of the text file pass, so that its query has begun to scan.
+        if stalled in path and (stalled != ".csv" or len(reads_of(proxy, ".csv")) > 8):
+            has_stalled.set()
+            released.wait(60)
+
+    proxy.fault = stall
+    query = f"SELECT sum(x) FROM read_csv('{lake.path}-files/a.csv')" if stalled == ".csv" else "SELECT sum(a) FROM t"
+    print(f"{query};", file=process.stdin, flush=True)
+    try:
+        assert has_stalled.wait(30)
+        process.send_signal(signal.SIGINT)
+        assert "cancelled" in process.communicate(timeout=20)[1]
+    finally:
+        released.set()
+        process.kill()
+
+
+def test_an_outside_file_that_gets_shorter_while_it_is_read_is_called_replaced(lake, proxy, objects):
+    url = f"{lake.path}-files/a.csv"
+    put_object(objects, url, b"x\n" + b"1\n" * 4_000_000)
+
+    def shorten(method, path):
+        if len(reads_of(proxy, "a.csv")) == 2:
+            put_object(objects, url, b"x\n1\n")
+
+    proxy.fault = shorten
+    assert "replaced while it was read" in lake.error(f"SELECT sum(x) FROM read_csv('{url}')")

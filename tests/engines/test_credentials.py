@@ -134,3 +134,46 @@ def test_without_credentials_a_public_bucket_is_read_and_a_private_one_says_why_
 
     proxy.inspect = public_bucket
     assert local.rows("SELECT * FROM read_csv('s3://public/a.csv')") == ["5"]
+
+
+@pytest.fixture
+def container(minio):
+    """A container's service of credentials, which has wrong ones."""
+    with Proxy(minio).running() as server:
+        keys = {"AccessKeyId": "other", "SecretAccessKey": "other", "Token": "other", "Expiration": in_seconds(3600)}
+        server.inspect = lambda *request: Reply(200, json.dumps(keys).encode())
+        yield server
+
+
+@pytest.mark.parametrize(
+    "stray",
+    ["ACCESS_KEY_ID_PROD=x", "S3_SECRET_ACCESS_KEY=x", "SKIP_SIGNATURE=0", "SKIP_SIGNATURE=False", "ROLE_ARN=x"],
+)
+def test_a_named_profile_counts_whatever_else_is_in_the_environment(lake, files, container, stray):
+    files(credentials=f"[work]\n{KEYS}")
+    lake.environment |= dict(
+        [f"AWS_{stray}".split("=")], AWS_PROFILE="work", AWS_CONTAINER_CREDENTIALS_FULL_URI=container.url
+    )
+    assert works(lake) and container.requests == []
+
+
+@pytest.mark.parametrize(
+    "profile", ["role_arn = arn:aws:iam::1:role/a\nsource_profile = work", f"{KEYS}aws_session_token = a\n  b"]
+)
+def test_a_broken_profile_is_named_and_no_other_identity_is_taken(lake, proxy, files, container, profile):
+    files(f"[profile work]\n{profile}\n")
+    lake.environment |= {"AWS_PROFILE": "work", "AWS_CONTAINER_CREDENTIALS_FULL_URI": container.url}
+    assert "AWS profile work" in lake.error("SELECT 1") and container.requests == proxy.requests == []
+
+
+def test_settings_as_people_save_them_work_or_are_named(bucket_lake, proxy):
+    saved = {name: value + "\r" for name, value in bucket_lake.environment.items() if name.startswith("AWS_")}
+    assert works(Lake(bucket_lake.path, **saved))
+    for name, value in [
+        ("AWS_ENDPOINT_URL", proxy.url.removeprefix("http://")),
+        ("AWS_ENDPOINT_URL", proxy.url.replace("//", "//user:hunter2@")),
+        ("AWS_SESSION_TOKEN", "hunter2\nhunter2"),
+        ("LAKEBED_CACHE_MB", "1GB"),
+    ]:
+        said = Lake(bucket_lake.path, **bucket_lake.environment | {name: value}).error("SELECT 1")
+        assert name in said and "hunter2" not in said and "panicked" not in said

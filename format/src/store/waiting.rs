@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::lock;
+use crate::{Cancellation, lock};
 
 /// One piece of work keeps so many threads waiting at most.
 pub const MAX_WAITING_THREADS: usize = 64;
@@ -17,7 +17,7 @@ pub(super) fn new_thread() -> std::thread::Builder {
 
 /// Calls `job` with each number below `count` on up to `threads` threads, of which this is one.
 pub(super) fn run_on_threads(threads: usize, count: usize, job: &(dyn Fn(usize) + Sync)) {
-    let next = AtomicUsize::new(0);
+    let (next, cancellation) = (AtomicUsize::new(0), Cancellation::of_thread());
     let work = || {
         std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
             .take_while(|place| *place < count)
@@ -26,7 +26,7 @@ pub(super) fn run_on_threads(threads: usize, count: usize, job: &(dyn Fn(usize) 
     std::thread::scope(|scope| {
         for _ in 1..count.min(threads) {
             // The threads that did start do the work of one that did not.
-            let _ = new_thread().spawn_scoped(scope, work);
+            let _ = new_thread().spawn_scoped(scope, || cancellation.during(work));
         }
         work();
     });

@@ -33,7 +33,8 @@ impl Fetcher {
     pub fn start(scan: &Arc<Scan>, splits: &Arc<[Split]>, context: &Context) -> Option<Self> {
         let first = splits.iter().find(|split| split.is_remote())?;
         let (memory, (scan, surveyed)) = (&context.resources.memory, (scan.clone(), splits.clone()));
-        let survey = move |place: usize| scan.wanted(&surveyed[place]);
+        let cancellation = context.resources.cancellation.clone();
+        let survey = move |place: usize| cancellation.during(|| scan.wanted(&surveyed[place]));
         let ahead = Arc::new(ReadAhead::new(splits.len(), memory, context.may_stop_early, survey));
         if first.needs_footer() {
             ahead.wake();

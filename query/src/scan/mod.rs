@@ -173,7 +173,8 @@ impl Operator for ScanOperator {
         progress.add(0, splits.iter().map(Split::rows).sum());
         let only_counts = scan.outputs.is_empty() && scan.filter.parts.is_empty();
         let fetcher = if only_counts { None } else { fetch::Fetcher::start(&scan, &splits, context) };
-        Ok(Pipeline::new(splits.len(), move |morsel| {
+        let is_remote = fetcher.is_some();
+        let pipeline = Pipeline::new(splits.len(), move |morsel| {
             let split = &splits[morsel];
             progress.add(split.rows(), 0);
             if only_counts {
@@ -183,14 +184,10 @@ impl Operator for ScanOperator {
                 ));
             }
             let fetching = fetcher.as_ref().map(|fetcher| fetcher.take(morsel, split)).unwrap_or_default();
-            Ok(Box::new(
-                reader::SplitReader::new(scan.clone(), split, cutoff.clone())?
-                    .fetched_by(fetching)
-                    .helped_by(idle_pool.clone())
-                    .in_any_order(is_order_free)
-                    .charged_to(&memory),
-            ))
-        }))
+            let reader = reader::SplitReader::new(scan.clone(), split, cutoff.clone())?.fetched_by(fetching);
+            Ok(Box::new(reader.helped_by(idle_pool.clone()).in_any_order(is_order_free).charged_to(&memory)))
+        });
+        Ok(if is_remote { pipeline.interrupted_by(&context.resources.cancellation) } else { pipeline })
     }
 
     fn findings(&self) -> Option<String> {

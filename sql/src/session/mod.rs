@@ -253,7 +253,7 @@ impl Session {
     fn start<T>(&mut self, length: usize, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.monitor.cancellation.reset();
         self.monitor.progress.reset();
-        with_stack(length, || work(self))
+        self.monitor.cancellation.clone().during(|| with_stack(length, || work(self)))
     }
 
     #[doc(hidden)]

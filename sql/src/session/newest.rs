@@ -32,10 +32,10 @@ impl Session {
             return query(&self.own_planner(self.transaction.as_ref().map(|(open, _)| open))?);
         }
         let known = Snapshot::new(lake.clone(), lake.log().last_known());
-        let cancellation = self.monitor.cancellation.child();
+        let (statement, cancellation) = (&self.monitor.cancellation, self.monitor.cancellation.child());
         let expects_no_change = &self.expects_no_change;
         let find_newest = || {
-            let newest = lake.snapshot();
+            let newest = statement.during(|| lake.snapshot());
             let is_known = newest.as_ref().is_ok_and(|newest| newest.version() == known.version());
             expects_no_change.store(is_known, Ordering::Relaxed);
             if !is_known {

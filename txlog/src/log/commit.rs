@@ -4,7 +4,7 @@
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use lakebed_format::{Error, ErrorKind, Id, Result, contain_panic, lock};
+use lakebed_format::{Cancellation, Error, ErrorKind, Id, Result, contain_panic, lock};
 
 use super::MAX_RACES;
 use super::draft::Draft;
@@ -67,7 +67,8 @@ impl Log {
             let end = state.0.iter().position(is_last).map_or(state.0.len(), |last| last + 1);
             let group: Vec<_> = state.0.drain(..end).collect();
             drop(state);
-            self.lead(&group);
+            // A commit that was cut short would have no known outcome, and others wait for it too.
+            Cancellation::default().during(|| self.lead(&group));
             state = lock(&self.queue.state);
             state.1 = false;
             state.0.first().inspect(|next| next.woken.notify_one());

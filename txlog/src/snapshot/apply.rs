@@ -220,7 +220,11 @@ pub(crate) fn replay(snapshot: &mut Snapshot, record: Record) -> Result<()> {
     let damaged =
         |why: String, lake: &Snapshot| Error::corrupt(format!("{}/{path}: {why}", lake.store.location()));
     if record.follows != snapshot.id {
-        return Err(damaged("it follows another record than the one before".to_owned(), snapshot));
+        return Err(damaged(
+            "it follows another record than the one before; delete it if a writer of another lake put it"
+                .to_owned(),
+            snapshot,
+        ));
     }
     snapshot.tail.records += 1;
     snapshot.anchor = record.anchor;

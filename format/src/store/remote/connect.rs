@@ -42,7 +42,7 @@ pub(super) fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<Setti
         key.into_string().ok().zip(value.into_string().ok())
     };
     let ambient = std::env::vars_os().filter_map(text).filter(|(key, value)| {
-        !value.is_empty() && prefixes.iter().any(|prefix| key.starts_with(&prefix.to_uppercase()))
+        !value.trim().is_empty() && prefixes.iter().any(|prefix| key.starts_with(&prefix.to_uppercase()))
     });
     let mut options = options.clone();
     options.0.retain(|key, _| {
@@ -51,11 +51,37 @@ pub(super) fn settings(prefixes: &[&str], options: &StorageOptions) -> Vec<Setti
     let merged = StorageOptions(ambient.collect()).overridden_by(&options);
     let setting = |(key, value): (String, String)| {
         let is_stated = options.0.keys().any(|stated| stated.eq_ignore_ascii_case(&key));
-        Setting { key, value, is_stated }
+        // A file of variables that was saved on Windows ends each value with a carriage return.
+        Setting { key, value: value.trim().to_owned(), is_stated }
     };
     let mut settings: Vec<_> = merged.0.into_iter().map(setting).collect();
     settings.sort_by_key(|setting| setting.is_stated);
     settings
+}
+
+impl Setting {
+    /// Refuses a value that cannot be a part of a request. The message does not show it, as it may be a secret.
+    pub fn check(&self) -> Result<()> {
+        let name = if self.is_stated { self.key.clone() } else { self.key.to_uppercase() };
+        let refusal = |what: &str| Err(Error::invalid(format!("the setting {name} {what}")));
+        let is_url = ["endpoint", "endpoint_url", "endpoint_url_s3", "base_url"]
+            .iter()
+            .any(|end| self.key.ends_with(end));
+        let is_sent = is_url || ["key_id", "token", "region"].iter().any(|end| self.key.ends_with(end));
+        let host = ["http://", "https://"].iter().find_map(|scheme| self.value.strip_prefix(scheme));
+        match host.and_then(|rest| rest.split('/').next()) {
+            _ if is_sent && !self.value.chars().all(|c| c.is_ascii_graphic()) => {
+                refusal("has a space, a line break or a letter outside ASCII")
+            }
+            None | Some("") if is_url && !self.key.ends_with("fabric_endpoint") => {
+                refusal("must be a URL that starts with https:// or http://")
+            }
+            Some(host) if is_url && host.contains('@') => {
+                refusal("cannot have a user or a password in its URL")
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// Which of a bucket's two clients is being made.
@@ -93,7 +119,10 @@ macro_rules! build {
                     .fold(builder, |builder, key| builder.with_config(key, "true"));
             }
             match setting.key.parse() {
-                Ok(key) => builder = builder.with_config(key, &setting.value),
+                Ok(key) => {
+                    setting.check()?;
+                    builder = builder.with_config(key, &setting.value);
+                }
                 Err(_) if setting.is_stated => {
                     return Err(Error::invalid(format!("there is no storage option {}", setting.key)));
                 }

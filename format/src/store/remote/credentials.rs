@@ -28,6 +28,16 @@ const RETRY_MICROS: i64 = 5_000_000;
 /// A profile's own program may ask the user for a code.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// A profile with one of these settings has credentials of its own.
+const SOURCES: [&str; 6] = [
+    "aws_access_key_id",
+    "aws_secret_access_key",
+    "credential_process",
+    "role_arn",
+    "sso_account_id",
+    "sso_role_name",
+];
+
 /// Who a profile, or the machine, says that we are.
 #[derive(Clone)]
 pub(super) struct Identity {
@@ -47,6 +57,8 @@ pub(super) struct Renewing {
 struct Origin {
     profile: Option<String>,
     region: Option<String>,
+    /// Whether the profile says where its credentials are. No others are then taken in their place.
+    is_in_profile: bool,
 }
 
 struct Held {
@@ -95,12 +107,18 @@ impl Identity {
         let [region, endpoint] = ["region", "endpoint_url"].map(|key| profiles.get(key).map(str::to_owned));
         let stated =
             ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(|name| std::env::var(name).ok());
-        let origin = Origin { profile, region: stated.or_else(|| region.clone()) };
+        let is_in_profile = SOURCES.iter().any(|key| profiles.get(key).is_some());
+        let name = profile.clone().unwrap_or_else(|| "default".to_owned());
+        let may_be_anonymous = !is_in_profile && name == "default";
+        let origin = Origin { profile, region: stated.or_else(|| region.clone()), is_in_profile };
         let credentials = match origin.fetch().await {
             Ok(held) => Some(Arc::new(Renewing { origin, held: held.into() })),
-            Err(CredentialsError::CredentialsNotLoaded(_)) => None,
+            Err(CredentialsError::CredentialsNotLoaded(_)) if may_be_anonymous => None,
             Err(cause) => {
-                return Err(Error::new(ErrorKind::Storage, format!("no credentials: {}", explained(&cause))));
+                return Err(Error::new(
+                    ErrorKind::Storage,
+                    format!("no credentials for the AWS profile {name}: {}", explained(&cause)),
+                ));
             }
         };
         Ok(Self { region, endpoint, credentials })
@@ -115,15 +133,24 @@ impl Origin {
         let config = config.with_region(Some(region));
         let in_files = ProfileFileCredentialsProvider::builder().configure(&config);
         let in_files = self.profile.iter().fold(in_files, |builder, name| builder.profile_name(name));
-        let chain = CredentialsProviderChain::first_try("profile", in_files.build())
-            .or_else(
-                "web identity",
-                WebIdentityTokenCredentialsProvider::builder().configure(&config).build(),
-            )
-            .or_else("container", EcsCredentialsProvider::builder().configure(&config).build())
-            .or_else("machine", ImdsCredentialsProvider::builder().configure(&config).build());
+        let mut chain = CredentialsProviderChain::first_try("profile", in_files.build());
+        if !self.is_in_profile {
+            chain = chain
+                .or_else(
+                    "web identity",
+                    WebIdentityTokenCredentialsProvider::builder().configure(&config).build(),
+                )
+                .or_else("container", EcsCredentialsProvider::builder().configure(&config).build())
+                .or_else("machine", ImdsCredentialsProvider::builder().configure(&config).build());
+        }
         let found = tokio::time::timeout(PATIENCE, chain.provide_credentials()).await;
         let found = found.map_err(|_| CredentialsError::provider_timed_out(PATIENCE))??;
+        let sent = [found.access_key_id(), found.session_token().unwrap_or_default()];
+        if !sent.concat().chars().all(|c| c.is_ascii_graphic()) {
+            return Err(CredentialsError::invalid_configuration(
+                "its key's id or its token has a space or a line break",
+            ));
+        }
         let expiry = found.expiry().map(|time| time.duration_since(UNIX_EPOCH).unwrap_or_default());
         let (now_micros, expiry_micros) = (now_micros(), expiry.map(|since| since.as_micros() as i64));
         let renew_micros = match (expiry_micros, found.session_token()) {

@@ -16,7 +16,7 @@ use bytes::Bytes;
 
 use crate::store::Source;
 use crate::store::mapped::MappedFile;
-use crate::{Environment, SystemEnvironment, lock};
+use crate::{Environment, Error, Result, SystemEnvironment, lock};
 use private::{create_folder, is_ours, occupied_bytes, open_options, user_folder};
 
 /// Objects are fetched and kept in blocks of this length.
@@ -66,13 +66,25 @@ fn delete(path: &Path) {
 }
 
 impl DiskCache {
-    pub fn from_environment() -> Option<Self> {
-        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let caches = || path("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let folder = path("LAKEBED_CACHE_DIR").or_else(|| Some(caches()?.join("lakebed")))?;
-        let mebibytes = std::env::var("LAKEBED_CACHE_MB").ok().and_then(|text| text.parse::<u64>().ok());
-        (mebibytes != Some(0))
-            .then(|| Self::new(&folder, mebibytes.map(|limit| limit.saturating_mul(1 << 20))))
+    /// There is none if it is turned off, or if the user has no home.
+    pub fn from_environment() -> Result<Option<Self>> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let parse = |text: std::ffi::OsString| {
+            let mebibytes = text.to_string_lossy().trim().parse::<u64>();
+            mebibytes.map_err(|_| {
+                Error::invalid("LAKEBED_CACHE_MB must be a whole number of mebibytes, or 0 for no cache")
+            })
+        };
+        let limit_bytes =
+            variable("LAKEBED_CACHE_MB").map(parse).transpose()?.map(|limit| limit.saturating_mul(1 << 20));
+        let caches = || {
+            variable("XDG_CACHE_HOME")
+                .map(PathBuf::from)
+                .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+        };
+        let folder =
+            variable("LAKEBED_CACHE_DIR").map(PathBuf::from).or_else(|| Some(caches()?.join("lakebed")));
+        Ok(folder.filter(|_| limit_bytes != Some(0)).map(|folder| Self::new(&folder, limit_bytes)))
     }
 
     fn new(folder: &Path, stated_limit_bytes: Option<u64>) -> Self {

@@ -8,7 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
 use bytes::Bytes;
 use tokio::task::AbortHandle;
 
-use crate::{Error, ErrorKind, Result, lock};
+use super::network::STALL;
+use crate::{Cancellation, Error, ErrorKind, Result, lock};
 
 /// So many bytes that nobody has leased stay in memory, for the whole process.
 const MAX_RECENT_BYTES: u64 = 32 << 20;
@@ -51,8 +52,14 @@ impl Extent {
 
     /// Its bytes, once they have come.
     pub fn wait(&self) -> Result<Bytes> {
-        let outcome = self.has_ended.wait_while(lock(&self.outcome), |outcome| outcome.is_none());
-        outcome.unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_else(|| Err(lost()))
+        loop {
+            let waited =
+                self.has_ended.wait_timeout_while(lock(&self.outcome), STALL, |outcome| outcome.is_none());
+            if let Some(outcome) = &*waited.unwrap_or_else(PoisonError::into_inner).0 {
+                return outcome.clone();
+            }
+            Cancellation::of_thread().check()?;
+        }
     }
 
     /// Keeps it until newer ones take its place.

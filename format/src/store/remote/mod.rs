@@ -75,7 +75,7 @@ impl RemoteStore {
             is_probed: Arc::default(),
             parts: Arc::default(),
             pace: Arc::default(),
-            disk: DiskCache::from_environment().map(Arc::new),
+            disk: DiskCache::from_environment()?.map(Arc::new),
         })
     }
 
@@ -130,7 +130,10 @@ impl RemoteStore {
         let Err(failure) = put else { return Answer::Settled(Put::Created) };
         let progress = *lock(&witness.0);
         match progress {
-            _ if failure.kind() == ErrorKind::OutcomeUnknown => Answer::Unknown(failure),
+            // A request that nobody waits for any more may still be sent.
+            _ if failure.kind() != ErrorKind::Storage && failure.kind() != ErrorKind::NotFound => {
+                Answer::Unknown(failure)
+            }
             Progress::Unsent => Answer::Refused(failure),
             Progress::Unconnected => Answer::Busy(failure),
             Progress::Unanswered => Answer::Unknown(failure),

@@ -1,15 +1,19 @@
 //! The threads that requests run on, and the bounds on what they have under way.
 
 use std::sync::Mutex;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
-use crate::{Error, ErrorKind, Result, lock};
+use crate::{Cancellation, Error, Result, lock};
 
 /// One thread moves a few gigabits a second over TLS, so there is one for every four cores, within these bounds.
 const THREADS: (usize, usize) = (2, 8);
+/// A thread that has waited so long for a request looks whether its work has been cancelled.
+pub(super) const STALL: Duration = Duration::from_millis(500);
 const MAX_EARLY_READS: usize = 64;
 /// An upload that nobody waits for takes one permit for every so many bytes.
 pub(super) const LATE_WRITE_UNIT_BYTES: usize = 512 << 10;
@@ -50,7 +54,15 @@ pub(super) fn begin<T: Send + 'static>(
     let (reply, replied) = std::sync::mpsc::channel();
     network()?.runtime.spawn(async move { drop(reply.send(work.await)) });
     Ok(move || {
-        replied.recv().map_err(|_| Error::new(ErrorKind::OutcomeUnknown, "a request to the store was lost"))
+        loop {
+            match replied.recv_timeout(STALL) {
+                Ok(outcome) => return Ok(outcome),
+                Err(RecvTimeoutError::Timeout) => Cancellation::of_thread().check()?,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::internal("a request to the store was lost"));
+                }
+            }
+        }
     })
 }
 

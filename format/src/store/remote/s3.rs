@@ -35,13 +35,6 @@ pub(super) const COS: Vendor = Vendor {
     keys: "COS_SECRET_ID and COS_SECRET_KEY",
 };
 
-/// Settings that `object_store` finds credentials by, wherever they are set.
-const OWN_SOURCES: [&str; 5] =
-    ["access_key_id", "secret_access_key", "skip_signature", "metadata_endpoint", "imdsv1_fallback"];
-/// And those that it goes by unless a profile is named, as a workload has them from its platform.
-const PLATFORM_SOURCES: [&str; 3] =
-    ["web_identity_token_file", "container_credentials_relative_uri", "container_authorization_token_file"];
-
 /// The value that counts among the settings with one of `names`, with or without `aws_`.
 fn value_of<'a>(settings: &'a [Setting], names: &[&str]) -> Option<&'a str> {
     let found = settings.iter().rfind(|setting| names.contains(&setting.key.trim_start_matches("aws_")));
@@ -52,19 +45,30 @@ fn ambient(key: &str, value: impl Into<String>) -> Setting {
     Setting { key: key.to_owned(), value: value.into(), is_stated: false }
 }
 
+/// Whether `settings` say all that `object_store` needs to find the credentials by itself. Given less, it would ask the
+/// machine's metadata service.
+fn names_a_source(settings: &[Setting], has_profile: bool) -> bool {
+    let has = |name| value_of(settings, &[name]).is_some();
+    let is_on = |name| {
+        let is_yes = |value: &str| ["1", "true", "on", "yes", "y"].contains(&value.to_lowercase().as_str());
+        value_of(settings, &[name]).is_some_and(is_yes)
+    };
+    let has_platform = (has("web_identity_token_file") && has("role_arn"))
+        || has("container_credentials_relative_uri")
+        || (has("container_credentials_full_uri") && has("container_authorization_token_file"))
+        || ((has("metadata_endpoint") || is_on("imdsv1_fallback")) && !is_on("ec2_metadata_disabled"));
+    has("access_key_id")
+        || has("secret_access_key")
+        || is_on("skip_signature")
+        || (has_platform && !has_profile)
+}
+
 pub(super) fn amazon(url: &str, options: &StorageOptions) -> Result<Clients> {
     let mut settings = settings(&["aws_"], options);
     let profile = value_of(&settings, &["profile"]).map(str::to_owned);
     let is_profile = |setting: &Setting| setting.key.trim_start_matches("aws_") == "profile";
-    let is_profile_stated = settings.iter().any(|setting| setting.is_stated && is_profile(setting));
     settings.retain(|setting| !is_profile(setting));
-    let is_source = |setting: &Setting| {
-        let is_among = |words: &[&str]| words.iter().any(|word| setting.key.contains(word));
-        setting.value != "false"
-            && (is_among(&OWN_SOURCES)
-                || ((setting.is_stated || profile.is_none()) && is_among(&PLATFORM_SOURCES)))
-    };
-    let identity = match settings.iter().any(is_source) && !is_profile_stated {
+    let identity = match names_a_source(&settings, profile.is_some()) {
         true => None,
         false => Some(Identity::find(profile).map_err(|error| error.within(format!("cannot open {url}")))?),
     };
@@ -139,9 +143,10 @@ impl Vendor {
 
 pub(super) fn compatible(vendor: &Vendor, url: &str, options: &StorageOptions) -> Result<Clients> {
     let (bucket, mut settings) = (url.split('/').nth(2).unwrap_or_default(), vendor.settings(options));
-    settings.extend(
-        vendor.address(bucket, &settings).map_err(|error| error.within(format!("cannot open {url}")))?,
-    );
+    let address =
+        vendor.address(bucket, &settings).map_err(|error| error.within(format!("cannot open {url}")))?;
+    settings.retain(|setting| !setting.key.starts_with("endpoint"));
+    settings.extend(address);
     // Deleting many objects in one request is not in all that these stores say they share with S3.
     settings.insert(0, ambient("disable_bulk_delete", "true"));
     let lacks_credentials =

@@ -175,12 +175,15 @@ impl RemoteSource {
 }
 
 async fn fetch(object: &Object, range: Range<u64>, opened: Option<&ObjectMeta>) -> Result<Bytes> {
-    let (found, bytes) = object
-        .get(GetOptions::new().with_range(Some(range.clone())), range.end - range.start)
-        .await
-        .map_err(
-            |error| if error.kind() == ErrorKind::NotFound { Error::gone(&object.url) } else { error },
-        )?;
+    let explain = |error: Error| match (error.kind(), error.to_string().contains("416 Range Not Satisfiable"))
+    {
+        (ErrorKind::NotFound, _) => Error::gone(&object.url),
+        (_, true) if opened.is_some() => changed_while_read(&object.url),
+        (_, true) => Error::corrupt(format!("{} is truncated: it has no byte {}", object.url, range.start)),
+        _ => error,
+    };
+    let options = GetOptions::new().with_range(Some(range.clone()));
+    let (found, bytes) = object.get(options, range.end - range.start).await.map_err(explain)?;
     let is_replaced = opened.is_some_and(|opened| match (&opened.e_tag, &found.e_tag) {
         (Some(before), Some(now)) => before != now,
         _ => (opened.size, opened.last_modified) != (found.size, found.last_modified),

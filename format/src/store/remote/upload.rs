@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 
 use super::{DiskCache, Object, network};
 use crate::store::{Arrival, Upload};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const PART_BYTES: usize = 8 << 20;
 const HELD_BYTES: usize = 64 << 10;
@@ -94,7 +94,7 @@ impl Upload for RemoteUpload {
             drop(permit);
             outcome.map(drop).map_err(|cause| object.failure("write", &cause))
         })?;
-        Ok(Arrival::after(move || sent().map_err(|lost| Error::new(ErrorKind::Storage, lost.to_string()))?))
+        Ok(Arrival::after(move || sent()?))
     }
 }
 
