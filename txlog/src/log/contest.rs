@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lakebed_format::store::for_each;
-use lakebed_format::{Error, Result, lock};
+use lakebed_format::{Error, ErrorKind, Result, lock};
 
 use super::board::Notice;
 use super::commit::{Outcomes, Waiter, starved};
@@ -76,10 +76,18 @@ impl Log {
 impl Contest<'_> {
     fn run(&mut self) -> Result<Outcomes> {
         for _ in 0..MAX_RACES {
-            if let Some(outcomes) = self.round()? {
-                return Ok(outcomes);
+            let expired = match self.round() {
+                Ok(Some(outcomes)) => return Ok(outcomes),
+                Ok(None) => None,
+                Err(error) if error.kind() == ErrorKind::Expired => Some(error),
+                Err(error) => return Err(error),
+            };
+            let newest = self.log.latest()?;
+            // A VACUUM may have taken the checkpoint that `head` rests on. Its own has what an offer's fate follows from.
+            if let Some(error) = expired.filter(|_| newest.base == self.head.base) {
+                return Err(error);
             }
-            (self.head, self.has_listed) = (self.log.latest()?, true);
+            (self.head, self.has_listed) = (newest, true);
         }
         Err(starved())
     }
