@@ -30,6 +30,7 @@ use listing::Listing;
 
 /// Each lost race is another writer's success, so this many mean starvation.
 pub(crate) const MAX_RACES: u32 = 2000;
+const MAX_REOPENINGS: u32 = 8;
 /// Where the log is too long to list, opening looks this many versions past its end.
 const MAX_PROBES: u64 = 256;
 /// A commit does not look for the end of the log again if that was seen so shortly before.
@@ -207,6 +208,15 @@ impl Log {
     /// history still has that version, or this is another copy of the lake. Everything that the
     /// process has cached by version would be wrong in that one.
     fn reopen(&self, known: &Snapshot) -> Result<Arc<Snapshot>> {
+        // Another VACUUM may take the checkpoint that has just been read.
+        let is_overtaken =
+            |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Expired);
+        (1..MAX_REOPENINGS).fold(self.reopen_once(known), |outcome, _| {
+            if is_overtaken(&outcome) { self.reopen_once(known) } else { outcome }
+        })
+    }
+
+    fn reopen_once(&self, known: &Snapshot) -> Result<Arc<Snapshot>> {
         let found = lock(&Self::open(self.store.clone())?.newest).clone();
         let is_continued = match found.version().cmp(&known.version()) {
             cmp::Ordering::Less => false,
