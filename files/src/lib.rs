@@ -33,7 +33,7 @@ pub mod write;
 
 use std::sync::Arc;
 
-use lakebed_format::store::{Listed, Outside, Source, is_remote_url};
+use lakebed_format::store::{Listed, Outside, Source, is_remote_url, read_each};
 use lakebed_format::{Error, ErrorKind, Field, Resources, Result, contain_panic};
 
 pub use find::{find, find_all, is_hidden};
@@ -106,7 +106,7 @@ impl File {
                 .map_or_else(|_| file.clone(), |source| Self { place: Place::Inside(source), ..file.clone() })
         };
         files.chunks(TOGETHER).flat_map(move |files| match files.iter().all(Self::is_remote) {
-            true => resources.read_each(true, files, open),
+            true => read_each(resources, true, files, open),
             false => files.to_vec(),
         })
     }

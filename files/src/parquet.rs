@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lakebed_format::read::ParquetFile;
+use lakebed_format::store::read_each;
 use lakebed_format::{Datum, Error, Field, FieldId, Resources, Result, Schema, Type, same_name};
 use lakebed_query::Split;
 
@@ -119,7 +120,7 @@ impl ParquetFiles {
             let folders = if options.ignores_folders { Vec::new() } else { hive::folders(&file.name) };
             Ok((ParquetFile::from_source(&file.name, file.open()?)?, folders))
         };
-        let files = resources.read_each(files.iter().any(File::is_remote), files, open);
+        let files = read_each(resources, files.iter().any(File::is_remote), files, open);
         let files = files.into_iter().collect::<Result<Vec<_>>>()?;
         let mut fields: Vec<Field> =
             options.columns.iter().map(|field| Field::new(&field.name, field.data_type.clone())).collect();

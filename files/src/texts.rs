@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::StringViewArray;
 use arrow::datatypes::SchemaRef;
 use lakebed_format::spill::slices;
-use lakebed_format::store::{self, ReadAhead};
+use lakebed_format::store::{self, ReadAhead, read_each};
 use lakebed_format::{ColumnStats, Datum, Error, Field, Predicate, Resources, Result, Schema, Type};
 use lakebed_query::{Expr, Plan};
 
@@ -45,7 +45,7 @@ impl TextFiles {
             let guesses = if is_stated { vec![Guess::Text; file.names.len()] } else { file.guesses()? };
             Ok((Arc::new(file), guesses))
         };
-        let opened: Vec<Result<_>> = resources.read_each(files.iter().any(File::is_remote), files, open);
+        let opened: Vec<Result<_>> = read_each(resources, files.iter().any(File::is_remote), files, open);
         let mut names = if format == Format::Json { Names::strict() } else { Names::default() };
         let (mut columns, mut all) = (Vec::<(String, Guess)>::new(), Vec::new());
         let mut first = None::<Arc<TextFile>>;

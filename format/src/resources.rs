@@ -5,11 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::memory::MemoryBudget;
-use crate::store::{MAX_WAITING_THREADS, map_on_threads};
 use crate::{Error, ErrorKind, Result};
 
 /// Expressions are evaluated recursively. Untouched stack costs nothing.
@@ -45,21 +43,6 @@ impl Resources {
             memory: MemoryBudget::new(memory_bytes),
             cancellation: Cancellation::default(),
         })
-    }
-
-    /// The results of `read` on each of `items`, in their order. Local files are read by the workers, and remote ones
-    /// by many threads that do little but wait.
-    pub fn read_each<I: Sync, T: Send>(
-        &self,
-        is_remote: bool,
-        items: &[I],
-        read: impl Fn(&I) -> T + Sync,
-    ) -> Vec<T> {
-        match items {
-            [] | [_] => items.iter().map(read).collect(),
-            _ if is_remote => map_on_threads(MAX_WAITING_THREADS, items, read),
-            _ => self.pool.install(|| items.par_iter().map(&read).collect()),
-        }
     }
 
     /// The number of workers.

@@ -27,7 +27,7 @@ pub use memory::{Fault, MemoryStore, Operation};
 pub use options::StorageOptions;
 pub use outside::{Outside, is_remote_url, local_path, open, path_within};
 pub use paths::{absolute, real_path};
-pub use waiting::{MAX_WAITING_THREADS, map_on_threads};
+pub use waiting::{map_on_threads, read_each};
 
 use crate::{Environment, Error, ErrorKind, Result};
 

@@ -3,10 +3,12 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Cancellation, lock};
+use rayon::prelude::*;
+
+use crate::{Cancellation, Resources, lock};
 
 /// One piece of work keeps so many threads waiting at most.
-pub const MAX_WAITING_THREADS: usize = 64;
+pub(super) const MAX_WAITING_THREADS: usize = 64;
 
 /// Jobs may decode what they have read, and that can nest deeply. Untouched stack costs nothing.
 pub(super) fn new_thread() -> std::thread::Builder {
@@ -41,4 +43,19 @@ pub fn map_on_threads<I: Sync, T: Send>(
     let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
     run_on_threads(threads, items.len(), &|place| *lock(&results[place]) = Some(work(&items[place])));
     results.iter().filter_map(|result| lock(result).take()).collect()
+}
+
+/// The results of `read` on each of `items`, in their order. Local files are read by the workers of `resources`, and
+/// remote ones by many threads that do little but wait.
+pub fn read_each<I: Sync, T: Send>(
+    resources: &Resources,
+    is_remote: bool,
+    items: &[I],
+    read: impl Fn(&I) -> T + Sync,
+) -> Vec<T> {
+    match items {
+        [] | [_] => items.iter().map(read).collect(),
+        _ if is_remote => map_on_threads(MAX_WAITING_THREADS, items, read),
+        _ => resources.pool.install(|| items.par_iter().map(&read).collect()),
+    }
 }

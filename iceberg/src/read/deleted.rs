@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
+use lakebed_format::store::read_each;
 use lakebed_format::{Datum, Error, Field, FieldId, PartitionValues, Positions, Result};
 use lakebed_query::Context;
 use rayon::prelude::*;
@@ -105,7 +106,7 @@ impl IcebergTable {
         let mut deleted = vec![Positions::new(); data.len()];
         let needed: Vec<_> = deletes.iter().filter(is_needed).collect();
         let is_remote = needed.first().is_some_and(|first| self.is_remote(&first.path));
-        for found in context.resources.read_each(is_remote, &needed, read) {
+        for found in read_each(&context.resources, is_remote, &needed, read) {
             let (sequence, found) = found?;
             for (path, positions) in found {
                 places

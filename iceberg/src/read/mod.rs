@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lakebed_format::read::{Fallbacks, FileCache, OpenFiles, ParquetFile};
-use lakebed_format::store::{Outside, is_remote_url};
+use lakebed_format::store::{Outside, is_remote_url, read_each};
 use lakebed_format::{
     Checksums, DataFile, Error, ErrorKind, Field, FieldId, FileId, Location, Positions, Predicate, Result,
     Schema, SpecId, Type,
@@ -241,9 +241,7 @@ impl IcebergTable {
             Ok((entries, others))
         };
         let is_remote = manifests.first().is_some_and(|first| self.is_remote(&first.path));
-        let read = context
-            .resources
-            .read_each(is_remote, manifests, read)
+        let read = read_each(&context.resources, is_remote, manifests, read)
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
         let others = read.iter().map(|(_, others)| others).sum();
