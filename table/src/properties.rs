@@ -192,6 +192,9 @@ impl Settings {
 
 /// Refuses a new property whose key is nearly one of ours. It would be stored and have no effect.
 pub(crate) fn check_spelling(key: &str) -> Result<()> {
+    if KEYS.contains(&key) {
+        return Ok(());
+    }
     let letters = |key: &str| key.replace(|letter: char| !letter.is_alphanumeric(), "");
     let words = |key: &'_ str| -> BTreeSet<String> {
         key.split(|letter: char| !letter.is_alphanumeric()).map(str::to_owned).collect()
@@ -204,15 +207,9 @@ pub(crate) fn check_spelling(key: &str) -> Result<()> {
         is_shortened || strsim::damerau_levenshtein(&letters(given), &letters(name)) <= allowed
     };
     let names = KEYS.into_iter().map(|key| (key, key)).chain(SYNONYMS);
-    match names
-        .filter(is_near)
-        .min_by_key(|(name, _)| strsim::levenshtein(given, name))
-        .map(|(_, known)| known)
-    {
-        Some(known) if !KEYS.contains(&key) => {
-            Err(Error::invalid(format!("there is no property {key}; did you mean {known}?")))
-        }
-        _ => Ok(()),
+    match names.filter(is_near).min_by_key(|(name, _)| strsim::levenshtein(given, name)) {
+        Some((_, known)) => Err(Error::invalid(format!("there is no property {key}; did you mean {known}?"))),
+        None => Ok(()),
     }
 }
 

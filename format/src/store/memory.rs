@@ -187,7 +187,9 @@ impl Store for MemoryStore {
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         self.attempt(Operation::List, folder, |files, _| {
-            let names = files.keys().filter_map(|path| under(path, folder)?.split('/').next());
+            let paths = files.range(folder.to_owned()..).map(|(path, _)| path);
+            let paths = paths.take_while(|path| path.starts_with(folder));
+            let names = paths.filter_map(|path| under(path, folder)?.split('/').next());
             names.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
         })
     }
