@@ -231,3 +231,26 @@ fn a_stalled_export_under_a_deleted_number_misleads_no_vacuum() {
     fixture.script("CREATE SCHEMA s; VACUUM");
     assert_eq!(fixture.sql(&format!("SELECT sum(x) FROM read_iceberg('{url}')")), ["7"]);
 }
+
+#[test]
+fn a_first_export_that_a_vacuum_overtakes_names_no_deleted_file() {
+    for (stalled, name) in [(Operation::Upload, "/e1-"), (Operation::Put, "/v1.metadata.json")] {
+        let mut fixture = Fixture::new();
+        let properties = "'data_retention_days' = 0, 'vacuum.grace' = 0, 'max_inline_size' = 0";
+        fixture.sql(&format!("CREATE TABLE t PROPERTIES ({properties}) AS SELECT 1 AS id"));
+        let (mut rival, old_file) = (fixture.reopened(), fixture.data_files().remove(0));
+        fixture.interrupt(
+            move |operation, path| operation == stalled && path.contains(name),
+            move || {
+                rival.sql("INSERT OVERWRITE t VALUES (2)");
+                rival.pass_hours(48);
+                rival.sql("VACUUM");
+                // No second export can mend what the stalled exporter publishes.
+                rival.store.inject(|_, path| path.contains("/e2-").then_some(Fault::Fail));
+            },
+        );
+        fixture.sql("EXPORT TABLE t TO ICEBERG");
+        assert!(!fixture.store.paths().contains(&old_file));
+        assert_eq!(exported_rows(&mut fixture), ["2"], "stalled at {name}");
+    }
+}

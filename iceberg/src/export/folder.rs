@@ -166,6 +166,11 @@ impl Folder {
         Ok(newest)
     }
 
+    /// Whether any file has been written for the first export.
+    pub(super) fn has_begun_first(&self) -> Result<bool> {
+        Ok(self.store.list(&self.path)?.iter().any(|name| export_number(name) == Some(1)))
+    }
+
     /// The newest export, if there is any.
     pub fn current(&self) -> Result<Option<Export>> {
         self.newest()?.map(|file| self.parse(file)).transpose()

@@ -58,7 +58,9 @@ fn publish(log: &Log, table: ObjectId, mut aim: Aim) -> Result<Option<Export>> {
     for _ in 0..MAX_RACES {
         // In this order, so that the lake is never older than its export.
         let (current, lake) = (folder.newest()?, log.latest()?);
-        if lake.object(table).is_none() || (current.is_none() && !is_advancing) {
+        let is_first = current.is_none();
+        // A first export that is under way may be of a version that is gone, so a VACUUM takes its number.
+        if lake.object(table).is_none() || (is_first && !is_advancing && !folder.has_begun_first()?) {
             return Ok(None);
         }
         let (horizon, number) =
@@ -84,6 +86,8 @@ fn publish(log: &Log, table: ObjectId, mut aim: Aim) -> Result<Option<Export>> {
         };
         metadata.iter_mut().for_each(|metadata| metadata.snapshots.retain(is_retained));
         match metadata {
+            // A VACUUM that came before this export wrote its files has not seen them.
+            Ok(_) if is_first && log.latest()?.last_vacuum() != lake.last_vacuum() => {}
             Ok(metadata) => folder.put(number, &with_references(metadata, &lake, table))?,
             // A VACUUM or a later export has taken what this one builds on.
             Err(error)
