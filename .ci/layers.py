@@ -1,5 +1,5 @@
-"""Checks that each crate uses only those beneath it, that the lower ones stay light, and that the modules
-of a crate form no circle."""
+"""Checks that each crate uses only those beneath it, that the lower ones stay light, that the modules
+of a crate form no circle, and that names are resolved only where access is checked."""
 
 import graphlib
 import re
@@ -24,6 +24,18 @@ ORDER = [
 DOORS = ["lakebed-datafusion", "lakebed-python", "lakebed"]
 LIGHT = ORDER[: ORDER.index("compaction") + 1]
 HEAVY = ("datafusion", "sqlparser", "tokio", "hyper", "reqwest", "ureq", "object_store")
+
+# Only these files may look at the lake without a check of access. They follow ids, and resolve no name.
+UNGUARDED = [
+    "plan/src/planner.rs",
+    "plan/src/bind/derived.rs",
+    "sql/src/answer/mod.rs",
+    "sql/src/derived/",
+    "sql/src/pipes/",
+    "sql/src/templates.rs",
+]
+# The look-ups by name that a snapshot, a transaction and a lake have, which know of no principal.
+BY_NAME = re.compile(r"(?:snapshot\(\)|unguarded\(\)|transaction|lake(?:\(\))?)\s*\.(?:table|object|table_names)\(")
 
 
 def dependencies(package: str) -> set[tuple[str, str]]:
@@ -90,10 +102,21 @@ def circles(source: Path) -> list[str]:
     return []
 
 
+def ways_past_the_gate() -> list[str]:
+    """The files of the planner and of the statements that reach an object other than through `lakebed-catalog`."""
+    found = []
+    for file in sorted([*Path("plan/src").rglob("*.rs"), *Path("sql/src").rglob("*.rs")]):
+        code = code_of(file)
+        if BY_NAME.search(code) or (".unguarded()" in code and not file.as_posix().startswith(tuple(UNGUARDED))):
+            found.append(f"{file} reaches an object with no check of access; ask the statement's Catalog for it")
+    return found
+
+
 if __name__ == "__main__":
     packages = [*(f"lakebed-{name}" for name in ORDER), *DOORS]
     problems = [problem for package in packages for problem in breaches(package)]
     problems += [
         problem for source in [*Path().glob("*/src"), *Path("tests").glob("*/src")] for problem in circles(source)
     ]
+    problems += ways_past_the_gate()
     sys.exit("\n".join(problems) or None)

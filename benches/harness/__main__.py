@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import (
+    access,
     bandwidth,
     bucket,
     commits,
@@ -34,6 +35,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "tpcds": tpcds.run,
     "shapes": shapes.run,
     "planning": planning.run,
+    "access": access.run,
     "growth": growth.run,
     "query-api": queries.run_through_api,
     "query-memory": queries.run_within_budget,

@@ -2,11 +2,17 @@
 
 use lakebed_format::{ErrorKind, Result};
 use lakebed_iceberg::read::AsOf;
-use lakebed_table::engine::EngineSnapshot;
+use lakebed_syntax::Privileges;
+use lakebed_table::engine::{EngineSnapshot, EngineTable};
 use lakebed_table::{Name, Table, Version};
+use lakebed_txlog::{Object, ObjectId};
 
+use crate::access::Securable;
+use crate::catalog::Catalog;
 use crate::external::Foreign;
-use crate::names::Catalog;
+
+/// It ends the search in a damaged lake, whose tables have replaced each other in a circle.
+const MAX_REPLACEMENTS: usize = 100_000;
 
 /// A point in the history of a table.
 #[derive(Clone, Debug)]
@@ -30,18 +36,55 @@ impl Point {
 }
 
 impl Catalog {
-    /// The table `name` at `point`, or without one as it is now.
+    /// The table `name` at `point`, or without one as it is now. Today's grants decide who may read it.
     pub fn table_as_of(&self, name: &Name, point: Option<Point>) -> Result<Table> {
-        match (self.snapshot.table(name), point) {
-            (table, None) => table,
-            // A table that is gone can still be read at a version that had it.
-            (Err(error), Some(Point::Version(version))) if error.kind() == ErrorKind::NotFound => {
-                self.snapshot.former_table(name, Some(Version(version as u64)), 0)
-            }
-            (Err(error), Some(Point::Micros(micros))) if error.kind() == ErrorKind::NotFound => {
-                self.snapshot.former_table(name, None, micros)
-            }
-            (table, Some(point)) => point.of_table(&table?),
+        let now = self.table(name.parts(), Privileges::SELECT);
+        let Some(point) = point else { return now };
+        let missing = match now {
+            Err(error) if error.kind() == ErrorKind::NotFound => error,
+            now => return self.readable_past(name, point.of_table(&now?)),
+        };
+        // A table that is gone can still be read at a version that had it.
+        let former = match point {
+            Point::Version(version) => self.snapshot.former_table(name, Some(Version(version as u64)), 0),
+            Point::Micros(micros) => self.snapshot.former_table(name, None, micros),
+            Point::Tag(_) => Err(missing.clone()),
+        };
+        self.readable_past(name, former).map_err(|error| if self.is_unrestricted() { error } else { missing })
+    }
+
+    /// The whole lake at an earlier version, which is for its administrators.
+    pub fn at_version(&self, version: Version) -> Result<Self> {
+        self.check_instance_admin("read the whole lake at an earlier version")?;
+        Ok(self.at(&self.snapshot.at_version(version)?))
+    }
+
+    /// The table whose grants count today for the one with this id: itself, or the last that has replaced it.
+    fn heir_of(&self, id: ObjectId) -> Option<&Object> {
+        let log = self.snapshot.log();
+        let successor = |id: &ObjectId| self.attributes(Securable::Object(*id)).ok()?.successor;
+        let line = std::iter::successors(Some(id), successor).take(MAX_REPLACEMENTS);
+        line.map_while(|id| log.object_even_if_dropped(id)).last().map(|heir| &**heir)
+    }
+
+    /// Fails unless the principal holds `privileges` today on `table`, which may be at an earlier version.
+    pub fn check_today(&self, table: &Table, privileges: Privileges) -> Result<()> {
+        if self.is_unrestricted() {
+            return Ok(());
+        }
+        self.check(self.heir_of(table.object().id).unwrap_or(table.object()), privileges)
+    }
+
+    /// `then`, which had the name `name` at an earlier point, unless that was a table that the principal may not read.
+    pub fn readable_past(&self, name: &Name, then: Result<Table>) -> Result<Table> {
+        let is_readable = |then: &Table| {
+            self.heir_of(then.object().id).is_some_and(|today| self.allows(today, Privileges::SELECT))
+        };
+        match then {
+            then if self.is_unrestricted() => then,
+            Ok(then) if is_readable(&then) => Ok(then),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Err(self.missing(format_args!("that state of table {name}"))),
         }
     }
 }

@@ -35,7 +35,8 @@ pub fn options(columns: &[(&str, Type)]) -> Result<TableOptions> {
 /// A table that is yet to be created.
 pub fn new(transaction: &Transaction, owner: ObjectId, name: &str, options: TableOptions) -> Result<Object> {
     let table = transaction.new_table(&"hidden".into(), options.property("data_retention_days", "0"))?;
-    Ok(Object { parent: Some(owner), name: name.to_owned(), ..table })
+    let prefix = transaction.snapshot().log().catalog_of(owner).and_then(|catalog| catalog.prefix);
+    Ok(Object { parent: Some(owner), prefix, name: name.to_owned(), ..table })
 }
 
 /// The table with this name that belongs to `owner`, which is created if it is missing.

@@ -5,22 +5,25 @@ use lakebed_format::{Error, Field, Result, Type};
 use lakebed_table::engine::{EngineSnapshot, INFORMATION_SCHEMA};
 use lakebed_txlog::{Kind, Object, Totals};
 
-use crate::names::Catalog;
+use crate::catalog::Catalog;
+use crate::gate::Need;
 use crate::report::Report;
 
-/// Gives the columns of an object, each with the name of its type.
-type ColumnsOf<'a> = dyn Fn(&Object) -> Result<Vec<(Field, String)>> + 'a;
+/// Gives the columns of an object of a catalog, each with the name of its type.
+type ColumnsOf<'a> = dyn Fn(&Catalog, &Object) -> Result<Vec<(Field, String)>> + 'a;
 
 /// The tables of `information_schema`.
 pub const INFORMATION_TABLES: [&str; 6] =
     ["columns", "key_column_usage", "schemata", "table_constraints", "tables", "views"];
 
-/// A table or a view. One of an external catalog has no object.
+/// A table or a view. One of an external catalog or a share has no object.
 #[derive(Clone)]
 struct Member<'a> {
     schema: String,
     name: String,
+    /// It has none if it is in an external catalog or from a share.
     object: Option<&'a Object>,
+    noun: &'static str,
 }
 
 /// A column's position, the column, and the name of its type.
@@ -72,10 +75,12 @@ pub fn information_schema(
     typed_columns: &ColumnsOf<'_>,
 ) -> Result<RecordBatch> {
     let log = catalog.snapshot.log();
-    let external = catalog.external(name)?;
-    let described = catalog.snapshot.object(&[name].into(), 1)?;
+    let external = catalog.external(name);
+    let described = catalog.find(lakebed_syntax::ObjectKind::Catalog, &[name.to_owned()], Need::Sight)?;
+    let shared = |schema: &str| catalog.shared_schema(&[name, schema].map(str::to_owned));
+    let owner = |object: Option<&Object>| object.and_then(|object| catalog.owner_name(object));
     let mut schemas: Vec<(String, Option<&Object>)> =
-        log.children(Some(described.id)).map(|schema| (schema.name.clone(), Some(&**schema))).collect();
+        catalog.children(Some(described.id)).map(|schema| (schema.name.clone(), Some(&**schema))).collect();
     schemas.extend(
         external
             .iter()
@@ -89,39 +94,48 @@ pub fn information_schema(
     for (schema, object) in schemas.iter().filter(|_| table != "schemata") {
         let own = object
             .iter()
-            .flat_map(|schema| log.children(Some(schema.id)))
+            .flat_map(|schema| catalog.children(Some(schema.id)))
             .filter(|object| object.kind.is_table_or_view())
-            .map(|object| (object.name.clone(), Some(&**object)));
+            .map(|object| (object.name.clone(), Some(&**object), object.kind.noun()));
         let others = external
             .as_ref()
             .map(|external| external.tables(schema))
             .transpose()?
             .into_iter()
             .flatten()
-            .map(|name| (name, None));
-        members.extend(own.chain(others).map(|(name, object)| Member {
-            schema: schema.clone(),
-            name,
-            object,
-        }));
+            .map(|name| (name, None, "table"));
+        // A share that was taken away has no tables, and must not hide the others.
+        let lent = shared(schema)?
+            .and_then(|shared| shared.tables().ok())
+            .into_iter()
+            .flat_map(|(_, tables)| tables);
+        members.extend(
+            own.chain(others)
+                .chain(lent.map(|table| (table.name.clone(), None, table.kind.noun())))
+                .map(|(name, object, noun)| Member { schema: schema.clone(), name, object, noun }),
+        );
     }
     let view = |member: &Member<'_>| {
         member.object.and_then(|object| {
-            if let Kind::View(view) = &object.kind { Some(view.sql.clone()) } else { None }
+            if let Kind::View(view) = &object.kind {
+                Some(catalog.allows(object, Need::Definition).then(|| view.sql.clone()))
+            } else {
+                None
+            }
         })
     };
-    match table {
+    match INFORMATION_TABLES.into_iter().find(|known| *known == table).unwrap_or_default() {
         "schemata" => Report::of(schemas.into_iter().chain([(INFORMATION_SCHEMA.to_owned(), None)]))
             .text("catalog_name", |_| described.name.clone())
             .text("schema_name", |(name, _)| name.clone())
-            .text("schema_owner", |(_, schema)| schema.and_then(|schema| schema.owner.clone()))
+            .text("schema_owner", |(_, schema)| owner(*schema))
             .text("comment", |(_, schema)| schema.and_then(|schema| schema.comment.clone()))
             .finish(),
         "tables" => {
             let totals = |member: &Member<'_>| -> Result<Option<Totals>> {
                 member
                     .object
-                    .filter(|object| object.as_table().is_some())
+                    .filter(|object| object.as_table().is_some() && catalog.allows(object, Need::Statistics))
                     .map(|object| log.table(object.id)?.totals())
                     .transpose()
             };
@@ -133,12 +147,11 @@ pub fn information_schema(
                 described,
             )
             .text("table_type", |(member, _)| {
-                let noun = member.object.map(|object| object.kind.noun()).filter(|noun| *noun != "table");
-                noun.unwrap_or("base table").to_uppercase()
+                if member.noun == "table" { "base table" } else { member.noun }.to_uppercase()
             })
             .number("row_count", |(_, totals)| totals.map(|totals| totals.rows))
             .number("bytes", |(_, totals)| totals.map(|totals| totals.bytes))
-            .text("table_owner", |(member, _)| member.object.and_then(|object| object.owner.clone()))
+            .text("table_owner", |(member, _)| owner(member.object))
             .text("comment", |(member, _)| member.object.and_then(|object| object.comment.clone()))
             .finish()
         }
@@ -173,10 +186,17 @@ pub fn information_schema(
             let mut columns = Vec::new();
             for member in members {
                 // A view that no longer binds has no columns, and must not hide the others'. Nor must a damaged table.
-                let foreign =
-                    external.as_ref().and_then(|external| external.table(&member.schema, &member.name).ok());
-                let fields =
-                    foreign.map(|table| table.typed_columns()).or_else(|| typed_columns(member.object?).ok());
+                let foreign = external
+                    .as_ref()
+                    .and_then(|external| external.table(&member.schema, &member.name, Need::Sight).ok());
+                let fields = foreign.map(|table| table.typed_columns()).or_else(|| match member.object {
+                    Some(object) => typed_columns(catalog, object).ok(),
+                    None => {
+                        let (provider, table) =
+                            shared(&member.schema).ok()??.table(&member.name, Need::Sight).ok()?;
+                        typed_columns(&provider, &table).ok()
+                    }
+                });
                 for (position, (field, data_type)) in (1..).zip(fields.unwrap_or_default()) {
                     columns.push((member.clone(), (position, field, data_type)));
                 }

@@ -11,10 +11,13 @@ use lakebed_txlog::{FileEntry, Mark};
 
 use crate::report::Report;
 
+/// What may follow the `$` after the name of a table.
+pub const METADATA_TABLES: [&str; 4] = ["snapshots", "history", "partitions", "files"];
+
 /// The rows of `table$part`.
 pub fn metadata_table(table: &Table, part: &str, time_zone: &Arc<str>) -> Result<RecordBatch> {
     table.note_read(|| Read::Where(Predicate::TRUE));
-    match part {
+    match METADATA_TABLES.into_iter().find(|known| *known == part).unwrap_or_default() {
         "snapshots" => versions(table)?
             .instant("committed_at", time_zone, |(entry, _)| entry.time_micros)
             .number("snapshot_id", |(entry, _)| entry.version.0)

@@ -1,123 +1,90 @@
-//! What the names in one statement refer to.
+//! What the names in one statement refer to, as far as its principal may see.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use lakebed_format::store::{Outside, absolute, local_path};
 use lakebed_format::{Error, ErrorKind, Result, same_name};
-use lakebed_syntax::ObjectKind;
-use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
-use lakebed_table::{Name, Snapshot, Table};
-use lakebed_txlog::{Kind, Object};
+use lakebed_syntax::{ObjectKind, Privileges};
+use lakebed_table::engine::{EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
+use lakebed_table::{Name, Table};
+use lakebed_txlog::{Dropped, Kind, Object, ObjectId, Totals};
 
-use crate::consent::{Copying, Disclosure, is_shared};
-use crate::external::{Connections, External, Settings, Target};
+use crate::access::{Securable, privilege_to_create, privileges_of};
+use crate::catalog::Catalog;
+use crate::gate::Need;
 
-/// A lake as one statement sees it, and the way to everything outside it that the statement may reach.
-#[derive(Clone)]
-pub struct Catalog {
-    /// The version of the lake that is read, with the changes of the open transaction.
-    pub snapshot: Snapshot,
-    /// `snapshot` without the changes of the open transaction.
-    pub base: Snapshot,
-    /// The catalog and the schema of unqualified names.
-    pub search_path: [String; 2],
-    /// When the statement began, in microseconds since 1970.
-    pub now_micros: i64,
-    /// Where the text that is being resolved comes from.
-    pub origin: Origin,
-    outside: Option<Arc<Outside>>,
-    connections: Connections,
-}
+/// The names of the read-only catalog that describes the lake. A lake's own catalog of such a name goes before it.
+pub(crate) const SYSTEM_NAMES: [&str; 2] = ["system", "lakebed_system"];
 
-/// Where a statement's text comes from and where it goes, which decides what it may disclose.
-#[derive(Clone, Copy, Debug)]
-pub struct Origin {
-    /// Whether the text is in the log, or is about to be.
-    pub is_stored: bool,
-    /// Whether the user has just written the text. Text from the log may be anybody's.
-    pub is_authored: bool,
-    /// Whether what the text reads is copied into the lake.
-    pub copying: Copying,
-}
-
-impl Origin {
-    /// The running statement itself.
-    pub const STATEMENT: Self = Self { is_stored: false, is_authored: true, copying: Copying::No };
-    /// The query of a pipe or a derived table that the user is creating.
-    pub const NEW_DEFINITION: Self = Self { is_stored: true, is_authored: true, copying: Copying::Asked };
-    /// The query of a pipe or a derived table from the log.
-    pub const STORED_DEFINITION: Self =
-        Self { is_stored: true, is_authored: false, copying: Copying::Unasked };
-}
-
-/// Whether `object` is the volume that holds the files of the others.
-pub fn is_hidden(object: &Object) -> bool {
+/// Whether `object` is a volume that holds hidden tables.
+pub(crate) fn is_hidden(object: &Object) -> bool {
     matches!(object.kind, Kind::Volume { .. }) && object.name.starts_with('$')
 }
 
-/// The full name of a catalog (1 level), a schema (2 levels) or something in a schema (3 levels).
-pub fn full_name(search_path: &[String; 2], path: &[String], levels: usize) -> Name {
-    let missing = levels.saturating_sub(path.len()).min(2);
-    search_path[..missing].iter().chain(path).cloned().collect::<Vec<_>>().into()
-}
-
 impl Catalog {
-    /// The catalog of a statement that starts now. Without `outside`, it reaches nothing beyond the lake.
-    pub fn new(
-        snapshot: Snapshot,
-        search_path: [String; 2],
-        outside: Option<Arc<Outside>>,
-        connections: Connections,
-    ) -> Self {
-        // A clock that went back must not hide what was just committed.
-        let now_micros = snapshot.lake().now_micros().max(snapshot.time_micros());
-        let base = snapshot.clone();
-        Self { snapshot, base, search_path, now_micros, origin: Origin::STATEMENT, outside, connections }
+    /// Whether `name` is that of the catalog which describes the lake.
+    pub fn is_system(&self, name: &str) -> bool {
+        SYSTEM_NAMES.iter().any(|system| same_name(system, name))
+            && self.snapshot.log().find(None, name).is_none()
     }
 
-    /// The same catalog over another state of the lake.
-    pub fn at(&self, snapshot: &Snapshot) -> Self {
-        Self { snapshot: snapshot.clone(), ..self.clone() }
+    /// Refuses a change within the catalog `system`, or within a schema whose tables are another instance's.
+    pub(crate) fn check_changeable(&self, name: &Name) -> Result<()> {
+        let parts = name.parts();
+        if parts.len() > 1 && self.is_system(&parts[0]) {
+            return Err(Error::invalid(format!("the catalog {} is read-only", parts[0])));
+        }
+        let schema = parts.get(..2).filter(|_| parts.len() == 3 && !self.mode.is_temporary);
+        match schema.and_then(|schema| self.visible(&schema.to_vec().into(), 2)) {
+            Some(schema) if self.attributes(Securable::Object(schema.id))?.share.is_some() => {
+                Err(Error::denied(format!(
+                    "schema {} is from a share, whose tables can only be queried as they are now",
+                    schema.name
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// The same lake for another text, which has its own search path.
-    pub fn for_text(&self, search_path: &[String; 2], origin: Origin) -> Self {
-        Self { search_path: search_path.clone(), origin, ..self.clone() }
+    /// The object of any kind with this full name, so many `levels` deep, if the principal sees it.
+    pub fn visible(&self, name: &Name, levels: usize) -> Option<&Arc<Object>> {
+        self.snapshot
+            .object(name, levels)
+            .ok()
+            .filter(|object| !is_hidden(object) && self.allows(object, Need::Sight))
     }
 
-    /// The same catalog, with no way to what is outside the lake.
-    pub fn confined(&self) -> Self {
-        Self { outside: None, ..self.clone() }
+    /// Like [`visible`](Self::visible), with an error that calls the object a `kind`.
+    fn look_up(&self, kind: ObjectKind, name: &Name) -> Result<&Arc<Object>> {
+        let error = match self.snapshot.object(name, kind.levels()) {
+            Ok(object) if !is_hidden(object) && self.allows(object, Need::Sight) => return Ok(object),
+            Ok(_) => None,
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            // That error says which part of the name is wrong.
+            Err(error) => Some(error)
+                .filter(|_| self.is_unrestricted() && (kind.levels() < 3 || kind == ObjectKind::Table)),
+        };
+        self.check_changeable(name)?;
+        Err(error.unwrap_or_else(|| self.missing(format_args!("{} {name}", kind.noun()))))
     }
 
-    /// The full name of `path`, which names something so many `levels` deep.
-    pub fn name(&self, path: &[String], levels: usize) -> Name {
-        full_name(&self.search_path, path, levels)
-    }
-
-    /// The object of `kind` with this name.
-    pub fn find(&self, kind: ObjectKind, name: &[String]) -> Result<&Arc<Object>> {
+    /// The object of `kind` with this name, if the principal has what `need` asks.
+    pub fn find(&self, kind: ObjectKind, name: &[String], need: impl Into<Need>) -> Result<&Arc<Object>> {
         let full = self.name(name, kind.levels());
         if full.parts().get(1).is_some_and(|schema| same_name(schema, INFORMATION_SCHEMA)) {
             return Err(Error::invalid(format!("{INFORMATION_SCHEMA} is read-only")));
         }
-        let missing = || Error::not_found(format!("{} {full} does not exist", kind.noun()));
-        match self.snapshot.object(&full, kind.levels()) {
-            Ok(object) if is_hidden(object) => Err(missing()),
-            Ok(object) if !kind.holds(object) => Err(Error::invalid(format!(
+        let object = self.look_up(kind, &full)?;
+        if !kind.holds(object) {
+            return Err(Error::invalid(format!(
                 "{} is {}, not a{} {}",
                 object.name,
                 object.kind.described(),
                 if kind == ObjectKind::ExternalTable { "n" } else { "" },
                 kind.noun()
-            ))),
-            Err(error)
-                if error.kind() == ErrorKind::NotFound && kind.levels() == 3 && kind != ObjectKind::Table =>
-            {
-                Err(missing())
-            }
-            found => found,
+            )));
         }
+        self.check(object, need).map(|()| object)
     }
 
     /// Like [`find`](Self::find), but with `if_exists` a missing object is no error.
@@ -126,86 +93,149 @@ impl Catalog {
         kind: ObjectKind,
         name: &[String],
         if_exists: bool,
+        need: impl Into<Need>,
     ) -> Result<Option<&Arc<Object>>> {
-        match self.find(kind, name) {
+        match self.find(kind, name, need) {
             Err(error) if if_exists && error.kind() == ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
         }
     }
 
+    /// The table that `object` is, if the principal has what `need` asks.
+    pub fn table_of(&self, object: &Object, need: impl Into<Need>) -> Result<Table> {
+        self.check(object, need)?;
+        self.snapshot
+            .table_with_id(object.id)?
+            .ok_or_else(|| self.missing(format_args!("table {}", object.name)))
+    }
+
+    /// The table with this id, unless it was dropped or the principal does not see it.
+    pub fn table_with_id(&self, id: ObjectId, need: impl Into<Need>) -> Result<Option<Table>> {
+        let object = self.snapshot.log().object(id).filter(|object| self.allows(object, Need::Sight));
+        object.map(|object| self.table_of(object, need)).transpose()
+    }
+
+    /// The size of a table, dropped or not.
+    pub fn totals(&self, table: &Object) -> Result<Totals> {
+        self.check(table, Need::Statistics)?;
+        self.snapshot.log().table(table.id)?.totals()
+    }
+
     /// The table of this lake with this name.
-    pub fn table(&self, name: &[String]) -> Result<Table> {
-        self.snapshot.table(self.name(name, 3))
+    pub fn table(&self, name: &[String], need: impl Into<Need>) -> Result<Table> {
+        self.table_of(self.look_up(ObjectKind::Table, &self.name(name, 3))?, need)
     }
 
     /// A table of this lake, derived or not, with a clear error for any other object of that name.
-    pub fn own_table(&self, name: &[String]) -> Result<Table> {
-        let object = self.find(ObjectKind::Table, name)?;
+    pub fn own_table(&self, name: &[String], need: impl Into<Need>) -> Result<Table> {
+        let object = self.find(ObjectKind::Table, name, Need::Sight)?;
         if object.as_table().is_none() {
             return Err(Error::invalid(format!("{} is an external table, which is read-only", object.name)));
         }
-        self.table(name)
+        self.table_of(object, need)
     }
 
-    /// A table whose rows a statement may change.
-    pub fn writable_table(&self, name: &[String]) -> Result<Table> {
-        self.own_table(name).and_then(|table| table.check_not_derived().map(|()| table))
+    /// A table whose rows a statement may change with `privileges`.
+    pub fn writable_table(&self, name: &[String], privileges: Privileges) -> Result<Table> {
+        let table = self.own_table(name, Need::Sight)?;
+        self.check_writing(&table, privileges).map(|()| table)
     }
 
-    /// `table` without the changes that the open transaction has made to its rows.
-    pub fn committed(&self, table: &Table) -> Table {
-        if table.version() > self.base.version() {
-            table.with_rows_of(self.base.version())
-        } else {
-            table.clone()
-        }
+    /// Fails unless the principal may change the rows of `table` with `privileges`.
+    pub fn check_writing(&self, table: &Table, privileges: Privileges) -> Result<()> {
+        // A formula reads the values that an update leaves as they are, and its error shows them.
+        let has_formulas = !table.definition().checks.is_empty()
+            || table.schema().fields().iter().any(|field| field.is_computed());
+        let reads_old_values = has_formulas && privileges.contains(Privileges::UPDATE);
+        self.check_changing(table.object(), privileges.and_if(reads_old_values, Privileges::SELECT))?;
+        table.check_not_derived()
     }
 
-    /// The catalog with this name, if it is external.
-    pub fn external(&self, name: &str) -> Result<Option<External>> {
-        let object = self.snapshot.log().find(None, name);
-        let Some(object) = object.filter(|object| object.kind == Kind::ExternalCatalog) else {
-            return Ok(None);
-        };
-        match Settings::of(&object.properties)?.target()? {
-            Target::Lake(location) | Target::Warehouse(location) => self.outside_at(location)?,
-            Target::Rest(_) => self.outside()?,
-        };
-        self.connections.open(self.snapshot.lake(), object, self.now_micros).map(Some)
+    /// Fails unless the principal holds `privileges` on `table`. If they may not read it, errors will not show its keys.
+    pub fn check_changing(&self, table: &Object, privileges: Privileges) -> Result<()> {
+        self.statement.is_blind.fetch_or(!self.allows(table, Privileges::SELECT), Ordering::Relaxed);
+        self.check(table, privileges)
     }
 
-    /// The way to all that is not in the lake.
-    pub fn outside(&self) -> Result<Arc<Outside>> {
-        let refusal = || Error::invalid("external_access is off, so SQL cannot reach beyond the lake");
-        self.outside.clone().ok_or_else(refusal)
+    /// The objects in `parent`, or the catalogs, that the principal sees.
+    pub fn children(&self, parent: Option<ObjectId>) -> impl Iterator<Item = &Arc<Object>> {
+        self.snapshot
+            .log()
+            .children(parent)
+            .filter(|object| !is_hidden(object) && self.allows(object, Need::Sight))
     }
 
-    /// The way to the files at `location`. Those of this machine are copied into a lake that others write
-    /// only if the user has allowed it.
-    pub fn outside_at(&self, location: &str) -> Result<Arc<Outside>> {
-        let outside = self.outside()?;
-        let lake = self.snapshot.lake().store().url();
-        if self.origin.copying != Copying::No
-            && local_path(location).is_some()
-            && local_path(&lake).is_none_or(is_shared)
-        {
-            let disclosure = Disclosure::new(&absolute(location)?, &lake);
-            if self.origin.copying == Copying::Asked {
-                disclosure.allow();
+    /// All catalogs, schemas and objects in schemas that the principal sees.
+    pub fn objects(&self) -> Vec<&Arc<Object>> {
+        let mut objects = Vec::from_iter(self.children(None));
+        let mut position = 0;
+        while let Some(object) = objects.get(position) {
+            if matches!(object.kind, Kind::Catalog | Kind::Schema) {
+                objects.extend(self.children(Some(object.id)));
             }
-            disclosure.check()?;
+            position += 1;
         }
-        Ok(outside)
+        objects
     }
 
-    /// Lets the text that is being bound disclose a secret, if the user wrote it or has allowed it.
-    pub fn permit(&self, disclosure: &Disclosure) -> Result<()> {
-        if !self.origin.is_authored {
-            return disclosure.check();
+    /// The dropped tables that UNDROP can bring back, each with its full name, the newest first.
+    pub fn dropped_tables(&self, need: impl Into<Need>) -> Vec<(&Dropped, Vec<String>)> {
+        let need = need.into();
+        let allowed =
+            self.snapshot.dropped().into_iter().filter(|dropped| self.allows(&dropped.object, need));
+        allowed.map(|dropped| (dropped, self.snapshot.path_of(dropped))).collect()
+    }
+
+    /// Fails unless the principal may create an object of `kind` with this full name. It returns whether the name is taken.
+    pub fn check_creation(&self, kind: ObjectKind, name: &Name) -> Result<bool> {
+        self.check_changeable(name)?;
+        let holder = &name.parts()[..name.parts().len().saturating_sub(1)];
+        match kind {
+            // Such a catalog would hide the audit.
+            ObjectKind::Catalog
+                if name.parts().iter().any(|name| self.is_system(name)) && self.mode.serves_a_user =>
+            {
+                return Err(Error::denied(format!(
+                    "the name {name} is taken by the catalog that describes the lake"
+                )));
+            }
+            _ if self.is_unrestricted() => {}
+            ObjectKind::Catalog => self.check_on_workspace(Privileges::CREATE_CATALOG)?,
+            ObjectKind::Schema => _ = self.find(ObjectKind::Catalog, holder, privilege_to_create(kind))?,
+            _ => _ = self.find(ObjectKind::Schema, holder, privilege_to_create(kind))?,
         }
-        if self.origin.is_stored {
-            disclosure.allow();
+        Ok(self.snapshot.object(name, kind.levels()).is_ok())
+    }
+
+    /// Fails unless the principal may give `object` the full name `name`.
+    pub fn check_renaming(&self, object: &Object, name: &Name) -> Result<()> {
+        let kind = ObjectKind::of(object);
+        // Stored queries find objects by name, so whoever renames one could read it through somebody else's view.
+        let reading = privileges_of(kind).among(Privileges::SELECT.and(Privileges::READ));
+        self.check(object, Privileges::ALTER.and(reading))?;
+        let (old, new) = (self.path(object), name.parts());
+        let stays =
+            old.len() == new.len() && old.iter().zip(new).rev().skip(1).all(|(old, new)| same_name(old, new));
+        if stays && !self.is_system(&new[0]) {
+            return Ok(());
         }
-        Ok(())
+        // In another schema it inherits other grants.
+        self.check(object, Need::Ownership)?;
+        self.check_creation(kind, name).map(drop)
+    }
+
+    /// Fails unless the principal may bring back the last dropped table with this full name.
+    pub fn check_undrop(&self, name: &Name) -> Result<()> {
+        self.check_creation(ObjectKind::Table, name)?;
+        let is_named = |dropped: &&Dropped| {
+            self.snapshot.path_of(dropped).iter().zip(name.parts()).all(|(own, given)| same_name(own, given))
+        };
+        match self.snapshot.dropped().into_iter().find(is_named) {
+            _ if self.is_unrestricted() => Ok(()),
+            Some(dropped) if self.allows(&dropped.object, Need::Sight) => {
+                self.check(&dropped.object, Privileges::DROP)
+            }
+            _ => Err(self.missing(format_args!("dropped table {name}"))),
+        }
     }
 }

@@ -43,9 +43,18 @@ impl<T> Report<T> {
     }
 
     /// Adds a column of instants on the clock of `zone`.
-    pub fn instant(self, name: &'static str, zone: &Arc<str>, micros: impl Fn(&T) -> i64) -> Self {
+    pub fn instant<V: Into<Option<i64>>>(
+        self,
+        name: &'static str,
+        zone: &Arc<str>,
+        micros: impl Fn(&T) -> V,
+    ) -> Self {
         self.column(name, |items| {
-            TimestampMicrosecondArray::from_iter_values(items.iter().map(micros)).with_timezone(zone.clone())
+            items
+                .iter()
+                .map(|item| micros(item).into())
+                .collect::<TimestampMicrosecondArray>()
+                .with_timezone(zone.clone())
         })
     }
 

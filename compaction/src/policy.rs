@@ -28,6 +28,9 @@ pub fn maintain(lake: &Lake) -> Result<Report> {
         }
     }
     report += Vacuum::lake(lake).if_due().run()?;
+    if let Some(system) = lake.system_lake(false)? {
+        report += maintain(&system).map_err(|error| error.within("the lake of the audit"))?;
+    }
     failure.map_or(Ok(report), Err)
 }
 

@@ -13,7 +13,7 @@ use lakebed_table::engine::{
     DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, EngineLake, EngineTable, Settings,
 };
 use lakebed_table::{Lake, Table};
-use lakebed_txlog::{Action, Horizon, Object, ObjectId, Proposal, Snapshot, Version};
+use lakebed_txlog::{Action, Horizon, Object, ObjectId, Proposal, Snapshot, Version, tables_folder};
 
 use crate::{Report, persevere};
 
@@ -52,15 +52,31 @@ struct Plan {
     orphans: BTreeSet<String>,
     parts: Vec<(Id, String)>,
     /// The tables that it works on, and since when their exports stay; none do of one that goes.
-    exports: Vec<(ObjectId, Option<i64>)>,
+    exports: Vec<(Arc<Object>, Option<i64>)>,
+    /// The folders of the tables that go for good.
+    purged_folders: Vec<String>,
     /// The inlined files that exports had copies of before the commit.
     copies: BTreeSet<Id>,
     /// Whether a table gives up a version.
     moves_horizon: bool,
 }
 
-fn folders(table: impl std::fmt::Display) -> [String; 2] {
-    ["data", "keys"].map(|kind| format!("tables/{table}/{kind}"))
+/// The subfolders of a table's `folder` that hold the files which the log names.
+fn folders(folder: &str) -> [String; 2] {
+    ["data", "keys"].map(|kind| format!("{folder}/{kind}"))
+}
+
+/// The folder of each table that the store has, committed or not, with the table's id as it is written there.
+fn table_folders(snapshot: &Snapshot) -> Result<Vec<(String, String)>> {
+    let store = &**snapshot.store();
+    let catalogs = if snapshot.has_catalog_prefixes() { store.list("catalogs")? } else { Vec::new() };
+    let prefixes = catalogs.iter().filter_map(|name| name.parse().ok()).map(|id| Some(ObjectId(id)));
+    let parents = Vec::from_iter([None].into_iter().chain(prefixes).map(tables_folder));
+    let mut found = Vec::new();
+    for parent in &parents {
+        found.extend(store.list(parent)?.into_iter().map(|name| (format!("{parent}/{name}"), name)));
+    }
+    Ok(found)
 }
 
 /// The files of their own that the tables of `snapshot` have within their horizons.
@@ -144,11 +160,9 @@ impl Vacuum {
             garbage.extend(self.log_files(&plan, &root).or_else(overtaken)?);
         }
         delete_all(&**self.lake.store(), &Vec::from_iter(garbage.iter().map(|file| file.path.clone())))?;
-        for table in &plan.action.purged {
-            folders(table.0)
-                .into_iter()
-                .chain(["/metadata", ""].map(|rest| format!("tables/{}{rest}", table.0)))
-                .for_each(|folder| self.lake.store().delete_folder(&folder));
+        for folder in &plan.purged_folders {
+            let emptied = folders(folder).into_iter().chain([format!("{folder}/metadata"), folder.clone()]);
+            emptied.for_each(|folder| self.lake.store().delete_folder(&folder));
         }
         Ok(Report { files_deleted: garbage.len() as u64, ..Report::default() })
     }
@@ -167,13 +181,13 @@ impl Vacuum {
         let mut exported = Vec::new();
         for (table, since_micros) in &plan.exports {
             let files = since_micros
-                .map(|_| after.table(*table)?.files_within(&after.horizon(Some(*table))))
+                .map(|_| after.table(table.id)?.files_within(&after.horizon(Some(table.id))))
                 .transpose()?;
             let ids: BTreeSet<Id> = files.iter().flatten().map(|entry| entry.file.id.0).collect();
             // A copy of an inlined file that is newer than the VACUUM is not its to judge.
             let is_kept = |id| ids.contains(&id) || (since_micros.is_some() && !plan.copies.contains(&id));
             exported.extend(
-                export::garbage(&Folder::new(self.lake.store(), *table), *since_micros, is_kept)
+                export::garbage(&Folder::new(self.lake.store(), table), *since_micros, is_kept)
                     .or_else(overtaken)?,
             );
         }
@@ -197,7 +211,7 @@ impl Vacuum {
             let Some(first_kept) = view.last_change(|entry| entry.time_micros <= cutoff_micros)? else {
                 return Ok(false);
             };
-            Ok(export::is_behind(&Folder::new(self.lake.store(), table.id), first_kept.version)?
+            Ok(export::is_behind(&Folder::new(self.lake.store(), table), first_kept.version)?
                 && export::check(table, Some(&view)).is_ok())
         };
         let are_old = for_each(&**snapshot.store(), &tables, is_old)?;
@@ -234,7 +248,7 @@ impl Vacuum {
         let known: BTreeMap<String, ObjectId> =
             snapshot.all_tables().map(|table| (table.id.0.to_string(), table.id)).collect();
         let (store, mut swept) = (&**self.lake.store(), Vec::new());
-        for name in store.list("tables")? {
+        for (folder, name) in table_folders(snapshot)? {
             let horizon = match known.get(&name) {
                 Some(table) if action.purged.contains(table) => {
                     Horizon { fence_micros: i64::MAX, ..Horizon::default() }
@@ -246,7 +260,7 @@ impl Vacuum {
                 }
                 _ => continue,
             };
-            swept.extend(folders(&name).map(|folder| (folder, horizon.clone())));
+            swept.extend(folders(&folder).map(|folder| (folder, horizon.clone())));
         }
         let orphans_in = |(folder, horizon): &(String, Horizon)| {
             let mut files = log.own_files(folder, &["parquet", "keys"])?;
@@ -258,19 +272,21 @@ impl Vacuum {
         let is_touched = |id: &ObjectId| action.tables.contains_key(id) || action.purged.contains(id);
         let tables: Vec<_> = snapshot.all_tables().filter(|table| is_touched(&table.id)).collect();
         let exported =
-            for_each(store, &tables, |table| export::copies(&Folder::new(self.lake.store(), table.id)))?;
+            for_each(store, &tables, |table| export::copies(&Folder::new(self.lake.store(), table)))?;
         for (table, found) in tables.into_iter().zip(exported) {
             if let Some(found) = found {
                 let since_micros = action
                     .tables
                     .contains_key(&table.id)
                     .then_some(now_micros - Settings::of_object(table)?.grace_micros);
-                exports.push((table.id, since_micros));
+                exports.push((table.clone(), since_micros));
                 copies.extend(found);
             }
         }
+        let purged = snapshot.all_tables().filter(|table| action.purged.contains(&table.id));
         Ok(Plan {
             read: snapshot.version(),
+            purged_folders: purged.map(|table| table.folder()).collect(),
             action,
             named,
             orphans,
@@ -292,7 +308,7 @@ impl Vacuum {
                 return Ok((table, BTreeSet::new()));
             }
             let since_micros = now_micros - Settings::of_object(table)?.grace_micros;
-            Ok((table, export::pinned_versions(&Folder::new(self.lake.store(), table.id), since_micros)?))
+            Ok((table, export::pinned_versions(&Folder::new(self.lake.store(), table), since_micros)?))
         };
         for_each(&**snapshot.store(), &Vec::from_iter(snapshot.all_tables()), with_versions)
     }

@@ -37,6 +37,8 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// The work does not fit the memory budget. Raise it.
     OutOfMemory,
+    /// The user lacks a privilege, or is not who they claim to be. Ask for a grant.
+    PermissionDenied,
     /// The caller asked to stop.
     Cancelled,
     /// Lakebed has a fault, and nothing was committed. Please report it.
@@ -76,6 +78,10 @@ impl Error {
 
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub fn denied(why: impl Display) -> Self {
+        Self::new(ErrorKind::PermissionDenied, format!("permission denied: {why}"))
     }
 
     pub fn corrupt(message: impl Into<String>) -> Self {

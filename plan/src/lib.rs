@@ -11,7 +11,7 @@
 //!
 //! # let folder = tempfile::tempdir().unwrap();
 //! let lake = Lake::open(folder.path())?;
-//! let catalog = Catalog::new(lake.snapshot()?, ["default"; 2].map(String::from), None, Default::default());
+//! let catalog = Catalog::of_administrator(lake.snapshot()?, None);
 //! let planner = Planner::new(catalog, Context::new(lake.resources().clone()));
 //! let bound = planner.bind(&*lakebed_syntax::parse_query("SELECT sum(id) AS total FROM range(10)")?)?;
 //! assert_eq!(bound.names, ["total"]);

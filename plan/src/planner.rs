@@ -9,7 +9,6 @@ use lakebed_catalog::{Catalog, Origin};
 use lakebed_format::{Result, Type};
 use lakebed_query::{Context, Plan as Physical};
 use lakebed_table::Snapshot;
-use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::ObjectId;
 
 use crate::logical::{Query, Relation, RowSource, in_zone};
@@ -76,11 +75,16 @@ pub struct Planner {
     pub common_tables: Option<Arc<sqlparser::ast::With>>,
     /// The streams that its queries have read, which a statement that writes must consume.
     pub streams_read: Arc<Mutex<BTreeSet<ObjectId>>>,
+    /// Whether binding notes where each column comes from, as a statement that writes needs for its lineage.
+    pub is_tracing: bool,
+    /// Whether a stored query is being bound for `lineage()`, which must not bind them all again from within.
+    pub is_within_lineage: bool,
 }
 
 impl Planner {
     /// A planner in UTC, with all rules and no parameters.
-    pub fn new(catalog: Catalog, context: Context) -> Self {
+    pub fn new(catalog: Catalog, mut context: Context) -> Self {
+        context.withholds_values = catalog.reads_hidden_rows().clone();
         Self {
             catalog,
             context,
@@ -91,7 +95,14 @@ impl Planner {
             temporaries: Temporaries::default(),
             common_tables: None,
             streams_read: Arc::default(),
+            is_tracing: false,
+            is_within_lineage: false,
         }
+    }
+
+    /// The same planner with another catalog.
+    pub fn with_catalog(&self, catalog: Catalog) -> Self {
+        Self { catalog, ..self.clone() }
     }
 
     /// The same planner over another state of the lake.
@@ -137,8 +148,7 @@ impl Planner {
     pub fn is_temporary(&self, path: &[String]) -> bool {
         let catalog =
             if self.temporaries.is_current { Some(&self.catalog) } else { self.temporaries.other.as_ref() };
-        path.len() == 1
-            && catalog.is_some_and(|catalog| catalog.snapshot.object(&catalog.name(path, 3), 3).is_ok())
+        path.len() == 1 && catalog.is_some_and(|catalog| catalog.visible(&catalog.name(path, 3), 3).is_some())
     }
 
     /// The planner of the other of the two lakes, if `path` names something in that one.
@@ -174,7 +184,7 @@ impl Planner {
 
     /// What lowers plans for this statement.
     pub fn lowering(&self) -> Lowering<'_> {
-        Lowering::new(&self.context, &self.catalog.snapshot)
+        Lowering::new(&self.context, self.catalog.unguarded())
     }
 
     /// The operators of `query`, which is as the binder gave it.

@@ -20,11 +20,13 @@ from ._errors import (
     NotFoundError,
     OutcomeUnknownError,
     OutOfMemoryError,
+    PermissionDeniedError,
     StorageError,
     UnsupportedError,
 )
 from ._lake import Lake, Statement, Transaction, open
 from ._merge import Merger
+from ._model import Model
 from ._native import VERSION
 from ._progress import show_progress
 from ._rows import Result, Rows
@@ -45,9 +47,11 @@ __all__ = [
     "InvalidError",
     "Lake",
     "Merger",
+    "Model",
     "NotFoundError",
     "OutOfMemoryError",
     "OutcomeUnknownError",
+    "PermissionDeniedError",
     "Result",
     "Rows",
     "Scan",

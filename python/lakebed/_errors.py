@@ -47,3 +47,7 @@ class OutcomeUnknownError(Error):
 
 class OutOfMemoryError(Error, MemoryError):
     """The work does not fit `memory_limit`. Raise it."""
+
+
+class PermissionDeniedError(Error):
+    """The session's user lacks a privilege, which the message names."""

@@ -17,6 +17,7 @@ from . import _inputs, _native
 from ._address import Address
 from ._errors import AlreadyExistsError, InvalidError, NotFoundError
 from ._inputs import Data, Names, Parameters
+from ._model import Model
 from ._rows import Result
 from ._statement import Script
 from ._table import Table
@@ -137,6 +138,20 @@ class Connection(ABC):
         """The table `[[catalog.]schema.]table`. For a part with a dot in it, give a list of the parts."""
         with self._session() as session:
             return Table(self, session.table(_inputs.path(name), None).name)
+
+    def model(self, name: Names) -> Model:
+        """The model `[[catalog.]schema.]model`."""
+        path = _inputs.path(name)
+        self.sql(f"DESC MODEL {_inputs.quoted(*path)}")
+        return Model(self, path)
+
+    def create_model(self, name: Names, *, comment: str | None = None, exist_ok: bool = False) -> Model:
+        """Creates a model with no version yet. With `exist_ok`, a model of that name is returned as it is."""
+        described = "" if comment is None else f"COMMENT {_inputs.literal(comment)}"
+        self.sql(
+            f"CREATE MODEL {'IF NOT EXISTS' if exist_ok else ''} {_inputs.quoted(*_inputs.path(name))} {described}"
+        )
+        return self.model(name)
 
     def create_table(
         self,

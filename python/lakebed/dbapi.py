@@ -77,6 +77,7 @@ _ERRORS: dict[type[Exception], type[Error]] = {
     _errors.InvalidError: ProgrammingError,
     _errors.NotFoundError: ProgrammingError,
     _errors.AlreadyExistsError: ProgrammingError,
+    _errors.PermissionDeniedError: ProgrammingError,
     _errors.DuplicateKeyError: IntegrityError,
     _errors.UnsupportedError: NotSupportedError,
     _errors.CorruptError: InternalError,

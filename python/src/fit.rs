@@ -16,7 +16,7 @@ pub struct Fit(Schema, Arc<str>);
 
 impl Fit {
     pub fn new(session: &lakebed_sql::Session, name: &[String]) -> Result<Self> {
-        Ok(Self(session.snapshot()?.table(name.to_vec())?.schema().clone(), session.time_zone().into()))
+        Ok(Self(session.table(name, None)?.described().schema().clone(), session.time_zone().into()))
     }
 
     pub fn batches(&self, rows: Offered) -> Result<Vec<RecordBatch>> {

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicr
 use lakebed_format::memory::columns_bytes;
 use lakebed_format::{Cancellation, Error, Resources, Result};
 use lakebed_sql::Monitor;
+use lakebed_sql::internal::OpenTable;
 use lakebed_table::engine::{EngineLake, EngineScan, EngineTable};
 use lakebed_table::{Batches, ChangeMode, HistoryEntry, Split, Version};
 use pyo3::prelude::*;
@@ -18,10 +19,10 @@ use crate::strings::without_views;
 
 /// A table at one version.
 #[pyclass(frozen, module = "lakebed._native")]
-pub struct Table(pub Owned<lakebed_table::Table>);
+pub struct Table(pub Owned<OpenTable>);
 
 impl Table {
-    fn get(&self, py: Python<'_>) -> PyResult<lakebed_table::Table> {
+    fn get(&self, py: Python<'_>) -> PyResult<OpenTable> {
         let table = self.0.access();
         py.detach(|| table.with(|table| Ok(table.clone()))).map_err(raise)
     }
@@ -36,18 +37,19 @@ fn until(table: &lakebed_table::Table, cancellation: &Cancellation) -> lakebed_t
 impl Table {
     #[getter]
     fn name(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        Ok(self.get(py)?.name().parts().to_vec())
+        Ok(self.get(py)?.described().name().parts().to_vec())
     }
 
     #[getter]
     fn version(&self, py: Python<'_>) -> PyResult<u64> {
-        Ok(self.get(py)?.version().0)
+        Ok(self.get(py)?.described().version().0)
     }
 
     #[getter]
     fn primary_key(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         Ok(self
             .get(py)?
+            .described()
             .primary_key()
             .into_iter()
             .flat_map(|(columns, _)| columns)
@@ -57,12 +59,14 @@ impl Table {
 
     fn at_version(&self, py: Python<'_>, version: u64) -> PyResult<Self> {
         let table = self.get(py)?;
-        call(py, || (), move || table.at_version(Version(version))).map(Owned::new).map(Self)
+        call(py, || (), move || table.earlier(|table| table.at_version(Version(version))))
+            .map(Owned::new)
+            .map(Self)
     }
 
     fn at_time(&self, py: Python<'_>, time_micros: i64) -> PyResult<Self> {
         let table = self.get(py)?;
-        call(py, || (), move || table.at_time(time_micros)).map(Owned::new).map(Self)
+        call(py, || (), move || table.earlier(|table| table.at_time(time_micros))).map(Owned::new).map(Self)
     }
 
     fn history(&self, py: Python<'_>) -> PyResult<Held> {
@@ -71,7 +75,7 @@ impl Table {
             py,
             || (),
             move || {
-                let entries = table.history()?;
+                let entries = table.readable()?.history()?;
                 let number = |of: fn(&HistoryEntry) -> u64| {
                     Arc::new(entries.iter().map(|entry| of(entry) as i64).collect::<Int64Array>()) as ArrayRef
                 };
@@ -109,13 +113,8 @@ impl Table {
             || (),
             move || {
                 let (columns, condition) = (columns.as_deref(), condition.as_deref());
-                let compiled = lakebed_sql::internal::compile(
-                    &table,
-                    columns,
-                    condition,
-                    parameters_of(parameters)?,
-                    &time_zone,
-                )?;
+                let compiled = table.compile(columns, condition, parameters_of(parameters)?, &time_zone)?;
+                let table = table.readable()?;
                 let scan = move |stop: &Cancellation| until(&table, stop).scan().compiled(compiled.clone());
                 Ok(Source(Origin::Scan(Owned::new(Arc::new(scan)), None)))
             },
@@ -139,7 +138,7 @@ impl Table {
                 ))));
             }
         };
-        let table = self.get(py)?;
+        let table = self.get(py)?.readable().map_err(raise)?;
         let read = move |stop: &Cancellation| {
             let changes = until(&table, stop).changes(Version(since)).mode(mode);
             columns.iter().fold(changes, |changes, columns| changes.select(columns)).read()

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use arrow::ipc::reader::StreamReader;
 use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
-use lakebed_sql::internal::{Choice, Numbered, check_parameters, number_parameters};
+use lakebed_sql::internal::{Choice, Numbered, Privileges, check_parameters, number_parameters};
 use lakebed_sql::{Monitor, Output, Script};
 use lakebed_table::engine::{EngineFiles, parse_bytes};
-use lakebed_table::{Lake, TableWriter, Version};
+use lakebed_table::{Lake, Name, TableWriter, Version};
 use pyo3::prelude::*;
 
 use crate::call::{call, call_with_progress, raise};
@@ -17,6 +17,11 @@ use crate::exchange::{Held, Offered, parameters_of};
 use crate::fit::Fit;
 use crate::owned::Owned;
 use crate::read::{Reader, Table};
+
+/// The keys under which Python keeps the session's user and workspace. No setting has such a name.
+const USER: &str = "$user";
+const WORKSPACE: &str = "$workspace";
+const UPSERTING: Privileges = Privileges::INSERT.and(Privileges::UPDATE);
 
 /// The statements of a text, which between them must use all of their parameters.
 #[pyfunction]
@@ -130,6 +135,8 @@ impl Session {
         let parts = |choice| match choice {
             Choice::Setting(name, value) => (Some(name), vec![value]),
             Choice::Place(place) => (None, place.to_vec()),
+            Choice::User(user) => (Some(USER.to_owned()), user.to_vec()),
+            Choice::Workspace(id) => (Some(WORKSPACE.to_owned()), vec![id]),
         };
         py.detach(|| session.take().map(|session| session.into_choices().into_iter().map(parts).collect()))
             .map_err(raise)
@@ -137,6 +144,8 @@ impl Session {
 
     fn choose(&self, py: Python<'_>, setting: Option<String>, values: Vec<String>) -> PyResult<()> {
         let choice = match (setting, <[String; 2]>::try_from(values)) {
+            (Some(name), Ok(user)) if name == USER => Choice::User(user),
+            (Some(name), Err(id)) if name == WORKSPACE => Choice::Workspace(id.concat()),
             (Some(name), Err(value)) => Choice::Setting(name, value.concat()),
             (_, place) => Choice::Place(place.unwrap_or_default()),
         };
@@ -224,34 +233,33 @@ impl Session {
 
     /// The table that has this name now, or had it at `version`.
     fn table(&self, py: Python<'_>, name: Vec<String>, version: Option<u64>) -> PyResult<Table> {
-        let table = self.long(py, move |session| {
-            let mut snapshot = session.snapshot()?;
-            if let Some(version) = version {
-                snapshot = snapshot.at_version(Version(version))?;
-            }
-            snapshot.table(session.name(&name))
-        });
+        let table = self.long(py, move |session| session.table(&name, version.map(Version)));
         table.map(Owned::new).map(Table)
     }
 
     fn writer(&self, py: Python<'_>, name: Vec<String>) -> PyResult<Writer> {
+        let table = name.clone().into();
         let (fit, writer) =
             self.long(py, move |session| Ok((Fit::new(session, &name)?, session.writer(&name.into())?)))?;
-        Ok(Writer { writer: Owned::new(writer), fit, monitor: self.monitor.clone() })
+        Ok(Writer { table, writer: Owned::new(writer), fit, monitor: self.monitor.clone() })
     }
 
     fn append(&self, py: Python<'_>, writer: &Writer) -> PyResult<u64> {
-        let (monitor, writer) = (&writer.monitor, writer.writer.access());
+        let (table, monitor, writer) = (writer.table.clone(), &writer.monitor, writer.writer.access());
         let files = call(py, || monitor.cancel(), move || writer.take()?.finish())?;
         self.long(py, move |session| {
-            session.write(|transaction| transaction.add_files(files.share())).map(|()| files.rows())
+            session
+                .write(&table, Privileges::INSERT, |transaction, _| transaction.add_files(files.share()))
+                .map(|()| files.rows())
         })
     }
 
     fn upsert(&self, py: Python<'_>, name: Vec<String>, rows: Offered) -> PyResult<u64> {
         self.long(py, move |session| {
             let rows = Fit::new(session, &name)?.batches(rows)?;
-            session.write(|transaction| transaction.upsert(name.clone(), rows.clone()))
+            session.write(&name.into(), UPSERTING, |transaction, table| {
+                transaction.upsert(table.name(), rows.clone())
+            })
         })
     }
 
@@ -259,11 +267,11 @@ impl Session {
     fn upsert_file(&self, py: Python<'_>, name: Vec<String>, path: PathBuf) -> PyResult<u64> {
         self.long(py, move |session| {
             let fit = Fit::new(session, &name)?;
-            session.write(|transaction| {
+            session.write(&name.into(), UPSERTING, |transaction, table| {
                 let file =
                     std::fs::File::open(&path).map_err(|cause| Error::io("read", path.display(), &cause))?;
                 let batches = StreamReader::try_new_buffered(file, None)?;
-                transaction.upsert(name.clone(), batches.map(|batch| fit.batch(batch?)))
+                transaction.upsert(table.name(), batches.map(|batch| fit.batch(batch?)))
             })
         })
     }
@@ -271,7 +279,11 @@ impl Session {
     fn delete_keys(&self, py: Python<'_>, name: Vec<String>, keys: Offered) -> PyResult<u64> {
         self.long(py, move |session| {
             let keys = Fit::new(session, &name)?.batches(keys)?;
-            session.write(|transaction| transaction.delete_keys(name.clone(), keys.clone()))
+            // The number of rows that go tells which keys the table had.
+            let privileges = Privileges::DELETE.and(Privileges::SELECT);
+            session.write(&name.into(), privileges, |transaction, table| {
+                transaction.delete_keys(table.name(), keys.clone())
+            })
         })
     }
 }
@@ -279,6 +291,7 @@ impl Session {
 /// The files of an append.
 #[pyclass(frozen, module = "lakebed._native")]
 pub struct Writer {
+    table: Name,
     writer: Owned<TableWriter>,
     fit: Fit,
     monitor: Monitor,

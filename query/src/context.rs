@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use lakebed_format::Resources;
@@ -17,6 +17,8 @@ use crate::scatter::Scatter;
 pub struct Context {
     /// The threads and the memory.
     pub resources: Resources,
+    /// Whether the execution reads rows that its user may not see, so that no error may quote a value.
+    pub withholds_values: Arc<AtomicBool>,
     pub(crate) progress: Progress,
     pub(crate) spill: SpillFile,
     /// Those of the operator that holds this context.
@@ -40,6 +42,7 @@ impl Context {
     pub fn new(resources: Resources) -> Self {
         Self {
             resources,
+            withholds_values: Arc::default(),
             progress: Progress::default(),
             spill: SpillFile::default(),
             metrics: Arc::default(),

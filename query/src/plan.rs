@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::datatypes::DataType;
-use lakebed_format::Result;
 use lakebed_format::spill::Batches;
+use lakebed_format::{Error, ErrorKind, Result};
 
 use crate::context::{Context, Metrics};
 use crate::cutoff::ColumnCutoff;
@@ -71,7 +71,16 @@ impl Plan {
     /// Runs the plan as far as its first rows. The others are computed as they are taken, a few
     /// morsels ahead. Columns have no names.
     pub fn execute(&self, context: &Context) -> Result<Batches<'static>> {
-        Ok(Box::new(stream::in_order(self.start(context)?, context, |batch| batch.to_arrow())))
+        let withholds_values = context.withholds_values.load(Ordering::Relaxed);
+        let told = move |error: Error| match error.kind() {
+            ErrorKind::Invalid if withholds_values => Error::invalid(
+                "the query failed on a value, as in a cast or a division; the value is shown only to those with SELECT \
+                 on all that the query's views read",
+            ),
+            _ => error,
+        };
+        let batches = stream::in_order(self.start(context).map_err(told)?, context, |batch| batch.to_arrow());
+        Ok(Box::new(batches.map(move |batch| batch.map_err(told))))
     }
 
     pub(crate) fn start(&self, context: &Context) -> Result<Pipeline> {

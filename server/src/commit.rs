@@ -207,7 +207,7 @@ pub(crate) fn commit(lake: &Lake, losses: &Losses, changes: &[(Name, Change)]) -
     }
     for (table, paths) in tables.iter().zip(spent).filter(|(_, paths)| !paths.is_empty()) {
         // VACUUM deletes them with the exports of this time. The engine may still be reading them.
-        let folder = Folder::new(lake.store(), table.object().id);
+        let folder = Folder::new(lake.store(), table.object());
         let noted = export(lake.log(), table.object().id)
             .and_then(|export| folder.add(export.number, ".spent", paths.join("\n").as_bytes()));
         noted
@@ -244,7 +244,7 @@ fn create(transaction: &mut Transaction, name: &Name, change: &Change) -> Answer
     let mut metadata = Metadata::default();
     describe(
         &mut metadata,
-        &Folder::new(lake.store(), table.object().id),
+        &Folder::new(lake.store(), table.object()),
         table.object(),
         table.version(),
         table.settings().iceberg.format_version,
@@ -308,7 +308,7 @@ fn apply_snapshots(
         .collect();
     if snapshot.is_some() || wanted.is_replacing {
         let (folder, context) =
-            (Folder::new(lake.store(), table.object().id), Context::new(lake.resources().clone()));
+            (Folder::new(lake.store(), table.object()), Context::new(lake.resources().clone()));
         let difference =
             IcebergTable::new(&lake.outside(), metadata)?.difference(snapshot, &folder, &context)?;
         let origin = snapshot.map(|snapshot| {

@@ -42,6 +42,7 @@ impl From<Error> for Failure {
         match error.kind() {
             ErrorKind::AlreadyExists => Self::new(409, "AlreadyExistsException", error),
             ErrorKind::Conflict | ErrorKind::Expired => Self::stale(error),
+            ErrorKind::PermissionDenied => Self::new(403, "ForbiddenException", error),
             ErrorKind::OutcomeUnknown => Self::unknown(error),
             ErrorKind::Storage => Self::new(503, "ServiceUnavailableException", error),
             _ => Self::bad(error),

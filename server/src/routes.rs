@@ -237,7 +237,7 @@ impl Request<'_> {
         if self.body["stage-create"] == true {
             let (mut metadata, folder) = (
                 Metadata { last_updated_ms: self.lake.now_micros() / 1000, ..Metadata::default() },
-                Folder::new(self.lake.store(), table.object().id),
+                Folder::new(self.lake.store(), table.object()),
             );
             folder.create()?;
             describe(

@@ -14,48 +14,37 @@ use lakebed_query::Context;
 use lakebed_syntax::{compose, parse_condition};
 use lakebed_table::Table;
 use lakebed_table::engine::{Compiled, EngineLake, EngineTable};
-use lakebed_txlog::DEFAULT_NAME;
 
-use crate::session::with_stack;
-
-/// The scan for `SELECT columns FROM table WHERE condition`, in a session with `time_zone`.
-pub fn compile(
+/// The scan for `SELECT columns FROM table WHERE condition`, where `catalog` is at the version of `table`.
+pub(crate) fn compile(
+    catalog: Catalog,
     table: &Table,
     columns: Option<&[String]>,
     condition: Option<&str>,
     parameters: Vec<ArrayRef>,
     time_zone: &str,
 ) -> Result<Compiled> {
-    with_stack(condition.map_or(0, str::len), || {
-        if condition.is_none() && !parameters.is_empty() {
-            return Err(Error::invalid("there are parameters, and no filter that uses them"));
-        }
-        table.check_sources_are_unexpired()?;
-        let lake = table.lake();
-        let catalog = Catalog::new(
-            table.snapshot().clone(),
-            [DEFAULT_NAME; 2].map(str::to_owned),
-            Some(lake.outside()),
-            Default::default(),
-        );
-        let time_zone = Zone::named(time_zone)?.name().into();
-        let planner = Planner {
-            time_zone,
-            parameters: parameters.into(),
-            ..Planner::new(catalog, Context::new(lake.resources().clone()))
-        };
-        let schema = table.schema();
-        let outputs: Vec<usize> = match columns {
-            Some(names) => names.iter().map(|name| schema.position(name)).collect::<Result<_>>()?,
-            None => (0..schema.fields().len()).collect(),
-        };
-        let (scan, predicate) =
-            filtered_scan(&planner.lowering(), &bind(&planner, table, condition, &outputs)?, schema)?;
-        let fields = outputs.iter().map(|&position| &schema.fields()[position]);
-        let fields =
-            fields.map(|field| field.to_arrow().with_data_type(planner.arrow_type(&field.data_type)));
-        Ok(Compiled { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), scan, predicate })
-    })
+    if condition.is_none() && !parameters.is_empty() {
+        return Err(Error::invalid("there are parameters, and no filter that uses them"));
+    }
+    table.check_sources_are_unexpired()?;
+    let lake = table.lake();
+    let time_zone = Zone::named(time_zone)?.name().into();
+    let planner = Planner {
+        time_zone,
+        parameters: parameters.into(),
+        ..Planner::new(catalog, Context::new(lake.resources().clone()))
+    };
+    let schema = table.schema();
+    let outputs: Vec<usize> = match columns {
+        Some(names) => names.iter().map(|name| schema.position(name)).collect::<Result<_>>()?,
+        None => (0..schema.fields().len()).collect(),
+    };
+    let (scan, predicate) =
+        filtered_scan(&planner.lowering(), &bind(&planner, table, condition, &outputs)?, schema)?;
+    let fields = outputs.iter().map(|&position| &schema.fields()[position]);
+    let fields = fields.map(|field| field.to_arrow().with_data_type(planner.arrow_type(&field.data_type)));
+    Ok(Compiled { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), scan, predicate })
 }
 
 /// The scan that gives the columns at `outputs` of the rows that meet `condition`.

@@ -1,5 +1,6 @@
 //! What refreshes and pipes need of the session that runs them.
 
+use lakebed_format::Result;
 use lakebed_plan::Planner;
 use lakebed_table::engine::EngineTransaction;
 use lakebed_table::{Lake, Snapshot, Transaction};
@@ -14,13 +15,11 @@ pub(crate) trait Host {
     fn lake(&self) -> Lake;
 
     /// The planner of a statement that reads `snapshot`.
-    fn planner(&self, snapshot: Snapshot) -> Planner;
+    fn planner(&self, snapshot: Snapshot) -> Result<Planner>;
 
     /// Notes partitions that a commit has written, so that they are compacted in time.
     fn note_written(&self, partitions: Vec<(ObjectId, Touch)>);
 
-    /// The planner of a statement within `transaction`.
-    fn planner_in(&self, transaction: &Transaction) -> Planner {
-        self.planner(transaction.base().clone()).at(transaction.snapshot())
-    }
+    /// The planner of a statement within `transaction`, which has just begun.
+    fn planner_in(&self, transaction: &Transaction) -> Result<Planner>;
 }

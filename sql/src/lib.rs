@@ -50,12 +50,11 @@ pub use session::{Monitor, Session};
 /// What the command line and the Python package need beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::condition::compile;
-    pub use crate::session::Choice;
+    pub use crate::session::{Choice, OpenTable};
     pub use crate::warnings::show_warnings;
     pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;
     pub use lakebed_plan::logical::in_zone;
     pub use lakebed_plan::reference;
-    pub use lakebed_syntax::{Numbered, check_parameters, number_parameters};
+    pub use lakebed_syntax::{Numbered, Privileges, check_parameters, may_have_secret, number_parameters};
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use lakebed_catalog::Identity;
 use lakebed_format::Cancellation;
 use lakebed_plan::{Planner, Template};
 use lakebed_table::Version;
@@ -19,6 +21,7 @@ const MAX_TEXT_BYTES: usize = 4096;
 #[derive(PartialEq)]
 pub(crate) struct Circumstances {
     version: Version,
+    identity: Identity,
     search_path: [String; 2],
     settings: Vec<(&'static str, String)>,
     /// How many parameters there are, and how many the text must use.
@@ -30,7 +33,8 @@ impl Circumstances {
     pub fn of(planner: &Planner, settings: &Settings, text: &str, required: usize) -> Option<Self> {
         let has_temporaries = planner.temporaries.other.is_some() || !planner.temporaries.frames.is_empty();
         (!has_temporaries && text.len() <= MAX_TEXT_BYTES).then(|| Self {
-            version: planner.catalog.snapshot.version(),
+            version: planner.catalog.version(),
+            identity: planner.catalog.identity().clone(),
             search_path: planner.catalog.search_path.clone(),
             settings: settings.all().into(),
             parameters: [planner.parameters.len(), required],
@@ -44,7 +48,13 @@ enum Entry {
     /// It can have none.
     Unfit,
     /// The tables in the plan would stop work if the statement that made it was cancelled.
-    Kept(Arc<Template>, Cancellation),
+    Kept(Arc<Kept>, Cancellation),
+}
+
+/// A template, and what binding its query has found out about access.
+pub(crate) struct Kept {
+    pub template: Template,
+    pub reads_hidden_rows: bool,
 }
 
 /// All entries are of one version of the lake.
@@ -56,12 +66,12 @@ impl Templates {
         self.0.contains_key(text)
     }
 
-    pub fn get(&self, text: &str, circumstances: &Circumstances) -> Option<Arc<Template>> {
+    pub fn get(&self, text: &str, circumstances: &Circumstances) -> Option<Arc<Kept>> {
         match self.0.get(text)? {
-            (own, Entry::Kept(template, cancellation))
+            (own, Entry::Kept(kept, cancellation))
                 if own == circumstances && cancellation.check().is_ok() =>
             {
-                Some(template.clone())
+                Some(kept.clone())
             }
             _ => None,
         }
@@ -72,7 +82,11 @@ impl Templates {
         let entry = match self.0.remove(text).filter(|(own, _)| *own == circumstances) {
             None => Entry::Seen,
             Some((_, Entry::Seen)) => template(planner, query).map_or(Entry::Unfit, |template| {
-                Entry::Kept(Arc::new(template), planner.context.resources.cancellation.clone())
+                let reads_hidden_rows = planner.catalog.reads_hidden_rows().load(Ordering::Relaxed);
+                Entry::Kept(
+                    Arc::new(Kept { template, reads_hidden_rows }),
+                    planner.context.resources.cancellation.clone(),
+                )
             }),
             Some((_, Entry::Kept(_, cancellation))) if cancellation.check().is_err() => Entry::Seen,
             Some((_, other)) => other,
@@ -91,11 +105,12 @@ fn template(planner: &Planner, query: &ast::Query) -> Option<Template> {
     // Rows expire without a commit.
     let has_ttl = reads.tables.values().any(|table| table.settings().ttl.is_some());
     let reads_elsewhere = !(reads.earlier.is_empty() && reads.foreign.is_empty() && reads.streams.is_empty());
-    if reads.unsteady.is_some() || has_ttl || reads_elsewhere {
+    if reads.unsteady.is_some() || has_ttl || reads_elsewhere || planner.catalog.has_consulted_account() {
         return None;
     }
     // A materialized view is matched with the query as it was written.
-    let mut derivations = planner.catalog.snapshot.log().objects().filter_map(|object| object.derivation());
+    let mut derivations =
+        planner.catalog.unguarded().log().objects().filter_map(|object| object.derivation());
     if !derivations.any(|view| view.may_answer && view.offsets.keys().all(|id| reads.tables.contains_key(id)))
     {
         template.optimize(planner).ok()?;
@@ -118,7 +133,7 @@ mod tests {
         let mut session = Session::new(Lake::open(folder.path()).unwrap());
         session.execute("CREATE TABLE t AS SELECT * FROM range(9)").unwrap();
         let parameters = Arc::from([lakebed_table::Literal::from(3).into_array()]);
-        let planner = Planner { parameters, ..session.planner(session.snapshot().unwrap()) };
+        let planner = Planner { parameters, ..session.planner(session.lake().snapshot().unwrap()).unwrap() };
         let settings = Settings::new(planner.context.resources.clone(), session.lake().outside());
         for (text, is_optimized) in [
             ("SELECT * FROM t WHERE id = $1", Some(true)),
@@ -130,7 +145,7 @@ mod tests {
             let (query, mut templates) = (lakebed_syntax::parse_query(text).unwrap(), Templates::default());
             let mut run = || {
                 templates.note(text, circumstances(), &planner, &query);
-                templates.get(text, &circumstances()).map(|template| template.is_optimized())
+                templates.get(text, &circumstances()).map(|kept| kept.template.is_optimized())
             };
             assert_eq!([run(), run()], [None, is_optimized], "{text}");
         }

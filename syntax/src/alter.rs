@@ -7,14 +7,36 @@ use sqlparser::tokenizer::Token;
 
 use crate::columns::{ColumnDefinition, Constraint};
 use crate::cursor::Cursor;
-use crate::{Change, ObjectKind, Statement, TableChange};
+use crate::{Change, GrantObject, ObjectKind, Statement, TableChange};
 
 const PROPERTIES: [&str; 3] = ["PROPERTIES", "TBLPROPERTIES", "DBPROPERTIES"];
 const VERBS: [&str; 5] = ["ADD", "DROP", "ALTER", "MODIFY", "RENAME COLUMN"];
 
 impl Cursor<'_> {
     pub fn alter(&mut self) -> Result<Statement> {
+        if let Some(kind) = self.entity_kind("") {
+            let (if_exists, entity) = (self.words("IF EXISTS"), self.altered_entity(kind)?);
+            return match self.new_owner()? {
+                Some(owner) => {
+                    Ok(Statement::SetOwner { object: GrantObject::Entity(entity), if_exists, owner })
+                }
+                None => self.alter_entity(entity, if_exists),
+            };
+        }
+        if self.words("FUNCTION") {
+            let (if_exists, object) = (self.words("IF EXISTS"), GrantObject::Function(self.path()?));
+            let Some(owner) = self.new_owner()? else { return self.expected("OWNER TO") };
+            return Ok(Statement::SetOwner { object, if_exists, owner });
+        }
         let (kind, if_exists, name) = (self.kind("ALTER ")?, self.words("IF EXISTS"), self.path()?);
+        if let Some(owner) = self.new_owner()? {
+            return Ok(Statement::SetOwner { object: GrantObject::Object(kind, name), if_exists, owner });
+        }
+        if kind == ObjectKind::Model
+            && let Some(change) = self.model_change()?
+        {
+            return Ok(Statement::AlterModel { name, if_exists, change });
+        }
         let lacking = ["CREATE BRANCH", "DROP BRANCH", "CHANGE", "REPLACE"];
         self.refuse("ALTER TABLE … ", &lacking)?;
         if kind == ObjectKind::Table && !if_exists && self.words("SWAP WITH") {
@@ -202,6 +224,9 @@ impl Cursor<'_> {
 
     /// What follows COMMENT ON.
     pub fn comment_on(&mut self) -> Result<Statement> {
+        if let Some(kind) = self.entity_kind("") {
+            return self.comment_on_entity(kind);
+        }
         let kind = if self.words("COLUMN") { None } else { Some(self.kind("COMMENT ON ")?) };
         let mut name = self.path()?;
         self.require("IS")?;

@@ -4,16 +4,21 @@
 
 use lakebed_format::{Field, Transform};
 use lakebed_table::{Alteration, KeyMode};
-use lakebed_txlog::{ExternalTable, Kind};
+use lakebed_txlog::{AssetType, ExternalTable, Kind, Object};
+use serde::{Deserialize, Serialize};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem, TableFactor, TableVersion, TableWithJoins, With};
 
-use crate::{CopyIn, CopyOut, FileClause};
+use crate::{
+    Administration, CopyIn, CopyOut, EntityKind, EntityName, FileClause, Grant, GrantFilter, GrantObject,
+    Grantee, ModelChange, ModelVersionName,
+};
 
 /// The parts of a dotted name, as written.
 pub type Path = Vec<String>;
 pub type Properties = Vec<(String, String)>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ObjectKind {
     Catalog,
     Schema,
@@ -25,6 +30,7 @@ pub enum ObjectKind {
     ExternalTable,
     Volume,
     Pipe,
+    Model,
 }
 
 impl ObjectKind {
@@ -49,12 +55,32 @@ impl ObjectKind {
             "external table",
             "volume",
             "pipe",
+            "model",
         ][self as usize]
     }
 
+    /// The narrowest kind that `object` is of.
+    pub fn of(object: &Object) -> Self {
+        match &object.kind {
+            Kind::Catalog | Kind::ExternalCatalog => Self::Catalog,
+            Kind::Schema => Self::Schema,
+            Kind::Table(table) => match &table.derivation {
+                None => Self::Table,
+                Some(derivation) if derivation.is_view => Self::MaterializedView,
+                Some(_) => Self::DynamicTable,
+            },
+            Kind::View(_) => Self::View,
+            Kind::Stream(_) => Self::Stream,
+            Kind::ExternalTable(_) => Self::ExternalTable,
+            Kind::Volume { .. } => Self::Volume,
+            Kind::Pipe(_) => Self::Pipe,
+            Kind::Model(_) => Self::Model,
+        }
+    }
+
     /// Whether `object` is one. Derived and external tables are tables too.
-    pub fn holds(self, object: &lakebed_txlog::Object) -> bool {
-        object.kind.noun() == self.noun()
+    pub fn holds(self, object: &Object) -> bool {
+        Self::of(object) == self
             || (self == Self::Table && matches!(object.kind, Kind::Table(_) | Kind::ExternalTable(_)))
     }
 }
@@ -162,6 +188,26 @@ pub enum Statement {
         overwrites: bool,
     },
     Remove(Box<FileClause>),
+    AlterModel {
+        name: Path,
+        if_exists: bool,
+        change: ModelChange,
+    },
+    GetModel {
+        name: Path,
+        version: ModelVersionName,
+        to: Box<FileClause>,
+        overwrites: bool,
+    },
+    Administer(Administration),
+    Grant(Grant),
+    SetOwner {
+        object: GrantObject,
+        if_exists: bool,
+        owner: Grantee,
+    },
+    SetAuthorization(String),
+    UseWorkspace(String),
     Use {
         kind: Option<ObjectKind>,
         name: Path,
@@ -195,15 +241,18 @@ pub struct Create {
     pub is_temporary: bool,
     pub comment: Option<String>,
     pub properties: Properties,
+    /// The connection through which an external catalog, table or volume is reached.
+    pub connection: Option<String>,
     pub definition: Definition,
 }
 
 #[derive(Debug)]
 pub enum Definition {
-    Catalog {
-        is_external: bool,
-    },
+    Catalog(Option<AssetType>),
+    ExternalCatalog,
     Schema,
+    /// With the provider, the share, and the provider's schema.
+    SharedSchema(Path),
     Table(TableClauses),
     Clone(Path, Option<Box<TableVersion>>),
     View {
@@ -218,6 +267,26 @@ pub enum Definition {
     Volume(Option<String>),
     /// With the text of its COPY.
     Pipe(String),
+    Model,
+}
+
+impl Definition {
+    /// The kind of object that it defines.
+    pub fn kind(&self) -> ObjectKind {
+        match self {
+            Self::Catalog(_) | Self::ExternalCatalog => ObjectKind::Catalog,
+            Self::Schema | Self::SharedSchema(_) => ObjectKind::Schema,
+            Self::Table(_) | Self::Clone(..) => ObjectKind::Table,
+            Self::View { .. } => ObjectKind::View,
+            Self::Stream(..) => ObjectKind::Stream,
+            Self::Derived(_, Refreshing { is_view: true, .. }) => ObjectKind::MaterializedView,
+            Self::Derived(..) => ObjectKind::DynamicTable,
+            Self::External(_) => ObjectKind::ExternalTable,
+            Self::Volume(_) => ObjectKind::Volume,
+            Self::Pipe(_) => ObjectKind::Pipe,
+            Self::Model => ObjectKind::Model,
+        }
+    }
 }
 
 /// The clauses that only a derived table has.
@@ -427,6 +496,19 @@ pub enum Show {
         like: Option<String>,
     },
     CreateFunction(Path),
+    /// Those of a model.
+    Versions(Path),
+    Entities {
+        kind: EntityKind,
+        /// The user of the tokens, or the workspace of the roles.
+        scope: Option<String>,
+        like: Option<String>,
+    },
+    Entity(EntityName),
+    Grants {
+        filter: GrantFilter,
+        workspace: Option<String>,
+    },
     DataTypes,
     Settings,
 }

@@ -116,6 +116,35 @@ pub fn calls(value: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
     visit_expressions(value, check).is_break()
 }
 
+/// Whether `value` names a column or a table.
+pub fn reads_anything(value: &Expr) -> bool {
+    let check = |part: &Expr| match part {
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) if !is_default(part) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    visit_expressions(value, check).is_break() || reads_a_table(value)
+}
+
+/// Whether `value` has a subquery that names a table.
+pub fn reads_a_table(value: &Expr) -> bool {
+    visit_relations(value, |_| ControlFlow::Break(())).is_break()
+}
+
+/// The names of the columns that `value` reads as `table.name`.
+pub fn columns_of(value: &Expr, table: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    let _ = visit_expressions(value, |part| {
+        if let Expr::CompoundIdentifier(parts) = part
+            && let [first, name, ..] = &parts[..]
+            && first.value.eq_ignore_ascii_case(table)
+        {
+            names.push(name.value.clone());
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    names
+}
+
 /// Whether `query` is VALUES with no query within it, and calls only functions whose names `is_allowed` picks.
 pub fn is_plain_values(query: &Query, is_allowed: impl Fn(&str) -> bool) -> bool {
     let check = |part: &Expr| match part {

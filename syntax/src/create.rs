@@ -2,6 +2,7 @@
 
 use lakebed_format::{Error, Result, Transform};
 use lakebed_table::KeyMode;
+use lakebed_txlog::AssetType;
 use sqlparser::tokenizer::Token;
 
 use crate::cursor::Cursor;
@@ -29,6 +30,10 @@ impl Cursor<'_> {
             let (_, sql) = self.with_text(Self::function_definition)?;
             return Ok(Statement::CreateFunction { name, if_exists, sql });
         }
+        if !is_temporary && let Some(kind) = self.entity_kind("") {
+            let if_exists = self.if_exists(or_replace)?;
+            return self.create_entity(kind, if_exists);
+        }
         self.create_object(or_replace, is_temporary).map(Statement::Create)
     }
 
@@ -42,7 +47,7 @@ impl Cursor<'_> {
     }
 
     fn create_object(&mut self, or_replace: bool, is_temporary: bool) -> Result<Create> {
-        let is_external = self.sees("EXTERNAL");
+        let is_external = self.sees("EXTERNAL") || self.sees("FOREIGN");
         let kind = self.kind(if is_temporary { "CREATE TEMPORARY " } else { "CREATE " })?;
         if is_temporary && !matches!(kind, ObjectKind::Table | ObjectKind::View) {
             return Err(Error::unsupported(format!("a temporary {}", kind.noun())));
@@ -57,6 +62,7 @@ impl Cursor<'_> {
             is_temporary,
             comment: None,
             properties: Vec::new(),
+            connection: None,
             definition: Definition::Schema,
         };
         let view_columns = (kind == ObjectKind::View && self.sees_symbol(0, Token::LParen))
@@ -64,8 +70,14 @@ impl Cursor<'_> {
             .transpose()?;
         while kind != ObjectKind::Table && self.description(&mut create)? {}
         create.definition = match kind {
-            ObjectKind::Catalog => Definition::Catalog { is_external },
+            ObjectKind::Catalog => self.catalog(&mut create, is_external)?,
+            ObjectKind::Schema if self.words("FROM SHARE") => {
+                let source = self.path()?;
+                while self.description(&mut create)? {}
+                Definition::SharedSchema(source)
+            }
             ObjectKind::Schema => Definition::Schema,
+            ObjectKind::Model => Definition::Model,
             ObjectKind::Table if self.any(&["CLONE", "SHALLOW CLONE"]).is_some() => {
                 let clone = Definition::Clone(self.path()?, self.as_of()?);
                 while self.description(&mut create)? {}
@@ -84,6 +96,38 @@ impl Cursor<'_> {
             }
         };
         Ok(create)
+    }
+
+    fn catalog(&mut self, create: &mut Create, is_external: bool) -> Result<Definition> {
+        let mut asset_type = None;
+        if !is_external && self.words("TYPE") {
+            self.symbol(Token::Eq);
+            let types = [AssetType::Table, AssetType::Volume, AssetType::Model];
+            asset_type = types.into_iter().find(|asset_type| self.words(asset_type.keyword()));
+            if asset_type.is_none() {
+                return self.expected("TABLE, VOLUME or MODEL");
+            }
+        }
+        while self.description(create)? || self.connection_clause(create)? {}
+        let is_external = is_external
+            || create.connection.is_some()
+            || create.properties.iter().any(|(key, _)| key == "type");
+        match (is_external, asset_type) {
+            (true, Some(_)) => {
+                Err(Error::invalid("TYPE is for a catalog of this lake, and not an external one"))
+            }
+            (true, None) => Ok(Definition::ExternalCatalog),
+            (false, asset_type) => Ok(Definition::Catalog(asset_type)),
+        }
+    }
+
+    /// Parses `[USING] CONNECTION c`, if that comes.
+    pub fn connection_clause(&mut self, create: &mut Create) -> Result<bool> {
+        let is_stated = self.any(&["USING CONNECTION", "CONNECTION"]).is_some();
+        if is_stated {
+            create.connection = Some(self.entity_word()?);
+        }
+        Ok(is_stated)
     }
 
     /// Parses a COMMENT or PROPERTIES clause, if one comes.

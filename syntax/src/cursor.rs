@@ -177,8 +177,13 @@ impl<'a> Cursor<'a> {
 
     /// `('key' = 'value', …)`, with keys in lower case.
     pub fn properties(&mut self) -> Result<Properties> {
+        Ok(self.pairs()?.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect())
+    }
+
+    /// Like [`properties`](Self::properties), with the keys as they are written.
+    pub fn pairs(&mut self) -> Result<Properties> {
         self.list(|cursor| {
-            let key = cursor.setting()?.to_lowercase();
+            let key = cursor.setting()?;
             let _ = cursor.symbol(Token::Eq) || cursor.symbol(Token::RArrow);
             Ok((key, cursor.setting()?))
         })

@@ -50,12 +50,14 @@ impl Cursor<'_> {
                 "DISABLE QUERY REWRITE",
                 "ENABLE QUERY REWRITE",
             ]) {
-                Some("REFRESH INTERVAL") => refreshing.interval_micros = Some(self.interval()?),
+                Some("REFRESH INTERVAL") => {
+                    refreshing.interval_micros = Some(self.interval("REFRESH INTERVAL")?)
+                }
                 Some("TARGET_LAG") => {
                     self.symbol(Token::Eq);
                     // A table without an interval is refreshed when one that reads it is.
                     refreshing.interval_micros =
-                        (!self.words("DOWNSTREAM")).then(|| self.interval()).transpose()?;
+                        (!self.words("DOWNSTREAM")).then(|| self.interval("REFRESH INTERVAL")).transpose()?;
                 }
                 Some(_) if !refreshing.is_view => {
                     return Err(Error::invalid("only a materialized view has QUERY REWRITE"));
@@ -74,8 +76,8 @@ impl Cursor<'_> {
         ))
     }
 
-    /// `5 MINUTE`, `'5' MINUTES` or `'5 minutes'`, in microseconds.
-    fn interval(&mut self) -> Result<i64> {
+    /// `5 MINUTE`, `'5' MINUTES` or `'5 minutes'`, in microseconds. An error names `clause`.
+    pub fn interval(&mut self, clause: &str) -> Result<i64> {
         let mut text = self.setting()?;
         if !text.contains(char::is_alphabetic) {
             text = format!("{text} {}", self.name()?);
@@ -89,7 +91,11 @@ impl Cursor<'_> {
                 .filter(|count| (1..=1_000_000).contains(count))
                 .map(|count| count * seconds * 1_000_000)
         });
-        micros.ok_or_else(|| Error::invalid(format!("REFRESH INTERVAL takes a number from 1 to 1000000 and SECOND, MINUTE, HOUR, DAY or WEEK, not {text}")))
+        micros.ok_or_else(|| {
+            Error::invalid(format!(
+                "{clause} takes a number from 1 to 1000000 and SECOND, MINUTE, HOUR, DAY or WEEK, not {text}"
+            ))
+        })
     }
 
     /// Parses an ALTER clause of a derived table, if one comes.
@@ -110,7 +116,7 @@ impl Cursor<'_> {
             }
             Some(_) => {
                 self.symbol(Token::Eq);
-                Some(Change::SetInterval(self.interval()?))
+                Some(Change::SetInterval(self.interval("REFRESH INTERVAL")?))
             }
             None => None,
         })

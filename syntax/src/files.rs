@@ -136,7 +136,7 @@ impl Cursor<'_> {
         Ok(clause)
     }
 
-    fn file_place(&mut self) -> Result<FileClause> {
+    pub fn file_place(&mut self) -> Result<FileClause> {
         if self.sees_string() { Ok(FileClause::at(FilePlace::Path(self.string()?))) } else { self.volume() }
     }
 
@@ -240,7 +240,7 @@ impl Cursor<'_> {
     }
 
     /// What `OVERWRITE = …` says, if it comes.
-    fn overwrite_clause(&mut self) -> Result<Option<bool>> {
+    pub fn overwrite_clause(&mut self) -> Result<Option<bool>> {
         let mut overwrites = false;
         self.switch("OVERWRITE", TRUTH, &mut overwrites).map(|is_stated| is_stated.then_some(overwrites))
     }
@@ -350,6 +350,7 @@ impl Cursor<'_> {
                 })?;
                 Statement::Put { paths, to: Box::new(to), overwrites: self.overwrite_clause()? }
             }
+            Some("GET") if self.words("MODEL") => self.get_model()?,
             Some("GET") => {
                 let (from, ()) = (self.volume()?, self.require("TO")?);
                 Statement::Get {
@@ -366,8 +367,8 @@ impl Cursor<'_> {
 
     pub fn volume_definition(&mut self, create: &mut Create, is_external: bool) -> Result<Definition> {
         let location = self.words("LOCATION").then(|| self.string()).transpose()?;
-        while self.description(create)? {}
-        self.refuse("a volume with ", &["USING CONNECTION", "DIRECTORY", "RECURSIVE"])?;
+        while self.description(create)? || (location.is_some() && self.connection_clause(create)?) {}
+        self.refuse("a volume with ", &["DIRECTORY", "RECURSIVE"])?;
         if is_external && location.is_none() {
             self.expected("LOCATION")
         } else {
@@ -388,6 +389,7 @@ impl Cursor<'_> {
                         "key=value folders are found by themselves; leave out PARTITIONED BY",
                     ));
                 }
+                None if self.connection_clause(create)? => {}
                 None if self.sees("USING") || self.sees("OPTIONS") => drop(self.file_clause(&mut clause)?),
                 None if self.description(create)? => {}
                 None => break,

@@ -12,7 +12,8 @@
 //! | `parameters`, `spellings`, `pivot`, `sources` | rewriting the tokens that `sqlparser` would not understand |
 //! | `dialect`, `expressions`, `types`, `shape` | what `sqlparser` accepts, and how deep it may nest |
 //! | `cursor`, `statement`, `error` | reading a statement's words, and saying what was expected |
-//! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep` | the grammar of each kind of statement |
+//! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep`, `models`, `entities`, `grants` | the grammar of each kind of statement |
+//! | `privileges`, `secrets` | what a grant allows, and what no message may show |
 //! | `ast`, `nodes`, [`compose`] | the statements, and building queries without text |
 
 mod alter;
@@ -23,15 +24,20 @@ mod create;
 mod cursor;
 mod derived;
 mod dialect;
+mod entities;
 mod error;
 mod expressions;
 mod files;
 mod functions;
+mod grants;
+mod models;
 mod nodes;
 mod parameters;
 mod pivot;
+mod privileges;
 mod rows;
 mod script;
+mod secrets;
 mod shape;
 mod sources;
 mod spellings;
@@ -46,11 +52,18 @@ use sqlparser::ast::{Expr, Query};
 
 pub use ast::*;
 pub use derived::interval_text;
+pub use entities::{
+    Administration, EntityAction, EntityChange, EntityDefinition, EntityKind, EntityName, Expiry,
+};
 pub use error::too_deep;
 pub use files::{CopyIn, CopyOut, CopySource, FileClause, FilePlace, VolumeName};
 pub use functions::{FunctionBody, FunctionDefinition};
+pub use grants::{Grant, GrantFilter, GrantObject, Granted, Grantee};
+pub use models::{ModelChange, ModelVersionName, NewVersion};
 pub use parameters::{Numbered, number_parameters};
+pub use privileges::Privileges;
 pub use script::Script;
+pub use secrets::{Secret, may_have_secret};
 pub use sources::volume_clause;
 pub use tokens::{BUCKET_HINT, STATEMENT_FUNCTION, TAG_MARK, marked_clause};
 pub use types::column_type;
@@ -65,10 +78,11 @@ fn numbered(sql: &str, parameters: usize) -> Result<std::borrow::Cow<'_, str>> {
 /// Parses a statement that is given so many `parameters`.
 pub fn parse(sql: &str, parameters: usize) -> Result<Statement> {
     let sql = sources::with_quoted_urls(sql);
-    Cursor::parse_all(&numbered(&sql, parameters)?, |cursor| {
+    let parsed = Cursor::parse_all(&numbered(&sql, parameters)?, |cursor| {
         cursor.check_parameters(parameters)?;
         cursor.statement()
-    })
+    });
+    parsed.map_err(|error| secrets::without_secret(&sql, error))
 }
 
 /// Refuses a parameter that none of the statements in `sql` uses.

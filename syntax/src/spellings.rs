@@ -23,6 +23,7 @@ const LAMBDA_TAKERS: [&str; 11] = [
     "zip_with",
     "sort",
 ];
+const NAMES_OF_SESSION: [&str; 4] = ["CURRENT_USER", "SESSION_USER", "USER", "CURRENT_CATALOG"];
 const EXCLUSIONS: [&str; 4] = ["EXCLUDE CURRENT ROW", "EXCLUDE GROUP", "EXCLUDE TIES", "EXCLUDE NO OTHERS"];
 /// The words that can follow a name in an expression, and so start no type.
 const OPERATOR_WORDS: [&str; 14] = [
@@ -127,6 +128,15 @@ impl Rewriter<'_> {
                 Token::CustomBinaryOperator("->".to_owned())
             }
             Token::Placeholder(mark) if mark == "?" && is_key_operator(self.tokens, at) => Token::Question,
+            // The parser takes no brackets after these names.
+            Token::Word(_)
+                if NAMES_OF_SESSION.iter().any(|name| is_word(token, name))
+                    && *next == Token::LParen
+                    && rest.get(2).is_some_and(|last| last.token == Token::RParen) =>
+            {
+                self.emit(span.union(&rest[2].span), [token.clone()]);
+                return Ok(3);
+            }
             Token::Word(_) => return self.word(rest),
             _ => token.clone(),
         };

@@ -4,22 +4,24 @@ use lakebed_format::{Error, Result};
 use sqlparser::tokenizer::Token;
 
 use crate::cursor::Cursor;
-use crate::{Change, ObjectKind, Show, Statement};
+use crate::tokens::is_word;
+use crate::{Change, EntityKind, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 5] = ["SAVEPOINT", "ROLLBACK TO", "GRANT", "REVOKE", "ANALYZE"];
+const UNSUPPORTED: [&str; 3] = ["SAVEPOINT", "ROLLBACK TO", "ANALYZE"];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 7] =
-    ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION", "USER", "ROLE"];
+pub(super) const UNSUPPORTED_KINDS: [&str; 6] =
+    ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION", "VCLUSTER"];
 
-const KINDS: [&str; 14] = [
+const KINDS: [&str; 16] = [
     "TABLE STREAM",
     "STREAM",
     "DYNAMIC TABLE",
     "MATERIALIZED VIEW",
     "CATALOG",
     "EXTERNAL CATALOG",
+    "FOREIGN CATALOG",
     "SCHEMA",
     "DATABASE",
     "TABLE",
@@ -28,6 +30,7 @@ const KINDS: [&str; 14] = [
     "EXTERNAL VOLUME",
     "VOLUME",
     "PIPE",
+    "MODEL",
 ];
 
 impl Cursor<'_> {
@@ -58,6 +61,8 @@ impl Cursor<'_> {
             "DROP",
             "ALTER",
             "COMMENT ON",
+            "GRANT",
+            "REVOKE",
             "SUMMARIZE",
             "TABLE",
             "RENAME",
@@ -85,6 +90,8 @@ impl Cursor<'_> {
                 Ok(Statement::DropFunction { if_exists: self.words("IF EXISTS"), name: self.path()? })
             }
             Some("COMMENT ON") => self.comment_on(),
+            Some(verb @ ("GRANT" | "REVOKE")) => self.grant(verb == "REVOKE"),
+            Some("DROP") if let Some(kind) = self.entity_kind("") => self.drop_entity(kind),
             Some("DROP") => self.drop_objects(),
             Some("ALTER") => self.alter(),
             Some("RENAME") => {
@@ -96,6 +103,9 @@ impl Cursor<'_> {
             Some("DROP BLOOMFILTER INDEX" | "DROP INDEX") => self.drop_index(),
             Some("REFRESH") => Ok(Statement::Refresh(self.kind("REFRESH ")?, self.path()?)),
             Some("COPY") => self.copy(),
+            Some("USE") if self.before_name(&["WORKSPACE"]).is_some() => {
+                self.entity_word().map(Statement::UseWorkspace)
+            }
             Some("USE") => Ok(Statement::Use {
                 kind: self.before_name(&["CATALOG", "SCHEMA", "DATABASE"]).map(kind_of),
                 name: self.path()?,
@@ -113,7 +123,8 @@ impl Cursor<'_> {
         self.any(&KINDS[usize::from(self.sees_table_named_stream())..]).map(kind_of).map_or_else(
             || {
                 self.expected(
-                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME or PIPE",
+                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME, PIPE, MODEL, \
+                     FUNCTION, USER, TOKEN, ROLE, WORKSPACE, INSTANCE, SHARE or CONNECTION",
                 )
             },
             Ok,
@@ -176,6 +187,9 @@ impl Cursor<'_> {
             let name = if self.sees_string() { vec![self.string()?] } else { self.path()? };
             return Ok(Statement::Use { kind: Some(kind_of(word)), name });
         }
+        if self.words("SESSION AUTHORIZATION") {
+            return self.entity_word().map(Statement::SetAuthorization);
+        }
         self.before_name(&["SESSION"]);
         if self.words("SEARCH_PATH") {
             let _ = self.symbol(Token::Eq) || self.words("TO");
@@ -196,6 +210,9 @@ impl Cursor<'_> {
         if self.any(&["DYNAMIC TABLE REFRESH HISTORY", "MATERIALIZED VIEW REFRESH HISTORY"]).is_some() {
             return self.refreshes();
         }
+        if let Some(kind) = self.entity_kind("S") {
+            return self.show_entities(kind);
+        }
         let words = [
             "TABLE STREAMS",
             "STREAMS",
@@ -210,6 +227,9 @@ impl Cursor<'_> {
             "VIEWS",
             "VOLUMES",
             "PIPES",
+            "MODELS",
+            "VERSIONS",
+            "GRANTS",
             "FUNCTIONS",
             "CREATE FUNCTION",
             "CREATE",
@@ -230,9 +250,12 @@ impl Cursor<'_> {
         Ok(match word {
             "CREATE" => Show::Create(self.kind("SHOW CREATE ")?, self.path()?),
             "CREATE FUNCTION" => Show::CreateFunction(self.path()?),
-            "FUNCTIONS" => Show::Functions {
-                like: (self.words("LIKE") || self.sees_string()).then(|| self.string()).transpose()?,
-            },
+            "FUNCTIONS" => Show::Functions { like: self.like()? },
+            "GRANTS" => self.show_grants()?,
+            "VERSIONS" => {
+                self.before_name(&["IN MODEL", "FROM MODEL", "OF MODEL"]);
+                Show::Versions(target(self)?)
+            }
             "PARTITIONS" => Show::Partitions(target(self)?),
             "INDEX" | "INDEXES" => Show::Indexes(target(self)?),
             "TAGS" => Show::Tags(target(self)?),
@@ -242,13 +265,18 @@ impl Cursor<'_> {
             "SETTINGS" => Show::Settings,
             plural => {
                 let within = self.any(&["IN", "FROM"]).map(|_| self.path()).transpose()?;
-                let like = (self.words("LIKE") || self.sees_string()).then(|| self.string()).transpose()?;
+                let like = self.like()?;
                 match plural {
                     "TABLES HISTORY" => Show::TablesHistory { within, like },
                     _ => Show::Objects { kind: kind_of(plural.trim_end_matches('S')), within, like },
                 }
             }
         })
+    }
+
+    /// The pattern of a SHOW, if one comes.
+    pub fn like(&mut self) -> Result<Option<String>> {
+        (self.words("LIKE") || self.sees_string()).then(|| self.string()).transpose()
     }
 
     fn describe(&mut self) -> Result<Show> {
@@ -266,21 +294,38 @@ impl Cursor<'_> {
             self.before_name(&["TABLE", "DYNAMIC TABLE", "MATERIALIZED VIEW"]);
             return self.path().map(Show::History);
         }
-        let kind = self.before_name(&KINDS[usize::from(self.sees_table_named_stream())..]).map(kind_of);
+        // In `DESC user EXTENDED`, the first word is the name of a table.
+        let ends =
+            |ahead: usize| [Token::EOF, Token::SemiColon].into_iter().any(|end| self.sees_symbol(ahead, end));
+        let next = &self.parser.peek_nth_token_ref(1).token;
+        let has_kind = !(ends(1) || *next == Token::Period || (is_word(next, "EXTENDED") && ends(2)));
+        if has_kind && let Some(kind) = self.entity_kind("") {
+            let mut name = self.entity_name(kind)?;
+            if kind == EntityKind::Share && self.symbol(Token::Period) {
+                name.scope = name.name.replace(self.entity_word()?);
+            }
+            return Ok(Show::Entity(name));
+        }
+        let kinds = &KINDS[usize::from(self.sees_table_named_stream())..];
+        let kind = if has_kind { self.any(kinds).map(kind_of) } else { None };
         let (extended, name) = (self.before_name(&["EXTENDED", "FORMATTED"]).is_some(), self.path()?);
         let extended = self.words("EXTENDED") || extended;
         Ok(match kind {
             Some(
-                kind @ (ObjectKind::Catalog | ObjectKind::Schema | ObjectKind::Volume | ObjectKind::Pipe),
+                kind @ (ObjectKind::Catalog
+                | ObjectKind::Schema
+                | ObjectKind::Volume
+                | ObjectKind::Pipe
+                | ObjectKind::Model),
             ) => Show::Container(kind, name),
             _ => Show::Columns { name, extended },
         })
     }
 }
 
-fn kind_of(word: &str) -> ObjectKind {
+pub(super) fn kind_of(word: &str) -> ObjectKind {
     match word {
-        "CATALOG" | "EXTERNAL CATALOG" => ObjectKind::Catalog,
+        "CATALOG" | "EXTERNAL CATALOG" | "FOREIGN CATALOG" => ObjectKind::Catalog,
         "SCHEMA" | "DATABASE" => ObjectKind::Schema,
         "VIEW" => ObjectKind::View,
         "TABLE STREAM" | "STREAM" => ObjectKind::Stream,
@@ -289,6 +334,7 @@ fn kind_of(word: &str) -> ObjectKind {
         "EXTERNAL TABLE" => ObjectKind::ExternalTable,
         "VOLUME" | "EXTERNAL VOLUME" => ObjectKind::Volume,
         "PIPE" => ObjectKind::Pipe,
+        "MODEL" => ObjectKind::Model,
         _ => ObjectKind::Table,
     }
 }

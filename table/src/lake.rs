@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use lakebed_format::memory::MemoryBudget;
 use lakebed_format::read::FileCache;
 use lakebed_format::store::{self, Outside, StorageOptions, Store};
-use lakebed_format::{Cancellation, Field, Formula, Resources, Result, Schema};
+use lakebed_format::{Cancellation, ErrorKind, Field, Formula, Resources, Result, Schema};
 use lakebed_txlog::Log;
 use rayon::ThreadPool;
 
@@ -17,6 +17,9 @@ pub type Evaluator = Box<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>
 /// Makes the evaluator of a formula over a table's columns, whose values suit the last argument. Only a crate with SQL can.
 pub type FormulaCompiler =
     fn(&Lake, &Arc<lakebed_txlog::Snapshot>, &Schema, &Formula, &Field) -> Result<Evaluator>;
+
+/// The subfolder of the second lake, which has the records that come by the thousand, such as the audit.
+const SYSTEM_FOLDER: &str = "system";
 
 /// How to open a lake.
 #[derive(Clone, Debug, Default)]
@@ -77,13 +80,15 @@ impl LakeOptions {
         };
         let log = Arc::new(if self.must_exist { Log::open(store) } else { Log::open_or_create(store) }?);
         let user = self.user.or_else(|| {
-            ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
+            let named = ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+            named.or_else(|| whoami::username().ok())
         });
         Ok(Lake {
             cache: cache_of(&log),
             log,
             resources,
             user,
+            acting_user: None,
             storage: Arc::new(self.storage),
             formula_compiler: Arc::default(),
             is_serial: false,
@@ -103,6 +108,8 @@ pub struct Lake {
     pub(crate) cache: Arc<FileCache>,
     pub(crate) resources: Resources,
     pub(crate) user: Option<String>,
+    /// The user of the account on whose behalf this handle commits, in place of `user`.
+    pub(crate) acting_user: Option<Arc<str>>,
     pub(crate) storage: Arc<StorageOptions>,
     /// The first session on this lake, or on a clone of it, sets this.
     pub(crate) formula_compiler: Arc<OnceLock<FormulaCompiler>>,
@@ -136,7 +143,15 @@ impl Lake {
     }
 
     pub(crate) fn user(&self) -> Option<&str> {
+        self.acting_user.as_deref().or(self.process_user())
+    }
+
+    pub(crate) fn process_user(&self) -> Option<&str> {
         self.user.as_deref()
+    }
+
+    pub(crate) fn acting_for(&self, user: &str) -> Self {
+        Self { acting_user: Some(user.into()), ..self.clone() }
     }
 
     pub(crate) fn log(&self) -> &Log {
@@ -148,20 +163,32 @@ impl Lake {
     }
 
     pub(crate) fn reopened(&self) -> Result<Self> {
-        self.on(self.store().uncached().unwrap_or_else(|| self.store().clone()))
+        Ok(self.on(Log::open(self.store().uncached().unwrap_or_else(|| self.store().clone()))?))
     }
 
     pub(crate) fn other(&self, location: &str) -> Result<Self> {
-        self.on(store::open(location.as_ref(), &self.storage)?)
+        Ok(self.on(Log::open(store::open(location.as_ref(), &self.storage)?)?))
+    }
+
+    pub(crate) fn other_or_new(&self, location: &str) -> Result<Self> {
+        Ok(self.on(Log::open_or_create(store::open(location.as_ref(), &self.storage)?)?))
+    }
+
+    pub(crate) fn system_lake(&self, creates: bool) -> Result<Option<Self>> {
+        let Some(store) = self.store().nested(SYSTEM_FOLDER)? else { return Ok(None) };
+        match if creates { Log::open_or_create(store) } else { Log::open(store) } {
+            Err(error) if !creates && error.kind() == ErrorKind::NotFound => Ok(None),
+            log => Ok(Some(self.on(log?))),
+        }
     }
 
     pub(crate) fn outside(&self) -> Arc<Outside> {
         Arc::new(Outside::new(self.store().clone(), (*self.storage).clone()))
     }
 
-    fn on(&self, store: Arc<dyn Store>) -> Result<Self> {
-        let log = Arc::new(Log::open(store)?);
-        Ok(Self { cache: cache_of(&log), log, ..self.clone() })
+    fn on(&self, log: Log) -> Self {
+        let log = Arc::new(log);
+        Self { cache: cache_of(&log), log, ..self.clone() }
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

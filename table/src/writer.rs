@@ -97,11 +97,7 @@ impl TableWriter {
             definition.current_spec()
         };
         let layout = Layout {
-            folder: format!(
-                "tables/{}/{}",
-                table.object().id.0,
-                if purpose.is_tombstones { "keys" } else { "data" }
-            ),
+            folder: table.object().folder() + if purpose.is_tombstones { "/keys" } else { "/data" },
             fence_micros: table.fence_micros(),
             schema: Schema::of(table.file_fields(purpose)?),
             spec: spec?.clone(),

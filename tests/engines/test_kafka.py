@@ -176,3 +176,18 @@ def test_killed_runners_and_a_restarted_broker_lose_and_repeat_nothing(lake, bro
     assert "loaded" not in run_once(lake)
     assert lake.rows("SELECT sum(rows_loaded) FROM load_history('t')") == ["12000"]
     lake.check()
+
+
+def test_a_user_reads_a_topic_only_through_a_connection(lake, broker):
+    source = topic(broker, "for_users")
+    broker.send("for_users", numbered(range(3)))
+    lake.sql(f"""CREATE CONNECTION events TYPE kafka servers = '{broker.address}'; CREATE TABLE t (id INT, s STRING);
+        CREATE USER ann; GRANT USE ON CONNECTION events TO ann; GRANT ROLE workspace_dev TO ann""")
+    assert "permission denied" in lake.error(f"SET SESSION AUTHORIZATION ann; FROM {source}")
+    lake.sql(f"""SET SESSION AUTHORIZATION ann;
+        CREATE PIPE p AS COPY INTO t FROM ({FIELDS} FROM read_kafka(connection => 'events', topic => 'for_users'))""")
+    run_once(lake)
+    lake.sql("REVOKE USE ON CONNECTION events FROM ann")
+    broker.send("for_users", numbered([3]))
+    assert "permission denied" in run_once(lake, status=1)
+    assert lake.rows("SELECT count(*) FROM t") == ["3"]

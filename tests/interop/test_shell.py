@@ -45,6 +45,15 @@ def test_tab_completes_keywords_functions_tables_and_columns(shell):
     assert re.search(r"\x1b\[[0-9;]+mSELECT", shell.echo)
 
 
+def test_the_history_keeps_no_password(shell, tmp_path):
+    shell.enter("CREATE USER ann")
+    shell.enter("PASSWORD 'correct horse';")
+    shell.enter("SELECT 'remembered';")
+    kept = "".join(path.read_text() for path in tmp_path.rglob("*history*") if path.is_file())
+    assert "remembered" in kept
+    assert "correct horse" not in kept
+
+
 def test_a_large_result_is_shortened_and_says_so(shell):
     shown = shell.enter("SELECT *, repeat('wide', 50) AS text FROM invoices ORDER BY id;").splitlines()
     assert len(shown) < 50

@@ -23,7 +23,8 @@ GIVEN = {
 
 
 def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    """`test_access.py` runs the blocks that each need a shell of their own."""
+    return re.findall(rf"^```{language}\n(?!-- lakebed sql)(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def pages_with(language):

@@ -69,7 +69,7 @@ pub fn read(process: &mut Process, lake: &Lake) -> Result<()> {
 /// Reads the newest export of `table` as another engine would, and returns its version.
 pub fn compare_export(process: &Process, table: &Table) -> Result<Option<Version>> {
     let lake = table.lake();
-    let Some(export) = Folder::new(lake.store(), table.object().id).current()? else { return Ok(None) };
+    let Some(export) = Folder::new(lake.store(), table.object()).current()? else { return Ok(None) };
     let (version, mut rows) = (export.version(), Vec::new());
     let exported = IcebergTable::new(&lake.outside(), export.metadata)?;
     let scan = Arc::new(Scan::new(columns(exported.schema()), vec![0, 1], Expr::and([]), Predicate::TRUE));

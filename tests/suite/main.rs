@@ -1,5 +1,6 @@
 //! End-to-end tests of the libraries.
 
+mod access;
 mod api;
 mod bucket;
 mod changes;

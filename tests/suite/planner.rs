@@ -10,19 +10,14 @@ use lakebed_plan::logical::Plan;
 use lakebed_plan::{BindOptions, Planner};
 use lakebed_query::Context;
 use lakebed_syntax::parse_query;
-use lakebed_table::engine::{EngineLake, EngineTable};
+use lakebed_table::engine::EngineLake;
 
 use crate::fixture::{Fixture, lines};
 
 fn planner() -> Planner {
     let mut fixture = Fixture::new();
     fixture.sql("CREATE TABLE t AS SELECT id, id % 7 AS x FROM range(20)");
-    let catalog = Catalog::new(
-        fixture.lake.snapshot().unwrap(),
-        ["default"; 2].map(String::from),
-        None,
-        Default::default(),
-    );
+    let catalog = Catalog::of_administrator(fixture.lake.snapshot().unwrap(), None);
     let resources = Resources { cancellation: Cancellation::default(), ..fixture.lake.resources().clone() };
     Planner::new(catalog, Context::new(resources))
 }
@@ -118,19 +113,6 @@ fn a_bound_query_knows_its_parameters_and_runs_many_times() {
         let query = planner.compile(bound.with_parameters(&values).unwrap()).unwrap();
         assert_eq!(lines(query.execute(&planner.context).unwrap()).unwrap(), [limit.to_string()]);
     }
-}
-
-#[test]
-fn each_column_of_a_result_knows_the_columns_that_it_comes_from() {
-    let sql = "WITH w AS (SELECT id + x AS total, x FROM t) SELECT max(total), (SELECT min(id) FROM t), 1 FROM w GROUP BY x";
-    let lineage = planner().bind(&parse_query(sql).unwrap()).unwrap().query.lineage();
-    let names: Vec<Vec<String>> = lineage
-        .iter()
-        .map(|origins| {
-            origins.iter().map(|(table, column)| format!("{}.{column}", table.object().name)).collect()
-        })
-        .collect();
-    assert_eq!(names, [vec!["t.id", "t.x"], vec!["t.id"], vec![]]);
 }
 
 #[test]

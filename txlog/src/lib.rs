@@ -49,8 +49,10 @@ pub use log::proposal::{Committed, Proposal, Rebase};
 pub use log::turns::Turn;
 pub use object::consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
 pub use object::intake::{ExternalTable, Offset, PipeDefinition};
+pub use object::model::ModelDefinition;
 pub use object::{
-    BloomFilter, DEFAULT_NAME, Kind, Object, PrimaryKey, Spelling, TableDefinition, ViewDefinition,
+    AssetType, BloomFilter, DEFAULT_NAME, Kind, Object, PrimaryKey, Spelling, TableDefinition,
+    ViewDefinition, tables_folder,
 };
 pub use record::Action;
 pub use retention::{Dropped, Horizon, Vacuum};

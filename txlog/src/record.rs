@@ -12,12 +12,16 @@ use crate::anchor::Anchor;
 use crate::frame::{self, Content};
 use crate::ids::Version;
 use crate::layout::record_path;
-use crate::{Object, ObjectId, Vacuum, Write};
+use crate::{Kind, Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
-const KNOWN_FEATURES: [&str; 1] = [CONSTRAINTS];
+const KNOWN_FEATURES: [&str; 3] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS];
 /// The writer feature of CHECK, SET NOT NULL, generated columns and identities.
 const CONSTRAINTS: &str = "constraints";
+/// The writer feature of catalogs with a storage prefix or a type.
+pub(crate) const CATALOG_PREFIXES: &str = "catalog_prefixes";
+/// The reader feature of models, which are a kind of object.
+const MODELS: &str = "models";
 
 /// One step of a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,12 +60,16 @@ pub(crate) struct Features {
 impl Features {
     /// The features that `actions` use.
     fn of(actions: &[Action]) -> Self {
-        let is_constrained = |action: &Action| {
-            matches!(action, Action::Create(object) | Action::Alter(object)
-                if object.as_table().is_some_and(|table| table.has_constraints()))
+        let named_if = |feature: &str, uses: fn(&Object) -> bool| {
+            let is_used = |action: &Action| matches!(action, Action::Create(object) | Action::Alter(object) if uses(object));
+            actions.iter().any(is_used).then(|| feature.to_owned())
         };
-        let writer = actions.iter().any(is_constrained).then(|| CONSTRAINTS.to_owned());
-        Self { reader: BTreeSet::new(), writer: writer.into_iter().collect() }
+        let reader = named_if(MODELS, |object| matches!(object.kind, Kind::Model(_)));
+        let writer = [
+            named_if(CONSTRAINTS, |object| object.as_table().is_some_and(|table| table.has_constraints())),
+            named_if(CATALOG_PREFIXES, |object| object.prefix.is_some() || object.asset_type.is_some()),
+        ];
+        Self { reader: reader.into_iter().collect(), writer: writer.into_iter().flatten().collect() }
     }
 
     pub fn check_readable(&self) -> Result<()> {

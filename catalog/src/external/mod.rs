@@ -5,28 +5,39 @@ mod settings;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
+use lakebed_format::store::Outside;
 use lakebed_format::{Error, ErrorKind, Field, Result, Schema, lock, same_name};
 use lakebed_iceberg::catalog::{Authentication, Catalog, RestCatalog, Warehouse};
 use lakebed_iceberg::read::IcebergTable;
+use lakebed_syntax::Secret;
 use lakebed_table::engine::{EngineLake, EngineSnapshot};
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::{DEFAULT_NAME, Kind, Object, ObjectId};
 
-pub use settings::Settings;
-pub(crate) use settings::Target;
+pub(crate) use settings::{Settings, Target};
 
-/// A session's connections, each for as long as its catalog is unchanged.
-#[derive(Clone, Default)]
-pub struct Connections(Arc<Mutex<HashMap<ObjectId, Arc<Connection>>>>);
+/// The external catalogs that a session has opened, each for as long as it is unchanged. One that serves a user is
+/// kept apart, since it must not reach Lakebed's own files.
+#[derive(Default)]
+pub(crate) struct OpenCatalogs(Mutex<HashMap<(ObjectId, bool), Arc<OpenCatalog>>>);
 
-struct Connection {
+/// How an external catalog is reached.
+pub(crate) struct Route {
+    pub outside: Arc<Outside>,
+    /// The options of its connection, with the secrets.
+    pub given: Secret<BTreeMap<String, String>>,
+    pub serves_a_user: bool,
+}
+
+struct OpenCatalog {
     object: Arc<Object>,
+    route: Route,
     settings: Settings,
     source: Source,
     /// Under no name, the databases; under one, its tables.
-    names: Memory<Vec<String>>,
-    tables: Memory<Foreign>,
-    snapshot: Memory<Snapshot>,
+    names: Answers<Vec<String>>,
+    tables: Answers<Foreign>,
+    snapshot: Answers<Snapshot>,
 }
 
 enum Source {
@@ -35,7 +46,7 @@ enum Source {
 }
 
 /// Answers by the path that was asked about, each with the time of the statement that asked.
-struct Memory<T>(Mutex<BTreeMap<Vec<String>, (i64, T)>>);
+struct Answers<T>(Mutex<BTreeMap<Vec<String>, (i64, T)>>);
 
 /// A table of an external catalog.
 #[derive(Clone)]
@@ -47,9 +58,9 @@ pub enum Foreign {
 }
 
 /// An external catalog, as one statement sees it.
-pub struct External {
+pub(crate) struct External {
     now_micros: i64,
-    connection: Arc<Connection>,
+    open: Arc<OpenCatalog>,
 }
 
 impl Foreign {
@@ -71,7 +82,7 @@ impl Foreign {
     }
 }
 
-impl<T> Memory<T> {
+impl<T> Answers<T> {
     fn new() -> Self {
         Self(Mutex::default())
     }
@@ -81,20 +92,24 @@ impl<T> Memory<T> {
     }
 }
 
-impl Connection {
-    fn open(lake: &Lake, object: &Arc<Object>) -> Result<Self> {
-        let settings = Settings::of(&object.properties)?;
+impl OpenCatalog {
+    fn open(lake: &Lake, object: &Arc<Object>, route: Route) -> Result<Self> {
+        let settings = Settings::with_connection(&object.properties, &route.given.0)?;
+        let secret = |name: &str| match route.given.0.get(name) {
+            Some(given) => Ok(Some(given.clone())),
+            None => settings.secret(&format!("{name}_env")),
+        };
         let source = match settings.target()? {
             Target::Lake(path) => Source::Lake(lake.other(path)?),
-            Target::Warehouse(folder) if !lake.outside().is_folder(folder) => {
+            Target::Warehouse(folder) if !route.outside.is_folder(folder) => {
                 return Err(Error::invalid(format!("there is no warehouse at {folder}")));
             }
-            Target::Warehouse(folder) => {
-                Source::Iceberg(Box::new(Warehouse { outside: lake.outside(), location: folder.to_owned() }))
-            }
+            Target::Warehouse(folder) => Source::Iceberg(Box::new(Warehouse {
+                outside: route.outside.clone(),
+                location: folder.to_owned(),
+            })),
             Target::Rest(uri) => {
-                let authentication = match (settings.secret("token_env")?, settings.secret("credential_env")?)
-                {
+                let authentication = match (secret("token")?, secret("credential")?) {
                     (Some(token), _) => Authentication::Token(token),
                     (None, Some(credential)) => {
                         let (url, scope) = (
@@ -106,7 +121,7 @@ impl Connection {
                     (None, None) => Authentication::None,
                 };
                 Source::Iceberg(Box::new(RestCatalog::connect(
-                    lake.outside(),
+                    route.outside.clone(),
                     uri,
                     settings.get("warehouse"),
                     authentication,
@@ -115,23 +130,26 @@ impl Connection {
         };
         Ok(Self {
             object: object.clone(),
+            route,
             settings,
             source,
-            names: Memory::new(),
-            tables: Memory::new(),
-            snapshot: Memory::new(),
+            names: Answers::new(),
+            tables: Answers::new(),
+            snapshot: Answers::new(),
         })
     }
 }
 
-impl Connections {
+impl OpenCatalogs {
     /// The external catalog `object` of `lake`, as a statement that starts at `now_micros` sees it.
-    pub(crate) fn open(&self, lake: &Lake, object: &Arc<Object>, now_micros: i64) -> Result<External> {
-        let known = lock(&self.0).get(&object.id).filter(|connection| connection.object == *object).cloned();
-        let connection = known.map_or_else(|| Connection::open(lake, object).map(Arc::new), Ok);
-        let connection = connection.map_err(|error| error.within(format!("catalog {}", object.name)))?;
-        lock(&self.0).insert(object.id, connection.clone());
-        Ok(External { now_micros, connection })
+    pub fn open(&self, lake: &Lake, object: &Arc<Object>, route: Route, now_micros: i64) -> Result<External> {
+        let key = (object.id, route.serves_a_user);
+        let is_current = |open: &&Arc<OpenCatalog>| open.object == *object && open.route.given == route.given;
+        let known = lock(&self.0).get(&key).filter(is_current).cloned();
+        let open = known.map_or_else(|| OpenCatalog::open(lake, object, route).map(Arc::new), Ok);
+        let open = open.map_err(|error| error.within(format!("catalog {}", object.name)))?;
+        lock(&self.0).insert(key, open.clone());
+        Ok(External { now_micros, open })
     }
 }
 
@@ -142,7 +160,7 @@ pub fn typed_column(field: Field, is_supported: bool) -> (Field, String) {
 }
 
 /// Whether one of the catalogs is another lake.
-pub fn has_other_lakes(snapshot: &lakebed_table::Snapshot) -> bool {
+pub(crate) fn has_other_lakes(snapshot: &lakebed_table::Snapshot) -> bool {
     snapshot.log().children(None).filter(|object| object.kind == Kind::ExternalCatalog).any(|object| {
         Settings::of(&object.properties)
             .is_ok_and(|settings| matches!(settings.target(), Ok(Target::Lake(_))))
@@ -161,19 +179,19 @@ fn spelled(names: Vec<String>, name: &str) -> Option<String> {
 impl External {
     /// Its name in this lake.
     pub fn name(&self) -> &str {
-        &self.connection.object.name
+        &self.open.object.name
     }
 
     /// A statement gets one answer however often it asks.
     fn recall<T: Clone>(
         &self,
-        memory: &Memory<T>,
+        memory: &Answers<T>,
         path: &[&str],
         ask: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let (path, now): (Vec<String>, _) =
             (path.iter().map(|&part| part.to_owned()).collect(), self.now_micros);
-        let is_fresh = |asked: i64| (asked..=asked + self.connection.settings.refresh_micros).contains(&now);
+        let is_fresh = |asked: i64| (asked..=asked + self.open.settings.refresh_micros).contains(&now);
         let known = lock(&memory.0)
             .get(&path)
             .filter(|(asked, _)| is_fresh(*asked))
@@ -185,15 +203,15 @@ impl External {
     }
 
     fn snapshot(&self, lake: &Lake) -> Result<Snapshot> {
-        self.recall(&self.connection.snapshot, &[], || lake.snapshot())
+        self.recall(&self.open.snapshot, &[], || lake.snapshot())
     }
 
     fn lake_catalog(&self) -> &str {
-        self.connection.settings.get("catalog").unwrap_or(DEFAULT_NAME)
+        self.open.settings.get("catalog").unwrap_or(DEFAULT_NAME)
     }
 
     fn names(&self, path: &[&str]) -> Result<Vec<String>> {
-        self.recall(&self.connection.names, path, || match (&self.connection.source, path) {
+        self.recall(&self.open.names, path, || match (&self.open.source, path) {
             (Source::Iceberg(catalog), []) => catalog.namespaces(),
             (Source::Iceberg(catalog), [database, ..]) => catalog.tables(database),
             (Source::Lake(lake), _) => {
@@ -214,19 +232,19 @@ impl External {
 
     /// The names of its schemas.
     pub fn databases(&self) -> Result<Vec<String>> {
-        Ok(self.names(&[])?.into_iter().filter(|name| self.connection.settings.shows(name)).collect())
+        Ok(self.names(&[])?.into_iter().filter(|name| self.open.settings.shows(name)).collect())
     }
 
     /// The database with this name, as it spells it.
     pub fn database(&self, name: &str) -> Result<String> {
-        let mut names = match &self.connection.source {
+        let mut names = match &self.open.source {
             // No table has the empty name, so this path is free.
             Source::Iceberg(catalog) => self
-                .recall(&self.connection.names, &[name, ""], || catalog.namespaces_near(name))
+                .recall(&self.open.names, &[name, ""], || catalog.namespaces_near(name))
                 .map_err(|error| error.within(format!("catalog {}", self.name()))),
             Source::Lake(_) => self.names(&[]),
         }?;
-        names.retain(|name| self.connection.settings.shows(name));
+        names.retain(|name| self.open.settings.shows(name));
         spelled(names, name)
             .ok_or_else(|| Error::not_found(format!("schema {}.{name} does not exist", self.name())))
     }
@@ -239,8 +257,8 @@ impl External {
     /// Opens one of its tables.
     pub fn table(&self, database: &str, name: &str) -> Result<Foreign> {
         // Names are mostly spelled right, and a user may have the right to load a table and none to list.
-        if matches!(&self.connection.source, Source::Iceberg(catalog) if catalog.takes_any_name())
-            && self.connection.settings.shows(database)
+        if matches!(&self.open.source, Source::Iceberg(catalog) if catalog.takes_any_name())
+            && self.open.settings.shows(database)
         {
             match self.load(database, name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -255,7 +273,7 @@ impl External {
 
     /// The table with exactly this name.
     fn load(&self, database: &str, name: &str) -> Result<Foreign> {
-        self.recall(&self.connection.tables, &[database, name], || match &self.connection.source {
+        self.recall(&self.open.tables, &[database, name], || match &self.open.source {
             Source::Iceberg(catalog) => catalog.table(database, name).map(Box::new).map(Foreign::Iceberg),
             Source::Lake(lake) => self
                 .snapshot(lake)?
@@ -268,9 +286,9 @@ impl External {
 
     /// Forgets the catalog, a database or a table, and sees that it is there.
     pub fn refresh(&self, path: &[String]) -> Result<()> {
-        self.connection.names.forget(path);
-        self.connection.tables.forget(path);
-        self.connection.snapshot.forget(path);
+        self.open.names.forget(path);
+        self.open.tables.forget(path);
+        self.open.snapshot.forget(path);
         match path {
             [database, table] => self.table(database, table).map(drop),
             [database] => self.database(database).map(drop),

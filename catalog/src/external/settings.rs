@@ -22,6 +22,10 @@ const KEYS: [&str; 13] = [
     "iceberg.catalog.type",
 ];
 
+/// The properties that say what is listed and for how long, and not where the catalog is.
+const OF_LISTING: [&str; 3] =
+    ["include_database_list", "exclude_database_list", "metadata_refresh_interval_sec"];
+
 /// What an external catalog is a door to.
 pub enum Target<'a> {
     Rest(&'a str),
@@ -55,7 +59,7 @@ impl Settings {
                     .all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit() || letter == '_');
             if is_secret || has_password || (key.ends_with("_env") && !is_variable) {
                 return Err(Error::invalid(format!(
-                    "the property {key} would store a secret; put it in an environment variable, and name that in capitals \
+                    "the property {key} would store a secret; use CREATE CONNECTION, or put it in an environment variable, and name that in capitals \
                      by token_env or credential_env (those of S3 are AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
                 )));
             }
@@ -74,6 +78,32 @@ impl Settings {
         })?;
         let settings = Self { properties, refresh_micros: i64::from(seconds) * 1_000_000 };
         settings.target().map(drop).map(|()| settings)
+    }
+
+    /// The settings of a catalog with `properties`, whose connection has the options `given`. A catalog connection
+    /// alone says where its secrets go.
+    pub fn with_connection(
+        properties: &BTreeMap<String, String>,
+        given: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        if !given.contains_key("uri") {
+            return Self::of(properties);
+        }
+        if let Some(key) = properties.keys().find(|key| !OF_LISTING.contains(&key.as_str())) {
+            return Err(Error::invalid(format!(
+                "a catalog with a connection has no property {key}; it has {}",
+                OF_LISTING.join(", ")
+            )));
+        }
+        let mut merged = properties.clone();
+        merged.extend(
+            given
+                .iter()
+                .filter(|(key, _)| KEYS.contains(&key.as_str()))
+                .map(|(key, value)| (key.clone(), value.clone())),
+        );
+        merged.insert("type".to_owned(), "iceberg".to_owned());
+        Self::of(&merged)
     }
 
     /// The value of a property.

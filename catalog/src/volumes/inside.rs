@@ -34,6 +34,16 @@ pub(super) fn user_key(user: &str) -> String {
     format!("{USER_MARK}{user}")
 }
 
+/// The key of the volume of a user of the account. No user of an operating system has such a name.
+pub(super) fn key_of_account_user(id: &str) -> String {
+    user_key(&format!("/{id}"))
+}
+
+/// Removes the volume of a user of the account who is dropped.
+pub(crate) fn remove_user_files(transaction: &mut Transaction, id: &str) -> Result<()> {
+    remove_where(transaction, col("volume").eq(key_of_account_user(id)))
+}
+
 /// The names and the contents, once a file has been put.
 fn tables(snapshot: &Snapshot) -> Result<Option<(Table, Table)>> {
     let Some(holder) = hidden::holder(snapshot, HOLDER) else { return Ok(None) };

@@ -9,13 +9,14 @@ use lakebed_files::write::Sink;
 use lakebed_files::{self as files, File, Place};
 use lakebed_format::store::{Outside, Upload, real_path};
 use lakebed_format::{Error, Result};
-use lakebed_syntax::{FileClause, FilePlace, ObjectKind, VolumeName};
+use lakebed_syntax::{FileClause, FilePlace, ObjectKind, Privileges, VolumeName};
 use lakebed_table::Transaction;
-use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable};
+use lakebed_table::engine::{EngineLake, EngineTable};
 use lakebed_txlog::Kind;
 
-use crate::names::Catalog;
+use crate::catalog::Catalog;
 
+pub(crate) use inside::remove_user_files;
 pub use inside::sweep;
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -24,6 +25,7 @@ const MAX_NAME_BYTES: usize = 1024;
 #[derive(Clone)]
 pub enum Volume {
     /// Under the key of its owner.
+    #[non_exhaustive]
     Inside(String),
     /// At a location without a `/` at its end.
     Outside(Arc<Outside>, String),
@@ -57,11 +59,16 @@ fn matching(mut files: Vec<File>, clause: &FileClause) -> Result<Vec<File>> {
     Ok(files)
 }
 
-/// The files to read rows from, in order.
-pub fn data_files(catalog: &Catalog, clause: &FileClause) -> Result<(Option<Volume>, Vec<File>)> {
+/// The files to read rows from, in order. With `purges`, they are removed afterwards.
+pub fn data_files(
+    catalog: &Catalog,
+    clause: &FileClause,
+    purges: bool,
+) -> Result<(Option<Volume>, Vec<File>)> {
     match &clause.place {
         FilePlace::Volume(name) => {
-            let (volume, prefix) = (Volume::resolve(catalog, name)?, prefix(clause)?);
+            let volume = Volume::resolve(catalog, name, Privileges::READ.and_if(purges, Privileges::WRITE))?;
+            let prefix = prefix(clause)?;
             if !clause.files.is_empty() {
                 let files = volume.select(catalog, clause)?;
                 return Ok((Some(volume), files));
@@ -88,24 +95,38 @@ pub fn data_files(catalog: &Catalog, clause: &FileClause) -> Result<(Option<Volu
 }
 
 impl Volume {
-    /// The volume that a statement names.
-    pub fn resolve(catalog: &Catalog, name: &VolumeName) -> Result<Self> {
+    /// The volume that a statement names, if the principal holds `privileges` on it, which are READ or WRITE.
+    pub fn resolve(catalog: &Catalog, name: &VolumeName, privileges: Privileges) -> Result<Self> {
         match name {
-            VolumeName::User => {
-                Ok(Self::Inside(inside::user_key(catalog.snapshot.lake().user().unwrap_or_default())))
+            VolumeName::User => Ok(Self::Inside(match catalog.principal.first() {
+                Some(actor) => inside::key_of_account_user(&actor.rights.holder.0),
+                None => inside::user_key(catalog.lake().process_user().unwrap_or_default()),
+            })),
+            VolumeName::Table(table) => {
+                let on_rows = Privileges::NONE
+                    .and_if(privileges.contains(Privileges::READ), Privileges::SELECT)
+                    .and_if(
+                        privileges.contains(Privileges::WRITE),
+                        Privileges::INSERT.and(Privileges::DELETE),
+                    );
+                Ok(Self::Inside(catalog.own_table(table, on_rows)?.object().id.0.to_string()))
             }
-            VolumeName::Table(table) => Ok(Self::Inside(catalog.own_table(table)?.object().id.0.to_string())),
             VolumeName::Named(name) => {
-                let object = catalog.find(ObjectKind::Volume, name)?;
+                let object = catalog.find(ObjectKind::Volume, name, privileges)?;
                 match &object.kind {
                     Kind::Volume { location: Some(location) } => Ok(Self::Outside(
-                        catalog.outside_at(location)?,
+                        catalog.reaching(object)?.outside_at(location)?,
                         location.trim_end_matches('/').to_owned(),
                     )),
                     _ => Ok(Self::Inside(object.id.0.to_string())),
                 }
             }
         }
+    }
+
+    /// Whether its files are in the lake, and so come and go with a transaction.
+    pub fn is_inside(&self) -> bool {
+        matches!(self, Self::Inside(_))
     }
 
     /// Text that is the same for the same files.

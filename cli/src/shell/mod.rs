@@ -7,6 +7,7 @@ mod help;
 use std::cell::RefCell;
 
 use lakebed_sql::Script;
+use lakebed_sql::internal::may_have_secret;
 use lakebed_table::{Error, Result};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -69,7 +70,8 @@ pub fn run(runner: &mut Runner, is_temporary: bool) -> Result<()> {
         entry.push_str(&line);
         let statements: Vec<String> = std::iter::from_fn(|| script.next_statement()).collect();
         if !script.is_pending() {
-            let _ = editor.add_history_entry(std::mem::take(&mut entry).trim());
+            let entry = std::mem::take(&mut entry);
+            let _ = editor.add_history_entry(if may_have_secret(&entry) { "" } else { entry.trim() });
             let _ = history.as_ref().map(|path| editor.append_history(path));
         }
         if let Err(error) =

@@ -107,6 +107,10 @@ impl Store for LocalStore {
         format!("file://{}", fs::canonicalize(&self.root).as_ref().unwrap_or(&self.root).display())
     }
 
+    fn nested(&self, folder: &str) -> Result<Option<Arc<dyn Store>>> {
+        Ok(Some(Arc::new(Self::new(self.resolve(folder)?)?)))
+    }
+
     fn environment(&self) -> &dyn Environment {
         &SystemEnvironment
     }

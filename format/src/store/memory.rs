@@ -49,6 +49,8 @@ pub struct MemoryStore {
     injector: Arc<Mutex<Injector>>,
     environment: Arc<SeededEnvironment>,
     turns: Arc<Mutex<BTreeMap<String, Weak<()>>>>,
+    /// The stores of nested lakes, which share the clock and nothing else.
+    nested: Arc<Mutex<BTreeMap<String, Self>>>,
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +66,7 @@ impl MemoryStore {
         Self {
             files: Arc::default(),
             turns: Arc::default(),
+            nested: Arc::default(),
             injector: Arc::new(Mutex::new(Arc::new(|_, _| None))),
             environment: Arc::new(SeededEnvironment::new(seed)),
         }
@@ -136,6 +139,11 @@ impl Store for MemoryStore {
 
     fn environment(&self) -> &dyn Environment {
         &*self.environment
+    }
+
+    fn nested(&self, folder: &str) -> Result<Option<Arc<dyn Store>>> {
+        let new = || Self { environment: self.environment.clone(), ..Self::new(0) };
+        Ok(Some(Arc::new(lock(&self.nested).entry(folder.to_owned()).or_insert_with(new).clone())))
     }
 
     fn read(&self, path: &str) -> Result<Option<Bytes>> {

@@ -117,6 +117,11 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// The store of a second lake in the subfolder `folder`, if this kind of store can hold one.
+    fn nested(&self, _folder: &str) -> Result<Option<Arc<dyn Store>>> {
+        Ok(None)
+    }
+
     /// Puts a hint in the place of the one before, atomically. It may be lost in a crash.
     fn replace(&self, path: &str, contents: &[u8]) -> Result<()>;
 

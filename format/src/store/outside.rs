@@ -61,11 +61,29 @@ pub(super) fn unknown_scheme(url: &str) -> Error {
 }
 
 /// Reads and writes files by their paths or URLs, wherever they are.
+#[derive(Clone)]
 pub struct Outside {
     home: (String, Arc<dyn Store>),
     options: StorageOptions,
-    buckets: Mutex<BTreeMap<String, Arc<dyn Store>>>,
+    buckets: Arc<Mutex<BTreeMap<String, Arc<dyn Store>>>>,
     is_confined: bool,
+    /// The only schemes of URLs that it follows, if it reaches no local file and not every store.
+    schemes: Option<&'static [&'static str]>,
+    /// The folders whose files it neither reads, lists nor writes.
+    closed_folders: Vec<String>,
+}
+
+/// Whether `url` is `folder` or beneath it, through whichever links.
+fn is_beneath(folder: &str, url: &str) -> bool {
+    match (real_path(url), real_path(folder)) {
+        (Some(path), Some(folder)) => path.starts_with(folder),
+        _ => {
+            // A store takes `a//b/` for `a/b`.
+            let (scheme, rest) = url.split_once("://").unwrap_or_default();
+            let parts = Vec::from_iter(rest.split('/').filter(|part| !["", ".", ".."].contains(part)));
+            path_within(folder, &format!("{scheme}://{}/file", parts.join("/"))).is_some()
+        }
+    }
 }
 
 enum Place<'a> {
@@ -76,7 +94,14 @@ enum Place<'a> {
 impl Outside {
     /// What is within `home` is read through that.
     pub fn new(home: Arc<dyn Store>, options: StorageOptions) -> Self {
-        Self { home: (home.url(), home), options, buckets: Mutex::default(), is_confined: false }
+        Self {
+            home: (home.url(), home),
+            options,
+            buckets: Arc::default(),
+            is_confined: false,
+            schemes: None,
+            closed_folders: Vec::new(),
+        }
     }
 
     /// One that reaches nothing but `home`, which is not in a local folder.
@@ -87,7 +112,33 @@ impl Outside {
     /// The same, with more settings for remote stores.
     pub fn with_options(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
         let options = self.options.overridden_by(&StorageOptions(more.into_iter().collect()));
-        Self { is_confined: self.is_confined, ..Self::new(self.home.1.clone(), options) }
+        Self { options, buckets: Arc::default(), ..self.clone() }
+    }
+
+    /// The same, which follows only URLs with one of `schemes`.
+    pub fn with_schemes(self, schemes: &'static [&'static str]) -> Self {
+        Self { schemes: Some(schemes), ..self }
+    }
+
+    /// The same, with no way to the files of the lake and to those beneath `folders`.
+    pub fn closed_to(&self, folders: impl IntoIterator<Item = String>) -> Self {
+        Self { closed_folders: folders.into_iter().chain([self.home.0.clone()]).collect(), ..self.clone() }
+    }
+
+    fn is_closed(&self, url: &str) -> bool {
+        self.closed_folders.iter().any(|folder| is_beneath(folder, url))
+    }
+
+    /// Fails if `url` is a place that it must not reach.
+    pub fn check(&self, url: &str) -> Result<()> {
+        let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
+        match self.schemes {
+            Some(schemes) if !schemes.contains(&scheme) => {
+                Err(Error::denied(format!("the connection reaches only {}://, and not {url}", schemes[0])))
+            }
+            _ if self.is_closed(url) => Err(Error::denied(format!("{url} is one of Lakebed's own files"))),
+            _ => Ok(()),
+        }
     }
 
     /// The lake's own store.
@@ -96,6 +147,7 @@ impl Outside {
     }
 
     fn place<'a>(&self, url: &'a str) -> Result<Place<'a>> {
+        self.check(url)?;
         if let Some(path) = path_within(&self.home.0, url).filter(|_| !self.home.0.starts_with("file:")) {
             return Ok(Place::In(self.home.1.clone(), path));
         }
@@ -161,21 +213,20 @@ impl Outside {
             let rest = file.path.strip_prefix(root)?.trim_start_matches('/');
             (!rest.is_empty()).then(|| Listed { path: format!("{folder}/{rest}"), ..file.clone() })
         };
-        Ok(match self.place(url)? {
+        let mut files: Vec<_> = match self.place(url)? {
             Place::In(store, path) => {
                 store.walk(path)?.into_iter().filter_map(|file| below(file, path)).collect()
             }
             Place::Local(path) => paths::walk(path)?.into_iter().filter_map(|file| below(file, "")).collect(),
-        })
+        };
+        files.retain(|file| !self.is_closed(&file.path));
+        Ok(files)
     }
 
     /// The place of a file that may be changed: any but the lake's own.
     fn changeable<'a>(&self, url: &'a str) -> Result<Place<'a>> {
-        let is_own = match (real_path(url), real_path(&self.home.0)) {
-            (Some(path), Some(lake)) => path.starts_with(lake),
-            _ => path_within(&self.home.0, url).is_some(),
-        };
-        if is_own {
+        self.check(url)?;
+        if is_beneath(&self.home.0, url) {
             Err(Error::invalid(format!("{url} is within the lake, whose files only Lakebed changes")))
         } else {
             self.place(url)

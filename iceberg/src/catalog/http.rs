@@ -77,7 +77,7 @@ impl Reply {
             // Its message may quote the token.
             401 | 403 | 419 => {
                 return Err(Error::invalid(format!(
-                    "{url} refuses access (status {status}); check token_env or credential_env"
+                    "{url} refuses access (status {status}); check token_env or credential_env, or the connection's secrets"
                 )));
             }
             404 => ErrorKind::NotFound,

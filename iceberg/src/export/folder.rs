@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lakebed_format::store::{Put, Store, path_within};
 use lakebed_format::{DataFile, Error, Id, Result};
-use lakebed_txlog::{ObjectId, Version};
+use lakebed_txlog::{Object, ObjectId, Version};
 
 use super::seal;
 use crate::metadata::Metadata;
@@ -63,14 +63,19 @@ impl Folder {
     }
 
     /// That of a table.
-    pub fn new(store: &Arc<dyn Store>, table: ObjectId) -> Self {
-        let lake_url = store.url();
+    pub fn new(store: &Arc<dyn Store>, table: &Object) -> Self {
+        let (lake_url, folder) = (store.url(), table.folder());
         Self {
             store: store.clone(),
-            path: format!("tables/{}/metadata", table.0),
-            location: format!("{lake_url}/tables/{}", table.0),
+            path: format!("{folder}/metadata"),
+            location: format!("{lake_url}/{folder}"),
             lake_url,
         }
+    }
+
+    /// That of the table `id` of `lake`, dropped or not.
+    pub(super) fn within(lake: &lakebed_txlog::Snapshot, id: ObjectId) -> Option<Self> {
+        lake.object_even_if_dropped(id).map(|table| Self::new(lake.store(), table))
     }
 
     pub(super) fn path_of(&self, name: &str) -> String {

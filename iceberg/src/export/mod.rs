@@ -54,7 +54,12 @@ enum Aim {
 }
 
 fn publish(log: &Log, table: ObjectId, mut aim: Aim) -> Result<Option<Export>> {
-    let (folder, mut wanted, is_advancing) = (Folder::new(log.store(), table), None, aim != Aim::Trim);
+    let folder = match Folder::within(&log.last_known(), table) {
+        None => Folder::within(&*log.latest()?, table),
+        known => known,
+    };
+    let Some(folder) = folder else { return Ok(None) };
+    let (mut wanted, is_advancing) = (None, aim != Aim::Trim);
     for _ in 0..MAX_RACES {
         // In this order, so that the lake is never older than its export.
         let (current, lake) = (folder.newest()?, log.latest()?);

@@ -56,16 +56,17 @@ fn damaged(folder: &Folder, lake: &Snapshot, table: ObjectId) -> Result<BTreeMap
 
 /// What is wrong with the files of a table's exports.
 pub fn problems(lake: &Snapshot, table: ObjectId) -> Result<Vec<Error>> {
-    Ok(damaged(&Folder::new(lake.store(), table), lake, table)?.into_values().collect())
+    let Some(folder) = Folder::within(lake, table) else { return Ok(Vec::new()) };
+    Ok(damaged(&folder, lake, table)?.into_values().collect())
 }
 
 /// Replaces a table's exports by one of its newest version, if any of their files is damaged. Returns
 /// whether it did.
 pub fn repair(log: &Log, table: ObjectId) -> Result<bool> {
-    let folder = Folder::new(log.store(), table);
-    let (damaged, delete) = (damaged(&folder, &*log.latest()?, table)?, |name: &String| {
-        folder.store.delete(&folder.path_of(name))
-    });
+    let lake = log.latest()?;
+    let Some(folder) = Folder::within(&lake, table) else { return Ok(false) };
+    let (damaged, delete) =
+        (damaged(&folder, &lake, table)?, |name: &String| folder.store.delete(&folder.path_of(name)));
     if damaged.is_empty() {
         // This mends a hint that lags or is lost.
         return folder.newest().map(|_| false);

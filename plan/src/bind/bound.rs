@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
+use lakebed_catalog::Need;
 use lakebed_catalog::external::typed_column;
 use lakebed_format::{Error, Field, Result, lock};
 use lakebed_table::Table;
@@ -34,6 +35,7 @@ pub struct Bound {
     pub reads: Reads,
     /// Whether another [`Edition`] would give one of its values another type.
     depends_on_edition: bool,
+    pub(super) traces: super::tracing::Traces,
 }
 
 impl Bound {
@@ -95,12 +97,12 @@ impl Planner {
         let Rows { plan, columns, names } = bind(&mut binder)?;
         let functions = binder.functions;
         let depends_on_edition = functions.typing.depends_on_edition.get();
-        let Shared { definitions, last_id, reads, .. } = shared;
+        let Shared { definitions, last_id, reads, traces, .. } = shared;
         lock(&self.streams_read).extend(&reads.streams);
         let mut query = Query { definitions, root: plan, outputs: columns, last_id };
         query.drop_unused_definitions();
         let query = query.map_plans(|plan| compared_by_length(plan, &functions))?;
-        Ok(Bound { query, names, reads, depends_on_edition })
+        Ok(Bound { query, names, reads, depends_on_edition, traces })
     }
 
     /// Binds a user's query.
@@ -243,7 +245,8 @@ impl Planner {
     ) -> Result<Vec<(Field, String)>> {
         let fields = match &object.kind {
             Kind::ExternalTable(table) => {
-                let relation = sources::external_table(self, table)?;
+                let relation =
+                    sources::external_table(&self.with_catalog(self.catalog.reaching(object)?), table)?;
                 let column = |(position, column): (usize, arrow::datatypes::Field)| {
                     Ok(typed_column(
                         Field::of_query(column.name(), column.data_type())?,
@@ -257,8 +260,9 @@ impl Planner {
                 let types = Self { streams_read: Default::default(), ..self.clone() }
                     .binding(&BindOptions::default(), |binder| {
                         binder.view_depth = view_depth;
-                        binder.view_query(object, view)
-                    })?
+                        binder.view_query(object, view, false)
+                    })
+                    .map_err(|error| self.catalog.masked(object, error))?
                     .types();
                 view.columns
                     .iter()
@@ -267,7 +271,7 @@ impl Planner {
                     .collect::<Result<_>>()?
             }
             Kind::Stream(stream) => [
-                sources::stream_table(&self.catalog, &object.name, stream)?.schema().fields(),
+                sources::stream_table(&self.catalog, &object.name, stream, Need::Sight)?.schema().fields(),
                 &Feed::change_fields(),
             ]
             .concat(),

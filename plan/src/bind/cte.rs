@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::datatypes::DataType;
+use lakebed_catalog::Asset;
 use lakebed_format::{Error, Result, same_name};
 use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator, SetQuantifier};
 
@@ -31,6 +32,8 @@ pub(super) struct Cte {
     columns: Vec<Column>,
     names: Vec<String>,
     is_used: bool,
+    /// What it reads, which counts for lineage only where it is used.
+    assets: Vec<Asset>,
 }
 
 /// The type of a recursion's column whose first values are of `first`. It has room for what the steps add.
@@ -62,15 +65,17 @@ impl Binder<'_> {
             if self.ctes[first..].iter().any(|other| same_name(&other.name, &name)) {
                 return Err(Error::invalid(format!("WITH has the name {name} more than once")));
             }
-            let rows = self.query_of_cte(query, recursive.then_some(alias))?;
-            let Rows { plan, columns, names } = renamed(rows, alias)?;
+            let outer_assets = std::mem::take(&mut self.shared.traces.assets);
+            let rows = self.query_of_cte(query, recursive.then_some(alias));
+            let assets = std::mem::replace(&mut self.shared.traces.assets, outer_assets);
+            let Rows { plan, columns, names } = renamed(rows?, alias)?;
             let is_materialized = *materialized == Some(CteAsMaterialized::Materialized);
             let origin = if plan.is_closed() {
                 Origin::Definition(self.define(&name, plan, None, is_materialized))
             } else {
                 Origin::Correlated(plan)
             };
-            self.ctes.push(Cte { name, origin, columns, names, is_used: false });
+            self.ctes.push(Cte { name, origin, columns, names, is_used: false, assets });
         }
         Ok(())
     }
@@ -82,8 +87,9 @@ impl Binder<'_> {
     /// The rows of the innermost CTE with this name.
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<Rows>> {
         let Some(cte) = self.ctes.iter_mut().rfind(|cte| same_name(&cte.name, name)) else { return Ok(None) };
-        let Cte { origin, columns, names, is_used, .. } = cte.clone();
+        let Cte { origin, columns, names, is_used, assets, .. } = cte.clone();
         cte.is_used = true;
+        assets.into_iter().for_each(|asset| self.shared.traces.add(asset));
         Ok(Some(match origin {
             Origin::Definition(id) => self.reference(id, &columns, names)?,
             Origin::Correlated(plan) => {
@@ -152,6 +158,7 @@ impl Binder<'_> {
                 columns: columns.clone(),
                 names: first.names.clone(),
                 is_used: false,
+                assets: Vec::new(),
             });
             let step = self.body(step)?;
             self.ctes.pop();

@@ -34,7 +34,10 @@ impl Planner {
             edition: Edition::of(object),
             ..BindOptions::default()
         };
-        Ok((self.for_stored(&query.context, time_zone), options))
+        Ok((
+            self.with_catalog(self.catalog.as_owner_of(object)?).for_stored(&query.context, time_zone),
+            options,
+        ))
     }
 
     /// The query of a derived table, and the planner that it belongs to. It sees expired rows until they are
@@ -97,7 +100,7 @@ impl Binder<'_> {
         }
         let mut sources = Vec::new();
         for (id, offset) in offsets {
-            let source = self.planner.catalog.snapshot.table_even_if_dropped(id)?;
+            let source = self.planner.catalog.unguarded().table_even_if_dropped(id)?;
             sources.extend(source.map(|source| (source.with_expiry_clock(self.expiry_clock()), offset)));
         }
         Ok(sources)
@@ -127,10 +130,10 @@ impl Binder<'_> {
 
     /// Whether `table` is a derived table whose stored rows were computed from rows that have expired since.
     pub(super) fn is_outlived(&self, table: &Table) -> Result<bool> {
-        let snapshot = &self.planner.catalog.snapshot;
+        let catalog = &self.planner.catalog;
         Ok(table.object().derivation().is_some()
             && !matches!(self.expiry_clock(), ExpiryClock::Ignored)
-            && (snapshot.has_any_ttl() || lakebed_catalog::external::has_other_lakes(snapshot))
+            && (catalog.unguarded().has_any_ttl() || catalog.has_other_lakes()?)
             && self.has_expired_sources(table, MAX_VIEW_DEPTH)?)
     }
 
@@ -152,7 +155,8 @@ impl Binder<'_> {
     /// The rows to give in place of the stored ones of an outlived table.
     pub(super) fn recomputed(&mut self, table: &Table) -> Result<Rows> {
         let object = table.object();
-        let (planner, mut options) = self.planner.for_derived(object, self.expiry_clock())?;
+        let (mut planner, mut options) = self.planner.for_derived(object, self.expiry_clock())?;
+        planner.is_tracing = false;
         let mut pinned = BTreeMap::new();
         for (source, offset) in self.sources(table)? {
             pinned.extend(source.as_source_at(offset)?.map(|then| (source.object().id, then)));
@@ -165,7 +169,7 @@ impl Binder<'_> {
         self.shared
             .reads
             .note_unsteady(format!("{} is computed in place of rows that have expired", object.name));
-        let rows = rows?;
+        let rows = rows.map_err(|error| self.planner.catalog.masked(object, error))?;
         self.count_copy(&rows.plan)?;
         let fields = table.schema().fields();
         let stored = |(column, field): (&crate::logical::Column, &lakebed_format::Field)| {

@@ -13,6 +13,7 @@ mod column_patterns;
 mod cte;
 mod deferred;
 mod derived;
+mod elsewhere;
 mod expansion;
 mod expression;
 mod generators;
@@ -37,6 +38,7 @@ mod set_operation;
 mod subquery;
 mod table;
 mod template;
+mod tracing;
 mod user_functions;
 mod window;
 
@@ -45,7 +47,7 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::array::RecordBatch;
 use lakebed_format::{Error, Result};
 use lakebed_table::Table;
-use lakebed_table::engine::{EngineLake, EngineSnapshot, ExpiryClock};
+use lakebed_table::engine::{EngineLake, ExpiryClock};
 use lakebed_txlog::ObjectId;
 
 use crate::functions::Functions;
@@ -68,6 +70,8 @@ const MAX_COPIED_NODES: usize = 200_000;
 pub struct BindOptions {
     /// The rows of the table with the hint of a target, in the query of an UPDATE, a DELETE or a MERGE.
     pub candidates: Candidates,
+    /// The id of that table, if the statement has checked its privileges. Otherwise it needs SELECT like any other.
+    pub target: Option<ObjectId>,
     /// The rows of the table with the hint of a source, in the query of a MERGE.
     pub source_rows: Option<RecordBatch>,
     /// Tables that are read at another version than the snapshot's.
@@ -99,6 +103,7 @@ struct Shared {
     last_id: DefinitionId,
     copied_nodes: usize,
     reads: Reads,
+    traces: tracing::Traces,
     /// The definition of each view that has been bound, and the view's columns in it.
     views: HashMap<ObjectId, (DefinitionId, Vec<Column>)>,
 }
@@ -135,7 +140,7 @@ impl<'a> Binder<'a> {
             typing: Typing::new(&planner.time_zone, edition),
             now_micros: planner.catalog.now_micros,
             search_path: planner.catalog.search_path.clone(),
-            user: planner.catalog.snapshot.lake().user().map(str::to_owned),
+            user: planner.catalog.lake().user().map(str::to_owned),
             is_json_strict: options.is_json_strict,
         };
         Self {
@@ -206,6 +211,7 @@ impl<'a> Binder<'a> {
     fn copy(&mut self, plan: &Plan, columns: &[Column]) -> Result<(Plan, Vec<Column>)> {
         self.count_copy(plan)?;
         let (copy, twins) = plan.duplicate();
+        self.shared.traces.follow(&twins);
         Ok((copy, columns.iter().map(|column| twins[column].clone()).collect()))
     }
 }

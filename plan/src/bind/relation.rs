@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use arrow::array::ArrayRef;
+use lakebed_catalog::Asset;
 use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::{FileClause, FilePlace, VolumeName, volume_clause};
-use lakebed_table::engine::EngineSnapshot;
+use lakebed_table::engine::EngineTable;
 use lakebed_txlog::Kind;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, TableFactor};
 
@@ -14,6 +15,7 @@ use super::generators::{Extras, Generated, flatten_arguments, generator};
 use super::join::Joined;
 use super::level::Clause;
 use super::names::{Names, located, path_of};
+use super::table::no_table;
 use super::{Binder, Rows, refuse};
 use crate::functions::reference;
 use crate::logical::Column;
@@ -61,10 +63,6 @@ fn named(rows: Rows, alias: Option<&TableAlias>, path: Vec<String>, is_written_b
     };
     let columns: Vec<Column> = rows.columns.into_iter().map(&mut own).collect();
     Ok((rows.plan.compute(copies), Names::of_table(path, is_written_bare, rows.names, &columns)))
-}
-
-fn no_table(path: &[String]) -> Error {
-    Error::invalid(format!("{} is no table, so it has no AS OF and no BUCKET", path.join(".")))
 }
 
 fn all_of(preceding: &[&Names]) -> Names {
@@ -145,7 +143,7 @@ impl Binder<'_> {
                             alias.as_ref(),
                         )?,
                     Some((path, _)) if version.is_some() || !with_hints.is_empty() => {
-                        return Err(no_table(&path));
+                        return Err(no_table(&path.join(".")));
                     }
                     Some((path, arguments)) => {
                         let call =
@@ -266,7 +264,7 @@ impl Binder<'_> {
             && let Some(rows) = self.cte(name)?
         {
             return if version.is_some() || !hints.is_empty() {
-                Err(no_table(&path))
+                Err(no_table(&path.join(".")))
             } else {
                 named(rows, alias, path, true)
             };
@@ -333,12 +331,10 @@ impl Binder<'_> {
         } else if !is_plain {
             return Err(Error::unsupported(format!("WITH ORDINALITY or OUTER for {name}")));
         } else if let Some(clause) = volume_clause(&path, arguments) {
-            return named(
-                self.scan("volume", sources::volume(self.planner, &clause)?),
-                alias,
-                vec!["volume".to_owned()],
-                true,
-            );
+            let (planner, rows) =
+                (self.planner, self.scan("volume", sources::volume(self.planner, &clause)?));
+            let rows = self.traced(rows, None, || planner.catalog.asset_of_files(&clause).map(Some))?;
+            return named(rows, alias, vec!["volume".to_owned()], true);
         } else if let Some(entry) = reference::table_function(&name) {
             self.table_function(entry.name(), arguments)?
         } else if name == lakebed_syntax::STATEMENT_FUNCTION {
@@ -356,7 +352,7 @@ impl Binder<'_> {
     /// `FROM volume v` may also be a table with an alias.
     fn is_table_called_volume(&self, clause: &FileClause) -> bool {
         let catalog = &self.planner.catalog;
-        let find = |path: &[String]| catalog.snapshot.object(&catalog.name(path, 3), 3).ok();
+        let find = |path: &[String]| catalog.visible(&catalog.name(path, 3), 3);
         let FilePlace::Volume(VolumeName::Named(name)) = &clause.place else { return false };
         clause.format.is_none()
             && !find(name).is_some_and(|object| matches!(object.kind, Kind::Volume { .. }))
@@ -390,9 +386,15 @@ impl Binder<'_> {
             }
         }
         if name == "table_changes" && given.named.is_empty() {
-            return self.changes(name, sources::table_changes(self.planner, &given.positional)?);
+            let range = sources::table_changes(self.planner, &given.positional)?;
+            let table = range.table.clone();
+            let rows = self.changes(name, range)?;
+            return self.traced_to(rows, table.object());
         }
-        Ok(self.scan(name, sources::table_function(self.planner, given)?))
+        let location = is_remote.then(|| given.location()).flatten();
+        let rows = self.scan(name, sources::table_function(self.planner, given)?);
+        let kind = if name == "read_kafka" { "topic" } else { "files" };
+        self.traced(rows, None, || Ok(location.map(|location| Asset::outside(kind, &location))))
     }
 
     fn argument(&mut self, planner: &Planner, value: &ast::Expr) -> Result<ArrayRef> {

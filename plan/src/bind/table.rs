@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lakebed_catalog::Origin;
-use lakebed_catalog::external::Foreign;
+use lakebed_catalog::{Need, Origin};
 use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
-use lakebed_syntax::{BUCKET_HINT, parse_query};
-use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
+use lakebed_syntax::{BUCKET_HINT, Privileges, parse_query};
+use lakebed_table::engine::{EngineLake, EngineTable, INFORMATION_SCHEMA};
 use lakebed_table::{Name, Table};
 use lakebed_txlog::{Kind, Object, ViewDefinition};
 use sqlparser::ast::{self, TableVersion};
@@ -26,6 +25,10 @@ fn has_hint(hints: &[ast::Expr], hint: &str) -> bool {
 /// Whether a statement that changes rows has put the table into its query.
 pub(super) fn is_composed(hints: &[ast::Expr]) -> bool {
     has_hint(hints, TARGET_HINT) || has_hint(hints, SOURCE_HINT)
+}
+
+pub(super) fn no_table(name: &str) -> Error {
+    Error::invalid(format!("{name} is no table, so it has no AS OF and no BUCKET"))
 }
 
 fn buckets(hints: &[ast::Expr]) -> Result<Option<Vec<i64>>> {
@@ -59,7 +62,7 @@ pub(super) fn keeps_its_columns(definition: &ViewDefinition, names: &[String]) -
 
 impl Binder<'_> {
     fn is_own(&self, table: &Table) -> bool {
-        Arc::ptr_eq(table.lake().store(), self.planner.catalog.snapshot.lake().store())
+        Arc::ptr_eq(table.lake().store(), self.planner.catalog.lake().store())
     }
 
     /// Text that is the same for two relations only if they have the same rows.
@@ -67,7 +70,9 @@ impl Binder<'_> {
         static UNNAMED: AtomicU64 = AtomicU64::new(1);
         match relation {
             Relation::Table { table, buckets, target } => {
-                let is_plain = self.is_own(table) && !self.planner.temporaries.is_current;
+                let is_plain = self.is_own(table)
+                    && !self.planner.temporaries.is_current
+                    && !self.planner.catalog.is_through_share();
                 let lake = if is_plain { String::new() } else { table.lake().store().location() + "/" };
                 let target = if target.is_some() { " as target" } else { "" };
                 let buckets: String = buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect();
@@ -142,16 +147,16 @@ impl Binder<'_> {
 
     /// `error` with the nearest names, if it says that there is no object `name`.
     fn with_suggestion(&self, name: &Name, error: Error) -> Error {
-        let snapshot = &self.planner.catalog.snapshot;
-        let (Some((last, schema)), Err(_)) = (name.parts().split_last(), snapshot.object(name, 3)) else {
+        let catalog = &self.planner.catalog;
+        let (Some((last, schema)), None) = (name.parts().split_last(), catalog.visible(name, 3)) else {
             return error;
         };
         let Some(schema) =
-            snapshot.object(&schema.to_vec().into(), 2).ok().filter(|_| error.kind() == ErrorKind::NotFound)
+            catalog.visible(&schema.to_vec().into(), 2).filter(|_| error.kind() == ErrorKind::NotFound)
         else {
             return error;
         };
-        let known = snapshot.log().children(Some(schema.id)).filter(|object| object.kind.is_table_or_view());
+        let known = catalog.children(Some(schema.id)).filter(|object| object.kind.is_table_or_view());
         Error::not_found(format!("{error}{}", suggestion(last, known.map(|object| object.name.as_str()))))
     }
 
@@ -175,30 +180,32 @@ impl Binder<'_> {
         rows
     }
 
-    fn object(&mut self, name: &Name, version: Option<&TableVersion>, hints: &[ast::Expr]) -> Result<Rows> {
+    pub(super) fn object(
+        &mut self,
+        name: &Name,
+        version: Option<&TableVersion>,
+        hints: &[ast::Expr],
+    ) -> Result<Rows> {
         let planner = self.planner;
         let [catalog, schema, last] = name.parts() else {
             return Err(Error::invalid(format!("'{name}' is no name of a table")));
         };
-        let check_plain = || match (version, hints) {
-            (None, []) => Ok(()),
-            _ => Err(Error::invalid(format!("{last} is no table, so it has no AS OF and no BUCKET"))),
-        };
+        let check_plain = || if version.is_none() && hints.is_empty() { Ok(()) } else { Err(no_table(last)) };
+        if planner.catalog.is_system(catalog) {
+            check_plain()?;
+            return Ok(self.scan(last, sources::system_table(planner, schema, last)?));
+        }
         if same_name(schema, INFORMATION_SCHEMA) {
             check_plain()?;
             let depth = self.nested_depth()?;
-            let rows = lakebed_catalog::information_schema(&planner.catalog, catalog, last, &|object| {
-                planner.typed_columns_within(object, depth)
-            })?;
+            let rows =
+                lakebed_catalog::information_schema(&planner.catalog, catalog, last, &|catalog, object| {
+                    planner.with_catalog(catalog.clone()).typed_columns_within(object, depth)
+                })?;
             return Ok(self.scan(last, Relation::Rows(rows)));
         }
-        if let Some(external) = planner.catalog.external(catalog)? {
-            let relation = self.foreign(
-                planner.foreign_as_of(external.table(schema, last)?, version)?,
-                version.is_some(),
-                buckets(hints)?,
-            )?;
-            return Ok(self.scan(last, relation));
+        if let Some(external) = planner.catalog.external(catalog) {
+            return self.table_of_external_catalog(&external, name, version, buckets(hints)?);
         }
         if let Some((table, part)) = last.rsplit_once('$') {
             super::refuse([(!hints.is_empty(), "BUCKET on a table about a table")])?;
@@ -208,48 +215,34 @@ impl Binder<'_> {
                 Relation::Rows(lakebed_catalog::metadata_table(&table, part, &planner.time_zone)?),
             ));
         }
-        let object = planner.catalog.snapshot.object(name, 3).ok();
-        self.shared.reads.names.extend(object.map(|object| (name.to_string().to_lowercase(), object.id)));
-        match object.map(|object| (object, &object.kind)) {
-            Some((stream, Kind::Stream(_))) => {
-                check_plain()?;
-                self.shared.reads.streams.insert(stream.id);
-                self.changes(last, sources::stream_changes(&planner.catalog, stream)?)
+        let Some(object) = planner.catalog.visible(name, 3) else {
+            return match planner.catalog.shared_schema(&name.parts()[..2])? {
+                Some(shared) if check_plain().is_ok() => self.shared_table(&shared, name),
+                _ => self.own_table(name, last, version, hints),
+            };
+        };
+        self.shared.reads.names.insert((name.to_string().to_lowercase(), object.id));
+        let check_readable = || planner.catalog.check(object, Privileges::SELECT);
+        let rows = match &object.kind {
+            Kind::Stream(_) => {
+                check_readable().and_then(|()| check_plain())?;
+                self.shared.reads.streams.insert(object.id);
+                self.changes(last, sources::stream_changes(&planner.catalog, object)?)?
             }
-            Some((_, Kind::ExternalTable(table))) => {
-                let relation = match sources::external_table(planner, table)
-                    .map_err(|error| error.within(format!("external table {last}")))?
-                {
-                    Relation::Iceberg(table) => self.foreign(
-                        planner.foreign_as_of(Foreign::Iceberg(table), version)?,
-                        version.is_some(),
-                        buckets(hints)?,
-                    )?,
-                    files => check_plain().map(|()| files)?,
-                };
-                Ok(self.scan(last, relation))
+            Kind::ExternalTable(table) => {
+                check_readable()?;
+                self.external_table((object, table), version, buckets(hints)?)?
             }
-            Some((object, Kind::View(view))) => {
-                check_plain()?;
+            Kind::View(view) => {
+                check_readable().and_then(|()| check_plain())?;
                 self.view(object, view).map_err(|error| {
+                    let error = planner.catalog.masked(object, error);
                     if self.view_depth == 0 { error.within(format!("view {last}")) } else { error }
-                })
+                })?
             }
-            _ => self.own_table(name, last, version, hints),
-        }
-    }
-
-    fn foreign(&mut self, table: Foreign, is_earlier: bool, buckets: Option<Vec<i64>>) -> Result<Relation> {
-        match table {
-            Foreign::Lake(table) => {
-                table.check_sources_are_unexpired()?;
-                let reads = &mut self.shared.reads;
-                if is_earlier { &mut reads.earlier } else { &mut reads.foreign }.push((*table).clone());
-                Ok(Relation::Table { table, buckets, target: None })
-            }
-            Foreign::Iceberg(_) if buckets.is_some() => Err(Error::unsupported("BUCKET on an Iceberg table")),
-            Foreign::Iceberg(table) => Ok(Relation::Iceberg(table)),
-        }
+            _ => return self.own_table(name, last, version, hints),
+        };
+        self.traced_to(rows, object)
     }
 
     fn own_table(
@@ -261,7 +254,12 @@ impl Binder<'_> {
     ) -> Result<Rows> {
         let target = has_hint(hints, TARGET_HINT).then(|| self.options.candidates.clone());
         let buckets = if target.is_some() { None } else { buckets(hints)? };
-        let mut table = self.planner.table_as_of(name, version)?;
+        let checked =
+            self.options.target.filter(|_| target.is_some() && version.is_none() && self.view_depth == 0);
+        let checked = checked.and_then(|id| {
+            self.planner.catalog.table(name.parts(), Need::Sight).ok().filter(|table| table.object().id == id)
+        });
+        let mut table = checked.map_or_else(|| self.planner.table_as_of(name, version), Ok)?;
         let reads = &mut self.shared.reads;
         if version.is_some() || buckets.is_some() {
             reads.note_unsteady(format!("it reads {last} with AS OF or BUCKET"));
@@ -273,13 +271,19 @@ impl Binder<'_> {
             reads.earlier.push(table.clone());
         }
         let table = table.with_expiry_clock(self.expiry_clock());
-        if target.is_none() && self.is_outlived(&table)? {
+        let traced = self.planner.is_tracing.then(|| table.clone());
+        let rows = if target.is_none() && self.is_outlived(&table)? {
             if buckets.is_some() {
                 table.check_sources_are_unexpired()?;
             }
-            return self.recomputed(&table);
+            self.recomputed(&table)?
+        } else {
+            self.scan(last, Relation::Table { table: Box::new(table), buckets, target })
+        };
+        match traced {
+            Some(table) => self.traced_to(rows, table.object()),
+            None => Ok(rows),
         }
-        Ok(self.scan(last, Relation::Table { table: Box::new(table), buckets, target }))
     }
 
     /// A view is bound once for a query, unless each use must draw random values of its own.
@@ -288,7 +292,8 @@ impl Binder<'_> {
             return self.reference(*id, columns, view.columns.clone());
         }
         let known = self.shared.definitions.len();
-        let Rows { plan, columns, names } = self.view_query(object, view)?;
+        let Rows { plan, columns, names } =
+            self.view_query(object, view, self.planner.temporaries.is_current)?;
         if !keeps_its_columns(view, &names) {
             return Err(Error::invalid(format!(
                 "its query now gives the columns {}; create it again",
@@ -306,13 +311,21 @@ impl Binder<'_> {
         self.reference(id, &columns, view.columns.clone())
     }
 
-    /// The query of a view, with its own search path and its own rules for types.
-    pub(super) fn view_query(&mut self, object: &Object, view: &ViewDefinition) -> Result<Rows> {
+    /// The query of a view, with its owner's rights, its own search path and its own rules for types. What it names
+    /// counts as named by the text around it only if it `is_traced`.
+    pub(super) fn view_query(
+        &mut self,
+        object: &Object,
+        view: &ViewDefinition,
+        is_traced: bool,
+    ) -> Result<Rows> {
         let catalog = self
             .planner
             .catalog
+            .as_owner_of(object)?
             .for_text(&view.context, Origin { is_authored: false, ..self.planner.catalog.origin });
         let mut planner = self.planner.for_text(catalog);
+        planner.is_tracing &= is_traced;
         // A temporary view may read both lakes, and the rows that the caller has named.
         if self.planner.temporaries.is_current {
             planner.temporaries = self.planner.temporaries.for_view(&view.context);

@@ -1,9 +1,9 @@
 //! Calls of the functions that CREATE FUNCTION has stored. A function's body takes the place of its call.
 
-use lakebed_catalog::Origin;
 use lakebed_catalog::functions::{self, StoredFunction};
+use lakebed_catalog::{Need, Origin};
 use lakebed_format::{Error, Result, Type, same_name};
-use lakebed_syntax::{FunctionBody, FunctionDefinition, parse_function};
+use lakebed_syntax::{FunctionBody, FunctionDefinition, Privileges, parse_function};
 use sqlparser::ast::{FunctionArg, FunctionArgExpr};
 
 use super::level::Clause;
@@ -42,7 +42,7 @@ pub(super) enum Outcome {
 
 impl Binder<'_> {
     pub(super) fn stored_function(&self, path: &[String]) -> Result<Option<StoredFunction>> {
-        functions::find(self.planner.permanent(), path)
+        functions::find(self.planner.permanent(), path, Privileges::USE)
     }
 
     /// The result of a call of `function`.
@@ -85,6 +85,14 @@ impl Binder<'_> {
         self.shared.reads.note_unsteady(format!("it calls the function {}", function.name));
         let outcome = self.body_of(function, &definition, arguments, false);
         outcome.map_err(|error| {
+            let catalog = self.planner.permanent();
+            // The error may name what the body reads, which is a part of its definition.
+            let error = match lakebed_catalog::is_refusal(&error)
+                && !function.is_allowed(catalog, Need::Definition)
+            {
+                true => Error::denied("its body needs a privilege that its caller or its owner lacks"),
+                false => error,
+            };
             if self.view_depth == 0 {
                 unlocated(error).within(format!("function {}", function.name))
             } else {
@@ -104,7 +112,8 @@ impl Binder<'_> {
         let catalog = self.planner.permanent();
         let origin =
             Origin { is_authored, is_stored: is_authored || catalog.origin.is_stored, ..catalog.origin };
-        let planner = self.planner.for_text(catalog.for_text(&function.search_path, origin));
+        let planner =
+            self.planner.for_text(function.catalog_of_body(catalog)?.for_text(&function.search_path, origin));
         let view_depth = self.nested_depth()?;
         let mut settle = |value: Expr| match value.is_cheap_to_copy() || !self.lambdas.is_empty() {
             true => value,

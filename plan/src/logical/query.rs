@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use lakebed_format::Result;
-use lakebed_table::Table;
 
-use super::{Column, Expr, Function, Operator, Plan};
+use super::{Column, Expr, Function, Operator, Plan, WindowCall};
 
 /// What a [`Definition`] or a recursion is known by within its query.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -90,26 +89,16 @@ impl Query {
         uses
     }
 
-    /// For each column of the result, the tables and the names of their columns that its values are computed from.
-    pub fn lineage(&self) -> Vec<Vec<(Table, String)>> {
+    /// For each column of the result, the nearest columns that `is_source` picks among those that its values are computed from.
+    pub fn origins(&self, is_source: impl Fn(&Column) -> bool) -> Vec<Vec<Column>> {
         let mut parents = HashMap::<Column, Vec<Column>>::new();
-        let mut origins = HashMap::new();
         let scalars: HashMap<_, _> = self
             .definitions
             .iter()
             .filter_map(|definition| Some((definition.id, definition.scalar.clone()?)))
             .collect();
         for node in self.plans().flat_map(Plan::nodes) {
-            if let Operator::Scan(scan) = node.operator()
-                && let Some(table) = scan.source.table()
-            {
-                let fields = table.schema().fields();
-                let origin = |(column, position): &(Column, usize)| {
-                    Some((column.clone(), (table, &fields.get(*position)?.name)))
-                };
-                origins.extend(scan.columns.iter().filter_map(origin));
-            }
-            for (column, value) in derivations(node) {
+            for (column, value) in derivations(node).into_iter().filter(|(column, _)| !is_source(column)) {
                 value.visit(&mut |part| {
                     let scalar = match part.as_call() {
                         Some((Function::Scalar(id), _)) => scalars.get(id),
@@ -126,10 +115,7 @@ impl Query {
                 waiting
                     .extend(parents.get(column).into_iter().flatten().filter(|parent| seen.insert(parent)));
             }
-            let found = seen.into_iter().filter_map(|column| origins.get(column));
-            let distinct: BTreeMap<_, _> =
-                found.map(|(table, name)| ((table.name().to_string(), *name), *table)).collect();
-            distinct.into_iter().map(|((_, name), table)| (table.clone(), name.clone())).collect()
+            seen.into_iter().filter(|column| is_source(column)).cloned().collect()
         };
         self.outputs.iter().map(trace).collect()
     }
@@ -168,7 +154,12 @@ fn derivations(node: &Plan) -> Vec<(Column, Expr)> {
             aggregate.keys.iter().cloned().chain(results).collect()
         }
         Operator::Window(window) => {
-            window.calls.iter().flat_map(|(column, call)| each(column, &call.arguments)).collect()
+            // A rank is computed from the values that the rows are ordered by.
+            let order = Vec::from_iter(window.order.iter().map(|key| key.value.clone()));
+            let values = |(column, call): &(Column, WindowCall)| {
+                each(column, if call.arguments.is_empty() { &order } else { &call.arguments })
+            };
+            window.calls.iter().flat_map(values).collect()
         }
         Operator::Expand { columns, rows } => {
             rows.iter().flat_map(|row| beside(columns, row.clone())).collect()

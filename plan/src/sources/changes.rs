@@ -2,11 +2,11 @@
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, TimeUnit};
-use lakebed_catalog::Catalog;
+use lakebed_catalog::{Catalog, Need};
 use lakebed_format::convert::{convert, native_values, value_text};
 use lakebed_format::{Error, Result};
-use lakebed_syntax::parse_path;
-use lakebed_table::engine::{CHANGE_COLUMNS, EngineSnapshot, EngineTable};
+use lakebed_syntax::{Privileges, parse_path};
+use lakebed_table::engine::{CHANGE_COLUMNS, EngineTable};
 use lakebed_table::{ChangeMode, Table, Version};
 use lakebed_txlog::{Kind, Object, StreamDefinition};
 
@@ -50,9 +50,9 @@ pub(crate) fn table_changes(planner: &Planner, arguments: &[ArrayRef]) -> Result
         [name, from, to @ ..] if to.len() <= 1 && name.data_type().is_string() => (name, from, to.first()),
         _ => return Err(Error::invalid(USAGE)),
     };
-    let table = planner.catalog.committed(
-        &planner.catalog.snapshot.table(planner.catalog.name(&parse_path(&texts(name)?.concat())?, 3))?,
-    );
+    let table = planner
+        .catalog
+        .committed(&planner.catalog.table(&parse_path(&texts(name)?.concat())?, Privileges::SELECT)?);
     let (from, to) =
         (version(planner, &table, from)?, to.map_or(Ok(table.version()), |to| version(planner, &table, to))?);
     let created = table.view().created()?.0;
@@ -86,26 +86,27 @@ fn version(planner: &Planner, table: &Table, point: &ArrayRef) -> Result<Version
     }
 }
 
-/// The table that a stream follows.
-pub fn stream_table(catalog: &Catalog, name: &str, stream: &StreamDefinition) -> Result<Table> {
-    catalog.snapshot.table_with_id(stream.table)?.ok_or_else(|| {
-        let dropped = catalog.snapshot.dropped().into_iter().find(|dropped| dropped.object.id == stream.table);
-        Error::not_found(match dropped {
-            Some(dropped) => format!(
+/// The table that a stream follows, if the principal has what `need` asks of that too.
+pub fn stream_table(catalog: &Catalog, name: &str, stream: &StreamDefinition, need: Need) -> Result<Table> {
+    catalog.table_with_id(stream.table, need)?.ok_or_else(|| {
+        let dropped = catalog.dropped_tables(Need::Sight).into_iter().find(|(dropped, _)| dropped.object.id == stream.table);
+        match dropped {
+            Some((dropped, _)) => Error::not_found(format!(
                 "the table {} of stream {name} was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE TABLE STREAM",
                 dropped.object.name
-            ),
-            None => format!("the table of stream {name} was dropped; start anew with CREATE OR REPLACE TABLE STREAM"),
-        })
+            )),
+            None if !catalog.is_unrestricted() => Error::denied(format!("stream {name} needs SELECT on its table too, unless that was dropped")),
+            None => Error::not_found(format!("the table of stream {name} was dropped; start anew with CREATE OR REPLACE TABLE STREAM")),
+        }
     })
 }
 
 /// What `object` has yet to give. Throughout a transaction, that is what it had at the start.
 pub(crate) fn stream_changes(catalog: &Catalog, object: &Object) -> Result<ChangeRange> {
-    let Kind::Stream(stream) = &catalog.base.log().object(object.id).map_or(object, |old| &**old).kind else {
+    let Kind::Stream(stream) = &catalog.before_transaction(object).kind else {
         return Err(Error::invalid(format!("{} is no stream", object.name)));
     };
-    let table = catalog.committed(&stream_table(catalog, &object.name, stream)?);
+    let table = catalog.committed(&stream_table(catalog, &object.name, stream, Privileges::SELECT.into())?);
     if !table.has_changes_after(stream.offset)? {
         return Err(Error::expired(format!(
             "stream {} is stale: it lagged past the max_stream_lag of table {}, whose changes after version {} are gone; start anew with CREATE OR REPLACE TABLE STREAM",

@@ -1,5 +1,6 @@
 //! What a query can read besides tables: table functions, files and changes.
 
+mod assets;
 mod changes;
 mod outside;
 
@@ -13,6 +14,7 @@ use lakebed_iceberg::read::{AsOf, IcebergTable};
 use crate::logical::Relation;
 use crate::planner::Planner;
 
+pub(crate) use assets::system_table;
 pub(crate) use changes::{ChangeRange, stream_changes, table_changes};
 pub use changes::{check_followable, stream_table};
 pub(crate) use outside::volume;
@@ -40,6 +42,18 @@ pub(crate) struct Arguments {
     pub named: Vec<(String, ArrayRef)>,
 }
 
+impl Arguments {
+    /// The files or the topic that the call of a function which reads outside names.
+    pub fn location(&self) -> Option<String> {
+        let is_location = |name: &str| {
+            ["uri", "s3.uri", "servers", "topic"].iter().any(|known| name.eq_ignore_ascii_case(known))
+        };
+        let named = self.named.iter().filter(|(name, _)| is_location(name)).map(|(_, value)| value);
+        let parts = self.positional.iter().chain(named).map(|value| Some(texts(value).ok()?.join(", ")));
+        Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
+    }
+}
+
 /// The text of an argument, or of each element if it is an array.
 pub fn texts(value: &ArrayRef) -> Result<Vec<String>> {
     let values = convert(value.as_list_opt::<i32>().map_or(value, |list| list.values()), &DataType::Utf8)?;
@@ -61,7 +75,14 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
     {
         return Ok(rows);
     }
+    let reads_files = function.starts_with("read_") || function == "s3";
+    let connection = options.extract_if(.., |(name, _)| reads_files && name == "connection").last();
+    let connected = connection.map(|(_, name)| planner.catalog.through(Some(&name))).transpose()?;
+    let connected = connected.map(|catalog| planner.with_catalog(catalog));
+    let planner = connected.as_ref().unwrap_or(planner);
     match (function.as_str(), &positional[..], &options[..]) {
+        ("lineage", ..) => assets::lineage(planner, &positional, &options),
+        ("search_catalog", ..) => assets::search(planner, &positional, &options),
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
         ("read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_xlsx", [patterns], _) => {
             let format = Format::named(&function["read_".len()..])?;

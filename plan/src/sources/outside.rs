@@ -9,7 +9,7 @@ use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting,
 use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result};
 use lakebed_iceberg::read::IcebergTable;
-use lakebed_syntax::{FileClause, FilePlace};
+use lakebed_syntax::{FileClause, FilePlace, Privileges};
 use lakebed_txlog::ExternalTable;
 
 use crate::logical::Relation;
@@ -38,7 +38,7 @@ pub fn listing(planner: &Planner, clause: &FileClause) -> Result<RecordBatch> {
     let FilePlace::Volume(name) = &clause.place else {
         return Err(Error::invalid("only a volume can be listed"));
     };
-    Report::of(Volume::resolve(&planner.catalog, name)?.select(&planner.catalog, clause)?)
+    Report::of(Volume::resolve(&planner.catalog, name, Privileges::READ)?.select(&planner.catalog, clause)?)
         .text("file", |file| file.name.clone())
         .number("size", |file| file.size_bytes)
         .instant("last_modified_time", &planner.time_zone, |file| file.modified_micros)
@@ -54,10 +54,10 @@ pub(crate) fn volume(planner: &Planner, clause: &FileClause) -> Result<Relation>
     };
     let mut options = Options::parse(Some(format), &clause.options, lakebed_syntax::parse_type)?;
     options.columns.extend(clause.columns.iter().cloned());
-    rows_of(planner, &volumes::data_files(&planner.catalog, clause)?.1, format, options)
+    rows_of(planner, &volumes::data_files(&planner.catalog, clause, false)?.1, format, options)
 }
 
-/// The rows of an external table.
+/// The rows of an external table, whose files the catalog of `planner` reaches.
 pub fn external_table(planner: &Planner, table: &ExternalTable) -> Result<Relation> {
     let outside = planner.catalog.outside_at(&table.location)?;
     if table.format == "iceberg" {
@@ -121,6 +121,11 @@ pub(super) fn s3(planner: &Planner, given: &[(String, String)]) -> Result<Relati
     if let Some((own, endpoint)) = divided(&uri, is_path_style) {
         uri = own;
         storage.insert(0, ("endpoint".to_owned(), endpoint));
+    }
+    if planner.catalog.is_through_connection() && !storage.is_empty() {
+        return Err(Error::invalid(
+            "the connection has the endpoint, the region and the keys; give s3 only an s3:// URI",
+        ));
     }
     let (prefix, key_variable) = match uri.split("://").next() {
         Some("oss") => ("oss", "OSS_ACCESS_KEY_ID"),

@@ -72,8 +72,8 @@ def definition(item: Json) -> Json:
 
 
 def check_features(features: Json) -> None:
-    """No reader feature is defined, and the writer feature `constraints` asks nothing of a reader (LOG-15)."""
-    if names := features.get("reader"):
+    """This reader passes over a model, which is no table. Writer features ask nothing of it (LOG-15)."""
+    if names := [name for name in features.get("reader", []) if name != "models"]:
         raise Failure("unsupported", f"the lake needs the reader features {', '.join(names)}")
 
 

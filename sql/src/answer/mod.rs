@@ -15,6 +15,7 @@ mod view;
 use lakebed_format::Result;
 use lakebed_plan::logical::{ColumnSet, Fingerprints, Operator, Plan, Query};
 use lakebed_plan::{Bound, Planner, normalized};
+use lakebed_syntax::Privileges;
 use lakebed_table::Table;
 use lakebed_table::engine::{EngineSnapshot, EngineTable};
 use lakebed_txlog::Derivation;
@@ -22,7 +23,7 @@ use lakebed_txlog::Derivation;
 use crate::derived::{is_fresh, sources_are_unchanged};
 use view::View;
 
-/// Puts views in place of the parts of `bound` that they hold, and returns their names. The smallest are tried first.
+/// Puts views that the principal may read in place of the parts of `bound` that they hold, and returns their names. The smallest are tried first.
 pub(crate) fn from_views(planner: &Planner, bound: &mut Bound) -> Result<Vec<String>> {
     let may_answer = |view: &Derivation| {
         view.may_answer
@@ -31,10 +32,15 @@ pub(crate) fn from_views(planner: &Planner, bound: &mut Bound) -> Result<Vec<Str
             && view.offsets.keys().all(|source| bound.reads.tables.contains_key(source))
             && sources_are_unchanged(&planner.catalog, view)
     };
-    let candidates =
-        planner.catalog.snapshot.log().objects().filter(|object| object.derivation().is_some_and(may_answer));
+    let candidates = planner
+        .catalog
+        .unguarded()
+        .log()
+        .objects()
+        .filter(|object| object.derivation().is_some_and(may_answer));
     let mut tables: Vec<Table> = candidates
-        .filter_map(|object| planner.catalog.snapshot.table_with_id(object.id).transpose())
+        .filter(|object| planner.catalog.allows(object, Privileges::SELECT))
+        .map(|object| planner.catalog.table_of(object, Privileges::SELECT))
         .collect::<Result<_>>()?;
     tables.sort_by_key(|table| table.totals().map_or(u64::MAX, |totals| totals.rows));
     let mut names = Vec::new();

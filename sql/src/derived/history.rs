@@ -3,20 +3,25 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
-use lakebed_catalog::Report;
+use lakebed_catalog::{Need, Report};
 use lakebed_format::Result;
 use lakebed_plan::Planner;
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::{Outcome, Trigger};
 
-/// The refreshes of all derived tables of the lake, the newest first.
+/// The refreshes of the derived tables whose definitions the principal may see, the newest first.
 pub(crate) fn history(planner: &Planner) -> Result<RecordBatch> {
-    let (log, mut refreshes) = (planner.catalog.snapshot.log(), BTreeMap::new());
+    let (log, mut refreshes) = (planner.catalog.unguarded().log(), BTreeMap::new());
     let former = log.former_objects()?;
     for state in former.iter().chain(log.objects()) {
-        if let (Some(derivation), Some(table)) = (state.derivation(), log.object(state.id)) {
-            refreshes
-                .insert((derivation.refresh.end_micros, state.id), (log.path(table), &derivation.refresh));
+        if let (Some(derivation), Some(table)) = (state.derivation(), log.object(state.id))
+            && planner.catalog.allows(table, Need::Definition)
+        {
+            let mut refresh = derivation.refresh.clone();
+            if let Outcome::Failed { message, .. } = &mut refresh.outcome {
+                *message = planner.catalog.recorded_error(table, message);
+            }
+            refreshes.insert((refresh.end_micros, state.id), (log.path(table), refresh));
         }
     }
     let word = |word: &str| word.to_owned();

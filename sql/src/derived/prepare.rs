@@ -106,7 +106,7 @@ fn obstacle(query: &Query) -> Option<&'static str> {
 
 /// Whether the tables that its rows were computed from still have the same rows.
 pub(crate) fn sources_are_unchanged(catalog: &Catalog, derivation: &Derivation) -> bool {
-    let is_unchanged = |(id, offset): (_, &_)| match catalog.snapshot.table_with_id(id) {
+    let is_unchanged = |(id, offset): (_, &_)| match catalog.unguarded().table_with_id(id) {
         Ok(Some(table)) => table.is_unchanged_since(*offset).unwrap_or(false),
         _ => false,
     };
@@ -120,7 +120,7 @@ pub(crate) fn is_fresh(planner: &Planner, object: &Object) -> bool {
         sources_are_unchanged(&planner.catalog, derivation)
             && planner
                 .catalog
-                .snapshot
+                .unguarded()
                 .table_with_id(object.id)
                 .is_ok_and(|table| !table.is_some_and(is_outlived))
             && Prepared::new(planner, object, &BTreeMap::new())

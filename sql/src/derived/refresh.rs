@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lakebed_catalog::Need;
 use lakebed_format::{Error, ErrorKind, Field, Result, Type};
 use lakebed_plan::Planner;
 use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
@@ -133,7 +134,7 @@ fn update(
     for (source, offset) in
         prepared.reads.tables.iter().filter_map(|(id, source)| Some((source, *last.offsets.get(id)?)))
     {
-        expired = expired.or((!source.has_changes_after(offset)?).then_some(&source.object().name));
+        expired = expired.or((!source.has_changes_after(offset)?).then(|| name_of(prepared, source)));
         changed.extend((!source.is_unchanged_since(offset)?).then_some((source, offset)));
     }
     let log = transaction.snapshot().log();
@@ -153,7 +154,7 @@ fn update(
         _ if states.iter().any(|(name, _)| log.find(Some(table.object().id), name).is_none()) => {
             "it has no state for its plan, as after UNDROP".to_owned()
         }
-        _ => match changes_of(&changed)?.map(|changes| {
+        _ => match changes_of(prepared, &changed)?.map(|changes| {
             transaction.atomically(|transaction| incremental(transaction, table, prepared, changes))
         }) {
             Ok(Ok(counts)) => return Ok((Outcome::Incremental, counts)),
@@ -173,8 +174,20 @@ fn update(
         .map(|counts| (Outcome::Full { reason }, counts))
 }
 
+/// What the owner may be told of a source, which they may read only through a view.
+fn name_of<'a>(prepared: &Prepared, source: &'a Table) -> &'a str {
+    if prepared.planner.catalog.allows(source.object(), Need::Sight) {
+        &source.object().name
+    } else {
+        "a source"
+    }
+}
+
 /// The changes of the sources, or why they are too many.
-fn changes_of(sources: &[(&Table, lakebed_table::Version)]) -> Result<Result<Changes, String>> {
+fn changes_of(
+    prepared: &Prepared,
+    sources: &[(&Table, lakebed_table::Version)],
+) -> Result<Result<Changes, String>> {
     let mut changes = Changes::new();
     for &(source, offset) in sources {
         let rows = source.difference_since(offset)?;
@@ -183,9 +196,11 @@ fn changes_of(sources: &[(&Table, lakebed_table::Version)]) -> Result<Result<Cha
             source.totals()?.rows.max(source.with_rows_of(offset).totals()?.rows),
         );
         if changed >= MIN_LARGE_CHANGE && changed > all / 2 {
+            let is_known = prepared.planner.catalog.allows(source.object(), Need::Statistics);
+            let share = if is_known { format!("{changed} of the {all}") } else { "most".to_owned() };
             return Ok(Err(format!(
-                "{changed} of the {all} rows of {} changed, so a full run is cheaper",
-                source.object().name
+                "{share} rows of {} changed, so a full run is cheaper",
+                name_of(prepared, source)
             )));
         }
         changes.insert(source.object().id, (offset, rows));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lakebed_catalog::Need;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_plan::Planner;
 use lakebed_table::Table;
@@ -42,7 +43,7 @@ fn sources(planner: &Planner, path: &[Arc<Object>]) -> Result<Vec<Arc<Object>>> 
     }
     Ok(tables
         .keys()
-        .filter_map(|id| planner.catalog.snapshot.log().object(*id))
+        .filter_map(|id| planner.catalog.unguarded().log().object(*id))
         .filter(|object| object.derivation().is_some())
         .cloned()
         .collect())
@@ -62,7 +63,7 @@ pub(crate) fn check_acyclic(planner: &Planner, id: ObjectId) -> Result<()> {
         }
         Ok(())
     }
-    visit(planner, &Vec::from_iter(planner.catalog.snapshot.log().object(id).cloned()), &mut Vec::new())
+    visit(planner, &Vec::from_iter(planner.catalog.unguarded().log().object(id).cloned()), &mut Vec::new())
 }
 
 /// A refresh that failed is tried again at once, and then after 1, 3, 7 seconds and so on, up to the interval.
@@ -101,13 +102,13 @@ impl<'a> Refresher<'a> {
             expiring.iter().try_for_each(|table| table.delete_expired().map(drop))?;
         }
         loop {
-            let planner = self.session.planner(lake.snapshot()?);
+            let planner = self.session.planner(lake.snapshot()?)?;
             let is_left = |object: &&Arc<Object>| {
                 is_wanted(object, planner.catalog.now_micros)
                     && self.outcomes.iter().all(|(id, _)| *id != object.id)
             };
             let mut wanted: Vec<_> =
-                planner.catalog.snapshot.log().objects().filter(is_left).cloned().collect();
+                planner.catalog.unguarded().log().objects().filter(is_left).cloned().collect();
             wanted
                 .sort_by_key(|object| object.derivation().map(|derivation| derivation.refresh.start_micros));
             self.tried.clear();
@@ -135,7 +136,11 @@ impl<'a> Refresher<'a> {
         {
             self.visit(planner, &[path, std::slice::from_ref(&source)].concat())?;
             if let Some(Err(error)) = self.tried.get(&source.id) {
-                ready = Err(Error::new(error.kind(), format!("it reads {error}")));
+                let reader = planner.catalog.as_owner_of(object)?;
+                ready = Err(match reader.allows(&source, Need::Definition) {
+                    true => Error::new(error.kind(), format!("it reads {error}")),
+                    false => Error::invalid("it reads a table whose own refresh has failed"),
+                });
             }
         }
         let (start_micros, described) =
@@ -196,7 +201,8 @@ impl<'a> Refresher<'a> {
         match refreshed {
             Err(error)
                 if error.kind() == ErrorKind::Expired
-                    && lake.log().latest()?.last_vacuum() != planner.catalog.snapshot.log().last_vacuum() =>
+                    && lake.log().latest()?.last_vacuum()
+                        != planner.catalog.unguarded().log().last_vacuum() =>
             {
                 Err(raced())
             }

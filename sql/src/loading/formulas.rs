@@ -12,7 +12,6 @@ use lakebed_query::{Batch, Context, Vector};
 use lakebed_syntax::parse_expression;
 use lakebed_table::engine::{EngineLake, EngineSnapshot, Evaluator};
 use lakebed_table::{Lake, Snapshot};
-use lakebed_txlog::DEFAULT_NAME;
 
 use super::defaults::assigned;
 
@@ -56,8 +55,7 @@ pub(crate) fn evaluator(
     formula: &Formula,
     result: &Field,
 ) -> Result<Evaluator> {
-    let place = [DEFAULT_NAME; 2].map(str::to_owned);
-    let catalog = Catalog::new(Snapshot::new(lake.clone(), log.clone()), place, None, Default::default());
+    let catalog = Catalog::of_administrator(Snapshot::new(lake.clone(), log.clone()), None);
     let planner = Planner::new(catalog, Context::new(lake.resources().clone()));
     let fields =
         formula.columns.iter().map(|name| schema.field(name).cloned()).collect::<Result<Vec<_>>>()?;

@@ -11,7 +11,7 @@ use lakebed_format::store::real_path;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_syntax::FileClause;
 use lakebed_table::Transaction;
-use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTransaction};
+use lakebed_table::engine::{EngineLake, EngineTransaction};
 
 use super::ledger::{self, Entry, Taken};
 use super::{Pipe, Step};
@@ -94,7 +94,8 @@ impl Pipe<'_> {
         clause: &FileClause,
         seen: &mut Seen,
     ) -> Result<Step> {
-        let (Some(volume), mut files) = volumes::data_files(&self.planner.catalog, clause)? else {
+        let (Some(volume), mut files) = volumes::data_files(&self.planner.catalog, clause, self.copy.purges)?
+        else {
             return Ok(Step::default());
         };
         files.retain(|file| !DRAFT_ENDINGS.iter().any(|ending| file.name.to_lowercase().ends_with(ending)));
@@ -102,7 +103,7 @@ impl Pipe<'_> {
         if seen.idle.as_ref() == Some(&listing) {
             return Ok(Step::default());
         }
-        let known = ledger::taken(&self.planner.catalog.snapshot, self.object.id, volume.identity())?;
+        let known = ledger::taken(self.planner.catalog.unguarded(), self.object.id, volume.identity())?;
         let is_known = |file: &File| {
             known.get(&file.name).is_some_and(|taken| {
                 (taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)
@@ -128,7 +129,7 @@ impl Pipe<'_> {
         {
             return Ok(Step { is_waiting: true, ..Step::default() });
         }
-        if let (Volume::Inside(_), Ok(())) = (&volume, &outcome) {
+        if volume.is_inside() && outcome.is_ok() {
             volume.remove(transaction, &std::mem::take(&mut step.purges))?;
         }
         outcome.map(|()| step)
@@ -136,7 +137,7 @@ impl Pipe<'_> {
 
     /// A batch of the files that nobody is writing.
     fn ready(&self, files: Vec<File>, seen: &mut Seen, step: &mut Step) -> Vec<File> {
-        let now_micros = self.planner.catalog.snapshot.lake().now_micros();
+        let now_micros = self.planner.catalog.lake().now_micros();
         let since = |file: &File| {
             (
                 stamp(file),

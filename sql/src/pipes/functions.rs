@@ -9,6 +9,7 @@ use lakebed_plan::logical::{Relation, RowSource};
 use lakebed_plan::sources::texts;
 use lakebed_plan::{Planner, TableFunctions};
 use lakebed_query::Plan;
+use lakebed_syntax::Privileges;
 
 use super::kafka::{Message, Topic};
 use super::ledger::load_history;
@@ -54,10 +55,12 @@ impl TableFunctions for PipeFunctions {
         let catalog = &planner.catalog;
         match (name, positional, named) {
             ("read_kafka", ..) => {
-                catalog.outside()?;
                 let positional =
                     positional.iter().map(|value| Ok(texts(value)?.join(","))).collect::<Result<Vec<_>>>()?;
-                let topic = Topic::new(&positional, named)?;
+                let topic = match named.iter().rfind(|(name, _)| name == "connection") {
+                    Some((_, name)) => Topic::through(catalog.kafka_options(name)?, &positional, named)?,
+                    None => catalog.outside().and_then(|_| Topic::new(&positional, named))?,
+                };
                 topic.disclosure().iter().try_for_each(|disclosure| catalog.permit(disclosure))?;
                 lock(&self.topics).push(topic.clone());
                 let cancellation = planner.context.resources.cancellation.clone();
@@ -68,7 +71,8 @@ impl TableFunctions for PipeFunctions {
                 }))))
             }
             ("load_history", [table], []) => {
-                let table = catalog.table(&lakebed_syntax::parse_path(&texts(table)?.concat())?)?;
+                let table = catalog
+                    .table(&lakebed_syntax::parse_path(&texts(table)?.concat())?, Privileges::SELECT)?;
                 load_history(planner, &table).map(Relation::Rows).map(Some)
             }
             ("load_history", ..) => Err(Error::invalid("load_history takes the name of a table")),

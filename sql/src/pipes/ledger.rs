@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::{BinaryArray, RecordBatch, StringViewArray, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::{SortOptions, concat_batches, sort_to_indices, take_record_batch};
 use bytes::Bytes;
-use lakebed_catalog::{Report, hidden};
+use lakebed_catalog::{Need, Report, hidden};
 use lakebed_format::convert::convert;
 use lakebed_format::{Result, Schema, Type, col};
 use lakebed_plan::Planner;
-use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
+use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
 use lakebed_txlog::{Kind, ObjectId};
 
@@ -131,7 +131,7 @@ pub(super) fn taken(snapshot: &Snapshot, pipe: ObjectId, volume: &str) -> Result
     Ok(files.into_iter().map(|(name, (_, taken))| (name, taken)).collect())
 }
 
-/// The entries of all pipes into `table`, the newest first.
+/// The entries of the pipes into `table` whose definitions the principal may see, the newest first.
 pub(crate) fn load_history(planner: &Planner, table: &Table) -> Result<RecordBatch> {
     let schema = schema()?;
     let shown = &schema.fields()[..SHOWN];
@@ -153,12 +153,12 @@ pub(crate) fn load_history(planner: &Planner, table: &Table) -> Result<RecordBat
     let mut batches = vec![named("", &to_batch(&[], 0)?)?];
     for pipe in planner
         .catalog
-        .snapshot
-        .log()
         .objects()
+        .into_iter()
+        .filter(|object| planner.catalog.allows(object, Need::Definition))
         .filter(|object| matches!(&object.kind, Kind::Pipe(pipe) if pipe.table == table.object().id))
     {
-        if let Some(ledger) = hidden::find(&planner.catalog.snapshot, pipe.id, NAME)? {
+        if let Some(ledger) = hidden::find(planner.catalog.unguarded(), pipe.id, NAME)? {
             ledger
                 .scan()
                 .select(shown.iter().map(|field| &field.name))

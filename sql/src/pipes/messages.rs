@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType;
+use lakebed_catalog::Flow;
 use lakebed_format::convert::convert;
 use lakebed_format::{Error, FieldId, Result, lock};
 use lakebed_plan::{BindOptions, Executable, Planner};
@@ -51,6 +52,19 @@ impl Pipe<'_> {
             planner.query_with(query, &BindOptions { is_json_strict: true, ..BindOptions::default() })?;
         let topics = std::mem::take(&mut *lock(&functions.topics));
         Ok((planner, query, topics))
+    }
+
+    /// Where the rows come from, and the columns of the table that get those of the query.
+    pub(super) fn flow(&self) -> Result<(Flow, Vec<String>)> {
+        let CopySource::Query(query) = &self.copy.source else { return Ok(Default::default()) };
+        let functions =
+            Arc::new(PipeFunctions { messages: Some(Arc::default()), ..PipeFunctions::default() });
+        let bound = Planner { table_functions: Some(functions), ..self.planner.clone() }.bind(query)?;
+        let targets = match self.settings.cdc {
+            Some(_) => Vec::new(),
+            None => query_targets(&self.table, &self.copy.columns, &bound.names)?,
+        };
+        Ok((bound.flow(), targets.iter().map(|field| field.name.clone()).collect()))
     }
 
     /// The rows that `messages` give the table, and its columns that they lack.

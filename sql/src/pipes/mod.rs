@@ -13,12 +13,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lakebed_catalog::Copying;
+use lakebed_catalog::{Copying, Flow, Need};
 use lakebed_files::File;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_plan::Planner;
-use lakebed_syntax::{CopyIn, CopySource, FilePlace, parse_pipe};
-use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTransaction};
+use lakebed_syntax::{CopyIn, CopySource, FilePlace, Privileges, parse_pipe};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Table, Transaction};
 use lakebed_txlog::{Action, Kind, Object, ObjectId, PipeDefinition};
 
@@ -80,17 +80,27 @@ impl<'a> Pipe<'a> {
         let Kind::Pipe(definition) = &object.kind else {
             return Err(Error::invalid(format!("{} is no pipe", object.name)));
         };
-        let table = planner.catalog.snapshot.table_with_id(definition.table)?.ok_or_else(|| {
+        let planner = planner.with_catalog(planner.catalog.as_owner_of(object)?);
+        let table = planner.catalog.table_with_id(definition.table, Need::Sight)?.ok_or_else(|| {
+            if !planner.catalog.is_unrestricted() {
+                return Error::denied("the pipe's owner lacks INSERT on its table, unless that was dropped");
+            }
             Error::not_found(
                 "its table was dropped or replaced; UNDROP it, or start anew with CREATE OR REPLACE PIPE",
             )
         })?;
+        let (settings, copy) = (Settings::of(&object.properties)?, parse_pipe(&definition.sql)?);
+        let privileges = Privileges::INSERT
+            .and_if(table.primary_key().is_some(), Privileges::UPDATE)
+            .and_if(settings.cdc.is_some(), Privileges::DELETE)
+            .and_if(settings.cdc.is_some() || copy.evolves_schema, Privileges::ALTER);
+        planner.catalog.check_writing(&table, privileges)?;
         Ok(Self {
             object,
             definition: (**definition).clone(),
-            settings: Settings::of(&object.properties)?,
+            settings,
             planner: planner.for_stored(&definition.context, &definition.time_zone),
-            copy: parse_pipe(&definition.sql)?,
+            copy,
             table,
         })
     }
@@ -128,9 +138,9 @@ pub(crate) fn check(planner: &Planner, object: &Object, is_new: bool) -> Result<
             "a pipe with CDC_FORMAT needs a table with a primary key, and skips nothing, so it takes no ON_ERROR=CONTINUE",
         ));
     }
-    match &pipe.copy.source {
+    let (flow, columns) = match &pipe.copy.source {
         CopySource::Query(_) if pipe.copy.purges => Err(Error::invalid("PURGE is for files")),
-        CopySource::Query(_) => pipe.topic().map(drop),
+        CopySource::Query(_) => pipe.topic().and_then(|_| pipe.flow()),
         CopySource::Files(clause) if matches!(clause.place, FilePlace::Path(_)) => {
             Err(Error::invalid("a pipe reads a volume; make one of the folder with CREATE EXTERNAL VOLUME"))
         }
@@ -138,9 +148,13 @@ pub(crate) fn check(planner: &Planner, object: &Object, is_new: bool) -> Result<
             Err(Error::invalid("a pipe takes files as they come; pick them with SUBDIRECTORY or REGEXP"))
         }
         CopySource::Files(clause) => check_options(clause)
-            .and_then(|_| lakebed_catalog::volumes::data_files(&pipe.planner.catalog, clause))
-            .map(drop),
-    }
+            .and_then(|_| {
+                lakebed_catalog::volumes::data_files(&pipe.planner.catalog, clause, pipe.copy.purges)
+            })
+            .and_then(|_| Ok((Flow::of(pipe.planner.catalog.asset_of_files(clause)?), Vec::new()))),
+    }?;
+    planner.catalog.note_flow(pipe.table.object(), &columns, &flow, "PIPE");
+    Ok(())
 }
 
 fn running(object: &Object) -> bool {
@@ -205,8 +219,8 @@ impl Watch {
     ) -> Result<Step> {
         let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
         let attempt = lake.transact(|transaction| {
-            let planner = session.planner_in(transaction);
-            let Some(object) = planner.catalog.snapshot.log().object(pipe.id).filter(|pipe| running(pipe))
+            let planner = session.planner_in(transaction)?;
+            let Some(object) = planner.catalog.unguarded().log().object(pipe.id).filter(|pipe| running(pipe))
             else {
                 return Ok(Default::default());
             };

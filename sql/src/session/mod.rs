@@ -1,5 +1,7 @@
 //! One user's place in a lake.
 
+mod handles;
+mod identity;
 mod newest;
 mod query;
 mod reports;
@@ -12,26 +14,26 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lakebed_catalog::Catalog;
-use lakebed_catalog::external::Connections;
+use lakebed_catalog::{Caller, Catalog, Identity, Memory};
 use lakebed_compaction::Background;
-use lakebed_files::File;
 use lakebed_format::{Cancellation, Error, ErrorKind, Resources, Result, contain_panic, lock};
 use lakebed_plan::logical::RowSource;
 use lakebed_plan::{Planner, Temporaries};
 use lakebed_query::{Context, Progress};
 use lakebed_syntax as syntax;
-use lakebed_table::engine::{EngineLake, EngineTable, EngineTransaction};
-use lakebed_table::{Lake, Literal, Name, Snapshot, TableWriter, Transaction};
+use lakebed_table::engine::{EngineLake, EngineTransaction};
+use lakebed_table::{Lake, Literal, Snapshot, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
 use crate::frame::Frame;
-use crate::host::{Host, touches};
+use crate::host::Host;
 use crate::output::Output;
 use crate::pipes::Pipes;
 use crate::settings::Settings;
+use crate::statements::Sequel;
 use crate::templates::Templates;
+pub use handles::OpenTable;
 use temporary::TemporaryLake;
 
 /// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
@@ -52,6 +54,7 @@ pub struct Session {
     settings: Settings,
     /// The current catalog and schema.
     place: [String; 2],
+    identity: Identity,
     monitor: Monitor,
     /// What BEGIN has started, and how many statements have written in it.
     transaction: Option<(Transaction, usize)>,
@@ -60,11 +63,11 @@ pub struct Session {
     temporary_lake: TemporaryLake,
     /// The rows that the caller has named, by their names in lower case.
     frames: Arc<BTreeMap<String, Arc<dyn RowSource>>>,
-    /// The files to remove once that is committed.
-    purges: Vec<File>,
+    /// What is left to do once the open transaction is committed.
+    sequel: Sequel,
     background: Arc<Mutex<Background>>,
     pipes: Pipes,
-    connections: Connections,
+    memory: Memory,
     cache: Arc<Mutex<ResultCache>>,
     templates: Arc<Mutex<Templates>>,
     /// Whether the last query in a bucket found the lake as this process had known it.
@@ -82,6 +85,10 @@ pub enum Choice {
     Setting(String, String),
     /// The current catalog and schema.
     Place([String; 2]),
+    /// The id and the name of the user whom the session is bound to.
+    User([String; 2]),
+    /// The id of the current workspace.
+    Workspace(String),
 }
 
 /// Watches and stops a session's statement from another thread.
@@ -104,7 +111,7 @@ impl Monitor {
 }
 
 impl Session {
-    /// A session in `default.default`, with the lake's threads and memory limit.
+    /// The administrator's session in `default.default`, with the lake's threads and memory limit.
     pub fn new(lake: Lake) -> Self {
         lake.compile_formulas_with(crate::loading::formulas::evaluator);
         let monitor = Monitor::default();
@@ -114,15 +121,16 @@ impl Session {
             lake,
             settings,
             place: [DEFAULT_NAME; 2].map(str::to_owned),
+            identity: Identity::administrator(),
             monitor,
             transaction: None,
             temporary_transaction: None,
             temporary_lake: TemporaryLake::default(),
             frames: Arc::default(),
-            purges: Vec::new(),
+            sequel: Sequel::default(),
             background: Arc::default(),
             pipes: Pipes::default(),
-            connections: Connections::default(),
+            memory: Memory::default(),
             cache: Arc::default(),
             templates: Arc::default(),
             expects_no_change: Arc::new(true.into()),
@@ -177,19 +185,49 @@ impl Session {
         Arc::make_mut(&mut self.frames).remove(&name.to_lowercase()).is_some()
     }
 
-    /// The planner of one of the user's statements, which sees the temporary tables and the caller's rows too.
-    fn own_planner(&self, transaction: Option<&Transaction>) -> Result<Planner> {
-        self.with_temporaries(match transaction {
-            Some(transaction) => self.planner_in(transaction),
-            None => self.planner(self.lake().snapshot()?),
-        })
+    /// The planner of one of the user's statements, in the open transaction or else on the newest version. It sees the
+    /// temporary tables and the caller's rows too.
+    fn own_planner(&self) -> Result<Planner> {
+        self.with_temporaries(self.planner_of(self.catalog()?))
+    }
+
+    fn catalog(&self) -> Result<Catalog> {
+        match &self.transaction {
+            Some((open, _)) => Catalog::open_in(self.caller(), open, true),
+            None => Catalog::open(self.caller(), self.lake().snapshot()?),
+        }
+    }
+
+    fn caller(&self) -> Caller {
+        Caller {
+            identity: self.identity.clone(),
+            search_path: self.place.clone(),
+            outside: self.settings.outside.clone(),
+            memory: self.memory.clone(),
+        }
+    }
+
+    fn planner_of(&self, catalog: Catalog) -> Planner {
+        let memory = &self.settings.resources.memory;
+        let resources =
+            Resources { memory: memory.within(memory.limit_bytes()), ..self.settings.resources.clone() };
+        let context = Context::new(resources).with_progress(self.monitor.progress.clone());
+        Planner {
+            time_zone: self.settings.time_zone.clone(),
+            parameters: self.parameters.clone(),
+            rules: self.settings.rules,
+            table_functions: Some(Arc::new(reports::SessionFunctions(self.settings.clone()))),
+            ..Planner::new(catalog, context)
+        }
     }
 
     fn with_temporaries(&self, mut planner: Planner) -> Result<Planner> {
         let temporary = match (&self.temporary_transaction, self.temporary_lake.get(&self.settings.resources))
         {
-            (Some(open), _) => Some(self.temporary_catalog(open.base()).at(open.snapshot())),
-            (None, Some(lake)) => Some(self.temporary_catalog(&lake.snapshot()?)),
+            (Some(open), _) => Some(planner.catalog.of_temporaries(open.snapshot(), open.base())),
+            (None, Some(lake)) => {
+                Some(lake.snapshot().map(|newest| planner.catalog.of_temporaries(&newest, &newest))?)
+            }
             (None, None) => None,
         };
         planner.temporaries =
@@ -197,17 +235,12 @@ impl Session {
         Ok(planner)
     }
 
-    fn temporary_catalog(&self, snapshot: &Snapshot) -> Catalog {
-        let search_path = [DEFAULT_NAME; 2].map(str::to_owned);
-        Catalog::new(snapshot.clone(), search_path, self.settings.outside.clone(), self.connections.clone())
-    }
-
     /// Runs one statement, which must use the first `required` of the session's parameters.
     fn run_statement(&mut self, sql: &str, required: usize) -> Result<Output> {
         let _span = tracing::info_span!("statement").entered();
         let mut reservation = self.settings.resources.memory.reserve("the text of the statement");
         reservation.grow(sql.len().saturating_sub(FREE_TEXT_BYTES).saturating_mul(BYTES_PER_CHARACTER))?;
-        self.start(sql.len(), |session| {
+        let outcome = self.start(sql.len(), |session| {
             let may_keep_plan = !session.parameters.is_empty() && !session.is_in_transaction();
             if may_keep_plan && let Some(rows) = query::run_from_template(session, sql, required)? {
                 return Ok(Output::Rows(rows));
@@ -218,13 +251,15 @@ impl Session {
                 }
                 statement => run::run(session, statement),
             }
-        })
+        });
+        self.audited(outcome)
     }
 
     /// Refreshes the dynamic tables and materialized views whose interval has passed, after those that
     /// they read. Returns, for each, what was done or why it failed; a failure holds up only the tables
     /// that read that one. Any number of processes may call it at once.
     pub fn refresh_due(&mut self) -> Result<Vec<Result<String>>> {
+        self.check_runs_the_lake()?;
         let outcomes =
             self.start(0, |session| crate::derived::Refresher::new(session, Trigger::Scheduled).run_due())?;
         Ok(outcomes.into_iter().map(|(_, outcome)| outcome.map(|(message, _)| message)).collect())
@@ -243,6 +278,7 @@ impl Session {
     }
 
     fn run_pipes(&mut self, drains: bool) -> Result<Vec<Result<String>>> {
+        self.check_runs_the_lake()?;
         let mut pipes = std::mem::take(&mut self.pipes);
         let outcomes = self.start(0, |session| pipes.run(session, drains));
         self.pipes = pipes;
@@ -261,6 +297,8 @@ impl Session {
         match &choice {
             Choice::Setting(name, value) => self.settings.set(name, value)?,
             Choice::Place(place) => self.place = place.clone(),
+            Choice::User([id, name]) => self.bind_to(id, name)?,
+            Choice::Workspace(id) => self.identity.workspace = lakebed_catalog::EntityId(id.as_str().into()),
         }
         self.choices.iter_mut().for_each(|choices| choices.push(choice.clone()));
         Ok(())
@@ -272,145 +310,18 @@ impl Host for Session {
         self.lake()
     }
 
-    fn planner(&self, snapshot: Snapshot) -> Planner {
-        let catalog = Catalog::new(
-            snapshot,
-            self.place.clone(),
-            self.settings.outside.clone(),
-            self.connections.clone(),
-        );
-        let memory = &self.settings.resources.memory;
-        let resources =
-            Resources { memory: memory.within(memory.limit_bytes()), ..self.settings.resources.clone() };
-        let context = Context::new(resources).with_progress(self.monitor.progress.clone());
-        Planner {
-            time_zone: self.settings.time_zone.clone(),
-            parameters: self.parameters.clone(),
-            rules: self.settings.rules,
-            table_functions: Some(Arc::new(reports::SessionFunctions(self.settings.clone()))),
-            ..Planner::new(catalog, context)
-        }
+    fn planner(&self, snapshot: Snapshot) -> Result<Planner> {
+        Catalog::open(self.caller(), snapshot).map(|catalog| self.planner_of(catalog))
+    }
+
+    fn planner_in(&self, transaction: &Transaction) -> Result<Planner> {
+        Catalog::open_in(self.caller(), transaction, false).map(|catalog| self.planner_of(catalog))
     }
 
     fn note_written(&self, partitions: Vec<(ObjectId, Touch)>) {
         if self.settings.auto_compaction {
             lock(&self.background).note(&self.lake(), partitions);
         }
-    }
-}
-
-/// What `lakebed-python` needs, where many threads share one set of settings.
-#[doc(hidden)]
-impl Session {
-    /// Runs one of several statements that share their `parameters`, and so need not use them all.
-    pub fn execute_in_script(
-        &mut self,
-        sql: &str,
-        parameters: impl IntoIterator<Item = impl Into<Literal>>,
-    ) -> Result<Output> {
-        self.parameters = parameters.into_iter().map(|parameter| parameter.into().into_array()).collect();
-        self.run_statement(sql, 0)
-    }
-
-    /// Whether the statement `sql` is one that a transaction would hold back. Wrong syntax is an error.
-    pub fn writes(sql: &str) -> Result<bool> {
-        use syntax::Statement::*;
-        with_stack(sql.len(), || {
-            Ok(!matches!(
-                syntax::parse(sql, 0)?,
-                Query(_)
-                    | Explain { .. }
-                    | Summarize(_)
-                    | Show(_)
-                    | Use { .. }
-                    | Set { .. }
-                    | Refresh(..)
-                    | Upkeep(_)
-                    | Begin
-                    | Commit
-                    | Rollback
-            ))
-        })
-    }
-
-    /// Gives the table `name` the columns of `schema` that it lacks, in the open transaction or in one of its own.
-    pub fn evolve(&mut self, name: &Name, schema: &Schema) -> Result<()> {
-        let columns = schema
-            .fields()
-            .iter()
-            .map(|field| lakebed_format::Field::from_arrow(field))
-            .collect::<Result<Vec<_>>>()?;
-        self.write(|transaction| {
-            crate::loading::evolution::evolve(transaction, &transaction.table(name)?, &columns).map(drop)
-        })
-    }
-
-    /// The lake, working with this session's resources.
-    pub fn lake(&self) -> Lake {
-        self.lake.with_resources(self.settings.resources.clone())
-    }
-
-    /// A session with the same place, settings, cache and upkeep, and a monitor and transactions of its own.
-    pub fn fork(&self) -> Self {
-        let mut fork = Self {
-            settings: self.settings.clone(),
-            place: self.place.clone(),
-            background: self.background.clone(),
-            connections: self.connections.clone(),
-            cache: self.cache.clone(),
-            templates: self.templates.clone(),
-            temporary_lake: self.temporary_lake.clone(),
-            frames: self.frames.clone(),
-            choices: Some(Vec::new()),
-            ..Self::new(self.lake.clone())
-        };
-        fork.settings.resources.cancellation = fork.monitor.cancellation.clone();
-        fork
-    }
-
-    /// What SET and USE have done in a fork.
-    pub fn into_choices(self) -> Vec<Choice> {
-        self.choices.unwrap_or_default()
-    }
-
-    pub fn time_zone(&self) -> &str {
-        &self.settings.time_zone
-    }
-
-    /// The full name of a table.
-    pub fn name(&self, path: &[String]) -> Name {
-        lakebed_catalog::full_name(&self.place, path, 3)
-    }
-
-    /// What a statement would read.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        self.transaction
-            .as_ref()
-            .map_or_else(|| self.lake().snapshot(), |(open, _)| Ok(open.snapshot().clone()))
-    }
-
-    /// Writes files that [`write`](Self::write) may add.
-    pub fn writer(&self, name: &Name) -> Result<TableWriter> {
-        self.monitor.cancellation.reset();
-        let table = self.snapshot()?.table(name)?.with_resources(self.settings.resources.clone());
-        table.check_not_derived()?;
-        match &self.transaction {
-            Some((open, _)) => open.small_writer(&table, false),
-            None => self.lake.begin()?.small_writer(&table, false),
-        }
-    }
-
-    /// Writes as a statement would: in the open transaction, or in one that is tried again after a conflict.
-    pub fn write<T>(&mut self, mut work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
-        self.monitor.cancellation.reset();
-        let lake = self.lake();
-        if let Some((open, writes)) = &mut self.transaction {
-            open.work_with(&lake);
-            return open.atomically(work).inspect(|_| *writes += 1);
-        }
-        let ((value, written), _) = lake.transact(|own| Ok((work(own)?, touches(own))))?;
-        self.note_written(written);
-        Ok(value)
     }
 }
 

@@ -29,7 +29,7 @@ impl Session {
     ) -> Result<Option<Batches>> {
         let lake = self.lake();
         if self.is_in_transaction() || !lake.store().is_remote() {
-            return query(&self.own_planner(self.transaction.as_ref().map(|(open, _)| open))?);
+            return query(&self.own_planner()?);
         }
         let known = Snapshot::new(lake.clone(), lake.log().last_known());
         let (statement, cancellation) = (&self.monitor.cancellation, self.monitor.cancellation.child());
@@ -44,7 +44,7 @@ impl Session {
             newest
         };
         let run_early = || {
-            let mut planner = self.with_temporaries(self.planner(known.clone()))?;
+            let mut planner = self.with_temporaries(self.planner(known.clone())?)?;
             planner.context.resources.cancellation = cancellation.clone();
             Ok(query(&planner)?.map(started))
         };
@@ -65,7 +65,7 @@ impl Session {
         let newest = newest?;
         early.filter(|_| newest.version() == known.version()).unwrap_or_else(|| {
             self.monitor.progress.reset();
-            query(&self.with_temporaries(self.planner(newest))?)
+            query(&self.with_temporaries(self.planner(newest)?)?)
         })
     }
 }

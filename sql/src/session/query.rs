@@ -1,5 +1,7 @@
 //! Queries and EXPLAIN, which may be answered by the result cache or from a materialized view.
 
+use std::sync::atomic::Ordering;
+
 use arrow::array::RecordBatch;
 use lakebed_catalog::Report;
 use lakebed_format::{Error, Result, lock};
@@ -61,9 +63,11 @@ pub(super) fn run_from_template(session: &Session, text: &str, required: usize) 
     }
     session.on_newest(|planner| {
         let circumstances = Circumstances::of(planner, &session.settings, text, required);
-        let template =
-            circumstances.and_then(|circumstances| lock(&session.templates).get(text, &circumstances));
-        let filled = template.and_then(|template| Some((template.fill(planner)?, template.is_optimized())));
+        let kept = circumstances.and_then(|circumstances| lock(&session.templates).get(text, &circumstances));
+        let filled = kept.and_then(|kept| {
+            planner.catalog.reads_hidden_rows().store(kept.reads_hidden_rows, Ordering::Relaxed);
+            Some((kept.template.fill(planner)?, kept.template.is_optimized()))
+        });
         filled.map(|(bound, is_optimized)| execute(planner, session, bound, is_optimized)).transpose()
     })
 }
@@ -91,6 +95,14 @@ pub(super) fn explain(
     analyzes: bool,
 ) -> Result<RecordBatch> {
     let bound = planner.bind(query)?;
+    // A plan names the tables beneath its views, and counts their rows.
+    if let Some(own) = planner.catalog.without_lent_rights() {
+        let mut planner = planner.with_catalog(own);
+        planner.temporaries.other = planner.temporaries.other.and_then(|other| other.without_lent_rights());
+        planner
+            .bind(query)
+            .map_err(|_| Error::denied("EXPLAIN needs SELECT on all that the query's views read"))?;
+    }
     let key = key_of(session, &bound);
     let (Executable { plan, .. }, views) = compile(planner, session, bound)?;
     if analyzes {

@@ -1,24 +1,26 @@
 //! Runs one statement. Outside BEGIN … COMMIT, one that changes the lake is one transaction.
 
+use lakebed_catalog::audit::EventKind;
+use lakebed_catalog::{Catalog, Need, Progress};
 use lakebed_files::File;
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_plan::reference;
-use lakebed_syntax::{Create, Definition, IfExists, Insert, Show, Statement, compose};
+use lakebed_plan::{Planner, reference};
+use lakebed_syntax::{Create, Definition, IfExists, Insert, Privileges, Show, Statement, compose};
 use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineLake, EngineTransaction};
-use lakebed_txlog::{Object, Trigger};
+use lakebed_txlog::{Object, ObjectId, Touch, Trigger};
 
 use super::temporary::is_about_temporaries;
 use super::{Choice, Session, query, reports};
 use crate::derived::Refresher;
 use crate::host::{Host, touches};
 use crate::output::{Output, rows};
-use crate::statements::{catalog, show, stream, upkeep, write};
+use crate::statements::{Sequel, catalog, show, stream, upkeep, write};
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let lake = session.lake();
     session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
-    let read = |session: &Session| session.own_planner(session.transaction.as_ref().map(|(open, _)| open));
+    let read = Session::own_planner;
     match &statement {
         Statement::Query(query) => query::run(session, query).map(Output::Rows),
         Statement::Explain { analyze, query } => {
@@ -36,11 +38,16 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         }
         Statement::Refresh(kind, name) => {
             let planner = read(session)?;
-            match planner.catalog.find(*kind, name) {
-                Ok(object) if object.derivation().is_some() => refresh(session, object),
+            match planner.catalog.find(*kind, name, Need::Sight) {
+                Ok(object) if object.derivation().is_some() => {
+                    planner.catalog.check(object, Privileges::OPERATE)?;
+                    refresh(session, object).map_err(|error| planner.catalog.masked(object, error))
+                }
                 _ => catalog::refresh(&planner.catalog, *kind, name),
             }
         }
+        Statement::UseWorkspace(name) => session.use_workspace(name),
+        Statement::SetAuthorization(user) => session.set_authorization(user),
         Statement::Set { name, value } => session
             .choose(Choice::Setting(name.clone(), value.clone()))
             .map(|()| Output::done(format!("{name} set"))),
@@ -60,18 +67,19 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 .transaction
                 .take()
                 .ok_or_else(|| Error::invalid("no transaction is open; BEGIN starts one"))?;
-            let purges = std::mem::take(&mut session.purges);
+            let sequel = std::mem::take(&mut session.sequel);
             let temporary = session.temporary_transaction.take();
             if matches!(statement, Statement::Rollback) {
                 return Ok(Output::done("rolled back"));
             }
+            // A user who has been disabled meanwhile commits nothing.
+            session.identity.user.is_some().then(|| session.catalog()).transpose()?;
             if writes > 1 {
                 transaction.set_operation("TRANSACTION");
             }
             let written = touches(&transaction);
             transaction.commit()?;
-            session.note_written(written);
-            purges.iter().for_each(File::purge);
+            session.finish(written, sequel);
             // The lake's commit stands whatever becomes of this one, so its failure must not look like a conflict.
             let lost = |error| {
                 Error::new(
@@ -87,44 +95,53 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         {
             write_temporary(session, &statement)
         }
-        _ => {
-            let open = session.transaction.take();
-            let attempt = |transaction: &mut Transaction| {
-                let planner = session.own_planner(Some(transaction))?;
-                let mut purges = Vec::new();
-                let output = write(&planner, transaction, &statement, &mut purges)?;
-                // A view names a stream, and takes none of its rows; nor does a file that no commit has.
-                if !matches!(
-                    statement,
-                    Statement::Create(Create { definition: Definition::View { .. }, .. })
-                        | Statement::CopyOut(_)
-                ) {
-                    stream::consume(&planner, transaction)?;
-                }
-                if matches!(
-                    statement,
-                    Statement::Drop { .. } | Statement::Create(Create { if_exists: IfExists::Replace, .. })
-                ) {
-                    lakebed_catalog::volumes::sweep(transaction)?;
-                }
-                Ok((output, purges))
-            };
-            let Some((mut transaction, writes)) = open else {
-                let work = |transaction: &mut Transaction| Ok((attempt(transaction)?, touches(transaction)));
-                let is_blind = lake.store().is_remote() && inserts_values(&statement);
-                let (((output, purges), written), _) =
-                    if is_blind { lake.transact_blindly(work) } else { lake.transact(work) }?;
-                session.note_written(written);
-                purges.iter().for_each(File::purge);
-                return Ok(output);
-            };
-            let outcome = transaction.atomically(attempt);
-            session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
-            let (output, purges) = outcome?;
-            session.purges.extend(purges);
-            Ok(output)
-        }
+        _ => write_lake(session, &statement),
     }
+}
+
+/// Runs a statement that changes the lake, in the open transaction or in one of its own.
+fn write_lake(session: &mut Session, statement: &Statement) -> Result<Output> {
+    let (lake, open) = (session.lake(), session.transaction.take());
+    let is_alone = open.is_none();
+    let attempt = |transaction: &mut Transaction| {
+        let catalog = Catalog::open_in(session.caller(), transaction, !is_alone)?;
+        let planner =
+            session.with_temporaries(Planner { is_tracing: true, ..session.planner_of(catalog) })?;
+        let (before, mut sequel) = (Progress::of(transaction), Sequel::default());
+        let output = write(&planner, transaction, statement, is_alone, &mut sequel);
+        let output = output.map_err(|error| planner.catalog.redacted(error))?;
+        planner.catalog.settle(transaction, before)?;
+        // A view names a stream, and takes none of its rows; nor does a file that no commit has.
+        if !matches!(
+            statement,
+            Statement::Create(Create { definition: Definition::View { .. }, .. }) | Statement::CopyOut(_)
+        ) {
+            stream::consume(&planner, transaction)?;
+        }
+        if matches!(
+            statement,
+            Statement::Drop { .. } | Statement::Create(Create { if_exists: IfExists::Replace, .. })
+        ) {
+            lakebed_catalog::volumes::sweep(transaction)?;
+        }
+        Ok((output, sequel))
+    };
+    let Some((mut transaction, writes)) = open else {
+        let work = |transaction: &mut Transaction| Ok((attempt(transaction)?, touches(transaction)));
+        // A user's INSERT depends on the grants too, so it must know the newest version before it starts.
+        let is_blind =
+            lake.store().is_remote() && session.identity.user.is_none() && inserts_values(statement);
+        let (((output, sequel), written), _) =
+            if is_blind { lake.transact_blindly(work) } else { lake.transact(work) }?;
+        session.finish(written, sequel);
+        return Ok(output);
+    };
+    let outcome = transaction.atomically(attempt);
+    session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
+    let (output, Sequel { purges, changes }) = outcome?;
+    session.sequel.purges.extend(purges);
+    session.sequel.changes.extend(changes);
+    Ok(output)
 }
 
 /// Whether `statement` is an INSERT that depends on no object but its table.
@@ -135,6 +152,13 @@ fn inserts_values(statement: &Statement) -> bool {
 }
 
 impl Session {
+    /// Does what is left after a commit that has written these partitions.
+    fn finish(&self, written: Vec<(ObjectId, Touch)>, Sequel { purges, changes }: Sequel) {
+        self.note_written(written);
+        purges.iter().for_each(File::purge);
+        self.record(&Vec::from_iter(changes.into_iter().map(|change| self.event(EventKind::Change, change))));
+    }
+
     fn may_have_temporaries(&self, statement: &Statement) -> bool {
         matches!(statement, Statement::Create(Create { is_temporary: true, .. }))
             || !self.frames.is_empty()
@@ -147,12 +171,12 @@ fn write_temporary(session: &mut Session, statement: &Statement) -> Result<Outpu
     let lake = session.temporary_lake.get_or_create(&session.settings.resources)?;
     let mut open = session.temporary_transaction.take();
     let attempt = |transaction: &mut Transaction| {
-        let mut planner = session.own_planner(session.transaction.as_ref().map(|(open, _)| open))?;
+        let mut planner = session.own_planner()?;
         planner.temporaries.other =
-            Some(session.temporary_catalog(transaction.base()).at(transaction.snapshot()));
+            Some(planner.catalog.of_temporaries(transaction.snapshot(), transaction.base()));
         let planner = planner.exchanged().ok_or_else(|| Error::internal("the temporary lake is missing"))?;
-        let mut purges = Vec::new();
-        let output = write(&planner, transaction, statement, &mut purges)?;
+        let mut sequel = Sequel::default();
+        let output = write(&planner, transaction, statement, false, &mut sequel)?;
         let is_view =
             matches!(statement, Statement::Create(Create { definition: Definition::View { .. }, .. }));
         if !is_view && !lakebed_format::lock(&planner.streams_read).is_empty() {
@@ -160,7 +184,7 @@ fn write_temporary(session: &mut Session, statement: &Statement) -> Result<Outpu
                 "consuming a stream into a temporary table (use a table of the lake)",
             ));
         }
-        purges.first().map_or(Ok(output), |_| Err(Error::unsupported("PURGE with a temporary table")))
+        sequel.purges.first().map_or(Ok(output), |_| Err(Error::unsupported("PURGE with a temporary table")))
     };
     let outcome = match &mut open {
         Some(transaction) => {

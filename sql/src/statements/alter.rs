@@ -1,11 +1,11 @@
 //! Changes of a table's columns, partitions, key and indexes.
 
 use arrow::array::Scalar;
-use lakebed_catalog::Catalog;
+use lakebed_catalog::{Catalog, Need};
 use lakebed_format::{Error, Field, Result, Type, same_name};
 use lakebed_plan::Planner;
-use lakebed_syntax::{CheckClause, ObjectKind, Path, TableChange};
-use lakebed_table::engine::{EngineAlteration, EngineSnapshot, EngineTable, EngineTransaction};
+use lakebed_syntax::{CheckClause, ObjectKind, Path, Privileges, TableChange};
+use lakebed_table::engine::{EngineAlteration, EngineTable, EngineTransaction};
 use lakebed_table::{Alteration, Table, Transaction};
 
 use super::partition::{partition_field, partitions_to_delete};
@@ -20,13 +20,15 @@ pub(super) fn alter_table(
     if_exists: bool,
     changes: &[TableChange],
 ) -> Result<Output> {
-    let Some(object) = planner.catalog.find_if_exists(ObjectKind::Table, name, if_exists)? else {
+    let Some(object) = planner.catalog.find_if_exists(ObjectKind::Table, name, if_exists, Need::Sight)?
+    else {
         return Ok(Output::done("nothing to alter"));
     };
+    planner.catalog.check_changing(object, Privileges::ALTER)?;
     let (name, mut deleted) = (planner.catalog.name(name, 3), None);
     let mut pending = Vec::from_iter(changes.iter().rev());
     while let Some(change) = pending.pop() {
-        let table = transaction.table(&name)?;
+        let table = planner.catalog.at(transaction.snapshot()).table_of(object, Need::Sight)?;
         let alteration = match change {
             TableChange::AddColumn { parent, field, if_not_exists, then } => {
                 if *if_not_exists
@@ -48,6 +50,8 @@ pub(super) fn alter_table(
                 Alteration::describe_column(path.clone(), move |old| *old = field.clone())
             }
             TableChange::AddCheck(CheckClause { name, sql }) => {
+                // Whether the rows meet a condition tells what they are.
+                planner.catalog.check(object, Privileges::SELECT)?;
                 let owner = (object.name.as_str(), table.schema().fields(), &table.definition().checks[..]);
                 Alteration::add_check(settle_check(planner, owner, name.as_deref(), sql)?)
             }
@@ -69,6 +73,7 @@ pub(super) fn alter_table(
                 )
             }
             TableChange::DropPartition(clause) => {
+                planner.catalog.check(object, Privileges::DELETE)?;
                 let partitions = partitions_to_delete(planner, &table, clause)?;
                 *deleted.get_or_insert(0) +=
                     transaction.drop_partitions("DROP PARTITION", &table, &partitions)?;
@@ -124,7 +129,7 @@ pub(super) fn create_index(
     column: &str,
     if_not_exists: bool,
 ) -> Result<Output> {
-    let table = catalog.own_table(table)?;
+    let table = catalog.own_table(table, Privileges::ALTER)?;
     if if_not_exists && has_index(table.definition(), name) {
         return Ok(Output::done(format!("index {name} exists already")));
     }
@@ -139,19 +144,19 @@ pub(super) fn drop_index(
     table: Option<&Path>,
     if_exists: bool,
 ) -> Result<Output> {
-    let (log, Some((name, schema))) = (catalog.snapshot.log(), path.split_last()) else {
+    let Some((name, schema)) = path.split_last() else {
         return Err(Error::invalid("an index needs a name"));
     };
     let mut tables = match table {
-        Some(table) => vec![catalog.find(ObjectKind::Table, table)?],
-        None => log.children(Some(catalog.find(ObjectKind::Schema, schema)?.id)).collect(),
+        Some(table) => vec![catalog.find(ObjectKind::Table, table, Privileges::ALTER)?],
+        None => catalog.children(Some(catalog.find(ObjectKind::Schema, schema, Need::Sight)?.id)).collect(),
     };
     tables.retain(|object| object.as_table().is_some_and(|table| has_index(table, name)));
     match tables[..] {
         [] if if_exists => Ok(Output::done("nothing to drop")),
         [] => Err(Error::not_found(format!("index {name} does not exist"))),
         [table] => transaction
-            .alter_table(log.path(table), Alteration::drop_bloom_filter(name))
+            .alter(&catalog.table_of(table, Privileges::ALTER)?, Alteration::drop_bloom_filter(name))
             .map(|_| Output::done(format!("index {name} dropped"))),
         [a, b, ..] => Err(Error::invalid(format!(
             "the tables {} and {} both have an index {name}; add ON and the table",

@@ -1,28 +1,40 @@
 //! USE, REFRESH, DROP and ALTER.
 
-use lakebed_catalog::{Catalog, functions};
+use lakebed_catalog::{Catalog, Need, SYSTEM_TABLES, functions};
 use lakebed_format::{Error, Result, same_name};
 use lakebed_plan::Planner;
-use lakebed_syntax::{Change, ObjectKind, Path};
+use lakebed_syntax::{Change, ObjectKind, Path, Privileges};
 use lakebed_table::Transaction;
-use lakebed_table::engine::{EngineSnapshot, EngineTransaction, INFORMATION_SCHEMA};
-use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object, Snapshot};
+use lakebed_table::engine::{EngineTransaction, INFORMATION_SCHEMA};
+use lakebed_txlog::{Action, DEFAULT_NAME, Kind, Object};
 
 use crate::output::Output;
 
 /// The catalog and schema that USE moves to. A lone name is a schema, or else a catalog.
 pub(crate) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) -> Result<[String; 2]> {
-    let catalog =
-        |name: &[String]| planner.catalog.find(ObjectKind::Catalog, name).map(|catalog| catalog.name.clone());
+    let catalog = |name: &[String]| match name {
+        [system] if planner.catalog.is_system(system) => Ok(system.to_lowercase()),
+        _ => planner.catalog.find(ObjectKind::Catalog, name, Need::Sight).map(|catalog| catalog.name.clone()),
+    };
     let schema = || match planner.catalog.name(name, 2).parts() {
+        [first, last] if planner.catalog.is_system(first) => {
+            let schema =
+                SYSTEM_TABLES.into_iter().map(|[schema, _]| schema).find(|schema| same_name(schema, last));
+            Ok([
+                first.to_lowercase(),
+                schema
+                    .ok_or_else(|| Error::not_found(format!("schema {first}.{last} does not exist")))?
+                    .to_owned(),
+            ])
+        }
         [first, last] if same_name(last, INFORMATION_SCHEMA) => {
             Ok([catalog(std::slice::from_ref(first))?, INFORMATION_SCHEMA.to_owned()])
         }
-        [first, last] if let Some(external) = planner.catalog.external(first)? => {
+        [first, last] if let Some(external) = planner.catalog.external(first) => {
             Ok([external.name().to_owned(), external.database(last)?])
         }
         parts => {
-            let schema = planner.catalog.find(ObjectKind::Schema, name)?.name.clone();
+            let schema = planner.catalog.find(ObjectKind::Schema, name, Need::Sight)?.name.clone();
             Ok([catalog(&parts[..1])?, schema])
         }
     };
@@ -36,10 +48,10 @@ pub(crate) fn place(planner: &Planner, kind: Option<ObjectKind>, name: &Path) ->
 
 pub(crate) fn refresh(catalog: &Catalog, kind: ObjectKind, name: &Path) -> Result<Output> {
     let full = catalog.name(name, kind.levels());
-    match (catalog.external(&full.parts()[0])?, &full.parts()[1..]) {
+    match (catalog.external(&full.parts()[0]), &full.parts()[1..]) {
         (Some(external), path) if path.len() < kind.levels() => external.refresh(path)?,
         // Nothing of the lake's own is ever stale.
-        _ => drop(catalog.find(kind, name)?),
+        _ => drop(catalog.find(kind, name, Need::Sight)?),
     }
     Ok(Output::done(format!("{} {full} refreshed", kind.noun())))
 }
@@ -51,11 +63,10 @@ fn check_not_built_in(object: &Object, verb: &str) -> Result<()> {
     Ok(())
 }
 
-/// Drops what `object` holds, and then the object.
-fn drop_all(log: &Snapshot, object: &Object, cascade: bool, actions: &mut Vec<Action>) -> Result<()> {
-    for child in log.children(Some(object.id)) {
-        let is_built_in =
-            (child.kind == Kind::Schema && child.name == DEFAULT_NAME) || object.kind.holds_state();
+/// Drops what `object` holds, and then the object. Whoever may drop it sees all that, and hidden tables go with their holders.
+fn drop_all(catalog: &Catalog, object: &Object, cascade: bool, actions: &mut Vec<Action>) -> Result<()> {
+    for child in catalog.children(Some(object.id)).filter(|_| !object.kind.holds_state()) {
+        let is_built_in = child.kind == Kind::Schema && child.name == DEFAULT_NAME;
         if !cascade && !is_built_in {
             return Err(Error::invalid(format!(
                 "it holds the {} {}; drop that first, or add CASCADE",
@@ -63,7 +74,7 @@ fn drop_all(log: &Snapshot, object: &Object, cascade: bool, actions: &mut Vec<Ac
                 child.name
             )));
         }
-        drop_all(log, child, cascade, actions)?;
+        drop_all(catalog, child, cascade, actions)?;
     }
     actions.push(Action::Drop(object.id));
     Ok(())
@@ -80,23 +91,18 @@ pub(super) fn drop_objects(
     let (mut actions, mut dropped) = (Vec::new(), Vec::new());
     for name in names {
         if let Some(object) = catalog
-            .find_if_exists(kind, name, if_exists)?
+            .find_if_exists(kind, name, if_exists, Privileges::DROP)?
             .filter(|object| !actions.contains(&Action::Drop(object.id)))
         {
             check_not_built_in(object, "dropped")?;
-            drop_all(catalog.snapshot.log(), object, cascade, &mut actions)
+            drop_all(catalog, object, cascade, &mut actions)
                 .map_err(|error| error.within(format!("{} {} is not empty", kind.noun(), object.name)))?;
             dropped.push(object.name.as_str());
         }
     }
     for action in &actions {
         let Action::Drop(id) = action else { continue };
-        let is_schema = catalog.snapshot.log().object(*id).is_some_and(|object| object.kind == Kind::Schema);
-        if let Some(function) = is_schema
-            .then(|| functions::list(&catalog.snapshot, *id, None))
-            .transpose()?
-            .and_then(|mut all| all.pop())
-        {
+        for function in if kind.levels() < 3 { functions::list(catalog, *id)? } else { Vec::new() } {
             if !cascade {
                 return Err(Error::invalid(format!(
                     "the {} holds the function {}; drop that first, or add CASCADE",
@@ -105,7 +111,7 @@ pub(super) fn drop_objects(
                 )));
             }
             transaction.set_operation(&format!("DROP {}", kind.noun().to_uppercase()));
-            functions::remove(transaction, *id, None)?;
+            functions::remove(catalog, transaction, &function, false)?;
         }
     }
     transaction.push(&format!("DROP {}", kind.noun().to_uppercase()), actions)?;
@@ -118,8 +124,12 @@ pub(super) fn drop_objects(
 
 /// Gives each of two tables the name of the other.
 pub(super) fn swap(catalog: &Catalog, transaction: &mut Transaction, names: &[Path; 2]) -> Result<Output> {
-    let [first, second] =
-        [catalog.find(ObjectKind::Table, &names[0])?, catalog.find(ObjectKind::Table, &names[1])?];
+    let [first, second] = [
+        catalog.find(ObjectKind::Table, &names[0], Need::Sight)?,
+        catalog.find(ObjectKind::Table, &names[1], Need::Sight)?,
+    ];
+    catalog.check_renaming(first, &catalog.path(second).into())?;
+    catalog.check_renaming(second, &catalog.path(first).into())?;
     if first.id == second.id {
         return Err(Error::invalid("a table cannot be swapped with itself"));
     }
@@ -136,6 +146,31 @@ pub(super) fn swap(catalog: &Catalog, transaction: &mut Transaction, names: &[Pa
     Ok(Output::done(format!("tables {} and {} swapped", first.name, second.name)))
 }
 
+/// Pausing and resuming is an operator's work, and any other change needs ALTER. An export shows rows, and an expiry deletes them.
+fn privilege_for(kind: ObjectKind, change: &Change) -> Privileges {
+    match change {
+        Change::Suspend(_) => Privileges::OPERATE,
+        Change::SetProperties(properties)
+            if kind == ObjectKind::Pipe
+                && matches!(&properties[..], [(key, _)] if key == crate::pipes::PAUSED) =>
+        {
+            Privileges::OPERATE
+        }
+        Change::SetProperties(properties)
+            if matches!(
+                kind,
+                ObjectKind::Table | ObjectKind::DynamicTable | ObjectKind::MaterializedView
+            ) =>
+        {
+            let sets = |start: &str| properties.iter().any(|(key, _)| key.starts_with(start));
+            Privileges::ALTER
+                .and_if(sets("engine"), Privileges::SELECT)
+                .and_if(sets("ttl.") || sets("data_lifecycle"), Privileges::DELETE)
+        }
+        _ => Privileges::ALTER,
+    }
+}
+
 pub(super) fn alter(
     planner: &Planner,
     transaction: &mut Transaction,
@@ -144,7 +179,8 @@ pub(super) fn alter(
     if_exists: bool,
     change: &Change,
 ) -> Result<Output> {
-    let Some(object) = planner.catalog.find_if_exists(kind, name, if_exists)? else {
+    let Some(object) = planner.catalog.find_if_exists(kind, name, if_exists, privilege_for(kind, change))?
+    else {
         return Ok(Output::done("nothing to alter"));
     };
     let mut altered = (**object).clone();
@@ -152,11 +188,10 @@ pub(super) fn alter(
         Change::Rename(new_name) => {
             check_not_built_in(object, "renamed")?;
             // What the new name leaves out stays as it is.
-            let old = planner.catalog.snapshot.log().path(object);
-            transaction.rename(
-                object,
-                &[&old[..old.len().saturating_sub(new_name.len())], new_name].concat().into(),
-            )?;
+            let old = planner.catalog.path(object);
+            let new = [&old[..old.len().saturating_sub(new_name.len())], new_name].concat().into();
+            planner.catalog.check_renaming(object, &new)?;
+            transaction.rename(object, &new)?;
             return Ok(Output::done(format!("{} {} renamed", kind.noun(), object.name)));
         }
         Change::SetComment(comment) => {
@@ -188,11 +223,10 @@ pub(super) fn alter(
         }
     };
     if altered.kind == Kind::ExternalCatalog {
-        planner.catalog.outside()?;
-        let before = lakebed_catalog::external::Settings::of(&object.properties)?;
-        lakebed_catalog::external::Settings::of(&altered.properties)?.allow_changes_from(Some(&before));
+        planner.catalog.check_altered_external(object, &altered.properties)?;
     }
-    super::pipe::settle(planner, &mut altered, false)?;
+    super::pipe::settle(planner, &mut altered, false)
+        .map_err(|error| planner.catalog.masked(object, error))?;
     transaction.push(operation, vec![Action::Alter(altered)])?;
     Ok(Output::done(format!("{} {} altered", kind.noun(), object.name)))
 }

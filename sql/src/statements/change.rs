@@ -5,10 +5,10 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use lakebed_format::{Error, Field, Result, lineage, same_name};
-use lakebed_plan::Planner;
+use lakebed_plan::{BindOptions, Planner};
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_syntax::compose::{self, TARGET_HINT};
-use lakebed_syntax::{Assignments, Target};
+use lakebed_syntax::{Assignments, Privileges, Target};
 use lakebed_table::engine::{
     Addresses, EngineTable, EngineTransaction, EngineWriter, NewRows, refused_identity,
 };
@@ -41,6 +41,8 @@ pub(super) struct Change<'a> {
     pub relation: TableFactor,
     selected: Vec<ast::Expr>,
     branches: Vec<Branch>,
+    /// Each column that a branch gives a value, beside that value as it was written.
+    given: Vec<(String, ast::Expr)>,
     assigns_key: bool,
     returned: Option<&'a mut Returned>,
 }
@@ -49,8 +51,13 @@ pub(super) struct Change<'a> {
 pub(super) type Counts = [u64; 3];
 
 impl<'a> Change<'a> {
-    pub fn new(planner: &Planner, target: &Target, mut returned: Option<&'a mut Returned>) -> Result<Self> {
-        let table = planner.catalog.writable_table(&target.table)?;
+    pub fn new(
+        planner: &Planner,
+        target: &Target,
+        privileges: Privileges,
+        mut returned: Option<&'a mut Returned>,
+    ) -> Result<Self> {
+        let table = planner.catalog.writable_table(&target.table, privileges)?;
         returned.iter_mut().for_each(|returned| returned.are_of(&table));
         let name = target.alias.clone().unwrap_or_else(|| compose::name(&table.object().name));
         let (relation, address) = (
@@ -70,6 +77,7 @@ impl<'a> Change<'a> {
             relation,
             selected,
             branches: Vec::new(),
+            given: Vec::new(),
             assigns_key: false,
             returned,
         })
@@ -139,6 +147,7 @@ impl<'a> Change<'a> {
         given: Vec<(String, ast::Expr)>,
         otherwise: impl Fn(&Field) -> Option<ast::Expr>,
     ) -> Result<Vec<Option<usize>>> {
+        self.given.extend(given.iter().filter(|(_, value)| compose::reads_anything(value)).cloned());
         if self.selected.len() == ROW_ID {
             self.selected.push(own_column(&self.qualifier, &lineage::field(lineage::ROW_ID).name));
         }
@@ -181,6 +190,31 @@ impl<'a> Change<'a> {
 
     pub fn query(&self, from: Vec<TableWithJoins>, filter: Option<ast::Expr>) -> Result<Box<ast::Query>> {
         compose::select(false, self.selected.clone(), from, filter)
+    }
+
+    /// How [`query`](Self::query) is bound. The statement's privileges on the table have been checked.
+    pub fn options(&self) -> BindOptions {
+        BindOptions { target: Some(self.table.object().id), ..BindOptions::default() }
+    }
+
+    /// Notes where the new values come from, for a statement that reads `from` with `filter`.
+    pub fn note_lineage(
+        &self,
+        planner: &Planner,
+        from: Vec<TableWithJoins>,
+        filter: Option<ast::Expr>,
+        operation: &str,
+    ) -> Result<()> {
+        if self.given.is_empty() && from.len() == 1 && !filter.as_ref().is_some_and(compose::reads_a_table) {
+            return Ok(());
+        }
+        let (columns, mut values): (Vec<_>, Vec<_>) = self.given.iter().cloned().unzip();
+        // A query needs a column, and a DELETE gives none.
+        values.push(compose::number(1));
+        let flow =
+            planner.bind_with(&*compose::select(false, values, from, filter)?, &self.options())?.flow();
+        planner.catalog.note_flow(self.table.object(), &columns, &flow, operation);
+        Ok(())
     }
 
     /// Runs `plan`, which is that of [`query`](Self::query). With `is_once`, a row that it gives twice is an error.

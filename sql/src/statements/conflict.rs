@@ -97,6 +97,13 @@ pub(super) fn insert(
             assignments.iter().map(|(column, value)| (column.clone(), qualified(value))).collect(),
         )),
     });
+    let fed = rule.assignments.iter().flatten().flat_map(|(path, value)| {
+        let sources = compose::columns_of(value, OnConflict::NEW_ROW);
+        sources.into_iter().filter_map(|source| {
+            Some((source, path.iter().find(|part| table.schema().field(part).is_ok())?.clone()))
+        })
+    });
+    planner.catalog.note_shared_sources(table.object(), &Vec::from_iter(fed));
     let addition = MergeClause { sides: Sides::Source, condition: None, action: MergeAction::Insert(None) };
     let merge = Merge {
         target: Target { table: insert.table.clone(), alias: Some(old.clone()) },

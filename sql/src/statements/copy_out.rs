@@ -8,7 +8,7 @@ use lakebed_files::write::{Render, Style};
 use lakebed_files::{Format, folder_name};
 use lakebed_format::{Error, Result, same_name};
 use lakebed_plan::Planner;
-use lakebed_syntax::{CopyOut, FilePlace, compose};
+use lakebed_syntax::{CopyOut, FilePlace, ObjectKind, Privileges, VolumeName, compose};
 use lakebed_table::engine::EngineTransaction;
 use lakebed_table::{Batches, Transaction};
 use sqlparser::ast::{Expr, OrderBy, OrderByExpr, OrderByKind};
@@ -61,9 +61,11 @@ pub(super) fn copy_out(planner: &Planner, transaction: &mut Transaction, copy: &
     let clause = &copy.to;
     let (volume, prefix, single) = match (&clause.place, &clause.files[..]) {
         (_, [_, _, ..]) => return Err(Error::invalid("COPY writes one FILE, or a folder")),
-        (FilePlace::Volume(name), names) => {
-            (Volume::resolve(&planner.catalog, name)?, volumes::prefix(clause)?, names.first().cloned())
-        }
+        (FilePlace::Volume(name), names) => (
+            Volume::resolve(&planner.catalog, name, Privileges::WRITE)?,
+            volumes::prefix(clause)?,
+            names.first().cloned(),
+        ),
         (FilePlace::Path(path), []) if clause.subdirectory.is_none() && !path.is_empty() => {
             let (outside, url) = (planner.catalog.outside()?, lakebed_format::store::absolute(path)?);
             let is_folder = path.ends_with('/') || outside.is_folder(&url);
@@ -126,6 +128,10 @@ pub(super) fn copy_out(planner: &Planner, transaction: &mut Transaction, copy: &
         volume.require_absent(&planner.catalog, &[format!("{prefix}{name}")])?;
     }
     let batches = sorted_rows(planner, copy)?;
+    if let FilePlace::Volume(VolumeName::Named(name)) = &clause.place {
+        let volume = planner.catalog.find(ObjectKind::Volume, name, Privileges::WRITE)?;
+        planner.catalog.note_flow(volume, &[""; 0], &planner.bind(&copy.query)?.flow(), "COPY");
+    }
     let fields = batches.schema().fields().clone();
     let position = |name: &String| fields.iter().position(|field| same_name(field.name(), name));
     let keys = Vec::from_iter(copy.partition_by.iter().filter_map(position));

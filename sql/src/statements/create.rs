@@ -1,10 +1,10 @@
 //! CREATE.
 
-use lakebed_catalog::Catalog;
+use lakebed_catalog::{Catalog, Flow, Need};
 use lakebed_format::{Error, Field, Result, Schema, Transform, Type};
 use lakebed_plan::{Executable, Planner};
-use lakebed_syntax::{CheckClause, Create, Definition, IfExists, ObjectKind, Refreshing, TableClauses};
-use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTableOptions, EngineTransaction};
+use lakebed_syntax::{CheckClause, Create, Definition, IfExists, ObjectKind, Privileges, TableClauses};
+use lakebed_table::engine::{EngineTable, EngineTableOptions, EngineTransaction};
 use lakebed_table::{Table, TableOptions, Transaction};
 use lakebed_txlog::{Action, ExternalTable, Kind, Object, ViewDefinition};
 
@@ -17,55 +17,37 @@ use crate::output::{Output, rows_written};
 const DEFAULT_BUCKETS: u32 = 16;
 
 pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &Create) -> Result<Output> {
-    let kind = match create.definition {
-        Definition::Catalog { .. } => ObjectKind::Catalog,
-        Definition::Schema => ObjectKind::Schema,
-        Definition::Table(_) | Definition::Clone(..) => ObjectKind::Table,
-        Definition::View { .. } => ObjectKind::View,
-        Definition::Stream(..) => ObjectKind::Stream,
-        Definition::Derived(_, Refreshing { is_view: true, .. }) => ObjectKind::MaterializedView,
-        Definition::Derived(..) => ObjectKind::DynamicTable,
-        Definition::External(_) => ObjectKind::ExternalTable,
-        Definition::Volume(_) => ObjectKind::Volume,
-        Definition::Pipe(_) => ObjectKind::Pipe,
-    };
+    let kind = create.definition.kind();
     let name = planner.catalog.name(&create.name, kind.levels());
     let described = format!("{} {}", kind.noun(), create.name.join("."));
-    let existing = planner.catalog.snapshot.object(&name, kind.levels()).ok();
-    match (existing, create.if_exists) {
-        (Some(_), IfExists::Skip) => return Ok(Output::done(format!("{described} exists already"))),
-        (Some(_), IfExists::Replace) if kind != ObjectKind::Pipe => {
-            transaction.push("", vec![Action::Drop(planner.catalog.find(kind, &create.name)?.id)])?
-        }
-        _ => {}
+    let replaced = match (planner.catalog.check_creation(kind, &name)?, create.if_exists) {
+        (true, IfExists::Skip) => return Ok(Output::done(format!("{described} exists already"))),
+        (true, IfExists::Replace) => Some(planner.catalog.find(kind, &create.name, Privileges::DROP)?),
+        _ => None,
+    };
+    if let Some(old) = replaced.filter(|_| kind != ObjectKind::Pipe) {
+        transaction.push("", vec![Action::Drop(old.id)])?;
     }
-    let mut edition = None;
+    let reach = || planner.catalog.through(create.connection.as_deref());
+    let (mut edition, mut flow) = (None, Flow::default());
     let object_kind = match &create.definition {
         Definition::Table(clauses) => return create_table(planner, transaction, create, clauses),
         Definition::Derived(clauses, refreshing) => {
             return super::derived::create(planner, transaction, create, clauses, refreshing);
         }
         Definition::Pipe(sql) => {
-            let replaced = existing
-                .filter(|_| create.if_exists == IfExists::Replace)
-                .map(|_| planner.catalog.find(kind, &create.name));
-            super::pipe::create(
-                planner,
-                transaction,
-                create,
-                sql,
-                replaced.transpose()?.map(|pipe| &**pipe),
-            )?;
+            super::pipe::create(planner, transaction, create, sql, replaced.map(|pipe| &**pipe))?;
             return Ok(Output::done(format!("{described} created")));
         }
         Definition::External(table) => {
+            let planner = &planner.with_catalog(reach()?);
             let table =
                 ExternalTable { location: location(&planner.catalog, &table.location)?, ..table.clone() };
             (!table.columns.is_empty()).then(|| Schema::new(table.columns.clone())).transpose()?;
             lakebed_plan::sources::external_table(planner, &table).map(|_| Kind::ExternalTable(table))?
         }
         Definition::Volume(url) => {
-            Kind::Volume { location: url.as_ref().map(|url| location(&planner.catalog, url)).transpose()? }
+            Kind::Volume { location: url.as_ref().map(|url| location(&reach()?, url)).transpose()? }
         }
         Definition::Stream(table, version) => {
             Kind::Stream(super::stream::definition(planner, table, version.as_deref(), &create.properties)?)
@@ -76,13 +58,10 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             ));
         }
         Definition::Clone(source, version) => {
-            let mut object = transaction
-                .clone_table(
-                    &name,
-                    &planner.table_as_of(&planner.catalog.name(source, 3), version.as_deref())?,
-                )?
-                .object()
-                .clone();
+            let source = planner.table_as_of(&planner.catalog.name(source, 3), version.as_deref())?;
+            let mut object = transaction.clone_table(&name, &source)?.object().clone();
+            let (flow, columns) = planner.catalog.flow_of_table(source.object());
+            planner.catalog.note_flow(&object, &columns, &flow, "CLONE");
             if create.comment.is_some() || !create.properties.is_empty() {
                 object.comment = create.comment.clone().or(object.comment);
                 object.properties.extend(create.properties.iter().cloned());
@@ -90,22 +69,22 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             }
             return Ok(Output::done(format!("{described} created")));
         }
-        Definition::Catalog { is_external }
-            if *is_external || create.properties.iter().any(|(key, _)| key == "type") =>
-        {
-            planner.catalog.outside()?;
-            lakebed_catalog::external::Settings::of(&create.properties.iter().cloned().collect())?
-                .allow_changes_from(None);
+        Definition::ExternalCatalog => {
+            planner.catalog.check_new_external(
+                &create.properties.iter().cloned().collect(),
+                create.connection.as_deref(),
+            )?;
             Kind::ExternalCatalog
         }
-        Definition::Catalog { .. } => Kind::Catalog,
-        Definition::Schema => Kind::Schema,
+        Definition::Catalog(_) => Kind::Catalog,
+        Definition::Schema | Definition::SharedSchema(_) => Kind::Schema,
+        Definition::Model => Kind::Model(Default::default()),
         Definition::View { columns, query, sql } => {
             let mut stored =
                 if create.is_temporary { planner.clone() } else { planner.for_text(planner.catalog.clone()) };
             stored.catalog.origin.is_stored = true;
             let bound = stored.bind(query)?;
-            edition = bound.edition_property();
+            (edition, flow) = (bound.edition_property(), bound.flow());
             let names = stored.compile(bound)?.names;
             if !columns.is_empty() && columns.len() != names.len() {
                 return Err(Error::invalid(format!(
@@ -134,10 +113,19 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             .cloned()
             .chain(edition)
             .collect(),
+        asset_type: if let Definition::Catalog(asset_type) = create.definition { asset_type } else { None },
         ..transaction.new_object(&name, kind.levels(), object_kind)?
     };
-    transaction.create_object(object)?;
-    if let (Definition::View { query, .. }, Some(_)) = (&create.definition, existing) {
+    transaction.create_object(object.clone())?;
+    match (&create.definition, &create.connection, &object.kind) {
+        (Definition::SharedSchema(source), ..) => {
+            planner.catalog.attach_share(transaction, &object, source)?
+        }
+        (_, Some(connection), _) => planner.catalog.attach_connection(transaction, &object, connection)?,
+        (.., Kind::View(view)) => planner.catalog.note_flow(&object, &view.columns, &flow, "VIEW"),
+        _ => {}
+    }
+    if let (Definition::View { query, .. }, Some(_)) = (&create.definition, replaced) {
         // The query was bound beside the view that it replaces, and may now refer to itself.
         planner.at(transaction.snapshot()).bind(query)?;
     }
@@ -150,7 +138,9 @@ fn location(catalog: &Catalog, url: &str) -> Result<String> {
         ["s3", "oss", "cos"].iter().any(|start| scheme.starts_with(start))
             && rest.split('/').next().is_some_and(|host| host.contains('@'))
     }) {
-        return Err(Error::invalid("the log stores no secret, so leave credentials to the environment"));
+        return Err(Error::invalid(
+            "the log stores no secret, so leave credentials to a connection or to the environment",
+        ));
     }
     let url = lakebed_format::store::absolute(url)?;
     catalog.outside()?.describe(&format!("{url}/")).map(|_| url)
@@ -167,9 +157,15 @@ pub(super) fn options(
         (Some(_), _) if !clauses.columns.is_empty() => {
             return Err(Error::invalid("LIKE leaves no room for more columns"));
         }
-        (Some(model), _) => {
-            like(&planner.for_other_lake(model).as_ref().unwrap_or(planner).catalog.table(model)?, clauses)?
-        }
+        (Some(model), _) => like(
+            &planner
+                .for_other_lake(model)
+                .as_ref()
+                .unwrap_or(planner)
+                .catalog
+                .table(model, Need::Definition)?,
+            clauses,
+        )?,
         (None, Some(query)) if clauses.columns.is_empty() => {
             let columns = query
                 .names
@@ -220,7 +216,7 @@ fn create_table(
     } else {
         planner
     };
-    let query = clauses.query.as_ref().map(|query| reader.query(query)).transpose()?;
+    let (query, flow) = clauses.query.as_ref().map(|query| reader.traced(query)).transpose()?.unzip();
     let table = transaction.create_table(
         planner.catalog.name(&create.name, 3),
         options(planner, create, clauses, query.as_ref())?,
@@ -231,6 +227,8 @@ fn create_table(
     let mut loader = Loader::new(planner, &table)?;
     loader.load(query.plan, &loading::rows::targets(&table, &[])?)?;
     transaction.set_operation("CREATE TABLE AS");
+    let columns = Vec::from_iter(table.schema().fields().iter().map(|field| &field.name));
+    planner.catalog.note_flow(table.object(), &columns, &flow.unwrap_or_default(), "CREATE TABLE AS");
     Ok(rows_written(
         loader.finish(transaction)?,
         &format!("inserted into the new table {}", table.object().name),

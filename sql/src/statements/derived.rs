@@ -30,7 +30,7 @@ pub(super) fn create(
     stored.catalog.origin.copying = Copying::Asked;
     let bound = stored.bind(&*lakebed_syntax::parse_query(&definition.sql)?)?;
     let source_columns = bound.reads.columns.clone();
-    let edition = bound.edition_property();
+    let (edition, flow) = (bound.edition_property(), bound.flow());
     let mut query = stored.compile(bound)?;
     if !refreshing.names.is_empty() {
         query.names.clone_from(&refreshing.names);
@@ -65,9 +65,15 @@ pub(super) fn create(
         }));
     }
     let (id, noun) = (object.id, object.kind.noun());
+    planner.catalog.note_flow(
+        &object,
+        &planner.catalog.flow_of_table(&object).1,
+        &flow,
+        &noun.to_uppercase(),
+    );
     transaction.create_object(object)?;
     // Beside the table that it replaces, the query may now lead to itself.
-    let planner = &planner.at(transaction.snapshot());
+    let planner = &Planner { is_tracing: false, ..planner.at(transaction.snapshot()) };
     derived::check_acyclic(planner, id)?;
     let rows =
         derived::refresh(planner, transaction, id, &Default::default(), Trigger::Initial)?.rows_inserted;

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lakebed_catalog::{Catalog, Report};
+use lakebed_catalog::{Catalog, Need, Report};
 use lakebed_format::calendar::timestamp_text;
-use lakebed_format::{Field, Generated, Identity, Result, Transform, Type, quote_name, same_name};
+use lakebed_format::{Error, Field, Generated, Identity, Result, Transform, Type, quote_name, same_name};
 use lakebed_plan::Planner;
 use lakebed_syntax::{ObjectKind, Path, compose, interval_text};
 use lakebed_table::KeyMode;
-use lakebed_table::engine::{EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
-use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
+use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition, tables_folder};
 
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
@@ -25,25 +25,31 @@ fn joined(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 pub(super) fn columns(planner: &Planner, name: &Path, extended: bool) -> Result<RecordBatch> {
-    let object = planner.catalog.snapshot.object(&planner.catalog.name(name, 3), 3);
-    let external = match planner.catalog.name(name, 3).parts() {
-        [catalog, schema, table] if !same_name(schema, INFORMATION_SCHEMA) => {
-            planner.catalog.external(catalog)?.map(|external| external.table(schema, table)).transpose()?
+    let (catalog, full) = (&planner.catalog, planner.catalog.name(name, 3));
+    let object = catalog.visible(&full, 3);
+    let fields = match (object, full.parts()) {
+        (Some(object), _) if matches!(object.kind, Kind::Model(_)) => {
+            return Err(Error::invalid(format!(
+                "{} is a model, and has no columns; use DESC MODEL",
+                object.name
+            )));
         }
-        _ => None,
-    };
-    let fields = match &object {
-        Err(_) if let Some(table) = &external => table.typed_columns(),
-        Ok(object) => planner.typed_columns_of(object)?,
+        (Some(object), _) => planner.typed_columns_of(object)?,
+        (None, [first, schema, table])
+            if !same_name(schema, INFORMATION_SCHEMA)
+                && let Some(external) = catalog.external(first) =>
+        {
+            external.table(schema, table, Need::Sight)?.typed_columns()
+        }
+        (None, [_, _, table]) if let Some(shared) = catalog.shared_schema(&full.parts()[..2])? => {
+            let (provider, table) = shared.table(table, Need::Sight)?;
+            planner.for_text(provider).typed_columns_of(&table)?
+        }
         // What is no object may still be read: `t$files`, or a table of `information_schema`.
-        Err(_) => return query_columns(planner, &*compose::all_of(name)?),
+        _ => return query_columns(planner, &*compose::all_of(name)?),
     };
-    let facts = object
-        .ok()
-        .filter(|_| extended)
-        .map(|object| facts(planner, object))
-        .transpose()?
-        .unwrap_or_default();
+    let facts =
+        object.filter(|_| extended).map(|object| facts(planner, object)).transpose()?.unwrap_or_default();
     report_of_columns(fields, facts)
 }
 
@@ -82,16 +88,34 @@ fn report_of_columns(fields: Vec<(Field, String)>, facts: Vec<(String, String)>)
         .finish()
 }
 
-/// What there is to say of an object beside its columns.
+/// What the principal may know of an object beside its columns.
 pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, String)>> {
-    let path = planner.catalog.snapshot.log().path(object);
+    let (catalog, path) = (&planner.catalog, planner.catalog.path(object));
+    let is_described = catalog.allows(object, Need::Definition);
+    let located = |folder: String| format!("{}/{folder}/", catalog.lake().store().location());
     let mut facts = vec![("name", path.join(".")), ("type", object.kind.noun().to_owned())];
-    facts.extend(object.owner.clone().map(|owner| ("owner", owner)));
+    facts.extend(catalog.owner_name(object).map(|owner| ("owner", owner)));
     facts.extend(object.comment.clone().map(|comment| ("comment", comment)));
     match &object.kind {
-        Kind::View(view) => facts.push(("query", view.sql.clone())),
-        Kind::Table(_) => {
-            let table = planner.catalog.snapshot.table(path)?;
+        Kind::Catalog => {
+            facts.extend(object.asset_type.map(|asset_type| ("asset type", asset_type.keyword().to_owned())));
+            facts.extend(
+                object
+                    .prefix
+                    .filter(|_| is_described)
+                    .map(|id| ("storage prefix", located(tables_folder(Some(id))))),
+            );
+        }
+        Kind::Schema if is_described && let Some(shared) = catalog.shared_schema(&path)? => facts.push((
+            "share",
+            shared.source().map_or_else(|error| error.to_string(), |source| source.join(".")),
+        )),
+        Kind::View(view) if is_described => facts.push(("query", view.sql.clone())),
+        Kind::Table(_) if catalog.allows(object, Need::Statistics) => {
+            let table = catalog.table_of(object, Need::Statistics)?;
+            facts.extend(
+                object.prefix.filter(|_| is_described).map(|_| ("location", located(object.folder()))),
+            );
             let totals = table.totals()?;
             facts.extend(key_clause(&table).map(|key| ("primary key", key)));
             facts.extend(layout_clauses(&table)?);
@@ -100,12 +124,17 @@ pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, S
                 [("rows", totals.rows), ("files", totals.files), ("bytes", totals.bytes)]
                     .map(|(name, count)| (name, count.to_string())),
             );
-            facts.extend(storage(&planner.catalog, &table)?.map(|(name, count)| (name, count.to_string())));
+            facts.extend(storage(&table)?.map(|(name, count)| (name, count.to_string())));
         }
         _ => {}
     }
     facts.extend(progress(planner, object)?.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    let properties = object.properties.iter().map(|(key, value)| (format!("property {key}"), value.clone()));
+    facts.extend(catalog.connection_of(object)?.filter(|_| is_described).map(|name| ("connection", name)));
+    let properties = object
+        .properties
+        .iter()
+        .filter(|_| is_described)
+        .map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
 }
 
@@ -117,15 +146,23 @@ pub(super) fn fact_names(kind: ObjectKind) -> &'static [&'static str] {
             &["refresh_interval", "state", "is_fresh", "last_refresh", "query"]
         }
         ObjectKind::Volume => &["location"],
+        ObjectKind::Model => &["last_version", "aliases"],
         ObjectKind::ExternalTable => &["location", "format"],
         ObjectKind::Pipe => &["table_name", "state", "error_message", "offsets", "statement"],
         _ => &[],
     }
 }
 
-/// Those facts of `object`.
+/// Those facts of `object`. They tell of what it reads, so they are empty without its definition.
 pub(super) fn progress(planner: &Planner, object: &Object) -> Result<Vec<(&'static str, Option<String>)>> {
     let (kind, values) = match &object.kind {
+        Kind::Model(model) if planner.catalog.allows(object, Need::Statistics) => {
+            let aliases = joined(model.aliases.iter().map(|(alias, number)| format!("{alias} = {number}")));
+            (ObjectKind::Model, vec![Some(model.last_version.to_string()), Some(aliases)])
+        }
+        _ if !planner.catalog.allows(object, Need::Definition) => {
+            (ObjectKind::of(object), vec![None; fact_names(ObjectKind::of(object)).len()])
+        }
         Kind::Volume { location } => (ObjectKind::Volume, vec![location.clone()]),
         Kind::ExternalTable(table) => {
             (ObjectKind::ExternalTable, vec![Some(table.location.clone()), Some(table.format.clone())])
@@ -142,11 +179,9 @@ pub(super) fn progress(planner: &Planner, object: &Object) -> Result<Vec<(&'stat
                 joined(pipe.offsets.iter().map(|(partition, offset)| format!("{partition}: {}", offset.next)))
             });
             let table =
-                planner.catalog.snapshot.table_with_id(pipe.table)?.map(|table| table.name().to_string());
-            (
-                ObjectKind::Pipe,
-                vec![table, Some(state.to_owned()), pipe.error.clone(), offsets, Some(pipe.sql.clone())],
-            )
+                planner.catalog.table_with_id(pipe.table, Need::Sight)?.map(|table| table.name().to_string());
+            let error = pipe.error.as_ref().map(|message| planner.catalog.recorded_error(object, message));
+            (ObjectKind::Pipe, vec![table, Some(state.to_owned()), error, offsets, Some(pipe.sql.clone())])
         }
         Kind::Stream(_) => (ObjectKind::Stream, consumption(planner, object)?.into()),
         _ => (ObjectKind::DynamicTable, consumption(planner, object)?.into()),
@@ -165,7 +200,10 @@ fn consumption(planner: &Planner, object: &Object) -> Result<[Option<String>; 5]
         ]);
     }
     let Kind::Stream(stream) = &object.kind else { return Ok(Default::default()) };
-    let table = planner.catalog.snapshot.table_with_id(stream.table)?;
+    let table = planner.catalog.table_with_id(stream.table, Need::Sight)?;
+    if table.is_none() && !planner.catalog.is_unrestricted() {
+        return Ok(Default::default());
+    }
     let state = match &table {
         Some(table) if table.has_changes_after(stream.offset)? => "ACTIVE",
         Some(_) => "STALE",
@@ -186,8 +224,8 @@ fn stream_mode(stream: &StreamDefinition) -> &'static str {
 }
 
 /// What a table holds beside its live rows.
-fn storage(catalog: &Catalog, table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
-    let (view, horizon) = (table.view(), catalog.snapshot.log().horizon(Some(table.object().id)));
+fn storage(table: &lakebed_table::Table) -> Result<[(&'static str, u64); 3]> {
+    let (view, horizon) = (table.view(), table.snapshot().log().horizon(Some(table.object().id)));
     let (live, runs) = (table.all_files()?, view.runs()?);
     let files = |entries: &[Arc<FileEntry>]| {
         entries.iter().map(|entry| (entry.file.id.0, entry.file.size_bytes)).collect::<BTreeMap<_, _>>()
@@ -254,13 +292,14 @@ fn layout_clauses(table: &lakebed_table::Table) -> Result<Vec<(&'static str, Str
 
 pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path) -> Result<String> {
     // SHOW CREATE TABLE answers for a view too.
-    let object = catalog.find(kind, name).or_else(|error| {
+    let object = catalog.find(kind, name, Need::Sight).or_else(|error| {
         if kind == ObjectKind::Table {
-            catalog.find(ObjectKind::View, name).map_err(|_| error)
+            catalog.find(ObjectKind::View, name, Need::Sight).map_err(|_| error)
         } else {
             Err(error)
         }
     })?;
+    catalog.check(object, Need::Definition)?;
     let mut lines =
         vec![format!("CREATE {} {}", object.kind.noun().to_uppercase(), quote_name(&object.name))];
     match &object.kind {
@@ -277,7 +316,7 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
                     [not_null, default, comment].into_iter().flatten().collect::<String>()
                 )
             };
-            let table = catalog.snapshot.table(catalog.name(name, 3))?;
+            let table = catalog.table_of(object, Need::Definition)?;
             let key = key_clause(&table).map(|key| format!("  PRIMARY KEY {key}"));
             let index = |(name, column): (String, String)| {
                 format!("  INDEX {} ({}) BLOOMFILTER", quote_name(&name), quote_name(&column))
@@ -298,7 +337,8 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
             );
         }
         Kind::Stream(stream) => {
-            let table = lakebed_plan::sources::stream_table(catalog, &object.name, stream)?.name();
+            let table =
+                lakebed_plan::sources::stream_table(catalog, &object.name, stream, Need::Sight)?.name();
             let path: Vec<String> = table.parts().iter().map(|part| quote_name(part)).collect();
             lines[0] =
                 format!("CREATE TABLE STREAM {} ON TABLE {}", quote_name(&object.name), path.join("."));
@@ -320,11 +360,22 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
             lines.push(format!("USING {} LOCATION {}", table.format.to_uppercase(), quoted(&table.location)));
             lines.extend((!options.is_empty()).then(|| format!("OPTIONS ({options})")));
         }
+        Kind::Catalog => {
+            lines.extend(object.asset_type.map(|asset_type| format!("TYPE {}", asset_type.keyword())))
+        }
+        Kind::Schema if let Some(shared) = catalog.shared_schema(&catalog.path(object))? => {
+            lines.push(format!(
+                "FROM SHARE {}",
+                Vec::from_iter(shared.source()?.iter().map(|part| quote_name(part))).join(".")
+            ))
+        }
         Kind::View(view) if !view.is_named_by_query => {
             lines[0] += &format!(" ({})", joined(view.columns.iter().map(|column| quote_name(column))))
         }
         _ => {}
     }
+    lines
+        .extend(catalog.connection_of(object)?.map(|name| format!("USING CONNECTION {}", quote_name(&name))));
     lines.extend(object.comment.iter().map(|comment| format!("COMMENT {}", quoted(comment))));
     if !object.properties.is_empty() {
         lines.push(format!(

@@ -1,19 +1,15 @@
 //! CREATE FUNCTION, DROP FUNCTION and SHOW FUNCTIONS.
 
 use arrow::array::RecordBatch;
-use lakebed_catalog::Report;
 use lakebed_catalog::functions::{self, StoredFunction};
+use lakebed_catalog::{Need, Report};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_plan::{Planner, reference};
-use lakebed_syntax::{FunctionBody, IfExists, Path, parse_function};
+use lakebed_syntax::{FunctionBody, IfExists, ObjectKind, Path, Privileges, parse_function};
 use lakebed_table::Transaction;
 use lakebed_table::engine::EngineTransaction;
 
 use crate::output::Output;
-
-fn missing(path: &Path) -> Error {
-    Error::not_found(format!("function {} does not exist", path.join(".")))
-}
 
 pub(super) fn create(
     planner: &Planner,
@@ -30,19 +26,24 @@ pub(super) fn create(
     {
         return Err(Error::invalid(format!("{name} is the name of a built-in function; choose another")));
     }
-    let schema = functions::schema_of(&planner.catalog, path)?;
+    let catalog = &planner.catalog;
+    let (schema, is_taken) = functions::check_creation(catalog, path)?;
     transaction.set_operation("CREATE FUNCTION");
-    match (functions::find(&planner.catalog, path)?, if_exists) {
-        (Some(_), IfExists::Skip) => return Ok(Output::done(format!("function {name} exists already"))),
-        (Some(_), IfExists::Fail) => {
+    match if_exists {
+        _ if !is_taken => {}
+        IfExists::Skip => return Ok(Output::done(format!("function {name} exists already"))),
+        IfExists::Fail => {
             return Err(Error::new(ErrorKind::AlreadyExists, format!("function {name} already exists")));
         }
-        (Some(_), IfExists::Replace) => drop(functions::remove(transaction, schema, Some(&name))?),
-        (None, _) => {}
+        IfExists::Replace => {
+            let old = functions::find(catalog, path, Privileges::DROP)?
+                .ok_or_else(|| functions::missing(catalog, path))?;
+            functions::remove(catalog, transaction, &old, true)?
+        }
     }
     let function =
-        StoredFunction { name, sql: sql.to_owned(), search_path: planner.catalog.search_path.clone() };
-    functions::add(transaction, schema, &function)?;
+        StoredFunction { schema, name, sql: sql.to_owned(), search_path: catalog.search_path.clone() };
+    functions::add(catalog, transaction, &function)?;
     // It is checked where it can find itself, and it reads no stream until it is called.
     Planner { streams_read: Default::default(), ..planner.at(transaction.snapshot()) }
         .check_function(&function)?;
@@ -55,17 +56,22 @@ pub(super) fn drop_function(
     path: &Path,
     if_exists: bool,
 ) -> Result<Output> {
-    let Some(function) = functions::find(&planner.catalog, path)? else {
-        return if if_exists { Ok(Output::done("nothing to drop")) } else { Err(missing(path)) };
+    let Some(function) = functions::find(&planner.catalog, path, Privileges::DROP)? else {
+        return if if_exists {
+            Ok(Output::done("nothing to drop"))
+        } else {
+            Err(functions::missing(&planner.catalog, path))
+        };
     };
     transaction.set_operation("DROP FUNCTION");
-    functions::remove(transaction, functions::schema_of(&planner.catalog, path)?, Some(&function.name))?;
+    functions::remove(&planner.catalog, transaction, &function, false)?;
     Ok(Output::done(format!("function {} dropped", function.name)))
 }
 
 /// SHOW CREATE FUNCTION.
 pub(super) fn create_statement(planner: &Planner, path: &Path) -> Result<String> {
-    let function = functions::find(&planner.catalog, path)?.ok_or_else(|| missing(path))?;
+    let function = functions::find(&planner.catalog, path, Need::Definition)?
+        .ok_or_else(|| functions::missing(&planner.catalog, path))?;
     Ok(format!("CREATE FUNCTION `{}`{}", function.name.replace('`', "``"), function.sql))
 }
 
@@ -89,11 +95,9 @@ pub(super) fn list(planner: &Planner) -> Result<RecordBatch> {
             example: Some(entry.example.to_owned()),
         }));
     }
-    let schema = functions::schema_of(&planner.catalog, &[]).ok();
-    for function in schema
-        .map(|schema| functions::list(&planner.catalog.snapshot, schema, None))
-        .transpose()?
-        .unwrap_or_default()
+    let schema = planner.catalog.find(ObjectKind::Schema, &[], Need::Sight).ok();
+    for function in
+        schema.map(|schema| functions::list(&planner.catalog, schema.id)).transpose()?.unwrap_or_default()
     {
         let definition = parse_function(&function.sql)?;
         let parameters =

@@ -9,7 +9,7 @@ use lakebed_format::{Datum, Error, Field, Result, Transform};
 use lakebed_plan::Planner;
 use lakebed_query::{Batch, Expr, Plan};
 use lakebed_syntax::compose::{self, is_default};
-use lakebed_syntax::{Insert, InsertMode, OnConflict, Target};
+use lakebed_syntax::{Insert, InsertMode, OnConflict, Privileges, Target};
 use lakebed_table::engine::{EngineTable, EngineTransaction, EngineWriter};
 use lakebed_table::{Table, Transaction};
 use sqlparser::ast::{self, SetExpr, UnaryOperator, Value};
@@ -27,7 +27,11 @@ pub(super) fn insert(
     insert: &Insert,
     mut returned: Option<&mut Returned>,
 ) -> Result<Output> {
-    let table = planner.catalog.writable_table(&insert.table)?;
+    let privileges = Privileges::INSERT
+        .and_if(matches!(insert.mode, InsertMode::Upsert | InsertMode::Replace), Privileges::UPDATE)
+        .and_if(insert.mode == InsertMode::Overwrite || insert.replaced.is_some(), Privileges::DELETE)
+        .and_if(insert.replaced.is_some(), Privileges::SELECT);
+    let table = planner.catalog.writable_table(&insert.table, privileges)?;
     returned.iter_mut().for_each(|returned| returned.are_of(&table));
     let named = (!insert.partition.is_empty())
         .then(|| named_partitions(planner, &table, &insert.partition))
@@ -131,8 +135,8 @@ fn source<'a>(
             fixed.iter().map(|(column, _)| *column).collect(),
         ));
     };
-    let by_name = insert.is_by_name.then(|| planner.query(query)).transpose()?;
-    let mut targets = targets(table, by_name.as_ref().map_or(&insert.columns, |query| &query.names))?;
+    let by_name = insert.is_by_name.then(|| planner.traced(query)).transpose()?;
+    let mut targets = targets(table, by_name.as_ref().map_or(&insert.columns, |(query, _)| &query.names))?;
     let width = targets.len();
     let is_bare = query.with.is_none()
         && query.order_by.is_none()
@@ -150,19 +154,27 @@ fn source<'a>(
         fixed.retain(|(column, _)| !targets.contains(column));
         targets.clone()
     };
-    let plan = match &*query.body {
+    let (plan, flow) = match &*query.body {
         SetExpr::Values(values) if is_bare && !insert.is_by_name => {
             let rows = literal_rows(planner, values, &settle(values.rows.first().map_or(0, |row| row.len())));
-            Plan::values(rows.map_err(|error| error.within(format!("table {}", table.object().name)))?)
+            let rows = rows.map_err(|error| error.within(format!("table {}", table.object().name)))?;
+            // As a query, VALUES may not bind, since DEFAULT is no value and a column's values need have no common type.
+            let has_subquery = !compose::is_plain_values(query, |_| true);
+            let flow = has_subquery.then(|| planner.bind(query).ok()).flatten().map(|bound| bound.flow());
+            (Plan::values(rows), flow.unwrap_or_default())
         }
         _ => {
-            let plan = super::stream::without_change_columns(
-                by_name.map_or_else(|| planner.query(query), Ok)?,
-                width,
-            );
-            check_width(table, &plan, &settle(plan.types().len())).map(|()| plan)?
+            let (query, flow) = by_name.map_or_else(|| planner.traced(query), Ok)?;
+            let plan = super::stream::without_change_columns(query, width);
+            check_width(table, &plan, &settle(plan.types().len())).map(|()| (plan, flow))?
         }
     };
+    planner.catalog.note_flow(
+        table.object(),
+        &Vec::from_iter(targets.iter().map(|field| &field.name)),
+        &flow,
+        "INSERT",
+    );
     if fixed.is_empty() {
         return Ok((plan, targets));
     }

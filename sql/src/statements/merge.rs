@@ -11,7 +11,7 @@ use lakebed_format::{Error, Field, Result, same_name};
 use lakebed_plan::logical::Candidates;
 use lakebed_plan::{BindOptions, Planner};
 use lakebed_syntax::compose::{self, SOURCE_HINT, alone, binary};
-use lakebed_syntax::{Merge, MergeAction, MergeClause, Sides};
+use lakebed_syntax::{Merge, MergeAction, MergeClause, Privileges, Sides};
 use lakebed_table::engine::{EngineTable, EngineTransaction, NewRows, Read};
 use lakebed_table::{KeyMode, Transaction};
 use sqlparser::ast::{
@@ -43,14 +43,21 @@ pub(super) fn merge(
     returned: Option<&mut Returned>,
 ) -> Result<Output> {
     let mut source = Source::new(planner, &merge.source)?;
+    let written_source = source.relation.clone();
+    let privileges = merge.clauses.iter().fold(Privileges::SELECT, |all, clause| match clause.action {
+        MergeAction::Update(_) => all.and(Privileges::UPDATE),
+        MergeAction::Insert(_) => all.and(Privileges::INSERT),
+        MergeAction::Delete => all.and(Privileges::DELETE),
+        MergeAction::Nothing => all,
+    });
     if merge.evolves_schema {
         transaction.set_operation("MERGE");
-        let table = planner.catalog.writable_table(&merge.target.table)?;
+        let table = planner.catalog.writable_table(&merge.target.table, privileges.and(Privileges::ALTER))?;
         evolve(transaction, &table, &source.assigned_columns(merge)?)?;
     }
     let planner = &planner.at(transaction.snapshot());
-    let mut change = Change::new(planner, &merge.target, returned)?;
-    let mut options = BindOptions::default();
+    let mut change = Change::new(planner, &merge.target, privileges, returned)?;
+    let mut options = change.options();
     if same_name(&source.name.value, &change.name.value) {
         return Err(Error::invalid(format!(
             "the source and the target are both called {}; give one an alias",
@@ -115,6 +122,12 @@ pub(super) fn merge(
         .into_iter()
         .fold(Expr::IsNotNull(Box::new(branch)), |a, b| binary(b, BinaryOperator::Or, a));
     let plan = planner.query_with(&*change.query(vec![from], Some(wanted))?, &options)?.plan;
+    change.note_lineage(
+        planner,
+        vec![alone(written_source), alone(change.relation.clone())],
+        None,
+        "MERGE",
+    )?;
     let is_unchecked = matches!(change.table.primary_key(), Some((_, KeyMode::Unchecked)));
     let new_rows = if key.is_some() && is_unchecked { NewRows::Matched } else { NewRows::Inserted };
     let [inserted, updated, deleted] = change.run(planner, transaction, "MERGE", plan, true, new_rows)?;

@@ -1,5 +1,6 @@
 //! What each statement does.
 
+mod access;
 mod alter;
 pub(crate) mod catalog;
 mod change;
@@ -12,6 +13,7 @@ mod describe;
 pub(crate) mod function;
 mod insert;
 mod merge;
+mod model;
 mod partition;
 mod pipe;
 mod returning;
@@ -27,26 +29,44 @@ use std::sync::Arc;
 use lakebed_files::File;
 use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
-use lakebed_syntax::Statement;
+use lakebed_syntax::{Privileges, Statement};
 use lakebed_table::Transaction;
 
 use crate::output::{Output, rows};
 use returning::Returned;
 
-/// Runs a statement that changes the lake. The files that are to go once it is committed are added to `purges`.
+/// What is left to do once a statement is committed.
+#[derive(Default)]
+pub(crate) struct Sequel {
+    /// The files that are to go.
+    pub purges: Vec<File>,
+    /// The changes of access that the audit is to record.
+    pub changes: Vec<String>,
+}
+
+/// Runs a statement that changes the lake, and which may be alone in its transaction.
 pub(crate) fn write(
     planner: &Planner,
     transaction: &mut Transaction,
     statement: &Statement,
-    purges: &mut Vec<File>,
+    is_alone: bool,
+    sequel: &mut Sequel,
 ) -> Result<Output> {
+    if let Some(outcome) = access::run(planner, transaction, statement, is_alone).transpose()? {
+        sequel.changes.extend(outcome.is_change.then(|| outcome.message.clone()));
+        return access::output(outcome);
+    }
     match statement {
         Statement::With(with, change) => {
             let planner = Planner { common_tables: Some(Arc::new((**with).clone())), ..planner.clone() };
-            write(&planner, transaction, change, purges)
+            write(&planner, transaction, change, is_alone, sequel)
         }
         Statement::Returning(change, items) => {
             let mut returned = Returned::new(planner);
+            change
+                .target()
+                .map(|(table, _)| planner.catalog.own_table(table, Privileges::SELECT))
+                .transpose()?;
             change_rows(planner, transaction, change, Some(&mut returned))?;
             returned.select(planner, change, items)
         }
@@ -81,11 +101,17 @@ pub(crate) fn write(
         Statement::Truncate { table, partitions } => {
             partition::truncate(planner, transaction, table, partitions)
         }
-        Statement::CopyIn(copy) => copy::copy_in(planner, transaction, copy, purges),
+        Statement::CopyIn(copy) => copy::copy_in(planner, transaction, copy, &mut sequel.purges),
         Statement::CopyOut(copy) => copy_out::copy_out(planner, transaction, copy),
         Statement::Put { paths, to, overwrites } => volume::put(planner, transaction, paths, to, *overwrites),
         Statement::Get { from, path, overwrites } => volume::get(planner, from, path, *overwrites),
         Statement::Remove(from) => volume::remove(&planner.catalog, transaction, from),
+        Statement::AlterModel { name, if_exists, change } => {
+            model::alter(planner, transaction, name, *if_exists, change)
+        }
+        Statement::GetModel { name, version, to, overwrites } => {
+            model::get(planner, transaction, (name, version), to, *overwrites)
+        }
         _ => Err(Error::invalid("the statement writes nothing")),
     }
 }

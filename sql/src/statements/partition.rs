@@ -10,7 +10,7 @@ use lakebed_format::{
     col, same_name,
 };
 use lakebed_plan::Planner;
-use lakebed_syntax::{PartitionClause, Path};
+use lakebed_syntax::{PartitionClause, Path, Privileges};
 use lakebed_table::engine::{EngineTable, EngineTransaction, Partitions};
 use lakebed_table::{Table, Transaction};
 
@@ -22,10 +22,10 @@ pub(super) fn truncate(
     name: &Path,
     clauses: &[PartitionClause],
 ) -> Result<Output> {
-    let table = planner.catalog.writable_table(name)?;
+    let table = planner.catalog.writable_table(name, Privileges::DELETE)?;
     let mut rows = if clauses.is_empty() { transaction.truncate(&table)? } else { 0 };
     for clause in clauses {
-        let table = transaction.table(table.name())?;
+        let table = table.within(transaction.snapshot())?;
         rows += transaction.drop_partitions(
             "TRUNCATE",
             &table,

@@ -3,7 +3,7 @@
 use lakebed_files::Setting;
 use lakebed_format::Result;
 use lakebed_plan::Planner;
-use lakebed_syntax::{Create, parse_pipe};
+use lakebed_syntax::{Create, Privileges, parse_pipe};
 use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_txlog::{Action, Kind, Object, PipeDefinition};
@@ -18,7 +18,7 @@ pub(super) fn create(
     sql: &str,
     replaced: Option<&Object>,
 ) -> Result<()> {
-    let table = planner.catalog.writable_table(&parse_pipe(sql)?.table)?.object().id;
+    let table = planner.catalog.writable_table(&parse_pipe(sql)?.table, Privileges::INSERT)?.object().id;
     let continued = replaced
         .and_then(|old| if let Kind::Pipe(pipe) = &old.kind { Some((old.id, pipe)) } else { None })
         .filter(|(_, old)| old.table == table);
@@ -45,7 +45,10 @@ pub(super) fn create(
         Some((id, _)) => vec![Action::Alter(Object { id, ..pipe })],
         None => replaced.map(|old| Action::Drop(old.id)).into_iter().chain([Action::Create(pipe)]).collect(),
     };
-    transaction.push("CREATE PIPE", actions)
+    transaction.push("CREATE PIPE", actions)?;
+    replaced
+        .filter(|_| continued.is_some())
+        .map_or(Ok(()), |pipe| planner.catalog.take_over(transaction, pipe))
 }
 
 /// Takes the switch out of the properties, and checks the rest. A pipe that cannot run can still be paused.

@@ -1,16 +1,16 @@
 //! SHOW.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use arrow::array::{AsArray, RecordBatch, StringViewArray, TimestampMicrosecondArray};
-use lakebed_catalog::{INFORMATION_TABLES, Report, is_hidden};
+use arrow::array::{AsArray, RecordBatch, StringViewArray};
+use lakebed_catalog::{INFORMATION_TABLES, Need, Report, SYSTEM_TABLES};
 use lakebed_format::calendar::DAY_MICROS;
 use lakebed_format::{Error, Result, same_name};
 use lakebed_plan::{BindOptions, Planner};
-use lakebed_syntax::{ObjectKind, Path, Show, compose};
+use lakebed_syntax::{ObjectKind, Path, Privileges, Show, compose};
 use lakebed_table::Batches;
-use lakebed_table::engine::{self, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
-use lakebed_txlog::{Kind, Object};
+use lakebed_table::engine::{self, EngineTable, INFORMATION_SCHEMA};
+use lakebed_txlog::Kind;
 use sqlparser::ast::Expr;
 
 use super::catalog::place;
@@ -44,7 +44,7 @@ const DATA_TYPES: [&str; 23] = [
 ];
 
 pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Result<RecordBatch> {
-    let table = |name: &Path| planner.catalog.snapshot.table(planner.catalog.name(name, 3));
+    let table = |name: &Path, need: Need| planner.catalog.table(name, need);
     match show {
         Show::Objects {
             kind:
@@ -52,7 +52,8 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
                 | ObjectKind::DynamicTable
                 | ObjectKind::MaterializedView
                 | ObjectKind::Volume
-                | ObjectKind::Pipe),
+                | ObjectKind::Pipe
+                | ObjectKind::Model),
             within,
             like,
         } => matching(with_facts(planner, *kind, within.as_ref())?, like.as_deref()),
@@ -63,13 +64,17 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
             .finish(),
         Show::Columns { name, extended } => describe::columns(planner, name, *extended),
         Show::Container(kind, name) => {
-            let facts = describe::facts(planner, planner.catalog.find(*kind, name)?)?;
-            Report::of(facts)
-                .text("name", |(name, _)| name.clone())
-                .text("value", |(_, value)| value.clone())
-                .finish()
+            report_of_facts(describe::facts(planner, planner.catalog.find(*kind, name, Need::Sight)?)?)
         }
-        Show::History(name) => Report::of(table(name)?.history()?.into_iter().rev())
+        Show::Entity(name) => report_of_facts(planner.catalog.describe_entity(name)?),
+        Show::Entities { kind, scope, like } => {
+            matching(planner.catalog.show_entities(*kind, scope.as_deref())?, like.as_deref())
+        }
+        Show::Grants { filter, workspace } => {
+            planner.catalog.show_grants(filter, workspace.as_deref(), &planner.time_zone)
+        }
+        Show::Versions(model) => super::model::versions(planner, model),
+        Show::History(name) => Report::of(table(name, Need::Statistics)?.history()?.into_iter().rev())
             .number("version", |entry| entry.version.0)
             .instant("time", &planner.time_zone, |entry| entry.time_micros)
             .number("total_rows", |entry| entry.total.rows)
@@ -78,23 +83,25 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
             .text("operation", |entry| entry.operation.clone())
             .finish(),
         Show::Partitions(name) => {
-            let table = table(name)?;
+            let table = table(name, Privileges::SELECT.into())?;
             if table.definition().specs.iter().all(|spec| spec.fields.is_empty()) {
                 return Err(Error::invalid(format!("table {} is not partitioned", table.object().name)));
             }
             lakebed_catalog::metadata_table(&table, "partitions", &planner.time_zone)
         }
-        Show::Indexes(name) => Report::of(super::create::layout_of(&table(name)?)?.bloom_filters)
-            .text("index_name", |(name, _)| name.clone())
-            .text("index_type", |_| "bloom_filter".to_owned())
-            .text("column_name", |(_, column)| column.clone())
-            .finish(),
-        Show::Tags(name) => Report::of(table(name)?.tags())
+        Show::Indexes(name) => {
+            Report::of(super::create::layout_of(&table(name, Need::Sight)?)?.bloom_filters)
+                .text("index_name", |(name, _)| name.clone())
+                .text("index_type", |_| "bloom_filter".to_owned())
+                .text("column_name", |(_, column)| column.clone())
+                .finish()
+        }
+        Show::Tags(name) => Report::of(table(name, Need::Statistics)?.tags())
             .text("tag", |(tag, _)| (*tag).clone())
             .number("version", |(_, version)| version.0)
             .finish(),
         Show::TablesHistory { within, like } => tables_history(planner, within.as_ref(), like.as_deref()),
-        Show::Properties(name) => Report::of(table(name)?.properties())
+        Show::Properties(name) => Report::of(table(name, Need::Definition)?.properties())
             .text("key", |(key, _)| (*key).clone())
             .text("value", |(_, value)| (*value).clone())
             .finish(),
@@ -112,6 +119,13 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
     }
 }
 
+fn report_of_facts(facts: Vec<(String, String)>) -> Result<RecordBatch> {
+    Report::of(facts)
+        .text("name", |(name, _)| name.clone())
+        .text("value", |(_, value)| value.clone())
+        .finish()
+}
+
 fn objects(
     planner: &Planner,
     kind: ObjectKind,
@@ -121,11 +135,9 @@ fn objects(
     let children = |parent| {
         planner
             .catalog
-            .snapshot
-            .log()
             .children(parent)
             .filter(|object| match object.kind {
-                Kind::Stream(_) | Kind::Volume { .. } | Kind::Pipe(_) => false,
+                Kind::Stream(_) | Kind::Volume { .. } | Kind::Pipe(_) | Kind::Model(_) => false,
                 Kind::View(_) => true,
                 _ => kind != ObjectKind::View,
             })
@@ -135,12 +147,31 @@ fn objects(
         (ObjectKind::Catalog, Some(_)) => {
             return Err(Error::invalid("catalogs are in nothing; leave out IN"));
         }
-        (ObjectKind::Catalog, None) => ("catalog_name", children(None).collect()),
+        (ObjectKind::Catalog, None) => (
+            "catalog_name",
+            children(None).chain(planner.catalog.listed_system_name().map(str::to_owned)).collect(),
+        ),
+        (ObjectKind::Schema, _)
+            if planner
+                .catalog
+                .is_system(&planner.catalog.name(within.unwrap_or(&Vec::new()), 1).to_string()) =>
+        {
+            (
+                "schema_name",
+                SYSTEM_TABLES
+                    .map(|[schema, _]| schema.to_owned())
+                    .into_iter()
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect(),
+            )
+        }
         (ObjectKind::Schema, _) => {
-            let catalog = planner.catalog.find(ObjectKind::Catalog, within.unwrap_or(&Vec::new()))?;
+            let catalog =
+                planner.catalog.find(ObjectKind::Catalog, within.unwrap_or(&Vec::new()), Need::Sight)?;
             let names = planner
                 .catalog
-                .external(&catalog.name)?
+                .external(&catalog.name)
                 .map_or_else(|| Ok(children(Some(catalog.id)).collect()), |external| external.databases())?;
             ("schema_name", names.into_iter().chain([INFORMATION_SCHEMA.to_owned()]).collect())
         }
@@ -148,12 +179,26 @@ fn objects(
             [_, schema] if schema == INFORMATION_SCHEMA => {
                 ("table_name", INFORMATION_TABLES.map(str::to_owned).to_vec())
             }
-            [catalog, schema] if let Some(external) = planner.catalog.external(&catalog)? => {
+            [catalog, schema] if let Some(external) = planner.catalog.external(&catalog) => {
                 ("table_name", if kind == ObjectKind::View { Vec::new() } else { external.tables(&schema)? })
             }
-            place => {
-                ("table_name", children(Some(planner.catalog.find(ObjectKind::Schema, &place)?.id)).collect())
+            [catalog, schema] if planner.catalog.is_system(&catalog) => {
+                let tables =
+                    SYSTEM_TABLES.into_iter().filter(|[own, _]| *own == schema && kind != ObjectKind::View);
+                ("table_name", tables.map(|[_, table]| table.to_owned()).collect())
             }
+            place if let Some(shared) = planner.catalog.shared_schema(&place)? => {
+                let tables = shared
+                    .tables()?
+                    .1
+                    .into_iter()
+                    .filter(|table| kind != ObjectKind::View || kind.holds(table));
+                ("table_name", tables.map(|table| table.name.clone()).collect())
+            }
+            place => (
+                "table_name",
+                children(Some(planner.catalog.find(ObjectKind::Schema, &place, Need::Sight)?.id)).collect(),
+            ),
         },
     };
     names.sort_by_key(|name| name.to_lowercase());
@@ -162,13 +207,8 @@ fn objects(
 
 /// The objects of one kind in a schema, each with the facts that the kind has.
 fn with_facts(planner: &Planner, kind: ObjectKind, within: Option<&Path>) -> Result<RecordBatch> {
-    let schema = planner.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?;
-    let objects = planner
-        .catalog
-        .snapshot
-        .log()
-        .children(Some(schema.id))
-        .filter(|object| kind.holds(object) && !is_hidden(object));
+    let schema = planner.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()), Need::Sight)?;
+    let objects = planner.catalog.children(Some(schema.id)).filter(|object| kind.holds(object));
     let rows = objects
         .map(|object| Ok((object.name.clone(), describe::progress(planner, object)?)))
         .collect::<Result<Vec<_>>>()?;
@@ -193,42 +233,31 @@ pub(crate) fn refreshes(planner: &Planner, filter: Option<&Expr>, limit: Option<
 
 /// The tables of a schema, then the dropped ones that UNDROP can bring back, the newest first.
 fn tables_history(planner: &Planner, within: Option<&Path>, like: Option<&str>) -> Result<RecordBatch> {
-    let (log, schema) = (
-        planner.catalog.snapshot.log(),
-        planner.catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()))?,
-    );
-    let (path, dropped) = (log.path(schema), planner.catalog.snapshot.dropped());
-    let dropped = dropped.into_iter().filter(|dropped| {
-        planner.catalog.snapshot.path_of(dropped).iter().zip(&path).all(|(a, b)| same_name(a, b))
-    });
-    let live = log
+    let catalog = &planner.catalog;
+    let schema = catalog.find(ObjectKind::Schema, within.unwrap_or(&Vec::new()), Need::Sight)?;
+    let (path, dropped) = (catalog.path(schema), catalog.dropped_tables(Need::Statistics));
+    let dropped = dropped.into_iter().filter(|(_, own)| own.iter().zip(&path).all(|(a, b)| same_name(a, b)));
+    let live = catalog
         .children(Some(schema.id))
-        .filter(|object| object.as_table().is_some())
-        .map(|object| (object, None));
-    let row = |(object, micros): (&Arc<Object>, _)| {
-        Ok((
-            object.clone(),
-            log.table(object.id)?.totals()?,
+        .filter(|object| object.as_table().is_some() && catalog.allows(object, Need::Statistics));
+    let mut rows = Vec::new();
+    for (object, micros) in live
+        .map(|object| (object, None))
+        .chain(dropped.map(|(dropped, _)| (&dropped.object, Some(dropped.time_micros))))
+    {
+        rows.push((
+            object,
+            catalog.totals(object)?,
             engine::Settings::of_object(object)?.retention_micros,
             micros,
-        ))
-    };
-    let rows = live
-        .chain(dropped.map(|dropped| (&dropped.object, Some(dropped.time_micros))))
-        .map(row)
-        .collect::<Result<Vec<_>>>()?;
-    let dropped_at = |rows: &[(_, _, _, Option<i64>)]| {
-        rows.iter()
-            .map(|row| row.3)
-            .collect::<TimestampMicrosecondArray>()
-            .with_timezone(planner.time_zone.clone())
-    };
+        ));
+    }
     let report = Report::of(rows)
         .text("table_name", |(object, ..)| object.name.clone())
         .number("rows", |(_, totals, ..)| totals.rows)
         .number("bytes", |(_, totals, ..)| totals.bytes)
         .number("retention_days", |(_, _, micros, _)| (micros / DAY_MICROS) as u64)
-        .column("delete_time", dropped_at);
+        .instant("delete_time", &planner.time_zone, |(.., micros)| *micros);
     matching(report.finish()?, like)
 }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::DataType;
+use lakebed_catalog::Need;
 use lakebed_format::{Error, Result, same_name};
 use lakebed_plan::sources::check_followable;
 use lakebed_plan::{Executable, Planner};
 use lakebed_query::{Expr, Plan, ScalarFunction};
-use lakebed_syntax::{ObjectKind, Path, Properties};
+use lakebed_syntax::{ObjectKind, Path, Privileges, Properties};
 use lakebed_table::Transaction;
 use lakebed_table::engine::{CHANGE_COLUMNS, ChangeKind, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_txlog::{Action, Kind, Object, StreamDefinition};
@@ -23,15 +24,17 @@ pub(super) fn definition(
     version: Option<&TableVersion>,
     properties: &Properties,
 ) -> Result<StreamDefinition> {
-    let now = planner.catalog.snapshot.table_with_id(planner.catalog.find(ObjectKind::Table, table)?.id)?;
+    let now = planner
+        .catalog
+        .table_of(planner.catalog.find(ObjectKind::Table, table, Need::Sight)?, Privileges::SELECT)?;
     let then = planner.table_as_of(&planner.catalog.name(table, 3), version)?;
-    let Some(now) = now.filter(|now| now.object().id == then.object().id) else {
+    if now.object().id != then.object().id {
         return Err(Error::invalid(format!(
             "at version {}, {} was another table",
             then.version(),
             table.join(".")
         )));
-    };
+    }
     check_followable(&now)?;
     if !now.has_changes_after(then.version())? {
         return Err(Error::expired(format!(
@@ -58,7 +61,7 @@ pub(super) fn definition(
     }
     Ok(StreamDefinition {
         table: now.object().id,
-        offset: then.version().min(planner.catalog.base.version()),
+        offset: then.version().min(planner.catalog.committed_version()),
         is_append_only,
         has_initial_rows,
     })
@@ -68,7 +71,7 @@ pub(super) fn definition(
 pub(crate) fn consume(planner: &Planner, transaction: &mut Transaction) -> Result<()> {
     let streams = lakebed_format::lock(&planner.streams_read).clone();
     for id in streams {
-        let (log, offset) = (transaction.snapshot().log(), planner.catalog.base.version());
+        let (log, offset) = (transaction.snapshot().log(), planner.catalog.committed_version());
         let Some(object @ Object { kind: Kind::Stream(stream), .. }) = log.object(id).map(|object| &**object)
         else {
             continue;

@@ -6,7 +6,7 @@ use lakebed_format::{Error, Predicate, Result};
 use lakebed_plan::Planner;
 use lakebed_plan::lower::exact_predicate;
 use lakebed_syntax::compose::{self, TARGET_HINT};
-use lakebed_syntax::{Path, Upkeep};
+use lakebed_syntax::{Path, Privileges, Upkeep};
 use lakebed_table::engine::{EngineLake, EngineTable};
 use lakebed_table::{Lake, Transaction};
 use sqlparser::ast::{Expr, TableVersion};
@@ -14,17 +14,25 @@ use sqlparser::ast::{Expr, TableVersion};
 use crate::output::Output;
 
 pub(crate) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Output> {
+    let operated = |table: &Path| planner.catalog.own_table(table, Privileges::OPERATE);
+    let is_of_lake = matches!(upkeep, Upkeep::Maintain(None) | Upkeep::Vacuum { table: None, .. });
+    is_of_lake.then(|| planner.catalog.check_instance_admin("maintain the whole lake")).transpose()?;
     let report = match upkeep {
         Upkeep::Optimize { table, filter, zorder } => {
             let predicate =
                 filter.as_ref().map_or(Ok(Predicate::TRUE), |filter| partitions(planner, table, filter))?;
-            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&planner.catalog.own_table(table)?)
+            Optimize::new().partitions_by(predicate).zorder_by(zorder).run(&operated(table)?)
         }
         Upkeep::Vacuum { table, is_dry } => {
-            let table = table.as_ref().map(|table| planner.catalog.own_table(table)).transpose()?;
+            let table = table.as_ref().map(operated).transpose()?;
             let vacuum = table.as_ref().map_or_else(|| Vacuum::lake(lake), Vacuum::table);
             if *is_dry {
-                return Report::of(vacuum.dry_run()?)
+                let mut files = vacuum.dry_run()?;
+                // The files of the log are those of all tables.
+                if let Some(table) = table.as_ref().filter(|_| !planner.catalog.is_unrestricted()) {
+                    files.retain(|file| file.path.starts_with(&table.object().folder()));
+                }
+                return Report::of(files)
                     .text("path", |file| file.path.clone())
                     .text("reason", |file| file.reason.to_owned())
                     .number("bytes", |file| {
@@ -35,15 +43,18 @@ pub(crate) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Out
             }
             vacuum.run()
         }
-        Upkeep::Maintain(Some(table)) => maintain_table(&planner.catalog.own_table(table)?),
+        Upkeep::Maintain(Some(table)) => maintain_table(&operated(table)?),
         Upkeep::Export(table) => {
-            let location = planner.catalog.own_table(table)?.export_iceberg()?;
+            let location = planner
+                .catalog
+                .own_table(table, Privileges::ALTER.and(Privileges::SELECT))?
+                .export_iceberg()?;
             return Report::of([location]).text("metadata_location", String::clone).finish().map(super::rows);
         }
         Upkeep::Maintain(None) => maintain(lake),
     }?;
-    if matches!(upkeep, Upkeep::Maintain(None) | Upkeep::Vacuum { table: None, .. }) {
-        lake.transact(lakebed_catalog::volumes::sweep)?;
+    if is_of_lake {
+        lake.transact(lakebed_catalog::sweep)?;
     }
     Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })
 }
@@ -61,7 +72,10 @@ pub(super) fn restore(
     name: &Path,
     version: &TableVersion,
 ) -> Result<Output> {
-    let name = planner.catalog.own_table(name)?.name();
+    let name = planner
+        .catalog
+        .own_table(name, Privileges::ALTER.and(Privileges::INSERT).and(Privileges::DELETE))?
+        .name();
     let old = planner.table_as_of(&name, Some(version))?;
     let table = transaction.restore_table(name, old.version())?;
     Ok(Output::done(format!(
@@ -73,6 +87,7 @@ pub(super) fn restore(
 }
 
 pub(super) fn undrop(catalog: &Catalog, transaction: &mut Transaction, name: &Path) -> Result<Output> {
+    catalog.check_undrop(&catalog.name(name, 3))?;
     transaction
         .undrop_table(catalog.name(name, 3))
         .map(|table| Output::done(format!("table {} undropped", table.object().name)))

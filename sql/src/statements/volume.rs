@@ -1,25 +1,28 @@
 //! PUT, GET, LIST and REMOVE.
 
+use std::sync::Arc;
+
 use lakebed_catalog::Catalog;
 use lakebed_catalog::volumes::{self, Volume};
 use lakebed_files::write::{Sink, write_error};
 use lakebed_files::{self as files, Blocks, File, read_error};
+use lakebed_format::store::Outside;
 use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
-use lakebed_syntax::{FileClause, FilePlace};
+use lakebed_syntax::{FileClause, FilePlace, Privileges};
 use lakebed_table::Transaction;
 use lakebed_table::engine::EngineTransaction;
 
 use crate::output::{Output, counted};
 
-fn volume_of(catalog: &Catalog, clause: &FileClause) -> Result<Volume> {
+fn volume_of(catalog: &Catalog, clause: &FileClause, privilege: Privileges) -> Result<Volume> {
     match &clause.place {
-        FilePlace::Volume(name) => Volume::resolve(catalog, name),
+        FilePlace::Volume(name) => Volume::resolve(catalog, name, privilege),
         FilePlace::Path(path) => Err(Error::invalid(format!("'{path}' is no volume"))),
     }
 }
 
-fn transfer(planner: &Planner, file: &File, sink: Sink<'_>) -> Result<()> {
+pub(super) fn transfer(planner: &Planner, file: &File, sink: Sink<'_>) -> Result<()> {
     use std::io::BufRead;
     let mut blocks = Blocks::new(file.open()?);
     while let block @ [_, ..] = blocks.fill_buf().map_err(read_error)? {
@@ -38,6 +41,19 @@ fn done(count: usize, verb: &str) -> Output {
     Output::done(format!("{} {verb}", counted(count as u64, "file")))
 }
 
+/// The files that `paths` name, each with the name that it gets. The files of a folder keep their paths beneath it.
+pub(super) fn local_files(outside: &Arc<Outside>, paths: &[String]) -> Result<Vec<(String, File)>> {
+    let mut named = Vec::new();
+    for path in paths {
+        let folder = lakebed_format::store::local_path(path).unwrap_or(path).trim_end_matches('/');
+        for file in files::find_all(outside, std::slice::from_ref(path))? {
+            let below = file.name.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
+            named.push((below.unwrap_or(base_name(&file.name)).to_owned(), file));
+        }
+    }
+    Ok(named)
+}
+
 pub(super) fn put(
     planner: &Planner,
     transaction: &mut Transaction,
@@ -45,18 +61,12 @@ pub(super) fn put(
     to: &FileClause,
     overwrites: Option<bool>,
 ) -> Result<Output> {
-    let (volume, prefix, outside) =
-        (volume_of(&planner.catalog, to)?, volumes::prefix(to)?, planner.catalog.outside()?);
-    let (mut files, mut names) = (Vec::new(), Vec::new());
-    for path in paths {
-        let folder = lakebed_format::store::local_path(path).unwrap_or(path).trim_end_matches('/');
-        for file in files::find_all(&outside, std::slice::from_ref(path))? {
-            // The files of a folder keep their paths beneath it.
-            let below = file.name.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
-            names.push(below.unwrap_or(base_name(&file.name)).to_owned());
-            files.push(file);
-        }
-    }
+    let (volume, prefix, outside) = (
+        volume_of(&planner.catalog, to, Privileges::WRITE)?,
+        volumes::prefix(to)?,
+        planner.catalog.outside()?,
+    );
+    let (mut names, files): (Vec<_>, Vec<_>) = local_files(&outside, paths)?.into_iter().unzip();
     if !to.files.is_empty() {
         if to.files.len() != files.len() {
             return Err(Error::invalid(format!(
@@ -78,7 +88,7 @@ pub(super) fn put(
     let names: Vec<String> =
         names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./"))).collect();
     // A volume of the lake holds copies of uploads, and putting a file anew is how one is corrected.
-    let overwrites = overwrites.unwrap_or(matches!(volume, Volume::Inside(_)));
+    let overwrites = overwrites.unwrap_or(volume.is_inside());
     if !overwrites {
         volume.require_absent(&planner.catalog, &names)?;
     }
@@ -89,8 +99,10 @@ pub(super) fn put(
 }
 
 pub(super) fn get(planner: &Planner, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
-    let (files, outside) =
-        (volume_of(&planner.catalog, from)?.select(&planner.catalog, from)?, planner.catalog.outside()?);
+    let (files, outside) = (
+        volume_of(&planner.catalog, from, Privileges::READ)?.select(&planner.catalog, from)?,
+        planner.catalog.outside()?,
+    );
     let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
     let is_one = from.files.len() == 1;
     let mut targets = Vec::new();
@@ -113,7 +125,7 @@ pub(super) fn remove(catalog: &Catalog, transaction: &mut Transaction, from: &Fi
     if from.files.is_empty() && from.subdirectory.is_none() && from.regexp.is_none() {
         return Err(Error::invalid("REMOVE needs FILE, SUBDIRECTORY or REGEXP"));
     }
-    let volume = volume_of(catalog, from)?;
+    let volume = volume_of(catalog, from, Privileges::WRITE)?;
     let files = volume.select(catalog, from)?;
     transaction.set_operation("REMOVE");
     volume.remove(transaction, &files).map(|()| done(files.len(), "removed"))

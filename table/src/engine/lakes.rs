@@ -24,6 +24,12 @@ interface! {
         /// Who its commits are noted for.
         fn user(self: &Self) -> Option<&str>;
 
+        /// The name of whoever opened it, even if it acts for another user.
+        fn process_user(self: &Self) -> Option<&str>;
+
+        /// The same lake, whose commits are noted for `user`.
+        fn acting_for(self: &Self, user: &str) -> Self;
+
         /// Its transaction log.
         fn log(self: &Self) -> &Log;
 
@@ -35,6 +41,12 @@ interface! {
 
         /// Another lake, which must exist, with the resources and the options of this one.
         fn other(self: &Self, location: &str) -> Result<Self>;
+
+        /// Like [`other`](Self::other), but a missing or empty folder becomes a lake.
+        fn other_or_new(self: &Self, location: &str) -> Result<Self>;
+
+        /// The lake nested in this one, which has the audit. Unless it `creates` that, there may be none.
+        fn system_lake(self: &Self, creates: bool) -> Result<Option<Self>>;
 
         /// The way to files that are not in it.
         fn outside(self: &Self) -> Arc<Outside>;

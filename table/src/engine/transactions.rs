@@ -54,6 +54,12 @@ interface! {
         /// The lake as it was when the transaction began.
         fn base(self: &Self) -> &Snapshot;
 
+        /// Its changes to the catalog so far, in order.
+        fn actions(self: &Self) -> &[Action];
+
+        /// How many changes to the rows of tables it has made so far.
+        fn step_count(self: &Self) -> usize;
+
         /// The present, or at least a time after every commit that it sees.
         fn time_micros(self: &Self) -> i64;
 

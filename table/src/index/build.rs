@@ -35,7 +35,7 @@ impl Table {
         let max_attached_bytes = if is_small { self.settings.max_inlined_bytes / 4 } else { 0 };
         RunWriter::new(
             self.snapshot.lake.store(),
-            &format!("tables/{}/keys", self.object().id.0),
+            &format!("{}/keys", self.object().folder()),
             RunId(self.lake().store().environment().new_id().not_before(self.fence_micros())),
             max_attached_bytes,
         )

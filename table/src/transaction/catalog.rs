@@ -121,10 +121,28 @@ impl Transaction {
 impl Transaction {
     pub(crate) fn new_object(&self, name: &Name, levels: usize, kind: Kind) -> Result<Object> {
         let (parent, name) = self.place(name, levels)?;
-        Ok(Object {
-            owner: self.base.lake.user.clone(),
-            ..Object::new(self.base.lake.log.new_id(), parent, &name, kind)
-        })
+        let id = self.base.lake.log.new_id();
+        let prefix = match kind {
+            Kind::Catalog => Some(id),
+            Kind::Table(_) => parent.and_then(|schema| self.current.log.catalog_of(schema)?.prefix),
+            _ => None,
+        };
+        let owner = self.base.lake.user().map(str::to_owned);
+        Ok(Object { owner, prefix, ..Object::new(id, parent, &name, kind) })
+    }
+
+    /// Refuses an object, or a schema with objects, that its catalog's type rules out.
+    pub(super) fn check_asset_type(&self, object: &Object) -> Result<()> {
+        let log = &self.current.log;
+        let holder = object.parent.and_then(|id| log.object(id));
+        let assets = match holder.map(|holder| &holder.kind) {
+            Some(Kind::Schema) => vec![object],
+            Some(Kind::Catalog) => log.children(Some(object.id)).map(|child| &**child).collect(),
+            _ => Vec::new(),
+        };
+        let Some(catalog) = holder.and_then(|holder| log.catalog_of(holder.id)) else { return Ok(()) };
+        let mut typed = assets.into_iter().filter_map(|asset| Some((asset.kind.asset_type()?, &asset.kind)));
+        typed.try_for_each(|(asset_type, kind)| catalog.check_holds(asset_type, &kind.described()))
     }
 
     pub(crate) fn new_table(&self, name: &Name, options: TableOptions) -> Result<Object> {

@@ -82,7 +82,7 @@ impl Transaction {
 impl Table {
     fn rows_leaving(&self, difference: &Difference) -> Result<RowSet> {
         let (folder, is_append) = (
-            Folder::new(self.lake().store(), self.object().id),
+            Folder::new(self.lake().store(), self.object()),
             difference.removed.is_empty() && difference.deleted.is_empty(),
         );
         let live: BTreeMap<_, _> = self

@@ -169,7 +169,7 @@ impl Transaction {
         });
         let committed = lake
             .log
-            .commit(Proposal { user: lake.user.clone(), writes, depends_on, ..proposal })
+            .commit(Proposal { user: lake.user().map(str::to_owned), writes, depends_on, ..proposal })
             .inspect_err(|error| {
                 staged.iter().for_each(|staged| staged.keep(|_| error.kind() == ErrorKind::OutcomeUnknown));
             })?;
@@ -250,6 +250,14 @@ impl Transaction {
         &self.base
     }
 
+    pub(crate) fn actions(&self) -> &[Action] {
+        &self.actions
+    }
+
+    pub(crate) fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
     pub(crate) fn time_micros(&self) -> i64 {
         self.base.lake.now_micros().max(self.base.time_micros() + 1)
     }
@@ -307,6 +315,9 @@ impl Transaction {
         actions.splice(0..0, states);
         let mut expired = Vec::new();
         for action in &actions {
+            if let Action::Create(object) | Action::Alter(object) | Action::Undrop(object) = action {
+                self.check_asset_type(object)?;
+            }
             if let Action::Alter(table) = action
                 && table.derivation().is_some()
                 && let Some(old) = self.current.table_with_id(table.id)?

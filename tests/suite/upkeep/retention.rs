@@ -173,6 +173,8 @@ fn a_dry_run_lists_what_goes_and_files_of_others_stay() {
     let listed: Vec<_> = listed.iter().filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(before.iter().filter(|path| !after.contains(path)).collect::<Vec<_>>(), listed);
     assert!(strangers.iter().all(|path| after.contains(path)));
+    // The lineage of the clone went after that VACUUM, so this one still has history to give up.
+    fixture.sql("VACUUM");
     let version = fixture.version();
     fixture.sql("VACUUM");
     assert_eq!(fixture.version(), version);

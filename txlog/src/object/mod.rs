@@ -2,6 +2,7 @@
 
 pub(crate) mod consumer;
 pub(crate) mod intake;
+pub(crate) mod model;
 
 use std::collections::BTreeMap;
 
@@ -37,8 +38,42 @@ pub struct Object {
     /// The keys are those of [`Spelling`]. Only Iceberg exports and the Iceberg catalog use them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub spellings: BTreeMap<String, String>,
+    /// The id of the catalog under whose prefix a table keeps its files. A catalog with a prefix has its own id here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<ObjectId>,
+    /// The only kind of asset that a catalog may hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asset_type: Option<AssetType>,
     /// What it is.
     pub kind: Kind,
+}
+
+/// A kind of asset, to which a catalog can be limited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AssetType {
+    /// Tables of every kind, views, streams and pipes.
+    Table,
+    /// Volumes.
+    Volume,
+    /// Models.
+    Model,
+}
+
+impl AssetType {
+    /// The word for it after `CREATE CATALOG … TYPE`.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Table => "TABLE",
+            Self::Volume => "VOLUME",
+            Self::Model => "MODEL",
+        }
+    }
+}
+
+/// The folder, within a lake, of the tables that have `prefix`.
+pub fn tables_folder(prefix: Option<ObjectId>) -> String {
+    prefix.map_or_else(|| "tables".to_owned(), |catalog| format!("catalogs/{}/tables", catalog.0))
 }
 
 /// Something that another engine may write otherwise than the lake does.
@@ -111,6 +146,8 @@ pub enum Kind {
     },
     /// It loads a table, and holds the tables in which it keeps its state.
     Pipe(Box<crate::PipeDefinition>),
+    /// Numbered versions of some files.
+    Model(crate::ModelDefinition),
 }
 
 /// The shape of a table.
@@ -192,7 +229,26 @@ impl Object {
             comment: None,
             spellings: BTreeMap::new(),
             properties: BTreeMap::new(),
+            prefix: None,
+            asset_type: None,
             kind,
+        }
+    }
+
+    /// The folder of a table's files, within the lake.
+    pub fn folder(&self) -> String {
+        format!("{}/{}", tables_folder(self.prefix), self.id.0)
+    }
+
+    /// Refuses an asset that this catalog may not hold.
+    pub fn check_holds(&self, asset: AssetType, described: &str) -> Result<()> {
+        match self.asset_type {
+            Some(own) if own != asset => Err(Error::invalid(format!(
+                "catalog {} is of TYPE {}, so it cannot hold {described}",
+                self.name,
+                own.keyword()
+            ))),
+            _ => Ok(()),
         }
     }
 
@@ -218,6 +274,19 @@ impl Kind {
             Self::ExternalTable(_) => "external table",
             Self::Volume { .. } => "volume",
             Self::Pipe(_) => "pipe",
+            Self::Model(_) => "model",
+        }
+    }
+
+    /// The kind of asset that it is, unless it is a catalog or a schema.
+    pub fn asset_type(&self) -> Option<AssetType> {
+        match self {
+            Self::Catalog | Self::ExternalCatalog | Self::Schema => None,
+            Self::Table(_) | Self::View(_) | Self::Stream(_) | Self::ExternalTable(_) | Self::Pipe(_) => {
+                Some(AssetType::Table)
+            }
+            Self::Volume { .. } => Some(AssetType::Volume),
+            Self::Model(_) => Some(AssetType::Model),
         }
     }
 

@@ -17,7 +17,7 @@ use rpds::RedBlackTreeMapSync;
 use crate::anchor::Anchor;
 use crate::contents::Contents;
 use crate::entries::{Moment, ObjectEntry};
-use crate::record::Features;
+use crate::record::{CATALOG_PREFIXES, Features};
 use crate::retention::Retention;
 use crate::segment::Shelf;
 use crate::{Object, ObjectId, TableView, Version};
@@ -186,8 +186,18 @@ impl Snapshot {
         path
     }
 
+    /// Whether any catalog has had a storage prefix of its own.
+    pub fn has_catalog_prefixes(&self) -> bool {
+        self.features.writer.contains(CATALOG_PREFIXES)
+    }
+
+    /// The catalog that is or holds the object `id`.
+    pub fn catalog_of(&self, id: ObjectId) -> Option<&Object> {
+        self.lineage(self.object(id)?).take(MAX_DEPTH).last()
+    }
+
     /// An object, the one that holds it, and so on.
-    pub(crate) fn lineage<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Object> {
+    pub fn lineage<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Object> {
         std::iter::successors(Some(object), |object| self.object(object.parent?).map(|parent| &**parent))
     }
 

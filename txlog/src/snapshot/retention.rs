@@ -27,6 +27,11 @@ impl Snapshot {
         live.chain(self.dropped().map(|dropped| &dropped.object))
     }
 
+    /// The object with this id, or the table that had it when it was dropped.
+    pub fn object_even_if_dropped(&self, id: ObjectId) -> Option<&Arc<Object>> {
+        self.object(id).or_else(|| Some(&self.retention.dropped.get(&id)?.object))
+    }
+
     /// The version and the time of the last VACUUM.
     pub fn last_vacuum(&self) -> Option<(Version, i64)> {
         self.retention.vacuums.last().copied()

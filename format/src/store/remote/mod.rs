@@ -44,6 +44,7 @@ pub(super) struct RemoteStore {
     url: String,
     prefix: String,
     clients: Clients,
+    secrets: Arc<[String]>,
     is_probed: Arc<AtomicBool>,
     disk: Option<Arc<DiskCache>>,
     parts: Arc<RecentParts>,
@@ -68,8 +69,10 @@ impl RemoteStore {
     pub fn new(url: &str, options: &StorageOptions) -> Result<Self> {
         let url = url.trim_end_matches('/');
         let prefix = url.splitn(4, '/').nth(3).map_or(String::new(), |prefix| format!("{prefix}/"));
+        let credentials = options.0.iter().filter(|(key, _)| StorageOptions::is_credential(key));
         Ok(Self {
             clients: Clients::new(url, options)?,
+            secrets: credentials.map(|(_, value)| value.trim().to_owned()).collect(),
             url: url.to_owned(),
             prefix,
             is_probed: Arc::default(),
@@ -90,7 +93,14 @@ impl RemoteStore {
         let path = Path::parse(format!("{}{path}", self.prefix))
             .map_err(|cause| Error::invalid(format!("{url}: {cause}")))?;
         let (client, lacks_credentials) = (self.clients.usual.clone(), self.clients.lacks_credentials);
-        Ok(Object { client, lacks_credentials, pace: self.pace.clone(), path, url })
+        Ok(Object {
+            client,
+            lacks_credentials,
+            secrets: self.secrets.clone(),
+            pace: self.pace.clone(),
+            path,
+            url,
+        })
     }
 
     /// A listing has finer times than the object itself.
@@ -224,6 +234,11 @@ impl Store for RemoteStore {
 
     fn uncached(&self) -> Option<Arc<dyn Store>> {
         Some(Arc::new(Self { disk: None, parts: Arc::default(), ..self.clone() }))
+    }
+
+    fn nested(&self, folder: &str) -> Result<Option<Arc<dyn Store>>> {
+        let (url, prefix) = (format!("{}/{folder}", self.url), format!("{}{folder}/", self.prefix));
+        Ok(Some(Arc::new(Self { url, prefix, parts: Arc::default(), ..self.clone() })))
     }
 
     fn replace(&self, path: &str, contents: &[u8]) -> Result<()> {

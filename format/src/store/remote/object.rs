@@ -10,10 +10,15 @@ use super::hedge::Pace;
 use super::network;
 use crate::{Error, ErrorKind, Result};
 
+/// A shorter value, such as `true`, is no secret, and may be a part of any word.
+const MIN_SECRET_BYTES: usize = 6;
+
 #[derive(Clone)]
 pub(super) struct Object {
     pub client: Arc<dyn ObjectStore>,
     pub lacks_credentials: bool,
+    /// The stated credentials, which no error may show.
+    pub secrets: Arc<[String]>,
     pub pace: Arc<Pace>,
     pub path: Path,
     pub url: String,
@@ -39,7 +44,17 @@ impl Object {
         } else {
             ""
         };
-        Error::new(kind, format!("cannot {action} {}{advice}: {cause}", self.url))
+        Error::new(kind, format!("cannot {action} {}{advice}: {}", self.url, self.without_secrets(cause)))
+    }
+
+    /// The text of `cause`. After its message, a store's reply may repeat the request, with its token. A URL may have a signature.
+    fn without_secrets(&self, cause: &object_store::Error) -> String {
+        let mut text = cause.to_string();
+        text.truncate(text.find("</Message>").map_or(text.len(), |start| start + "</Message>".len()));
+        let signature =
+            text.split("sig=").nth(1).and_then(|rest| rest.split(['&', ' ', ')']).next()).map(str::to_owned);
+        let secrets = self.secrets.iter().chain(&signature).filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+        secrets.fold(text, |text, secret| text.replace(secret, "***"))
     }
 
     /// Sends `request`, and waits for its outcome.

@@ -86,6 +86,7 @@ impl Connection {
         config.set("bootstrap.servers", &topic.servers);
         FIXED.iter().for_each(|(key, value)| _ = config.set(*key, *value));
         topic.settings.iter().for_each(|(key, value)| _ = config.set(key, value));
+        topic.password.iter().for_each(|password| _ = config.set("sasl.password", &password.0));
         if let Some(variable) = &topic.password_variable {
             config.set(
                 "sasl.password",

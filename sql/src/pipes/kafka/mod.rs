@@ -17,6 +17,7 @@ use lakebed_files::Setting;
 use lakebed_format::convert::convert;
 use lakebed_format::{BATCH_ROWS, Cancellation, Error, Field, Result, Type};
 use lakebed_query::Plan;
+use lakebed_syntax::Secret;
 
 pub(crate) use client::Connection;
 
@@ -37,6 +38,8 @@ pub(crate) struct Topic {
     /// Under the client's own names.
     settings: Vec<(String, String)>,
     password_variable: Option<String>,
+    /// The password of its connection.
+    password: Option<Secret<String>>,
     is_binary: bool,
 }
 
@@ -110,6 +113,25 @@ impl Topic {
             return Err(Error::invalid("read_kafka needs servers => 'host:9092' and topic => 'name'"));
         }
         client::check_available().map(|()| topic)
+    }
+
+    /// The topic of a call that names a connection with these `options`. The call cannot change where they go.
+    pub fn through(
+        options: Secret<BTreeMap<String, String>>,
+        positional: &[String],
+        named: &[(String, String)],
+    ) -> Result<Self> {
+        let mut options = options.0;
+        let password = options.remove("sasl_password").map(Secret);
+        if !positional.is_empty()
+            || named.iter().any(|(name, _)| !["connection", "topic", "binary"].contains(&name.as_str()))
+        {
+            return Err(Error::invalid(
+                "with a connection, read_kafka takes only topic => 'name' and binary",
+            ));
+        }
+        options.extend(named.iter().filter(|(name, _)| name != "connection").cloned());
+        Ok(Self { password, ..Self::new(&[], &Vec::from_iter(options))? })
     }
 
     /// Where its password would go, if it has one. The protocol says whether others on the way can read it.

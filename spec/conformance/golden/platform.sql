@@ -1,0 +1,21 @@
+-- The features `catalog_prefixes` and `models`, and the hidden tables of access and lineage.
+CREATE WORKSPACE sales;
+CREATE TABLE sales.default.orders PRIMARY KEY (id) PROPERTIES (max_inline_size = 0) AS FROM (VALUES (1, 10), (2, 20)) t(id, total);
+CREATE TABLE totals AS SELECT sum(total) AS total FROM sales.default.orders;
+CREATE CATALOG ml TYPE MODEL;
+CREATE MODEL ml.default.churn;
+COPY INTO USER VOLUME FILE 'weights.csv' FROM (SELECT 7 AS weight);
+ALTER MODEL ml.default.churn ADD VERSION FROM USER VOLUME METRICS (auc = 0.5) TRAINED ON totals;
+ALTER MODEL ml.default.churn SET ALIAS champion = 1;
+BEGIN;
+CREATE USER ann PASSWORD 'golden';
+ALTER WORKSPACE sales ADD USER ann;
+CREATE ROLE readers IN WORKSPACE sales;
+GRANT SELECT ON ALL TABLES IN SCHEMA sales.default TO ROLE readers IN WORKSPACE sales;
+GRANT ROLE readers TO USER ann IN WORKSPACE sales;
+CREATE VIEW hers AS FROM totals;
+ALTER VIEW hers OWNER TO ann;
+CREATE SHARE results;
+GRANT SELECT ON totals TO SHARE results;
+CREATE CONNECTION landing TYPE s3 region = 'eu-west-1' access_key = 'dummy' secret_key = 'dummy';
+COMMIT;

@@ -1,0 +1,38 @@
+//! Keeps passwords and keys out of messages, logs and the shell's history.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use lakebed_format::Error;
+use regex::Regex;
+
+/// A value that `Debug` does not show.
+#[derive(Clone, Default, PartialEq)]
+pub struct Secret<T>(pub T);
+
+impl<T> fmt::Debug for Secret<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+/// Whether `sql` may have a password or a key in it.
+pub fn may_have_secret(sql: &str) -> bool {
+    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let statement = r"\b(create|alter)(\s+(or|replace|catalog|storage))*\s+(user|role|connection)\b";
+        Regex::new(&format!(r"(?i){statement}|(secret_key|session_token)\W*=")).ok()
+    });
+    PATTERN.as_ref().is_none_or(|pattern| pattern.is_match(sql))
+}
+
+/// `error` without the token that it quotes, if that may be a secret of `sql`. Its position stays.
+pub(crate) fn without_secret(sql: &str, error: Error) -> Error {
+    let message = error.to_string();
+    match message.split_once(", found ").filter(|_| may_have_secret(sql)) {
+        Some((expected, found)) => {
+            let position = found.rfind(" at line ").map_or("", |start| &found[start..]);
+            Error::new(error.kind(), format!("{expected}{position}"))
+        }
+        None => error,
+    }
+}
