@@ -14,14 +14,16 @@ ORDER = [
     "iceberg",
     "table",
     "compaction",
+    "compute",
     "files",
     "syntax",
     "catalog",
     "plan",
     "sql",
+    "client",
     "server",
 ]
-DOORS = ["lakebed-datafusion", "lakebed-python", "lakebed"]
+DOORS = ["lakebed-adbc", "lakebed-datafusion", "lakebed-python", "lakebed"]
 LIGHT = ORDER[: ORDER.index("compaction") + 1]
 HEAVY = ("datafusion", "sqlparser", "tokio", "hyper", "reqwest", "ureq", "object_store")
 

@@ -10,10 +10,10 @@ use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTrans
 use lakebed_table::{Lake, Name, Snapshot, Table, Transaction, Version};
 use lakebed_txlog::{DEFAULT_NAME, Object};
 
-use crate::access::{Actor, Attributes, Entities, Entity, EntityId, Grant, Securable, Sources};
+use crate::access::{Actor, Attributes, Entities, Entity, EntityId, Grant, Identity, Securable, Sources};
 use crate::assets::Edge;
 use crate::consent::Copying;
-use crate::memory::{Identity, KnownPrincipal, Memory};
+use crate::memory::{KnownPrincipal, Memory};
 use crate::state::{self, Entry};
 
 /// The one way from a name to a table, a file or a definition. Each of its look-ups takes what the caller needs of
@@ -276,6 +276,19 @@ impl Catalog {
     /// Who the session runs as.
     pub fn identity(&self) -> &Identity {
         &self.statement.identity
+    }
+
+    /// The ids of those whose rights count, each with its workspace. The administrator has none.
+    pub fn principal_ids(&self) -> Vec<EntityId> {
+        self.principal
+            .iter()
+            .flat_map(|actor| [actor.rights.holder.clone(), actor.rights.workspace.clone()])
+            .collect()
+    }
+
+    /// Whether the lake is that of the session's temporary tables.
+    pub fn is_of_temporaries(&self) -> bool {
+        self.mode.is_temporary
     }
 
     /// Whether the statement has depended on the account's first lake, which changes without a version of this one.

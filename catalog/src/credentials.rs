@@ -15,6 +15,45 @@ const ITERATIONS: u32 = 4096;
 const MAX_ITERATIONS: u32 = 1 << 20;
 const MAX_PASSWORD_BYTES: usize = 1024;
 
+/// What a server needs to check a password by SCRAM-SHA-256, without learning it.
+#[derive(Clone)]
+pub struct Verifier {
+    /// How often the password is hashed.
+    pub iterations: u32,
+    /// What it is hashed with.
+    pub salt: Vec<u8>,
+    /// The StoredKey of RFC 5802.
+    pub stored_key: Vec<u8>,
+    /// Its ServerKey.
+    pub server_key: Vec<u8>,
+}
+
+impl Verifier {
+    pub(crate) fn parse(stored: &str) -> Option<Self> {
+        let [_, iterations, salt, stored_key, server_key] = Vec::from_iter(stored.split(['$', ':']))[..]
+        else {
+            return None;
+        };
+        let bytes = |text| BASE64_STANDARD.decode(text).ok();
+        Some(Self {
+            iterations: iterations.parse().ok().filter(|count| *count <= MAX_ITERATIONS)?,
+            salt: bytes(salt)?,
+            stored_key: bytes(stored_key)?,
+            server_key: bytes(server_key)?,
+        })
+    }
+
+    /// One that no password matches, for a user who has none. It is the same for the same `seed`, as a real one would be.
+    pub fn decoy(seed: &[u8; 32]) -> Self {
+        Self {
+            iterations: ITERATIONS,
+            salt: seed[..16].to_vec(),
+            stored_key: vec![0; 32],
+            server_key: vec![0; 32],
+        }
+    }
+}
+
 /// Bytes from the operating system. A lake's own randomness may follow from a test's seed.
 pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
@@ -45,14 +84,9 @@ pub(crate) fn new_verifier(password: &str) -> Result<String> {
 
 /// Whether `password` is the one of `stored`. Without a verifier it takes as long, and says no.
 pub(crate) fn is_password(stored: Option<&str>, password: &str) -> bool {
-    let parameters = stored.and_then(|stored| {
-        let (iterations, salt) = stored.split('$').nth(1)?.split_once(':')?;
-        Some((
-            iterations.parse().ok().filter(|count| *count <= MAX_ITERATIONS)?,
-            BASE64_STANDARD.decode(salt).ok()?,
-        ))
-    });
-    let (iterations, salt) = parameters.unwrap_or((ITERATIONS, Vec::new()));
+    let (iterations, salt) = stored
+        .and_then(Verifier::parse)
+        .map_or((ITERATIONS, Vec::new()), |parsed| (parsed.iterations, parsed.salt));
     let given = verifier(password, &salt, NonZeroU32::new(iterations).unwrap_or(NonZeroU32::MIN));
     // Hashes of this crate are compared in constant time.
     stored.is_some_and(|stored| blake3::hash(stored.as_bytes()) == blake3::hash(given.as_bytes()))

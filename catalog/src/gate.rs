@@ -7,7 +7,9 @@ use lakebed_syntax::{ObjectKind, Privileges};
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::{DEFAULT_NAME, Kind, Object};
 
-use crate::access::{Actor, Entity, EntityId, Held, Securable, Subject, privileges_of, privileges_of_entity};
+use crate::access::{
+    Actor, Details, Entity, EntityId, Held, Securable, Subject, privileges_of, privileges_of_entity,
+};
 use crate::catalog::Catalog;
 
 /// How the error ends for something that is missing or hidden, if the principal may not know which.
@@ -73,7 +75,11 @@ impl Catalog {
     }
 
     pub(crate) fn entity_subject(entity: &Entity) -> Subject {
-        let chain = vec![Securable::Entity(entity.id.clone())];
+        let mut chain = vec![Securable::Entity(entity.id.clone())];
+        // The cluster `default` is everybody's, and no workspace's to change.
+        if let (Details::Vcluster { workspace, .. }, false) = (&entity.details, entity.is_built_in()) {
+            chain.push(Securable::Entity(workspace.clone()));
+        }
         Subject { chain, catalog: None, applicable: privileges_of_entity(entity.kind()), is_plain: false }
     }
 

@@ -1,6 +1,7 @@
 //! The tables in which derived tables, volumes and pipes keep their state. No statement can name them.
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::Float64Type;
 use lakebed_format::{Field, Result, Schema, Type};
 use lakebed_table::engine::{EngineSnapshot, EngineTransaction};
 use lakebed_table::{Snapshot, Table, TableOptions, Transaction};
@@ -79,6 +80,12 @@ impl Row<'_> {
         self.datum(name)
             .and_then(|text| String::from_utf8(text.as_bytes()?.to_vec()).ok())
             .unwrap_or_default()
+    }
+
+    /// NULL is 0.
+    pub fn double(&self, name: &str) -> f64 {
+        let column = self.0.column_by_name(name).and_then(|column| column.as_primitive_opt::<Float64Type>());
+        column.filter(|column| column.is_valid(self.1)).map_or(0.0, |column| column.value(self.1))
     }
 
     /// NULL is 0.

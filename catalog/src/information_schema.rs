@@ -7,24 +7,12 @@ use lakebed_txlog::{Kind, Object, Totals};
 
 use crate::catalog::Catalog;
 use crate::gate::Need;
+use crate::members::{ColumnsOf, Member};
 use crate::report::Report;
-
-/// Gives the columns of an object of a catalog, each with the name of its type.
-type ColumnsOf<'a> = dyn Fn(&Catalog, &Object) -> Result<Vec<(Field, String)>> + 'a;
 
 /// The tables of `information_schema`.
 pub const INFORMATION_TABLES: [&str; 6] =
     ["columns", "key_column_usage", "schemata", "table_constraints", "tables", "views"];
-
-/// A table or a view. One of an external catalog or a share has no object.
-#[derive(Clone)]
-struct Member<'a> {
-    schema: String,
-    name: String,
-    /// It has none if it is in an external catalog or from a share.
-    object: Option<&'a Object>,
-    noun: &'static str,
-}
 
 /// A column's position, the column, and the name of its type.
 type Column = (u64, Field, String);
@@ -75,46 +63,10 @@ pub fn information_schema(
     typed_columns: &ColumnsOf<'_>,
 ) -> Result<RecordBatch> {
     let log = catalog.snapshot.log();
-    let external = catalog.external(name);
     let described = catalog.find(lakebed_syntax::ObjectKind::Catalog, &[name.to_owned()], Need::Sight)?;
-    let shared = |schema: &str| catalog.shared_schema(&[name, schema].map(str::to_owned));
     let owner = |object: Option<&Object>| object.and_then(|object| catalog.owner_name(object));
-    let mut schemas: Vec<(String, Option<&Object>)> =
-        catalog.children(Some(described.id)).map(|schema| (schema.name.clone(), Some(&**schema))).collect();
-    schemas.extend(
-        external
-            .iter()
-            .map(|external| external.databases())
-            .collect::<Result<Vec<_>>>()?
-            .concat()
-            .into_iter()
-            .map(|name| (name, None)),
-    );
-    let mut members = Vec::new();
-    for (schema, object) in schemas.iter().filter(|_| table != "schemata") {
-        let own = object
-            .iter()
-            .flat_map(|schema| catalog.children(Some(schema.id)))
-            .filter(|object| object.kind.is_table_or_view())
-            .map(|object| (object.name.clone(), Some(&**object), object.kind.noun()));
-        let others = external
-            .as_ref()
-            .map(|external| external.tables(schema))
-            .transpose()?
-            .into_iter()
-            .flatten()
-            .map(|name| (name, None, "table"));
-        // A share that was taken away has no tables, and must not hide the others.
-        let lent = shared(schema)?
-            .and_then(|shared| shared.tables().ok())
-            .into_iter()
-            .flat_map(|(_, tables)| tables);
-        members.extend(
-            own.chain(others)
-                .chain(lent.map(|table| (table.name.clone(), None, table.kind.noun())))
-                .map(|(name, object, noun)| Member { schema: schema.clone(), name, object, noun }),
-        );
-    }
+    let schemas = catalog.schemas_of(described)?;
+    let members = if table == "schemata" { Vec::new() } else { catalog.members_of(described, &schemas)? };
     let view = |member: &Member<'_>| {
         member.object.and_then(|object| {
             if let Kind::View(view) = &object.kind {
@@ -185,19 +137,9 @@ pub fn information_schema(
         "columns" => {
             let mut columns = Vec::new();
             for member in members {
-                // A view that no longer binds has no columns, and must not hide the others'. Nor must a damaged table.
-                let foreign = external
-                    .as_ref()
-                    .and_then(|external| external.table(&member.schema, &member.name, Need::Sight).ok());
-                let fields = foreign.map(|table| table.typed_columns()).or_else(|| match member.object {
-                    Some(object) => typed_columns(catalog, object).ok(),
-                    None => {
-                        let (provider, table) =
-                            shared(&member.schema).ok()??.table(&member.name, Need::Sight).ok()?;
-                        typed_columns(&provider, &table).ok()
-                    }
-                });
-                for (position, (field, data_type)) in (1..).zip(fields.unwrap_or_default()) {
+                for (position, (field, data_type)) in
+                    (1..).zip(catalog.columns_of(described, &member, typed_columns))
+                {
                     columns.push((member.clone(), (position, field, data_type)));
                 }
             }

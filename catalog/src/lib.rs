@@ -21,12 +21,15 @@
 //! | `access`, `state` | users, roles and grants, and the hidden tables that hold them |
 //! | `administration`, `ownership` | the statements that change those, and what other statements do to them |
 //! | `login`, `credentials`, [`audit`] | passwords and tokens, and the record of logins, changes and refusals |
+//! | `compute`, `services` | virtual clusters, their jobs and the bill; what the sessions of one process share to run them |
+//! | `nested`, `records` | the lake within the lake, and its tables of jobs and of usage |
+//! | `channels` | the batches that a stream of ingestion has committed |
 //! | `reach`, `connections`, `consent` | the ways out of the lake, and the secrets that may be sent along them |
 //! | [`external`], `foreign`, `shares` | tables that are elsewhere: in external catalogs, or in other instances |
 //! | [`volumes`], `models`, [`functions`] | folders of files, versions of files, and functions in SQL |
 //! | `assets`, `lineage`, `search` | where rows come from, and finding assets by words |
 //! | [`hidden`] | the tables that hold the state of all these, and of pipes and derived tables |
-//! | `system`, `information_schema`, `metadata`, `report` | tables that describe the lake |
+//! | `system`, `information_schema`, [`postgres`], `metadata`, `members`, `report` | tables that describe the lake |
 
 mod access;
 mod administration;
@@ -34,6 +37,8 @@ mod as_of;
 mod assets;
 pub mod audit;
 mod catalog;
+mod channels;
+mod compute;
 mod connections;
 mod consent;
 mod credentials;
@@ -45,35 +50,43 @@ pub mod hidden;
 mod information_schema;
 mod lineage;
 mod login;
+mod members;
 mod memory;
 mod metadata;
 mod models;
 mod names;
+mod nested;
 mod ownership;
+pub mod postgres;
 mod reach;
+mod records;
 mod report;
 mod search;
+mod services;
 mod shares;
 mod state;
 mod stored_queries;
 mod system;
 pub mod volumes;
 
-pub use access::EntityId;
+pub use access::{EntityId, Identity};
 pub use administration::Outcome;
 pub use as_of::Point;
 pub use assets::{Asset, End, Flow};
 pub use catalog::{Caller, Catalog, Origin, full_name};
+pub use channels::{Batch, Channel};
 pub use consent::{Copying, Disclosure, settings_folder};
+pub use credentials::Verifier;
 pub use foreign::ExternalCatalog;
 pub use gate::{Need, is_refusal};
 pub use information_schema::{INFORMATION_TABLES, information_schema};
 pub use lineage::{Direction, FlowOf};
 pub use login::Credential;
-pub use memory::{Identity, Memory};
+pub use memory::Memory;
 pub use metadata::{METADATA_TABLES, metadata_table};
 pub use models::{Model, ModelVersion};
-pub use ownership::{Progress, sweep};
+pub use ownership::sweep;
 pub use report::Report;
+pub use services::Services;
 pub use shares::SharedSchema;
 pub use system::{SYSTEM_TABLES, SystemRows};

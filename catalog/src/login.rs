@@ -3,9 +3,9 @@
 use lakebed_format::{Error, Result};
 use lakebed_syntax::{EntityKind, EntityName};
 
-use crate::access::{Details, Entity, EntityId};
+use crate::access::{Details, Entity, EntityId, SERVER_USER};
 use crate::catalog::Catalog;
-use crate::credentials::{is_password, token_hash};
+use crate::credentials::{Verifier, is_password, token_hash};
 use crate::gate::Need;
 
 /// How somebody shows who they are.
@@ -15,6 +15,17 @@ pub enum Credential<'a> {
     Password(&'a str, &'a str),
     /// A token from CREATE TOKEN.
     Token(&'a str),
+    /// The name of a user, for whom the caller has checked a proof of its own.
+    Proven(&'a str),
+    /// The server's own token, which the caller has checked.
+    OfServer,
+}
+
+impl Credential<'_> {
+    /// The error for any that is wrong.
+    pub fn refusal() -> Error {
+        Error::denied("the user, the password or the token is wrong, or no longer valid")
+    }
 }
 
 impl Catalog {
@@ -28,6 +39,10 @@ impl Catalog {
                     is_password(user.and_then(|user| user.as_user()?.verifier.as_deref()), password);
                 user.filter(|_| is_right)
             }
+            Credential::Proven(name) => {
+                account.named(EntityKind::User, None, name).filter(|user| !user.id.is(SERVER_USER[0]))
+            }
+            Credential::OfServer => account.get(&EntityId::of(SERVER_USER[0])),
             Credential::Token(token) => {
                 let given = token_hash(token);
                 let is_valid = |token: &&Entity| {
@@ -41,10 +56,23 @@ impl Catalog {
             }
         };
         let user = user.filter(|user| user.as_user().is_some_and(|user| !user.is_disabled));
-        let user = user.ok_or_else(|| {
-            Error::denied("the user, the password or the token is wrong, or no longer valid")
-        })?;
+        let user = user.ok_or_else(Credential::refusal)?;
         Ok((user.id.clone(), user.name.clone()))
+    }
+
+    /// The verifier of the password of the user `name`. Only the administrator gets it.
+    pub fn verifier(&self, name: &str) -> Result<Option<Verifier>> {
+        let account = self.account()?;
+        let user = account.named(EntityKind::User, None, name).filter(|_| self.principal.is_empty());
+        Ok(user.and_then(|user| Verifier::parse(user.as_user()?.verifier.as_deref()?)))
+    }
+
+    /// The name of the workspace whose home is the catalog `name`, if the principal may work there.
+    pub fn workspace_at_home_in(&self, name: &str) -> Result<Option<String>> {
+        let entities = self.entries::<Entity>()?;
+        let catalog = self.visible(&[name].into(), 1);
+        let workspace = catalog.and_then(|catalog| entities.get(entities.workspace_of(catalog.id)?));
+        Ok(workspace.filter(|workspace| self.sees_entity(workspace)).map(|workspace| workspace.name.clone()))
     }
 
     /// Whether the account has a user of this name, as far as the principal may know.

@@ -1,35 +1,22 @@
 //! What a session remembers from one statement to the next. Each part is checked against the lake before it is used.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lakebed_format::store::Outside;
 use lakebed_format::{Result, lock};
 use lakebed_table::engine::EngineLake;
 use lakebed_table::{Lake, Version};
 
-use crate::access::{Actor, Connection, EntityId, Rights, Sources};
+use crate::access::{Actor, Connection, EntityId, Identity, Rights, Sources};
+use crate::audit::{self, Event};
 use crate::external::OpenCatalogs;
+use crate::nested::NestedLake;
+use crate::services::Services;
 use crate::state::Cache;
 
 /// The rights of so many users are kept. A session needs those of its user, and of the owners of its views.
 const MAX_RIGHTS: usize = 64;
-
-/// Who a session's statements run as.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
-    /// None for the administrator, who is whoever has opened the lake's storage.
-    pub user: Option<EntityId>,
-    /// The workspace whose grants count, and in which new ones are made.
-    pub workspace: EntityId,
-}
-
-impl Identity {
-    /// The administrator, in the workspace `default`.
-    pub fn administrator() -> Self {
-        Self { user: None, workspace: EntityId::of(lakebed_txlog::DEFAULT_NAME) }
-    }
-}
 
 /// The principal of an identity at one version of the lake.
 pub(crate) struct KnownPrincipal {
@@ -50,9 +37,37 @@ pub(crate) struct Caches {
     pub last_principal: Mutex<Option<KnownPrincipal>>,
     /// The stores that each connection leads to, for as long as it is unchanged.
     pub outsides: Mutex<HashMap<EntityId, (Connection, Arc<Outside>)>>,
-    pub system_lake: Mutex<Option<Lake>>,
+    pub nested: NestedLake,
+    services: OnceLock<Arc<Services>>,
     rights: Mutex<Vec<Arc<Rights>>>,
     instances: Mutex<HashMap<String, Lake>>,
+}
+
+impl Memory {
+    /// The caches of a session whose statements are jobs of `services`.
+    pub fn of(services: Arc<Services>) -> Self {
+        Self(Arc::new(Caches { services: services.into(), ..Caches::default() }))
+    }
+
+    /// The services of the session, unless it has never used a virtual cluster.
+    pub fn services_if_started(&self) -> Option<&Arc<Services>> {
+        self.0.services.get()
+    }
+
+    /// The services of the session, which are started for `lake` if there are none.
+    pub fn services(&self, lake: &Lake) -> &Arc<Services> {
+        self.0.services.get_or_init(|| Services::start(lake))
+    }
+
+    /// Adds `events` to the audit of `lake`, in one commit. They have happened, so a failure here is only a warning.
+    pub fn record(&self, lake: &Lake, events: impl IntoIterator<Item = Event>) {
+        let events = Vec::from_iter(events.into_iter().map(|event| (lake.now_micros(), event)));
+        if !events.is_empty()
+            && let Err(error) = audit::append(lake, &self.0.nested, &self.0.state, &events)
+        {
+            tracing::warn!(%error, "an event was not added to the audit");
+        }
+    }
 }
 
 impl Caches {

@@ -1,7 +1,7 @@
 //! Keeps grants, owners and lineage in step with the objects that a statement creates, replaces and drops. It works
 //! from the statement's actions, so no kind of statement has to remember any of that.
 
-use lakebed_format::{Result, lock, same_name};
+use lakebed_format::{Error, Result, lock, same_name};
 use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineSnapshot, EngineTransaction};
 use lakebed_txlog::{Action, Kind, Object};
@@ -13,14 +13,13 @@ use crate::{hidden, lineage, models, state};
 
 /// How far a transaction had come when a statement began.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Progress {
+struct Progress {
     actions: usize,
     steps: usize,
 }
 
 impl Progress {
-    /// How far `transaction` has come.
-    pub fn of(transaction: &Transaction) -> Self {
+    fn of(transaction: &Transaction) -> Self {
         Self { actions: transaction.actions().len(), steps: transaction.step_count() }
     }
 }
@@ -46,6 +45,7 @@ pub(crate) fn change_attributes(
 pub fn sweep(transaction: &mut Transaction) -> Result<()> {
     crate::volumes::sweep(transaction)?;
     lineage::sweep(transaction)?;
+    crate::channels::sweep(transaction)?;
     let (log, mut gone) = (
         transaction.snapshot().log(),
         state::scan::<Attributes>(&state::unobserved(transaction.snapshot()), "")?,
@@ -136,8 +136,18 @@ impl Catalog {
         state::remove(transaction, attributes.0.values().filter(|attributes| is_gone(&attributes.of)))
     }
 
-    /// Ends a statement that has taken `transaction` on from `before`.
-    pub fn settle(&self, transaction: &mut Transaction, before: Progress) -> Result<()> {
+    /// Runs the `work` of one statement, and then brings grants, owners and lineage in step with it.
+    pub fn settling<T, E: From<Error>>(
+        &self,
+        transaction: &mut Transaction,
+        work: impl FnOnce(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let before = Progress::of(transaction);
+        let value = work(transaction)?;
+        Ok(self.settle(transaction, before).map(|()| value)?)
+    }
+
+    fn settle(&self, transaction: &mut Transaction, before: Progress) -> Result<()> {
         if Progress::of(transaction) == before {
             return Ok(());
         }

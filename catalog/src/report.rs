@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringViewArray,
+    TimestampMicrosecondArray,
 };
 use lakebed_format::Result;
 
@@ -35,6 +36,16 @@ impl<T> Report<T> {
         self.column(name, |items| {
             items.iter().map(|item| value(item).into().map(|number| number as i64)).collect::<Int64Array>()
         })
+    }
+
+    /// Adds a column of whole numbers that may be negative.
+    pub fn integer<V: Into<Option<i64>>>(self, name: &'static str, value: impl Fn(&T) -> V) -> Self {
+        self.column(name, |items| items.iter().map(|item| value(item).into()).collect::<Int64Array>())
+    }
+
+    /// Adds a column of doubles.
+    pub fn double<V: Into<Option<f64>>>(self, name: &'static str, value: impl Fn(&T) -> V) -> Self {
+        self.column(name, |items| items.iter().map(|item| value(item).into()).collect::<Float64Array>())
     }
 
     /// Adds a column of truth values.

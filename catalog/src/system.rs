@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use lakebed_format::{Error, Result, col, same_name};
+use lakebed_format::{Error, Filter, Result, col, same_name};
 use lakebed_syntax::{EntityKind, GrantFilter};
 use lakebed_table::Table;
 
 use crate::catalog::Catalog;
 use crate::lineage::FlowOf;
-use crate::{access, audit, hidden};
+use crate::{access, audit, hidden, records};
 
 /// The schema and the name of each of its tables.
-pub const SYSTEM_TABLES: [[&str; 2]; 5] = [
+pub const SYSTEM_TABLES: [[&str; 2]; 7] = [
     ["access", "audit"],
     ["access", "grants"],
     ["access", "users"],
     ["catalog", "assets"],
     ["catalog", "lineage"],
+    ["compute", "jobs"],
+    ["compute", "usage"],
 ];
 
 /// The rows of one of its tables.
@@ -27,6 +29,8 @@ pub enum SystemRows {
     Batch(RecordBatch),
     /// They are all rows of a table of the nested lake.
     Table(Box<Table>),
+    /// They are those of the batch, and then those of a table with the same columns that pass the filter.
+    Both(RecordBatch, Box<Table>, Option<Filter>),
 }
 
 impl Catalog {
@@ -36,18 +40,36 @@ impl Catalog {
         crate::names::SYSTEM_NAMES.into_iter().find(|name| self.is_system(name))
     }
 
+    /// The filter for the records whose `user_id` is the principal's.
+    fn own_records(&self) -> Filter {
+        self.principal.iter().fold(col("user_id").starts_with(""), |filter, actor| {
+            filter.and(col("user_id").eq(&*actor.rights.holder.0))
+        })
+    }
+
+    /// The jobs of this process that have not ended, and those of all processes that have.
+    fn jobs(&self) -> Result<SystemRows> {
+        let services = self.memory.services_if_started();
+        let mut live = services.map(|services| services.compute().live_jobs()).unwrap_or_default();
+        live.retain(|job| self.is_own_record(&job.submitter.user_id));
+        let live = records::job_rows(&live, &*self.entries::<access::Entity>()?, &"UTC".into())?;
+        Ok(match self.memory.0.nested.table(self.lake(), &records::JOBS)? {
+            Some(table) => {
+                SystemRows::Both(live, Box::new(table), (!self.is_unrestricted()).then(|| self.own_records()))
+            }
+            None => SystemRows::Batch(live),
+        })
+    }
+
     /// An administrator of the instance sees the whole audit, and any other user their own events.
     fn audit(&self) -> Result<SystemRows> {
-        let Some(table) = audit::table(self.lake(), &self.memory)? else {
+        let Some(table) = audit::table(self.lake(), &self.memory.0.nested)? else {
             return audit::empty().map(SystemRows::Batch);
         };
         if self.is_unrestricted() {
             return Ok(SystemRows::Table(Box::new(table)));
         }
-        let own = self.principal.iter().fold(col("user_id").starts_with(""), |filter, actor| {
-            filter.and(col("user_id").eq(&*actor.rights.holder.0))
-        });
-        let batches = table.scan().filter(own).read()?;
+        let batches = table.scan().filter(self.own_records()).read()?;
         let schema = batches.schema().clone();
         Ok(SystemRows::Batch(concat_batches(&schema, &batches.collect::<Result<Vec<_>>>()?)?))
     }
@@ -62,7 +84,12 @@ impl Catalog {
     ) -> Result<SystemRows> {
         let known =
             SYSTEM_TABLES.into_iter().find(|known| same_name(known[0], schema) && same_name(known[1], table));
+        if known.is_some_and(|[schema, table]| schema == "compute" || table == "audit") {
+            self.memory.services_if_started().iter().for_each(|services| services.flush());
+        }
         let rows = match known.map(|[_, table]| table) {
+            Some("jobs") => return self.jobs(),
+            Some("usage") => self.usage(time_zone),
             Some("audit") => return self.audit(),
             Some("grants") => self.show_grants(&GrantFilter::Visible, None, time_zone),
             Some("users") => self.show_entities(EntityKind::User, None),

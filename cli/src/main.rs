@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `runner` | runs statements, and reports on them |
 //! | `shell` | reads them from a person, with completion, help and commands |
-//! | `upkeep` | `lakebed run`, `serve` and `check` |
+//! | `serve`, `upkeep` | `lakebed serve`; `lakebed run` and `check` |
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
 
@@ -21,6 +21,8 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use lakebed_client::{Connection, Credentials, is_server_url};
+use lakebed_sql::Session;
 use lakebed_table::engine::parse_bytes;
 use lakebed_table::{Error, Lake, LakeOptions, Result};
 
@@ -37,6 +39,8 @@ Examples:
   lakebed sql my-lake                  open a shell, and create the lake if it is missing
   lakebed sql my-lake -c \"CREATE TABLE t AS SELECT * FROM read_csv('t.csv')\"
   lakebed sql my-lake -c 'SELECT * FROM t VERSION AS OF 1' --format csv
+  lakebed serve my-lake --pg-listen 5432
+  lakebed sql https://ann@lake.example.com:8181
   lakebed run my-lake --once           load, refresh, compact and vacuum what is due
 
 The exit status is 0, 1 for an error, and 2 for wrong usage.";
@@ -61,13 +65,12 @@ enum Command {
         #[arg(long)]
         once: bool,
     },
-    /// Serve the lake as an Iceberg REST catalog, and do what `run` does
+    /// Serve the lake to SQL clients and to other engines, and do what `run` does
     Serve {
         #[command(flatten)]
         lake: LakeArguments,
-        /// Any but a loopback address needs a bearer token, in the variable LAKEBED_TOKEN
-        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8181")]
-        listen: String,
+        #[command(flatten)]
+        server: Box<serve::ServeArguments>,
     },
     /// Verify every checksum and invariant
     Check {
@@ -86,7 +89,8 @@ enum Command {
 
 #[derive(Args)]
 struct SqlArguments {
-    /// The lake's folder, or s3://bucket/prefix, which is created if it is missing or empty [default: a temporary one]
+    /// The lake's folder or s3://bucket/prefix, which is created if it is missing or empty, or a server's URL
+    /// [default: a temporary lake]
     lake: Option<PathBuf>,
     #[command(flatten)]
     limits: Limits,
@@ -143,14 +147,40 @@ impl Limits {
         let options = Lake::options().create(may_create).threads(self.threads.map_or(0, usize::from));
         self.memory_limit.into_iter().fold(options, LakeOptions::memory_limit_bytes).open(lake)
     }
+
+    /// A session on a lake, or on the server whose URL `location` is.
+    fn connect(&self, location: &Path) -> Result<Connection> {
+        let Some(url) = location.to_str().filter(|text| is_server_url(text)) else {
+            return self.open(location, true).map(|lake| Session::new(lake).into());
+        };
+        if self.threads.is_some() || self.memory_limit.is_some() {
+            return Err(Error::invalid(
+                "on a server, the virtual cluster decides the threads and the memory; SET can lower them",
+            ));
+        }
+        let ask_password = std::io::stdin().is_terminal().then_some(ask_password as _);
+        Connection::to_server(url, Credentials { ask_password, ..Credentials::default() })
+    }
+}
+
+fn ask_password(user: &str) -> Result<String> {
+    let terminal = console::Term::stderr();
+    let typed = terminal
+        .write_str(&format!("password of {}: ", user.escape_debug()))
+        .and_then(|()| terminal.read_secure_line());
+    typed.map_err(|cause| Error::io("read", "the password", &cause))
 }
 
 fn execute(command: Command) -> Result<()> {
     lakebed_sql::internal::show_warnings(|text| say(format_args!("warning: {text}")));
     match command {
         Command::Sql(arguments) => sql(arguments),
-        Command::Run { lake, once } => upkeep::run(&lake.open(false)?, once),
-        Command::Serve { lake, listen } => serve::serve(lake.open(true)?, &listen),
+        Command::Run { lake, once: true } => upkeep::run_once(&lake.open(false)?),
+        Command::Run { lake, once: false } => {
+            let lake = lake.open(false)?;
+            upkeep::run_forever(&lake, [(); 2].map(|()| Session::new(lake.clone())))
+        }
+        Command::Serve { lake, server } => serve::serve(lake.open(true)?, *server),
         Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -178,9 +208,9 @@ fn sql(arguments: SqlArguments) -> Result<()> {
         arguments.lake.is_none().then(|| tempfile::Builder::new().prefix("lakebed-").tempdir()).transpose();
     let temporary = temporary.map_err(|cause| Error::io("create", "a temporary lake", &cause))?;
     let folder = temporary.as_ref().map(|folder| TEMPORARY_LAKE.get_or_init(|| folder.path().to_owned()));
-    let lake =
-        arguments.limits.open(arguments.lake.as_ref().or(folder).map_or(Path::new(""), |path| path), true)?;
-    let mut runner = Runner::new(lake, arguments.format, arguments.timing);
+    let connection =
+        arguments.limits.connect(arguments.lake.as_ref().or(folder).map_or(Path::new(""), |path| path))?;
+    let mut runner = Runner::new(connection, arguments.format, arguments.timing);
     match (&arguments.command[..], file) {
         ([], None) if std::io::stdin().is_terminal() => return shell::run(&mut runner, temporary.is_some()),
         ([], None) => runner.run_stream(std::io::stdin().lock()),

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use indicatif::ProgressStyle;
-use lakebed_sql::Monitor;
+use lakebed_client::Watch;
 
 const DELAY: Duration = Duration::from_millis(700);
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -15,7 +15,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 pub struct ProgressBar(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl ProgressBar {
-    pub fn start(monitor: Monitor) -> Self {
+    pub fn start(watch: Watch) -> Self {
         if !std::io::stderr().is_terminal() {
             return Self(None);
         }
@@ -30,7 +30,7 @@ impl ProgressBar {
             };
             let bar = indicatif::ProgressBar::new(0).with_elapsed(DELAY);
             while goes_on(INTERVAL) {
-                let (done, expected) = monitor.progress();
+                let (done, expected) = watch.progress();
                 bar.set_style(style(if done < expected {
                     "{wide_bar} {percent:>3}% {elapsed}"
                 } else {

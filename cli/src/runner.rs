@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use lakebed_client::Connection;
 use lakebed_sql::internal::Render;
-use lakebed_sql::{Output, Script, Session};
-use lakebed_table::{Error, Lake, Result};
+use lakebed_sql::{Output, Script};
+use lakebed_table::{Error, Result};
 
 use crate::output::{self, Format, Screen};
 use crate::progress::ProgressBar;
@@ -18,7 +19,7 @@ use crate::say;
 const INTERRUPTED_STATUS: i32 = 130;
 
 pub struct Runner {
-    session: Session,
+    connection: Connection,
     pub format: Format,
     pub timing: bool,
     /// The room that a table is shortened to, if it is.
@@ -29,19 +30,19 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(lake: Lake, format: Format, timing: bool) -> Self {
-        let (session, is_busy) = (Session::new(lake), Arc::new(AtomicBool::new(false)));
-        let (monitor, was_busy) = (session.monitor(), is_busy.clone());
+    pub fn new(connection: Connection, format: Format, timing: bool) -> Self {
+        let is_busy = Arc::new(AtomicBool::new(false));
+        let (watch, was_busy) = (connection.watch(), is_busy.clone());
         // The first Ctrl-C cancels the statement. A second, or one between statements, ends the
         // process, as it does if no handler can be set; a commit is atomic either way.
         let _ = ctrlc::set_handler(move || {
             if was_busy.swap(false, Ordering::Relaxed) {
-                monitor.cancel()
+                watch.cancel()
             } else {
                 crate::exit(INTERRUPTED_STATUS)
             }
         });
-        Self { session, format, timing, screen: None, file: None, is_busy }
+        Self { connection, format, timing, screen: None, file: None, is_busy }
     }
 
     /// Runs each statement as its `;` arrives, and stops at the first error.
@@ -63,10 +64,10 @@ impl Runner {
 
     /// Fails if the statements so far have left a transaction open.
     pub fn finish(&mut self) -> Result<()> {
-        if !self.session.is_in_transaction() {
+        if !self.connection.is_in_transaction() {
             return Ok(());
         }
-        self.session.execute("ROLLBACK")?;
+        self.connection.execute("ROLLBACK", Vec::new())?;
         Err(Error::invalid("the SQL ends inside a transaction, which was rolled back; end it with COMMIT"))
     }
 
@@ -86,7 +87,7 @@ impl Runner {
     /// The first column of a query's rows as text, which nobody is shown.
     pub fn texts(&mut self, query: &str) -> Result<Vec<String>> {
         let mut texts = Vec::new();
-        for batch in self.session.execute(query)?.into_rows()? {
+        for batch in self.connection.execute(query, Vec::new())?.into_rows()? {
             texts.extend(Render::default().texts(batch?.column(0))?.iter().flatten().map(str::to_owned));
         }
         Ok(texts)
@@ -94,8 +95,8 @@ impl Runner {
 
     /// Returns what there is to say.
     fn execute(&mut self, statement: &str) -> Result<Option<String>> {
-        let mut bar = ProgressBar::start(self.session.monitor());
-        match self.session.execute(statement)? {
+        let mut bar = ProgressBar::start(self.connection.watch());
+        match self.connection.execute(statement, Vec::new())? {
             Output::Rows(batches) => {
                 let schema = batches.schema().clone();
                 let batches = batches.inspect(|_| bar.make_way_for_rows());
@@ -117,7 +118,7 @@ impl Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        if self.session.is_in_transaction() {
+        if self.connection.is_in_transaction() {
             say("the open transaction was rolled back");
         }
     }

@@ -1,4 +1,4 @@
-//! `lakebed run`, `serve` and `check`.
+//! `lakebed run` and `check`.
 
 use std::time::{Duration, Instant};
 
@@ -15,27 +15,27 @@ const MIN_PAUSE: Duration = Duration::from_secs(2);
 const PAUSE_PER_LOOK: u32 = 20;
 const MAX_PAUSE: Duration = Duration::from_secs(600);
 
-/// It may be ended at any moment: each piece of work is a commit, or deletes what nothing names.
-pub fn run(lake: &Lake, is_once: bool) -> Result<()> {
-    if is_once {
-        let mut session = Session::new(lake.clone());
-        let failures = [report(session.load_all()), report(session.refresh_due())];
-        drop(session);
-        maintain(lake).map(|report| say(format_args!("maintenance: {report}")))?;
-        return match failures {
-            [Err(error), _] | [_, Err(error)] => Err(error),
-            [Ok(0), Ok(0)] => Ok(()),
-            [Ok(0), Ok(count)] => Err(Error::invalid(format!(
-                "{count} of the refreshes failed; SHOW DYNAMIC TABLE REFRESH HISTORY says why"
-            ))),
-            [Ok(count), _] => {
-                Err(Error::invalid(format!("{count} of the pipes failed; SHOW PIPES says why")))
-            }
-        };
+pub fn run_once(lake: &Lake) -> Result<()> {
+    let mut session = Session::new(lake.clone());
+    let failures = [report(session.load_all()), report(session.refresh_due())];
+    drop(session);
+    maintain(lake).map(|report| say(format_args!("maintenance: {report}")))?;
+    match failures {
+        [Err(error), _] | [_, Err(error)] => Err(error),
+        [Ok(0), Ok(0)] => Ok(()),
+        [Ok(0), Ok(count)] => Err(Error::invalid(format!(
+            "{count} of the refreshes failed; SHOW DYNAMIC TABLE REFRESH HISTORY says why"
+        ))),
+        [Ok(count), _] => Err(Error::invalid(format!("{count} of the pipes failed; SHOW PIPES says why"))),
     }
+}
+
+/// One of `sessions` runs the pipes, and one the refreshes. It may be ended at any moment: each piece of work is a commit,
+/// or deletes what nothing names.
+pub fn run_forever(lake: &Lake, sessions: [Session; 2]) -> ! {
     // Pipes, schedules and compaction must not hold each other up.
-    for work in [Session::load_due, Session::refresh_due] {
-        let (mut session, store) = (Session::new(lake.clone()), lake.store().clone());
+    for (work, mut session) in [Session::load_due, Session::refresh_due].into_iter().zip(sessions) {
+        let store = lake.store().clone();
         std::thread::spawn(move || {
             loop {
                 let outcomes = work(&mut session);

@@ -89,6 +89,17 @@ impl File {
         Self { name, size_bytes, modified_micros, place: Place::Outside(outside.clone(), path) }
     }
 
+    /// A temporary file without a name, which has been written up to its position.
+    pub fn temporary(name: String, file: std::fs::File) -> Result<Self> {
+        let source = scratch::Scratch::of(file)?;
+        Ok(Self {
+            name,
+            size_bytes: source.size_bytes(),
+            modified_micros: 0,
+            place: Place::Inside(Arc::new(source)),
+        })
+    }
+
     /// The way to its bytes.
     pub fn open(&self) -> Result<Arc<dyn Source>> {
         match &self.place {

@@ -21,7 +21,11 @@ pub(crate) fn failed(cause: &std::io::Error) -> Error {
 impl Scratch {
     pub fn filled_by(fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
         let mut file = tempfile::tempfile().map_err(|cause| failed(&cause))?;
-        fill(&mut file)?;
+        fill(&mut file).and_then(|()| Self::of(file))
+    }
+
+    /// `file`, which has been written up to its position.
+    pub fn of(mut file: File) -> Result<Self> {
         let size_bytes = file.stream_position().map_err(|cause| failed(&cause))?;
         Ok(Self { file: Mutex::new(file), size_bytes })
     }

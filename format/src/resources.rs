@@ -57,6 +57,14 @@ pub struct Cancellation {
     is_cancelled: Arc<AtomicBool>,
     /// That of the work which this is a part of.
     parent: Option<Arc<Cancellation>>,
+    supervisor: Option<Arc<dyn Supervisor>>,
+}
+
+/// Watches over a piece of work, from the work's own threads.
+#[doc(hidden)]
+pub trait Supervisor: std::fmt::Debug + Send + Sync {
+    /// It is called between batches, and may pause the calling thread. An error ends the work.
+    fn supervise(&self) -> Result<()>;
 }
 
 thread_local! {
@@ -79,6 +87,7 @@ impl Cancellation {
         if self.is_cancelled.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Cancelled, "cancelled"));
         }
+        self.supervisor.as_deref().map_or(Ok(()), Supervisor::supervise)?;
         self.parent.as_deref().map_or(Ok(()), Self::check)
     }
 
@@ -104,7 +113,13 @@ impl Cancellation {
     /// One that is cancelled with this one, and can also be cancelled alone.
     #[doc(hidden)]
     pub fn child(&self) -> Self {
-        Self { is_cancelled: Arc::default(), parent: Some(Arc::new(self.clone())) }
+        Self { parent: Some(Arc::new(self.clone())), ..Self::default() }
+    }
+
+    /// A [child](Self::child) whose checks also ask `supervisor`.
+    #[doc(hidden)]
+    pub fn supervised_by(&self, supervisor: Arc<dyn Supervisor>) -> Self {
+        Self { supervisor: Some(supervisor), ..self.child() }
     }
 }
 

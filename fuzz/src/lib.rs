@@ -3,6 +3,8 @@
 
 pub mod checkpoint;
 #[cfg(feature = "sql")]
+pub mod client_input;
+#[cfg(feature = "sql")]
 pub mod csv;
 pub mod deletion_vector;
 pub mod iceberg_metadata;
@@ -69,8 +71,7 @@ mod tests {
         macro_rules! targets {
             ($($name:ident)*) => { [$((stringify!($name), $name::run as fn(&[u8]), &*$name::SEEDS)),*] };
         }
-        for (name, target, seeds) in
-            targets!(checkpoint csv deletion_vector iceberg_metadata key_run page record statement)
+        for (name, target, seeds) in targets!(checkpoint client_input csv deletion_vector iceberg_metadata key_run page record statement)
         {
             assert!(!seeds.is_empty(), "{name}");
             seeds.iter().for_each(|seed| run(target, seed));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use lakebed_format::convert::convert;
 use lakebed_format::{Result, Type};
 use lakebed_query::{Context, Plan};
@@ -18,15 +18,19 @@ pub struct Executable {
     pub names: Vec<String>,
 }
 
+/// The columns of a result.
+pub(crate) fn header(names: &[String], types: &[DataType]) -> SchemaRef {
+    let field = |(name, data_type): (&String, &DataType)| match data_type {
+        DataType::FixedSizeBinary(16) => lakebed_format::Field::new(name, Type::Uuid).to_arrow(),
+        _ => Field::new(name, data_type.clone(), true),
+    };
+    Arc::new(Schema::new(names.iter().zip(types).map(field).collect::<Vec<_>>()))
+}
+
 impl Executable {
     /// Starts the query. Its rows are computed as they are taken.
     pub fn execute(&self, context: &Context) -> Result<Batches> {
-        let field = |(name, data_type): (&String, &DataType)| match data_type {
-            DataType::FixedSizeBinary(16) => lakebed_format::Field::new(name, Type::Uuid).to_arrow(),
-            _ => Field::new(name, data_type.clone(), true),
-        };
-        let schema =
-            Arc::new(Schema::new(self.names.iter().zip(self.plan.types()).map(field).collect::<Vec<_>>()));
+        let schema = header(&self.names, self.plan.types());
         let named = schema.clone();
         let name = move |batch: Result<RecordBatch>| {
             let (_, columns, rows) = batch?.into_parts();

@@ -44,9 +44,10 @@ mod planner;
 pub mod sources;
 pub mod types;
 
-pub use bind::{BindOptions, Bound, Reads, Template};
+pub use bind::{BindOptions, Bound, Reads, Template, column_comment_key};
 pub use executable::Executable;
 pub use functions::aggregates::is_aggregate;
+pub use functions::time::parse_interval;
 pub use functions::{is_generator, is_volatile, reference};
 pub use optimize::{Rules, normalized};
-pub use planner::{Planner, TableFunctions, Temporaries};
+pub use planner::{Planner, PostgresConnection, TableFunctions, Temporaries};

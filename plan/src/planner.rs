@@ -54,6 +54,15 @@ impl Temporaries {
     }
 }
 
+/// What a connection by PostgreSQL's protocol adds to a session.
+#[derive(Debug, Default)]
+pub struct PostgresConnection {
+    /// The values of `current_setting`, by their names in lower case.
+    pub settings: BTreeMap<String, String>,
+    /// What `set_config` has asked for: a name, a value, and whether it ends with the transaction.
+    pub changes: Mutex<Vec<(String, String, bool)>>,
+}
+
 /// Plans the queries of one statement.
 #[derive(Clone)]
 pub struct Planner {
@@ -65,6 +74,13 @@ pub struct Planner {
     pub time_zone: Arc<str>,
     /// The values of `$1`, `$2` and so on.
     pub parameters: Arc<[ArrayRef]>,
+    /// While a statement is described, the types that binding has found for the parameters that are NULL's, by their
+    /// positions from 0.
+    pub inferred: Option<Arc<Mutex<BTreeMap<usize, DataType>>>>,
+    /// The connection, if the statement has come by PostgreSQL's protocol. A stored query never has one.
+    pub postgres: Option<Arc<PostgresConnection>>,
+    /// Whether a client of that protocol has sent the statement. It stays set for a definition that the statement stores.
+    pub is_from_postgres: bool,
     /// The optimizer's rules that are switched on.
     pub rules: Rules,
     /// The table functions besides its own.
@@ -90,6 +106,9 @@ impl Planner {
             context,
             time_zone: "UTC".into(),
             parameters: Arc::default(),
+            inferred: None,
+            postgres: None,
+            is_from_postgres: false,
             rules: Rules::default(),
             table_functions: None,
             temporaries: Temporaries::default(),
@@ -121,6 +140,7 @@ impl Planner {
         Self {
             catalog,
             parameters: Arc::default(),
+            postgres: None,
             temporaries: Temporaries::default(),
             common_tables: None,
             ..self.clone()

@@ -131,21 +131,30 @@ def TimeFromTicks(ticks: float) -> datetime.time:
 def connect(path: str | os.PathLike[str] | _lake.Lake, *, autocommit: bool = False, **options: Any) -> Connection:
     """A connection to a lake, which is opened with the `options` of `lakebed.open` unless it is open already.
 
+    For the URL of a server, the options are `user` and `password`, or `token`.
     With `autocommit`, each statement commits by itself, and is tried again after a conflict.
     """
     with _translated():
-        is_open = isinstance(path, _lake.Lake)
-        return Connection(
-            path if isinstance(path, _lake.Lake) else _lake.open(path, **options), autocommit, not is_open
-        )
+        if isinstance(path, _lake.Lake):
+            return Connection(path._fork(), autocommit, None)
+        if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
+            return Connection(_session_on_server(path, **options), autocommit, None)
+        lake = _lake.open(path, **options)
+        return Connection(lake._fork(), autocommit, lake)
+
+
+def _session_on_server(
+    url: str, *, user: str | None = None, password: str | None = None, token: str | None = None
+) -> _native.Session:
+    return _native.Session.on_server(url, user, password, token)
 
 
 class Connection:
     """A session with settings and a transaction of its own. A `with` block commits unless it raises, and closes it."""
 
-    def __init__(self, lake: _lake.Lake, autocommit: bool, owns_lake: bool) -> None:
+    def __init__(self, session: _native.Session, autocommit: bool, own_lake: _lake.Lake | None) -> None:
         self.autocommit = autocommit
-        self._lake, self._owns_lake, self._session, self._is_closed = lake, owns_lake, lake._fork(), False
+        self._session, self._own_lake, self._is_closed = session, own_lake, False
 
     def cursor(self) -> Cursor:
         """A new cursor."""
@@ -176,8 +185,8 @@ class Connection:
             logging.getLogger("lakebed").warning("a connection was closed without commit(), so its writes are undone")
         self._is_closed = True
         self._session.close()
-        if self._owns_lake:
-            self._lake.close()
+        if self._own_lake is not None:
+            self._own_lake.close()
 
     def __enter__(self) -> Self:
         return self

@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
+use lakebed_client::Watch;
 use lakebed_format::{Error, ErrorKind, Result, contain_panic, lock};
-use lakebed_sql::Monitor;
 use pyo3::prelude::*;
 
 const PROGRESS_DELAY: Duration = Duration::from_secs(1);
@@ -37,25 +37,25 @@ pub fn call<T: Send + 'static>(
 /// Like [`call`], for the work of a session. If that takes long, a bar shows how far it is.
 pub fn call_with_progress<T: Send + 'static>(
     py: Python<'_>,
-    monitor: &Monitor,
+    monitor: &Watch,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
     call_watched(py, || monitor.cancel(), Some(monitor), work)
 }
 
 /// Tells `bar`, which is made if there is none, how many rows have been read of how many.
-fn show_progress(py: Python<'_>, bar: &mut Option<Py<PyAny>>, monitor: &Monitor) -> PyResult<()> {
+fn show_progress(py: Python<'_>, bar: &mut Option<Py<PyAny>>, progress: (u64, u64)) -> PyResult<()> {
     let bar = match bar {
         Some(bar) => bar,
         None => bar.insert(py.import("lakebed._progress")?.call_method0("Bar")?.unbind()),
     };
-    bar.call_method1(py, "update", monitor.progress()).map(drop)
+    bar.call_method1(py, "update", progress).map(drop)
 }
 
 fn call_watched<T: Send + 'static>(
     py: Python<'_>,
     cancel: impl Fn() + Send,
-    monitor: Option<&Monitor>,
+    monitor: Option<&Watch>,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
     let (reply, replied) = channel();
@@ -69,11 +69,10 @@ fn call_watched<T: Send + 'static>(
             match replied.recv_timeout(SIGNAL_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) => {
                     waited += SIGNAL_INTERVAL;
+                    let progress = monitor.filter(|_| waited >= PROGRESS_DELAY).map(Watch::progress);
                     let attend = |py: Python<'_>| {
                         py.check_signals()?;
-                        monitor
-                            .filter(|_| waited >= PROGRESS_DELAY)
-                            .map_or(Ok(()), |monitor| show_progress(py, shown, monitor))
+                        progress.map_or(Ok(()), |progress| show_progress(py, shown, progress))
                     };
                     signals = signals.and_then(|()| Python::try_attach(attend).unwrap_or(Ok(())));
                     if signals.is_err() {

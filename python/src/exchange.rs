@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::call::raise;
-use crate::strings::without_views;
+use lakebed_sql::internal::without_views;
 
 const STREAM: &CStr = c"arrow_array_stream";
 

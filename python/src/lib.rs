@@ -6,7 +6,6 @@
 //! | `read` | scans, splits and changes |
 //! | `exchange` | Arrow's C stream interface, in and out |
 //! | `fit` | time zones, durations and structs on their way in |
-//! | `strings` | views as the plain strings that every library takes |
 //! | `call` | long calls: without the GIL, and stopped by Ctrl-C |
 //! | `owned` | values that must not be dropped under the GIL, or in a forked process |
 
@@ -16,7 +15,6 @@ mod fit;
 mod owned;
 mod read;
 mod session;
-mod strings;
 
 use pyo3::prelude::*;
 

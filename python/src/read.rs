@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
+use lakebed_client::Watch;
 use lakebed_format::memory::columns_bytes;
 use lakebed_format::{Cancellation, Error, Resources, Result};
-use lakebed_sql::Monitor;
-use lakebed_sql::internal::OpenTable;
+use lakebed_sql::internal::{OpenTable, without_views};
 use lakebed_table::engine::{EngineLake, EngineScan, EngineTable};
 use lakebed_table::{Batches, ChangeMode, HistoryEntry, Split, Version};
 use pyo3::prelude::*;
@@ -15,7 +15,6 @@ use pyo3::types::PyCapsule;
 use crate::call::{call, call_with_progress, raise};
 use crate::exchange::{Held, Offered, export, parameters_of};
 use crate::owned::Owned;
-use crate::strings::without_views;
 
 /// A table at one version.
 #[pyclass(frozen, module = "lakebed._native")]
@@ -228,11 +227,11 @@ pub struct Reader {
     batches: Owned<Batches>,
     stop: Cancellation,
     /// That of the session, if the rows are those of a statement.
-    monitor: Option<Monitor>,
+    monitor: Option<Watch>,
 }
 
 impl Reader {
-    pub fn of_statement(batches: Batches, monitor: Monitor) -> Self {
+    pub fn of_statement(batches: Batches, monitor: Watch) -> Self {
         Self {
             batches: Owned::new(without_views(batches)),
             stop: Cancellation::default(),

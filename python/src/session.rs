@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use arrow::ipc::reader::StreamReader;
+use lakebed_client::{Connection, Credentials, Watch};
 use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
 use lakebed_sql::internal::{Choice, Numbered, Privileges, check_parameters, number_parameters};
-use lakebed_sql::{Monitor, Output, Script};
+use lakebed_sql::{Output, Script};
 use lakebed_table::engine::{EngineFiles, parse_bytes};
 use lakebed_table::{Lake, Name, TableWriter, Version};
 use pyo3::prelude::*;
@@ -18,9 +19,10 @@ use crate::fit::Fit;
 use crate::owned::Owned;
 use crate::read::{Reader, Table};
 
-/// The keys under which Python keeps the session's user and workspace. No setting has such a name.
+/// The keys under which Python keeps the session's user, workspace and cluster. No setting has such a name.
 const USER: &str = "$user";
 const WORKSPACE: &str = "$workspace";
+const VCLUSTER: &str = "$vcluster";
 const UPSERTING: Privileges = Privileges::INSERT.and(Privileges::UPDATE);
 
 /// The statements of a text, which between them must use all of their parameters.
@@ -29,11 +31,7 @@ pub fn statements(text: &str, parameter_count: usize) -> PyResult<Vec<String>> {
     if parameter_count > 0 {
         check_parameters(text, parameter_count).map_err(raise)?;
     }
-    let mut script = Script::default();
-    script.push(text);
-    let mut statements: Vec<String> = std::iter::from_fn(|| script.next_statement()).collect();
-    statements.extend(script.finish());
-    Ok(statements)
+    Ok(Script::split(text))
 }
 
 /// The text with `$1`, `$2` and so on as its parameters, and their names if they were written with names.
@@ -69,13 +67,24 @@ pub fn column_definitions(rows: Offered) -> PyResult<Vec<String>> {
 
 #[pyclass(frozen, module = "lakebed._native")]
 pub struct Session {
-    session: Owned<lakebed_sql::Session>,
-    monitor: Monitor,
+    session: Owned<Connection>,
+    monitor: Watch,
 }
 
 impl Session {
-    fn of(session: lakebed_sql::Session) -> Self {
-        Self { monitor: session.monitor(), session: Owned::new(session) }
+    fn of(session: impl Into<Connection>) -> Self {
+        let session = session.into();
+        Self { monitor: session.watch(), session: Owned::new(session) }
+    }
+
+    /// Runs long `work` that a server can do too.
+    fn anywhere<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let session = self.session.access();
+        call_with_progress(py, &self.monitor, move || session.with(work))
     }
 
     fn long<T: Send + 'static>(
@@ -83,8 +92,7 @@ impl Session {
         py: Python<'_>,
         work: impl FnOnce(&mut lakebed_sql::Session) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let session = self.session.access();
-        call_with_progress(py, &self.monitor, move || session.with(work))
+        self.anywhere(py, |session| work(session.embedded()?))
     }
 
     fn short<T: Send>(
@@ -93,7 +101,7 @@ impl Session {
         work: impl FnOnce(&mut lakebed_sql::Session) -> Result<T> + Send,
     ) -> PyResult<T> {
         let session = self.session.access();
-        py.detach(|| session.with(work)).map_err(raise)
+        py.detach(|| session.with(|session| work(session.embedded()?))).map_err(raise)
     }
 }
 
@@ -125,6 +133,18 @@ impl Session {
         call(py, || (), move || options.open(path)).map(lakebed_sql::Session::new).map(Self::of)
     }
 
+    #[staticmethod]
+    fn on_server(
+        py: Python<'_>,
+        url: String,
+        user: Option<String>,
+        password: Option<String>,
+        token: Option<String>,
+    ) -> PyResult<Self> {
+        let credentials = Credentials { user, password, token, ask_password: None };
+        call(py, || (), move || Connection::to_server(&url, credentials)).map(Self::of)
+    }
+
     fn fork(&self, py: Python<'_>) -> PyResult<Self> {
         self.short(py, |session| Ok(session.fork())).map(Self::of)
     }
@@ -137,15 +157,17 @@ impl Session {
             Choice::Place(place) => (None, place.to_vec()),
             Choice::User(user) => (Some(USER.to_owned()), user.to_vec()),
             Choice::Workspace(id) => (Some(WORKSPACE.to_owned()), vec![id]),
+            Choice::Vcluster(id) => (Some(VCLUSTER.to_owned()), vec![id]),
         };
-        py.detach(|| session.take().map(|session| session.into_choices().into_iter().map(parts).collect()))
-            .map_err(raise)
+        py.detach(|| Ok(session.take()?.embedded()?.take_choices().into_iter().map(parts).collect()))
+            .map_err(|error: Error| raise(error))
     }
 
     fn choose(&self, py: Python<'_>, setting: Option<String>, values: Vec<String>) -> PyResult<()> {
         let choice = match (setting, <[String; 2]>::try_from(values)) {
             (Some(name), Ok(user)) if name == USER => Choice::User(user),
             (Some(name), Err(id)) if name == WORKSPACE => Choice::Workspace(id.concat()),
+            (Some(name), Err(id)) if name == VCLUSTER => Choice::Vcluster(id.concat()),
             (Some(name), Err(value)) => Choice::Setting(name, value.concat()),
             (_, place) => Choice::Place(place.unwrap_or_default()),
         };
@@ -158,7 +180,8 @@ impl Session {
 
     #[getter]
     fn is_in_transaction(&self, py: Python<'_>) -> PyResult<bool> {
-        self.short(py, |session| Ok(session.is_in_transaction()))
+        let session = self.session.access();
+        py.detach(|| session.with(|session| Ok(session.is_in_transaction()))).map_err(raise)
     }
 
     #[getter]
@@ -175,12 +198,14 @@ impl Session {
         parameters: Option<Offered>,
         is_in_script: bool,
     ) -> PyResult<(Held, Option<(String, u64)>)> {
-        self.long(py, move |session| {
-            let parameters = parameters_of(parameters)?.into_iter().map(arrow::array::Scalar::new);
-            let output = if is_in_script {
-                session.execute_in_script(&text, parameters)?
+        self.anywhere(py, move |session| {
+            let parameters = parameters_of(parameters)?;
+            let output = if is_in_script || parameters.is_empty() {
+                session.execute(&text, parameters)?
             } else {
-                session.execute_with(&text, parameters)?
+                session
+                    .embedded()?
+                    .execute_with(&text, parameters.into_iter().map(arrow::array::Scalar::new))?
             };
             Ok(match output {
                 Output::Rows(rows) => (Held::new(rows.schema().clone(), rows.collect::<Result<_>>()?), None),
@@ -200,9 +225,8 @@ impl Session {
         parameters: Option<Offered>,
     ) -> PyResult<(Option<Reader>, u64)> {
         let monitor = self.monitor.clone();
-        self.long(py, move |session| {
-            let parameters = parameters_of(parameters)?.into_iter().map(arrow::array::Scalar::new);
-            Ok(match session.execute_in_script(&text, parameters)? {
+        self.anywhere(py, move |session| {
+            Ok(match session.execute(&text, parameters_of(parameters)?)? {
                 Output::Rows(rows) => (Some(Reader::of_statement(rows, monitor)), 0),
                 Output::Done { rows, .. } => (None, rows),
                 _ => return Err(Error::unsupported("the result of this statement")),
@@ -211,14 +235,11 @@ impl Session {
     }
 
     fn register(&self, py: Python<'_>, name: String, rows: Offered) -> PyResult<()> {
-        self.long(py, move |session| session.register(&name, &rows.schema(), &rows.batches()?))
+        self.anywhere(py, move |session| session.register(&name, &rows.schema(), &rows.batches()?))
     }
 
     fn unregister(&self, py: Python<'_>, name: String) -> PyResult<()> {
-        self.long(py, move |session| {
-            session.unregister(&name);
-            Ok(())
-        })
+        self.anywhere(py, move |session| session.unregister(&name))
     }
 
     /// Gives a table the columns of `rows` that it lacks.
@@ -294,7 +315,7 @@ pub struct Writer {
     table: Name,
     writer: Owned<TableWriter>,
     fit: Fit,
-    monitor: Monitor,
+    monitor: Watch,
 }
 
 #[pymethods]

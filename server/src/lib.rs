@@ -1,4 +1,5 @@
-//! An Iceberg REST catalog, through which other engines read and write the tables of a lake.
+//! Serves a lake over HTTP, as an Iceberg REST catalog, by PostgreSQL's protocol and by Arrow Flight SQL. Every request
+//! logs in, and runs as its user in a virtual cluster.
 //!
 //! ```
 //! use lakebed_server::Server;
@@ -6,24 +7,40 @@
 //! # let folder = tempfile::tempdir().unwrap();
 //! let server = Server::bind(lakebed_table::Lake::open(folder.path())?, "127.0.0.1:0", None)?;
 //! println!("clients send the token {} to {}", server.token(), server.address());
-//! std::thread::spawn(move || server.run());
+//! let stopper = server.stopper();
+//! let running = std::thread::spawn(move || server.run());
+//! stopper.stop();
+//! running.join().unwrap()?;
 //! # Ok::<(), lakebed_table::Error>(())
 //! ```
 //!
 //! | module | job |
 //! |---|---|
-//! | `http` | connections, limits, and who may ask |
-//! | `routes`, `failure` | what each request does, and how errors are told |
-//! | `commit`, `fairness` | another engine's commit, and its turn among busy writers |
-//! | `shape` | the columns, partitioning and properties that it asks for |
-//! | `spelling` | the letter case of its tags and properties |
+//! | `server`, `options`, `state` | starting and stopping, what can be chosen, and what all connections share |
+//! | `listener`, `tls`, `protocol` | connections and their limits, encryption, and the names of the protocols |
+//! | `login` | passwords, tokens and OIDC, and the delay after a failure |
+//! | `sessions`, `handles`, `streaming` | sessions that outlive a request, the ids of such things, and results on their way out |
+//! | `arrow_input`, `numbers` | the batches and the digits that clients send |
+//! | `http`, `iceberg`, `postgres`, `flight` | one protocol each |
 
-mod commit;
-mod failure;
-mod fairness;
+mod arrow_input;
+mod flight;
+#[doc(hidden)]
+pub mod fuzzing;
+mod handles;
 mod http;
-mod routes;
-mod shape;
-mod spelling;
+mod iceberg;
+mod listener;
+mod login;
+mod numbers;
+mod options;
+mod postgres;
+mod protocol;
+mod server;
+mod sessions;
+mod state;
+mod streaming;
+mod tls;
 
-pub use http::Server;
+pub use options::{Limits, Oidc, Options};
+pub use server::{Server, Stopper};

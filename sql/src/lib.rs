@@ -18,7 +18,7 @@
 //! | `session`, `settings` | one user's place in a lake |
 //! | `statements`, `output` | what each statement does, and what it gives |
 //! | `loading` | how rows get into a table |
-//! | `frame` | rows in memory that a query reads under a name |
+//! | `frame`, `plain` | a caller's rows that a query reads under a name, and results in the Arrow types that every library takes |
 //! | `host` | what refreshes and pipes need of a session |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
@@ -37,6 +37,7 @@ mod host;
 mod loading;
 mod output;
 mod pipes;
+mod plain;
 mod session;
 mod settings;
 mod statements;
@@ -47,14 +48,24 @@ pub use lakebed_syntax::Script;
 pub use output::Output;
 pub use session::{Monitor, Session};
 
-/// What the command line and the Python package need beyond the API. None of it is stable.
+/// What the server, the command line and the bindings need beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::session::{Choice, OpenTable};
+    pub use crate::frame::Upload;
+    pub use crate::plain::{plain_schema, without_views};
+    pub use crate::session::{
+        Choice, Description, Ingested, Ingestion, ListedTable, LoadMode, OpenTable, Payload, SharedState,
+        matches_pattern,
+    };
+    pub use crate::statements::volume::{files_done, files_to_put, targets_of_get};
     pub use crate::warnings::show_warnings;
     pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;
     pub use lakebed_plan::logical::in_zone;
-    pub use lakebed_plan::reference;
-    pub use lakebed_syntax::{Numbered, Privileges, check_parameters, may_have_secret, number_parameters};
+    pub use lakebed_plan::types::postgres_text;
+    pub use lakebed_plan::{PostgresConnection, parse_interval, reference};
+    pub use lakebed_syntax::compose::quoted;
+    pub use lakebed_syntax::{
+        Effect, Numbered, Privileges, check_parameters, may_have_secret, number_parameters,
+    };
 }

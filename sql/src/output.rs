@@ -32,6 +32,20 @@ impl Output {
         }
     }
 
+    /// The number of rows that the statement has changed, or that a query gives once all are computed.
+    #[doc(hidden)]
+    pub fn into_count(self) -> Result<u64> {
+        match self {
+            Self::Done { rows, .. } => Ok(rows),
+            Self::Rows(batches) => batches.map(|batch| Ok(batch?.num_rows() as u64)).sum(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn changed(message: &str, rows: u64) -> Self {
+        Self::Done { message: message.to_owned(), rows }
+    }
+
     pub(crate) fn done(message: impl Into<String>) -> Self {
         Self::Done { message: message.into(), rows: 0 }
     }

@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub result_cache: bool,
     pub materialized_view_rewrite: bool,
     pub rules: Rules,
+    /// The threads of the lake, if the session is a server's. It can then ask for no more threads or memory than that has.
+    pub ceiling: Option<usize>,
 }
 
 impl Settings {
@@ -36,6 +38,7 @@ impl Settings {
             result_cache: true,
             materialized_view_rewrite: true,
             rules: Rules::default(),
+            ceiling: None,
         }
     }
 
@@ -48,15 +51,17 @@ impl Settings {
         };
         match name.to_lowercase().as_str() {
             "threads" => {
-                let threads = value.parse().ok().filter(|threads| (1..=MAX_THREADS).contains(threads));
-                self.resources.pool =
-                    Resources::new_pool(threads.ok_or_else(|| refuse("a number from 1 to 1024"))?)?;
+                let most = self.ceiling.unwrap_or(MAX_THREADS);
+                let threads = value.parse().ok().filter(|threads| (1..=most).contains(threads));
+                self.resources.pool = Resources::new_pool(
+                    threads.ok_or_else(|| refuse(&format!("a number from 1 to {most}")))?,
+                )?;
             }
             "memory_limit" => {
                 let bytes = parse_bytes(value).filter(|&bytes| bytes >= MIN_LIMIT_BYTES);
-                self.resources.memory = self
-                    .lake_memory
-                    .within(bytes.ok_or_else(|| refuse("a size of at least 4MB, such as '2GB'"))? as usize);
+                let bytes = bytes.ok_or_else(|| refuse("a size of at least 4MB, such as '2GB'"))? as usize;
+                let most = self.ceiling.map_or(usize::MAX, |_| self.lake_memory.limit_bytes());
+                self.resources.memory = self.lake_memory.within(bytes.min(most));
             }
             "timezone" | "time_zone" => {
                 let zone =

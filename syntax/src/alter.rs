@@ -239,12 +239,15 @@ impl Cursor<'_> {
                 change: Change::SetComment(comment),
             });
         }
-        let column = name.split_off(name.len() - 1);
+        let column = name.pop().unwrap_or_default();
         if name.is_empty() {
             return Err(Error::invalid("COMMENT ON COLUMN needs the table too, as in orders.id"));
         }
-        let change = Alteration::describe_column(column, move |field| field.comment.clone_from(&comment));
-        Ok(Statement::AlterTable { name, if_exists: false, changes: vec![TableChange::Other(change)] })
+        Ok(Statement::AlterTable {
+            name,
+            if_exists: false,
+            changes: vec![TableChange::SetComment(column, comment)],
+        })
     }
 
     pub fn create_index(&mut self) -> Result<Statement> {

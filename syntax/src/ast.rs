@@ -174,6 +174,9 @@ pub enum Statement {
     Begin,
     Commit,
     Rollback,
+    Savepoint(String),
+    RollbackTo(String),
+    Release(String),
     CopyIn(Box<CopyIn>),
     CopyOut(Box<CopyOut>),
     Put {
@@ -208,6 +211,14 @@ pub enum Statement {
     },
     SetAuthorization(String),
     UseWorkspace(String),
+    UseVcluster(String),
+    CancelJob(String),
+    CancelAllJobs {
+        cluster: EntityName,
+        if_exists: bool,
+    },
+    /// Sets the prices of the bill.
+    AlterAccount(Properties),
     Use {
         kind: Option<ObjectKind>,
         name: Path,
@@ -350,6 +361,8 @@ pub enum TableChange {
         if_exists: bool,
     },
     SetDefault(Path, Option<String>),
+    /// COMMENT ON COLUMN, which a view takes too.
+    SetComment(String, Option<String>),
     AddCheck(CheckClause),
     DropConstraint {
         name: String,
@@ -509,6 +522,10 @@ pub enum Show {
         filter: GrantFilter,
         workspace: Option<String>,
     },
+    Jobs {
+        cluster: Option<String>,
+    },
+    Bill,
     DataTypes,
     Settings,
 }

@@ -49,6 +49,11 @@ pub fn table(path: &[String]) -> TableFactor {
     table_with(path, None, Vec::new())
 }
 
+/// The table with this name, which the query may call by another.
+pub fn aliased_table(path: &[String], alias_name: Option<Ident>) -> TableFactor {
+    table_with(path, alias_name, Vec::new())
+}
+
 /// A table with one of the hints for the binder.
 pub fn hinted_table(path: &[String], alias_name: Option<Ident>, hint: &str) -> TableFactor {
     table_with(path, alias_name, vec![Expr::Identifier(Ident::new(hint))])
@@ -98,8 +103,7 @@ pub fn select(
 
 /// `SELECT * FROM table`.
 pub fn all_of(table: &[String]) -> Result<Box<Query>> {
-    let path: Vec<String> = table.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
-    parse_query(&format!("SELECT * FROM {}", path.join(".")))
+    parse_query(&format!("SELECT * FROM {}", quoted(table)))
 }
 
 /// Whether `value` is the word DEFAULT.
@@ -211,4 +215,25 @@ pub fn qualified(value: &Expr, tables: [&Ident; 2], columns: &[String]) -> Expr 
         }
     });
     value
+}
+
+/// The position from 0 of the parameter that `value` is, if it is one.
+pub fn parameter_position(value: &Expr) -> Option<usize> {
+    match value {
+        Expr::Nested(inner) => parameter_position(inner),
+        Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) => {
+            name.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+        }
+        _ => None,
+    }
+}
+
+/// The name of a table as SQL writes it, with each part in quotes.
+pub fn quoted(path: &[String]) -> String {
+    Vec::from_iter(path.iter().map(|part| format!("`{}`", part.replace('`', "``")))).join(".")
+}
+
+/// The literal for `text`.
+pub fn string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }

@@ -6,6 +6,9 @@ use sqlparser::tokenizer::Token;
 use crate::cursor::Cursor;
 use crate::{Change, Create, Definition, ObjectKind, Refreshing, Show, TableClauses};
 
+/// The property by which a derived table or a pipe names the virtual cluster that runs it.
+pub const VCLUSTER: &str = "vcluster";
+
 const UNITS: [(&str, i64); 5] =
     [("WEEK", 604_800), ("DAY", 86_400), ("HOUR", 3600), ("MINUTE", 60), ("SECOND", 1)];
 
@@ -43,15 +46,20 @@ impl Cursor<'_> {
         }
         loop {
             self.table_clauses(create, &mut table)?;
-            self.refuse("", &["VCLUSTER", "BUILD DEFERRED", "REFRESH START WITH", "REFRESH ON COMMIT"])?;
+            self.refuse("", &["BUILD DEFERRED", "REFRESH START WITH", "REFRESH ON COMMIT"])?;
             match self.any(&[
                 "REFRESH INTERVAL",
                 "TARGET_LAG",
+                "VCLUSTER",
                 "DISABLE QUERY REWRITE",
                 "ENABLE QUERY REWRITE",
             ]) {
                 Some("REFRESH INTERVAL") => {
                     refreshing.interval_micros = Some(self.interval("REFRESH INTERVAL")?)
+                }
+                Some("VCLUSTER") => {
+                    self.symbol(Token::Eq);
+                    create.properties.push((VCLUSTER.to_owned(), self.entity_word()?));
                 }
                 Some("TARGET_LAG") => {
                     self.symbol(Token::Eq);

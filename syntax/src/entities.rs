@@ -17,11 +17,20 @@ pub enum EntityKind {
     Instance,
     Share,
     Connection,
+    Vcluster,
 }
 
 impl EntityKind {
-    const ALL: [Self; 7] =
-        [Self::User, Self::Token, Self::Role, Self::Workspace, Self::Instance, Self::Share, Self::Connection];
+    const ALL: [Self; 8] = [
+        Self::User,
+        Self::Token,
+        Self::Role,
+        Self::Workspace,
+        Self::Instance,
+        Self::Share,
+        Self::Connection,
+        Self::Vcluster,
+    ];
 
     pub fn noun(self) -> &'static str {
         match self {
@@ -32,6 +41,7 @@ impl EntityKind {
             Self::Instance => "instance",
             Self::Share => "share",
             Self::Connection => "connection",
+            Self::Vcluster => "vcluster",
         }
     }
 }
@@ -69,6 +79,7 @@ pub enum EntityDefinition {
     Instance { location: String },
     Share,
     Connection { connection_type: String, options: Secret<Properties> },
+    Vcluster { options: Properties },
 }
 
 #[derive(Debug)]
@@ -92,6 +103,10 @@ pub enum EntityChange {
     },
     SetOptions(Secret<Properties>),
     SetLocation(String),
+    Suspend {
+        is_forced: bool,
+    },
+    Resume,
 }
 
 impl Cursor<'_> {
@@ -140,7 +155,7 @@ impl Cursor<'_> {
     }
 
     /// `name = value …`, perhaps in brackets. A value may be a list, whose items are joined with commas.
-    fn connection_options(&mut self) -> Result<Secret<Properties>> {
+    pub fn entity_options(&mut self) -> Result<Secret<Properties>> {
         let is_bracketed = self.symbol(Token::LParen);
         let mut options = Vec::new();
         while self.sees_symbol(1, Token::Eq) && !self.sees("COMMENT") {
@@ -198,8 +213,9 @@ impl Cursor<'_> {
                 self.require("TYPE")?;
                 self.symbol(Token::Eq);
                 let connection_type = self.setting()?.to_lowercase();
-                EntityDefinition::Connection { connection_type, options: self.connection_options()? }
+                EntityDefinition::Connection { connection_type, options: self.entity_options()? }
             }
+            EntityKind::Vcluster => EntityDefinition::Vcluster { options: self.entity_options()?.0 },
         };
         self.entity_comment(&mut comment)?;
         let action = EntityAction::Create { if_exists, comment, definition };
@@ -224,6 +240,7 @@ impl Cursor<'_> {
             EntityKind::Share => &["ADD INSTANCE", "REMOVE INSTANCE"],
             EntityKind::Instance => &["SET LOCATION"],
             EntityKind::Connection => &["SET"],
+            EntityKind::Vcluster => &["SET", "SUSPEND", "RESUME", "CANCEL ALL JOBS"],
             EntityKind::Token | EntityKind::Role => &[],
         };
         let phrases = [&["RENAME TO", "SET COMMENT"], own].concat();
@@ -235,8 +252,11 @@ impl Cursor<'_> {
                 EntityChange::SetComment(Some(self.string()?))
             }
             Some(word @ ("DISABLE" | "ENABLE")) => EntityChange::Disable(word == "DISABLE"),
+            Some("SUSPEND") => EntityChange::Suspend { is_forced: self.words("FORCE") },
+            Some("RESUME") => EntityChange::Resume,
+            Some("CANCEL ALL JOBS") => return Ok(Statement::CancelAllJobs { cluster: entity, if_exists }),
             Some("SET LOCATION") => EntityChange::SetLocation(self.string()?),
-            Some("SET") => EntityChange::SetOptions(self.connection_options()?),
+            Some("SET") => EntityChange::SetOptions(self.entity_options()?),
             Some(_) if kind == EntityKind::User => EntityChange::SetPassword(self.password()?),
             Some(phrase) => EntityChange::Members {
                 are_added: phrase.starts_with("ADD"),

@@ -14,6 +14,8 @@
 //! | `cursor`, `statement`, `error` | reading a statement's words, and saying what was expected |
 //! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep`, `models`, `entities`, `grants` | the grammar of each kind of statement |
 //! | `privileges`, `secrets` | what a grant allows, and what no message may show |
+//! | `effect` | what a protocol must know of a statement before it runs |
+//! | [`postgres`] | the spellings and the commands that PostgreSQL's clients send |
 //! | `ast`, `nodes`, [`compose`] | the statements, and building queries without text |
 
 mod alter;
@@ -24,6 +26,7 @@ mod create;
 mod cursor;
 mod derived;
 mod dialect;
+mod effect;
 mod entities;
 mod error;
 mod expressions;
@@ -34,6 +37,7 @@ mod models;
 mod nodes;
 mod parameters;
 mod pivot;
+pub mod postgres;
 mod privileges;
 mod rows;
 mod script;
@@ -51,7 +55,8 @@ use lakebed_format::Result;
 use sqlparser::ast::{Expr, Query};
 
 pub use ast::*;
-pub use derived::interval_text;
+pub use derived::{VCLUSTER, interval_text};
+pub use effect::{Effect, Summary};
 pub use entities::{
     Administration, EntityAction, EntityChange, EntityDefinition, EntityKind, EntityName, Expiry,
 };
@@ -83,6 +88,14 @@ pub fn parse(sql: &str, parameters: usize) -> Result<Statement> {
         cursor.statement()
     });
     parsed.map_err(|error| secrets::without_secret(&sql, error))
+}
+
+/// What a protocol must know of the statement `sql` before it runs. Wrong syntax is an error, except in a plain query.
+pub fn summary(sql: &str) -> Result<Summary> {
+    match sql.trim_start().get(..7).is_some_and(|start| start.eq_ignore_ascii_case("SELECT ")) {
+        true => Ok(Summary::of_query()),
+        false => parse(sql, 0).map(|statement| statement.summary()),
+    }
 }
 
 /// Refuses a parameter that none of the statements in `sql` uses.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The name of each privilege, at the position of its bit. A name stands before any that it starts with.
-pub(crate) const NAMES: [&str; 24] = [
+pub(crate) const NAMES: [&str; 25] = [
     "SELECT",
     "INSERT",
     "UPDATE",
@@ -30,6 +30,7 @@ pub(crate) const NAMES: [&str; 24] = [
     "CREATE CATALOG",
     "CREATE SHARE",
     "CREATE CONNECTION",
+    "CREATE VCLUSTER",
 ];
 
 /// A set of privileges. It is stored as their names.
@@ -39,6 +40,14 @@ pub struct Privileges(u32);
 
 #[expect(missing_docs, reason = "each constant is the privilege of its name")]
 impl Privileges {
+    /// Those that it takes to set these properties of a table. An engine of merging shows old values, and a TTL deletes rows.
+    pub fn to_set_table_properties<'a>(keys: impl Iterator<Item = &'a str>) -> Self {
+        keys.map(str::to_lowercase).fold(Self::ALTER, |all, key| {
+            all.and_if(key.starts_with("engine"), Self::SELECT)
+                .and_if(key.starts_with("ttl.") || key.starts_with("data_lifecycle"), Self::DELETE)
+        })
+    }
+
     pub const NONE: Self = Self(0);
     pub const SELECT: Self = Self(1);
     pub const INSERT: Self = Self(1 << 1);
@@ -64,6 +73,7 @@ impl Privileges {
     pub const CREATE_CATALOG: Self = Self(1 << 21);
     pub const CREATE_SHARE: Self = Self(1 << 22);
     pub const CREATE_CONNECTION: Self = Self(1 << 23);
+    pub const CREATE_VCLUSTER: Self = Self(1 << 24);
 }
 
 impl Privileges {

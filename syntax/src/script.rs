@@ -95,6 +95,15 @@ impl Script {
         }
     }
 
+    /// All statements of a whole text.
+    pub fn split(text: &str) -> Vec<String> {
+        let mut script = Self::default();
+        script.push(text);
+        let mut statements = Vec::from_iter(std::iter::from_fn(|| script.next_statement()));
+        statements.extend(script.finish());
+        statements
+    }
+
     /// Whether a statement or a comment has begun and not ended.
     pub fn is_pending(&self) -> bool {
         self.has_words

@@ -8,11 +8,11 @@ use crate::tokens::is_word;
 use crate::{Change, EntityKind, ObjectKind, Show, Statement};
 
 /// Statements that users of other products expect, and that this release lacks.
-const UNSUPPORTED: [&str; 3] = ["SAVEPOINT", "ROLLBACK TO", "ANALYZE"];
+const UNSUPPORTED: [&str; 1] = ["ANALYZE"];
 
 /// Kinds of object that this release lacks.
-pub(super) const UNSUPPORTED_KINDS: [&str; 6] =
-    ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION", "VCLUSTER"];
+pub(super) const UNSUPPORTED_KINDS: [&str; 5] =
+    ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION"];
 
 const KINDS: [&str; 16] = [
     "TABLE STREAM",
@@ -59,7 +59,9 @@ impl Cursor<'_> {
             "DROP MACRO",
             "CREATE",
             "DROP",
+            "ALTER ACCOUNT SET",
             "ALTER",
+            "CANCEL JOB",
             "COMMENT ON",
             "GRANT",
             "REVOKE",
@@ -93,7 +95,9 @@ impl Cursor<'_> {
             Some(verb @ ("GRANT" | "REVOKE")) => self.grant(verb == "REVOKE"),
             Some("DROP") if let Some(kind) = self.entity_kind("") => self.drop_entity(kind),
             Some("DROP") => self.drop_objects(),
+            Some("ALTER ACCOUNT SET") => Ok(Statement::AlterAccount(self.entity_options()?.0)),
             Some("ALTER") => self.alter(),
+            Some("CANCEL JOB") => self.string().map(Statement::CancelJob),
             Some("RENAME") => {
                 let (kind, name) = (self.kind("RENAME ")?, self.path()?);
                 self.require("TO")?;
@@ -105,6 +109,9 @@ impl Cursor<'_> {
             Some("COPY") => self.copy(),
             Some("USE") if self.before_name(&["WORKSPACE"]).is_some() => {
                 self.entity_word().map(Statement::UseWorkspace)
+            }
+            Some("USE") if self.before_name(&["VCLUSTER"]).is_some() => {
+                self.entity_word().map(Statement::UseVcluster)
             }
             Some("USE") => Ok(Statement::Use {
                 kind: self.before_name(&["CATALOG", "SCHEMA", "DATABASE"]).map(kind_of),
@@ -124,7 +131,7 @@ impl Cursor<'_> {
             || {
                 self.expected(
                     "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME, PIPE, MODEL, \
-                     FUNCTION, USER, TOKEN, ROLE, WORKSPACE, INSTANCE, SHARE or CONNECTION",
+                     FUNCTION, USER, TOKEN, ROLE, WORKSPACE, INSTANCE, SHARE, CONNECTION or VCLUSTER",
                 )
             },
             Ok,
@@ -165,6 +172,17 @@ impl Cursor<'_> {
     }
 
     fn transaction(&mut self) -> Result<Option<Statement>> {
+        if let Some(verb) =
+            self.any(&["SAVEPOINT", "RELEASE", "ROLLBACK TO", "ROLLBACK TRANSACTION TO", "ROLLBACK WORK TO"])
+        {
+            self.before_name(&["SAVEPOINT"]);
+            let name = self.name()?;
+            return Ok(Some(match verb {
+                "SAVEPOINT" => Statement::Savepoint(name),
+                "RELEASE" => Statement::Release(name),
+                _ => Statement::RollbackTo(name),
+            }));
+        }
         let Some(word) = self.any(&["BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT"])
         else {
             return Ok(None);
@@ -230,6 +248,8 @@ impl Cursor<'_> {
             "MODELS",
             "VERSIONS",
             "GRANTS",
+            "JOBS",
+            "BILL",
             "FUNCTIONS",
             "CREATE FUNCTION",
             "CREATE",
@@ -252,6 +272,10 @@ impl Cursor<'_> {
             "CREATE FUNCTION" => Show::CreateFunction(self.path()?),
             "FUNCTIONS" => Show::Functions { like: self.like()? },
             "GRANTS" => self.show_grants()?,
+            "JOBS" => {
+                Show::Jobs { cluster: self.words("IN VCLUSTER").then(|| self.entity_word()).transpose()? }
+            }
+            "BILL" => Show::Bill,
             "VERSIONS" => {
                 self.before_name(&["IN MODEL", "FROM MODEL", "OF MODEL"]);
                 Show::Versions(target(self)?)

@@ -123,7 +123,7 @@ def test_requests_are_bounded_and_strangers_are_refused(lake, uri):
     assert request(uri, "POST", "/v1/namespaces", b"{")[0] == 400
     assert request(uri, "POST", "/v1/namespaces", b" " * (8 * 2**20 + 1))[0] == 413
     status, _, said = lake.finish("serve", None, "--listen", "0.0.0.0:0")
-    assert status == 1 and "LAKEBED_TOKEN" in said
+    assert status == 1 and "needs TLS" in said
     with Lake(lake.path, LAKEBED_TOKEN="sesame").serve() as guarded:
         tokens = ["", "sesam", "sesame!", "sesame"]
         statuses = [request(guarded, "GET", "/v1/config", Authorization=f"Bearer {token}")[0] for token in tokens]

@@ -166,15 +166,45 @@ def test_dates_in_sparks_old_calendar_keep_their_day(lake, spark, tmp_path):
         assert lake.rows(f"SELECT count(*) FROM {source} WHERE d = DATE '0001-01-01'") == ["1"]
 
 
-@pytest.mark.skipif("FLINK_JARS" not in os.environ, reason="tests/engines/run was not given --flink")
+needs_flink = pytest.mark.skipif("FLINK_JARS" not in os.environ, reason="tests/engines/run was not given --flink")
+
+
+def flink(uri, *statements):
+    catalog = (
+        f"CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'rest', 'uri' = '{uri}', 'token' = '{TOKEN}')"
+    )
+    command = ["java", "-cp", os.environ["FLINK_JARS"] + "/*", str(Path(__file__).parent / "flink/RunSql.java")]
+    return subprocess.run([*command, catalog, *statements], capture_output=True, text=True, timeout=600)
+
+
+@needs_flink
 def test_flink_reads_and_appends(lake, uri):
     lake.sql("CREATE TABLE f PRIMARY KEY (id) AS SELECT * FROM range(5); DELETE FROM f WHERE id = 1")
-    statements = [
-        f"CREATE CATALOG lake WITH ('type' = 'iceberg', 'catalog-type' = 'rest', 'uri' = '{uri}', 'token' = '{TOKEN}')",
+    done = flink(
+        uri,
         "INSERT INTO lake.`default`.f SELECT id + 10 FROM lake.`default`.f",
         "SELECT count(*), sum(id) FROM lake.`default`.f",
-    ]
-    command = ["java", "-cp", os.environ["FLINK_JARS"] + "/*", str(Path(__file__).parent / "flink/RunSql.java")]
-    done = subprocess.run(command + statements, capture_output=True, text=True, timeout=600)
+    )
     assert "row +I[8, 58]" in done.stdout, done.stderr
     assert lake.rows("SELECT count(*), sum(id) FROM f") == ["8 58"]
+
+
+@needs_flink
+def test_flinks_upserts_replace_rows_by_their_keys(lake, uri):
+    lake.sql("""CREATE TABLE up (v STRING, id INT, shop STRING, PRIMARY KEY (shop, id)) PARTITIONED BY (shop);
+        INSERT INTO up SELECT 'old', id % 3000, CASE WHEN id < 3000 THEN 'a' ELSE 'b' END FROM range(6000);
+        INSERT INTO up VALUES ('inlined', 1, 'c'); CREATE TABLE STREAM changes_of_up ON TABLE up""")
+    upsert = (
+        "INSERT INTO lake.`default`.up /*+ OPTIONS('upsert-enabled' = 'true', 'write-parallelism' = '1') */ VALUES "
+    )
+    first, second = "('x', 1, 'a'), ('y', 1, 'c'), ('z', 1, 'd'), ('twice', 1, 'a')", "('again', 1, 'd')"
+    done = flink(
+        uri,
+        upsert + first,
+        upsert + second,
+        "SELECT count(*) FROM lake.`default`.up",
+    )
+    assert "row +I[6002]" in done.stdout, done.stderr
+    assert lake.rows("SELECT shop, v FROM up WHERE id = 1 ORDER BY shop") == ["a twice", "b old", "c y", "d again"]
+    assert lake.rows("SELECT count(*) FROM changes_of_up WHERE __change_type = 'UPDATE_AFTER'") == ["2"]
+    lake.check()

@@ -53,7 +53,7 @@ def test_the_sql_runs(page, lake, tmp_path, monkeypatch):
     assert lake.sql("SHOW TABLES").row_count > 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/clients/*.md"))], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

@@ -17,6 +17,11 @@ pub(crate) const WORKSPACE_DEV: &str = "workspace_dev";
 pub(crate) const WORKSPACE_ANALYST: &str = "workspace_analyst";
 pub(crate) const WORKSPACE_SRE: &str = "workspace_sre";
 
+/// The id of the virtual cluster `default`.
+pub(crate) const DEFAULT_VCLUSTER: &str = "default_vcluster";
+/// The id and the name of the user whom a server's own token stands for. No statement can name or change it.
+pub(crate) const SERVER_USER: [&str; 2] = ["server_user", "lakebed"];
+
 const BUILT_IN_ROLES: [(&str, &str); 6] = [
     (ACCOUNT_ADMIN, "Administers the users and every instance of the account."),
     (INSTANCE_ADMIN, "Administers everything in this instance."),
@@ -42,6 +47,22 @@ impl EntityId {
 
     pub(crate) fn is(&self, text: &str) -> bool {
         *self.0 == *text
+    }
+}
+
+/// Who a session's statements run as.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    /// None for the administrator, who is whoever has opened the lake's storage.
+    pub user: Option<EntityId>,
+    /// The workspace whose grants count, and in which new ones are made.
+    pub workspace: EntityId,
+}
+
+impl Identity {
+    /// The administrator, in the workspace `default`.
+    pub fn administrator() -> Self {
+        Self { user: None, workspace: EntityId::of(DEFAULT_NAME) }
     }
 }
 
@@ -78,6 +99,11 @@ pub(crate) enum Details {
         instances: BTreeSet<EntityId>,
     },
     Connection(Connection),
+    Vcluster {
+        /// The workspace in which it was created, whose roles count for it.
+        workspace: EntityId,
+        settings: lakebed_compute::Settings,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,6 +155,7 @@ impl Entity {
             Details::Instance(_) => EntityKind::Instance,
             Details::Share { .. } => EntityKind::Share,
             Details::Connection(_) => EntityKind::Connection,
+            Details::Vcluster { .. } => EntityKind::Vcluster,
         }
     }
 
@@ -138,7 +165,9 @@ impl Entity {
     }
 
     pub fn is_built_in(&self) -> bool {
-        self.id.is(DEFAULT_NAME) || BUILT_IN_ROLES.iter().any(|(role, _)| self.id.is(role))
+        self.id.is(DEFAULT_NAME)
+            || self.id.is(DEFAULT_VCLUSTER)
+            || BUILT_IN_ROLES.iter().any(|(role, _)| self.id.is(role))
     }
 
     pub fn as_user(&self) -> Option<&User> {
@@ -185,9 +214,18 @@ impl FromIterator<Entity> for Entities {
             ..built_in(name, Details::Role)
         });
         let workspace = built_in(DEFAULT_NAME, Details::Workspace { catalog: None, users: BTreeSet::new() });
+        let settings = lakebed_compute::Settings::of_default_cluster();
+        let cluster = Details::Vcluster { workspace: workspace.id.clone(), settings };
+        let cluster = Entity::new(EntityId::of(DEFAULT_VCLUSTER), DEFAULT_NAME, cluster);
+        let server = Details::User(User { is_account_admin: true, ..User::default() });
+        let server = Entity::new(EntityId::of(SERVER_USER[0]), SERVER_USER[1], server);
         let mut by_id = BTreeMap::new();
         by_id.extend(
-            roles.into_iter().chain([workspace]).chain(stored).map(|entity| (entity.id.clone(), entity)),
+            roles
+                .into_iter()
+                .chain([workspace, cluster, server])
+                .chain(stored)
+                .map(|entity| (entity.id.clone(), entity)),
         );
         let home = |entity: &Entity| match entity.details {
             Details::Workspace { catalog, .. } => Some((catalog?, entity.id.clone())),
@@ -208,7 +246,7 @@ impl Entities {
     }
 
     pub fn of_kind(&self, kind: EntityKind) -> impl Iterator<Item = &Entity> {
-        self.by_id.values().filter(move |entity| entity.kind() == kind)
+        self.by_id.values().filter(move |entity| entity.kind() == kind && !entity.id.is(SERVER_USER[0]))
     }
 
     pub fn named(&self, kind: EntityKind, scope: Option<&EntityId>, name: &str) -> Option<&Entity> {

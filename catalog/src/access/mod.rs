@@ -2,7 +2,7 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `entities` | users, tokens, roles, workspaces, instances, shares and connections |
+//! | `entities` | users, tokens, roles, workspaces, instances, shares, connections and virtual clusters |
 //! | `securable` | what a privilege can be held on |
 //! | `grants` | the grants, and each object's owner |
 //! | `rights` | what one user holds in one workspace |
@@ -12,8 +12,8 @@ mod grants;
 mod rights;
 mod securable;
 
-pub use entities::EntityId;
 pub(crate) use entities::*;
+pub use entities::{EntityId, Identity};
 pub(crate) use grants::*;
 pub(crate) use rights::*;
 pub(crate) use securable::*;

@@ -74,6 +74,7 @@ pub(crate) fn privileges_of_entity(kind: EntityKind) -> Privileges {
         EntityKind::Workspace => Privileges::ALL,
         EntityKind::Share => OF_ANYTHING,
         EntityKind::Connection => OF_FUNCTIONS,
+        EntityKind::Vcluster => OF_FUNCTIONS.and(Privileges::OPERATE),
         EntityKind::User | EntityKind::Token | EntityKind::Role | EntityKind::Instance => Privileges::NONE,
     }
 }

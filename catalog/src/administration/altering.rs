@@ -1,12 +1,13 @@
 //! ALTER of an entity.
 
+use lakebed_compute::{ClusterType, Command};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_syntax::{EntityChange, EntityKind, Privileges};
 use lakebed_table::engine::EngineTransaction;
 
 use super::Outcome;
 use super::editor::Editor;
-use crate::access::{Details, Entity, EntityId, Securable};
+use crate::access::{DEFAULT_VCLUSTER, Details, Entity, EntityId, Securable};
 use crate::connections;
 use crate::credentials::new_verifier;
 
@@ -21,6 +22,9 @@ impl Editor<'_> {
             (EntityKind::Workspace, EntityChange::Members { .. } | EntityChange::SetComment(_)) => {
                 catalog.check_workspace_admin(&entity.id, "manage this workspace")
             }
+            (_, EntityChange::Suspend { .. } | EntityChange::Resume) => {
+                catalog.check_on_entity(entity, Privileges::OPERATE.into())
+            }
             (kind, _) => {
                 self.check_management(kind, entity.scope.as_ref(), Some((entity, Privileges::ALTER)))
             }
@@ -29,10 +33,18 @@ impl Editor<'_> {
 
     pub fn alter(&mut self, mut entity: Entity, change: &EntityChange) -> Result<Outcome> {
         self.check_change(&entity, change)?;
-        if entity.is_built_in() && !matches!(change, EntityChange::SetComment(_)) {
-            return Err(Error::invalid(
-                "the workspace default keeps its name, and has every user as a member",
-            ));
+        match (entity.kind(), change) {
+            (_, EntityChange::SetComment(_)) => {}
+            _ if !entity.is_built_in() => {}
+            (EntityKind::Vcluster, EntityChange::Rename(_)) => {
+                return Err(Error::invalid("the vcluster default keeps its name"));
+            }
+            (EntityKind::Vcluster, _) => {}
+            _ => {
+                return Err(Error::invalid(
+                    "the workspace default keeps its name, and has every user as a member",
+                ));
+            }
         }
         let (described, id) = (self.described(&entity), entity.id.clone());
         let done = match (change, &mut entity.details) {
@@ -80,6 +92,26 @@ impl Editor<'_> {
                     self.catalog.take_ownership(self.transaction, Securable::Entity(id))?;
                 }
                 "altered".to_owned()
+            }
+            (EntityChange::SetOptions(options), Details::Vcluster { settings, .. }) => {
+                settings.set_all(&options.0)?;
+                if id.is(DEFAULT_VCLUSTER) && settings.cluster_type == ClusterType::Sync {
+                    return Err(Error::invalid(
+                        "the vcluster default runs statements, so it cannot be of the type SYNC",
+                    ));
+                }
+                "altered".to_owned()
+            }
+            (EntityChange::Suspend { .. } | EntityChange::Resume, Details::Vcluster { settings, .. }) => {
+                let (command, done) = match change {
+                    EntityChange::Suspend { is_forced: true } => (Command::SuspendByForce, "suspended"),
+                    EntityChange::Suspend { is_forced: false } => (Command::Suspend, "suspended"),
+                    _ => (Command::Resume, "resumed"),
+                };
+                // Processes tell a new command by its time, whatever their clocks say.
+                let after_last = settings.command.map_or(0, |(_, micros)| micros + 1);
+                settings.command = Some((command, self.catalog.now_micros.max(after_last)));
+                done.to_owned()
             }
             (EntityChange::SetLocation(location), Details::Instance(instance)) => {
                 instance.location = self.relocate(&id, location)?;

@@ -63,6 +63,11 @@ impl Editor<'_> {
                 Details::User(User { verifier, ..User::default() })
             }
             EntityDefinition::Token { expiry } => {
+                if scope.as_ref().is_some_and(|user| user.is(crate::access::SERVER_USER[0])) {
+                    return Err(Error::invalid(
+                        "the server's own user has no other token; add FOR USER and a name",
+                    ));
+                }
                 let expiry_micros = match expiry {
                     Some(Expiry::After(micros)) => Some(catalog.now_micros.saturating_add(*micros)),
                     Some(Expiry::At(text)) => Some(instant(text, time_zone)?),
@@ -82,10 +87,15 @@ impl Editor<'_> {
             EntityDefinition::Connection { connection_type, options } => {
                 Details::Connection(connections::define(&id, connection_type, &options.0, None)?)
             }
+            EntityDefinition::Vcluster { options } => {
+                let mut settings = lakebed_compute::Settings::default();
+                settings.set_all(options)?;
+                Details::Vcluster { workspace: catalog.identity().workspace.clone(), settings }
+            }
         };
         let entity = Entity { id, name: text.to_owned(), scope, comment, details };
         self.store(&entity)?;
-        if matches!(kind, EntityKind::Share | EntityKind::Connection) {
+        if matches!(kind, EntityKind::Share | EntityKind::Connection | EntityKind::Vcluster) {
             catalog.take_ownership(self.transaction, Securable::Entity(entity.id.clone()))?;
         }
         Ok(Outcome { token, ..Outcome::changed(format!("{} created", self.described(&entity))) })

@@ -39,7 +39,7 @@ impl Editor<'_> {
                     )));
                 }
             }
-            EntityKind::Token | EntityKind::Role | EntityKind::Share => {}
+            EntityKind::Token | EntityKind::Role | EntityKind::Share | EntityKind::Vcluster => {}
         }
         let scoped =
             [EntityKind::Token, EntityKind::Role].into_iter().flat_map(|kind| self.entities.of_kind(kind));

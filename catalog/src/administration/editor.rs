@@ -13,7 +13,7 @@ use crate::state;
 const MAX_NAME_BYTES: usize = 255;
 
 /// Changes the entities of one lake. It has read them all, so it conflicts with any other change of them.
-pub(super) struct Editor<'a> {
+pub(crate) struct Editor<'a> {
     pub catalog: &'a Catalog,
     pub transaction: &'a mut Transaction,
     pub entities: Entities,
@@ -22,7 +22,7 @@ pub(super) struct Editor<'a> {
 impl Catalog {
     /// Runs `work` on the lake that has the entities of `kind`. If that is another lake it commits there at once,
     /// which a statement may do only if it `is_alone` in its transaction.
-    pub(super) fn edit<T>(
+    pub(crate) fn edit<T>(
         &self,
         transaction: &mut Transaction,
         kind: EntityKind,
@@ -91,11 +91,13 @@ impl Editor<'_> {
                 None => Err(Error::invalid("a built-in role cannot be changed")),
             },
             (EntityKind::Workspace, _) => catalog.check_instance_admin(&deed),
-            (EntityKind::Share | EntityKind::Connection, Some((entity, privilege))) => {
-                catalog.check_on_entity(entity, privilege.into())
-            }
+            (
+                EntityKind::Share | EntityKind::Connection | EntityKind::Vcluster,
+                Some((entity, privilege)),
+            ) => catalog.check_on_entity(entity, privilege.into()),
             (EntityKind::Share, None) => catalog.check_on_workspace(Privileges::CREATE_SHARE),
             (EntityKind::Connection, None) => catalog.check_on_workspace(Privileges::CREATE_CONNECTION),
+            (EntityKind::Vcluster, None) => catalog.check_on_workspace(Privileges::CREATE_VCLUSTER),
         }
     }
 

@@ -23,7 +23,7 @@ impl Catalog {
     }
 
     /// This lake as an instance. Until it has needed an entry, it has the name of its folder and a passing id.
-    pub(super) fn this_instance(&self) -> Result<Entity> {
+    pub(crate) fn this_instance(&self) -> Result<Entity> {
         let (own, account) = (self.entries::<Entity>()?, self.account()?);
         if let Some(instance) = own.own_instance().and_then(|own| account.get(&own.id)) {
             return Ok(instance.clone());
@@ -49,7 +49,7 @@ impl Catalog {
         }
     }
 
-    pub(super) fn sees_entity(&self, entity: &Entity) -> bool {
+    pub(crate) fn sees_entity(&self, entity: &Entity) -> bool {
         let sees = |Actor { rights, .. }: &Actor| match &entity.details {
             Details::User(_) => entity.id == rights.holder || rights.is_workspace_admin(),
             Details::Token { .. } => entity.scope.as_ref() == Some(&rights.holder) || rights.is_account_admin,
@@ -59,7 +59,8 @@ impl Catalog {
             Details::Instance(_) => {
                 rights.sources.entities.own_instance().is_none_or(|own| own.id == entity.id)
             }
-            Details::Share { .. } | Details::Connection(_) => {
+            Details::Vcluster { .. } if entity.is_built_in() => true,
+            Details::Share { .. } | Details::Connection(_) | Details::Vcluster { .. } => {
                 self.permanent().lacking(&Self::entity_subject(entity), Need::Sight).is_none()
             }
         };

@@ -38,7 +38,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn changed(message: String) -> Self {
+    pub(crate) fn changed(message: String) -> Self {
         Self { message, is_change: true, token: None }
     }
 
@@ -57,11 +57,11 @@ impl Catalog {
         is_alone: bool,
     ) -> Result<Outcome> {
         self.edit(transaction, name.kind, is_alone, |editor| {
-            let (verb, if_exists) = match action {
-                EntityAction::Create { .. } => ("CREATE", false),
-                EntityAction::Alter { if_exists, .. } => ("ALTER", *if_exists),
-                EntityAction::Drop { if_exists } => ("DROP", *if_exists),
-            };
+            let verb = action.verb();
+            let if_exists = matches!(
+                action,
+                EntityAction::Alter { if_exists: true, .. } | EntityAction::Drop { if_exists: true }
+            );
             editor.transaction.set_operation(&format!("{verb} {}", name.kind.noun().to_uppercase()));
             if let EntityAction::Create { if_exists, comment, definition } = action {
                 return editor.create(name, *if_exists, comment.clone(), definition, time_zone);

@@ -10,6 +10,28 @@ use crate::catalog::Catalog;
 use crate::gate::Need;
 use crate::report::Report;
 
+const VCLUSTER_FACTS: [&str; 14] = {
+    let [kind, size, suspend, resume, least, most, concurrency, limit] = lakebed_compute::Settings::NAMES;
+    [
+        "state",
+        "replicas",
+        "running_jobs",
+        "queued_jobs",
+        kind,
+        size,
+        suspend,
+        resume,
+        least,
+        most,
+        concurrency,
+        limit,
+        "workspace",
+        "owner",
+    ]
+};
+/// The facts that are whole numbers end in one of these.
+const NUMBER_ENDINGS: [&str; 5] = ["replicas", "_jobs", "_size", "_second", "_concurrency"];
+
 /// What SHOW has of each entity of a kind, between its name and its comment.
 fn fact_names(kind: EntityKind) -> &'static [&'static str] {
     match kind {
@@ -20,6 +42,7 @@ fn fact_names(kind: EntityKind) -> &'static [&'static str] {
         EntityKind::Instance => &["location", "is_current", "has_account"],
         EntityKind::Share => &["direction", "provider", "instances", "owner"],
         EntityKind::Connection => &["type", "options", "secrets", "owner"],
+        EntityKind::Vcluster => &VCLUSTER_FACTS,
     }
 }
 
@@ -92,6 +115,14 @@ impl Catalog {
                     owner(),
                 ]
             }
+            Details::Vcluster { workspace, settings } => {
+                let services = self.memory.services_if_started();
+                let load = services.map(|services| services.compute().load(&entity.id.0)).unwrap_or_default();
+                let state = if load.replicas > 0 { "RUNNING" } else { "SUSPENDED" };
+                let counts = [load.replicas, load.running, load.queued].map(|count| Some(count.to_string()));
+                [&[Some(state.to_owned())], &counts[..], &settings.values(), &[name_of(workspace), owner()]]
+                    .concat()
+            }
         };
         (entity.name.clone(), facts, entity.comment.clone())
     }
@@ -147,9 +178,12 @@ impl Catalog {
         rows.sort_by_cached_key(|(name, facts, _)| (name.to_lowercase(), facts.clone()));
         let mut report = Report::of(rows).text("name", |(name, ..)| name.clone());
         for (position, name) in fact_names(kind).iter().enumerate() {
-            report = match name.starts_with("is_") || name.starts_with("has_") {
-                true => report.flag(name, |(_, facts, _)| facts[position].as_deref() == Some("true")),
-                false => report.text(name, |(_, facts, _)| facts[position].clone()),
+            report = if ["is_", "has_", "auto_resume"].iter().any(|start| name.starts_with(start)) {
+                report.flag(name, |(_, facts, _)| facts[position].as_deref() == Some("true"))
+            } else if NUMBER_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+                report.number(name, |(_, facts, _)| facts[position].as_deref()?.parse().ok())
+            } else {
+                report.text(name, |(_, facts, _)| facts[position].clone())
             };
         }
         report.text("comment", |(.., comment)| comment.clone()).finish()

@@ -50,11 +50,12 @@ pub fn prefix(clause: &FileClause) -> Result<String> {
     folder.map_or(Ok(String::new()), |folder| Ok(format!("{}/", clean(folder)?)))
 }
 
-fn matching(mut files: Vec<File>, clause: &FileClause) -> Result<Vec<File>> {
+/// Those of `files` whose names the REGEXP of `clause` accepts.
+pub fn matching<T>(mut files: Vec<T>, name_of: impl Fn(&T) -> &str, clause: &FileClause) -> Result<Vec<T>> {
     if let Some(pattern) = &clause.regexp {
         let wanted = regex::Regex::new(pattern)
             .map_err(|cause| Error::invalid(format!("REGEXP '{pattern}': {cause}")))?;
-        files.retain(|file| wanted.is_match(&file.name));
+        files.retain(|file| wanted.is_match(name_of(file)));
     }
     Ok(files)
 }
@@ -74,7 +75,7 @@ pub fn data_files(
                 return Ok((Some(volume), files));
             }
             let listed = volume.list(catalog, &prefix)?;
-            let mut files = matching(listed.clone(), clause)?;
+            let mut files = matching(listed.clone(), |file| &file.name, clause)?;
             files.retain(|file| !files::is_hidden(&file.name[prefix.len()..]));
             let chosen: Vec<&str> = files.iter().map(|file| file.name.as_str()).collect();
             files::refuse_listed_tables(listed.iter().map(|file| file.name.as_str()), &chosen)?;
@@ -89,7 +90,7 @@ pub fn data_files(
                 [] => vec![below(&prefix)],
                 names => names.iter().map(|name| below(&format!("{prefix}{name}"))).collect(),
             };
-            Ok((None, matching(files::find_all(&outside, &patterns)?, clause)?))
+            Ok((None, matching(files::find_all(&outside, &patterns)?, |file| &file.name, clause)?))
         }
     }
 }
@@ -169,7 +170,7 @@ impl Volume {
     pub fn select(&self, catalog: &Catalog, clause: &FileClause) -> Result<Vec<File>> {
         let prefix = prefix(clause)?;
         if clause.files.is_empty() {
-            return matching(self.list(catalog, &prefix)?, clause);
+            return matching(self.list(catalog, &prefix)?, |file| &file.name, clause);
         }
         let all = if matches!(self, Self::Inside(_)) { self.list(catalog, &prefix)? } else { Vec::new() };
         let mut files = Vec::<File>::new();
@@ -188,7 +189,7 @@ impl Volume {
                 files.push(file);
             }
         }
-        matching(files, clause)
+        matching(files, |file| &file.name, clause)
     }
 
     /// Files in the lake go with the transaction, and others at once.

@@ -29,6 +29,14 @@ fn push_string(text: &str, json: &mut String) {
     }
 }
 
+fn may_not_fit_a_double(text: &str, data_type: &DataType) -> bool {
+    const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+    match data_type.is_integer() {
+        true => text.trim_start_matches('-').parse().is_ok_and(|magnitude: u64| magnitude > MAX_SAFE_INTEGER),
+        false => data_type.is_numeric() && !data_type.is_floating(),
+    }
+}
+
 impl JsonValues {
     /// `texts` gives the text of keys and of values that are no struct, array or map.
     pub fn new(array: &ArrayRef, texts: &dyn Fn(&ArrayRef) -> Result<StringViewArray>) -> Result<Self> {
@@ -61,7 +69,8 @@ impl JsonValues {
         Ok(Self { nulls: array.logical_nulls(), shape })
     }
 
-    pub fn write(&self, row: usize, json: &mut String) {
+    /// With `quotes_inexact`, the numbers that a double may not hold are strings.
+    pub fn write(&self, row: usize, quotes_inexact: bool, json: &mut String) {
         match &self.shape {
             _ if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => json.push_str("null"),
             Shape::Struct(members) => {
@@ -69,7 +78,7 @@ impl JsonValues {
                 for (position, (key, values)) in members.iter().enumerate() {
                     json.extend((position > 0).then_some(','));
                     json.push_str(key);
-                    values.write(row, json);
+                    values.write(row, quotes_inexact, json);
                 }
                 json.push('}');
             }
@@ -82,12 +91,13 @@ impl JsonValues {
                         push_string(if keys.is_valid(place) { keys.value(place) } else { "" }, json);
                         json.push(':');
                     }
-                    elements.write(place, json);
+                    elements.write(place, quotes_inexact, json);
                 }
                 json.push(if keys.is_some() { '}' } else { ']' });
             }
             Shape::Leaf(texts, data_type) => match if texts.is_valid(row) { texts.value(row) } else { "" } {
                 text if *data_type == DataType::Boolean => json.push_str(text),
+                text if quotes_inexact && may_not_fit_a_double(text, data_type) => push_string(text, json),
                 // NaN and the infinities are strings.
                 text if data_type.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit()) => {
                     json.push_str(text)

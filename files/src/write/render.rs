@@ -21,11 +21,19 @@ pub struct Render {
     pub(super) null: String,
     /// Whether text that a spreadsheet would run gets a `'` before it.
     pub(super) escapes_formulas: bool,
+    /// Whether decimals, and integers beyond 2^53, are strings in JSON.
+    pub(super) quotes_inexact: bool,
 }
 
 impl Default for Render {
     fn default() -> Self {
-        Self { is_faithful: false, separator: ',', null: String::new(), escapes_formulas: true }
+        Self {
+            is_faithful: false,
+            separator: ',',
+            null: String::new(),
+            escapes_formulas: true,
+            quotes_inexact: false,
+        }
     }
 }
 
@@ -122,7 +130,7 @@ impl Render {
         let mut results = StringViewBuilder::with_capacity(array.len());
         for row in 0..array.len() {
             json.clear();
-            values.write(row, &mut json);
+            values.write(row, self.quotes_inexact, &mut json);
             results.append_value(&json);
         }
         Ok(results.finish())
@@ -144,6 +152,11 @@ impl Render {
                 .collect()
         }
         batches.flat_map(|batch| batch.map_or_else(|error| vec![Err(error)], halved))
+    }
+
+    /// Like [`faithful`](Self::faithful), also for a reader of JSON that takes every number as a double.
+    pub fn for_any_json_reader() -> Self {
+        Self { quotes_inexact: true, ..Self::faithful() }
     }
 
     /// Writes values so that reading them gives the same values.

@@ -147,6 +147,7 @@ fn instants(texts: &LargeStringArray, unit: TimeUnit, zone: &std::sync::Arc<str>
     let default = Zone::named(zone)?;
     let second = time::ticks_per_second(unit);
     let instant = |text: &str| {
+        let (text, offset_seconds) = without_offset_seconds(text);
         let time = text.get(DATE_BYTES + 1..).unwrap_or_default();
         let named = time
             .find(|letter: char| letter.is_ascii_alphabetic())
@@ -154,7 +155,7 @@ fn instants(texts: &LargeStringArray, unit: TimeUnit, zone: &std::sync::Arc<str>
         let clock = named.as_ref().map_or(text, |(_, length)| text[..text.len() - length].trim_end());
         let parsed = arrow::compute::kernels::cast_utils::string_to_datetime(&chrono::Utc, clock).ok()?;
         let fraction = i64::from(parsed.timestamp_subsec_nanos()) / (1_000_000_000 / second);
-        let ticks = parsed.timestamp().checked_mul(second)?.checked_add(fraction)?;
+        let ticks = (parsed.timestamp() - offset_seconds).checked_mul(second)?.checked_add(fraction)?;
         match &named {
             Some((own, _)) => own.to_instant(ticks, second),
             None if time.contains(['+', '-', 'Z', 'z']) => Some(ticks),
@@ -163,6 +164,18 @@ fn instants(texts: &LargeStringArray, unit: TimeUnit, zone: &std::sync::Arc<str>
     };
     let ticks: arrow::array::Int64Array = texts.iter().map(|text| instant(text?)).collect();
     super::relabel(&ticks, &DataType::Timestamp(unit, Some(zone.clone())))
+}
+
+/// Offsets from before standard time have seconds, as in `-03:30:52`, which Arrow does not read. This is the text
+/// without them, and their signed number.
+fn without_offset_seconds(text: &str) -> (&str, i64) {
+    match text.as_bytes() {
+        [_, .., sign @ (b'+' | b'-'), _, _, b':', _, _, b':', tens @ b'0'..=b'5', ones @ b'0'..=b'9'] => {
+            let seconds = i64::from(10 * (tens - b'0') + (ones - b'0'));
+            (&text[..text.len() - ":00".len()], if *sign == b'-' { -seconds } else { seconds })
+        }
+        _ => (text, 0),
+    }
 }
 
 #[cfg(test)]

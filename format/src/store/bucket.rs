@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -17,6 +18,23 @@ pub struct Entry {
     pub modified_micros: i64,
     /// It differs between objects with different bytes.
     pub tag: String,
+}
+
+/// What another program needs to reach a bucket of the S3 protocol for a while.
+#[derive(Clone)]
+pub struct TemporaryCredentials {
+    /// The id of the access key.
+    pub key_id: String,
+    /// Its secret.
+    pub secret_key: String,
+    /// The token of the session.
+    pub session_token: String,
+    /// When they end, in microseconds since 1970.
+    pub expiry_micros: i64,
+    /// The bucket's region.
+    pub region: String,
+    /// The URL of the store, unless it is Amazon's.
+    pub endpoint: Option<String>,
 }
 
 /// A store in which each operation is a request, and takes a round trip.
@@ -35,6 +53,17 @@ pub trait Bucket: Sync {
 
     /// Starts a job that nobody waits for. It may never run, or be cut off by the end of the process.
     fn run_in_background(&self, job: Box<dyn FnOnce() + Send>);
+
+    /// Credentials for another program, which last for `lifetime` and allow only what the IAM `policy` does. Amazon S3
+    /// gives them for a `role`, and other stores of its protocol need none. Any other store has none to give.
+    fn temporary_credentials(
+        &self,
+        _role: Option<&str>,
+        _policy: &str,
+        _lifetime: Duration,
+    ) -> Result<Option<TemporaryCredentials>> {
+        Ok(None)
+    }
 }
 
 /// The results of `work` on each of `items`, in their order. In a bucket many run at a time, so `work` should

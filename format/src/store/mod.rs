@@ -20,7 +20,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use ahead::{ReadAhead, Wanted};
-pub use bucket::{Bucket, Entry, both, delete_all, for_each};
+pub use bucket::{Bucket, Entry, TemporaryCredentials, both, delete_all, for_each};
 pub use conditional::{Answer, put_conditionally};
 pub use local::{LocalStore, open_outside_file};
 pub use memory::{Fault, MemoryStore, Operation};

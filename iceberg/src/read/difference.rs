@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arrow::array::RecordBatch;
+use lakebed_format::memory::columns_bytes;
 use lakebed_format::store::path_within;
-use lakebed_format::{Error, Positions, Result};
+use lakebed_format::{Error, Field, FieldId, Positions, Result};
 use lakebed_query::Context;
 
 use super::IcebergTable;
@@ -20,6 +22,8 @@ pub struct Difference {
     pub removed: BTreeSet<String>,
     /// The positions in its new files of deletes, which may repeat older ones.
     pub deleted: BTreeMap<String, Positions>,
+    /// The keys, in the key's own order of columns, whose rows its equality deletes take from the table as it was.
+    pub deleted_keys: Vec<RecordBatch>,
     /// The engine's list, manifests and files of deletes, which are of no use once this is imported.
     pub spent: BTreeSet<String>,
 }
@@ -35,11 +39,12 @@ pub struct NewFile {
 
 impl IcebergTable {
     /// How `snapshot`, or none for no rows, differs from the table's. It reads only the manifests that
-    /// the two do not share, and nothing outside the table's location.
+    /// the two do not share, and nothing outside the table's location. `key` has the columns of the table's primary key.
     pub fn difference(
         &self,
         snapshot: Option<&Snapshot>,
         folder: &Folder,
+        key: &[Field],
         context: &Context,
     ) -> Result<Difference> {
         let in_lake = |url: &str| {
@@ -75,15 +80,21 @@ impl IcebergTable {
             )
         };
         let (mut gone, mut difference) = (by_place(&old)?, Difference::default());
+        let (mut new_data, mut equalities) = (Vec::new(), Vec::new());
         for (place, entry) in by_place(&new)? {
             match entry.content {
                 _ if gone.remove(&place).is_some() => {}
-                Content::Equality => return Err(Error::unsupported("a commit with equality deletes")),
+                Content::Equality => {
+                    spent.insert(own(&entry.path)?);
+                    self.check_deletes_by_key(&entry, key)?;
+                    equalities.push(entry);
+                }
                 Content::Data if entry.format != "PARQUET" => {
                     return Err(Error::unsupported(format!("a data file in {}", entry.format)));
                 }
                 Content::Data => {
-                    difference.added.push(NewFile { path: own(&entry.path)?, rows: entry.rows as u64 })
+                    difference.added.push(NewFile { path: own(&entry.path)?, rows: entry.rows as u64 });
+                    new_data.push(entry);
                 }
                 Content::Positions => {
                     spent.insert(own(&entry.path)?);
@@ -92,6 +103,19 @@ impl IcebergTable {
                     }
                 }
             }
+        }
+        let mut room = context.resources.memory.reserve("equality deletes");
+        for entry in &equalities {
+            for keys in self.read(entry, key, context)? {
+                let keys = keys?;
+                room.grow(columns_bytes(keys.columns()))?;
+                difference.deleted_keys.push(keys);
+            }
+        }
+        // Among several snapshots of one commit, the deletes of a later one reach the rows of an earlier one.
+        new_data.retain(|data| equalities.iter().any(|delete| delete.sequence > data.sequence));
+        for (entry, positions) in new_data.iter().zip(self.deleted_rows(&new_data, &equalities, context)?) {
+            *difference.deleted.entry(own(&entry.path)?).or_default() |= positions;
         }
         for entry in gone.values().filter(|entry| entry.content == Content::Data) {
             difference.removed.insert(in_lake(&entry.path)?);
@@ -106,5 +130,26 @@ impl IcebergTable {
         }
         spent.retain(|path| !Folder::is_ours(path));
         Ok(Difference { spent, ..difference })
+    }
+
+    /// Refuses equality deletes unless they mean just this: the rows that have these keys now are deleted.
+    fn check_deletes_by_key(&self, delete: &Entry, key: &[Field]) -> Result<()> {
+        let key = BTreeSet::from_iter(key.iter().map(|field| field.id));
+        let mut partitions =
+            self.metadata.spec(delete.spec_id)?.fields.iter().filter(|field| field.transform != "void");
+        let refused = if key.is_empty() {
+            "on a table without a primary key"
+        } else if BTreeSet::from_iter(delete.equality_ids.iter().copied()) != key {
+            "by other columns than those of the primary key"
+        } else if partitions.any(|field| !key.contains(&FieldId(field.source_id))) {
+            "on a table that is partitioned by a column outside its primary key"
+        } else if self.snapshot.as_ref().is_some_and(|current| delete.sequence <= current.sequence_number) {
+            "from before the table's current snapshot"
+        } else if delete.format != "PARQUET" {
+            "in another format than Parquet"
+        } else {
+            return Ok(());
+        };
+        Err(Error::unsupported(format!("a commit with equality deletes {refused}")))
     }
 }

@@ -44,6 +44,11 @@ impl Bound {
         crate::lower::types_of(&self.query.outputs)
     }
 
+    /// The columns of its result.
+    pub fn schema(&self) -> arrow::datatypes::SchemaRef {
+        crate::executable::header(&self.names, &self.types())
+    }
+
     /// The property that a view or a derived table of this query needs so that its types stay as they are.
     pub fn edition_property(&self) -> Option<(String, String)> {
         self.depends_on_edition.then(|| (Edition::PROPERTY.to_owned(), Edition::CURRENT.to_owned()))
@@ -267,7 +272,11 @@ impl Planner {
                 view.columns
                     .iter()
                     .zip(&types)
-                    .map(|(name, data_type)| Field::of_query(name, data_type))
+                    .map(|(name, data_type)| {
+                        let mut field = Field::of_query(name, data_type)?;
+                        field.comment = object.properties.get(&column_comment_key(name)).cloned();
+                        Ok(field)
+                    })
                     .collect::<Result<_>>()?
             }
             Kind::Stream(stream) => [
@@ -279,6 +288,11 @@ impl Planner {
         };
         Ok(fields.into_iter().map(|field| typed_column(field, true)).collect())
     }
+}
+
+/// The property in which a view keeps the comment of its column `name`.
+pub fn column_comment_key(name: &str) -> String {
+    format!("column_comment.{}", name.to_lowercase())
 }
 
 /// The expression of a query that computes one value without a subquery.

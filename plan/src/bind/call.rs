@@ -43,7 +43,7 @@ impl<'q> Call<'q> {
         } = function;
         refuse([(*parameters != FunctionArguments::None, "a function with two lists of arguments")])?;
         let written = path_of(name).join(".").to_lowercase();
-        let native = written.strip_prefix("native.");
+        let native = written.strip_prefix("native.").or(written.strip_prefix("pg_catalog."));
         let entry = reference::value_function(written.trim_start_matches("pg_catalog."));
         let mut call = Self {
             name: entry.map(Entry::name).or(native).unwrap_or(&written).to_owned(),
@@ -166,7 +166,13 @@ impl Binder<'_> {
         if is_aggregate(name) && name != "grouping" {
             return self.aggregate(&call);
         }
+        let may_be_postgres = call.entry.is_none() || self.planner.postgres.is_some();
         let value = match call.entry {
+            _ if may_be_postgres
+                && let Some(value) = self.postgres_function(&path_of(&function.name), call.arguments)? =>
+            {
+                value
+            }
             Some(entry) => self.scalar_call(entry, call.arguments)?,
             None => self.unlisted_call(function, &call)?,
         };

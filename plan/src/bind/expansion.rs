@@ -170,7 +170,7 @@ impl Binder<'_> {
     }
 
     /// `body`, in which the names of `values` stand for those. Each of them is computed at most once.
-    fn with_values(&mut self, body: &ast::Expr, values: Vec<(String, Expr)>) -> Result<Expr> {
+    pub(super) fn with_values(&mut self, body: &ast::Expr, values: Vec<(String, Expr)>) -> Result<Expr> {
         let (repeated, mut parameters): (Vec<_>, Vec<_>) =
             values.into_iter().partition(|(name, _)| repeats(body, name));
         let (names, repeated): (Vec<String>, Vec<Expr>) = repeated.into_iter().unzip();

@@ -16,6 +16,9 @@ use crate::types::{TextAmongNumbers, folded};
 impl Binder<'_> {
     pub(super) fn expression(&mut self, written: &ast::Expr) -> Result<Expr> {
         self.planner.context.resources.cancellation.check()?;
+        if self.planner.inferred.is_some() {
+            self.infer_parameters(written);
+        }
         self.unfolded(written).map(folded).map_err(|error| located(error, || written.span()))
     }
 
@@ -114,6 +117,9 @@ impl Binder<'_> {
             }
             Written::Cast { kind, expr, data_type, format } => {
                 refuse([(format.is_some(), "FORMAT in a CAST")])?;
+                if let Some(value) = self.postgres_cast(expr, data_type)? {
+                    return Ok(value);
+                }
                 let value = self.expression(expr)?;
                 self.cast(value, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))?
             }

@@ -2,7 +2,7 @@
 
 use arrow::array::BinaryViewArray;
 use arrow::datatypes::DataType;
-use lakebed_format::{Error, Result};
+use lakebed_format::{Error, Result, lock};
 use lakebed_query::Arithmetic;
 use sqlparser::ast::{self, Value};
 
@@ -68,6 +68,14 @@ impl Binder<'_> {
             .checked_sub(1)
             .map(|position| (position, self.planner.parameters.get(position)))
         {
+            Some((position, Some(value)))
+                if let Some(inferred) = &self.planner.inferred
+                    && value.data_type().is_null() =>
+            {
+                Ok(Expr::null(
+                    &self.typing().normalized(lock(inferred).get(&position).unwrap_or(&DataType::Null)),
+                ))
+            }
             Some((_, Some(value))) => {
                 Ok(Expr::Literal(Literal(value.clone())).cast(&self.typing().normalized(value.data_type())))
             }

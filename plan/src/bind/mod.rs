@@ -27,7 +27,9 @@ mod literal;
 mod names;
 mod nested_values;
 mod operator;
+mod parameters;
 mod pivot;
+mod postgres;
 mod query;
 mod reads;
 mod relation;
@@ -43,8 +45,11 @@ mod user_functions;
 mod window;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use lakebed_catalog::EntityId;
+use lakebed_catalog::postgres::Model;
 use lakebed_format::{Error, Result};
 use lakebed_table::Table;
 use lakebed_table::engine::{EngineLake, ExpiryClock};
@@ -53,11 +58,12 @@ use lakebed_txlog::ObjectId;
 use crate::functions::Functions;
 use crate::logical::{Candidates, Column, Definition, DefinitionId, Expr, Plan};
 use crate::planner::Planner;
+use crate::types::postgres_text::Reading;
 use crate::types::{Edition, Typing};
 use cte::Cte;
 use level::Level;
 
-pub use bound::Bound;
+pub use bound::{Bound, column_comment_key};
 pub use reads::Reads;
 pub use template::Template;
 
@@ -106,6 +112,8 @@ struct Shared {
     traces: tracing::Traces,
     /// The definition of each view that has been bound, and the view's columns in it.
     views: HashMap<ObjectId, (DefinitionId, Vec<Column>)>,
+    /// What `pg_catalog` shows, for each search path and each list of principals.
+    postgres_models: HashMap<([String; 2], Vec<EntityId>), Arc<Model>>,
 }
 
 /// Binds one text.
@@ -136,8 +144,13 @@ fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
 
 impl<'a> Binder<'a> {
     fn new(planner: &'a Planner, options: &'a BindOptions, edition: Edition, shared: &'a mut Shared) -> Self {
+        let reading = match planner.catalog.origin {
+            origin if !planner.is_from_postgres || !origin.is_authored => Reading::Lakebed,
+            origin if origin.is_stored => Reading::Either,
+            _ => Reading::Postgres,
+        };
         let functions = Functions {
-            typing: Typing::new(&planner.time_zone, edition),
+            typing: Typing { reading, ..Typing::new(&planner.time_zone, edition) },
             now_micros: planner.catalog.now_micros,
             search_path: planner.catalog.search_path.clone(),
             user: planner.catalog.lake().user().map(str::to_owned),

@@ -147,13 +147,16 @@ impl Binder<'_> {
         if is_guard && *left.data_type() == DataType::Boolean {
             level.guards.push(left.clone().not_distinct_from(Expr::truth(*operator == Or)).negated());
         }
-        let right = self.expression(right)?;
+        let mut right = self.expression(right)?;
         self.level().guards.truncate(outer_guards);
         if let Some(value) = self.json_operator(operator, &left, &right)? {
             return Ok(value);
         }
         if comparison_of(operator).is_some() {
             left = self.beside_string(written_left, left, &right)?;
+            if matches!(left.data_type(), DataType::List(_)) && right.as_text().is_some() {
+                right = nested::or_array_literal(right).cast(left.data_type());
+            }
         }
         if matches!(operator, PGOverlap | AtArrow | ArrowAt) {
             let right = if right.data_type().is_string() {

@@ -210,6 +210,7 @@ impl Binder<'_> {
         clause: &'static str,
     ) -> Result<Option<usize>> {
         let Some(written) = written else { return Ok(None) };
+        self.infer_count(written);
         let value = self.constant(written, clause)?;
         if value.is_null() {
             return Ok(None);

@@ -300,7 +300,7 @@ impl Binder<'_> {
         preceding: &[&Names],
     ) -> Result<Joined> {
         let TableCall { path, arguments, extras } = call;
-        let name = path.join(".").to_lowercase();
+        let name = path.join(".").to_lowercase().trim_start_matches("pg_catalog.").to_owned();
         if name == "unnest" {
             return self.unnest_table(
                 &super::call::plain_arguments(&name, arguments)?,
@@ -339,6 +339,16 @@ impl Binder<'_> {
             self.table_function(entry.name(), arguments)?
         } else if name == lakebed_syntax::STATEMENT_FUNCTION {
             self.table_function(&name, arguments)?
+        } else if let Some(rows) = self.postgres_table_function(&path, arguments)? {
+            rows
+        } else if self.planner.postgres.is_some()
+            && reference::value_function(&name).is_some()
+            && self.stored_function(&path)?.is_none()
+        {
+            // In PostgreSQL, any function in FROM gives one row.
+            let arguments = Vec::from_iter(arguments.iter().map(ToString::to_string)).join(", ");
+            let value = lakebed_syntax::parse_expression(&format!("[{name}({arguments})]"))?;
+            return self.unnest_table(&[&value], extras, alias, preceding);
         } else {
             let function = self
                 .stored_function(&path)?

@@ -127,6 +127,12 @@ impl Binder<'_> {
             )])?;
             return Ok(self.scan(&path.concat(), Relation::Other(rows)));
         }
+        if version.is_none()
+            && hints.is_empty()
+            && let Some(rows) = self.postgres_view(path)?
+        {
+            return Ok(rows);
+        }
         if let Some(planner) = self.planner.for_other_lake(path) {
             // Each lake numbers its objects by itself, so nothing that goes by their ids is shared.
             let outer = (std::mem::take(&mut self.shared.reads), std::mem::take(&mut self.shared.views));

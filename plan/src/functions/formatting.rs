@@ -231,7 +231,13 @@ impl Field {
         let (data_type, own_text) = (values.column.data_type(), || values.text(row));
         let is_number = data_type.is_numeric();
         let mut text = match (self.conversion, self.places) {
+            ('L', None) if values.is_null(row) => "NULL".to_owned(),
+            ('I', None) if values.is_null(row) => {
+                return Err(Error::invalid("a template cannot write NULL as a name"));
+            }
             _ if values.is_null(row) => String::new(),
+            ('I', None) => lakebed_catalog::postgres::quote_ident(own_text()?),
+            ('L', None) => lakebed_syntax::compose::string(own_text()?),
             ('f', places) | (' ', places @ Some(_))
                 if is_number && !data_type.is_floating() && places <= Some(18) =>
             {
@@ -256,7 +262,7 @@ impl Field {
             ('s' | ' ', Some(limit)) => own_text()?.chars().take(limit).collect(),
             (other, _) => {
                 return Err(Error::invalid(format!(
-                    "a template cannot write {} as '{other}'; it has s, d, f and x",
+                    "a template cannot write {} as '{other}'; it has s, d, f, x, I and L",
                     own_text()?
                 )));
             }

@@ -16,7 +16,7 @@ mod percentiles;
 pub mod reference;
 pub(crate) mod regexes;
 mod regression;
-mod rowwise;
+pub(crate) mod rowwise;
 pub(crate) mod text;
 pub(crate) mod time;
 mod vectors;

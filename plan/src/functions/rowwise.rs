@@ -20,7 +20,7 @@ use crate::types::{TEXT, list_of};
 const MAX_REGEXES: usize = 4;
 
 /// The arguments of one row, none of which is NULL.
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     columns: &'a [ArrayRef],
     row: usize,
     /// The regular expressions that the rows of the batch have used last, the newest first.
@@ -61,7 +61,7 @@ impl<'a> Row<'a> {
 }
 
 /// What such a function can give.
-pub(super) trait Outcome: Sized {
+pub(crate) trait Outcome: Sized {
     fn data_type() -> DataType;
 
     fn array(values: Vec<Option<Self>>) -> ArrayRef;
@@ -111,7 +111,7 @@ impl Outcome for Vec<Vec<Option<String>>> {
 }
 
 /// A call of `compute` with `arguments` in `types`, or `None` if they differ in number.
-pub(super) fn rowwise<T: Outcome>(
+pub(crate) fn rowwise<T: Outcome>(
     name: &str,
     arguments: &[Expr],
     types: &[DataType],

@@ -59,6 +59,7 @@ fn narrowed(literal: &Literal, to: &DataType) -> Option<Expr> {
 impl Typing {
     /// A literal string, read as the kind of value that it is compared with.
     fn parsed_like(&self, text: Expr, other: &DataType) -> Result<Expr> {
+        let text = if text.as_text().is_some() { self.read_for(text, other)? } else { text };
         let (Some(written), Some(literal)) = (text.as_text(), text.as_literal()) else { return Ok(text) };
         let read_as = |to: &DataType| convert(&literal.0, to).map(Literal).map(Expr::Literal);
         match other {

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod comparison;
+pub mod postgres_text;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -55,6 +56,7 @@ pub(crate) struct Typing {
     pub edition: Edition,
     /// Whether a result had a type in which the editions differ.
     pub depends_on_edition: Cell<bool>,
+    pub reading: postgres_text::Reading,
 }
 
 /// What text becomes among numbers.
@@ -138,7 +140,12 @@ pub(crate) fn number_as_time(time: &DataType) -> Error {
 
 impl Typing {
     pub fn new(time_zone: &Arc<str>, edition: Edition) -> Self {
-        Self { time_zone: time_zone.clone(), edition, depends_on_edition: Cell::new(false) }
+        Self {
+            time_zone: time_zone.clone(),
+            edition,
+            depends_on_edition: Cell::new(false),
+            reading: postgres_text::Reading::Lakebed,
+        }
     }
 
     /// TIMESTAMPTZ.
@@ -282,7 +289,7 @@ impl Typing {
         };
         let values: Vec<Expr> = values.into_iter().map(parse).collect();
         let common = self.common_type_of(values.iter().map(Expr::data_type), text, place)?;
-        Ok(values.into_iter().map(|value| value.cast(&common)).collect())
+        values.into_iter().map(|value| Ok(self.read_for(value, &common)?.cast(&common))).collect()
     }
 
     /// `value` as the truth value that `place` needs.
@@ -295,6 +302,7 @@ impl Typing {
 
     /// CAST, or with `is_try` TRY_CAST.
     pub fn explicit_cast(&self, value: Expr, to: &DataType, is_try: bool) -> Result<Expr> {
+        let value = if is_try { value } else { self.read_for(value, to)? };
         check_castable(value.data_type(), to)?;
         // A conversion that has no meaning fails even for no values.
         lakebed_format::convert::convert(&arrow::array::new_empty_array(value.data_type()), to)?;

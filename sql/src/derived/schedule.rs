@@ -7,12 +7,12 @@ use std::time::Duration;
 use lakebed_catalog::Need;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_plan::Planner;
-use lakebed_table::Table;
 use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
+use lakebed_table::{Lake, Table};
 use lakebed_txlog::{Derivation, Object, ObjectId, Outcome, Refresh, Trigger};
 
 use super::refresh::{record, refresh};
-use crate::host::{Host, touches};
+use crate::host::{Host, end_stored_job, touches, within_job};
 
 /// How often it starts again because another process has changed one of the tables.
 const MAX_ATTEMPTS: u32 = 40;
@@ -145,7 +145,7 @@ impl<'a> Refresher<'a> {
         }
         let (start_micros, described) =
             (self.session.lake().now_micros(), format!("{} {}", object.kind.noun(), object.name));
-        let outcome = match ready.and_then(|_| self.commit(planner, object)) {
+        let outcome = match ready.and_then(|_| self.commit_as_job(planner, object)) {
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Cancelled) => {
                 return Err(error);
             }
@@ -173,8 +173,17 @@ impl<'a> Refresher<'a> {
         Ok(())
     }
 
-    fn commit(&mut self, planner: &Planner, object: &Arc<Object>) -> Result<(Table, Refresh)> {
-        let lake = self.session.lake();
+    fn commit_as_job(&mut self, planner: &Planner, object: &Arc<Object>) -> Result<(Table, Refresh)> {
+        let Some(job) = self.session.start_job_of(&planner.catalog, object, "REFRESH")? else {
+            return self.commit(planner, self.session.lake(), object);
+        };
+        let lake = self.session.lake().with_resources(job.resources().clone());
+        let outcome = self.commit(&within_job(planner, &job), lake, object);
+        outcome.iter().for_each(|(_, refresh)| job.add_rows(refresh.rows_inserted + refresh.rows_deleted));
+        end_stored_job(self.session, job, outcome)
+    }
+
+    fn commit(&mut self, planner: &Planner, lake: Lake, object: &Arc<Object>) -> Result<(Table, Refresh)> {
         let raced = || {
             Error::new(
                 ErrorKind::Conflict,

@@ -1,19 +1,30 @@
 //! The values that go into columns: given ones, and defaults.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use lakebed_format::convert::{Conformer, check_assignable, rounded_type};
 use lakebed_format::{Datum, Error, Field, Result, Schema};
 use lakebed_plan::Planner;
-use lakebed_query::{Batch, Expr};
+use lakebed_plan::types::postgres_text;
+use lakebed_query::{Batch, Expr, ScalarFunction};
 use lakebed_syntax::compose::calls;
 use lakebed_syntax::parse_expression;
 
 /// Casts what SQL assigns more freely than the table does: it rounds fractions and times, and does what
 /// [`assigned_exactly`] does.
 pub(crate) fn assigned(planner: &Planner, value: Expr, from: &DataType, field: &Field) -> Result<Expr> {
-    let rounded = rounded_type(from, &planner.arrow_type(&field.data_type));
-    let value = if rounded == *from { value } else { Expr::Cast(Box::new(value), rounded.clone()) };
+    let to = planner.arrow_type(&field.data_type);
+    let (value, from) = match postgres_text::Reader::new(from, &to).filter(|_| planner.postgres.is_some()) {
+        Some(reader) => {
+            let read = reader.data_type();
+            (Expr::Call(Arc::new(reader), vec![value]), read)
+        }
+        None => (value, from.clone()),
+    };
+    let rounded = rounded_type(&from, &to);
+    let value = if rounded == from { value } else { Expr::Cast(Box::new(value), rounded.clone()) };
     assigned_exactly(planner, value, &rounded, field)
 }
 

@@ -67,8 +67,12 @@ pub(crate) struct Load<'a> {
     pub table: &'a Table,
     pub copy: &'a CopyIn,
     pub clause: &'a FileClause,
-    /// A pipe upserts into a table with a key, and leaves out a bad file.
+    /// A pipe leaves out a bad file.
     pub is_pipe: bool,
+    /// Whether rows replace those with their keys.
+    pub upserts: bool,
+    /// Files of fewer bytes in all may be kept in the log, as the rows of a small INSERT are.
+    pub small_bytes: u64,
 }
 
 struct Opened {
@@ -120,9 +124,11 @@ impl Load<'_> {
 
     /// Returns false if it must start again, without a file that failed after some of its rows were written.
     fn attempt(&self, transaction: &mut Transaction, files: &[File], loaded: &mut [Loaded]) -> Result<bool> {
-        let upserts = self.is_pipe && self.table.primary_key().is_some();
+        let upserts = self.upserts;
+        let is_small =
+            self.is_pipe || files.iter().map(|file| file.size_bytes).sum::<u64>() < self.small_bytes;
         let mut writer =
-            if self.is_pipe { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
+            if is_small { transaction.small_writer(self.table, false) } else { self.table.writer() }?;
         let files = File::opened_ahead(files, &self.planner.context.resources);
         for (file, loaded) in files.zip(loaded).filter(|(_, loaded)| loaded.failure.is_none()) {
             let file = &file;
@@ -228,7 +234,7 @@ impl Load<'_> {
             .settings()
             .sequence
             .as_ref()
-            .filter(|column| self.is_pipe && opened.lacking.contains(&column.id))
+            .filter(|column| self.upserts && opened.lacking.contains(&column.id))
         {
             Some(column) => {
                 Err(Error::invalid(format!("it lacks {}, which is the sequence_column", column.name)))

@@ -202,10 +202,16 @@ impl Pipe<'_> {
         step.has_more |= trouble.is_some();
         match self.settings.cdc {
             Some(_) => step.obstacle = self.mirror_files(transaction, clause, &readable, &mut loaded)?,
-            None => {
-                Load { planner: &self.planner, table: &self.table, copy: &self.copy, clause, is_pipe: true }
-                    .run(transaction, &readable, &mut loaded)?
+            None => Load {
+                planner: &self.planner,
+                table: &self.table,
+                copy: &self.copy,
+                clause,
+                is_pipe: true,
+                upserts: self.table.primary_key().is_some(),
+                small_bytes: 0,
             }
+            .run(transaction, &readable, &mut loaded)?,
         }
         let mut entries = Vec::new();
         for ((file, taken), loaded) in readable.iter().zip(states).zip(&loaded) {

@@ -14,15 +14,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lakebed_catalog::{Copying, Flow, Need};
+use lakebed_compute::Job;
 use lakebed_files::File;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_plan::Planner;
 use lakebed_syntax::{CopyIn, CopySource, FilePlace, Privileges, parse_pipe};
 use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Table, Transaction};
-use lakebed_txlog::{Action, Kind, Object, ObjectId, PipeDefinition};
+use lakebed_txlog::{Action, Kind, Object, ObjectId, PipeDefinition, Touch};
 
-use crate::host::{Host, touches};
+use crate::host::{Host, cluster_of, end_stored_job, touches, within_job};
 use crate::loading;
 use crate::loading::files::check_options;
 
@@ -132,6 +133,7 @@ pub(crate) fn check(planner: &Planner, object: &Object, is_new: bool) -> Result<
     let mut pipe = Pipe::open(planner, object)?;
     pipe.planner.catalog.origin.is_authored = is_new;
     pipe.planner.catalog.origin.copying = if is_new { Copying::Asked } else { Copying::Unasked };
+    cluster_of(object).map(|name| pipe.planner.catalog.cluster_to_use(name)).transpose()?;
     loading::rows::targets(&pipe.table, &pipe.copy.columns)?;
     if pipe.settings.cdc.is_some() && (pipe.table.primary_key().is_none() || pipe.copy.continues) {
         return Err(Error::invalid(
@@ -210,16 +212,16 @@ impl Watch {
         self.pipe.as_ref().is_none_or(|known| known.properties != pipe.properties || sql(known) != sql(pipe))
     }
 
-    /// It fails only if it is cancelled.
-    fn step(
+    fn commit(
         &mut self,
         session: &dyn Host,
-        pipe: &Arc<Object>,
-        outcomes: &mut Vec<Result<String>>,
-    ) -> Result<Step> {
-        let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
-        let attempt = lake.transact(|transaction| {
-            let planner = session.planner_in(transaction)?;
+        pipe: &Object,
+        job: Option<&Job>,
+    ) -> Result<(Step, Vec<(ObjectId, Touch)>)> {
+        let lake = job.iter().fold(session.lake(), |lake, job| lake.with_resources(job.resources().clone()));
+        let committed = lake.transact(|transaction| {
+            let planner =
+                job.iter().fold(session.planner_in(transaction)?, |planner, job| within_job(&planner, job));
             let Some(object) = planner.catalog.unguarded().log().object(pipe.id).filter(|pipe| running(pipe))
             else {
                 return Ok(Default::default());
@@ -229,8 +231,35 @@ impl Watch {
             }
             Ok((Pipe::open(&planner, object)?.step(transaction, self)?, touches(transaction)))
         });
+        committed.map(|(done, _)| done)
+    }
+
+    /// A pipe looks for work twice a second, which would keep any cluster awake. So only one that names a cluster is a job.
+    fn commit_as_job(&mut self, session: &dyn Host, pipe: &Object) -> Result<(Step, Vec<(ObjectId, Touch)>)> {
+        let start =
+            || session.start_job_of(&session.planner(session.lake().snapshot()?)?.catalog, pipe, "RUN");
+        let Some(job) = cluster_of(pipe).map(|_| start()).transpose()?.flatten() else {
+            return self.commit(session, pipe, None);
+        };
+        let outcome = self.commit(session, pipe, Some(&job));
+        if outcome.as_ref().is_ok_and(|(step, _)| step.report.is_none()) {
+            job.discard();
+            return outcome;
+        }
+        end_stored_job(session, job, outcome)
+    }
+
+    /// It fails only if it is cancelled.
+    fn step(
+        &mut self,
+        session: &dyn Host,
+        pipe: &Arc<Object>,
+        outcomes: &mut Vec<Result<String>>,
+    ) -> Result<Step> {
+        let (lake, described) = (session.lake(), format!("pipe {}", pipe.name));
+        let attempt = self.commit_as_job(session, pipe);
         let (step, written) = match attempt {
-            Ok((done, _)) => done,
+            Ok(done) => done,
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             Err(error) => {
                 // Where the store fails, so does this.

@@ -41,6 +41,7 @@ impl Settings {
             match name.as_str() {
                 "batch_interval_in_seconds" => settings.interval_micros = micros()?,
                 "file_settle_seconds" => settings.settle_micros = micros()?,
+                "vcluster" | "virtual_cluster" => {}
                 "cdc_format" => setting.choice(&[("debezium", ())])?,
                 "cdc_unavailable_value" if !value.is_empty() => value.clone_into(&mut cdc.placeholder),
                 "cdc_time_unit" => {
@@ -53,7 +54,7 @@ impl Settings {
                 _ => {
                     return Err(Error::unsupported(format!(
                         "the option {} of a pipe (PIPE_EXECUTION_PAUSED, BATCH_INTERVAL_IN_SECONDS, FILE_SETTLE_SECONDS, CDC_FORMAT, \
-                         CDC_UNAVAILABLE_VALUE, CDC_TIME_UNIT and CDC_DECIMAL are)",
+                         CDC_UNAVAILABLE_VALUE, CDC_TIME_UNIT, CDC_DECIMAL and VCLUSTER are)",
                         setting.name
                     )));
                 }

@@ -66,25 +66,7 @@ impl Session {
 
     /// Whether the statement `sql` is one that a transaction would hold back. Wrong syntax is an error.
     pub fn writes(sql: &str) -> Result<bool> {
-        use syntax::Statement::*;
-        with_stack(sql.len(), || {
-            Ok(!matches!(
-                syntax::parse(sql, 0)?,
-                Query(_)
-                    | Explain { .. }
-                    | Summarize(_)
-                    | Show(_)
-                    | Use { .. }
-                    | UseWorkspace(_)
-                    | SetAuthorization(_)
-                    | Set { .. }
-                    | Refresh(..)
-                    | Upkeep(_)
-                    | Begin
-                    | Commit
-                    | Rollback
-            ))
-        })
+        with_stack(sql.len(), || Ok(syntax::parse(sql, 0)?.summary().effect == syntax::Effect::Transaction))
     }
 
     /// Gives the table `name` the columns of `schema` that it lacks, in the open transaction or in one of its own.
@@ -112,6 +94,7 @@ impl Session {
             background: self.background.clone(),
             identity: self.identity.clone(),
             memory: self.memory.clone(),
+            cluster: self.cluster.clone(),
             cache: self.cache.clone(),
             templates: self.templates.clone(),
             temporary_lake: self.temporary_lake.clone(),
@@ -124,8 +107,8 @@ impl Session {
     }
 
     /// What SET and USE have done in a fork.
-    pub fn into_choices(self) -> Vec<Choice> {
-        self.choices.unwrap_or_default()
+    pub fn take_choices(&mut self) -> Vec<Choice> {
+        self.choices.take().unwrap_or_default()
     }
 
     pub fn time_zone(&self) -> &str {

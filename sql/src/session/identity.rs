@@ -1,6 +1,6 @@
 //! Who a session runs as: logins, SET SESSION AUTHORIZATION and USE WORKSPACE, and what the audit is told.
 
-use lakebed_catalog::audit::{self, Event, EventKind};
+use lakebed_catalog::audit::{Event, EventKind};
 use lakebed_catalog::{Credential, EntityId, is_refusal};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::Lake;
@@ -26,7 +26,7 @@ impl Session {
         let mut session = Self::new(lake);
         let (claimed, how) = match credential {
             Credential::Password(user, _) => (Some(user), "with a password"),
-            Credential::Token(_) => (None, "with a token"),
+            _ => (None, "with a token"),
         };
         let catalog = session.catalog()?;
         match catalog.authenticate(credential) {
@@ -67,7 +67,8 @@ impl Session {
         Ok(Output::done(format!("the session is now that of user {name}")))
     }
 
-    pub(super) fn use_workspace(&mut self, name: &str) -> Result<Output> {
+    #[doc(hidden)]
+    pub fn use_workspace(&mut self, name: &str) -> Result<Output> {
         let (id, home) = self.catalog()?.workspace_to_use(name)?;
         self.choose(Choice::Workspace(id.0.to_string()))?;
         home.map_or(Ok(()), |home| self.choose(Choice::Place([home, DEFAULT_NAME.to_owned()])))?;
@@ -90,12 +91,13 @@ impl Session {
 
     pub(super) fn record(&self, events: &[Event]) {
         if !events.is_empty() {
-            audit::record(&self.lake(), &self.memory, events);
+            self.memory.record(&self.lake(), events.iter().cloned());
         }
     }
 
     /// `outcome`, which the audit gets if it is a refusal.
-    pub(super) fn audited<T>(&self, outcome: Result<T>) -> Result<T> {
+    #[doc(hidden)]
+    pub fn audited<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|error| {
             self.record(&Vec::from_iter(
                 is_refusal(error).then(|| self.event(EventKind::Refusal, error.to_string())),

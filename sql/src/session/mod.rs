@@ -1,12 +1,18 @@
 //! One user's place in a lake.
 
+mod bulk;
+mod describe;
 mod handles;
 mod identity;
+mod jobs;
+mod listing;
 mod newest;
 mod query;
 mod reports;
 mod run;
+mod serving;
 mod temporary;
+mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
@@ -16,14 +22,15 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use lakebed_catalog::{Caller, Catalog, Identity, Memory};
 use lakebed_compaction::Background;
+use lakebed_compute::{Interrupt, Job};
 use lakebed_format::{Cancellation, Error, ErrorKind, Resources, Result, contain_panic, lock};
 use lakebed_plan::logical::RowSource;
-use lakebed_plan::{Planner, Temporaries};
+use lakebed_plan::{Planner, PostgresConnection, Temporaries};
 use lakebed_query::{Context, Progress};
 use lakebed_syntax as syntax;
 use lakebed_table::engine::{EngineLake, EngineTransaction};
 use lakebed_table::{Lake, Literal, Snapshot, Transaction};
-use lakebed_txlog::{DEFAULT_NAME, ObjectId, Touch, Trigger};
+use lakebed_txlog::{DEFAULT_NAME, Object, ObjectId, Touch, Trigger};
 
 use crate::cache::ResultCache;
 use crate::frame::Frame;
@@ -33,8 +40,13 @@ use crate::pipes::Pipes;
 use crate::settings::Settings;
 use crate::statements::Sequel;
 use crate::templates::Templates;
+pub use bulk::{Ingested, Ingestion, LoadMode, Payload};
+pub use describe::Description;
 pub use handles::OpenTable;
+pub use listing::{ListedTable, matches_pattern};
+pub use serving::SharedState;
 use temporary::TemporaryLake;
+use transaction::NamedSavepoint;
 
 /// Planning recurses over trees that the user shapes, so unless the thread has room it gets a stack of its own, with this
 /// much for the deepest tree that is allowed. Only what it touches costs memory.
@@ -61,6 +73,13 @@ pub struct Session {
     /// The part of that transaction that changes temporary tables, once a statement has.
     temporary_transaction: Option<Transaction>,
     temporary_lake: TemporaryLake,
+    /// Those of the open transaction, the newest last.
+    savepoints: Vec<NamedSavepoint>,
+    /// The id of the virtual cluster that USE VCLUSTER has chosen.
+    cluster: Option<Arc<str>>,
+    /// Says whether the client of a server's session still wants its job.
+    interrupt: Option<Interrupt>,
+    postgres: Option<Arc<PostgresConnection>>,
     /// The rows that the caller has named, by their names in lower case.
     frames: Arc<BTreeMap<String, Arc<dyn RowSource>>>,
     /// What is left to do once the open transaction is committed.
@@ -89,6 +108,8 @@ pub enum Choice {
     User([String; 2]),
     /// The id of the current workspace.
     Workspace(String),
+    /// The id of the current virtual cluster.
+    Vcluster(String),
 }
 
 /// Watches and stops a session's statement from another thread.
@@ -126,6 +147,10 @@ impl Session {
             transaction: None,
             temporary_transaction: None,
             temporary_lake: TemporaryLake::default(),
+            savepoints: Vec::new(),
+            cluster: None,
+            interrupt: None,
+            postgres: None,
             frames: Arc::default(),
             sequel: Sequel::default(),
             background: Arc::default(),
@@ -191,7 +216,9 @@ impl Session {
         self.with_temporaries(self.planner_of(self.catalog()?))
     }
 
-    fn catalog(&self) -> Result<Catalog> {
+    /// The lake as the session's next statement would see it.
+    #[doc(hidden)]
+    pub fn catalog(&self) -> Result<Catalog> {
         match &self.transaction {
             Some((open, _)) => Catalog::open_in(self.caller(), open, true),
             None => Catalog::open(self.caller(), self.lake().snapshot()?),
@@ -215,6 +242,8 @@ impl Session {
         Planner {
             time_zone: self.settings.time_zone.clone(),
             parameters: self.parameters.clone(),
+            postgres: self.postgres.clone(),
+            is_from_postgres: self.postgres.is_some(),
             rules: self.settings.rules,
             table_functions: Some(Arc::new(reports::SessionFunctions(self.settings.clone()))),
             ..Planner::new(catalog, context)
@@ -242,15 +271,20 @@ impl Session {
         reservation.grow(sql.len().saturating_sub(FREE_TEXT_BYTES).saturating_mul(BYTES_PER_CHARACTER))?;
         let outcome = self.start(sql.len(), |session| {
             let may_keep_plan = !session.parameters.is_empty() && !session.is_in_transaction();
-            if may_keep_plan && let Some(rows) = query::run_from_template(session, sql, required)? {
-                return Ok(Output::Rows(rows));
-            }
-            match syntax::parse(sql, required)? {
-                syntax::Statement::Query(query) if may_keep_plan => {
-                    query::run_and_note(session, sql, required, &query).map(Output::Rows)
+            let may_have_template = may_keep_plan && lock(&session.templates).knows(sql);
+            let parsed = (!may_have_template).then(|| syntax::parse(sql, required)).transpose()?;
+            let job = parsed.as_ref().is_none_or(jobs::is_job).then(|| session.start_job(sql)).transpose()?;
+            session.run_in(job.flatten(), |session| {
+                if may_have_template && let Some(rows) = query::run_from_template(session, sql, required)? {
+                    return Ok(Output::Rows(rows));
                 }
-                statement => run::run(session, statement),
-            }
+                match parsed.map_or_else(|| syntax::parse(sql, required), Ok)? {
+                    syntax::Statement::Query(query) if may_keep_plan => {
+                        query::run_and_note(session, sql, required, &query).map(Output::Rows)
+                    }
+                    statement => run::run(session, statement),
+                }
+            })
         });
         self.audited(outcome)
     }
@@ -299,6 +333,10 @@ impl Session {
             Choice::Place(place) => self.place = place.clone(),
             Choice::User([id, name]) => self.bind_to(id, name)?,
             Choice::Workspace(id) => self.identity.workspace = lakebed_catalog::EntityId(id.as_str().into()),
+            Choice::Vcluster(id) => {
+                self.memory.services(&self.lake);
+                self.cluster = Some(id.as_str().into());
+            }
         }
         self.choices.iter_mut().for_each(|choices| choices.push(choice.clone()));
         Ok(())
@@ -320,8 +358,15 @@ impl Host for Session {
 
     fn note_written(&self, partitions: Vec<(ObjectId, Touch)>) {
         if self.settings.auto_compaction {
-            lock(&self.background).note(&self.lake(), partitions);
+            // Compaction is no job, so it must not keep the threads of one.
+            let lake =
+                if self.memory.services_if_started().is_some() { self.lake.clone() } else { self.lake() };
+            lock(&self.background).note(&lake, partitions);
         }
+    }
+
+    fn start_job_of(&self, catalog: &Catalog, object: &Object, verb: &str) -> Result<Option<Job>> {
+        self.start_stored_job(catalog, object, verb)
     }
 }
 

@@ -32,7 +32,8 @@ impl Session {
             return query(&self.own_planner()?);
         }
         let known = Snapshot::new(lake.clone(), lake.log().last_known());
-        let (statement, cancellation) = (&self.monitor.cancellation, self.monitor.cancellation.child());
+        let statement = &self.settings.resources.cancellation;
+        let cancellation = statement.child();
         let expects_no_change = &self.expects_no_change;
         let find_newest = || {
             let newest = statement.during(|| lake.snapshot());

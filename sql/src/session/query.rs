@@ -58,9 +58,6 @@ pub(super) fn run_and_note(
 
 /// Runs the query that `text` is, if it has a template that takes the session's parameters.
 pub(super) fn run_from_template(session: &Session, text: &str, required: usize) -> Result<Option<Batches>> {
-    if !lock(&session.templates).knows(text) {
-        return Ok(None);
-    }
     session.on_newest(|planner| {
         let circumstances = Circumstances::of(planner, &session.settings, text, required);
         let kept = circumstances.and_then(|circumstances| lock(&session.templates).get(text, &circumstances));

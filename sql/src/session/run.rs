@@ -1,20 +1,17 @@
 //! Runs one statement. Outside BEGIN … COMMIT, one that changes the lake is one transaction.
 
-use lakebed_catalog::audit::EventKind;
-use lakebed_catalog::{Catalog, Need, Progress};
-use lakebed_files::File;
+use lakebed_catalog::Need;
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_plan::{Planner, reference};
+use lakebed_plan::reference;
 use lakebed_syntax::{Create, Definition, IfExists, Insert, Privileges, Show, Statement, compose};
 use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineLake, EngineTransaction};
-use lakebed_txlog::{Object, ObjectId, Touch, Trigger};
+use lakebed_txlog::{Object, Trigger};
 
 use super::temporary::is_about_temporaries;
 use super::{Choice, Session, query, reports};
 use crate::derived::Refresher;
-use crate::host::{Host, touches};
-use crate::output::{Output, rows};
+use crate::output::{Output, counted, rows};
 use crate::statements::{Sequel, catalog, show, stream, upkeep, write};
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
@@ -55,40 +52,24 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
             "OPTIMIZE, VACUUM, MAINTAIN and EXPORT commit by themselves; end the transaction first",
         )),
         Statement::Upkeep(upkeep) => upkeep::run(&read(session)?, &lake, upkeep),
-        Statement::Begin if session.is_in_transaction() => {
-            Err(Error::invalid("a transaction is open already; COMMIT or ROLLBACK it first"))
+        Statement::Begin => session.begin(),
+        Statement::Commit => session.commit(),
+        Statement::Rollback => session.roll_back(),
+        Statement::Savepoint(name) => session.set_savepoint(name),
+        Statement::RollbackTo(name) => session.roll_back_to(name),
+        Statement::Release(name) => session.release(name),
+        Statement::UseVcluster(name) => session.use_cluster(name),
+        Statement::CancelJob(id) => {
+            let was_live = session.catalog()?.cancel_job(id)?;
+            Ok(Output::done(format!("job {id} {}", if was_live { "cancelled" } else { "has ended already" })))
         }
-        Statement::Begin => {
-            session.transaction = Some((lake.begin()?, 0));
-            Ok(Output::done("transaction started"))
-        }
-        Statement::Commit | Statement::Rollback => {
-            let (mut transaction, writes) = session
-                .transaction
-                .take()
-                .ok_or_else(|| Error::invalid("no transaction is open; BEGIN starts one"))?;
-            let sequel = std::mem::take(&mut session.sequel);
-            let temporary = session.temporary_transaction.take();
-            if matches!(statement, Statement::Rollback) {
-                return Ok(Output::done("rolled back"));
+        Statement::CancelAllJobs { cluster, if_exists } => {
+            match session.catalog()?.cancel_all_jobs(cluster) {
+                Err(error) if *if_exists && error.kind() == ErrorKind::NotFound => {
+                    Ok(Output::done("nothing to alter"))
+                }
+                count => Ok(Output::done(format!("{} cancelled", counted(count?, "job")))),
             }
-            // A user who has been disabled meanwhile commits nothing.
-            session.identity.user.is_some().then(|| session.catalog()).transpose()?;
-            if writes > 1 {
-                transaction.set_operation("TRANSACTION");
-            }
-            let written = touches(&transaction);
-            transaction.commit()?;
-            session.finish(written, sequel);
-            // The lake's commit stands whatever becomes of this one, so its failure must not look like a conflict.
-            let lost = |error| {
-                Error::new(
-                    ErrorKind::OutcomeUnknown,
-                    format!("the lake's changes are committed, but not those of temporary tables: {error}"),
-                )
-            };
-            temporary.map(Transaction::commit).transpose().map_err(lost)?;
-            Ok(Output::done("committed"))
         }
         _ if session.may_have_temporaries(&statement)
             && is_about_temporaries(&read(session)?, &statement)? =>
@@ -99,24 +80,21 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
     }
 }
 
-/// Runs a statement that changes the lake, in the open transaction or in one of its own.
+/// Runs a statement that changes the lake.
 fn write_lake(session: &mut Session, statement: &Statement) -> Result<Output> {
-    let (lake, open) = (session.lake(), session.transaction.take());
-    let is_alone = open.is_none();
-    let attempt = |transaction: &mut Transaction| {
-        let catalog = Catalog::open_in(session.caller(), transaction, !is_alone)?;
-        let planner =
-            session.with_temporaries(Planner { is_tracing: true, ..session.planner_of(catalog) })?;
-        let (before, mut sequel) = (Progress::of(transaction), Sequel::default());
-        let output = write(&planner, transaction, statement, is_alone, &mut sequel);
-        let output = output.map_err(|error| planner.catalog.redacted(error))?;
-        planner.catalog.settle(transaction, before)?;
+    // A user's INSERT depends on the grants too, so it must know the newest version before it starts.
+    let is_blind =
+        session.lake.store().is_remote() && session.identity.user.is_none() && inserts_values(statement);
+    session.change_lake(is_blind, |planner, transaction, is_alone, sequel| {
+        let output = planner
+            .catalog
+            .settling(transaction, |transaction| write(planner, transaction, statement, is_alone, sequel))?;
         // A view names a stream, and takes none of its rows; nor does a file that no commit has.
         if !matches!(
             statement,
             Statement::Create(Create { definition: Definition::View { .. }, .. }) | Statement::CopyOut(_)
         ) {
-            stream::consume(&planner, transaction)?;
+            stream::consume(planner, transaction)?;
         }
         if matches!(
             statement,
@@ -124,24 +102,8 @@ fn write_lake(session: &mut Session, statement: &Statement) -> Result<Output> {
         ) {
             lakebed_catalog::volumes::sweep(transaction)?;
         }
-        Ok((output, sequel))
-    };
-    let Some((mut transaction, writes)) = open else {
-        let work = |transaction: &mut Transaction| Ok((attempt(transaction)?, touches(transaction)));
-        // A user's INSERT depends on the grants too, so it must know the newest version before it starts.
-        let is_blind =
-            lake.store().is_remote() && session.identity.user.is_none() && inserts_values(statement);
-        let (((output, sequel), written), _) =
-            if is_blind { lake.transact_blindly(work) } else { lake.transact(work) }?;
-        session.finish(written, sequel);
-        return Ok(output);
-    };
-    let outcome = transaction.atomically(attempt);
-    session.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
-    let (output, Sequel { purges, changes }) = outcome?;
-    session.sequel.purges.extend(purges);
-    session.sequel.changes.extend(changes);
-    Ok(output)
+        Ok(output)
+    })
 }
 
 /// Whether `statement` is an INSERT that depends on no object but its table.
@@ -152,13 +114,6 @@ fn inserts_values(statement: &Statement) -> bool {
 }
 
 impl Session {
-    /// Does what is left after a commit that has written these partitions.
-    fn finish(&self, written: Vec<(ObjectId, Touch)>, Sequel { purges, changes }: Sequel) {
-        self.note_written(written);
-        purges.iter().for_each(File::purge);
-        self.record(&Vec::from_iter(changes.into_iter().map(|change| self.event(EventKind::Change, change))));
-    }
-
     fn may_have_temporaries(&self, statement: &Statement) -> bool {
         matches!(statement, Statement::Create(Create { is_temporary: true, .. }))
             || !self.frames.is_empty()

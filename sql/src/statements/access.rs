@@ -20,6 +20,7 @@ pub(super) fn run(
         Statement::Administer(administration) => {
             catalog.administer(transaction, administration, &planner.time_zone, is_alone)
         }
+        Statement::AlterAccount(options) => catalog.set_rates(transaction, options, is_alone),
         Statement::Grant(grant) => catalog.grant(transaction, grant, is_alone),
         Statement::SetOwner { object, if_exists, owner } => {
             catalog.set_owner(transaction, object, *if_exists, owner)

@@ -7,6 +7,7 @@ use lakebed_plan::Planner;
 use lakebed_syntax::{CheckClause, ObjectKind, Path, Privileges, TableChange};
 use lakebed_table::engine::{EngineAlteration, EngineTable, EngineTransaction};
 use lakebed_table::{Alteration, Table, Transaction};
+use lakebed_txlog::{Action, Kind};
 
 use super::partition::{partition_field, partitions_to_delete};
 use crate::loading::defaults::settle_default;
@@ -20,6 +21,21 @@ pub(super) fn alter_table(
     if_exists: bool,
     changes: &[TableChange],
 ) -> Result<Output> {
+    if let ([TableChange::SetComment(column, comment)], Some(view)) =
+        (changes, planner.catalog.visible(&planner.catalog.name(name, 3), 3))
+        && let Kind::View(definition) = &view.kind
+    {
+        planner.catalog.check(view, Privileges::ALTER)?;
+        if !definition.columns.iter().any(|own| same_name(own, column)) {
+            return Err(Error::invalid(format!("there is no column {column} in view {}", view.name)));
+        }
+        let (mut altered, key) = ((**view).clone(), lakebed_plan::column_comment_key(column));
+        altered.properties.remove(&key);
+        altered.properties.extend(comment.clone().map(|comment| (key, comment)));
+        return transaction
+            .push("SET COMMENT", vec![Action::Alter(altered)])
+            .map(|()| Output::done(format!("view {} altered", view.name)));
+    }
     let Some(object) = planner.catalog.find_if_exists(ObjectKind::Table, name, if_exists, Need::Sight)?
     else {
         return Ok(Output::done("nothing to alter"));
@@ -48,6 +64,12 @@ pub(super) fn alter_table(
                 field.default = default.clone();
                 settle_default(planner, &mut field)?;
                 Alteration::describe_column(path.clone(), move |old| *old = field.clone())
+            }
+            TableChange::SetComment(column, comment) => {
+                let comment = comment.clone();
+                Alteration::describe_column(vec![column.clone()], move |field| {
+                    field.comment.clone_from(&comment)
+                })
             }
             TableChange::AddCheck(CheckClause { name, sql }) => {
                 // Whether the rows meet a condition tells what they are.

@@ -162,10 +162,7 @@ fn privilege_for(kind: ObjectKind, change: &Change) -> Privileges {
                 ObjectKind::Table | ObjectKind::DynamicTable | ObjectKind::MaterializedView
             ) =>
         {
-            let sets = |start: &str| properties.iter().any(|(key, _)| key.starts_with(start));
-            Privileges::ALTER
-                .and_if(sets("engine"), Privileges::SELECT)
-                .and_if(sets("ttl.") || sets("data_lifecycle"), Privileges::DELETE)
+            Privileges::to_set_table_properties(properties.iter().map(|(key, _)| key.as_str()))
         }
         _ => Privileges::ALTER,
     }
@@ -179,6 +176,14 @@ pub(super) fn alter(
     if_exists: bool,
     change: &Change,
 ) -> Result<Output> {
+    // In PostgreSQL, ALTER TABLE renames a view too.
+    let renames_any =
+        kind == ObjectKind::Table && planner.postgres.is_some() && matches!(change, Change::Rename(_));
+    let named = planner
+        .catalog
+        .visible(&planner.catalog.name(name, 3), 3)
+        .filter(|object| renames_any && object.kind.is_table_or_view());
+    let kind = named.map_or(kind, |object| ObjectKind::of(object));
     let Some(object) = planner.catalog.find_if_exists(kind, name, if_exists, privilege_for(kind, change))?
     else {
         return Ok(Output::done("nothing to alter"));

@@ -61,7 +61,11 @@ pub(super) fn copy_in(
         "COPY",
     );
     let mut loaded = vec![Loaded::default(); files.len()];
-    Load { planner, table: &table, copy, clause, is_pipe: false }.run(transaction, &files, &mut loaded)?;
+    Load { planner, table: &table, copy, clause, is_pipe: false, upserts: false, small_bytes: 0 }.run(
+        transaction,
+        &files,
+        &mut loaded,
+    )?;
     let mut output = rows_written(loaded.iter().map(|file| file.rows).sum(), "inserted");
     if let Output::Done { message, .. } = &mut output {
         message.push_str(&if files.is_empty() {

@@ -39,6 +39,7 @@ pub(super) fn create(
     let name = planner.catalog.name(&create.name, 3);
     let mut object = transaction.new_table(&name, options)?;
     object.properties.extend(edition);
+    crate::host::cluster_of(&object).map(|name| planner.catalog.cluster_to_use(name)).transpose()?;
     if let Kind::Table(table) = &mut object.kind {
         definition.columns = table.schema.fields().iter().map(|field| field.name.clone()).collect();
         let columns = refreshing.names.len().max(definition.columns.len());

@@ -22,7 +22,7 @@ pub(crate) mod stream;
 pub(crate) mod summarize;
 mod update;
 pub(crate) mod upkeep;
-mod volume;
+pub(crate) mod volume;
 
 use std::sync::Arc;
 

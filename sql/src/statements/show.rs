@@ -111,6 +111,8 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
             .text("statement", String::clone)
             .finish(),
         Show::Files(clause) => lakebed_plan::sources::listing(planner, clause),
+        Show::Jobs { cluster } => planner.catalog.show_jobs(cluster.as_deref(), &planner.time_zone),
+        Show::Bill => planner.catalog.bill(),
         Show::DataTypes => Report::of(DATA_TYPES).text("type_name", |name| (*name).to_owned()).finish(),
         Show::Settings => Report::of(settings.all())
             .text("name", |(name, _)| (*name).to_owned())

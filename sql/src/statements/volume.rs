@@ -37,7 +37,8 @@ fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-fn done(count: usize, verb: &str) -> Output {
+/// What PUT, GET and REMOVE say.
+pub fn files_done(count: usize, verb: &str) -> Output {
     Output::done(format!("{} {verb}", counted(count as u64, "file")))
 }
 
@@ -54,19 +55,14 @@ pub(super) fn local_files(outside: &Arc<Outside>, paths: &[String]) -> Result<Ve
     Ok(named)
 }
 
-pub(super) fn put(
-    planner: &Planner,
-    transaction: &mut Transaction,
+/// The files of a PUT, each with the name that it gets in the volume.
+pub fn files_to_put(
+    outside: &Arc<Outside>,
     paths: &[String],
     to: &FileClause,
-    overwrites: Option<bool>,
-) -> Result<Output> {
-    let (volume, prefix, outside) = (
-        volume_of(&planner.catalog, to, Privileges::WRITE)?,
-        volumes::prefix(to)?,
-        planner.catalog.outside()?,
-    );
-    let (mut names, files): (Vec<_>, Vec<_>) = local_files(&outside, paths)?.into_iter().unzip();
+) -> Result<Vec<(String, File)>> {
+    let prefix = volumes::prefix(to)?;
+    let (mut names, files): (Vec<_>, Vec<_>) = local_files(outside, paths)?.into_iter().unzip();
     if !to.files.is_empty() {
         if to.files.len() != files.len() {
             return Err(Error::invalid(format!(
@@ -84,9 +80,32 @@ pub(super) fn put(
             )));
         }
     }
+    Ok(names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./"))).zip(files).collect())
+}
+
+pub(super) fn put(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    paths: &[String],
+    to: &FileClause,
+    overwrites: Option<bool>,
+) -> Result<Output> {
+    let volume = volume_of(&planner.catalog, to, Privileges::WRITE)?;
+    let (names, files): (_, Vec<_>) =
+        files_to_put(&planner.catalog.outside()?, paths, to)?.into_iter().unzip();
+    store(planner, transaction, &volume, names, &files, overwrites)
+}
+
+/// Writes each of `files` into `volume`, under the name at its position.
+pub(crate) fn store(
+    planner: &Planner,
+    transaction: &mut Transaction,
+    volume: &Volume,
+    names: Vec<String>,
+    files: &[File],
+    overwrites: Option<bool>,
+) -> Result<Output> {
     transaction.set_operation("PUT");
-    let names: Vec<String> =
-        names.iter().map(|name| format!("{prefix}{}", name.trim_start_matches("./"))).collect();
     // A volume of the lake holds copies of uploads, and putting a file anew is how one is corrected.
     let overwrites = overwrites.unwrap_or(volume.is_inside());
     if !overwrites {
@@ -95,7 +114,34 @@ pub(super) fn put(
     volume.write(transaction, names.into_iter(), overwrites, |position, sink| {
         transfer(planner, &files[position], sink).map(|()| true)
     })?;
-    Ok(done(files.len(), "put"))
+    Ok(files_done(files.len(), "put"))
+}
+
+/// Where a GET to `path` writes the files of a volume that have these `names`.
+pub fn targets_of_get(
+    outside: &Arc<Outside>,
+    names: &[String],
+    from: &FileClause,
+    path: &str,
+    overwrites: bool,
+) -> Result<Vec<String>> {
+    let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
+    let is_one = from.files.len() == 1;
+    let mut targets = Vec::new();
+    for name in names {
+        let name = volumes::clean(if is_one {
+            base_name(name)
+        } else {
+            name.strip_prefix(&prefix).unwrap_or(name)
+        })?;
+        let is_folder = !is_one || path.ends_with('/') || outside.is_folder(&url);
+        let target = if is_folder { format!("{}/{name}", url.trim_end_matches('/')) } else { url.clone() };
+        if !overwrites {
+            volumes::require_absent(outside, &target)?;
+        }
+        targets.push(target);
+    }
+    Ok(targets)
 }
 
 pub(super) fn get(planner: &Planner, from: &FileClause, path: &str, overwrites: bool) -> Result<Output> {
@@ -103,22 +149,12 @@ pub(super) fn get(planner: &Planner, from: &FileClause, path: &str, overwrites: 
         volume_of(&planner.catalog, from, Privileges::READ)?.select(&planner.catalog, from)?,
         planner.catalog.outside()?,
     );
-    let (url, prefix) = (lakebed_format::store::absolute(path)?, volumes::prefix(from)?);
-    let is_one = from.files.len() == 1;
-    let mut targets = Vec::new();
-    for file in &files {
-        let name = volumes::clean(if is_one { base_name(&file.name) } else { &file.name[prefix.len()..] })?;
-        let is_folder = !is_one || path.ends_with('/') || outside.is_folder(&url);
-        let target = if is_folder { format!("{}/{name}", url.trim_end_matches('/')) } else { url.clone() };
-        if !overwrites {
-            volumes::require_absent(&outside, &target)?;
-        }
-        targets.push(target);
-    }
+    let names = Vec::from_iter(files.iter().map(|file| file.name.clone()));
+    let targets = targets_of_get(&outside, &names, from, path, overwrites)?;
     for (file, target) in files.iter().zip(&targets) {
         volumes::write_outside(&outside, target, overwrites, |sink| transfer(planner, file, sink))?;
     }
-    Ok(done(files.len(), "fetched"))
+    Ok(files_done(files.len(), "fetched"))
 }
 
 pub(super) fn remove(catalog: &Catalog, transaction: &mut Transaction, from: &FileClause) -> Result<Output> {
@@ -128,5 +164,5 @@ pub(super) fn remove(catalog: &Catalog, transaction: &mut Transaction, from: &Fi
     let volume = volume_of(catalog, from, Privileges::WRITE)?;
     let files = volume.select(catalog, from)?;
     transaction.set_operation("REMOVE");
-    volume.remove(transaction, &files).map(|()| done(files.len(), "removed"))
+    volume.remove(transaction, &files).map(|()| files_done(files.len(), "removed"))
 }

@@ -40,4 +40,4 @@ pub use crate::rewrite::Rewriter;
 pub use crate::rows::{Addresses, RowSet};
 pub use crate::scan::Compiled;
 pub use crate::table::ExpiryClock;
-pub use crate::transaction::{NewRows, Partitions};
+pub use crate::transaction::{NewRows, Partitions, Savepoint};

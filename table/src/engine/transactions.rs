@@ -82,6 +82,12 @@ interface! {
         /// Runs `work`, and takes its steps back if it fails.
         fn atomically<T>(self: &mut Self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T>;
 
+        /// How far it has come.
+        fn savepoint(self: &Self) -> super::Savepoint;
+
+        /// Takes back the steps since `savepoint`, which is one of its own.
+        fn roll_back_to(self: &mut Self, savepoint: &super::Savepoint);
+
         /// Adds steps that write no rows.
         fn push(self: &mut Self, operation: &str, actions: Vec<Action>) -> Result<()>;
 

@@ -113,6 +113,9 @@ impl Table {
                 .survivors(0..entry.file.rows);
             *rows.of_file(entry) |= survivors & positions;
         }
+        for keys in &difference.deleted_keys {
+            rows.extend(&self.rows_with_keys(keys.columns())?);
+        }
         Ok(rows)
     }
 

@@ -60,6 +60,18 @@ pub struct Transaction {
     is_presumed: bool,
 }
 
+/// How far a transaction had come: its state, and the length of each of its lists.
+pub struct Savepoint {
+    current: Snapshot,
+    operation: String,
+    attached_bytes: usize,
+    actions: usize,
+    steps: usize,
+    revived: usize,
+    unchanged: usize,
+    staged: usize,
+}
+
 impl Transaction {
     pub(crate) fn new(base: Snapshot) -> Self {
         let staged = vec![Arc::new(Staged::new(base.lake.store()))];
@@ -288,19 +300,33 @@ impl Transaction {
     }
 
     pub(crate) fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (current, operation) = (self.current.clone(), self.operation.clone());
-        let revived = self.revived.len();
-        let unchanged = self.unchanged.len();
-        let (actions, steps, staged, attached_bytes) =
-            (self.actions.len(), self.steps.len(), self.staged.len(), self.attached_bytes);
-        lakebed_format::contain_panic(ErrorKind::Invalid, || work(self)).inspect_err(|_| {
-            (self.current, self.operation, self.attached_bytes) = (current, operation, attached_bytes);
-            self.actions.truncate(actions);
-            self.steps.truncate(steps);
-            self.revived.truncate(revived);
-            self.unchanged.truncate(unchanged);
-            self.staged.truncate(staged);
-        })
+        let savepoint = self.savepoint();
+        lakebed_format::contain_panic(ErrorKind::Invalid, || work(self))
+            .inspect_err(|_| self.roll_back_to(&savepoint))
+    }
+
+    pub(crate) fn savepoint(&self) -> Savepoint {
+        Savepoint {
+            current: self.current.clone(),
+            operation: self.operation.clone(),
+            attached_bytes: self.attached_bytes,
+            actions: self.actions.len(),
+            steps: self.steps.len(),
+            revived: self.revived.len(),
+            unchanged: self.unchanged.len(),
+            staged: self.staged.len(),
+        }
+    }
+
+    pub(crate) fn roll_back_to(&mut self, savepoint: &Savepoint) {
+        self.current = savepoint.current.clone();
+        self.operation.clone_from(&savepoint.operation);
+        self.attached_bytes = savepoint.attached_bytes;
+        self.actions.truncate(savepoint.actions);
+        self.steps.truncate(savepoint.steps);
+        self.revived.truncate(savepoint.revived);
+        self.unchanged.truncate(savepoint.unchanged);
+        self.staged.truncate(savepoint.staged);
     }
 
     pub(crate) fn push(&mut self, operation: &str, mut actions: Vec<Action>) -> Result<()> {

@@ -146,11 +146,23 @@ NEVER | DROP USER other
 NEVER | DESC USER other
 NEVER | GRANT ROLE instance_admin TO USER other
 NEVER | SET SESSION AUTHORIZATION other
+NEVER | CREATE VCLUSTER new
+NEVER | ALTER VCLUSTER default SUSPEND
+NEVER | ALTER VCLUSTER default CANCEL ALL JOBS
+NEVER | CANCEL JOB 'unknown-1'
+NEVER | ALTER ACCOUNT SET CRU_HOUR_PRICE = 1
+NEVER | SHOW BILL
 | USE WORKSPACE default
+| USE VCLUSTER default
 | SET timezone = 'UTC'
 | BEGIN
 | COMMIT
 | ROLLBACK
+| SAVEPOINT a
+| ROLLBACK TO a
+| RELEASE a
+| SHOW JOBS
+| SHOW VCLUSTERS
 | SHOW SCHEMAS
 | SHOW FUNCTIONS LIKE 'f'
 | SHOW DATA TYPES
@@ -168,6 +180,11 @@ NEVER | SET SESSION AUTHORIZATION other
 | FROM system.access.users
 | FROM system.access.grants
 | SELECT count(*) FROM system.access.audit
+| SELECT count(*) FROM system.compute.jobs
+| SELECT count(*) FROM system.compute.usage
+| FROM pg_catalog.pg_class
+| FROM pg_catalog.pg_attribute
+| FROM pg_catalog.pg_views
 | FROM system.catalog.assets
 | FROM system.catalog.lineage
 "#;

@@ -302,7 +302,7 @@ fn check(
                 .iter()
                 .any(|word| sql.starts_with(word));
         if !is_alone {
-            client.sql("BEGIN");
+            client.script("BEGIN; SAVEPOINT a");
         }
         let outcome = client.try_sql(&sql);
         if client.0.is_in_transaction() {

@@ -33,6 +33,17 @@ async fn first_of(
 }
 
 impl Bucket for RemoteStore {
+    #[cfg(feature = "s3")]
+    fn temporary_credentials(
+        &self,
+        role: Option<&str>,
+        policy: &str,
+        lifetime: std::time::Duration,
+    ) -> Result<Option<crate::store::TemporaryCredentials>> {
+        let Some(service) = self.clients.token_service.clone() else { return Ok(None) };
+        network::wait(service.assume(role.map(str::to_owned), policy.to_owned(), lifetime))?
+    }
+
     fn entries_after(&self, folder: &str, name: &str, limit: usize) -> Result<Vec<Entry>> {
         let offset = self.object(&format!("{folder}/{name}"))?.path;
         let pace = self.pace.clone();

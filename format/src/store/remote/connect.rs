@@ -24,6 +24,8 @@ pub(super) struct Clients {
     pub guard_header: Option<&'static str>,
     /// Whether requests go unsigned because no credentials were found.
     pub lacks_credentials: bool,
+    #[cfg(feature = "s3")]
+    pub token_service: Option<super::sts::TokenService>,
 }
 
 /// A setting of a store, with its key in lower case.
@@ -129,9 +131,7 @@ macro_rules! build {
                 Err(_) => {}
             }
         }
-        let client =
-            builder.build().map_err(|cause| Error::invalid(format!("cannot open {}: {cause}", $url)))?;
-        Ok(std::sync::Arc::new(client) as std::sync::Arc<dyn object_store::ObjectStore>)
+        builder.build().map_err(|cause| Error::invalid(format!("cannot open {}: {cause}", $url)))
     }};
 }
 #[cfg(feature = "s3")]
@@ -162,9 +162,16 @@ impl Clients {
     }
 
     /// The clients that `make` gives.
-    pub fn made_by(make: impl Fn(&Care) -> Result<Arc<dyn ObjectStore>>) -> Result<Self> {
+    pub fn made_by<S: ObjectStore>(mut make: impl FnMut(&Care) -> Result<S>) -> Result<Self> {
         let connector = Connector::default();
-        let make = |is_careful| make(&Care { is_careful, connector: connector.clone() });
-        Ok(Self { usual: make(false)?, careful: make(true)?, guard_header: None, lacks_credentials: false })
+        let mut make = |is_careful| make(&Care { is_careful, connector: connector.clone() });
+        Ok(Self {
+            usual: Arc::new(make(false)?),
+            careful: Arc::new(make(true)?),
+            guard_header: None,
+            lacks_credentials: false,
+            #[cfg(feature = "s3")]
+            token_service: None,
+        })
     }
 }

@@ -72,7 +72,7 @@ fn now_micros() -> i64 {
 }
 
 /// The message of an error, and of all its causes.
-fn explained(error: &(dyn std::error::Error + 'static)) -> String {
+pub(super) fn explained(error: &(dyn std::error::Error + 'static)) -> String {
     Vec::from_iter(std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string))
         .join(": ")
 }

@@ -14,6 +14,8 @@ mod parts;
 #[cfg(feature = "s3")]
 mod s3;
 mod source;
+#[cfg(feature = "s3")]
+mod sts;
 mod upload;
 
 use std::collections::HashSet;

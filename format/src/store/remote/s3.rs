@@ -5,6 +5,7 @@ use object_store::{ClientOptions, HeaderMap, HeaderValue};
 
 use super::connect::{Clients, Setting, build, settings};
 use super::credentials::Identity;
+use super::sts::TokenService;
 use crate::store::StorageOptions;
 use crate::{Error, Result};
 
@@ -84,13 +85,25 @@ pub(super) fn amazon(url: &str, options: &StorageOptions) -> Result<Clients> {
     }
     let lacks_credentials = identity.as_ref().is_some_and(|identity| identity.credentials.is_none());
     settings.extend(lacks_credentials.then(|| ambient("skip_signature", "true")));
+    let mut own = None;
     let clients = Clients::made_by(|care| {
         let credentials = identity.iter().filter_map(|identity| identity.credentials.clone());
         let builder = credentials
             .fold(AmazonS3Builder::new().with_url(url), |builder, found| builder.with_credentials(found));
-        build!(builder, url, &settings, care)
+        build!(builder, url, &settings, care).inspect(|client| own = Some(client.credentials().clone()))
     })?;
-    Ok(Clients { lacks_credentials, ..clients })
+    let token_service =
+        own.filter(|_| value_of(&settings, &["skip_signature"]) != Some("true")).map(|own| TokenService {
+            own,
+            region: value_of(&settings, &["region"])
+                .or(value_of(&settings, &["default_region"]))
+                .unwrap_or("us-east-1")
+                .to_owned(),
+            endpoint: value_of(&settings, &["endpoint", "endpoint_url", "endpoint_url_s3"])
+                .filter(|url| !url.contains(".amazonaws.com"))
+                .map(str::to_owned),
+        });
+    Ok(Clients { lacks_credentials, token_service, ..clients })
 }
 
 impl Vendor {

@@ -25,6 +25,7 @@ use crate::logical::{Expr, Routine};
 use crate::types::{TIME, TIMESTAMP, decimal, folded, is_interval, is_moment, number_as_time};
 
 pub(crate) use parts::{extract, is_unit};
+pub use shifting::parse_interval;
 pub(crate) use shifting::{interval, operate};
 
 pub(super) const FUNCTIONS: &[Entry] = &[

@@ -21,13 +21,14 @@ use crate::types::{DURATION, INTERVAL, TIME, TIMESTAMP, TextAmongNumbers, folded
 
 const DAY_NANOS: i64 = DAY_MICROS * 1000;
 
-fn parse(text: &str, unit: Option<&str>) -> Result<IntervalMonthDayNano> {
+/// The interval that `text` spells. A bare number counts `unit`, or else seconds.
+pub fn parse_interval(text: &str, unit: Option<&str>) -> Result<IntervalMonthDayNano> {
     static CLOCK: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r"(-?)(\d+):(\d+)(?::([\d.]+))?\s*$"));
+        LazyLock::new(|| Regex::new(r"(?:\+|(-))?(\d+):(\d+)(?::([\d.]+))?\s*$"));
     let refusal = || Error::invalid(format!("'{text}' is no interval, such as '1 day 12 hours'"));
     let clock = CLOCK.as_ref().map_err(|_| refusal())?;
     let spelled = clock.replace(text, |time: &regex::Captures<'_>| {
-        let sign = &time[1];
+        let sign = time.get(1).map_or("", |sign| sign.as_str());
         format!(
             "{sign}{} hours {sign}{} minutes {sign}{} seconds",
             &time[2],
@@ -51,7 +52,7 @@ pub(crate) fn interval(value: Expr, unit: Option<&str>) -> Result<Expr> {
             let spans = texts[0]
                 .as_string_view()
                 .iter()
-                .map(|text| text.map(|text| parse(text, unit.as_deref())).transpose());
+                .map(|text| text.map(|text| parse_interval(text, unit.as_deref())).transpose());
             Ok(Arc::new(spans.collect::<Result<IntervalMonthDayNanoArray>>()?))
         });
         let parsed = Expr::routine(routine, vec![value], INTERVAL);
@@ -67,7 +68,8 @@ pub(crate) fn interval(value: Expr, unit: Option<&str>) -> Result<Expr> {
             Type::describe(value.data_type())
         )));
     }
-    let one = if unit == Some("quarter") { parse("3", Some("month")) } else { parse("1", unit) }?;
+    let one =
+        if unit == Some("quarter") { parse_interval("3", Some("month")) } else { parse_interval("1", unit) }?;
     Ok(folded(scale(Expr::literal(IntervalMonthDayNanoArray::from(vec![one])), value, false)))
 }
 

@@ -1,0 +1,121 @@
+//! Who makes a request, and in which session.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName};
+use lakebed_format::{Error, Result};
+use tokio::sync::Semaphore;
+
+use super::failure::{Answer, Failure};
+use crate::handles::Handles;
+use crate::iceberg::RestCatalog;
+use crate::listener::Peer;
+use crate::login::Login;
+use crate::protocol::Protocol;
+use crate::sessions::{ServedSession, Start, log_in};
+use crate::state::State;
+
+/// The requests of other engines run in no cluster, so only so many are worked on at a time.
+const MAX_WORKING_ENGINE_REQUESTS: usize = 16;
+
+/// What all requests share.
+pub(super) struct Api {
+    pub state: Arc<State>,
+    pub sessions: Handles<ServedSession>,
+    pub iceberg: RestCatalog,
+    pub engine_turns: Arc<Semaphore>,
+}
+
+impl Api {
+    pub fn new(state: Arc<State>, sts_role: Option<String>) -> Self {
+        Self {
+            sessions: ServedSession::handles("session", &state),
+            iceberg: RestCatalog::new(sts_role),
+            engine_turns: Arc::new(Semaphore::new(MAX_WORKING_ENGINE_REQUESTS)),
+            state,
+        }
+    }
+
+    pub async fn log_in(&self, request: &Parts) -> Result<Login> {
+        let peer =
+            request.extensions.get::<Peer>().ok_or_else(|| Error::internal("a request has no peer"))?;
+        let header = request.headers.get(AUTHORIZATION).map(|value| value.as_bytes()).unwrap_or_default();
+        log_in(&self.state, header, peer, Protocol::Http).await
+    }
+}
+
+/// A request whose client has logged in.
+pub(super) struct Caller {
+    pub api: Arc<Api>,
+    pub login: Login,
+    pub headers: HeaderMap,
+    /// The parameters of its URL that have not been taken yet.
+    pub options: BTreeMap<String, String>,
+}
+
+impl FromRequestParts<Arc<Api>> for Caller {
+    type Rejection = Failure;
+
+    async fn from_request_parts(request: &mut Parts, api: &Arc<Api>) -> Answer<Self> {
+        let login = api.log_in(request).await.map_err(Failure::of_login)?;
+        let Query(options) =
+            Query::try_from_uri(&request.uri).map_err(|cause| Error::invalid(cause.to_string()))?;
+        Ok(Self { api: api.clone(), login, headers: std::mem::take(&mut request.headers), options })
+    }
+}
+
+impl Caller {
+    pub fn header(&self, name: HeaderName) -> String {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
+    }
+
+    /// The type of its body, such as `text/csv`.
+    pub fn content_type(&self) -> String {
+        self.header(CONTENT_TYPE).split(';').next().unwrap_or_default().trim().to_owned()
+    }
+
+    /// The encoding that it declares for its body.
+    pub fn charset(&self) -> Option<String> {
+        let content_type = self.header(CONTENT_TYPE);
+        content_type
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("charset="))
+            .map(|name| name.trim_matches('"').to_owned())
+    }
+
+    /// Fails if it has a parameter that nothing has taken, as a misspelt one must not be ignored.
+    pub fn check_options_are_taken(&self) -> Result<()> {
+        self.options
+            .keys()
+            .next()
+            .map_or(Ok(()), |name| Err(Error::invalid(format!("this request takes no parameter {name}"))))
+    }
+
+    /// A session that starts where the parameters say.
+    pub async fn new_session(&mut self) -> Result<Arc<ServedSession>> {
+        let [workspace, catalog, schema, vcluster] =
+            ["workspace", "catalog", "schema", "vcluster"].map(|name| self.options.remove(name));
+        ServedSession::open(
+            &self.api.state,
+            self.login.clone(),
+            Start { workspace, catalog, schema, vcluster },
+        )
+        .await
+    }
+
+    /// The session that the parameter `session` names, or else a new one.
+    pub async fn session(&mut self) -> Result<Arc<ServedSession>> {
+        match self.options.remove("session") {
+            Some(id) => self.kept_session(&id),
+            None => self.new_session().await,
+        }
+    }
+
+    pub fn kept_session(&self, id: &str) -> Result<Arc<ServedSession>> {
+        self.api.sessions.get(&self.login.id, id)
+    }
+}

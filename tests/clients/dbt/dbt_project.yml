@@ -1,0 +1,4 @@
+name: shop
+profile: lake
+models:
+  +persist_docs: {relation: true, columns: true}
