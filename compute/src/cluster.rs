@@ -223,14 +223,14 @@ impl State {
         Ok((self.pools[pool].clone(), self.replicas[replica].clone()))
     }
 
-    /// The threads' worth of CPU that is due to the job at `position`. The users who are computing on a replica have
+    /// The part of its replica that is due to the job at `position`. The users who are computing on a replica have
     /// equal parts of it, and so have the jobs of one user.
-    pub fn share_of(&self, position: usize) -> f64 {
+    pub fn part_of(&self, position: usize) -> f64 {
         let own = &self.jobs[position];
         let rivals = || self.jobs.iter().filter(|job| job.is_computing() && job.replica() == own.replica());
         let users = BTreeSet::from_iter(rivals().map(Entry::user).chain([own.user()])).len();
         let jobs = rivals().filter(|job| job.user() == own.user()).count().max(1);
-        self.threads() as f64 / (users * jobs) as f64
+        1.0 / (users * jobs) as f64
     }
 
     /// The cache of `user`, which `new` makes if there is none.

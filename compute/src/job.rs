@@ -16,7 +16,7 @@ use crate::cluster::{Cluster, cancelled};
 use crate::entry::{Entry, Interrupt, Request};
 use crate::record::{JobRecord, Status};
 
-/// The credit of a new job, and the most that any can save up.
+/// The credit of a new job, and the most that any can save up, if it has its replica to itself. Otherwise it has its part of this.
 const MAX_CREDIT_SECONDS: f64 = 0.05;
 /// A thread settles its account after so long. Reading its CPU time is a system call.
 const SETTLING_INTERVAL: Duration = Duration::from_millis(1);
@@ -52,10 +52,10 @@ impl std::fmt::Debug for Pacer {
 }
 
 impl Pacer {
-    /// The job's share of the CPU, unless it must stop.
-    fn share(&self) -> Result<f64> {
+    /// The threads' worth of CPU that is due to the job and the most credit that it may have, unless it must stop.
+    fn share(&self) -> Result<(f64, f64)> {
         let state = &mut *lock(&self.cluster.state);
-        let Some(position) = state.position(self.number) else { return Ok(f64::MAX) };
+        let Some(position) = state.position(self.number) else { return Ok((f64::MAX, MAX_CREDIT_SECONDS)) };
         let (limit, job) = (state.definition.settings.runtime_limit_seconds, &mut state.jobs[position]);
         if let Some((limit, (start, _))) = limit.zip(job.admission)
             && start.elapsed().as_secs() >= limit.into()
@@ -63,15 +63,17 @@ impl Pacer {
             let why = format!("vcluster {} limits the run time of a job to {limit} s", state.definition.name);
             job.verdict.get_or_insert(cancelled(why));
         }
-        job.verdict.clone().map_or_else(|| Ok(state.share_of(position)), Err)
+        job.verdict.clone().map_or(Ok(()), Err)?;
+        let part = state.part_of(position);
+        Ok((part * state.threads() as f64, part * MAX_CREDIT_SECONDS))
     }
 
     /// Pays for `spent_seconds` of CPU, and returns how long the job would have to sleep to be free of debt.
     fn settle(&self, spent_seconds: f64) -> Result<Duration> {
-        let (share, now) = (self.share()?, Instant::now());
+        let ((share, max_credit), now) = (self.share()?, Instant::now());
         let mut credit = lock(&self.credit);
         let earned = (now - std::mem::replace(&mut credit.earned_until, now)).as_secs_f64() * share;
-        credit.seconds = (credit.seconds + earned - spent_seconds).min(MAX_CREDIT_SECONDS);
+        credit.seconds = (credit.seconds + earned - spent_seconds).min(max_credit);
         let debt = Duration::from_secs_f64((-credit.seconds / share).max(0.0));
         if let Some(interrupt) = self.interrupt.as_ref().filter(|_| now - credit.watched >= WATCH_INTERVAL) {
             interrupt()?;

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering;
 use lakebed_catalog::Identity;
 use lakebed_format::Cancellation;
 use lakebed_plan::{Planner, Template};
+use lakebed_syntax::Statement;
 use lakebed_table::Version;
 use lakebed_table::engine::{EngineSnapshot, EngineTable};
-use sqlparser::ast;
 
 use crate::settings::Settings;
 
@@ -77,11 +77,11 @@ impl Templates {
         }
     }
 
-    /// Notes that `query` runs without a template, and makes one if it ran before in the same circumstances.
-    pub fn note(&mut self, text: &str, circumstances: Circumstances, planner: &Planner, query: &ast::Query) {
+    /// Notes that the query `text` runs without a template, and makes one if it ran before in the same circumstances.
+    pub fn note(&mut self, text: &str, circumstances: Circumstances, planner: &Planner) {
         let entry = match self.0.remove(text).filter(|(own, _)| *own == circumstances) {
             None => Entry::Seen,
-            Some((_, Entry::Seen)) => template(planner, query).map_or(Entry::Unfit, |template| {
+            Some((_, Entry::Seen)) => template(planner, text).map_or(Entry::Unfit, |template| {
                 let reads_hidden_rows = planner.catalog.reads_hidden_rows().load(Ordering::Relaxed);
                 Entry::Kept(
                     Arc::new(Kept { template, reads_hidden_rows }),
@@ -99,8 +99,9 @@ impl Templates {
     }
 }
 
-fn template(planner: &Planner, query: &ast::Query) -> Option<Template> {
-    let mut template = Template::of(planner, query)?;
+fn template(planner: &Planner, text: &str) -> Option<Template> {
+    let Ok(Statement::Query(query)) = lakebed_syntax::parse(text, 0) else { return None };
+    let mut template = Template::of(planner, &query)?;
     let reads = &template.bound().reads;
     // Rows expire without a commit.
     let has_ttl = reads.tables.values().any(|table| table.settings().ttl.is_some());
@@ -142,9 +143,9 @@ mod tests {
             ("SELECT now() FROM t WHERE id = $1", None),
         ] {
             let circumstances = || Circumstances::of(&planner, &settings, text, 1).unwrap();
-            let (query, mut templates) = (lakebed_syntax::parse_query(text).unwrap(), Templates::default());
+            let mut templates = Templates::default();
             let mut run = || {
-                templates.note(text, circumstances(), &planner, &query);
+                templates.note(text, circumstances(), &planner);
                 templates.get(text, &circumstances()).map(|kept| kept.template.is_optimized())
             };
             assert_eq!([run(), run()], [None, is_optimized], "{text}");

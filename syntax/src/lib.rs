@@ -14,7 +14,7 @@
 //! | `cursor`, `statement`, `error` | reading a statement's words, and saying what was expected |
 //! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep`, `models`, `entities`, `grants` | the grammar of each kind of statement |
 //! | `privileges`, `secrets` | what a grant allows, and what no message may show |
-//! | `effect` | what a protocol must know of a statement before it runs |
+//! | `effect`, `look_ups` | what a protocol must know of a statement before it runs, and which texts can share a plan |
 //! | [`postgres`] | the spellings and the commands that PostgreSQL's clients send |
 //! | `ast`, `nodes`, [`compose`] | the statements, and building queries without text |
 
@@ -33,6 +33,7 @@ mod expressions;
 mod files;
 mod functions;
 mod grants;
+mod look_ups;
 mod models;
 mod nodes;
 mod parameters;
@@ -64,6 +65,7 @@ pub use error::too_deep;
 pub use files::{CopyIn, CopyOut, CopySource, FileClause, FilePlace, VolumeName};
 pub use functions::{FunctionBody, FunctionDefinition};
 pub use grants::{Grant, GrantFilter, GrantObject, Granted, Grantee};
+pub use look_ups::{Key, keys_as_parameters};
 pub use models::{ModelChange, ModelVersionName, NewVersion};
 pub use parameters::{Numbered, number_parameters};
 pub use privileges::Privileges;

@@ -142,15 +142,22 @@ fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
         .map_or(Ok(()), |(_, name)| Err(Error::unsupported(name)))
 }
 
-impl<'a> Binder<'a> {
-    fn new(planner: &'a Planner, options: &'a BindOptions, edition: Edition, shared: &'a mut Shared) -> Self {
-        let reading = match planner.catalog.origin {
-            origin if !planner.is_from_postgres || !origin.is_authored => Reading::Lakebed,
+impl Planner {
+    /// The rules of types for its text.
+    fn typing(&self, edition: Edition) -> Typing {
+        let reading = match self.catalog.origin {
+            origin if !self.is_from_postgres || !origin.is_authored => Reading::Lakebed,
             origin if origin.is_stored => Reading::Either,
             _ => Reading::Postgres,
         };
+        Typing { reading, ..Typing::new(&self.time_zone, edition) }
+    }
+}
+
+impl<'a> Binder<'a> {
+    fn new(planner: &'a Planner, options: &'a BindOptions, edition: Edition, shared: &'a mut Shared) -> Self {
         let functions = Functions {
-            typing: Typing { reading, ..Typing::new(&planner.time_zone, edition) },
+            typing: planner.typing(edition),
             now_micros: planner.catalog.now_micros,
             search_path: planner.catalog.search_path.clone(),
             user: planner.catalog.lake().user().map(str::to_owned),

@@ -14,7 +14,7 @@ use super::operator::comparison_of;
 use super::{BindOptions, Bound};
 use crate::logical::{Column, Expr, Function, Literal, Operator, Plan};
 use crate::planner::Planner;
-use crate::types::{Edition, Typing};
+use crate::types::Edition;
 
 /// A bound query that lacks the values of its parameters.
 pub struct Template {
@@ -96,7 +96,7 @@ impl Template {
 
     /// The query with the parameters of `planner`, unless one of them could not be compared in the type of its column.
     pub fn fill(&self, planner: &Planner) -> Option<Bound> {
-        let typing = Typing::new(&planner.time_zone, Edition::default());
+        let typing = planner.typing(Edition::default());
         let fitted = |(value, data_type): (&ArrayRef, &DataType)| {
             let value = Expr::Literal(Literal(value.clone())).cast(&typing.normalized(value.data_type()));
             match typing.comparable(Column::new("", data_type.clone()).into(), value).ok()? {

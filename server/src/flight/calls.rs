@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use arrow_flight::encode::FlightDataEncoderBuilder;
-use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::FlightService;
-use arrow_flight::sql::{Any, Command, DoPutPreparedStatementResult, DoPutUpdateResult};
+use arrow_flight::sql::{Command, DoPutPreparedStatementResult, DoPutUpdateResult};
 use arrow_flight::{
     Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest,
     HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
 use bytes::Bytes;
+use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
 use lakebed_format::{Error, Result, lock};
 use lakebed_table::Batches;
 use lakebed_table::engine::EngineBatches;
@@ -24,15 +22,10 @@ use tonic::{Request, Response, Status, Streaming};
 use super::actions::{ACTIONS, schema_bytes};
 use super::metadata;
 use super::service::{Call, Service, offer_session};
-use super::status::{malformed, status};
-use crate::streaming;
+use super::status::{command_of, malformed, status};
 
 type Answer<T> = Result<Response<T>, Status>;
 type Messages<T> = BoxStream<'static, Result<T, Status>>;
-
-fn command_of(bytes: &Bytes) -> Result<Command> {
-    Command::try_from(Any::decode(bytes.clone()).map_err(malformed)?).map_err(malformed)
-}
 
 fn messages<T: Send + 'static>(all: impl IntoIterator<Item = T>) -> Response<Messages<T>> {
     Response::new(stream::iter(Vec::from_iter(all)).map(Ok).boxed())
@@ -92,19 +85,6 @@ impl Service {
         };
         let columns = session.run(move |session| session.describe(&sql, &[])).await?.columns;
         schema_bytes(&columns.unwrap_or_else(|| Schema::empty().into()))
-    }
-
-    fn rows(&self, call: &Call, ticket: &Ticket) -> Result<Messages<FlightData>> {
-        let Command::TicketStatementQuery(ticket) = command_of(&ticket.ticket)? else {
-            return Err(malformed("the ticket is not this server's"));
-        };
-        let waiting = self.results.take(&call.login.id, ticket.statement_handle)?;
-        let (batches, interest) =
-            lock(&waiting).0.take().ok_or_else(|| Error::internal("a result was taken twice"))?;
-        let encoder = FlightDataEncoderBuilder::new().with_schema(batches.schema().clone());
-        let batches = streaming::stream(&self.state, batches, interest)
-            .map_err(|error| FlightError::from(status(error)));
-        Ok(encoder.build(batches).map_err(Status::from).boxed())
     }
 
     /// Takes what a client puts, and returns the metadata of the answer.
@@ -184,9 +164,8 @@ impl FlightService for Service {
         Ok(Response::new(SchemaResult { schema: self.schema(&call, &descriptor).await.map_err(status)? }))
     }
 
-    async fn do_get(&self, request: Request<Ticket>) -> Answer<Self::DoGetStream> {
-        let (call, ticket) = self.admit(request).await?;
-        self.rows(&call, &ticket).map(Response::new).map_err(status)
+    async fn do_get(&self, _: Request<Ticket>) -> Answer<Self::DoGetStream> {
+        Err(status(Error::internal("DoGet has a route of its own")))
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {

@@ -5,10 +5,12 @@
 //! | `calls`, `status` | which call does what, and how errors are told |
 //! | `service` | who calls, and what they keep on the server |
 //! | `statements`, `actions` | queries, updates and loads; prepared statements, transactions and the options of a session |
+//! | `fetch` | the rows of a result on their way out |
 //! | `metadata` | the lists of catalogs, tables and types |
 
 mod actions;
 mod calls;
+mod fetch;
 mod metadata;
 mod service;
 mod statements;
@@ -23,6 +25,7 @@ use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::middleware::map_request;
+use axum::routing::post;
 
 use crate::state::State;
 
@@ -30,10 +33,10 @@ use crate::state::State;
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 pub(crate) fn routes(state: Arc<State>) -> Router {
-    let service =
-        FlightServiceServer::new(service::Service::new(state)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let service = Arc::new(service::Service::new(state));
     Router::new()
-        .fallback_service(service)
+        .route(fetch::PATH, post(fetch::answer).with_state(service.clone()))
+        .fallback_service(FlightServiceServer::from_arc(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .layer(map_request(async |request: Request| request.map(failing_unless_whole)))
 }
 

@@ -1,6 +1,9 @@
-//! Errors as gRPC tells them.
+//! Errors as gRPC tells them, and those of requests that cannot be read.
 
-use lakebed_format::{Error, ErrorKind};
+use arrow_flight::sql::{Any, Command};
+use bytes::Bytes;
+use lakebed_format::{Error, ErrorKind, Result};
+use prost::Message;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
@@ -38,4 +41,9 @@ pub(super) fn of_login(error: Error) -> Status {
 
 pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("the request is malformed: {cause}"))
+}
+
+/// The command in a descriptor or a ticket.
+pub(super) fn command_of(bytes: &Bytes) -> Result<Command> {
+    Command::try_from(Any::decode(bytes.clone()).map_err(malformed)?).map_err(malformed)
 }

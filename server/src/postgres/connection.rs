@@ -7,12 +7,13 @@ use std::time::Instant;
 
 use lakebed_sql::{Script, Session};
 use lakebed_syntax::postgres::translate;
+use lakebed_table::Version;
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::ParameterStatus;
 
 use super::fault::{Fault, Outcome};
-use super::portal::{Portal, Prepared};
+use super::portal::{Parameter, Portal, Prepared};
 use super::settings::Settings;
 use super::signals::Signals;
 use super::transaction::Savepoint;
@@ -30,6 +31,9 @@ pub(super) enum Block {
     Failed,
 }
 
+/// The parameters of statements, by their texts and the types that the client has stated.
+type ParameterTypes = HashMap<(String, Vec<u32>), Vec<Parameter>>;
+
 pub(super) struct Connection<'a> {
     pub state: Arc<State>,
     pub wire: &'a mut Wire,
@@ -41,6 +45,8 @@ pub(super) struct Connection<'a> {
     pub is_read_only: Option<bool>,
     pub savepoints: Vec<Savepoint>,
     pub statements: HashMap<String, Rc<Prepared>>,
+    /// Those of recent statements, and the version of the lake that they are for.
+    pub parameter_types: (Option<Version>, ParameterTypes),
     /// The portals and the cursors.
     pub portals: HashMap<String, Portal>,
     /// Whether the last thing that the client has heard is ReadyForQuery.
@@ -65,6 +71,7 @@ impl<'a> Connection<'a> {
             block: Block::None,
             is_read_only: None,
             savepoints: Vec::new(),
+            parameter_types: Default::default(),
             statements,
             portals,
             is_ready: false,

@@ -64,6 +64,9 @@ impl Connection<'_> {
         let prepared = portal.prepared.clone();
         self.check_not_failed(&prepared)?;
         self.signals.set_timeout(self.settings.statement_timeout);
+        if !matches!(&prepared.kind, Kind::Statement(summary) if summary.effect == Effect::Nothing) {
+            self.parameter_types.0 = None;
+        }
         portal.progress = match &prepared.kind {
             Kind::Empty => Progress::Done(String::new()),
             Kind::Command(command) => self.run_command(command, portal, has_sequel)?,
@@ -108,6 +111,7 @@ impl Connection<'_> {
     }
 
     fn set(&mut self, name: &str, values: &[String], is_local: bool) -> Outcome {
+        self.parameter_types.0 = None;
         // Outside a transaction, a local value lasts to the end of the request.
         let scope = (is_local || self.block != Block::None).then_some(is_local);
         self.settings.set(&mut self.session, name, values, scope)

@@ -12,7 +12,9 @@ use pgwire::messages::extendedquery::{
     Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete,
 };
 
-use super::connection::Connection;
+use lakebed_table::engine::EngineLake;
+
+use super::connection::{Block, Connection};
 use super::decode;
 use super::fault::{Fault, Outcome};
 use super::portal::{self, Column, Kind, Parameter, Portal, Prepared, Progress};
@@ -20,6 +22,8 @@ use super::portal::{self, Column, Kind, Parameter, Portal, Prepared, Progress};
 const MAX_STATEMENTS: usize = 10_000;
 /// The texts of a connection's prepared statements may have so many bytes together.
 const MAX_STATEMENT_BYTES: usize = 128 << 20;
+const MAX_REMEMBERED_QUERIES: usize = 256;
+const MAX_REMEMBERED_BYTES: usize = 4096;
 const MAX_PORTALS: usize = 64;
 /// A message names a statement by this, and a portal by another letter.
 const OF_STATEMENT: u8 = b'S';
@@ -65,9 +69,26 @@ impl Connection<'_> {
         }
         let mut prepared = Prepared::new(statements.pop().unwrap_or_default())?;
         self.check_not_failed(&prepared)?;
-        prepared.parameters = self.parameters(&prepared, &type_oids)?;
+        prepared.parameters = self.remembered_parameters(&prepared, type_oids)?;
         self.statements.insert(name, Rc::new(prepared));
         self.wire.send(ParseComplete::new())
+    }
+
+    /// Many drivers prepare a query anew for each run. The types of its parameters hold until the lake or the session changes.
+    fn remembered_parameters(&mut self, prepared: &Prepared, oids: Vec<u32>) -> Outcome<Vec<Parameter>> {
+        let version = self.state.shared.lake().log().last_known().version();
+        if self.parameter_types.0 != Some(version) || self.parameter_types.1.len() >= MAX_REMEMBERED_QUERIES {
+            self.parameter_types = (Some(version), Default::default());
+        }
+        if self.block != Block::None || prepared.sql.len() > MAX_REMEMBERED_BYTES {
+            return self.parameters(prepared, &oids);
+        }
+        let key = (prepared.sql.clone(), oids);
+        if let Some(known) = self.parameter_types.1.get(&key) {
+            return Ok(known.clone());
+        }
+        self.parameters(prepared, &key.1)
+            .inspect(|found| _ = self.parameter_types.1.insert(key, found.clone()))
     }
 
     fn parameters(&self, prepared: &Prepared, oids: &[u32]) -> Outcome<Vec<Parameter>> {

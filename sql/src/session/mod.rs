@@ -14,6 +14,7 @@ mod serving;
 mod temporary;
 mod transaction;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -182,7 +183,8 @@ impl Session {
     /// Runs one statement, with `parameters` as the values of `$1`, `$2` and so on, of each `?` in turn, or of
     /// `:name` and `$name` in the order in which the names first occur. It must use them all.
     ///
-    /// A query whose parameters are all compared with columns keeps its plan until the lake changes.
+    /// A query whose parameters are all compared with columns keeps its plan until the lake changes, and so does a plain
+    /// look-up with its keys in its text.
     pub fn execute_with(
         &mut self,
         sql: &str,
@@ -264,25 +266,45 @@ impl Session {
         Ok(planner)
     }
 
+    /// If `sql` is a look-up, makes its keys the session's parameters, and returns its text with those in their place.
+    fn take_keys_of(&mut self, sql: &str) -> Option<String> {
+        let (text, keys) = syntax::keys_as_parameters(sql)?;
+        let value = |key| match key {
+            syntax::Key::Integer(number) => Literal::from(number).into_array(),
+            syntax::Key::Text(text) => Literal::from(text).into_array(),
+        };
+        self.parameters = keys.into_iter().map(value).collect();
+        Some(text)
+    }
+
     /// Runs one statement, which must use the first `required` of the session's parameters.
     fn run_statement(&mut self, sql: &str, required: usize) -> Result<Output> {
         let _span = tracing::info_span!("statement").entered();
         let mut reservation = self.settings.resources.memory.reserve("the text of the statement");
         reservation.grow(sql.len().saturating_sub(FREE_TEXT_BYTES).saturating_mul(BYTES_PER_CHARACTER))?;
         let outcome = self.start(sql.len(), |session| {
-            let may_keep_plan = !session.parameters.is_empty() && !session.is_in_transaction();
-            let may_have_template = may_keep_plan && lock(&session.templates).knows(sql);
-            let parsed = (!may_have_template).then(|| syntax::parse(sql, required)).transpose()?;
+            // The text under which its plan may be kept.
+            let shape = match (session.is_in_transaction(), session.parameters.is_empty()) {
+                (true, _) => None,
+                (false, false) => Some(Cow::Borrowed(sql)),
+                (false, true) => session.take_keys_of(sql).map(Cow::Owned),
+            };
+            let known = shape.as_deref().filter(|shape| lock(&session.templates).knows(shape));
+            let parsed = known.is_none().then(|| syntax::parse(sql, required)).transpose()?;
             let job = parsed.as_ref().is_none_or(jobs::is_job).then(|| session.start_job(sql)).transpose()?;
             session.run_in(job.flatten(), |session| {
-                if may_have_template && let Some(rows) = query::run_from_template(session, sql, required)? {
+                if let Some(rows) = known
+                    .map(|shape| query::run_from_template(session, shape, required))
+                    .transpose()?
+                    .flatten()
+                {
                     return Ok(Output::Rows(rows));
                 }
-                match parsed.map_or_else(|| syntax::parse(sql, required), Ok)? {
-                    syntax::Statement::Query(query) if may_keep_plan => {
-                        query::run_and_note(session, sql, required, &query).map(Output::Rows)
+                match (parsed.map_or_else(|| syntax::parse(sql, required), Ok)?, &shape) {
+                    (syntax::Statement::Query(query), Some(shape)) => {
+                        query::run_and_note(session, shape, required, &query).map(Output::Rows)
                     }
-                    statement => run::run(session, statement),
+                    (statement, _) => run::run(session, statement),
                 }
             })
         });

@@ -42,7 +42,7 @@ fn run_then(session: &Session, query: &ast::Query, then: impl Fn(&Planner)) -> R
     rows?.ok_or_else(|| Error::internal("a query gave no rows"))
 }
 
-/// Runs a query with parameters, and notes its `text` so that it may get a template.
+/// Runs `query`, and notes its `text` with parameters so that it may get a template.
 pub(super) fn run_and_note(
     session: &Session,
     text: &str,
@@ -51,7 +51,7 @@ pub(super) fn run_and_note(
 ) -> Result<Batches> {
     run_then(session, query, |planner| {
         if let Some(circumstances) = Circumstances::of(planner, &session.settings, text, required) {
-            lock(&session.templates).note(text, circumstances, planner, query);
+            lock(&session.templates).note(text, circumstances, planner);
         }
     })
 }
