@@ -103,6 +103,7 @@ def test_computed_values_are_as_in_postgres(both):
     for value in [
         "'NaN'::float8",
         "1.5::float",
+        "0.123456789012345::numeric",
         "interval '1 year 2 months -3 days 04:05:06.7'",
         "interval '0'",
         "timestamp '2024-01-03' - timestamp '2024-01-01 12:00'",

@@ -9,6 +9,7 @@ use sqlparser::ast::{self, Value};
 use super::{Binder, refuse};
 use crate::functions::{json, nested, time};
 use crate::logical::{Expr, Function, Literal};
+use crate::types::postgres_text::Reading;
 use crate::types::{INTERVAL, is_moment, number};
 
 fn bytes_of_hex(digits: &str) -> Option<Vec<u8>> {
@@ -87,6 +88,11 @@ impl Binder<'_> {
     }
 
     pub(super) fn cast(&mut self, value: Expr, to: &ast::DataType, is_try: bool) -> Result<Expr> {
+        let is_bare_numeric = matches!(
+            to,
+            ast::DataType::Numeric(ast::ExactNumberInfo::None)
+                | ast::DataType::Decimal(ast::ExactNumberInfo::None)
+        );
         let to = match to {
             ast::DataType::Interval { fields, precision } => {
                 refuse([(
@@ -108,6 +114,14 @@ impl Binder<'_> {
             }
             _ => self.typing().of_column(&lakebed_syntax::column_type(to)?),
         };
+        // PostgreSQL's NUMERIC without a precision keeps every place of a decimal.
+        if is_bare_numeric
+            && self.typing().reading == Reading::Postgres
+            && let (DataType::Decimal128(_, scale), DataType::Decimal128(_, kept)) = (value.data_type(), &to)
+            && scale > kept
+        {
+            return Ok(value);
+        }
         let value = match to {
             DataType::List(_) => nested::or_array_literal(value),
             DataType::Timestamp(..) if value.as_text() == Some("epoch") => Expr::text("1970-01-01 00:00:00Z"),
