@@ -22,7 +22,8 @@ const QUIET: Duration = Duration::from_secs(1);
 /// Of a table with more files, only the written partitions are looked at.
 const MAX_LISTED_FILES: u64 = 4096;
 /// A VACUUM lists the folders of all tables and reads the entries of all files, so it waits for this many commits,
-/// four for every object and one for every sixteen files, or else for a day.
+/// four for every object, one for every sixteen current files and one for every four past files that the last VACUUM
+/// had to keep, or else for a day. Its cost for each commit then does not grow with the history.
 const VACUUM_VERSIONS: u64 = 256;
 const VACUUM_MICROS: i64 = 86_400_000_000;
 
@@ -98,7 +99,8 @@ fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>, aim: Aim<'_>)
     let is_remote = lake.store().is_remote();
     let snapshot =
         if is_remote { Snapshot::new(lake.clone(), lake.log().last_known()) } else { lake.snapshot()? };
-    let mut files = None;
+    let (log, mut commits_for_files) = (snapshot.log(), None);
+    let last_vacuum = log.last_vacuum().map(|(version, _)| version).unwrap_or_default();
     for (id, touches) in tables {
         if let Some(table) = snapshot.table_with_id(*id)?.filter(|table| table.settings().auto_compaction) {
             let is_due = || -> Result<bool> {
@@ -108,14 +110,15 @@ fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>, aim: Aim<'_>)
             if !is_remote || is_due()? {
                 compact(&table, "COMPACT", aim, &[], |table| files_of(table, touches))?;
             }
-            *files.get_or_insert(0) += table.totals()?.files;
+            *commits_for_files.get_or_insert(0) +=
+                table.totals()?.files / 16 + table.view().past_files(last_vacuum)? / 4;
         }
     }
-    let (log, Some(files)) = (snapshot.log(), files) else { return Ok(()) };
+    let Some(commits_for_files) = commits_for_files else { return Ok(()) };
     let (version, micros) = log
         .last_vacuum()
         .map_or_else(|| log.at(Default::default()).map(|first| (first.version(), first.time_micros())), Ok)?;
-    if log.version().0 - version.0 >= VACUUM_VERSIONS + 4 * log.object_count() as u64 + files / 16
+    if log.version().0 - version.0 >= VACUUM_VERSIONS + 4 * log.object_count() as u64 + commits_for_files
         || lake.now_micros() - micros >= VACUUM_MICROS
     {
         Vacuum::lake(lake).if_due().run()?;

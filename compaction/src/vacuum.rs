@@ -84,15 +84,7 @@ pub(crate) fn paths_within(
     snapshot: &Snapshot,
     horizon: impl Fn(ObjectId) -> Horizon + Sync,
 ) -> Result<BTreeSet<String>> {
-    let of_table = |table: &ObjectId| {
-        let (view, horizon) = (snapshot.table(*table)?, horizon(*table));
-        let mut paths: Vec<_> =
-            view.files_within(&horizon)?.iter().flat_map(|entry| entry.file.own_paths()).collect();
-        paths.extend(
-            view.runs_within(&horizon)?.iter().filter_map(|run| run.location.own_path()).map(str::to_owned),
-        );
-        Ok(paths)
-    };
+    let of_table = |table: &ObjectId| snapshot.table(*table)?.paths_within(&horizon(*table));
     let tables: Vec<_> = snapshot.all_tables().map(|table| table.id).collect();
     Ok(for_each(&**snapshot.store(), &tables, of_table)?.into_iter().flatten().collect())
 }
@@ -180,10 +172,11 @@ impl Vacuum {
         };
         let mut exported = Vec::new();
         for (table, since_micros) in &plan.exports {
-            let files = since_micros
-                .map(|_| after.table(table.id)?.files_within(&after.horizon(Some(table.id))))
-                .transpose()?;
-            let ids: BTreeSet<Id> = files.iter().flatten().map(|entry| entry.file.id.0).collect();
+            let horizon = after.horizon(Some(table.id));
+            let ids = match since_micros {
+                Some(_) => after.table(table.id)?.gather_files_within(&horizon, |file| [file.id.0])?,
+                None => BTreeSet::new(),
+            };
             // A copy of an inlined file that is newer than the VACUUM is not its to judge.
             let is_kept = |id| ids.contains(&id) || (since_micros.is_some() && !plan.copies.contains(&id));
             exported.extend(
@@ -362,7 +355,8 @@ impl Vacuum {
                         .collect(),
                     fence_micros: horizon.fence_micros.max(now_micros - settings.orphan_micros),
                 };
-                moves_horizon |= view.history()?.iter().any(|entry| !new.retains(entry.version));
+                let earlier = view.at(new.version).history()?;
+                moves_horizon |= earlier.iter().any(|entry| !new.retains(entry.version));
                 (horizon, needed) = (new, needed.max(version_at(cutoff_micros)?));
                 tables.insert(table.id, horizon.clone());
             }

@@ -44,8 +44,8 @@ impl Snapshot {
         // A sound copy in a cache says nothing of the store's.
         let store = self.store.uncached().unwrap_or_else(|| self.store.clone());
         for_each(&*store, &Vec::from_iter(self.parts()?), |path| verify_part(&*store, path))?;
-        self.retired.read(&*self.store, |_| true).map(drop)?;
-        self.timeline.read(&*self.store, |_| true).map(drop)
+        self.retired.gather(&*self.store, |_| None::<()>)?;
+        self.timeline.gather(&*self.store, |_| None::<()>).map(drop)
     }
 }
 

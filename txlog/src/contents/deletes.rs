@@ -142,6 +142,6 @@ impl Deletes {
     pub fn store_recent(&mut self, parts: &PartWriter<'_>) -> Result<()> {
         self.close_layer();
         self.layers.store_recent(parts)?;
-        self.flips.store_recent(parts)
+        self.flips.store_history(parts)
     }
 }

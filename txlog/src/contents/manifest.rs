@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::store::Store;
-use lakebed_format::{FieldId, FileId, Result, Sketch};
+use lakebed_format::{DataFile, FieldId, FileId, Result, Sketch};
 use serde::{Deserialize, Serialize};
 
 use super::deletes::Deletes;
@@ -182,11 +182,11 @@ impl Manifest {
         let is_trimmed = horizon.map_or(Ok(false), |horizon| self.trim(parts, horizon))?;
         self.pack_attached(parts)?;
         self.live.store_recent(parts)?;
-        self.dead.store_recent(parts)?;
+        self.dead.store_history(parts)?;
         self.deletes.store_recent(parts)?;
-        self.dead_runs.store_recent(parts)?;
-        self.touches.store_recent(parts)?;
-        self.history.store_recent(parts).map(|()| is_trimmed)
+        self.dead_runs.store_history(parts)?;
+        self.touches.store_history(parts)?;
+        self.history.store_history(parts).map(|()| is_trimmed)
     }
 
     fn trim(&mut self, parts: &PartWriter<'_>, horizon: &Horizon) -> Result<bool> {
@@ -209,18 +209,23 @@ impl Manifest {
         if files.is_empty() && runs.is_empty() && versions.is_empty() {
             return Ok(false);
         }
-        let (mut gone, mut partitions): (BTreeSet<FileId>, _) =
-            (files.iter().map(|entry| entry.file.id).collect(), BTreeSet::new());
-        for entry in self.live.read(parts.store, |_| true)?.chain(self.dead.read(parts.store, |_| true)?) {
-            gone.remove(&entry.file.id);
-            partitions.insert((entry.file.spec, &entry.file.partition[..]));
+        let mut gone: BTreeSet<FileId> = files.iter().map(|entry| entry.file.id).collect();
+        // A file that came back has another entry, and is not gone.
+        let describe = |entry: &FileEntry| {
+            let DataFile { id, spec, partition, .. } = &*entry.file;
+            [(*spec, partition.clone(), gone.get(id).copied())]
+        };
+        let mut remaining = self.dead.gather(parts.store, describe)?;
+        remaining.extend(self.live.read(parts.store, |_| true)?.flat_map(|entry| describe(entry)));
+        for id in remaining.iter().filter_map(|(.., id)| id.as_ref()) {
+            gone.remove(id);
         }
         // A touch has no bucket, so it is the start of its files' values.
         let has_files = |touch: &Touch| {
-            let mut later = partitions.range((touch.spec, &touch.partition[..])..);
+            let mut later = remaining.range((touch.spec, touch.partition.clone(), None)..);
             later
                 .next()
-                .is_some_and(|(spec, values)| *spec == touch.spec && values.starts_with(&touch.partition))
+                .is_some_and(|(spec, values, _)| *spec == touch.spec && values.starts_with(&touch.partition))
         };
         self.touches.retain(parts, |_| true, has_files)?;
         self.deletes.trim(parts, horizon.oldest(), &gone).map(|()| true)

@@ -80,16 +80,11 @@ impl Contents {
         parts
             .extend(self.path.iter().cloned().chain(live.paths()).chain(dead.paths()).chain(deletes.paths()));
         parts.extend(dead_runs.paths().chain(touches.paths()).chain(history.paths()));
-        let files =
-            live.read(store, |_| true)?.chain(dead.read(store, |_| true)?).map(|entry| &entry.file.location);
-        let runs = dead_runs.read(store, |_| true)?.chain(&manifest.runs).map(|entry| &entry.run.location);
-        parts.extend(
-            files
-                .chain(runs)
-                .filter(|location| location.is_inlined())
-                .filter_map(Location::path)
-                .map(str::to_owned),
-        );
+        let pack = |location: &Location| location.path().filter(|_| location.is_inlined()).map(str::to_owned);
+        parts.extend(live.read(store, |_| true)?.filter_map(|entry| pack(&entry.file.location)));
+        parts.extend(manifest.runs.iter().filter_map(|entry| pack(&entry.run.location)));
+        parts.extend(dead.gather(store, |entry| pack(&entry.file.location))?);
+        parts.extend(dead_runs.gather(store, |entry| pack(&entry.run.location))?);
         Ok(())
     }
 

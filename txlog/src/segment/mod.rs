@@ -5,6 +5,7 @@ mod columns;
 mod entries;
 mod files;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
@@ -160,10 +161,40 @@ impl<T: Entry> Segment<T> {
             && self.payload_bytes.is_none_or(|bytes| bytes.get() <= max_bytes)
     }
 
+    /// Whether it is too large for any later segment to absorb.
+    fn is_full(&self) -> bool {
+        self.entries > T::MAX_PER_SEGMENT / 2
+            || self.payload_bytes.is_some_and(|bytes| bytes.get() > MAX_PAYLOAD_BYTES / 2)
+    }
+
+    fn unloaded(&self) -> Self {
+        Self {
+            path: self.path.clone(),
+            files: self.files.clone(),
+            loaded: OnceLock::new(),
+            by_file: OnceLock::new(),
+            ..*self
+        }
+    }
+
     pub fn load(&self, store: &dyn Store) -> Result<&[Arc<T>]> {
         if let Some(entries) = self.loaded.get() {
             return Ok(entries);
         }
+        let entries = self.read(store)?;
+        Ok(self.loaded.get_or_init(|| entries))
+    }
+
+    /// Like [`load`](Self::load), but a full segment that is not in memory yet does not stay there.
+    fn peek(&self, store: &dyn Store) -> Result<Cow<'_, [Arc<T>]>> {
+        if self.is_full() && self.loaded.get().is_none() {
+            self.read(store).map(Cow::Owned)
+        } else {
+            self.load(store).map(Cow::Borrowed)
+        }
+    }
+
+    fn read(&self, store: &dyn Store) -> Result<Vec<Arc<T>>> {
         let parse = |body: bytes::Bytes, _| {
             let columns = contain_panic(ErrorKind::Corrupt, || {
                 // This decoder sets no memory aside on the word of the stream.
@@ -177,8 +208,7 @@ impl<T: Entry> Segment<T> {
                     .ok_or_else(|| Error::corrupt("it has another number of entries than its parent says"))?,
             )
         };
-        let entries = frame::read_named(store, &self.path, Content::Segment, parse)?;
-        Ok(self.loaded.get_or_init(|| entries))
+        frame::read_named(store, &self.path, Content::Segment, parse)
     }
 }
 
@@ -235,6 +265,25 @@ impl<T: Entry> Shelf<T> {
             .map(|segment| segment.load(store))
             .collect::<Result<Vec<_>>>()?;
         Ok(loaded.into_iter().flatten().chain(self.recent.iter()))
+    }
+
+    /// The distinct values that `pick` gives for all entries. However long the list is, only a few of its
+    /// segments are in memory at a time.
+    pub fn gather<V: Ord + Send, I: IntoIterator<Item = V>>(
+        &self,
+        store: &dyn Store,
+        pick: impl Fn(&T) -> I + Sync,
+    ) -> Result<BTreeSet<V>> {
+        let of_segment = |segment: &&Arc<Segment<T>>| -> Result<BTreeSet<V>> {
+            Ok(segment.peek(store)?.iter().flat_map(|entry| pick(entry)).collect())
+        };
+        let (loaded, missing): (Vec<_>, Vec<_>) =
+            self.segments.iter().partition(|segment| segment.loaded.get().is_some());
+        let mut sets = for_each(store, &missing, of_segment)?;
+        for segment in &loaded {
+            sets.push(of_segment(segment)?);
+        }
+        Ok(sets.into_iter().flatten().chain(self.recent.iter().flat_map(|entry| pick(entry))).collect())
     }
 
     pub fn paths(&self) -> impl Iterator<Item = String> {
@@ -305,6 +354,51 @@ impl<T: Entry> Shelf<T> {
                 self.segments.push(Arc::new(Segment::write(parts, chunk)?));
             }
         }
+        Ok(())
+    }
+
+    /// Stores the recent entries of a list that only past versions need, and drops its full segments from
+    /// memory, except the newest. Otherwise a process would keep every commit of the retention period.
+    pub fn store_history(&mut self, parts: &PartWriter<'_>) -> Result<()> {
+        self.store_recent(parts)?;
+        let older = self.segments.iter_mut().filter(|segment| segment.is_full()).rev().skip(1);
+        for segment in older.filter(|segment| segment.loaded.get().is_some()) {
+            *segment = Arc::new(segment.unloaded());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lakebed_format::store::MemoryStore;
+
+    use super::*;
+    use crate::entries::Flip;
+
+    fn entries_in_memory(shelf: &Shelf<Flip>) -> usize {
+        shelf.segments.iter().filter_map(|segment| segment.loaded.get()).map(Vec::len).sum()
+    }
+
+    #[test]
+    fn a_long_history_leaves_memory_and_is_read_back_whole() -> Result<()> {
+        const PER_CHECKPOINT: u64 = 1000;
+        let (store, mut shelf) = (MemoryStore::new(0), Shelf::<Flip>::default());
+        let file = FileId(store.environment().new_id());
+        for checkpoint in 0..100 {
+            for version in checkpoint * PER_CHECKPOINT..(checkpoint + 1) * PER_CHECKPOINT {
+                shelf.push(Flip { file, version: Version(version), positions: vec![1].into() });
+            }
+            let parts = PartWriter::new(&store);
+            shelf.store_history(&parts)?;
+            parts.finish()?;
+            let in_memory = entries_in_memory(&shelf);
+            assert!(in_memory <= 2 * Flip::MAX_PER_SEGMENT, "{in_memory} entries are in memory");
+        }
+        let in_memory = entries_in_memory(&shelf);
+        assert!(shelf.gather(&store, |flip| [flip.version.0])?.into_iter().eq(0..100 * PER_CHECKPOINT));
+        assert_eq!(entries_in_memory(&shelf), in_memory);
+        assert!(shelf.read(&store, |_| true)?.map(|flip| flip.version.0).eq(0..100 * PER_CHECKPOINT));
         Ok(())
     }
 }

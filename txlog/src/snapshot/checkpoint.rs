@@ -157,8 +157,8 @@ fn put_root(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
             |moment| moment.version >= first || lake.retains(moment.version),
         )?;
     }
-    stored.retired.store_recent(&parts)?;
-    stored.timeline.store_recent(&parts)?;
+    stored.retired.store_history(&parts)?;
+    stored.timeline.store_history(&parts)?;
     let horizon = |id: &ObjectId| retention.tables.get(id).filter(|_| is_trimming);
     let changed =
         snapshot.tables.iter().filter(|(id, contents)| !contents.is_stored() || horizon(id).is_some());

@@ -185,6 +185,46 @@ impl TableView {
         })
     }
 
+    /// The distinct values that `pick` gives for [those files](Self::files_within), which are not all
+    /// brought into memory for it.
+    pub fn gather_files_within<V: Ord + Send, I: IntoIterator<Item = V>>(
+        &self,
+        horizon: &Horizon,
+        pick: impl Fn(&DataFile) -> I + Sync,
+    ) -> Result<BTreeSet<V>> {
+        self.read(|manifest| {
+            let pick = |entry: &FileEntry| {
+                let is_kept = horizon.keeps(entry.added, manifest.removal(entry));
+                is_kept.then(|| pick(&entry.file)).into_iter().flatten()
+            };
+            let mut values = manifest.dead.gather(&*self.store, pick)?;
+            values.extend(manifest.live.read(&*self.store, |_| true)?.flat_map(|entry| pick(entry)));
+            Ok(values)
+        })
+    }
+
+    /// The paths of the data files and key runs that any version within `horizon` has, apart from inlined ones.
+    pub fn paths_within(&self, horizon: &Horizon) -> Result<BTreeSet<String>> {
+        let mut paths = self.gather_files_within(horizon, |file| Vec::from_iter(file.own_paths()))?;
+        let path = |entry: &RunEntry| {
+            let own = entry.run.location.own_path();
+            own.filter(|_| horizon.keeps(entry.added, entry.removed)).map(str::to_owned)
+        };
+        paths.extend(self.read(|manifest| {
+            let past = manifest.dead_runs.gather(&*self.store, path)?;
+            Ok(past.into_iter().chain(manifest.runs.iter().filter_map(|entry| path(entry))))
+        })?);
+        Ok(paths)
+    }
+
+    /// About how many files it keeps for the sake of the versions before `version` alone.
+    pub fn past_files(&self, version: Version) -> Result<u64> {
+        self.read(|manifest| {
+            let past = manifest.dead.segments.iter().filter(|segment| segment.last_version <= version);
+            Ok(past.map(|segment| segment.entries as u64).sum())
+        })
+    }
+
     /// The key runs that any version within `horizon` has.
     pub fn runs_within(&self, horizon: &Horizon) -> Result<Vec<Arc<KeyRun>>> {
         self.read(|manifest| {
