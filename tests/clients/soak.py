@@ -181,7 +181,8 @@ def soak(lake, clients, seconds):
     )
     assert embedded(lake, "SELECT sum(balance) FROM accounts")[1] == "100000"
     subprocess.run([os.environ["LAKEBED"], "check", lake], check=True)
-    assert memory[-1] <= 1.25 * max(memory[1:3]) + 32 and files[-1] <= 1.25 * max(files[1:3]) + 16
+    # The caches and the allocator's arenas fill in the first sixth.
+    assert max(memory[2:]) <= 1.1 * memory[1] + 32 and max(files[2:]) <= 1.1 * files[1] + 16
 
 
 if __name__ == "__main__":
