@@ -16,6 +16,7 @@ ORDER = [
     "compaction",
     "compute",
     "files",
+    "connect",
     "syntax",
     "catalog",
     "plan",
@@ -34,6 +35,8 @@ UNGUARDED = [
     "sql/src/answer/mod.rs",
     "sql/src/derived/",
     "sql/src/pipes/",
+    "sql/src/statements/sync.rs",
+    "sql/src/syncs/runner.rs",
     "sql/src/templates.rs",
 ]
 # The look-ups by name that a snapshot, a transaction and a lake have, which know of no principal.

@@ -19,7 +19,7 @@ const MAX_REPLACEMENTS: usize = 100_000;
 pub enum Point {
     /// The version that has this tag.
     Tag(String),
-    /// A version of a lake, or the id of an Iceberg snapshot.
+    /// A version of a lake or of a Delta table, or the id of an Iceberg snapshot.
     Version(i64),
     /// An instant, in microseconds since 1970.
     Micros(i64),
@@ -93,15 +93,15 @@ impl Foreign {
     /// The same table at `point`, if there is one.
     pub fn as_of(self, point: Option<Point>) -> Result<Self> {
         let Some(point) = point else { return Ok(self) };
-        let table = match self {
-            Self::Lake(table) => return point.of_table(&table).map(Box::new).map(Self::Lake),
-            Self::Iceberg(table) => table,
-        };
         let as_of = match &point {
             Point::Tag(tag) => AsOf::Reference(tag),
             Point::Version(id) => AsOf::Snapshot(*id),
             Point::Micros(micros) => AsOf::Micros(*micros),
         };
-        table.at(as_of).map(Box::new).map(Self::Iceberg)
+        match self {
+            Self::Lake(table) => point.of_table(&table).map(Box::new).map(Self::Lake),
+            Self::Iceberg(table) => table.at(as_of).map(Box::new).map(Self::Iceberg),
+            Self::Remote(table) => table.at(as_of).map(Self::Remote),
+        }
     }
 }

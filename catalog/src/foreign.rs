@@ -1,17 +1,20 @@
 //! The schemas and tables of external catalogs, as far as the principal may see them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use lakebed_connect::changes::ChangeSource;
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_syntax::{ObjectKind, Secret};
+use lakebed_syntax::{ObjectKind, Privileges, Secret};
 use lakebed_table::engine::EngineSnapshot;
-use lakebed_txlog::{Kind, Object};
+use lakebed_txlog::{Kind, Object, ObjectId};
 
 use crate::access::{Attributes, Connection, EntityId, Securable, Subject, privileges_of};
 use crate::catalog::Catalog;
 use crate::connections::{self, Purpose};
-use crate::external::{External, Foreign, Route, Settings, Target, has_other_lakes};
+use crate::external::{
+    External, Foreign, Route, SEALED, Settings, Target, has_other_lakes, seal_secrets, take_secrets,
+};
 use crate::gate::Need;
 
 /// An external catalog. Nothing is asked of it on behalf of a principal who holds nothing in it.
@@ -26,6 +29,11 @@ impl Catalog {
         let object =
             self.snapshot.log().find(None, name).filter(|object| object.kind == Kind::ExternalCatalog)?;
         Some(ExternalCatalog { catalog: self, object })
+    }
+
+    /// The external catalog with this id, unless it was dropped.
+    pub fn external_with_id(&self, id: ObjectId) -> Option<ExternalCatalog<'_>> {
+        self.snapshot.log().object(id).and_then(|object| self.external(&object.name))
     }
 
     /// Whether a query may read a table of another lake.
@@ -87,17 +95,24 @@ impl Catalog {
                     owner.mode.serves_a_user = false;
                     owner.outside_at(location)?
                 }
-                Target::Warehouse(location) => self.outside_at(location)?,
-                Target::Rest(_) => self.outside()?,
+                Target::Files(_, location) => self.outside_at(location)?,
+                // A server that takes no secret may trust this machine, so its rows are as private as local files.
+                Target::Server(own, address)
+                    if own.names[0] != "iceberg"
+                        && !properties.keys().any(|key| key == SEALED || key.ends_with("_env")) =>
+                {
+                    self.check_copying(address).and_then(|()| self.outside())?
+                }
+                Target::Server(..) => self.outside()?,
             };
             return Ok(route(outside, Secret::default()));
         };
         let (given, connected) =
-            (connections::all_options(&id, &connection)?, self.through_connection(&id, &connection)?);
+            (connections::catalog_properties(&id, &connection)?, self.through_connection(&id, &connection)?);
         let settings = Settings::with_connection(properties, &given.0)?;
         if connections::purpose(&connection)? != Purpose::Catalog {
             connections::check_purpose(&connection, Purpose::Storage)?;
-            let Target::Warehouse(location) = settings.target()? else {
+            let Target::Files(_, location) = settings.target()? else {
                 return Err(Error::invalid(
                     "a catalog with a storage connection needs the type iceberg and a warehouse",
                 ));
@@ -112,37 +127,32 @@ impl Catalog {
         Ok(route(Arc::new(self.with_owner(None, false)?.outside()?.with_options(storage)), given))
     }
 
-    /// Fails unless the principal may define an external catalog with `properties` and the connection of this name.
-    pub fn check_new_external(
-        &self,
-        properties: &BTreeMap<String, String>,
-        connection: Option<&str>,
-    ) -> Result<()> {
-        match connection {
-            Some(name) => self.route(properties, Some(self.usable_connection(name)?)).map(drop),
-            None => self
-                .outside()
-                .and_then(|_| Settings::of(properties))
-                .map(|settings| settings.allow_changes_from(None)),
+    /// Fails unless the principal may define the external catalog `object`, with the connection of this name. The
+    /// secrets among its properties are encrypted.
+    pub fn settle_new_external(&self, object: &mut Object, connection: Option<&str>) -> Result<()> {
+        if let Some(name) = connection {
+            return self.route(&object.properties, Some(self.usable_connection(name)?)).map(drop);
         }
+        self.outside()?;
+        object.properties.remove(SEALED);
+        let secrets = take_secrets(&mut object.properties)?;
+        Settings::of(&object.properties)?.allow_changes_from(None);
+        seal_secrets(object, secrets, None)
     }
 
-    /// Fails unless the principal may give the external catalog `object` these `properties`, and so lead it elsewhere.
-    pub fn check_altered_external(
-        &self,
-        object: &Object,
-        properties: &BTreeMap<String, String>,
-    ) -> Result<()> {
-        if object.properties == *properties {
+    /// The same for a catalog that was `before`, and may now lead elsewhere.
+    pub fn settle_altered_external(&self, object: &mut Object, before: &Object) -> Result<()> {
+        if object.properties == before.properties {
             return Ok(());
         }
         let Some(id) = self.attributes(Securable::Object(object.id))?.connection else {
             self.outside()?;
-            Settings::of(properties)?.allow_changes_from(Some(&Settings::of(&object.properties)?));
-            return Ok(());
+            let secrets = take_secrets(&mut object.properties)?;
+            Settings::of(&object.properties)?.allow_changes_from(Some(&Settings::of(&before.properties)?));
+            return seal_secrets(object, secrets, Some(before));
         };
         let entities = self.entries::<crate::access::Entity>()?;
-        self.check_new_external(properties, Some(entities.get(&id).map_or("", |connection| &connection.name)))
+        self.settle_new_external(object, Some(entities.get(&id).map_or("", |connection| &connection.name)))
     }
 }
 
@@ -152,7 +162,8 @@ impl ExternalCatalog<'_> {
         &self.object.name
     }
 
-    pub(crate) fn object(&self) -> &Object {
+    /// Its entry in this lake.
+    pub fn object(&self) -> &Object {
         self.object
     }
 
@@ -184,6 +195,56 @@ impl ExternalCatalog<'_> {
         let mut names = self.open()?.tables(&database)?;
         names.retain(|name| self.catalog.sees_foreign(self.object, &[&database, name]));
         Ok(names)
+    }
+
+    /// The schema that is meant where a statement names none.
+    pub fn default_database(&self) -> Result<String> {
+        let usual = self.open()?.connector().and_then(|connector| connector.default_database());
+        match (usual, &self.databases()?[..]) {
+            (_, [only]) => Ok(only.clone()),
+            (Some(usual), all) if all.contains(&usual) => Ok(usual),
+            (_, all) => Err(Error::invalid(format!(
+                "name a SCHEMA of the catalog {}; it has {}",
+                self.name(),
+                all.join(", ")
+            ))),
+        }
+    }
+
+    /// The names of the tables in one of its schemas, without views and partitions.
+    pub fn base_tables(&self, database: &str) -> Result<Vec<String>> {
+        let (database, open) = (self.database(database)?, self.open()?);
+        let mut names =
+            open.connector().map_or_else(|| open.tables(&database), |own| own.base_tables(&database))?;
+        names.retain(|name| self.sees(&database, name));
+        Ok(names)
+    }
+
+    /// Whether the principal may know of a table.
+    pub fn sees(&self, database: &str, name: &str) -> bool {
+        self.catalog.sees_foreign(self.object, &[database, name])
+    }
+
+    /// Fails unless the principal may read a table.
+    pub fn check_reading(&self, database: &str, name: &str) -> Result<()> {
+        self.catalog.check_foreign(self.object, &[database, name], Privileges::SELECT.into())
+    }
+
+    /// The changes of a schema, if the source keeps a log of them. The caller checks the right to each table.
+    pub fn changes(&self, database: &str, follower: &str) -> Result<Option<Box<dyn ChangeSource>>> {
+        // The name comes from the lake, and goes into the source's commands.
+        let id = follower
+            .strip_prefix("lakebed_")
+            .filter(|id| id.chars().all(|letter| letter.is_ascii_alphanumeric()));
+        id.ok_or_else(|| Error::corrupt("a sync has a name for its slot that Lakebed did not give it"))?;
+        Ok(self.open()?.connector().and_then(|connector| connector.changes(database, follower)))
+    }
+
+    /// Names for the transactions that are open at the source.
+    pub fn open_transactions(&self) -> Result<BTreeSet<String>> {
+        self.open()?
+            .connector()
+            .map_or_else(|| Ok(BTreeSet::new()), |connector| connector.open_transactions())
     }
 
     /// Opens one of its tables.

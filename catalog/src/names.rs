@@ -9,6 +9,7 @@ use lakebed_table::engine::{EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
 use lakebed_table::{Name, Table};
 use lakebed_txlog::{Dropped, Kind, Object, ObjectId, Totals};
 
+use crate::access::WRITING_ROWS;
 use crate::access::{Securable, privilege_to_create, privileges_of};
 use crate::catalog::Catalog;
 use crate::gate::Need;
@@ -148,7 +149,20 @@ impl Catalog {
             || table.schema().fields().iter().any(|field| field.is_computed());
         let reads_old_values = has_formulas && privileges.contains(Privileges::UPDATE);
         self.check_changing(table.object(), privileges.and_if(reads_old_values, Privileges::SELECT))?;
-        table.check_not_derived()
+        match self.sync_of(table.object()).filter(|_| privileges.among(WRITING_ROWS) != Privileges::NONE) {
+            Some(sync) => Err(Error::invalid(format!(
+                "{} is kept equal to its source by the sync {}; change the source, or drop the sync",
+                table.object().name,
+                sync.name
+            ))),
+            None => table.check_not_derived(),
+        }
+    }
+
+    /// The sync that fills `table`, if one does. A clone has the property too, but not with its own id in it.
+    pub fn sync_of(&self, table: &Object) -> Option<&Arc<Object>> {
+        let (sync, own) = table.properties.get(lakebed_txlog::SYNC_PROPERTY)?.split_once('/')?;
+        self.snapshot.log().object(ObjectId(sync.parse().ok()?)).filter(|_| own == table.id.0.to_string())
     }
 
     /// Fails unless the principal holds `privileges` on `table`. If they may not read it, errors will not show its keys.

@@ -82,6 +82,21 @@ impl Catalog {
         self.take_ownership(transaction, Securable::Object(object.id))
     }
 
+    /// Gives `object` the owner of `maker`, which has made it.
+    pub fn give_to_owner_of(
+        &self,
+        transaction: &mut Transaction,
+        object: &Object,
+        maker: &Object,
+    ) -> Result<()> {
+        match self.attributes(Securable::Object(maker.id))?.owner {
+            None => Ok(()),
+            owner => change_attributes(transaction, Securable::Object(object.id), |attributes| {
+                attributes.owner = owner
+            }),
+        }
+    }
+
     /// Notes that the new `object` is reached through the connection with this name.
     pub fn attach_connection(
         &self,

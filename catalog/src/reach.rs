@@ -68,18 +68,23 @@ impl Catalog {
     pub fn outside_at(&self, location: &str) -> Result<Arc<Outside>> {
         let outside = self.outside()?;
         outside.check(location)?;
-        let lake = self.lake().store().url();
-        if self.origin.copying != Copying::No
-            && local_path(location).is_some()
-            && local_path(&lake).is_none_or(is_shared)
-        {
-            let disclosure = Disclosure::new(&absolute(location)?, &lake);
-            if self.origin.copying == Copying::Asked {
-                disclosure.allow();
-            }
-            disclosure.check()?;
+        if local_path(location).is_some() && self.origin.copying != Copying::No {
+            self.check_copying(&absolute(location)?)?;
         }
         Ok(outside)
+    }
+
+    /// Fails if what this machine reaches at `source` would be copied into a lake that others write, without leave.
+    pub(crate) fn check_copying(&self, source: &str) -> Result<()> {
+        let lake = self.lake().store().url();
+        if self.origin.copying == Copying::No || !local_path(&lake).is_none_or(is_shared) {
+            return Ok(());
+        }
+        let disclosure = Disclosure::new(source, &lake);
+        if self.origin.copying == Copying::Asked {
+            disclosure.allow();
+        }
+        disclosure.check()
     }
 
     /// Lets the text that is being bound disclose a secret of this process, if the user wrote it or has allowed it.

@@ -76,7 +76,7 @@ impl Catalog {
                 properties: object
                     .properties
                     .iter()
-                    .filter(|_| is_described)
+                    .filter(|(key, _)| is_described && *key != crate::external::SEALED)
                     .map(|(key, value)| format!("{key} = {value}"))
                     .collect(),
             };

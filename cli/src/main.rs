@@ -57,7 +57,7 @@ struct Arguments {
 enum Command {
     /// Run SQL on a lake: from -c and -f, else from standard input, or in a shell on a terminal
     Sql(SqlArguments),
-    /// Run pipes, refresh derived tables, expire rows, compact files and vacuum, whenever that is due
+    /// Run pipes and syncs, refresh derived tables, expire rows, compact files and vacuum, whenever that is due
     Run {
         #[command(flatten)]
         lake: LakeArguments,

@@ -26,11 +26,13 @@ pub fn run_once(lake: &Lake) -> Result<()> {
         [Ok(0), Ok(count)] => Err(Error::invalid(format!(
             "{count} of the refreshes failed; SHOW DYNAMIC TABLE REFRESH HISTORY says why"
         ))),
-        [Ok(count), _] => Err(Error::invalid(format!("{count} of the pipes failed; SHOW PIPES says why"))),
+        [Ok(count), _] => Err(Error::invalid(format!(
+            "{count} of the pipes and syncs failed; SHOW PIPES and SHOW SYNCS say why"
+        ))),
     }
 }
 
-/// One of `sessions` runs the pipes, and one the refreshes. It may be ended at any moment: each piece of work is a commit,
+/// One of `sessions` runs the pipes and syncs, and one the refreshes. It may be ended at any moment: each piece of work is a commit,
 /// or deletes what nothing names.
 pub fn run_forever(lake: &Lake, sessions: [Session; 2]) -> ! {
     // Pipes, schedules and compaction must not hold each other up.

@@ -1,12 +1,13 @@
-//! Requests to a REST catalog: who is asking, and what is tried again.
+//! Requests to a server that answers in JSON: who is asking, and what is tried again.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lakebed_format::store::Store;
 use lakebed_format::{Error, ErrorKind, Result, lock};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::http::Response;
+use ureq::http::{Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
@@ -18,15 +19,15 @@ const BACKOFF_STEP: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// How to prove who is asking.
-pub enum Authentication {
+pub(crate) enum Authentication {
     /// Not at all.
     None,
-    /// With a bearer token.
-    Token(String),
+    /// With this value of the header `Authorization`.
+    Header(String),
     /// With a token that is got for client credentials.
     OAuth {
-        /// Where, unless that is the catalog.
-        url: Option<String>,
+        /// Where.
+        url: String,
         /// The id and the secret with a colon between them, or a secret alone.
         credential: String,
         /// What to ask for.
@@ -34,58 +35,79 @@ pub enum Authentication {
     },
 }
 
-pub(super) struct Client {
+pub(crate) struct Client {
     agent: Agent,
     /// The store of the lake, whose environment has the clock.
     home: Arc<dyn Store>,
     authentication: Authentication,
-    /// The catalog's own endpoint for tokens.
-    token_url: String,
-    token: Mutex<Option<String>>,
+    /// What the server is expected to be, for messages.
+    system: &'static str,
+    /// The value of the header `Authorization`.
+    authorization: Mutex<Option<String>>,
 }
 
-pub(super) struct Reply {
+pub(crate) struct Reply {
     url: String,
+    system: &'static str,
     pub status: u16,
-    json: Option<Value>,
+    body: Vec<u8>,
     retry_after: Option<String>,
 }
 
+/// A request beside its URL.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Call<'a> {
+    /// Without a body the method is GET, and with one POST, unless another is stated.
+    pub method: Option<&'a str>,
+    pub body: Option<&'a Value>,
+    pub header: Option<(&'a str, &'a str)>,
+    /// Whether the server moves on with each request, so that one whose answer was lost must not be sent again.
+    pub is_unrepeatable: bool,
+}
+
+/// `text` as one part of a path, or as the value of a parameter.
+pub(crate) fn escaped(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
 impl Reply {
-    fn read(url: &str, mut response: Response<Body>) -> Result<Self, ureq::Error> {
+    fn read(url: &str, system: &'static str, mut response: Response<Body>) -> Result<Self, ureq::Error> {
         let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec()?;
         let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
-        Ok(Self {
-            url: url.to_owned(),
-            status: response.status().as_u16(),
-            json: serde_json::from_slice(&body).ok(),
-            retry_after: retry_after.map(str::to_owned),
-        })
+        let (status, retry_after) = (response.status().as_u16(), retry_after.map(str::to_owned));
+        Ok(Self { url: url.to_owned(), system, status, body, retry_after })
     }
 
     /// Its body, or the error that its status stands for.
     pub fn into_json(self) -> Result<Value> {
-        let Self { url, status, json, .. } = self;
+        self.parse()
+    }
+
+    /// The same, in any form that may borrow from the body.
+    pub fn parse<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T> {
+        let Self { url, system, status, body, .. } = self;
         let kind = match status {
             200 => {
-                return json.ok_or_else(|| {
-                    Error::invalid(format!(
-                        "{url} is no Iceberg REST catalog: it answers with other than JSON"
-                    ))
-                });
+                let other = |cause| {
+                    format!("{url} is no {system}: it answers with other than JSON of that form ({cause})")
+                };
+                return serde_json::from_slice(body).map_err(|cause| Error::invalid(other(cause)));
             }
             // Its message may quote the token.
             401 | 403 | 419 => {
                 return Err(Error::invalid(format!(
-                    "{url} refuses access (status {status}); check token_env or credential_env, or the connection's secrets"
+                    "{url} refuses access (status {status}); check the catalog's password or token (token_env, \
+                     credential_env), or the connection's secrets"
                 )));
             }
             404 => ErrorKind::NotFound,
             408 | 429 | 500.. => ErrorKind::Storage,
             _ => ErrorKind::Invalid,
         };
-        let json = json.unwrap_or_default();
-        let reason = json["error"]["message"].as_str().unwrap_or("no reason");
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        let places = ["/error/message", "/error/root_cause/0/reason", "/error/reason", "/message"];
+        let reason = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or("no reason");
         Err(Error::new(kind, format!("{url} answers {status}: {reason}")))
     }
 }
@@ -99,41 +121,51 @@ fn is_dropped(cause: &ureq::Error) -> bool {
 
 impl Client {
     /// It trusts the certificate authorities of the system, or those of `SSL_CERT_FILE`.
-    pub fn new(home: Arc<dyn Store>, authentication: Authentication, token_url: String) -> Self {
+    pub fn new(home: Arc<dyn Store>, authentication: Authentication, system: &'static str) -> Self {
         let agent = Agent::config_builder()
             .http_status_as_error(false)
             .timeout_global(Some(TIMEOUT))
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .build()
             .into();
-        let token =
-            if let Authentication::Token(token) = &authentication { Some(token.clone()) } else { None };
-        Self { agent, home, authentication, token_url, token: Mutex::new(token) }
+        let header =
+            if let Authentication::Header(header) = &authentication { Some(header.clone()) } else { None };
+        Self { agent, home, authentication, system, authorization: Mutex::new(header) }
     }
 
-    /// A redirect is followed without the token.
     pub fn get(&self, url: &str) -> Result<Reply> {
+        self.call(url, Call::default())
+    }
+
+    /// A redirect is followed without the credentials.
+    pub fn call(&self, url: &str, call: Call<'_>) -> Result<Reply> {
+        let method = call.method.unwrap_or(if call.body.is_some() { "POST" } else { "GET" });
         let ask = || {
-            let token = self.token()?;
-            self.persist(url, || {
-                let with_token = |request: ureq::RequestBuilder<_>, token| {
-                    request.header("Authorization", format!("Bearer {token}"))
-                };
-                token.iter().fold(self.agent.get(url), with_token).call()
+            let authorization = self.authorization()?;
+            self.persist(url, if call.is_unrepeatable { 1 } else { MAX_ATTEMPTS }, || {
+                let headers =
+                    authorization.iter().map(|value| ("Authorization", value.as_str())).chain(call.header);
+                let request = Request::builder().method(method).uri(url);
+                let request = headers.fold(request, |request, (name, value)| request.header(name, value));
+                match call.body {
+                    Some(body) => self
+                        .agent
+                        .run(request.header("Content-Type", "application/json").body(body.to_string())?),
+                    None => self.agent.run(request.body(())?),
+                }
             })
         };
         let reply = ask()?;
         if matches!((reply.status, &self.authentication), (401 | 419, Authentication::OAuth { .. })) {
-            *lock(&self.token) = None;
+            *lock(&self.authorization) = None;
             return ask();
         }
         Ok(reply)
     }
 
-    fn token(&self) -> Result<Option<String>> {
-        let mut token = lock(&self.token);
-        if let (None, Authentication::OAuth { url, credential, scope }) = (&*token, &self.authentication) {
-            let url = url.as_ref().unwrap_or(&self.token_url);
+    fn authorization(&self) -> Result<Option<String>> {
+        let mut header = lock(&self.authorization);
+        if let (None, Authentication::OAuth { url, credential, scope }) = (&*header, &self.authentication) {
             let (id, secret) = credential.split_once(':').unwrap_or(("", credential));
             let form = [
                 ("grant_type", "client_credentials"),
@@ -141,31 +173,37 @@ impl Client {
                 ("client_secret", secret),
                 ("scope", scope),
             ];
-            let Reply { status, json, .. } = self.persist(url, || {
+            let Reply { status, body, .. } = self.persist(url, MAX_ATTEMPTS, || {
                 // The secret goes to the address that the user allowed, and to no other.
                 let request = self.agent.post(url).config().max_redirects(0).build();
                 request.send_form(form.into_iter().filter(|(_, value)| !value.is_empty()))
             })?;
             let refused =
                 || Error::invalid(format!("{url} gives no token for the credential (status {status})"));
-            *token = Some(json.unwrap_or_default()["access_token"].as_str().ok_or_else(refused)?.to_owned());
+            let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+            *header = Some(format!("Bearer {}", answer["access_token"].as_str().ok_or_else(refused)?));
         }
-        Ok(token.clone())
+        Ok(header.clone())
     }
 
     /// Sends a request again while the server is busy or the connection breaks.
-    fn persist(&self, url: &str, send: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Reply> {
+    fn persist(
+        &self,
+        url: &str,
+        max_attempts: u32,
+        send: impl Fn() -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<Reply> {
         let mut waited = Duration::ZERO;
         let mut attempt = 0;
         loop {
             attempt += 1;
-            let outcome = send().and_then(|response| Reply::read(url, response));
+            let outcome = send().and_then(|response| Reply::read(url, self.system, response));
             let (may_pass, asked) = match &outcome {
                 Ok(reply) => (matches!(reply.status, 408 | 429 | 500 | 502..), self.asked_wait(reply)),
                 Err(cause) => (is_dropped(cause), Duration::ZERO),
             };
             waited = waited.saturating_add(asked);
-            if !may_pass || attempt == MAX_ATTEMPTS || waited > MAX_WAIT {
+            if !may_pass || attempt == max_attempts || waited > MAX_WAIT {
                 return outcome
                     .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot reach {url}: {cause}")));
             }

@@ -7,15 +7,11 @@ use arrow::datatypes::DataType;
 use arrow_avro::reader::ReaderBuilder;
 use lakebed_format::store::Source;
 use lakebed_format::{Error, Resources, Result};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 
 use crate::options::Options;
+use crate::transcode;
 
 const READ_BYTES: usize = 4 << 20;
-/// A row group is held in memory until it has about this size.
-const ROW_GROUP_BYTES: usize = 32 << 20;
 /// The size of a record is not known before it is read, so few are read at a time.
 const READ_ROWS: usize = 256;
 /// The length of the marker that ends the header and each block.
@@ -51,7 +47,6 @@ pub(crate) fn to_parquet(
     if last_bytes != reader.avro_header().sync()[..] {
         return Err(Error::invalid("it ends within a block, so it has been cut short"));
     }
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     for field in reader.schema().flattened_fields() {
         let kind = match field.data_type() {
             DataType::Union(..) => "a union other than of one type and null",
@@ -61,13 +56,5 @@ pub(crate) fn to_parquet(
         };
         return Err(Error::unsupported(format!("the field {}, {kind},", field.name())));
     }
-    let mut writer = ArrowWriter::try_new(sink, reader.schema(), Some(properties))?;
-    for batch in reader {
-        resources.cancellation.check()?;
-        writer.write(&batch?)?;
-        if writer.memory_size() > ROW_GROUP_BYTES {
-            writer.flush()?;
-        }
-    }
-    Ok(writer.close().map(drop)?)
+    transcode::to_parquet(reader.schema(), reader.map(|batch| Ok(batch?)), resources, sink)
 }

@@ -37,6 +37,11 @@ pub(super) fn folders(path: &str) -> Vec<Folder> {
     folders
 }
 
+/// The columns that stand in `path`, the outermost first.
+pub fn folder_columns(path: &str) -> Vec<String> {
+    folders(path).into_iter().map(|folder| folder.name).collect()
+}
+
 /// The name of the folder for the rows that have `value` in `column`.
 pub fn folder_name(column: &str, value: Option<&str>) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

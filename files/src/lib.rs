@@ -1,10 +1,10 @@
-//! CSV, JSON, Parquet, Avro and Excel files, wherever they are.
+//! CSV, JSON, Parquet, Avro, ORC and Excel files, wherever they are.
 //!
 //! | module | job |
 //! |---|---|
 //! | `find`, `options`, `names`, `hive` | which files, how they are written, and what their columns are called |
 //! | `table_folders` | folders that hold a table of another format, whose files are not its rows |
-//! | `avro`, `excel`, `scratch` | from those formats to Parquet and to CSV, in a temporary file |
+//! | `avro`, [`orc`], `excel`, `transcode`, `scratch` | from those formats to Parquet and to CSV, in a temporary file |
 //! | `text` | from bytes to chunks of whole records |
 //! | `csv`, `json`, `grid` | from a chunk to cells |
 //! | `values` | from cells to types and columns |
@@ -22,12 +22,14 @@ mod hive;
 pub mod json;
 mod names;
 mod options;
+pub mod orc;
 mod parquet;
 mod reader;
 mod scratch;
 mod table_folders;
 mod text;
 mod texts;
+mod transcode;
 pub mod values;
 pub mod write;
 
@@ -38,13 +40,13 @@ use lakebed_format::{Error, ErrorKind, Field, Resources, Result, contain_panic};
 
 pub use find::{find, find_all, is_hidden};
 pub use grid::Fault;
-pub use hive::folder_name;
+pub use hive::{folder_columns, folder_name};
 pub use names::Names;
 pub use options::{Compression, Format, Options, Setting};
 pub use parquet::ParquetFiles;
 pub use reader::{Output, Parsed, TextFile};
 pub use table_folders::refuse_listed_tables;
-pub use text::{Blocks, read_error};
+pub use text::{Blocks, decompressed, read_error};
 pub use texts::TextFiles;
 
 /// How much text is read to find types and spellings.
@@ -134,6 +136,7 @@ impl File {
     pub fn decoded(&self, format: Format, options: &Options, resources: &Resources) -> Result<Self> {
         let decode = match format {
             Format::Avro => avro::to_parquet,
+            Format::Orc => orc::to_parquet,
             Format::Excel => excel::to_csv,
             Format::Csv | Format::Json | Format::Parquet => return Ok(self.clone()),
         };
@@ -173,7 +176,7 @@ impl File {
             return Ok(Format::Parquet);
         }
         Err(Error::invalid(format!(
-            "the name of {} does not tell its format; add USING CSV, JSON, PARQUET, AVRO or XLSX",
+            "the name of {} does not tell its format; add USING CSV, JSON, PARQUET, AVRO, ORC or XLSX",
             self.name
         )))
     }

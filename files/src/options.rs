@@ -20,6 +20,8 @@ pub enum Format {
     Parquet,
     /// Apache Avro's container files.
     Avro,
+    /// Apache ORC.
+    Orc,
     /// The workbooks of Excel and of OpenDocument.
     Excel,
 }
@@ -43,17 +45,18 @@ impl Format {
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
             "parquet" => Ok(Self::Parquet),
             "avro" => Ok(Self::Avro),
+            "orc" => Ok(Self::Orc),
             "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" | "excel" => Ok(Self::Excel),
-            _ => {
-                Err(Error::unsupported(format!("the format {name} (CSV, JSON, PARQUET, AVRO and XLSX are)")))
-            }
+            _ => Err(Error::unsupported(format!(
+                "the format {name} (CSV, JSON, PARQUET, AVRO, ORC and XLSX are)"
+            ))),
         }
     }
 
     /// The format that a file of this one has once it is [decoded](crate::File::decoded).
     pub fn decoded(self) -> Self {
         match self {
-            Self::Avro => Self::Parquet,
+            Self::Avro | Self::Orc => Self::Parquet,
             Self::Excel => Self::Csv,
             Self::Csv | Self::Json | Self::Parquet => self,
         }

@@ -14,6 +14,7 @@ const LOG_FOLDERS: [(&str, &str); 2] = [("_delta_log", "a Delta"), (".hoodie", "
 fn refusal(root: &str, format: &str) -> Error {
     let advice = match format {
         "an Iceberg" => "read it with CREATE EXTERNAL TABLE … USING ICEBERG",
+        "a Delta" => "read it with read_delta",
         _ => "export its rows with a program that reads its log",
     };
     Error::invalid(format!(

@@ -59,7 +59,8 @@ pub fn read_error(cause: io::Error) -> Error {
     cause.downcast().unwrap_or_else(|cause| Error::invalid(format!("it is truncated or damaged: {cause}")))
 }
 
-fn decompressed(source: Arc<dyn Source>, stated: Option<Compression>) -> Result<Box<dyn Read + Send>> {
+/// The bytes of a text file, which may be compressed in the `stated` way or in the one that its start shows.
+pub fn decompressed(source: Arc<dyn Source>, stated: Option<Compression>) -> Result<Box<dyn Read + Send>> {
     let mut blocks = Blocks::new(source);
     let found = match blocks.fill_buf().map_err(read_error)? {
         [0x1f, 0x8b, ..] => Compression::Gzip,

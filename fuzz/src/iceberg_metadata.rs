@@ -64,7 +64,7 @@ fn scan(table: &IcebergTable, predicate: &Predicate) -> Result<()> {
         .collect();
     let outputs = (0..columns.len()).collect();
     let scan = Arc::new(Scan::new(columns, outputs, Expr::and([]), Predicate::TRUE));
-    for split in table.plan(predicate, &Context::new(RESOURCES.clone()))?.splits {
+    for split in table.plan(predicate, &Context::new(RESOURCES.clone()))?.files.splits(&RESOURCES)? {
         scan.read(&split)?.try_for_each(|batch| batch?.arrays().map(drop))?;
     }
     Ok(())

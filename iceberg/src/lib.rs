@@ -14,9 +14,7 @@
 //! | `manifest`, `deletes` | manifests and their lists; files of deleted positions |
 //! | [`export`] | a Lakebed table as an Iceberg table |
 //! | [`read`] | an Iceberg table as files for our scan |
-//! | [`catalog`] | finding others' tables by name |
 
-pub mod catalog;
 mod deletes;
 pub mod export;
 mod manifest;

@@ -55,6 +55,11 @@ impl Context {
         }
     }
 
+    /// Whether the operator that holds this context may give its rows in any order.
+    pub fn is_order_free(&self) -> bool {
+        self.is_order_free
+    }
+
     /// Reports to `progress`.
     pub fn with_progress(self, progress: Progress) -> Self {
         Self { progress, ..self }

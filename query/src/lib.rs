@@ -59,7 +59,7 @@ pub use context::{Context, Progress};
 pub use expr::{Arithmetic, Expr, Scalar, ScalarFunction};
 pub use join::{Inequality, Join, Keep};
 pub use plan::Plan;
-pub use scan::{LakeFile, Scan, ScanColumn, ScanMetrics, Selection, Split};
+pub use scan::{FileSet, LakeFile, Scan, ScanColumn, ScanMetrics, Selection, Split, TableFile};
 pub use subplan::WorkTable;
 pub use vector::{Batch, Vector};
 pub use window::{

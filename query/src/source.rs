@@ -41,6 +41,20 @@ impl<F: Fn(usize) -> Result<Batches<'static>> + Send + Sync + 'static> Operator 
     }
 }
 
+/// A source that is set up anew each time that it runs.
+struct Deferred<F>(F);
+
+impl<F: Fn(&Context) -> Result<Plan> + Send + Sync + 'static> Operator for Deferred<F> {
+    fn name(&self) -> &'static str {
+        "Scan"
+    }
+
+    fn start(self: Arc<Self>, _: &[Plan], context: &Context) -> Result<Pipeline> {
+        let plan = (self.0)(context)?;
+        plan.operator.clone().start(&plan.inputs, context)
+    }
+}
+
 struct Union;
 
 impl Operator for Union {
@@ -67,6 +81,14 @@ impl Plan {
         open: impl Fn(usize) -> Result<Batches<'static>> + Send + Sync + 'static,
     ) -> Self {
         Self::new(Source { name, morsels, expected_rows: 0, open }, Vec::new(), types)
+    }
+
+    /// The rows of the plan that `prepare` gives each time that this one starts. Nothing is done for EXPLAIN.
+    pub fn deferred(
+        types: Vec<DataType>,
+        prepare: impl Fn(&Context) -> Result<Self> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Deferred(prepare), Vec::new(), types)
     }
 
     /// The rows of `batch`.

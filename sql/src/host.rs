@@ -1,4 +1,4 @@
-//! What refreshes and pipes need of the session that runs them.
+//! What refreshes, pipes and syncs need of the session that runs them.
 
 use lakebed_catalog::Catalog;
 use lakebed_compute::Job;

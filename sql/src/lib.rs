@@ -19,11 +19,12 @@
 //! | `statements`, `output` | what each statement does, and what it gives |
 //! | `loading` | how rows get into a table |
 //! | `frame`, `plain` | a caller's rows that a query reads under a name, and results in the Arrow types that every library takes |
-//! | `host` | what refreshes and pipes need of a session |
+//! | `host` | what refreshes, pipes and syncs need of a session |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
 //! | `templates` | the plans of queries that run again with other parameters |
 //! | `pipes` | loading what is new in a volume or a topic |
+//! | `syncs` | keeping tables equal to those of an external catalog |
 //! | `condition`, `warnings` | a scan with a SQL filter, and warnings as text, for the command line and Python |
 
 mod answer;
@@ -41,6 +42,7 @@ mod plain;
 mod session;
 mod settings;
 mod statements;
+mod syncs;
 mod templates;
 mod warnings;
 

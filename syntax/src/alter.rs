@@ -37,6 +37,11 @@ impl Cursor<'_> {
         {
             return Ok(Statement::AlterModel { name, if_exists, change });
         }
+        if kind == ObjectKind::Sync
+            && let Some(change) = self.sync_change()?
+        {
+            return Ok(Statement::Alter { kind, name, if_exists, change });
+        }
         let lacking = ["CREATE BRANCH", "DROP BRANCH", "CHANGE", "REPLACE"];
         self.refuse("ALTER TABLE … ", &lacking)?;
         if kind == ObjectKind::Table && !if_exists && self.words("SWAP WITH") {

@@ -31,6 +31,7 @@ pub enum ObjectKind {
     Volume,
     Pipe,
     Model,
+    Sync,
 }
 
 impl ObjectKind {
@@ -56,6 +57,7 @@ impl ObjectKind {
             "volume",
             "pipe",
             "model",
+            "sync",
         ][self as usize]
     }
 
@@ -75,6 +77,7 @@ impl ObjectKind {
             Kind::Volume { .. } => Self::Volume,
             Kind::Pipe(_) => Self::Pipe,
             Kind::Model(_) => Self::Model,
+            Kind::Sync(_) => Self::Sync,
         }
     }
 
@@ -279,6 +282,8 @@ pub enum Definition {
     /// With the text of its COPY.
     Pipe(String),
     Model,
+    Sync(crate::SyncClauses),
+    Adopted(crate::Adopted),
 }
 
 impl Definition {
@@ -287,7 +292,7 @@ impl Definition {
         match self {
             Self::Catalog(_) | Self::ExternalCatalog => ObjectKind::Catalog,
             Self::Schema | Self::SharedSchema(_) => ObjectKind::Schema,
-            Self::Table(_) | Self::Clone(..) => ObjectKind::Table,
+            Self::Table(_) | Self::Clone(..) | Self::Adopted(_) => ObjectKind::Table,
             Self::View { .. } => ObjectKind::View,
             Self::Stream(..) => ObjectKind::Stream,
             Self::Derived(_, Refreshing { is_view: true, .. }) => ObjectKind::MaterializedView,
@@ -296,6 +301,7 @@ impl Definition {
             Self::Volume(_) => ObjectKind::Volume,
             Self::Pipe(_) => ObjectKind::Pipe,
             Self::Model => ObjectKind::Model,
+            Self::Sync(_) => ObjectKind::Sync,
         }
     }
 }
@@ -469,11 +475,16 @@ pub enum MergeAction {
 pub enum Change {
     Rename(Path),
     SetProperties(Properties),
-    UnsetProperties { keys: Vec<String>, if_exists: bool },
+    UnsetProperties {
+        keys: Vec<String>,
+        if_exists: bool,
+    },
     SetComment(Option<String>),
     Suspend(bool),
     SetInterval(i64),
     AllowRewrite(bool),
+    /// Makes a sync copy all its tables again.
+    Restart,
 }
 
 #[derive(Debug)]

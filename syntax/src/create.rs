@@ -78,6 +78,8 @@ impl Cursor<'_> {
             }
             ObjectKind::Schema => Definition::Schema,
             ObjectKind::Model => Definition::Model,
+            ObjectKind::Sync => self.sync(&mut create)?,
+            ObjectKind::Table if self.words("ADOPT") => self.adopted(&mut create)?,
             ObjectKind::Table if self.any(&["CLONE", "SHALLOW CLONE"]).is_some() => {
                 let clone = Definition::Clone(self.path()?, self.as_of()?);
                 while self.description(&mut create)? {}

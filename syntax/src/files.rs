@@ -396,7 +396,7 @@ impl Cursor<'_> {
             }
         }
         match (clause.place, clause.format) {
-            (_, None) => self.expected("USING PARQUET, CSV, JSON, AVRO, XLSX or ICEBERG"),
+            (_, None) => self.expected("USING PARQUET, CSV, JSON, AVRO, ORC, XLSX, DELTA or ICEBERG"),
             (FilePlace::Path(location), Some(format)) if !location.is_empty() => {
                 let (format, options, columns) = (format.to_lowercase(), clause.options, clause.columns);
                 Ok(Definition::External(lakebed_txlog::ExternalTable { format, location, options, columns }))

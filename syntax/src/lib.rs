@@ -47,6 +47,7 @@ mod shape;
 mod sources;
 mod spellings;
 mod statement;
+mod sync;
 mod text;
 mod tokens;
 mod types;
@@ -72,6 +73,7 @@ pub use privileges::Privileges;
 pub use script::Script;
 pub use secrets::{Secret, may_have_secret};
 pub use sources::volume_clause;
+pub use sync::{Adopted, Following, SyncClauses};
 pub use tokens::{BUCKET_HINT, STATEMENT_FUNCTION, TAG_MARK, marked_clause};
 pub use types::column_type;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The name of each privilege, at the position of its bit. A name stands before any that it starts with.
-pub(crate) const NAMES: [&str; 25] = [
+pub(crate) const NAMES: [&str; 26] = [
     "SELECT",
     "INSERT",
     "UPDATE",
@@ -26,6 +26,7 @@ pub(crate) const NAMES: [&str; 25] = [
     "CREATE PIPE",
     "CREATE FUNCTION",
     "CREATE MODEL",
+    "CREATE SYNC",
     "CREATE SCHEMA",
     "CREATE CATALOG",
     "CREATE SHARE",
@@ -69,11 +70,12 @@ impl Privileges {
     pub const CREATE_PIPE: Self = Self(1 << 17);
     pub const CREATE_FUNCTION: Self = Self(1 << 18);
     pub const CREATE_MODEL: Self = Self(1 << 19);
-    pub const CREATE_SCHEMA: Self = Self(1 << 20);
-    pub const CREATE_CATALOG: Self = Self(1 << 21);
-    pub const CREATE_SHARE: Self = Self(1 << 22);
-    pub const CREATE_CONNECTION: Self = Self(1 << 23);
-    pub const CREATE_VCLUSTER: Self = Self(1 << 24);
+    pub const CREATE_SYNC: Self = Self(1 << 20);
+    pub const CREATE_SCHEMA: Self = Self(1 << 21);
+    pub const CREATE_CATALOG: Self = Self(1 << 22);
+    pub const CREATE_SHARE: Self = Self(1 << 23);
+    pub const CREATE_CONNECTION: Self = Self(1 << 24);
+    pub const CREATE_VCLUSTER: Self = Self(1 << 25);
 }
 
 impl Privileges {

@@ -20,7 +20,9 @@ impl<T> fmt::Debug for Secret<T> {
 pub fn may_have_secret(sql: &str) -> bool {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let statement = r"\b(create|alter)(\s+(or|replace|catalog|storage))*\s+(user|role|connection)\b";
-        Regex::new(&format!(r"(?i){statement}|(secret_key|session_token)\W*=")).ok()
+        let of_catalog =
+            r"(?s:\b(create|alter)(\s+(external|foreign))?\s+catalog\b.*(password|token|api_key|jdbc_url))";
+        Regex::new(&format!(r"(?i){statement}|{of_catalog}|(secret_key|session_token)\W*=")).ok()
     });
     PATTERN.as_ref().is_none_or(|pattern| pattern.is_match(sql))
 }

@@ -46,7 +46,10 @@ pub(super) fn rewrite(sql: &str, mut tokens: Vec<TokenWithSpan>) -> Result<Vec<T
         let is_table =
             ["from", "join", "using"].iter().any(|word| is_at(&tokens, at - 1, word)) && !is_other_from;
         let may_be_table = is_table || tokens[at - 1].token == Token::Comma;
-        if may_be_table && is_at(&tokens, at, "s3") && tokens[at + 1].token == Token::LParen {
+        if may_be_table
+            && ["s3", "hdfs"].iter().any(|name| is_at(&tokens, at, name))
+            && tokens[at + 1].token == Token::LParen
+        {
             quote_pairs(&mut tokens[at + 2..]);
         }
         let is_in_query =

@@ -14,7 +14,7 @@ const UNSUPPORTED: [&str; 1] = ["ANALYZE"];
 pub(super) const UNSUPPORTED_KINDS: [&str; 5] =
     ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION"];
 
-const KINDS: [&str; 16] = [
+const KINDS: [&str; 17] = [
     "TABLE STREAM",
     "STREAM",
     "DYNAMIC TABLE",
@@ -31,6 +31,7 @@ const KINDS: [&str; 16] = [
     "VOLUME",
     "PIPE",
     "MODEL",
+    "SYNC",
 ];
 
 impl Cursor<'_> {
@@ -130,7 +131,7 @@ impl Cursor<'_> {
         self.any(&KINDS[usize::from(self.sees_table_named_stream())..]).map(kind_of).map_or_else(
             || {
                 self.expected(
-                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME, PIPE, MODEL, \
+                    "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME, PIPE, MODEL, SYNC, \
                      FUNCTION, USER, TOKEN, ROLE, WORKSPACE, INSTANCE, SHARE, CONNECTION or VCLUSTER",
                 )
             },
@@ -246,6 +247,7 @@ impl Cursor<'_> {
             "VOLUMES",
             "PIPES",
             "MODELS",
+            "SYNCS",
             "VERSIONS",
             "GRANTS",
             "JOBS",
@@ -340,7 +342,8 @@ impl Cursor<'_> {
                 | ObjectKind::Schema
                 | ObjectKind::Volume
                 | ObjectKind::Pipe
-                | ObjectKind::Model),
+                | ObjectKind::Model
+                | ObjectKind::Sync),
             ) => Show::Container(kind, name),
             _ => Show::Columns { name, extended },
         })
@@ -359,6 +362,7 @@ pub(super) fn kind_of(word: &str) -> ObjectKind {
         "VOLUME" | "EXTERNAL VOLUME" => ObjectKind::Volume,
         "PIPE" => ObjectKind::Pipe,
         "MODEL" => ObjectKind::Model,
+        "SYNC" => ObjectKind::Sync,
         _ => ObjectKind::Table,
     }
 }

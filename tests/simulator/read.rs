@@ -73,7 +73,8 @@ pub fn compare_export(process: &Process, table: &Table) -> Result<Option<Version
     let (version, mut rows) = (export.version(), Vec::new());
     let exported = IcebergTable::new(&lake.outside(), export.metadata)?;
     let scan = Arc::new(Scan::new(columns(exported.schema()), vec![0, 1], Expr::and([]), Predicate::TRUE));
-    for split in exported.plan(&Predicate::TRUE, &Context::new(lake.resources().clone()))?.splits {
+    let files = exported.plan(&Predicate::TRUE, &Context::new(lake.resources().clone()))?.files;
+    for split in files.splits(lake.resources())? {
         for batch in scan.read(&split)? {
             rows.extend(rows_in(&batch?.arrays()?));
         }

@@ -50,6 +50,7 @@ pub use log::turns::Turn;
 pub use object::consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
 pub use object::intake::{ExternalTable, Offset, PipeDefinition};
 pub use object::model::ModelDefinition;
+pub use object::sync::{LogPosition, SYNC_PROPERTY, SyncDefinition, SyncMode, SyncProgress};
 pub use object::{
     AssetType, BloomFilter, DEFAULT_NAME, Kind, Object, PrimaryKey, Spelling, TableDefinition,
     ViewDefinition, tables_folder,

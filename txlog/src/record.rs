@@ -15,11 +15,13 @@ use crate::layout::record_path;
 use crate::{Kind, Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
-const KNOWN_FEATURES: [&str; 3] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS];
+const KNOWN_FEATURES: [&str; 4] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS];
 /// The writer feature of CHECK, SET NOT NULL, generated columns and identities.
 const CONSTRAINTS: &str = "constraints";
 /// The writer feature of catalogs with a storage prefix or a type.
 pub(crate) const CATALOG_PREFIXES: &str = "catalog_prefixes";
+/// The reader feature of syncs, which are a kind of object.
+const SYNCS: &str = "syncs";
 /// The reader feature of models, which are a kind of object.
 const MODELS: &str = "models";
 
@@ -64,12 +66,18 @@ impl Features {
             let is_used = |action: &Action| matches!(action, Action::Create(object) | Action::Alter(object) if uses(object));
             actions.iter().any(is_used).then(|| feature.to_owned())
         };
-        let reader = named_if(MODELS, |object| matches!(object.kind, Kind::Model(_)));
+        let reader = [
+            named_if(MODELS, |object| matches!(object.kind, Kind::Model(_))),
+            named_if(SYNCS, |object| matches!(object.kind, Kind::Sync(_))),
+        ];
         let writer = [
             named_if(CONSTRAINTS, |object| object.as_table().is_some_and(|table| table.has_constraints())),
             named_if(CATALOG_PREFIXES, |object| object.prefix.is_some() || object.asset_type.is_some()),
         ];
-        Self { reader: reader.into_iter().collect(), writer: writer.into_iter().flatten().collect() }
+        Self {
+            reader: reader.into_iter().flatten().collect(),
+            writer: writer.into_iter().flatten().collect(),
+        }
     }
 
     pub fn check_readable(&self) -> Result<()> {

@@ -64,7 +64,7 @@ pub(crate) fn privileges_of(kind: ObjectKind) -> Privileges {
         | ObjectKind::MaterializedView
         | ObjectKind::ExternalTable => OF_TABLES,
         ObjectKind::Volume | ObjectKind::Model => OF_FILES,
-        ObjectKind::Pipe => OF_ANYTHING.and(Privileges::OPERATE),
+        ObjectKind::Pipe | ObjectKind::Sync => OF_ANYTHING.and(Privileges::OPERATE),
     }
 }
 
@@ -92,6 +92,7 @@ pub(crate) fn privilege_to_create(kind: ObjectKind) -> Privileges {
         ObjectKind::Volume => Privileges::CREATE_VOLUME,
         ObjectKind::Pipe => Privileges::CREATE_PIPE,
         ObjectKind::Model => Privileges::CREATE_MODEL,
+        ObjectKind::Sync => Privileges::CREATE_SYNC,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The types of connection, their options, and the stores that they lead to.
 
-mod sealing;
+pub(crate) mod sealing;
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,16 @@ const S3: ConnectionType = ConnectionType {
     required: None,
 };
 
-const TYPES: [ConnectionType; 7] = [
+/// A database is named by `jdbc_url`, or by `host` and what follows it.
+const DATABASE: ConnectionType = ConnectionType {
+    names: &["jdbc"],
+    purpose: Purpose::Catalog,
+    plain: &["jdbc_url", "host", "port", "database", "sslmode", "user"],
+    secret: &["password"],
+    ..S3
+};
+
+const TYPES: [ConnectionType; 13] = [
     S3,
     ConnectionType { names: &["oss"], schemes: &["oss"], prefix: "oss", ..S3 },
     ConnectionType { names: &["cos"], schemes: &["cos", "cosn"], prefix: "cos", ..S3 },
@@ -71,6 +80,31 @@ const TYPES: [ConnectionType; 7] = [
         purpose: Purpose::Catalog,
         plain: &["uri", "warehouse", "oauth2_server_uri", "scope", "endpoint", "region"],
         secret: &["token", "credential", "access_key", "secret_key", "session_token"],
+        required: Some("uri"),
+        ..S3
+    },
+    ConnectionType { plain: &["jdbc_url", "user"], required: Some("jdbc_url"), ..DATABASE },
+    ConnectionType { names: &["postgres", "postgresql"], ..DATABASE },
+    ConnectionType { names: &["mysql", "mariadb"], ..DATABASE },
+    ConnectionType {
+        names: &["hms", "hive"],
+        purpose: Purpose::Catalog,
+        plain: &["hive.metastore.uris", "endpoint", "region"],
+        required: Some("hive.metastore.uris"),
+        ..S3
+    },
+    ConnectionType {
+        names: &["es", "elasticsearch", "opensearch"],
+        plain: &["hosts", "user"],
+        secret: &["password", "api_key"],
+        required: Some("hosts"),
+        ..DATABASE
+    },
+    ConnectionType {
+        names: &["unity"],
+        purpose: Purpose::Catalog,
+        plain: &["uri", "catalog", "endpoint", "region"],
+        secret: &["token", "access_key", "secret_key", "session_token"],
         required: Some("uri"),
         ..S3
     },
@@ -118,6 +152,8 @@ fn usual_name<'a>(name: &'a str, given: &[(String, String)]) -> &'a str {
         "access_key_id" | "access_id" | "key_id" | "secret_id" => "access_key",
         "secret_access_key" | "access_key_secret" | "secret" => "secret_key",
         "bootstrap_servers" => "servers",
+        "hive_metastore_uris" => "hive.metastore.uris",
+        "username" => "user",
         other => other,
     }
 }
@@ -180,6 +216,13 @@ pub(crate) fn define(
             "a connection needs both access_key and secret_key, or for public files neither",
         ));
     }
+    if let Some(url) = database_url(known.names[0], &options)? {
+        lakebed_connect::CatalogType::named("jdbc").map(|jdbc| jdbc.check_address(&url)).transpose()?;
+        if lakebed_connect::sqlite_path(&url).is_none() && !lakebed_connect::without_login(&url)?.1.is_empty()
+        {
+            return Err(Error::invalid("the URL of jdbc_url cannot have a user or a password"));
+        }
+    }
     let secret_names = secrets.keys().cloned().collect();
     let mut connection =
         Connection { connection_type: known.names[0].to_owned(), options, secret_names, sealed: None };
@@ -193,6 +236,42 @@ pub(crate) fn all_options(id: &EntityId, connection: &Connection) -> Result<Secr
     let mut options = sealing::unseal(id, connection)?;
     options.extend(connection.options.clone());
     Ok(Secret(options))
+}
+
+/// The URL of the database that a connection of this type leads to, if it leads to one.
+fn database_url(connection_type: &str, options: &Options) -> Result<Option<String>> {
+    let part = |before: &str, key: &str| {
+        let escaped =
+            |value| percent_encoding::utf8_percent_encode(value, percent_encoding::NON_ALPHANUMERIC);
+        options.get(key).map(|value| format!("{before}{}", escaped(value))).unwrap_or_default()
+    };
+    match (options.get("jdbc_url"), options.get("host")) {
+        _ if !["jdbc", "postgres", "mysql"].contains(&connection_type) => Ok(None),
+        (Some(url), None)
+            if ["port", "database", "sslmode"].iter().all(|key| !options.contains_key(*key)) =>
+        {
+            Ok(Some(url.clone()))
+        }
+        (None, Some(host)) => {
+            let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
+            let rest = [part(":", "port"), part("/", "database"), part("?sslmode=", "sslmode")].concat();
+            Ok(Some(format!("jdbc:{connection_type}://{host}{rest}")))
+        }
+        _ => Err(Error::invalid(
+            "a connection to a database needs either jdbc_url, or host with port, database and sslmode",
+        )),
+    }
+}
+
+/// The properties that a connection gives to an external catalog, with its secrets. Those of a store have no type.
+pub(crate) fn catalog_properties(id: &EntityId, connection: &Connection) -> Result<Secret<Options>> {
+    let Secret(mut properties) = all_options(id, connection)?;
+    if purpose(connection)? == Purpose::Catalog {
+        properties.insert("type".to_owned(), connection.connection_type.clone());
+        let url = database_url(&connection.connection_type, &connection.options)?;
+        properties.extend(url.map(|url| ("jdbc_url".to_owned(), url)));
+    }
+    Ok(Secret(properties))
 }
 
 /// The settings of the store that a connection leads to, and whether they have credentials.

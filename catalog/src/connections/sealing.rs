@@ -73,7 +73,7 @@ fn destination(id: &EntityId, connection: &Connection) -> Result<Aad<String>> {
 }
 
 /// A nonce, the encrypted `secrets` and their tag, in base 64.
-pub(super) fn seal(id: &EntityId, connection: &Connection, secrets: &Options) -> Result<String> {
+pub(crate) fn seal(id: &EntityId, connection: &Connection, secrets: &Options) -> Result<String> {
     let (nonce, mut bytes) = (random_bytes::<NONCE_LEN>()?, encoded(secrets)?.into_bytes());
     key(true)?
         .seal_in_place_append_tag(
@@ -85,7 +85,7 @@ pub(super) fn seal(id: &EntityId, connection: &Connection, secrets: &Options) ->
     Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
 }
 
-pub(super) fn unseal(id: &EntityId, connection: &Connection) -> Result<Options> {
+pub(crate) fn unseal(id: &EntityId, connection: &Connection) -> Result<Options> {
     let Some(sealed) = &connection.sealed else { return Ok(Options::new()) };
     let (key, destination) = (key(false)?, destination(id, connection)?);
     let open = || {
@@ -99,7 +99,7 @@ pub(super) fn unseal(id: &EntityId, connection: &Connection) -> Result<Options> 
     open().ok_or_else(|| {
         Error::invalid(format!(
             "the connection's secrets were stored under another key, or for another destination; set {VARIABLE} to \
-             that key, or state them again with ALTER CONNECTION … SET"
+             that key, or state them again with ALTER CONNECTION or ALTER CATALOG"
         ))
     })
 }

@@ -1,19 +1,23 @@
 //! Catalogs whose tables are elsewhere, and what a session remembers of them.
 
+mod secrets;
 mod settings;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use lakebed_connect::{Connector, Opened, Properties, RemoteTable};
 use lakebed_format::store::Outside;
-use lakebed_format::{Error, ErrorKind, Field, Result, Schema, lock, same_name};
-use lakebed_iceberg::catalog::{Authentication, Catalog, RestCatalog, Warehouse};
+use lakebed_format::{Error, ErrorKind, Field, FieldId, Result, Schema, lock, same_name};
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_syntax::Secret;
 use lakebed_table::engine::{EngineLake, EngineSnapshot};
 use lakebed_table::{Lake, Snapshot, Table};
 use lakebed_txlog::{DEFAULT_NAME, Kind, Object, ObjectId};
 
+pub(crate) use secrets::{seal_secrets, take_secrets};
+pub use settings::SEALED;
 pub(crate) use settings::{Settings, Target};
 
 /// The external catalogs that a session has opened, each for as long as it is unchanged. One that serves a user is
@@ -38,10 +42,12 @@ struct OpenCatalog {
     names: Answers<Vec<String>>,
     tables: Answers<Foreign>,
     snapshot: Answers<Snapshot>,
+    /// The time of the last statement that asked the source for its events.
+    polled_micros: AtomicI64,
 }
 
 enum Source {
-    Iceberg(Box<dyn Catalog>),
+    Connector(Box<dyn Connector>),
     Lake(Lake),
 }
 
@@ -55,6 +61,8 @@ pub enum Foreign {
     Iceberg(Box<IcebergTable>),
     /// A table of another lake.
     Lake(Box<Table>),
+    /// A table of any other system.
+    Remote(Arc<dyn RemoteTable>),
 }
 
 /// An external catalog, as one statement sees it.
@@ -69,15 +77,22 @@ impl Foreign {
         match self {
             Self::Iceberg(table) => table.schema(),
             Self::Lake(table) => table.schema(),
+            Self::Remote(table) => table.schema(),
+        }
+    }
+
+    /// Why a column cannot be read, if its type is one that Lakebed lacks.
+    pub fn refusal(&self, column: FieldId) -> Option<&Error> {
+        match self {
+            Self::Iceberg(table) => table.refusal(column),
+            Self::Lake(_) => None,
+            Self::Remote(table) => table.refusal(column),
         }
     }
 
     /// Its columns, each with the name of its type.
     pub fn typed_columns(&self) -> Vec<(Field, String)> {
-        let column = |column: &Field| {
-            let is_unsupported = matches!(self, Self::Iceberg(table) if table.refusal(column.id).is_some());
-            typed_column(column.clone(), !is_unsupported)
-        };
+        let column = |column: &Field| typed_column(column.clone(), self.refusal(column.id).is_none());
         self.schema().fields().iter().map(column).collect()
     }
 }
@@ -95,37 +110,17 @@ impl<T> Answers<T> {
 impl OpenCatalog {
     fn open(lake: &Lake, object: &Arc<Object>, route: Route) -> Result<Self> {
         let settings = Settings::with_connection(&object.properties, &route.given.0)?;
-        let secret = |name: &str| match route.given.0.get(name) {
-            Some(given) => Ok(Some(given.clone())),
-            None => settings.secret(&format!("{name}_env")),
-        };
         let source = match settings.target()? {
             Target::Lake(path) => Source::Lake(lake.other(path)?),
-            Target::Warehouse(folder) if !route.outside.is_folder(folder) => {
-                return Err(Error::invalid(format!("there is no warehouse at {folder}")));
-            }
-            Target::Warehouse(folder) => Source::Iceberg(Box::new(Warehouse {
-                outside: route.outside.clone(),
-                location: folder.to_owned(),
-            })),
-            Target::Rest(uri) => {
-                let authentication = match (secret("token")?, secret("credential")?) {
-                    (Some(token), _) => Authentication::Token(token),
-                    (None, Some(credential)) => {
-                        let (url, scope) = (
-                            settings.get("oauth2_server_uri").map(str::to_owned),
-                            settings.get("scope").unwrap_or("catalog").to_owned(),
-                        );
-                        Authentication::OAuth { url, credential, scope }
-                    }
-                    (None, None) => Authentication::None,
-                };
-                Source::Iceberg(Box::new(RestCatalog::connect(
-                    route.outside.clone(),
-                    uri,
-                    settings.get("warehouse"),
-                    authentication,
-                )?))
+            Target::Files(own, _) | Target::Server(own, _) => {
+                let mut properties = settings.properties().clone();
+                properties.extend(secrets::unsealed(object, &settings)?);
+                for name in own.secrets {
+                    let given = route.given.0.get(*name).cloned().map(Ok);
+                    let value = given.or_else(|| settings.secret(&format!("{name}_env")).transpose());
+                    properties.extend(value.transpose()?.map(|value| ((*name).to_owned(), value)));
+                }
+                Source::Connector(own.open(&Properties(properties), route.outside.clone())?)
             }
         };
         Ok(Self {
@@ -136,7 +131,24 @@ impl OpenCatalog {
             names: Answers::new(),
             tables: Answers::new(),
             snapshot: Answers::new(),
+            polled_micros: AtomicI64::new(0),
         })
+    }
+
+    fn forget(&self, path: &[String]) {
+        self.names.forget(path);
+        self.tables.forget(path);
+        self.snapshot.forget(path);
+    }
+
+    /// Forgets what the source's own log of events says has changed. A statement asks once.
+    fn follow_events(&self, now_micros: i64) {
+        if let Source::Connector(connector) = &self.source
+            && self.settings.refresh_micros > 0
+            && self.polled_micros.swap(now_micros, Ordering::Relaxed) != now_micros
+        {
+            connector.changed_paths().iter().for_each(|path| self.forget(path));
+        }
     }
 }
 
@@ -149,6 +161,7 @@ impl OpenCatalogs {
         let open = known.map_or_else(|| OpenCatalog::open(lake, object, route).map(Arc::new), Ok);
         let open = open.map_err(|error| error.within(format!("catalog {}", object.name)))?;
         lock(&self.0).insert(key, open.clone());
+        open.follow_events(now_micros);
         Ok(External { now_micros, open })
     }
 }
@@ -212,8 +225,8 @@ impl External {
 
     fn names(&self, path: &[&str]) -> Result<Vec<String>> {
         self.recall(&self.open.names, path, || match (&self.open.source, path) {
-            (Source::Iceberg(catalog), []) => catalog.namespaces(),
-            (Source::Iceberg(catalog), [database, ..]) => catalog.tables(database),
+            (Source::Connector(catalog), []) => catalog.databases(),
+            (Source::Connector(catalog), [database, ..]) => catalog.tables(database),
             (Source::Lake(lake), _) => {
                 let (snapshot, path) = (
                     self.snapshot(lake)?,
@@ -230,6 +243,11 @@ impl External {
         .map_err(|error| error.within(format!("catalog {}", self.name())))
     }
 
+    /// Its connector, unless it is another lake.
+    pub fn connector(&self) -> Option<&dyn Connector> {
+        if let Source::Connector(connector) = &self.open.source { Some(&**connector) } else { None }
+    }
+
     /// The names of its schemas.
     pub fn databases(&self) -> Result<Vec<String>> {
         Ok(self.names(&[])?.into_iter().filter(|name| self.open.settings.shows(name)).collect())
@@ -239,8 +257,8 @@ impl External {
     pub fn database(&self, name: &str) -> Result<String> {
         let mut names = match &self.open.source {
             // No table has the empty name, so this path is free.
-            Source::Iceberg(catalog) => self
-                .recall(&self.open.names, &[name, ""], || catalog.namespaces_near(name))
+            Source::Connector(catalog) => self
+                .recall(&self.open.names, &[name, ""], || catalog.databases_near(name))
                 .map_err(|error| error.within(format!("catalog {}", self.name()))),
             Source::Lake(_) => self.names(&[]),
         }?;
@@ -257,7 +275,7 @@ impl External {
     /// Opens one of its tables.
     pub fn table(&self, database: &str, name: &str) -> Result<Foreign> {
         // Names are mostly spelled right, and a user may have the right to load a table and none to list.
-        if matches!(&self.open.source, Source::Iceberg(catalog) if catalog.takes_any_name())
+        if matches!(&self.open.source, Source::Connector(catalog) if catalog.takes_any_name())
             && self.open.settings.shows(database)
         {
             match self.load(database, name) {
@@ -274,7 +292,10 @@ impl External {
     /// The table with exactly this name.
     fn load(&self, database: &str, name: &str) -> Result<Foreign> {
         self.recall(&self.open.tables, &[database, name], || match &self.open.source {
-            Source::Iceberg(catalog) => catalog.table(database, name).map(Box::new).map(Foreign::Iceberg),
+            Source::Connector(catalog) => Ok(match catalog.table(database, name)? {
+                Opened::Iceberg(table) => Foreign::Iceberg(table),
+                Opened::Remote(table) => Foreign::Remote(table),
+            }),
             Source::Lake(lake) => self
                 .snapshot(lake)?
                 .table([self.lake_catalog(), database, name])
@@ -286,9 +307,7 @@ impl External {
 
     /// Forgets the catalog, a database or a table, and sees that it is there.
     pub fn refresh(&self, path: &[String]) -> Result<()> {
-        self.open.names.forget(path);
-        self.open.tables.forget(path);
-        self.open.snapshot.forget(path);
+        self.open.forget(path);
         match path {
             [database, table] => self.table(database, table).map(drop),
             [database] => self.database(database).map(drop),

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use lakebed_connect::{CatalogType, sqlite_path};
 use lakebed_format::{Error, Result, same_name};
 
 use crate::consent::Disclosure;
 
-const KEYS: [&str; 13] = [
-    "type",
+/// The property in which a catalog keeps its encrypted secrets. No statement shows it.
+pub const SEALED: &str = "sealed_secrets";
+
+/// The properties that a catalog of Iceberg tables or of another lake may have.
+const OF_ICEBERG_AND_LAKES: [&str; 9] = [
     "uri",
     "warehouse",
     "path",
@@ -16,21 +20,44 @@ const KEYS: [&str; 13] = [
     "credential_env",
     "oauth2_server_uri",
     "scope",
-    "include_database_list",
-    "exclude_database_list",
-    "metadata_refresh_interval_sec",
     "iceberg.catalog.type",
 ];
 
 /// The properties that say what is listed and for how long, and not where the catalog is.
 const OF_LISTING: [&str; 3] =
     ["include_database_list", "exclude_database_list", "metadata_refresh_interval_sec"];
+/// The properties that say how columns are read.
+const OF_COLUMNS: [&str; 2] = ["text_columns", "array_columns"];
+const TYPES: &str = "jdbc, hms, es, unity, iceberg and lakebed";
 
-/// What an external catalog is a door to.
+/// What an external catalog leads to.
 pub enum Target<'a> {
-    Rest(&'a str),
-    Warehouse(&'a str),
+    /// A server with this address.
+    Server(&'static CatalogType, &'a str),
+    /// A folder or a file at this location.
+    Files(&'static CatalogType, &'a str),
     Lake(&'a str),
+}
+
+/// The type that `properties` name, if it is one that keeps its own secrets. Iceberg's come from a variable or a connection.
+pub(super) fn type_with_secrets(properties: &BTreeMap<String, String>) -> Option<&'static CatalogType> {
+    CatalogType::named(properties.get("type")?).filter(|own| own.names[0] != "iceberg")
+}
+
+/// The properties that a catalog may have, whose type is in `given`.
+fn keys(given: &BTreeMap<String, String>) -> Vec<String> {
+    let (own, secrets) = match type_with_secrets(given) {
+        Some(own) => ([&[own.address], own.keys].concat(), own.secrets),
+        None => (OF_ICEBERG_AND_LAKES.to_vec(), &[][..]),
+    };
+    let secrets = secrets.iter().flat_map(|name| [(*name).to_owned(), format!("{name}_env")]);
+    ["type"]
+        .into_iter()
+        .chain(own)
+        .map(str::to_owned)
+        .chain(secrets)
+        .chain(OF_LISTING.map(str::to_owned))
+        .collect()
 }
 
 /// The properties of an external catalog, once they are checked.
@@ -43,8 +70,12 @@ pub struct Settings {
 impl Settings {
     /// No message quotes a value, which may be a secret in the wrong place.
     pub fn of(given: &BTreeMap<String, String>) -> Result<Self> {
-        let mut properties = BTreeMap::new();
-        for (key, value) in given {
+        let (mut properties, keys) = (BTreeMap::new(), keys(given));
+        if let Some(name) = given.get("type").filter(|name| !name.eq_ignore_ascii_case("lakebed")) {
+            CatalogType::named(name)
+                .ok_or_else(|| Error::unsupported(format!("a catalog of the type {name} ({TYPES} are)")))?;
+        }
+        for (key, value) in given.iter().filter(|(key, _)| *key != SEALED) {
             let key = key.trim_start_matches("iceberg.rest.");
             let is_secret = !key.ends_with("_env")
                 && ["token", "credential", "secret", "password", "access_key", "access-key"]
@@ -60,13 +91,13 @@ impl Settings {
             if is_secret || has_password || (key.ends_with("_env") && !is_variable) {
                 return Err(Error::invalid(format!(
                     "the property {key} would store a secret; use CREATE CONNECTION, or put it in an environment variable, and name that in capitals \
-                     by token_env or credential_env (those of S3 are AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
+                     by password_env, token_env or credential_env (those of S3 are AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)"
                 )));
             }
-            if !KEYS.contains(&key) {
+            if keys.iter().all(|own| own != key) {
                 return Err(Error::invalid(format!(
                     "an external catalog has no property {key}; it has {}",
-                    KEYS.join(", ")
+                    keys.join(", ")
                 )));
             }
             properties.insert(key.to_owned(), value.clone());
@@ -86,24 +117,25 @@ impl Settings {
         properties: &BTreeMap<String, String>,
         given: &BTreeMap<String, String>,
     ) -> Result<Self> {
-        if !given.contains_key("uri") {
+        if !given.contains_key("type") {
             return Self::of(properties);
         }
-        if let Some(key) = properties.keys().find(|key| !OF_LISTING.contains(&key.as_str())) {
+        if let Some(key) =
+            properties.keys().find(|key| OF_LISTING.iter().chain(&OF_COLUMNS).all(|own| own != key))
+        {
             return Err(Error::invalid(format!(
                 "a catalog with a connection has no property {key}; it has {}",
                 OF_LISTING.join(", ")
             )));
         }
-        let mut merged = properties.clone();
-        merged.extend(
-            given
-                .iter()
-                .filter(|(key, _)| KEYS.contains(&key.as_str()))
-                .map(|(key, value)| (key.clone(), value.clone())),
-        );
-        merged.insert("type".to_owned(), "iceberg".to_owned());
-        Self::of(&merged)
+        let (keys, secrets) = (keys(given), type_with_secrets(given).map_or(&[][..], |own| own.secrets));
+        let plain = given.iter().filter(|(key, _)| keys.contains(key) && !secrets.contains(&key.as_str()));
+        Self::of(&properties.iter().chain(plain).map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+
+    /// All its properties, which have no secret among them.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.properties
     }
 
     /// The value of a property.
@@ -113,6 +145,21 @@ impl Settings {
 
     /// Where its tables are.
     pub fn target(&self) -> Result<Target<'_>> {
+        if let Some(own) = type_with_secrets(&self.properties) {
+            let missing = || {
+                Error::invalid(format!(
+                    "a catalog of the type {} needs the property {}",
+                    own.names[0], own.address
+                ))
+            };
+            let address = self.get(own.address).ok_or_else(missing)?;
+            own.check_address(address)?;
+            return Ok(
+                sqlite_path(address).map_or(Target::Server(own, address), |path| Target::Files(own, path))
+            );
+        }
+        let iceberg =
+            CatalogType::named("iceberg").ok_or_else(|| Error::internal("the type iceberg is missing"))?;
         let [kind, flavour] =
             ["type", "iceberg.catalog.type"].map(|key| self.get(key).unwrap_or_default().to_lowercase());
         match (kind.as_str(), self.get("uri"), self.get("warehouse"), self.get("path")) {
@@ -120,10 +167,10 @@ impl Settings {
                 Err(Error::unsupported(format!("an Iceberg catalog of the type {flavour}")))
             }
             ("iceberg", Some(uri), _, None) if uri.starts_with("http://") || uri.starts_with("https://") => {
-                Ok(Target::Rest(uri))
+                Ok(Target::Server(iceberg, uri))
             }
             ("iceberg", None, Some(folder), None) if flavour != "rest" => {
-                Ok(Target::Warehouse(folder.trim_end_matches('/')))
+                Ok(Target::Files(iceberg, folder.trim_end_matches('/')))
             }
             ("iceberg", ..) => Err(Error::invalid(
                 "an Iceberg catalog needs the property uri, which starts with http:// or https://, or else warehouse",
@@ -132,17 +179,22 @@ impl Settings {
             ("lakebed", ..) => {
                 Err(Error::invalid("a Lakebed catalog needs the property path, and no uri or warehouse"))
             }
-            ("", ..) => Err(Error::invalid(
-                "an external catalog needs the property type, which is iceberg or lakebed",
-            )),
-            _ => Err(Error::unsupported(format!("a catalog of the type {kind} (iceberg and lakebed are)"))),
+            _ => {
+                Err(Error::invalid(format!("an external catalog needs the property type; {TYPES} are types")))
+            }
         }
     }
 
     /// Where the variables that it names would go. The catalog gets the token that a credential buys.
     pub fn disclosures(&self) -> Vec<Disclosure> {
-        let routes =
-            [("token_env", "uri"), ("credential_env", "uri"), ("credential_env", "oauth2_server_uri")];
+        let routes = [
+            ("token_env", "uri"),
+            ("credential_env", "uri"),
+            ("credential_env", "oauth2_server_uri"),
+            ("password_env", "jdbc_url"),
+            ("password_env", "hosts"),
+            ("api_key_env", "hosts"),
+        ];
         let disclosure = |(variable, place)| Some(Disclosure::new(self.get(variable)?, self.get(place)?));
         routes.into_iter().filter_map(disclosure).collect()
     }

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use lakebed_format::store::Outside;
 use lakebed_format::{Error, ErrorKind, Result};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use lakebed_iceberg::metadata::Metadata;
+use lakebed_iceberg::read::IcebergTable;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::Catalog;
-use super::http::{Authentication, Client, Reply};
-use crate::metadata::Metadata;
-use crate::read::IcebergTable;
+use super::credentials::{self, ask_with_delegation};
+use crate::connector::{Connector, Opened};
+use crate::http::{Authentication, Client, Reply, escaped};
 
 const MAX_PAGES: usize = 10_000;
 const MAX_NAMESPACE_DEPTH: usize = 32;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 const PLANNING_MODE: &str = "scan-planning-mode";
 
 /// A connection.
-pub struct RestCatalog {
-    client: Client,
+pub(super) struct RestCatalog {
+    client: Arc<Client>,
     outside: Arc<Outside>,
     /// Up to `/v1` and the prefix after that.
     base: String,
@@ -29,20 +29,15 @@ pub struct RestCatalog {
     plans_scans: bool,
 }
 
-fn escaped(text: &str) -> String {
-    utf8_percent_encode(text, ESCAPED).to_string()
-}
-
 impl RestCatalog {
-    /// Asks the catalog at `uri` for its configuration.
+    /// Asks the catalog at `root`, which ends in `/v1`, for its configuration.
     pub fn connect(
         outside: Arc<Outside>,
-        uri: &str,
+        root: String,
         warehouse: Option<&str>,
         authentication: Authentication,
     ) -> Result<Self> {
-        let root = format!("{}/v1", uri.trim_end_matches('/').trim_end_matches("/v1"));
-        let client = Client::new(outside.home().clone(), authentication, format!("{root}/oauth/tokens"));
+        let client = Arc::new(Client::new(outside.home().clone(), authentication, "Iceberg REST catalog"));
         let query = warehouse.map(|name| format!("?warehouse={}", escaped(name))).unwrap_or_default();
         let config = client.get(&format!("{root}/config{query}"))?.into_json()?;
         // An override of `uri` is not followed, since the token may go only where the user has allowed.
@@ -130,13 +125,13 @@ impl RestCatalog {
     }
 }
 
-impl Catalog for RestCatalog {
-    fn namespaces(&self) -> Result<Vec<String>> {
+impl Connector for RestCatalog {
+    fn databases(&self) -> Result<Vec<String>> {
         let mut found = Vec::new();
         self.namespaces_in(&[], &|_| true, &mut found).map(|()| found)
     }
 
-    fn namespaces_near(&self, name: &str) -> Result<Vec<String>> {
+    fn databases_near(&self, name: &str) -> Result<Vec<String>> {
         let mut found = Vec::new();
         let is_above = |other: &str| name.to_lowercase().starts_with(&format!("{}.", other.to_lowercase()));
         self.namespaces_in(&[], &is_above, &mut found).map(|()| found)
@@ -148,15 +143,19 @@ impl Catalog for RestCatalog {
         Ok(identifiers.iter().filter_map(|table| Some(table["name"].as_str()?.to_owned())).collect())
     }
 
-    fn table(&self, namespace: &str, name: &str) -> Result<IcebergTable> {
-        let load = |path: String| self.get(&format!("{path}/{}", escaped(name)))?.into_json();
-        let mut answer = self.in_namespace(namespace, load)?;
+    fn table(&self, namespace: &str, name: &str) -> Result<Opened> {
+        let load = |path: String| {
+            let url = format!("{}/{path}/{}", self.base, escaped(name));
+            Ok((ask_with_delegation(&self.client, &url)?, url))
+        };
+        let (mut answer, url) = self.in_namespace(namespace, load)?;
         // Such a catalog may hide rows or columns that the files have.
         if answer["config"][PLANNING_MODE].as_str().map_or(self.plans_scans, |mode| mode == "server") {
             return Err(Error::unsupported(format!("a table whose {PLANNING_MODE} is server")));
         }
-        let metadata = answer.get_mut("metadata").map(Value::take).unwrap_or_default();
-        IcebergTable::new(&self.outside, Metadata::from_json(metadata)?)
+        let metadata = Metadata::from_json(answer.get_mut("metadata").map(Value::take).unwrap_or_default())?;
+        let outside = credentials::outside(&self.outside, &answer, &metadata, (self.client.clone(), url));
+        IcebergTable::new(&outside, metadata).map(Box::new).map(Opened::Iceberg)
     }
 
     fn takes_any_name(&self) -> bool {

@@ -1,40 +1,15 @@
-//! Finds others' tables by name.
-
-#[cfg(feature = "rest")]
-mod http;
-#[cfg(feature = "rest")]
-mod rest;
+//! Iceberg tables in folders, with no catalog service.
 
 use std::sync::Arc;
 
 use lakebed_format::Result;
 use lakebed_format::store::Outside;
+use lakebed_iceberg::read::IcebergTable;
 
-#[cfg(feature = "rest")]
-pub use {http::Authentication, rest::RestCatalog};
-
-use crate::read::IcebergTable;
-
-/// Namespaces with tables in them. The levels of a nested namespace are joined by dots.
-pub trait Catalog: Send + Sync {
-    /// Their names.
-    fn namespaces(&self) -> Result<Vec<String>>;
-    /// Some of their names, among which are all that equal `name` but for letter case.
-    fn namespaces_near(&self, _name: &str) -> Result<Vec<String>> {
-        self.namespaces()
-    }
-    /// The names of the tables in one.
-    fn tables(&self, namespace: &str) -> Result<Vec<String>>;
-    /// A table as it is now.
-    fn table(&self, namespace: &str, name: &str) -> Result<IcebergTable>;
-    /// Whether [`table`](Self::table) may be asked for names that no listing gave.
-    fn takes_any_name(&self) -> bool {
-        false
-    }
-}
+use crate::connector::{Connector, Opened};
 
 /// A folder with a folder for each namespace, which may end in `.db`, and in that one for each table.
-pub struct Warehouse {
+pub(super) struct Warehouse {
     /// How it is read.
     pub outside: Arc<Outside>,
     /// Its path or URL.
@@ -48,8 +23,8 @@ impl Warehouse {
     }
 }
 
-impl Catalog for Warehouse {
-    fn namespaces(&self) -> Result<Vec<String>> {
+impl Connector for Warehouse {
+    fn databases(&self) -> Result<Vec<String>> {
         let names = self.outside.list(&self.location)?.into_iter().filter(|name| !name.starts_with('.'));
         let folders = names.filter(|name| self.outside.is_folder(&format!("{}/{name}", self.location)));
         Ok(folders.map(|name| name.trim_end_matches(".db").to_owned()).collect())
@@ -65,7 +40,9 @@ impl Catalog for Warehouse {
             .collect())
     }
 
-    fn table(&self, namespace: &str, name: &str) -> Result<IcebergTable> {
+    fn table(&self, namespace: &str, name: &str) -> Result<Opened> {
         IcebergTable::open(&self.outside, &format!("{}/{name}", self.folder(namespace)?))
+            .map(Box::new)
+            .map(Opened::Iceberg)
     }
 }

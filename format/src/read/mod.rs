@@ -10,6 +10,7 @@ mod int96;
 mod julian;
 mod leaves;
 mod prune;
+mod relabel;
 mod thrift;
 
 use std::borrow::Cow;
@@ -31,6 +32,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 pub use cache::{FileCache, Keeper, OpenFiles};
 pub use leaves::StoredArray;
+pub use relabel::Relabeled;
 
 use crate::store::{Source, Store};
 use crate::{DataFile, Datum, Error, ErrorKind, Field, FieldId, Result, Type, contain_panic, same_name};
@@ -67,13 +69,15 @@ struct TopLevel {
     alias: Option<String>,
 }
 
-/// How Iceberg finds a field for which a file has no id.
+/// How a field of an outside table is found, where a file has no id for it.
 #[derive(Clone, Debug, Default)]
 pub struct Fallbacks {
     /// The values that the file's partition gives to columns.
     pub constants: BTreeMap<FieldId, Option<Datum>>,
     /// The names under which files without ids have a field.
     pub names: Arc<BTreeMap<FieldId, Vec<String>>>,
+    /// Whether only those names count, in any letter case, as the ids in the file are not the table's.
+    pub ignores_ids: bool,
 }
 
 /// Where a file keeps a column.
@@ -105,11 +109,12 @@ impl ParquetFile {
         Self::new(name.to_owned(), source, false)
     }
 
-    /// Opens a file of an Iceberg table.
-    pub fn from_iceberg(name: &str, source: Arc<dyn Source>, fallbacks: Fallbacks) -> Result<Self> {
+    /// Opens a file of an Iceberg, Delta or Hive table.
+    pub fn from_outside_table(name: &str, source: Arc<dyn Source>, fallbacks: Fallbacks) -> Result<Self> {
         let file = Self { fallbacks, ..Self::new(name.to_owned(), source, true)? };
         let roots = file.metadata.parquet_schema().root_schema().get_fields();
-        if file.fallbacks.names.is_empty() && !roots.iter().any(|root| root.get_basic_info().has_id()) {
+        let has_ids = roots.iter().any(|root| root.get_basic_info().has_id());
+        if file.fallbacks.names.is_empty() && !file.fallbacks.ignores_ids && !has_ids {
             return Err(Error::invalid(format!(
                 "{name} has no field ids, and its table has no schema.name-mapping.default"
             )));
@@ -130,15 +135,12 @@ impl ParquetFile {
 
     /// Whether what is stored with this id and name is `field`.
     fn is_field(&self, id: Option<u32>, name: &str, field: &Field) -> bool {
-        id.map_or_else(
-            || {
-                self.fallbacks
-                    .names
-                    .get(&field.id)
-                    .is_some_and(|names| names.iter().any(|other| other == name))
-            },
-            |id| id == field.id.0,
-        )
+        let mut names = self.fallbacks.names.get(&field.id).into_iter().flatten();
+        match id {
+            _ if self.fallbacks.ignores_ids => names.any(|other| same_name(other, name)),
+            Some(id) => id == field.id.0,
+            None => names.any(|other| other == name),
+        }
     }
 
     /// The value of all rows in a column that the file lacks.

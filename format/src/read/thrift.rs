@@ -1,8 +1,4 @@
-//! Removes the fields that forks of Parquet writers have added to a footer under numbers that the format
-//! later gave to others.
-//!
-//! Thrift has a reader skip a field whose type is not the expected one, which the `parquet` crate does not do.
-//! The encoding is Thrift's compact protocol.
+//! Edits the bytes of a footer, which are in Thrift's compact protocol, and leaves all else in it as it is.
 
 const STOP: u8 = 0;
 const TRUE: u8 = 1;
@@ -22,12 +18,36 @@ const PATH_TO_COLUMNS: [u64; 3] = [4, 1, 3];
 /// The types of the fields of `ColumnMetaData`, from the number 1 on.
 const COLUMN_FIELD_TYPES: [u8; 17] =
     [I32, LIST, LIST, I32, I64, I64, I64, LIST, I64, I64, I64, STRUCT, LIST, I64, I32, STRUCT, STRUCT];
+/// The numbers of the field `schema` in `FileMetaData`, and of `field_id` in each of its elements.
+const SCHEMA: u64 = 2;
+const FIELD_ID: u64 = 9;
 const MAX_DEPTH: usize = 32;
 
 /// `footer` without the fields of its columns that have the wrong type, or nothing if it is damaged.
+///
+/// Forks of Parquet writers have added fields under numbers that the format later gave to others. Thrift has a reader
+/// skip a field whose type is not the expected one, which the `parquet` crate does not do.
 pub(super) fn without_mistyped_fields(footer: &[u8]) -> Option<Vec<u8>> {
     let mut output = Vec::with_capacity(footer.len());
     Input(footer).copy_struct(&PATH_TO_COLUMNS, &mut output)?;
+    Some(output)
+}
+
+/// `footer` with one of `ids` on each element of its schema, or nothing if it is damaged.
+pub(super) fn with_field_ids(footer: &[u8], ids: &[Option<u32>]) -> Option<Vec<u8>> {
+    let (mut input, mut previous) = (Input(footer), 0);
+    loop {
+        let (number, field_type) = input.field_header(previous).filter(|(_, found)| *found != STOP)?;
+        if (number, field_type) == (SCHEMA, LIST) {
+            break;
+        }
+        input.skip_value(field_type, 0)?;
+        previous = number;
+    }
+    input.list_header().filter(|header| *header == (ids.len() as u64, STRUCT))?;
+    let mut output = footer[..footer.len() - input.0.len()].to_vec();
+    ids.iter().try_for_each(|id| input.copy_schema_element(*id, &mut output))?;
+    output.extend(input.0);
     Some(output)
 }
 
@@ -98,6 +118,28 @@ impl<'a> Input<'a> {
         Some(())
     }
 
+    /// Copies an element of the schema, with `id` in the place of any id that it has.
+    fn copy_schema_element(&mut self, mut id: Option<u32>, output: &mut Vec<u8>) -> Option<()> {
+        let mut previous = 0;
+        loop {
+            let (number, field_type) = self.field_header(previous)?;
+            if let Some(id) = id.take_if(|_| field_type == STOP || number >= FIELD_ID) {
+                write_field_header(FIELD_ID, I32, output);
+                write_number(id.into(), output);
+            }
+            if field_type == STOP {
+                output.push(STOP);
+                return Some(());
+            }
+            let (value, ()) = self.consumed_by(|input| input.skip_value(field_type, 0))?;
+            if number != FIELD_ID {
+                write_field_header(number, field_type, output);
+                output.extend(value);
+            }
+            previous = number;
+        }
+    }
+
     /// Copies a struct, from which `path` leads to the columns.
     fn copy_struct(&mut self, path: &[u64], output: &mut Vec<u8>) -> Option<()> {
         let mut previous = 0;
@@ -130,6 +172,10 @@ impl<'a> Input<'a> {
 /// Writes the long form of a header, which does not depend on the field before it.
 fn write_field_header(number: u64, field_type: u8, output: &mut Vec<u8>) {
     output.push(field_type);
+    write_number(number, output);
+}
+
+fn write_number(number: u64, output: &mut Vec<u8>) {
     let mut zigzag = number << 1;
     while zigzag >= 0x80 {
         output.push(zigzag as u8 | 0x80);

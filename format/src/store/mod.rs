@@ -3,6 +3,8 @@
 mod ahead;
 mod bucket;
 mod conditional;
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod local;
 mod mapped;
 mod memory;
@@ -12,6 +14,7 @@ mod paths;
 #[cfg(feature = "remote")]
 mod remote;
 mod summed_copy;
+mod vended;
 mod waiting;
 
 use std::ops::Range;
@@ -27,6 +30,7 @@ pub use memory::{Fault, MemoryStore, Operation};
 pub use options::StorageOptions;
 pub use outside::{Outside, is_remote_url, local_path, open, path_within};
 pub use paths::{absolute, real_path};
+pub use vended::{Grant, VendedCredentials};
 pub use waiting::{map_on_threads, read_each};
 
 use crate::{Environment, Error, ErrorKind, Result};

@@ -6,8 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
-use super::{Listed, LocalStore, Source, StorageOptions, Store, Upload, open_outside_file, paths, real_path};
+use super::{
+    Listed, LocalStore, Source, StorageOptions, Store, Upload, VendedCredentials, open_outside_file, paths,
+    real_path,
+};
 use crate::{Error, Result, lock};
+
+const HDFS: &str = "hdfs://";
 
 /// The path of a local file, in any of its spellings.
 pub fn local_path(url: &str) -> Option<&str> {
@@ -39,18 +44,33 @@ pub fn open(location: &Path, options: &StorageOptions) -> Result<Arc<dyn Store>>
     let Some(url) = location.to_str() else { return Ok(Arc::new(LocalStore::new(location)?)) };
     match local_path(url) {
         Some(path) => Ok(Arc::new(LocalStore::new(path)?)),
-        None => remote(url, options),
+        None if url.starts_with(HDFS) => Err(Error::unsupported("a lake in HDFS, which Lakebed only reads,")),
+        None => remote(url, options, None),
     }
 }
 
 #[cfg(feature = "remote")]
-fn remote(url: &str, options: &StorageOptions) -> Result<Arc<dyn Store>> {
-    Ok(Arc::new(super::remote::RemoteStore::new(url, options)?))
+fn remote(
+    url: &str,
+    options: &StorageOptions,
+    vended: Option<&Arc<VendedCredentials>>,
+) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(super::remote::RemoteStore::new(url, options, vended)?))
 }
 
 #[cfg(not(feature = "remote"))]
-fn remote(url: &str, _: &StorageOptions) -> Result<Arc<dyn Store>> {
+fn remote(url: &str, _: &StorageOptions, _: Option<&Arc<VendedCredentials>>) -> Result<Arc<dyn Store>> {
     Err(unknown_scheme(url))
+}
+
+#[cfg(feature = "hdfs")]
+fn hdfs(url: &str, options: &StorageOptions) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(super::hdfs::HdfsStore::new(url, options)?))
+}
+
+#[cfg(not(feature = "hdfs"))]
+fn hdfs(_: &str, _: &StorageOptions) -> Result<Arc<dyn Store>> {
+    Err(Error::unsupported("hdfs:// in this build (the feature hdfs adds it)"))
 }
 
 pub(super) fn unknown_scheme(url: &str) -> Error {
@@ -65,6 +85,8 @@ pub(super) fn unknown_scheme(url: &str) -> Error {
 pub struct Outside {
     home: (String, Arc<dyn Store>),
     options: StorageOptions,
+    /// They take the place of all other credentials.
+    vended: Option<Arc<VendedCredentials>>,
     buckets: Arc<Mutex<BTreeMap<String, Arc<dyn Store>>>>,
     is_confined: bool,
     /// The only schemes of URLs that it follows, if it reaches no local file and not every store.
@@ -97,6 +119,7 @@ impl Outside {
         Self {
             home: (home.url(), home),
             options,
+            vended: None,
             buckets: Arc::default(),
             is_confined: false,
             schemes: None,
@@ -113,6 +136,13 @@ impl Outside {
     pub fn with_options(&self, more: impl IntoIterator<Item = (String, String)>) -> Self {
         let options = self.options.overridden_by(&StorageOptions(more.into_iter().collect()));
         Self { options, buckets: Arc::default(), ..self.clone() }
+    }
+
+    /// The same, which signs its requests with the credentials that a catalog gives out.
+    pub fn with_vended(&self, vended: VendedCredentials) -> Self {
+        let mut options = self.options.clone();
+        options.0.retain(|key, _| !StorageOptions::is_credential(key));
+        Self { options, vended: Some(Arc::new(vended)), buckets: Arc::default(), ..self.clone() }
     }
 
     /// The same, which follows only URLs with one of `schemes`.
@@ -159,7 +189,11 @@ impl Outside {
         }
         let end = url.match_indices('/').nth(2).map_or(url.len(), |(end, _)| end);
         let known = lock(&self.buckets).get(&url[..end]).cloned();
-        let store = known.map_or_else(|| remote(&url[..end], &self.options), Ok)?;
+        let store = match known {
+            Some(store) => store,
+            None if url.starts_with(HDFS) => hdfs(&url[..end], &self.options)?,
+            None => remote(&url[..end], &self.options, self.vended.as_ref())?,
+        };
         lock(&self.buckets).insert(url[..end].to_owned(), store.clone());
         Ok(Place::In(store, url[end..].trim_matches('/')))
     }

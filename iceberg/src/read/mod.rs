@@ -8,20 +8,18 @@ mod prune;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::read::{Fallbacks, FileCache, OpenFiles, ParquetFile};
 use lakebed_format::store::{Outside, is_remote_url, read_each};
 use lakebed_format::{
-    Checksums, DataFile, Error, ErrorKind, Field, FieldId, FileId, Location, Positions, Predicate, Result,
-    Schema, SpecId, Type,
+    Error, ErrorKind, Field, FieldId, Positions, Predicate, Result, Schema, Transform, Type,
 };
-use lakebed_query::{Context, LakeFile, Plan, Scan, ScanColumn, Selection, Split};
+use lakebed_query::{Context, FileSet, Plan, TableFile};
 use serde_json::Value;
 
 pub use difference::{Difference, NewFile};
 
 use crate::manifest::{self, Content, Entry, Manifest, Status};
 use crate::metadata::{Metadata, Snapshot};
-use crate::schema::parse_field;
+use crate::schema::{parse_field, parse_transform};
 use prune::Pruner;
 
 /// An Iceberg table at one snapshot.
@@ -51,7 +49,7 @@ pub enum AsOf<'a> {
 /// The parts of a scan.
 pub struct Planned {
     /// What to read.
-    pub splits: Vec<Split>,
+    pub files: FileSet,
     /// What is read and what was pruned, for people.
     pub description: String,
 }
@@ -178,6 +176,17 @@ impl IcebergTable {
         &self.schema
     }
 
+    /// The columns by which new files are partitioned, each with its transform.
+    pub fn partitioning(&self) -> Result<Vec<(String, Transform)>> {
+        let fields = &self.metadata.spec(self.metadata.default_spec_id)?.fields;
+        let translated = |field: &crate::metadata::SpecField| {
+            let column = self.schema.fields().iter().find(|column| column.id.0 == field.source_id);
+            let found = column.map(|column| column.name.clone()).zip(parse_transform(&field.transform));
+            found.ok_or_else(|| Error::unsupported(format!("the partition field {}", field.name)))
+        };
+        fields.iter().filter(|field| field.transform != "void").map(translated).collect()
+    }
+
     /// Why a column cannot be read, if that is so.
     pub fn refusal(&self, column: FieldId) -> Option<&Error> {
         self.unsupported.get(&column)
@@ -248,7 +257,7 @@ impl IcebergTable {
         Ok((read.into_iter().flat_map(|(entries, _)| entries).collect(), others))
     }
 
-    /// The splits that may have a row that `predicate` accepts. This reads the deletes of their files.
+    /// The files that may have a row that `predicate` accepts. This reads the deletes of their files.
     pub fn plan(&self, predicate: &Predicate, context: &Context) -> Result<Planned> {
         let (pruner, mut manifests) = (Pruner::new(self, predicate), self.manifests(self.snapshot.as_ref())?);
         let manifests_pruned = manifests.extract_if(.., |manifest| !pruner.may_be_in(manifest)).count();
@@ -261,56 +270,33 @@ impl IcebergTable {
             data.len(),
             deletes.len()
         );
-        Ok(Planned { splits: self.splits(data.iter().zip(deleted))?, description })
+        Ok(Planned { files: self.file_set(data.iter().zip(deleted))?, description })
     }
 
-    fn splits<'a>(&self, files: impl Iterator<Item = (&'a Entry, Positions)>) -> Result<Vec<Split>> {
-        let (mut fallbacks, mut all, home) = (BTreeMap::new(), Vec::new(), self.outside.home());
-        for (entry, deleted) in files {
-            if entry.format != "PARQUET" || entry.is_encrypted || entry.rows > u32::MAX.into() {
-                let what = if entry.is_encrypted {
-                    "an encrypted file"
-                } else if entry.format == "PARQUET" {
-                    "a file of so many rows"
-                } else {
-                    &entry.format
-                };
+    fn file_set<'a>(&self, entries: impl Iterator<Item = (&'a Entry, Positions)>) -> Result<FileSet> {
+        let file = |(entry, deleted): (&Entry, Positions)| {
+            if entry.format != "PARQUET" || entry.is_encrypted {
+                let what = if entry.is_encrypted { "an encrypted file" } else { &entry.format };
                 return Err(Error::unsupported(what).within(&entry.path));
             }
-            let identities = self
-                .metadata
-                .spec(entry.spec_id)
-                .into_iter()
-                .flat_map(|spec| &spec.fields)
-                .zip(&entry.partition)
-                .filter(|(field, _)| field.transform == "identity");
-            let file = DataFile {
-                id: FileId(home.environment().new_id()),
-                location: Location::File(self.url(&entry.path)),
+            let fields = self.metadata.spec(entry.spec_id).into_iter().flat_map(|spec| &spec.fields);
+            let identities = fields.zip(&entry.partition).filter(|(field, _)| field.transform == "identity");
+            Ok(TableFile {
+                url: self.url(&entry.path),
                 size_bytes: entry.size_bytes as u64,
-                rows: entry.rows as u64,
-                checksums: Checksums { block_bytes: 0, tail_offset: 0, tail_crc: 0 },
-                spec: SpecId::default(),
-                partition: Vec::new(),
-                clustering: None,
-                stats: BTreeMap::new(),
-            };
-            let constants =
-                identities.map(|(field, value)| (FieldId(field.source_id), value.clone())).collect();
-            fallbacks.insert(file.id, Fallbacks { constants, names: self.names.clone() });
-            all.push(Arc::new(LakeFile {
-                file: Arc::new(file),
-                first_row_id: 0,
-                changed: 0,
-                selection: Selection::AllBut(deleted.into()),
-            }));
-        }
-        let files =
-            Arc::new(Files { outside: self.outside.clone(), cache: FileCache::new(home.clone()), fallbacks });
-        Ok(all
-            .iter()
-            .flat_map(|file| file.ranges().map(|rows| Split::of_lake_file(&files, file, rows)))
-            .collect())
+                rows: Some(entry.rows as u64),
+                deleted,
+                constants: identities
+                    .map(|(field, value)| (FieldId(field.source_id), value.clone()))
+                    .collect(),
+            })
+        };
+        Ok(FileSet {
+            outside: self.outside.clone(),
+            names: self.names.clone(),
+            ignores_ids: false,
+            files: entries.map(file).collect::<Result<_>>()?,
+        })
     }
 
     /// The `fields` of all rows of one file, in order.
@@ -320,48 +306,7 @@ impl IcebergTable {
         fields: &[Field],
         context: &Context,
     ) -> Result<lakebed_format::spill::Batches<'static>> {
-        let columns = fields
-            .iter()
-            .map(|field| ScanColumn { field: field.clone(), data_type: field.data_type.to_arrow() });
-        let scan = Scan::new(
-            columns.collect(),
-            (0..fields.len()).collect(),
-            lakebed_query::Expr::and(Vec::new()),
-            Predicate::TRUE,
-        );
-        Plan::scan(Arc::new(scan), self.splits([(entry, Positions::new())].into_iter())?).execute(context)
-    }
-}
-
-/// The files of one scan. Each is opened when it is first read.
-struct Files {
-    outside: Arc<Outside>,
-    cache: FileCache,
-    fallbacks: BTreeMap<FileId, Fallbacks>,
-}
-
-impl OpenFiles for Files {
-    fn open(&self, file: &DataFile) -> Result<Arc<ParquetFile>> {
-        self.cache.open_with(file, self.is_remote(file), || {
-            let (url, fallbacks) =
-                (file.location.to_string(), self.fallbacks.get(&file.id).cloned().unwrap_or_default());
-            let opened =
-                ParquetFile::from_iceberg(&url, self.outside.open_listed(&url, file.size_bytes)?, fallbacks)?;
-            match opened.group_starts().last() {
-                Some(rows) if *rows == file.rows => Ok(opened),
-                _ => Err(Error::corrupt(format!(
-                    "{url} does not have the {} rows that its manifest says",
-                    file.rows
-                ))),
-            }
-        })
-    }
-
-    fn is_remote(&self, file: &DataFile) -> bool {
-        file.location.path().is_some_and(is_remote_url)
-    }
-
-    fn is_open(&self, file: &DataFile) -> bool {
-        self.cache.is_open(file)
+        let files = self.file_set([(entry, Positions::new())].into_iter())?;
+        Plan::whole_splits(fields, files.splits(&context.resources)?).execute(context)
     }
 }

@@ -30,6 +30,10 @@ impl Binder<'_> {
                 Ok(Relation::Table { table, buckets, target: None })
             }
             Foreign::Iceberg(_) if buckets.is_some() => Err(Error::unsupported("BUCKET on an Iceberg table")),
+            Foreign::Remote(_) if buckets.is_some() => {
+                Err(Error::unsupported("BUCKET on another system's table"))
+            }
+            Foreign::Remote(table) => Ok(Relation::Remote(table)),
             Foreign::Iceberg(table) => Ok(Relation::Iceberg(table)),
         }
     }
@@ -66,6 +70,7 @@ impl Binder<'_> {
             .and_then(|reach| sources::external_table(&planner.with_catalog(reach), table));
         let relation = match opened.map_err(|error| error.within(format!("external table {name}")))? {
             Relation::Iceberg(table) => self.foreign(Foreign::Iceberg(table), version, buckets)?,
+            Relation::Remote(table) => self.foreign(Foreign::Remote(table), version, buckets)?,
             _ if version.is_some() || buckets.is_some() => return Err(super::table::no_table(name)),
             files => files,
         };

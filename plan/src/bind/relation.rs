@@ -371,7 +371,7 @@ impl Binder<'_> {
 
     fn table_function(&mut self, name: &str, arguments: &[FunctionArg]) -> Result<Rows> {
         // What a stored query has read from this user's files must not become part of a request.
-        let is_remote = name.starts_with("read_") || name == "s3";
+        let is_remote = name.starts_with("read_") || name == "s3" || name == "hdfs";
         let mut planner = self.planner.clone();
         if is_remote && !planner.catalog.origin.is_authored {
             planner.catalog = planner.catalog.confined();

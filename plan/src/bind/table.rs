@@ -79,6 +79,9 @@ impl Binder<'_> {
                 format!("{lake}{}@{}{target}{buckets}", table.name(), table.version())
             }
             Relation::Iceberg(table) => table.identity(),
+            Relation::Remote(table) => {
+                format!("{}#{}", table.name(), UNNAMED.fetch_add(1, Ordering::Relaxed))
+            }
             Relation::Range { first, step, count } => format!("range({count} from {first} by {step})"),
             _ => format!("{name}#{}", UNNAMED.fetch_add(1, Ordering::Relaxed)),
         }

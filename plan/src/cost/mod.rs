@@ -210,6 +210,7 @@ fn of_scan(scan: &Scan, address: usize) -> Estimate {
         Relation::Table { target: Some(Candidates::Only(rows)), .. } => Some(rows.count()),
         Relation::Table { table, .. } => table.totals().ok().map(|totals| totals.rows),
         Relation::Iceberg(table) => table.estimated_rows(),
+        Relation::Remote(table) => table.estimated_rows(),
         Relation::Parquet(files) => Some(files.splits().iter().map(|split| split.rows()).sum()),
         Relation::Changes(feed) => Some(feed.count()),
         Relation::Text(files) => Some(files.estimated_rows()),

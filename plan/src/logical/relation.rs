@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, SchemaRef};
+use lakebed_connect::RemoteTable;
 use lakebed_files::{ParquetFiles, TextFiles};
 use lakebed_format::{Error, lineage};
 use lakebed_iceberg::read::IcebergTable;
@@ -53,6 +54,8 @@ pub enum Relation {
     Changes(Box<Feed>),
     /// An Iceberg table.
     Iceberg(Box<IcebergTable>),
+    /// A table of a database, of Delta or of Hive, or an index.
+    Remote(Arc<dyn RemoteTable>),
     /// Parquet files.
     Parquet(ParquetFiles),
     /// CSV or JSON files.
@@ -101,7 +104,10 @@ impl Relation {
 
     /// Whether its scan filters rows as it reads them.
     pub fn takes_filters(&self) -> bool {
-        matches!(self, Self::Table { .. } | Self::Iceberg(_) | Self::Parquet(_) | Self::Text(_))
+        matches!(
+            self,
+            Self::Table { .. } | Self::Iceberg(_) | Self::Remote(_) | Self::Parquet(_) | Self::Text(_)
+        )
     }
 
     /// The columns of its Parquet files, if the fields of their structs can be read by themselves.
@@ -118,6 +124,7 @@ impl Relation {
     pub fn refusal(&self, position: usize) -> Option<&Error> {
         match self {
             Self::Iceberg(table) => table.refusal(table.schema().fields().get(position)?.id),
+            Self::Remote(table) => table.refusal(table.schema().fields().get(position)?.id),
             Self::Parquet(files) => files.refusal(files.schema.fields().get(position)?.id),
             _ => None,
         }
@@ -132,6 +139,7 @@ impl Relation {
             }
             Self::Changes(feed) => [feed.schema.fields(), &Feed::change_fields()].concat(),
             Self::Iceberg(table) => table.schema().fields().to_vec(),
+            Self::Remote(table) => table.schema().fields().to_vec(),
             Self::Parquet(files) => files.schema.fields().to_vec(),
             Self::Text(files) => files.fields.clone(),
             Self::Other(source) => source.fields(),

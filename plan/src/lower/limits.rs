@@ -25,6 +25,11 @@ impl Lowering<'_> {
                 let detail = format!("by {}; until there are {take}", listed(keys()));
                 (self.plan(input.input())?.some_distinct(lowered, take).described(detail), 0)
             }
+            (Operator::Scan(scan), Some(take))
+                if !is_shared && let Relation::Remote(table) = &scan.source.relation =>
+            {
+                (self.remote_scan(scan, table, Some(skip.saturating_add(take)))?, skip)
+            }
             (Operator::Scan(scan), _) if skip > 0 && scan.filter.is_empty() && !is_shared => {
                 self.scan_after(scan, skip as u64)?
             }

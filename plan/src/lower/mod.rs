@@ -50,6 +50,8 @@ pub struct Lowering<'a> {
     shared: RefCell<HashMap<Fingerprint, Physical>>,
     /// Whether the rows of a join's input are held for the commit.
     holds_rows: Cell<bool>,
+    /// The states of other systems that its scans share.
+    snapshots: lakebed_connect::Snapshots,
 }
 
 /// The types of `columns`.
@@ -142,6 +144,7 @@ impl<'a> Lowering<'a> {
             repeated: HashMap::new(),
             shared: RefCell::default(),
             holds_rows: Cell::new(false),
+            snapshots: Default::default(),
         }
     }
 

@@ -17,13 +17,7 @@ pub fn exact_predicate(plan: &Plan) -> Option<Predicate> {
     match plan.operator() {
         Operator::Compute(_) | Operator::Keep(_) => exact_predicate(plan.input()),
         Operator::Empty(_) => Some(Predicate::FALSE),
-        Operator::Scan(scan) => {
-            let schema = scan.source.table()?.schema();
-            let pruning = Pruning { scan, schema };
-            let exact =
-                |condition| Some(pruning.filter(condition)).filter(Filter::is_exact)?.bind(schema).ok();
-            scan.filter.iter().map(exact).collect::<Option<Vec<_>>>().map(Predicate::and)
-        }
+        Operator::Scan(scan) => Pruning { scan, schema: scan.source.table()?.schema() }.exact_predicate(),
         _ => None,
     }
 }
@@ -42,6 +36,12 @@ impl Pruning<'_> {
         Predicate::and(
             self.scan.filter.iter().filter_map(|condition| self.filter(condition).bind(self.schema).ok()),
         )
+    }
+
+    /// Accepts just the rows that pass the filter, if a predicate can.
+    pub fn exact_predicate(&self) -> Option<Predicate> {
+        let exact = |condition| Some(self.filter(condition)).filter(Filter::is_exact)?.bind(self.schema).ok();
+        self.scan.filter.iter().map(exact).collect::<Option<Vec<_>>>().map(Predicate::and)
     }
 
     fn filter(&self, condition: &Expr) -> Filter {

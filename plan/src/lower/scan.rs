@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema as ArrowSchema};
+use lakebed_connect::{Reading, RemoteTable, Request};
 use lakebed_format::{Error, Predicate, Result, Schema, Type};
 use lakebed_query::{self as query, Plan as Physical, ScanColumn, Split};
 use lakebed_table::engine::{EngineTable, Feed, Pruned, Read};
@@ -131,9 +132,11 @@ impl Lowering<'_> {
             }
             Relation::Iceberg(table) => {
                 return self.parquet_scan(scan, table.schema(), |_, predicate| {
-                    table.plan(predicate, self.context).map(|planned| (planned.splits, planned.description))
+                    let planned = table.plan(predicate, self.context)?;
+                    Ok((planned.files.splits(&self.context.resources)?, planned.description))
                 });
             }
+            Relation::Remote(table) => return self.remote_scan(scan, table, None),
             Relation::Parquet(files) => {
                 return self.parquet_scan(scan, &files.schema, |lowered, _| {
                     let read: Vec<_> = files.files.iter().filter(|file| lowered.may_match(file)).collect();
@@ -156,6 +159,44 @@ impl Lowering<'_> {
             Relation::Rows(batch) => at_positions(Physical::values(batch.clone())),
         };
         select(with_types(rows, &types_of(&columns)), &columns, &scan.outputs)
+    }
+
+    /// Scans a table of another system. If there is a `limit`, any so many of the rows that pass the filter will do.
+    pub(super) fn remote_scan(
+        &self,
+        scan: &Scan,
+        table: &Arc<dyn RemoteTable>,
+        limit: Option<usize>,
+    ) -> Result<Physical> {
+        let (columns, positions): (Vec<Column>, Vec<usize>) = scan.columns.iter().cloned().unzip();
+        positions
+            .iter()
+            .find_map(|position| scan.source.relation.refusal(*position))
+            .cloned()
+            .map_or(Ok(()), Err)?;
+        let pruning = Pruning { scan, schema: table.schema() };
+        let (reading, description) = table.clone().scan(&Request {
+            columns: &positions,
+            predicate: &pruning.predicate(),
+            limit: limit.filter(|_| pruning.exact_predicate().is_some()),
+            context: self.context,
+            snapshots: &self.snapshots,
+        })?;
+        let rows = match reading {
+            Reading::Files(files) => {
+                let splits = |_: &_, _: &_| Ok((files.splits(&self.context.resources)?, description));
+                return self.parquet_scan(scan, table.schema(), splits);
+            }
+            Reading::Rows(rows) => {
+                with_types(rows.described(description).named(&scan.source.identity), &types_of(&columns))
+            }
+        };
+        // The source may give more rows than the filter passes.
+        let rows = match self.expressions(&scan.filter, &Layout::of(&columns))? {
+            conditions if conditions.is_empty() => rows,
+            conditions => rows.filter(query::Expr::and(conditions)).described(listed(&scan.filter)),
+        };
+        select(rows, &columns, &scan.outputs)
     }
 
     pub(super) fn parquet_scan(

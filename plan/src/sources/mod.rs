@@ -30,6 +30,7 @@ pub(crate) fn reader_of(format: Format) -> &'static str {
         Format::Json => "read_json",
         Format::Parquet => "read_parquet",
         Format::Avro => "read_avro",
+        Format::Orc => "read_orc",
         Format::Excel => "read_xlsx",
     }
 }
@@ -84,7 +85,11 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
         ("lineage", ..) => assets::lineage(planner, &positional, &options),
         ("search_catalog", ..) => assets::search(planner, &positional, &options),
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
-        ("read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_xlsx", [patterns], _) => {
+        (
+            "read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_orc" | "read_xlsx",
+            [patterns],
+            _,
+        ) => {
             let format = Format::named(&function["read_".len()..])?;
             let (asked, options): (Vec<_>, Vec<_>) =
                 options.iter().cloned().partition(|(name, _)| name == "filename");
@@ -99,6 +104,12 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
         }
         ("s3", [], _) => outside::s3(planner, &options),
         ("s3", ..) => Err(Error::invalid(r#"s3 takes pairs, such as "uri" = "s3://bucket/data/*.parquet""#)),
+        ("hdfs", [], _) => outside::hdfs(planner, &options),
+        ("hdfs", ..) => {
+            Err(Error::invalid(r#"hdfs takes pairs, such as "uri" = "hdfs://host:8020/data/*.parquet""#))
+        }
+        ("read_delta", [location], _) => outside::delta(planner, &texts(location)?.concat(), &named),
+        ("read_delta", ..) => Err(Error::invalid("read_delta takes a table's folder")),
         ("read_iceberg", [location], options) if options.iter().all(|(name, _)| name == "snapshot_id") => {
             let location = texts(location)?.concat();
             let table = IcebergTable::open(&planner.catalog.outside_at(&location)?, &location);
@@ -115,7 +126,7 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
         ("range" | "generate_series" | "table_changes" | "read_iceberg", _, [(name, _), ..]) => {
             Err(Error::unsupported(format!("the option {name} of {function}")))
         }
-        ("read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_xlsx", ..) => {
+        ("read_parquet" | "read_csv" | "read_json" | "read_avro" | "read_orc" | "read_xlsx", ..) => {
             Err(Error::invalid(format!("{function} takes a path or a pattern, such as 'data/*'")))
         }
         _ => Err(Error::unsupported(format!("the table function {function} in this place"))),

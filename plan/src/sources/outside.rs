@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::DataType;
 use lakebed_catalog::volumes::{self, Volume};
 use lakebed_catalog::{Disclosure, Report};
+use lakebed_connect::open_delta;
 use lakebed_files::{self as files, File, Format, Options, ParquetFiles, Setting, TextFiles};
+use lakebed_format::convert::{check_nothing_lost, convert, native_values};
 use lakebed_format::store::Outside;
-use lakebed_format::{Error, Result};
-use lakebed_iceberg::read::IcebergTable;
+use lakebed_format::{Error, Result, Type};
+use lakebed_iceberg::read::{AsOf, IcebergTable};
 use lakebed_syntax::{FileClause, FilePlace, Privileges};
 use lakebed_txlog::ExternalTable;
 
@@ -60,11 +63,16 @@ pub(crate) fn volume(planner: &Planner, clause: &FileClause) -> Result<Relation>
 /// The rows of an external table, whose files the catalog of `planner` reaches.
 pub fn external_table(planner: &Planner, table: &ExternalTable) -> Result<Relation> {
     let outside = planner.catalog.outside_at(&table.location)?;
-    if table.format == "iceberg" {
-        if !(table.columns.is_empty() && table.options.is_empty()) {
-            return Err(Error::invalid("an Iceberg table has its own columns, and takes no OPTIONS"));
+    match table.format.as_str() {
+        "iceberg" | "delta" if !(table.columns.is_empty() && table.options.is_empty()) => {
+            let kind = if table.format == "delta" { "a Delta" } else { "an Iceberg" };
+            return Err(Error::invalid(format!("{kind} table has its own columns, and takes no OPTIONS")));
         }
-        return IcebergTable::open(&outside, &table.location).map(Box::new).map(Relation::Iceberg);
+        "iceberg" => {
+            return IcebergTable::open(&outside, &table.location).map(Box::new).map(Relation::Iceberg);
+        }
+        "delta" => return open_delta(&outside, &table.location).map(Relation::Remote),
+        _ => {}
     }
     let format = Format::named(&table.format)?;
     let mut options = Options::parse(Some(format), &table.options, lakebed_syntax::parse_type)?;
@@ -72,6 +80,44 @@ pub fn external_table(planner: &Planner, table: &ExternalTable) -> Result<Relati
     rows_of(planner, &files::find(&outside, &table.location)?, format, options).map_err(|error| {
         if error.to_string().contains(&table.location) { error } else { error.within(&table.location) }
     })
+}
+
+/// The Delta table at `location`, at the version or the time that `options` name.
+pub(super) fn delta(planner: &Planner, location: &str, options: &[(String, ArrayRef)]) -> Result<Relation> {
+    let mut table = open_delta(&planner.catalog.outside_at(location)?, location)?;
+    let number = |value: &ArrayRef, data_type: &DataType| {
+        check_nothing_lost(value, data_type)?;
+        Ok::<_, Error>(native_values::<i64>(&convert(value, data_type)?)[0])
+    };
+    for (name, value) in options {
+        table = match name.to_lowercase().as_str() {
+            "connection" => continue,
+            "version" => table.at(AsOf::Snapshot(number(value, &DataType::Int64)?)),
+            "timestamp" => table.at(AsOf::Micros(number(value, &planner.arrow_type(&Type::TimestampTz))?)),
+            _ => Err(Error::unsupported(format!(
+                "the option {name} of read_delta (version and timestamp are)"
+            ))),
+        }?;
+    }
+    Ok(Relation::Remote(table))
+}
+
+/// The files that the pairs of `hdfs` name. The names are Doris's.
+pub(super) fn hdfs(planner: &Planner, given: &[(String, String)]) -> Result<Relation> {
+    let mut rest = given.to_vec();
+    let mut take = |key: &str| rest.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value);
+    let (uri, cluster, user, format) =
+        (take("uri"), take("fs.defaultfs"), take("hadoop.username"), take("format"));
+    let uri = match (uri, cluster) {
+        (Some(uri), _) if uri.starts_with("hdfs://") => uri,
+        (Some(path), Some(cluster)) if path.starts_with('/') && cluster.starts_with("hdfs://") => {
+            format!("{}{path}", cluster.trim_end_matches('/'))
+        }
+        _ => return Err(Error::invalid("hdfs needs a \"uri\", such as \"hdfs://host:8020/data/*.parquet\"")),
+    };
+    let outside =
+        planner.catalog.outside_at(&uri)?.with_options(user.map(|user| ("hdfs_user".to_owned(), user)));
+    rows_at(planner, &Arc::new(outside), uri, format.map(|format| format.to_lowercase()), rest)
 }
 
 /// The bucket's own URL, and the endpoint, of one that starts with `http://` or `https://`.
@@ -138,7 +184,18 @@ pub(super) fn s3(planner: &Planner, given: &[(String, String)]) -> Result<Relati
     }
     let storage = storage.into_iter().map(|(key, value)| (format!("{prefix}_{key}"), value));
     let outside: Arc<Outside> = Arc::new(planner.catalog.outside_at(&uri)?.with_options(storage));
-    let files = files::find_all(&outside, &[uri])?;
+    rows_at(planner, &outside, uri, format, rest)
+}
+
+/// The rows of the files at `uri`, whose format has the name that Doris gives it. `rest` has the format's options.
+fn rows_at(
+    planner: &Planner,
+    outside: &Arc<Outside>,
+    uri: String,
+    mut format: Option<String>,
+    mut rest: Vec<(String, String)>,
+) -> Result<Relation> {
+    let files = files::find_all(outside, &[uri])?;
     if format.as_deref() == Some("csv_with_names") {
         format = Some("csv".to_owned());
         rest.push(("header".to_owned(), "true".to_owned()));

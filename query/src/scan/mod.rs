@@ -4,6 +4,7 @@
 mod column;
 mod decode;
 mod fetch;
+mod file_set;
 mod filter;
 mod gain;
 mod gaps;
@@ -25,6 +26,7 @@ use crate::pipeline::Pipeline;
 use crate::plan::{Operator, Plan};
 use crate::vector::Batch;
 
+pub use file_set::{FileSet, TableFile};
 pub use split::{LakeFile, Selection, Split};
 
 /// A column that a scan reads.
@@ -202,6 +204,14 @@ impl Operator for ScanOperator {
 }
 
 impl Plan {
+    /// The `fields` of all rows of `splits`, in their own types.
+    pub fn whole_splits(fields: &[Field], splits: Vec<Split>) -> Self {
+        let column =
+            |field: &Field| ScanColumn { field: field.clone(), data_type: field.data_type.to_arrow() };
+        let (columns, outputs) = (fields.iter().map(column).collect(), (0..fields.len()).collect());
+        Self::scan(Arc::new(Scan::new(columns, outputs, Expr::and([]), Predicate::TRUE)), splits)
+    }
+
     /// The rows of `splits`, which are all the splits of their files.
     pub fn scan(scan: Arc<Scan>, splits: Vec<Split>) -> Self {
         let types = scan.outputs.iter().map(|&column| scan.columns[column].data_type.clone()).collect();

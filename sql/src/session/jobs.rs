@@ -55,7 +55,7 @@ impl Session {
         let cluster = self.catalog()?.cluster_to_use(name)?;
         if cluster.settings.cluster_type == ClusterType::Sync {
             return Err(Error::invalid(format!(
-                "vcluster {name} is of the type SYNC, and runs only pipes and refreshes"
+                "vcluster {name} is of the type SYNC, and runs only pipes, syncs and refreshes"
             )));
         }
         self.choose(Choice::Vcluster(cluster.id.to_string()))?;

@@ -40,6 +40,7 @@ use crate::output::Output;
 use crate::pipes::Pipes;
 use crate::settings::Settings;
 use crate::statements::Sequel;
+use crate::syncs::Syncs;
 use crate::templates::Templates;
 pub use bulk::{Ingested, Ingestion, LoadMode, Payload};
 pub use describe::Description;
@@ -87,6 +88,8 @@ pub struct Session {
     sequel: Sequel,
     background: Arc<Mutex<Background>>,
     pipes: Pipes,
+    /// The lock lets a session be shared, though the connections of syncs cannot be.
+    syncs: std::sync::Mutex<Syncs>,
     memory: Memory,
     cache: Arc<Mutex<ResultCache>>,
     templates: Arc<Mutex<Templates>>,
@@ -156,6 +159,7 @@ impl Session {
             sequel: Sequel::default(),
             background: Arc::default(),
             pipes: Pipes::default(),
+            syncs: Default::default(),
             memory: Memory::default(),
             cache: Arc::default(),
             templates: Arc::default(),
@@ -321,13 +325,13 @@ impl Session {
         Ok(outcomes.into_iter().map(|(_, outcome)| outcome.map(|(message, _)| message)).collect())
     }
 
-    /// Takes one batch of each pipe whose interval has passed. Returns what was loaded and set aside, and
-    /// why a pipe failed or paused, which holds up no other. Any number of processes may call it at once.
+    /// Takes one batch of each pipe and each sync that is due. Returns what was loaded and set aside, and
+    /// why one of them failed or paused, which holds up no other. Any number of processes may call it at once.
     pub fn load_due(&mut self) -> Result<Vec<Result<String>>> {
         self.run_pipes(false)
     }
 
-    /// Like [`load_due`](Self::load_due), but goes on until no pipe has more, and waits up to five
+    /// Like [`load_due`](Self::load_due), but goes on until no pipe or sync has more, and waits up to five
     /// minutes for files that are being written.
     pub fn load_all(&mut self) -> Result<Vec<Result<String>>> {
         self.run_pipes(true)
@@ -336,7 +340,11 @@ impl Session {
     fn run_pipes(&mut self, drains: bool) -> Result<Vec<Result<String>>> {
         self.check_runs_the_lake()?;
         let mut pipes = std::mem::take(&mut self.pipes);
-        let outcomes = self.start(0, |session| pipes.run(session, drains));
+        let outcomes = self.start(0, |session| {
+            let mut outcomes = pipes.run(session, drains)?;
+            outcomes.extend(lakebed_format::lock(&session.syncs).run(session, drains)?);
+            Ok(outcomes)
+        });
         self.pipes = pipes;
         outcomes
     }

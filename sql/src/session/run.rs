@@ -12,7 +12,8 @@ use super::temporary::is_about_temporaries;
 use super::{Choice, Session, query, reports};
 use crate::derived::Refresher;
 use crate::output::{Output, counted, rows};
-use crate::statements::{Sequel, catalog, show, stream, upkeep, write};
+use crate::statements::{Sequel, catalog, show, stream, sync, upkeep, write};
+use crate::syncs::definition_of;
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
     let lake = session.lake();
@@ -39,6 +40,18 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 Ok(object) if object.derivation().is_some() => {
                     planner.catalog.check(object, Privileges::OPERATE)?;
                     refresh(session, object).map_err(|error| planner.catalog.masked(object, error))
+                }
+                Ok(object) if definition_of(object).is_some() => {
+                    planner.catalog.check(object, Privileges::OPERATE)?;
+                    let is_owner = planner.catalog.allows(object, Need::Ownership);
+                    // Its errors may quote a row, and its notes name tables.
+                    let notes = refresh_sync(session, object).map_err(|error| {
+                        Error::new(error.kind(), planner.catalog.recorded_error(object, &error.to_string()))
+                    })?;
+                    let done = format!("sync {} is up to date", object.name);
+                    Ok(Output::done(
+                        notes.into_iter().filter(|_| is_owner).chain([done]).collect::<Vec<_>>().join("; "),
+                    ))
                 }
                 _ => catalog::refresh(&planner.catalog, *kind, name),
             }
@@ -86,6 +99,7 @@ fn write_lake(session: &mut Session, statement: &Statement) -> Result<Output> {
     let is_blind =
         session.lake.store().is_remote() && session.identity.user.is_none() && inserts_values(statement);
     session.change_lake(is_blind, |planner, transaction, is_alone, sequel| {
+        let first_action = transaction.actions().len();
         let output = planner
             .catalog
             .settling(transaction, |transaction| write(planner, transaction, statement, is_alone, sequel))?;
@@ -100,6 +114,7 @@ fn write_lake(session: &mut Session, statement: &Statement) -> Result<Output> {
             statement,
             Statement::Drop { .. } | Statement::Create(Create { if_exists: IfExists::Replace, .. })
         ) {
+            sequel.releases.extend(sync::releases(planner, transaction, first_action)?);
             lakebed_catalog::volumes::sweep(transaction)?;
         }
         Ok(output)
@@ -151,6 +166,14 @@ fn write_temporary(session: &mut Session, statement: &Statement) -> Result<Outpu
     };
     session.temporary_transaction = open;
     outcome
+}
+
+fn refresh_sync(session: &Session, sync: &Object) -> Result<Vec<String>> {
+    if session.is_in_transaction() {
+        return Err(Error::invalid("REFRESH commits by itself; end the transaction first"));
+    }
+    let notes = lakebed_format::lock(&session.syncs).refresh(session, sync.id);
+    notes.map_err(|error| error.within(format!("sync {}", sync.name)))
 }
 
 fn refresh(session: &mut Session, object: &Object) -> Result<Output> {

@@ -13,6 +13,7 @@ use super::Session;
 use crate::host::{Host, touches};
 use crate::output::Output;
 use crate::statements::Sequel;
+use crate::statements::sync::Release;
 
 const MAX_SAVEPOINTS: usize = 10_000;
 
@@ -23,6 +24,7 @@ pub(super) struct NamedSavepoint {
     of_temporaries: Option<Savepoint>,
     writes: usize,
     purges: usize,
+    releases: usize,
     changes: usize,
 }
 
@@ -86,6 +88,7 @@ impl Session {
             of_temporaries: self.temporary_transaction.as_ref().map(EngineTransaction::savepoint),
             writes: *writes,
             purges: self.sequel.purges.len(),
+            releases: self.sequel.releases.len(),
             changes: self.sequel.changes.len(),
         });
         Ok(Output::done(format!("savepoint {name} set")))
@@ -115,6 +118,7 @@ impl Session {
             (temporary, _) => *temporary = None,
         }
         self.sequel.purges.truncate(savepoint.purges);
+        self.sequel.releases.truncate(savepoint.releases);
         self.sequel.changes.truncate(savepoint.changes);
         Ok(Output::done(format!("rolled back to savepoint {name}")))
     }
@@ -147,14 +151,16 @@ impl Session {
         transaction.work_with(&lake);
         let outcome = transaction.atomically(attempt);
         self.transaction = Some((transaction, writes + usize::from(outcome.is_ok())));
-        let (value, Sequel { purges, changes }) = outcome?;
+        let (value, Sequel { purges, releases, changes }) = outcome?;
+        self.sequel.releases.extend(releases);
         self.sequel.purges.extend(purges);
         self.sequel.changes.extend(changes);
         Ok(value)
     }
 
     /// Does what is left after a commit that has written these partitions.
-    fn finish(&self, written: Vec<(ObjectId, Touch)>, Sequel { purges, changes }: Sequel) {
+    fn finish(&self, written: Vec<(ObjectId, Touch)>, Sequel { purges, releases, changes }: Sequel) {
+        releases.into_iter().for_each(Release::run);
         self.note_written(written);
         purges.iter().for_each(File::purge);
         if let Some(services) = self.memory.services_if_started().filter(|_| !changes.is_empty()) {

@@ -149,7 +149,7 @@ pub(super) fn swap(catalog: &Catalog, transaction: &mut Transaction, names: &[Pa
 /// Pausing and resuming is an operator's work, and any other change needs ALTER. An export shows rows, and an expiry deletes them.
 fn privilege_for(kind: ObjectKind, change: &Change) -> Privileges {
     match change {
-        Change::Suspend(_) => Privileges::OPERATE,
+        Change::Suspend(_) | Change::Restart => Privileges::OPERATE,
         Change::SetProperties(properties)
             if kind == ObjectKind::Pipe
                 && matches!(&properties[..], [(key, _)] if key == crate::pipes::PAUSED) =>
@@ -203,8 +203,11 @@ pub(super) fn alter(
             altered.comment.clone_from(comment);
             "SET COMMENT"
         }
-        Change::Suspend(_) | Change::SetInterval(_) | Change::AllowRewrite(_) => {
-            super::derived::alter(&mut altered, change)?
+        Change::Suspend(_) | Change::SetInterval(_) | Change::AllowRewrite(_) | Change::Restart => {
+            match &mut altered.kind {
+                Kind::Sync(definition) => super::sync::alter(definition, change)?,
+                _ => super::derived::alter(&mut altered, change)?,
+            }
         }
         Change::SetProperties(_) | Change::UnsetProperties { .. } if kind == ObjectKind::Stream => {
             return Err(Error::invalid(
@@ -228,7 +231,10 @@ pub(super) fn alter(
         }
     };
     if altered.kind == Kind::ExternalCatalog {
-        planner.catalog.check_altered_external(object, &altered.properties)?;
+        planner.catalog.settle_altered_external(&mut altered, object)?;
+    }
+    if kind == ObjectKind::Sync {
+        crate::syncs::Settings::of(&altered.properties)?;
     }
     super::pipe::settle(planner, &mut altered, false)
         .map_err(|error| planner.catalog.masked(object, error))?;

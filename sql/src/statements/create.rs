@@ -25,7 +25,7 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
         (true, IfExists::Replace) => Some(planner.catalog.find(kind, &create.name, Privileges::DROP)?),
         _ => None,
     };
-    if let Some(old) = replaced.filter(|_| kind != ObjectKind::Pipe) {
+    if let Some(old) = replaced.filter(|_| !matches!(kind, ObjectKind::Pipe | ObjectKind::Sync)) {
         transaction.push("", vec![Action::Drop(old.id)])?;
     }
     let reach = || planner.catalog.through(create.connection.as_deref());
@@ -39,6 +39,15 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             super::pipe::create(planner, transaction, create, sql, replaced.map(|pipe| &**pipe))?;
             return Ok(Output::done(format!("{described} created")));
         }
+        Definition::Sync(clauses) => {
+            return super::sync::create(
+                planner,
+                transaction,
+                (create, clauses),
+                replaced.map(|sync| &**sync),
+            );
+        }
+        Definition::Adopted(source) => return super::adopt::adopt(planner, transaction, create, source),
         Definition::External(table) => {
             let planner = &planner.with_catalog(reach()?);
             let table =
@@ -69,13 +78,7 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             }
             return Ok(Output::done(format!("{described} created")));
         }
-        Definition::ExternalCatalog => {
-            planner.catalog.check_new_external(
-                &create.properties.iter().cloned().collect(),
-                create.connection.as_deref(),
-            )?;
-            Kind::ExternalCatalog
-        }
+        Definition::ExternalCatalog => Kind::ExternalCatalog,
         Definition::Catalog(_) => Kind::Catalog,
         Definition::Schema | Definition::SharedSchema(_) => Kind::Schema,
         Definition::Model => Kind::Model(Default::default()),
@@ -104,7 +107,7 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
             Kind::View(view)
         }
     };
-    let object = Object {
+    let mut object = Object {
         comment: create.comment.clone(),
         properties: create
             .properties
@@ -116,6 +119,9 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
         asset_type: if let Definition::Catalog(asset_type) = create.definition { asset_type } else { None },
         ..transaction.new_object(&name, kind.levels(), object_kind)?
     };
+    if object.kind == Kind::ExternalCatalog {
+        planner.catalog.settle_new_external(&mut object, create.connection.as_deref())?;
+    }
     transaction.create_object(object.clone())?;
     match (&create.definition, &create.connection, &object.kind) {
         (Definition::SharedSchema(source), ..) => {

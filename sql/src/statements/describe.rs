@@ -16,12 +16,21 @@ use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition, tables_folder};
 use super::create::layout_of;
 use super::stream::{INITIAL_ROWS, MODE};
 
+use crate::syncs;
+
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
 fn joined(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// The properties of `object`, without the encrypted secrets of a catalog.
+fn shown_properties(object: &Object) -> impl Iterator<Item = (&String, &String)> {
+    let is_secret =
+        |key: &str| object.kind == Kind::ExternalCatalog && key == lakebed_catalog::external::SEALED;
+    object.properties.iter().filter(move |(key, _)| !is_secret(key))
 }
 
 pub(super) fn columns(planner: &Planner, name: &Path, extended: bool) -> Result<RecordBatch> {
@@ -130,9 +139,7 @@ pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, S
     }
     facts.extend(progress(planner, object)?.into_iter().filter_map(|(name, value)| Some((name, value?))));
     facts.extend(catalog.connection_of(object)?.filter(|_| is_described).map(|name| ("connection", name)));
-    let properties = object
-        .properties
-        .iter()
+    let properties = shown_properties(object)
         .filter(|_| is_described)
         .map(|(key, value)| (format!("property {key}"), value.clone()));
     Ok(facts.into_iter().map(|(name, value)| (name.to_lowercase(), value)).chain(properties).collect())
@@ -149,6 +156,7 @@ pub(super) fn fact_names(kind: ObjectKind) -> &'static [&'static str] {
         ObjectKind::Model => &["last_version", "aliases"],
         ObjectKind::ExternalTable => &["location", "format"],
         ObjectKind::Pipe => &["table_name", "state", "error_message", "offsets", "statement"],
+        ObjectKind::Sync => &syncs::FACT_NAMES,
         _ => &[],
     }
 }
@@ -183,6 +191,7 @@ pub(super) fn progress(planner: &Planner, object: &Object) -> Result<Vec<(&'stat
             let error = pipe.error.as_ref().map(|message| planner.catalog.recorded_error(object, message));
             (ObjectKind::Pipe, vec![table, Some(state.to_owned()), error, offsets, Some(pipe.sql.clone())])
         }
+        Kind::Sync(definition) => (ObjectKind::Sync, syncs::facts(&planner.catalog, object, definition)),
         Kind::Stream(_) => (ObjectKind::Stream, consumption(planner, object)?.into()),
         _ => (ObjectKind::DynamicTable, consumption(planner, object)?.into()),
     };
@@ -360,6 +369,7 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
             lines.push(format!("USING {} LOCATION {}", table.format.to_uppercase(), quoted(&table.location)));
             lines.extend((!options.is_empty()).then(|| format!("OPTIONS ({options})")));
         }
+        Kind::Sync(definition) => lines.push(syncs::clauses(catalog, definition)),
         Kind::Catalog => {
             lines.extend(object.asset_type.map(|asset_type| format!("TYPE {}", asset_type.keyword())))
         }
@@ -377,10 +387,10 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
     lines
         .extend(catalog.connection_of(object)?.map(|name| format!("USING CONNECTION {}", quote_name(&name))));
     lines.extend(object.comment.iter().map(|comment| format!("COMMENT {}", quoted(comment))));
-    if !object.properties.is_empty() {
+    if shown_properties(object).next().is_some() {
         lines.push(format!(
             "PROPERTIES ({})",
-            joined(object.properties.iter().map(|(key, value)| format!(
+            joined(shown_properties(object).map(|(key, value)| format!(
                 "{} = {}",
                 quoted(key),
                 quoted(value)

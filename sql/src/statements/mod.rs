@@ -1,6 +1,7 @@
 //! What each statement does.
 
 mod access;
+mod adopt;
 mod alter;
 pub(crate) mod catalog;
 mod change;
@@ -20,6 +21,7 @@ mod returning;
 pub(crate) mod show;
 pub(crate) mod stream;
 pub(crate) mod summarize;
+pub(crate) mod sync;
 mod update;
 pub(crate) mod upkeep;
 pub(crate) mod volume;
@@ -40,6 +42,8 @@ use returning::Returned;
 pub(crate) struct Sequel {
     /// The files that are to go.
     pub purges: Vec<File>,
+    /// The slots of the syncs that have been dropped.
+    pub releases: Vec<sync::Release>,
     /// The changes of access that the audit is to record.
     pub changes: Vec<String>,
 }

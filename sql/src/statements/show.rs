@@ -53,7 +53,8 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
                 | ObjectKind::MaterializedView
                 | ObjectKind::Volume
                 | ObjectKind::Pipe
-                | ObjectKind::Model),
+                | ObjectKind::Model
+                | ObjectKind::Sync),
             within,
             like,
         } => matching(with_facts(planner, *kind, within.as_ref())?, like.as_deref()),
@@ -139,7 +140,9 @@ fn objects(
             .catalog
             .children(parent)
             .filter(|object| match object.kind {
-                Kind::Stream(_) | Kind::Volume { .. } | Kind::Pipe(_) | Kind::Model(_) => false,
+                Kind::Stream(_) | Kind::Volume { .. } | Kind::Pipe(_) | Kind::Model(_) | Kind::Sync(_) => {
+                    false
+                }
                 Kind::View(_) => true,
                 _ => kind != ObjectKind::View,
             })

@@ -101,6 +101,14 @@ interface! {
         /// Refuses a change of the rows or the columns of a derived table.
         fn check_not_derived(self: &Self) -> Result<()>;
 
+        /// Copies another program's file into its folder, with its pages as they are, if our writer could have made
+        /// them. `fields` are the table's columns as that file knows them.
+        fn copy_of_file(
+            self: &Self,
+            file: &lakebed_format::read::ParquetFile,
+            fields: &[lakebed_format::Field],
+        ) -> Result<Option<crate::WrittenFiles>>;
+
         /// The same table, worked on with other threads and memory.
         fn with_resources(self: &Self, resources: Resources) -> Self;
 

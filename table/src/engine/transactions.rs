@@ -176,6 +176,13 @@ interface! {
             since_micros: i64,
         ) -> Result<u64>;
 
+        /// Deletes the rows with these primary keys from a table that may have no name, and returns their number.
+        fn delete_keys_from(
+            self: &mut Self,
+            table: &Table,
+            keys: impl Iterator<Item = Result<RecordBatch>>,
+        ) -> Result<u64>;
+
         /// An upsert whose columns `kept` hold only the values for new keys.
         fn upsert_keeping(
             self: &mut Self,

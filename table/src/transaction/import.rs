@@ -170,7 +170,7 @@ impl Table {
     }
 
     /// `file` with its statistics and its partition, unless it has several.
-    fn surveyed(
+    pub(super) fn surveyed(
         &self,
         file: &Arc<DataFile>,
         sketches: &mut BTreeMap<FieldId, Sketch>,
@@ -187,7 +187,7 @@ impl Table {
             let batch = conformer
                 .conform(&named(schema.fields(), batch?.into_parts().1)?)
                 .map_err(|error| error.within(&file.location))?;
-            for row in 0..batch.num_rows() {
+            for row in (0..batch.num_rows()).take_while(|_| !sources.is_empty()) {
                 let source = |column: &usize| {
                     (&schema.fields()[*column].data_type, Datum::from_array(batch.column(*column), row))
                 };

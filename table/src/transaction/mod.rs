@@ -3,6 +3,7 @@
 //! Each step is previewed on the transaction's own snapshot, so that later steps see it. At the commit
 //! the steps of a table become one draft, which is rebased on whatever was committed meanwhile.
 
+mod adopt;
 mod catalog;
 mod draft;
 mod import;

@@ -87,12 +87,18 @@ impl Transaction {
         name: impl Into<Name>,
         keys: impl IntoIterator<Item = impl IntoBatch>,
     ) -> Result<u64> {
-        let table = self.table(name)?;
+        self.delete_keys_from(&self.table(name)?, keys.into_iter().map(IntoBatch::into_batch))
+    }
+
+    pub(crate) fn delete_keys_from(
+        &mut self,
+        table: &Table,
+        keys: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<u64> {
         let change = |keys: RecordBatch| {
             table.check_keys_are_exact(&keys).map(|()| (vec![true; keys.num_rows()], keys))
         };
-        self.change_by_key("DELETE", &table, keys.into_iter().map(|keys| change(keys.into_batch()?)), &[])
-            .map(|(_, deleted)| deleted)
+        self.change_by_key("DELETE", table, keys.map(|keys| change(keys?)), &[]).map(|(_, deleted)| deleted)
     }
 
     /// Applies changes in order: a row is an [upsert](Self::upsert), or where `is_delete` is true a

@@ -3,6 +3,7 @@
 pub(crate) mod consumer;
 pub(crate) mod intake;
 pub(crate) mod model;
+pub(crate) mod sync;
 
 use std::collections::BTreeMap;
 
@@ -52,7 +53,7 @@ pub struct Object {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AssetType {
-    /// Tables of every kind, views, streams and pipes.
+    /// Tables of every kind, views, streams, pipes and syncs.
     Table,
     /// Volumes.
     Volume,
@@ -148,6 +149,8 @@ pub enum Kind {
     Pipe(Box<crate::PipeDefinition>),
     /// Numbered versions of some files.
     Model(crate::ModelDefinition),
+    /// It keeps tables equal to those of an external catalog, and holds the tables in which it keeps its state.
+    Sync(Box<crate::SyncDefinition>),
 }
 
 /// The shape of a table.
@@ -275,6 +278,7 @@ impl Kind {
             Self::Volume { .. } => "volume",
             Self::Pipe(_) => "pipe",
             Self::Model(_) => "model",
+            Self::Sync(_) => "sync",
         }
     }
 
@@ -282,9 +286,12 @@ impl Kind {
     pub fn asset_type(&self) -> Option<AssetType> {
         match self {
             Self::Catalog | Self::ExternalCatalog | Self::Schema => None,
-            Self::Table(_) | Self::View(_) | Self::Stream(_) | Self::ExternalTable(_) | Self::Pipe(_) => {
-                Some(AssetType::Table)
-            }
+            Self::Table(_)
+            | Self::View(_)
+            | Self::Stream(_)
+            | Self::ExternalTable(_)
+            | Self::Pipe(_)
+            | Self::Sync(_) => Some(AssetType::Table),
             Self::Volume { .. } => Some(AssetType::Volume),
             Self::Model(_) => Some(AssetType::Model),
         }
@@ -302,7 +309,7 @@ impl Kind {
 
     /// Whether it may hold hidden tables, which go with it.
     pub fn holds_state(&self) -> bool {
-        matches!(self, Self::Volume { .. } | Self::Pipe(_))
+        matches!(self, Self::Volume { .. } | Self::Pipe(_) | Self::Sync(_))
             || matches!(self, Self::Table(table) if table.derivation.is_some())
     }
 }

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 const MAX_RETRIES: usize = 8;
 /// A setting whose name starts with one of these is for that kind of store alone.
-const PREFIXES: [&str; 5] = ["aws_", "azure_", "cos_", "google_", "oss_"];
+const PREFIXES: [&str; 6] = ["aws_", "azure_", "cos_", "google_", "hdfs_", "oss_"];
 
 /// The ways to one bucket.
 #[derive(Clone)]
@@ -134,7 +134,6 @@ macro_rules! build {
         builder.build().map_err(|cause| Error::invalid(format!("cannot open {}: {cause}", $url)))
     }};
 }
-#[cfg(feature = "s3")]
 pub(super) use build;
 
 impl Clients {

@@ -17,6 +17,7 @@ mod source;
 #[cfg(feature = "s3")]
 mod sts;
 mod upload;
+mod vended;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -28,7 +29,9 @@ use futures_util::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions};
 
-use super::{Answer, Bucket, Listed, Put, Source, StorageOptions, Store, Upload, put_conditionally};
+use super::{
+    Answer, Bucket, Listed, Put, Source, StorageOptions, Store, Upload, VendedCredentials, put_conditionally,
+};
 use crate::{Environment, Error, ErrorKind, Result, SystemEnvironment, lock};
 use connect::Clients;
 use disk::DiskCache;
@@ -68,12 +71,15 @@ fn is_part(path: &str) -> bool {
 }
 
 impl RemoteStore {
-    pub fn new(url: &str, options: &StorageOptions) -> Result<Self> {
+    pub fn new(url: &str, options: &StorageOptions, vended: Option<&Arc<VendedCredentials>>) -> Result<Self> {
         let url = url.trim_end_matches('/');
         let prefix = url.splitn(4, '/').nth(3).map_or(String::new(), |prefix| format!("{prefix}/"));
         let credentials = options.0.iter().filter(|(key, _)| StorageOptions::is_credential(key));
         Ok(Self {
-            clients: Clients::new(url, options)?,
+            clients: match vended {
+                Some(vended) => vended::clients(url, options, vended)?,
+                None => Clients::new(url, options)?,
+            },
             secrets: credentials.map(|(_, value)| value.trim().to_owned()).collect(),
             url: url.to_owned(),
             prefix,
