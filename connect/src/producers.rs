@@ -67,11 +67,13 @@ impl Sink {
 
     /// Hands over the rows so far. It waits while the scan has enough.
     pub fn flush(&self, rows: &mut RowBuilder) -> Result<()> {
+        self.send(rows.take()?)
+    }
+
+    /// Hands over `batch`. It waits while the scan has enough.
+    pub fn send(&self, batch: RecordBatch) -> Result<()> {
         self.check()?;
-        match rows.take()? {
-            batch if batch.num_rows() == 0 => Ok(()),
-            batch => self.sender.send(Ok(batch)).map_err(|_| abandoned()),
-        }
+        if batch.num_rows() == 0 { Ok(()) } else { self.sender.send(Ok(batch)).map_err(|_| abandoned()) }
     }
 }
 

@@ -235,7 +235,10 @@ impl ChangeSource for Replication {
                 return Err(gap("the server is another one, or was restored from a backup"));
             }
             None => {
-                return Err(gap(format_args!("the slot {} was dropped or given up by the server", self.name)));
+                return Err(gap(format_args!(
+                    "the slot {} was dropped or given up by the server",
+                    self.name
+                )));
             }
             Some(offset) if offset > position.offset => {
                 return Err(gap(format_args!("the slot {} has moved past this lake's position", self.name)));

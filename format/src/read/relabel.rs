@@ -1,6 +1,7 @@
 //! Gives another program's file the field ids of a table, so that it can join that table with its pages as they are.
 
 use arrow::datatypes::DataType;
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::basic::Repetition;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::FooterTail;
@@ -113,6 +114,8 @@ impl ParquetFile {
         let kept_bytes = end.saturating_sub(length as u64);
         let footer = thrift::with_field_ids(&self.source().read(kept_bytes..end)?, &labels.ids);
         Ok(footer.map(|footer| {
+            // Other engines would take the writer's Arrow schema, with its own ids and types, for that of the table.
+            let footer = thrift::without_key(&footer, ARROW_SCHEMA_META_KEY).unwrap_or(footer);
             let ending = [&footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
             Relabeled { kept_bytes, ending }
         }))

@@ -21,6 +21,8 @@ const COLUMN_FIELD_TYPES: [u8; 17] =
 /// The numbers of the field `schema` in `FileMetaData`, and of `field_id` in each of its elements.
 const SCHEMA: u64 = 2;
 const FIELD_ID: u64 = 9;
+/// The number of the field `key_value_metadata` in `FileMetaData`.
+const KEY_VALUES: u64 = 5;
 const MAX_DEPTH: usize = 32;
 
 /// `footer` without the fields of its columns that have the wrong type, or nothing if it is damaged.
@@ -35,18 +37,34 @@ pub(super) fn without_mistyped_fields(footer: &[u8]) -> Option<Vec<u8>> {
 
 /// `footer` with one of `ids` on each element of its schema, or nothing if it is damaged.
 pub(super) fn with_field_ids(footer: &[u8], ids: &[Option<u32>]) -> Option<Vec<u8>> {
-    let (mut input, mut previous) = (Input(footer), 0);
-    loop {
-        let (number, field_type) = input.field_header(previous).filter(|(_, found)| *found != STOP)?;
-        if (number, field_type) == (SCHEMA, LIST) {
-            break;
-        }
-        input.skip_value(field_type, 0)?;
-        previous = number;
-    }
+    let mut input = Input(footer);
+    input.find_list(SCHEMA)?;
     input.list_header().filter(|header| *header == (ids.len() as u64, STRUCT))?;
     let mut output = footer[..footer.len() - input.0.len()].to_vec();
     ids.iter().try_for_each(|id| input.copy_schema_element(*id, &mut output))?;
+    output.extend(input.0);
+    Some(output)
+}
+
+/// `footer` without the writer's value for `key`, or nothing if it has no such values or is damaged.
+pub(super) fn without_key(footer: &[u8], key: &str) -> Option<Vec<u8>> {
+    let mut input = Input(footer);
+    input.find_list(KEY_VALUES)?;
+    let mut output = footer[..footer.len() - input.0.len()].to_vec();
+    let (length, _) = input.list_header().filter(|(_, element_type)| *element_type == STRUCT)?;
+    let mut kept = Vec::new();
+    for _ in 0..length {
+        let (pair, ()) = input.consumed_by(|input| input.skip_value(STRUCT, 0))?;
+        let mut fields = Input(pair);
+        let has_key = fields.field_header(0)? == (1, BINARY)
+            && fields.varint()? == key.len() as u64
+            && fields.0.starts_with(key.as_bytes());
+        kept.extend((!has_key).then_some(pair));
+    }
+    // The long form of a list's header suits any length.
+    output.push(0xf0 | STRUCT);
+    write_varint(kept.len() as u64, &mut output);
+    output.extend(kept.concat());
     output.extend(input.0);
     Some(output)
 }
@@ -73,6 +91,19 @@ impl<'a> Input<'a> {
             step => previous + u64::from(step),
         };
         (number <= i16::MAX as u64).then_some((number, header & 0xf))
+    }
+
+    /// Skips the fields of a struct up to the value of the one numbered `wanted`, which must be a list.
+    fn find_list(&mut self, wanted: u64) -> Option<()> {
+        let mut previous = 0;
+        loop {
+            let (number, field_type) = self.field_header(previous).filter(|(_, found)| *found != STOP)?;
+            if (number, field_type) == (wanted, LIST) {
+                return Some(());
+            }
+            self.skip_value(field_type, 0)?;
+            previous = number;
+        }
     }
 
     /// The length of a list and the type of its elements.
@@ -176,12 +207,15 @@ fn write_field_header(number: u64, field_type: u8, output: &mut Vec<u8>) {
 }
 
 fn write_number(number: u64, output: &mut Vec<u8>) {
-    let mut zigzag = number << 1;
-    while zigzag >= 0x80 {
-        output.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
+    write_varint(number << 1, output);
+}
+
+fn write_varint(mut bits: u64, output: &mut Vec<u8>) {
+    while bits >= 0x80 {
+        output.push(bits as u8 | 0x80);
+        bits >>= 7;
     }
-    output.push(zigzag as u8);
+    output.push(bits as u8);
 }
 
 #[cfg(test)]

@@ -53,7 +53,9 @@ impl Table {
             stats: Default::default(),
         });
         let mut write = Write::new(self.object().id);
-        let Some(surveyed) = self.surveyed(&copy, &mut write.sketches)? else { return Ok(None) };
+        let surveyed = self.surveyed(&copy, &mut write.sketches);
+        let place = format_args!("the copy of {}", file.name());
+        let Some(surveyed) = surveyed.map_err(|error| error.within(place))? else { return Ok(None) };
         write.add_files.push(Arc::new(surveyed));
         Ok(Some(WrittenFiles { write, key: None, checks: Vec::new(), staged: vec![Arc::new(staged)] }))
     }

@@ -2,26 +2,29 @@
 //!
 //! Any column may hold any value there. One that its declared type cannot hold exactly is an error.
 
+mod connection;
+
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
-use lakebed_format::{Comparison, Condition, Datum, Error, ErrorKind, FieldId, Result, Schema, Type};
+use arrow::array::RecordBatch;
+use lakebed_format::{
+    Comparison, Condition, Datum, Error, ErrorKind, FieldId, Result, Schema, Type, contain_panic,
+};
 use lakebed_query::{Context, Plan};
-use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use self::connection::{Connection, failure};
 use crate::changes::{Column, Description, Form};
 use crate::connector::{Connector, Opened, Reading, RemoteTable, Request, arrow_types};
 use crate::jdbc::{Clause, Selection, Shape, comparison, integer_ranges, quoted};
-use crate::producers::{self, Producer, Sink};
+use crate::producers::{self, Producer};
 use crate::properties::{ColumnList, Properties, unreadable};
 use crate::values::{ColumnBuilder, RowBuilder, misfit, parse};
 
 const DATABASE: &str = "main";
-/// A reader waits so long for a writer that has the whole file locked.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A table whose row ids span less is read on one connection.
 const MIN_DIVIDED_ROWS: i128 = 100_000;
 /// The `text_rules` of a column that SQLite makes text of all numbers in.
@@ -120,41 +123,15 @@ fn translate(column: &Column, condition: &Condition) -> Option<Clause> {
 }
 
 impl Sqlite {
-    fn failure(&self, cause: rusqlite::Error) -> Error {
-        let kind = match cause.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => ErrorKind::Conflict,
-            Some(ErrorCode::SystemIoFailure) => ErrorKind::Storage,
-            _ => ErrorKind::Invalid,
-        };
-        Error::new(kind, format!("{}: {cause}", self.path.display()))
-    }
-
-    fn connect(&self) -> Result<Connection> {
-        if !self.path.is_file() {
-            return Err(Error::invalid(format!("there is no SQLite file at {}", self.path.display())));
-        }
-        let open = || {
-            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-            let connection = Connection::open_with_flags(&self.path, flags)?;
-            connection.busy_timeout(BUSY_TIMEOUT)?;
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-            Ok(connection)
-        };
-        open().map_err(|cause| self.failure(cause))
-    }
-
     fn names(&self, kinds: &str) -> Result<Vec<String>> {
         let sql = format!(
             "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ({kinds}) AND substr(name, 1, 7) <> 'sqlite_' ORDER BY 1"
         );
-        let connection = self.connect()?;
-        let names = connection
-            .prepare(&sql)
-            .and_then(|mut statement| statement.query_map([], |row| row.get(0))?.collect());
-        names.map_err(|cause| self.failure(cause))
+        Connection::open(&self.path)?
+            .call(move |connection| connection.prepare(&sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
-    fn describe(&self, connection: &Connection, table: &str) -> rusqlite::Result<SqliteTable> {
+    fn describe(&self, connection: &rusqlite::Connection, table: &str) -> rusqlite::Result<SqliteTable> {
         let list = "SELECT type, wr FROM pragma_table_list WHERE schema = 'main' AND name = ?1";
         let (kind, lacks_row_ids): (String, bool) =
             connection.query_row(list, [table], |row| Ok((row.get(0)?, row.get(1)?)))?;
@@ -216,7 +193,8 @@ impl Connector for Sqlite {
     }
 
     fn table(&self, _: &str, name: &str) -> Result<Opened> {
-        let table = self.describe(&self.connect()?, name).map_err(|cause| self.failure(cause))?;
+        let (file, name) = (self.clone(), name.to_owned());
+        let table = Connection::open(&self.path)?.call(move |connection| file.describe(connection, &name))?;
         Ok(Opened::Remote(Arc::new(table)))
     }
 }
@@ -233,33 +211,47 @@ impl SqliteTable {
         let (least, greatest) =
             self.row_ids.filter(|(least, greatest)| greatest - least >= MIN_DIVIDED_ROWS)?;
         (count > 1 && selection.limit.is_none()).then_some(())?;
-        let watcher = self.file.connect().ok()?;
-        let version = || watcher.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0)).ok();
+        let watcher = Connection::open(&self.file.path).ok()?;
+        let version =
+            || watcher.call(|own| own.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0))).ok();
         let before = version()?;
         let begin = |range: String| {
-            let connection = self.file.connect().ok()?;
-            // A writer that waits for the first of them keeps the others out, so they must not wait for it.
-            connection.busy_timeout(Duration::ZERO).and_then(|()| connection.execute_batch("BEGIN")).ok()?;
-            connection.query_row("PRAGMA schema_version", [], |_| Ok(())).ok()?;
-            Some((connection, Some(range)))
+            let connection = Connection::open(&self.file.path).ok()?;
+            let begun = connection.call(|own| {
+                // A writer that waits for the first of them keeps the others out, so they must not wait for it.
+                own.busy_timeout(Duration::ZERO)?;
+                own.execute_batch("BEGIN")?;
+                own.query_row("PRAGMA schema_version", [], |_| Ok(()))
+            });
+            begun.is_ok().then_some((connection, Some(range)))
         };
         let parts = integer_ranges("t._rowid_", least, greatest, count)
             .into_iter()
             .map(begin)
             .collect::<Option<_>>()?;
-        watcher.busy_timeout(Duration::ZERO).ok()?;
+        watcher.call(|own| own.busy_timeout(Duration::ZERO)).ok()?;
         (version()? == before).then_some(parts)
     }
 
     fn start(self: &Arc<Self>, selection: &Arc<Selection>, context: &Context) -> Result<Plan> {
         let parts = match self.divided(selection, producers::parallelism(context)) {
             Some(parts) => parts,
-            None => vec![(self.file.connect()?, None)],
+            None => vec![(Connection::open(&self.file.path)?, None)],
         };
-        let handles = Vec::from_iter(parts.iter().map(|(connection, _)| connection.get_interrupt_handle()));
+        let handles = parts.iter().map(|(connection, _)| connection.interrupt_handle());
+        let handles = handles.collect::<Result<Vec<_>>>()?;
         let producer = |(connection, part): (Connection, Option<String>)| -> Producer {
             let (table, selection) = (self.clone(), selection.clone());
-            Box::new(move |sink| table.read(&connection, &selection, part.as_deref(), sink))
+            Box::new(move |sink| {
+                let (sender, batches) = sync_channel(0);
+                connection.start(move |connection| {
+                    let read = || table.read(connection, &selection, part.as_deref(), &sender);
+                    if let Err(error) = contain_panic(ErrorKind::Invalid, read) {
+                        let _ = sender.send(Err(error));
+                    }
+                })?;
+                batches.iter().try_for_each(|batch| sink.send(batch?))
+            })
         };
         let abort = move || handles.iter().for_each(rusqlite::InterruptHandle::interrupt);
         producers::start(
@@ -272,12 +264,12 @@ impl SqliteTable {
 
     fn read(
         &self,
-        connection: &Connection,
+        connection: &rusqlite::Connection,
         selection: &Selection,
         part: Option<&str>,
-        sink: &Sink,
+        batches: &SyncSender<Result<RecordBatch>>,
     ) -> Result<()> {
-        let failure = |cause| self.file.failure(cause);
+        let failure = |cause| failure(&self.file.path, &cause);
         let mut statement = connection.prepare(&self.sql(selection, part)).map_err(failure)?;
         let (mut found, mut rows) = (statement.raw_query(), RowBuilder::new(&selection.fields()));
         while let Some(row) = found.next().map_err(failure)? {
@@ -285,9 +277,12 @@ impl SqliteTable {
                 push(column, row.get_ref(position).map_err(failure)?, builder)
                     .map_err(|cause| unreadable(&self.shape.description.name, &column.name, cause))?;
             }
-            sink.end_row(&mut rows)?;
+            if rows.end_row() && batches.send(rows.take()).is_err() {
+                return Ok(());
+            }
         }
-        sink.flush(&mut rows)
+        let _ = batches.send(rows.take());
+        Ok(())
     }
 }
 
