@@ -114,3 +114,14 @@ def test_an_engine_gets_credentials_for_its_table_alone(bucket_lake, minio, obje
             writer.get_file_info(FileSelector(f"{root}/tables"))
     assert len(files) > 20 and bucket_lake.rows("SELECT count(*) FROM t") == ["5002"]
     bucket_lake.check()
+
+
+def test_another_lake_reads_with_the_credentials_that_the_catalog_gives(bucket_lake, minio, lake):
+    bucket_lake.environment["AWS_ENDPOINT_URL"] = f"http://{minio}"
+    token = token_of_ann(bucket_lake)
+    bucket_lake.sql("GRANT SELECT ON TABLE t TO USER ann")
+    # The reader has no keys and no endpoint of its own.
+    assert not any(name.startswith(("AWS_ACCESS", "AWS_ENDPOINT")) for name in lake.environment)
+    with bucket_lake.serve() as uri:
+        lake.sql(f"CREATE CONNECTION c TYPE iceberg uri = '{uri}' token = '{token}'")
+        assert lake.rows("CREATE EXTERNAL CATALOG x USING CONNECTION c; SELECT count(*) FROM x.default.t") == ["5000"]

@@ -1,4 +1,4 @@
-"""Every type that a database has for us: its declaration, our type, its values in SQL, and how its own driver is asked."""
+"""The types of each database: a declaration, our type, values in SQL, and how its own driver is asked for them."""
 
 import collections
 import datetime
@@ -113,7 +113,8 @@ MYSQL = [
         "json",
         "STRING",
         [
-            '\'{"bb": [1, 2.50, 1e15, 1e14, 1e-15, 1e-16, -0.0, 18446744073709551615], "c": {"": null}, "a": "é\\\\n"}\'',
+            '\'{"bb": [1, 2.50, 1e15, 1e14, 1e-15, 1e-16, -0.0, 18446744073709551615],'
+            ' "c": {"": null}, "a": "é\\\\n"}\'',
             f"'[{DOUBLES}]'",
             "JSON_ARRAY(1.50, -0.05, TRUE, DATE '2020-01-02', TIMESTAMP '2020-01-02 03:04:05.5', TIME '-01:02:03')",
             "JSON_OBJECT('large', repeat('x', 70000))",

@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import lakebed
 import pytest
+
+import lakebed
 
 SOURCES = Path(os.environ["SOURCES"])
 # Most servers refuse to run as root.

@@ -217,6 +217,7 @@ def test_a_user_reads_through_a_connection_what_was_granted(lake, database, tmp_
     lake.sql(
         "CREATE EXTERNAL CATALOG x USING CONNECTION c", "CREATE USER ann", "GRANT ALL ON WORKSPACE default TO USER ann"
     )
+    lake.sql("GRANT CREATE CONNECTION ON WORKSPACE default TO USER ann")
     lake.sql("CREATE USER bob", f"GRANT SELECT ON TABLE x.{database.schema}.a TO USER bob")
     as_bob = f"SET SESSION AUTHORIZATION bob; USE x.{database.schema}; "
     assert "n\n1\n" in lake.says(as_bob + "FROM a")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from columns import create_table, expected_rows, insert_all_values
 from databases import PASSWORD, USER
-from harness import assert_same_rows, eventually
+from harness import Lake, assert_same_rows, eventually
 
 REFRESH = "REFRESH SYNC s"
 SLOTS = "SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE database = current_database()"
@@ -27,7 +27,7 @@ def assert_mirrors(lake, database, *tables):
 
 def test_the_readme_mirrors_a_database_in_two_statements(lake, postgres):
     readme = (Path(__file__).parents[2] / "README.md").read_text()
-    [script] = re.findall(r"```sql\n(CREATE CATALOG[^`]*CREATE SYNC[^`]*)```", readme)
+    [script] = re.findall(r"```sql no_run\n(CREATE CATALOG[^`]*CREATE SYNC[^`]*)```", readme)
     assert script.count(";") == 2
     postgres.run("CREATE TABLE orders (id int PRIMARY KEY, total int)", "INSERT INTO orders VALUES (1, 10)")
     script = script.replace("jdbc:postgresql://localhost:5432/shop", postgres.url)
@@ -134,7 +134,8 @@ def test_postgres_changes_that_keep_the_rows_need_no_new_copy(lake, postgres):
         "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'",
         "TRUNCATE low",
         "ALTER TABLE p DETACH PARTITION low",
-        "CREATE TABLE high AS SELECT 10 AS id; ALTER TABLE high ADD PRIMARY KEY (id); ALTER TABLE p ATTACH PARTITION high DEFAULT",
+        "CREATE TABLE high AS SELECT 10 AS id; ALTER TABLE high ADD PRIMARY KEY (id);"
+        "ALTER TABLE p ATTACH PARTITION high DEFAULT",
         "ALTER TABLE p ADD n int DEFAULT 3; ALTER TABLE p ALTER n DROP DEFAULT",
         "ALTER TABLE t RENAME TO old; CREATE TABLE t (id int PRIMARY KEY, n int, m mood); INSERT INTO t VALUES (7)",
     ],
@@ -338,6 +339,9 @@ def test_a_rising_column_misses_no_row_that_commits_late(lake, database):
         "CREATE TABLE t (id int PRIMARY KEY, version int)", f"INSERT INTO t SELECT i, i FROM {database.numbers(100)}"
     )
     if not database.is_postgres:
+        other = Lake(Path("other").absolute())
+        other.sql(database.catalog(), "CREATE SYNC s FROM CATALOG x INTO SCHEMA b MODE = INCREMENTAL (version)")
+        assert "PROCESS" in other.error(REFRESH)
         database.run(f"GRANT PROCESS ON *.* TO {USER}")
     start(lake, database, "MODE = INCREMENTAL (version)")
     with database.cursor() as late:

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use lakebed_format::Result;
+use lakebed_format::{ErrorKind, Result};
 
 use super::types::{self, encoding};
-use super::{Server, text_literal};
+use super::{Server, qualified, text_literal};
 use crate::changes::{Column, Description};
 
 pub(super) const BASE_TABLES: &str = "TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')";
@@ -127,11 +127,33 @@ pub(super) fn tables(
     Ok(tables.into_values().collect())
 }
 
-/// The tables whose rows a foreign key deletes or updates, each with that key's name.
-pub(super) fn cascades(server: &Server, database: &str) -> Result<Vec<(String, String)>> {
-    server.query(&format!(
-        "SELECT TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = {} \
-         AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))",
-        text_literal(database)
-    ))
+/// The name of each foreign key that deletes or updates the rows of one of `tables`, after that table's name.
+pub(super) fn cascades(server: &Server, database: &str, tables: &[&str]) -> Result<Vec<(String, String)>> {
+    if !server.query::<String>("SELECT VERSION()")?.concat().contains("MariaDB") {
+        return server.query(&format!(
+            "SELECT TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = {} \
+             AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))",
+            text_literal(database)
+        ));
+    }
+    // MariaDB leaves a table out of that view for a user who may only read it.
+    let mut found = Vec::new();
+    for table in tables {
+        let shown =
+            server.query::<(String, String)>(&format!("SHOW CREATE TABLE {}", qualified(database, table)));
+        let shown = match shown {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            shown => shown?,
+        };
+        let keys = shown.iter().flat_map(|(_, definition)| definition.lines()).filter_map(cascading_key);
+        found.extend(keys.map(|key| ((*table).to_owned(), key.to_owned())));
+    }
+    Ok(found)
+}
+
+/// The name of the foreign key on a line of SHOW CREATE TABLE, if it cascades.
+fn cascading_key(line: &str) -> Option<&str> {
+    let (name, rest) = line.strip_prefix("  CONSTRAINT ")?.split_once(" FOREIGN KEY (")?;
+    let (_, rules) = rest.rsplit_once(')')?;
+    (rules.contains("CASCADE") || rules.contains("SET NULL")).then(|| name.trim_matches('`'))
 }

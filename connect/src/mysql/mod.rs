@@ -29,6 +29,9 @@ use scan::Selecting;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const KEEPALIVE_MILLIS: u32 = 60_000;
 const MAX_PACKET_BYTES: usize = 1 << 30;
+/// The open transactions are asked for so often at most, with this pause between.
+const MAX_LISTINGS: usize = 30;
+const LISTING_PAUSE: Duration = Duration::from_millis(150);
 const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
 /// Whatever the server's defaults are, values and conditions then mean what this module takes them to mean.
 const SETTINGS: [&str; 2] = [
@@ -176,15 +179,29 @@ impl Connector for Mysql {
         Ok(Opened::Remote(Arc::new(MysqlTable { server, database, facts, shape: Shape::new(description) })))
     }
 
-    /// The server's list lags a little, and needs the privilege PROCESS. A name that never recurs stands for the
-    /// transactions that it does not show, which are so taken to end before the next call.
+    /// The server lists them from a cache, which it fills anew only after a tenth of a second in which nobody has read it.
+    /// So this opens a transaction of its own, and asks until the list shows that with the very query that asks.
     fn open_transactions(&self) -> Result<BTreeSet<String>> {
-        let sql = "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.INNODB_TRX";
-        let names = match self.0.query::<String>(sql) {
-            Err(error) if error.kind() == ErrorKind::Invalid => Vec::new(),
-            names => names?,
-        };
-        Ok(names.into_iter().chain([self.0.home.environment().new_id().to_string()]).collect())
+        let (mut connection, environment) = (self.0.connection()?, self.0.home.environment());
+        let failure = |cause| self.0.failure(cause).within("a rising column needs the open transactions");
+        connection.query_drop("START TRANSACTION WITH CONSISTENT SNAPSHOT").map_err(failure)?;
+        for _ in 0..MAX_LISTINGS {
+            let sql = format!(
+                "SELECT COALESCE(trx_query LIKE '%{}%', 0), CONCAT(trx_mysql_thread_id, ' ', trx_started) \
+                 FROM information_schema.INNODB_TRX",
+                environment.new_id()
+            );
+            let listed = connection.query::<(bool, String), _>(sql).map_err(failure)?;
+            if listed.iter().any(|(is_own, _)| *is_own) {
+                connection.query_drop("ROLLBACK").map_err(failure)?;
+                self.0.idle.put_back(connection);
+                return Ok(listed.into_iter().filter(|(is_own, _)| !is_own).map(|(_, name)| name).collect());
+            }
+            environment.sleep(LISTING_PAUSE);
+        }
+        let why =
+            "the server's list of transactions stays out of date, as other clients keep reading INNODB_TRX";
+        Err(Error::new(ErrorKind::Storage, why))
     }
 
     fn changes(&self, database: &str, _: &str) -> Option<Box<dyn ChangeSource>> {

@@ -81,7 +81,8 @@ impl Replication {
     fn described(&self, name: Option<&str>) -> Result<Vec<(Description, Facts)>> {
         let mut tables = describe::tables(&self.server, &self.database, name)?;
         tables.retain(|(_, facts)| facts.is_base_table);
-        for (name, key) in describe::cascades(&self.server, &self.database)? {
+        let names = Vec::from_iter(tables.iter().map(|(table, _)| table.name.as_str()));
+        for (name, key) in describe::cascades(&self.server, &self.database, &names)? {
             for (table, _) in tables.iter_mut().filter(|(table, _)| table.name == name) {
                 table.obstacle = Some(format!(
                     "its foreign key {key} cascades, and the binlog lacks the rows that this changes"

@@ -123,7 +123,7 @@ impl Runner {
         self.states = States::load(snapshot, sync.id)?;
         self.follower = log_of(planner, definition)?.map(Follower::new);
         // This opens the catalog, and with it the secrets that this process may lack.
-        super::step::source_of(planner, definition)?.open_transactions().map(drop)?;
+        super::step::source_of(planner, definition)?.tables(&definition.schema).map(drop)?;
         self.known = Some(now);
         Ok(())
     }

@@ -1,0 +1,3 @@
+from with_spark import spark
+
+__all__ = ["spark"]
