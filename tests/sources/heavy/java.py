@@ -22,6 +22,7 @@ def serving(command, folder, is_ready, **options):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        print((folder / "server.log").read_text()[-20_000:])
 
 
 def listens(port):

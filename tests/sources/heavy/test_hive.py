@@ -84,7 +84,7 @@ def metastore(request):
             "metastore.task.threads.remote": HIVE + "metastore.events.EventCleanerTask",
             "metastore.metastore.event.db.notification.api.auth": "false",
             "metastore.transactional.event.listeners": "org.apache.hive.hcatalog.listener.DbNotificationListener"
-            * (request.param == 4),
+            * (request.param == 3),
         }
         entries = "".join(
             f"<property><name>{key}</name><value>{value}</value></property>" for key, value in settings.items()
@@ -98,7 +98,10 @@ def metastore(request):
             f"{folder}:{SOURCES}/hive{request.param}/*",
         ]
         with serving([*command, HIVE + "metastore.HiveMetaStore", "-p", str(port)], folder, listens(port)):
-            yield Metastore(port, request.param)
+            started = Metastore(port, request.param)
+            # The server creates the table that numbers its events when it is first asked for that number.
+            started.client.get_current_notificationEventId()
+            yield started
 
 
 @pytest.fixture
@@ -141,7 +144,7 @@ def test_partitions_in_each_format_are_read_and_pruned(lake, hive, written, tmp_
 def test_text_is_read_as_hive_reads_it(lake, hive, spark, tmp_path):
     lines = [
         "1,a\\,b,1.005,x|y,2024-01-02",
-        "2.9,\\N,-1.004,,2024-01-02 10:00:00,extra",
+        "2.9,\\N,-1.004,,2024-02-29,extra",
         "x,,1e1",
         "",
         " 4,b\\\\,999.995,\\N,today\r",
@@ -188,11 +191,11 @@ def test_the_event_log_refreshes_what_is_remembered(lake, hive, written, tmp_pat
     count = f"SELECT count(*) FROM {table}"
     assert lake.value(count) == 0
     hive.add_partition(table, ["1"], {"id": "int"}, written["PARQUET"][0], "PARQUET")
-    # Only the server of version 4 is set up to keep events.
-    assert lake.value(count) == (20 if hive.version == 4 else 0)
+    # Only the server of version 3 is set up to keep events.
+    assert lake.value(count) == (20 if hive.version == 3 else 0)
     lake.sql(f"REFRESH TABLE {table}")
     assert lake.value(count) == 20
-    if hive.version == 4:
+    if hive.version == 3:
         other = hive.create({"id": "int"}, tmp_path / "u", "PARQUET")
         assert other in lake.column("SHOW TABLES")
 
