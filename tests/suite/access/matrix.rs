@@ -122,6 +122,8 @@ NEVER | CREATE CATALOG new PROPERTIES (type = 'lakebed', path = 'elsewhere')
 NEVER | CREATE SCHEMA new
 NEVER | CREATE SCHEMA new FROM SHARE a.b.c
 NEVER | CREATE EXTERNAL TABLE {s}.new USING CSV LOCATION 'elsewhere'
+NEVER | CREATE TABLE {s}.new ADOPT FROM 'elsewhere'
+NEVER | CREATE SYNC {s}.new FROM CATALOG elsewhere INTO SCHEMA {s}
 NEVER | CREATE EXTERNAL VOLUME {s}.new LOCATION 'elsewhere'
 NEVER | PUT 'elsewhere.csv' TO USER VOLUME
 NEVER | GET USER VOLUME TO 'elsewhere'
@@ -131,6 +133,8 @@ NEVER | FROM read_json('elsewhere')
 NEVER | FROM read_parquet('elsewhere')
 NEVER | FROM read_avro('elsewhere')
 NEVER | FROM read_xlsx('elsewhere')
+NEVER | FROM read_orc('elsewhere')
+NEVER | FROM read_delta('elsewhere')
 NEVER | FROM read_iceberg('elsewhere')
 NEVER | FROM read_kafka('127.0.0.1:1', 'topic')
 NEVER | FROM s3("uri" = "s3://bucket/file.csv", "endpoint" = "http://127.0.0.1:1")
