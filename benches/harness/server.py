@@ -26,6 +26,7 @@ SHORT_QUERIES = 40
 LOGIN = "ann:dummy-password"
 # The result cache would answer what is repeated.
 UNCACHED = "options=-c%20result_cache%3Dfalse"
+COPY_LINEITEM = "COPY lineitem TO STDOUT (FORMAT binary)"
 LINEITEM = """CREATE TABLE lineitem (l_orderkey bigint, l_partkey bigint, l_suppkey bigint, l_linenumber int,
     l_quantity numeric(15, 2), l_extendedprice numeric(15, 2), l_discount numeric(15, 2), l_tax numeric(15, 2),
     l_returnflag text, l_linestatus text, l_shipdate date, l_commitdate date, l_receiptdate date,
@@ -41,7 +42,7 @@ def execute(url: str, *statements: str) -> None:
 
 
 @contextmanager
-def postgres() -> Iterator[str]:
+def postgres(*settings: str) -> Iterator[str]:
     """The URL of a new PostgreSQL server, whose buffers hold all data. As root, it must run as `nobody`."""
     folder, user = tempfile.mkdtemp(), "nobody" if os.getuid() == 0 else None
     with socket.socket() as free:
@@ -52,6 +53,7 @@ def postgres() -> Iterator[str]:
     create = ["initdb", folder, "--username=postgres", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"]
     subprocess.run(create, user=user, cwd=folder, check=True, capture_output=True)
     command = ["postgres", "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", "", "-F", "-c", "shared_buffers=2GB"]
+    command += [f"--{setting}" for setting in settings]
     process = subprocess.Popen(command, user=user, cwd=folder, stderr=subprocess.DEVNULL)
     try:
         while process.poll() is None and subprocess.run(["pg_isready", "-q", "-h", "127.0.0.1", "-p", port]).returncode:
@@ -120,15 +122,18 @@ def look_ups(bench: Bench, urls: dict[str, str]) -> None:
     bench.report.table(f"Look-ups by key in a second, from {CLIENTS} clients", ["pgbench's protocol", *urls], table)
 
 
-def large_result(bench: Bench, urls: dict[str, str], flight_url: str) -> None:
-    execute(urls["PostgreSQL"], LINEITEM)
-    source = subprocess.Popen(psql(urls["Lakebed"], "COPY lineitem TO STDOUT (FORMAT binary)"), stdout=subprocess.PIPE)
-    subprocess.run(
-        psql(urls["PostgreSQL"], "COPY lineitem FROM STDIN (FORMAT binary)"), stdin=source.stdout, check=True
-    )
+def copy_lineitem(bench: Bench, from_url: str, to_url: str) -> int:
+    """Gives PostgreSQL the rows of our server's lineitem, and returns how many there should be."""
+    execute(to_url, LINEITEM)
+    source = subprocess.Popen(psql(from_url, COPY_LINEITEM), stdout=subprocess.PIPE)
+    subprocess.run(psql(to_url, "COPY lineitem FROM STDIN (FORMAT binary)"), stdin=source.stdout, check=True)
     source.wait()
-    execute(urls["PostgreSQL"], "VACUUM ANALYZE lineitem")
-    expected = pyarrow.parquet.read_metadata(bench.data(bench.scale) / "lineitem.parquet").num_rows
+    execute(to_url, "VACUUM ANALYZE lineitem")
+    return int(pyarrow.parquet.read_metadata(bench.data(bench.scale) / "lineitem.parquet").num_rows)
+
+
+def large_result(bench: Bench, urls: dict[str, str], flight_url: str) -> None:
+    expected = copy_lineitem(bench, urls["Lakebed"], urls["PostgreSQL"])
     login = dict(zip(["username", "password"], LOGIN.split(":"), strict=True))
 
     def by_flight() -> None:
@@ -140,8 +145,8 @@ def large_result(bench: Bench, urls: dict[str, str], flight_url: str) -> None:
 
     ways: dict[str, Callable[[], None]] = {
         "Lakebed, Flight SQL": by_flight,
-        "PostgreSQL, binary COPY": lambda: execute(urls["PostgreSQL"], "COPY lineitem TO STDOUT (FORMAT binary)"),
-        "Lakebed, binary COPY": lambda: execute(urls["Lakebed"], "COPY lineitem TO STDOUT (FORMAT binary)"),
+        "PostgreSQL, binary COPY": lambda: execute(urls["PostgreSQL"], COPY_LINEITEM),
+        "Lakebed, binary COPY": lambda: execute(urls["Lakebed"], COPY_LINEITEM),
     }
     figures = []
     for name, fetch in ways.items():
