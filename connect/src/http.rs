@@ -106,7 +106,13 @@ impl Reply {
             _ => ErrorKind::Invalid,
         };
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let places = ["/error/message", "/error/root_cause/0/reason", "/error/reason", "/message"];
+        let places = [
+            "/error/message",
+            "/error/root_cause/0/reason",
+            "/error/caused_by/reason",
+            "/error/reason",
+            "/message",
+        ];
         let reason = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or("no reason");
         Err(Error::new(kind, format!("{url} answers {status}: {reason}")))
     }

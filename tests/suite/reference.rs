@@ -21,7 +21,8 @@ fn each_example_gives_its_result() {
     fixture.script("CREATE TABLE orders (id INT); INSERT INTO orders VALUES (1)");
     let mut failures = Vec::new();
     // The functions that read what lies outside the lake are tested beside their files and servers.
-    let reads_outside = |entry: &Entry| entry.example.contains("read_") || entry.name() == "s3";
+    let reads_outside =
+        |entry: &Entry| entry.example.contains("read_") || ["s3", "hdfs"].contains(&entry.name());
     for entry in entries().iter().filter(|entry| !reads_outside(entry)) {
         match (result_of(&mut fixture, entry), entry.result) {
             (Ok(found), Some(expected)) if found != expected => {

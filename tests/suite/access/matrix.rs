@@ -138,6 +138,7 @@ NEVER | FROM read_delta('elsewhere')
 NEVER | FROM read_iceberg('elsewhere')
 NEVER | FROM read_kafka('127.0.0.1:1', 'topic')
 NEVER | FROM s3("uri" = "s3://bucket/file.csv", "endpoint" = "http://127.0.0.1:1")
+NEVER | FROM hdfs("uri" = "hdfs://127.0.0.1:1/file.csv")
 NEVER | CREATE USER new
 NEVER | CREATE TOKEN new FOR USER other
 NEVER | CREATE ROLE new
