@@ -56,7 +56,7 @@ def following(bench: Bench, url: str) -> None:
     lake = new_sync(bench, url, "EXCEPT (lineitem)")
     sql(lake, "REFRESH SYNC mirror")
     load = ["pgbench", "--no-vacuum", f"--client={CLIENTS}", f"--time={seconds}", url]
-    with subprocess.Popen([os.environ["LAKEBED"], "run", str(lake)], stdout=subprocess.DEVNULL) as runner:
+    with subprocess.Popen([os.environ["LAKEBED"], "run", str(lake)], stderr=subprocess.DEVNULL) as runner:
         try:
             with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as clients:
                 start, lags = time.time(), []
