@@ -1,6 +1,6 @@
 //! Turns a predicate into a WHERE clause that leaves out no row which the predicate accepts.
 
-use lakebed_format::{Comparison, Condition, Datum, FieldId, Predicate};
+use lakebed_format::{Condition, Datum, FieldId, Predicate};
 
 /// A longer list of values is not sent. Some databases refuse it, and others then read the whole table anyway.
 const MAX_LISTED_VALUES: usize = 1000;
@@ -61,15 +61,7 @@ pub(crate) fn comparison(
         Condition::In(values) => format!("{operand} IN ({})", list(values)?),
         Condition::NotIn(values) => format!("{operand} NOT IN ({})", list(values)?),
         Condition::Compare(comparison, value) => {
-            let symbol = match comparison {
-                Comparison::Equal => "=",
-                Comparison::NotEqual => "<>",
-                Comparison::Less => "<",
-                Comparison::LessOrEqual => "<=",
-                Comparison::Greater => ">",
-                Comparison::GreaterOrEqual => ">=",
-            };
-            format!("{operand} {symbol} {}", literal(value)?)
+            format!("{operand} {} {}", comparison.symbol(), literal(value)?)
         }
         Condition::StartsWith(_) | Condition::NotStartsWith(_) => return None,
     })

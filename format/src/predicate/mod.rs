@@ -26,6 +26,18 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    /// Its operator in SQL.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Equal => "=",
+            Self::NotEqual => "<>",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+        }
+    }
+
     /// The comparison that holds where this one does not.
     pub fn negated(self) -> Self {
         match self {

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use lakebed_format::Type;
 use lakebed_format::convert::value_text;
-use lakebed_format::{Comparison, Type};
 
 use super::{AggregateCall, AggregateFunction, Expr, Function, LambdaKind, WindowCall, WindowFunction};
 
@@ -24,17 +24,6 @@ impl Expr {
     }
 }
 
-fn symbol(comparison: Comparison) -> &'static str {
-    match comparison {
-        Comparison::Equal => "=",
-        Comparison::NotEqual => "<>",
-        Comparison::Less => "<",
-        Comparison::LessOrEqual => "<=",
-        Comparison::Greater => ">",
-        Comparison::GreaterOrEqual => ">=",
-    }
-}
-
 impl Display for Expr {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let call = match self {
@@ -50,7 +39,7 @@ impl Display for Expr {
         let to = || Type::describe(self.data_type());
         match &call.function {
             Function::Arithmetic(operator) => write!(f, "({})", joined(&operator.to_string())),
-            Function::Compare(comparison) => f.write_str(&joined(symbol(*comparison))),
+            Function::Compare(comparison) => f.write_str(&joined(comparison.symbol())),
             Function::IsNotDistinct => f.write_str(&joined("IS NOT DISTINCT FROM")),
             Function::And => f.write_str(&joined("AND")),
             Function::Or => write!(f, "({})", joined("OR")),
