@@ -4,9 +4,11 @@
 //! releases all of them. A program with its own copy of SQLite, as Python has, would thus lose its locks to our copy,
 //! which can corrupt its database. On Linux such locks belong to a table of descriptors, so our copy gets its own.
 //! The work that is given to a connection must therefore neither use nor own any other file or socket.
+//! Where the table stays shared, a file that the program has open is refused. Windows needs neither.
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::Builder;
 use std::time::Duration;
@@ -14,6 +16,8 @@ use std::time::Duration;
 use lakebed_format::{Error, ErrorKind, Result, lock};
 use rusqlite::config::DbConfig;
 use rusqlite::{ErrorCode, InterruptHandle, OpenFlags};
+
+use super::claim::Claim;
 
 /// A reader waits so long for a writer that has the whole file locked.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,6 +30,9 @@ type Work = Box<dyn FnOnce(&rusqlite::Connection) + Send>;
 /// lost that thread, and knows by the process id.
 static PARENT: Mutex<Option<(u32, Sender<Thread>)>> = Mutex::new(None);
 
+/// Whether the threads of the connections have descriptors of their own. It is set before the first of them starts.
+static HAS_OWN_DESCRIPTORS: AtomicBool = AtomicBool::new(false);
+
 /// A connection that only reads. It closes once it is dropped and its work has ended.
 pub(super) struct Connection {
     path: PathBuf,
@@ -34,14 +41,16 @@ pub(super) struct Connection {
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "no safe call gives a thread its own descriptors")]
-fn leave_descriptors() {
+fn leave_descriptors() -> bool {
     // SAFETY: The call closes only this thread's copies of the descriptors, and nothing on it refers to them.
     // A kernel before 5.9 refuses it, and the descriptors then stay shared, as they do on other systems.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) == 0 }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn leave_descriptors() {}
+fn leave_descriptors() -> bool {
+    cfg!(windows)
+}
 
 fn lost_thread() -> Error {
     Error::internal("the thread of a connection to SQLite has ended")
@@ -52,7 +61,7 @@ fn spawn(thread: Thread) -> Result<()> {
     if parent.as_ref().is_none_or(|(owner, _)| *owner != process) {
         let (sender, threads) = channel::<Thread>();
         let run = move || {
-            leave_descriptors();
+            HAS_OWN_DESCRIPTORS.store(leave_descriptors(), Ordering::Relaxed);
             // Whoever waits for a thread that did not start finds its channel closed.
             threads.iter().for_each(|thread| drop(Builder::new().name(THREAD_NAME.to_owned()).spawn(thread)));
         };
@@ -81,15 +90,21 @@ impl Connection {
         let own_path = path.to_owned();
         spawn(Box::new(move || {
             let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-            match rusqlite::Connection::open_with_flags(own_path, flags) {
+            let is_shared = !HAS_OWN_DESCRIPTORS.load(Ordering::Relaxed);
+            let claim = match is_shared.then(|| Claim::new(&own_path)).transpose() {
+                Ok(claim) => claim,
+                Err(error) => return drop(report.send(Err(error))),
+            };
+            match rusqlite::Connection::open_with_flags(&own_path, flags) {
                 Ok(connection) => {
                     let _ = report.send(Ok(()));
                     queue.iter().for_each(|work| work(&connection));
                 }
-                Err(cause) => drop(report.send(Err(cause))),
+                Err(cause) => drop(report.send(Err(failure(&own_path, &cause)))),
             }
+            drop(claim);
         }))?;
-        outcome.recv().map_err(|_| lost_thread())?.map_err(|cause| failure(path, &cause))?;
+        outcome.recv().map_err(|_| lost_thread())??;
         let connection = Self { path: path.to_owned(), work };
         connection.call(|connection| {
             connection.busy_timeout(BUSY_TIMEOUT)?;

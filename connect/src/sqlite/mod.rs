@@ -2,6 +2,7 @@
 //!
 //! Any column may hold any value there. One that its declared type cannot hold exactly is an error.
 
+mod claim;
 mod connection;
 
 use std::path::PathBuf;
