@@ -26,6 +26,7 @@
 //! | `postgres`, `mysql`, `sqlite` | those databases |
 //! | `iceberg`, `delta`, `unity`, `hive` | tables of files, and the catalogs that list them |
 //! | `elasticsearch` | Elasticsearch and OpenSearch |
+//! | [`fuzzing`] | our own decoders, for the fuzz target |
 
 #![cfg_attr(
     not(all(
@@ -46,6 +47,8 @@ mod connector;
 mod delta;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
+#[cfg(all(feature = "delta", feature = "hive", feature = "postgres"))]
+pub mod fuzzing;
 #[cfg(feature = "hive")]
 mod hive;
 mod http;

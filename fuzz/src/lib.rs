@@ -14,6 +14,8 @@ mod mutate;
 pub mod page;
 pub mod record;
 #[cfg(feature = "sql")]
+pub mod source_input;
+#[cfg(feature = "sql")]
 pub mod statement;
 
 use std::sync::{LazyLock, Mutex, Once};
@@ -71,7 +73,7 @@ mod tests {
         macro_rules! targets {
             ($($name:ident)*) => { [$((stringify!($name), $name::run as fn(&[u8]), &*$name::SEEDS)),*] };
         }
-        for (name, target, seeds) in targets!(checkpoint client_input csv deletion_vector iceberg_metadata key_run page record statement)
+        for (name, target, seeds) in targets!(checkpoint client_input csv deletion_vector iceberg_metadata key_run page record source_input statement)
         {
             assert!(!seeds.is_empty(), "{name}");
             seeds.iter().for_each(|seed| run(target, seed));
@@ -93,5 +95,13 @@ mod tests {
         passes(&key_run::SEEDS, key_run::read);
         passes(&page::SEEDS, page::read);
         passes(&record::SEEDS, record::read);
+        // Each sample is valid as one of the types.
+        for of_sample in source_input::SEEDS.chunk_by(|a, b| a[2..] == b[2..]) {
+            assert!(
+                of_sample.iter().any(|seed| source_input::read(seed).is_ok()),
+                "{:?}",
+                source_input::read(&of_sample[0])
+            );
+        }
     }
 }

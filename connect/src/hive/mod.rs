@@ -6,7 +6,7 @@
 
 mod metastore;
 mod table;
-mod text;
+pub(crate) mod text;
 mod types;
 
 use std::sync::{Arc, Mutex};

@@ -18,7 +18,7 @@ const MAX_LINE_BYTES: u64 = 64 << 20;
 const OTHER_CODECS: [&str; 5] = [".snappy", ".deflate", ".lz4", ".lzo", ".lzo_deflate"];
 
 /// How the lines of a table or a partition are written.
-pub(super) struct Dialect {
+pub(crate) struct Dialect {
     /// Between fields, between the items of a field, between a key and its value, and so on down.
     separators: [u8; 8],
     escape: Option<u8>,
@@ -160,7 +160,7 @@ pub(super) fn flat_value(text: &str, data_type: &Type) -> Result<Option<Datum>> 
 }
 
 /// The rows of a file, whose lines have `count` fields. Each of `wanted` is a position among those, and its column.
-pub(super) fn read(
+pub(crate) fn read(
     (name, source): (&str, Arc<dyn Source>),
     dialect: Arc<Dialect>,
     count: usize,

@@ -3,7 +3,7 @@
 use lakebed_format::{Error, ErrorKind, Result};
 
 /// The part of a message that is still to be read.
-pub(super) struct Fields<'a>(pub &'a [u8]);
+pub(crate) struct Fields<'a>(pub &'a [u8]);
 
 pub(super) fn malformed() -> Error {
     Error::new(ErrorKind::Storage, "PostgreSQL sent a malformed message")

@@ -2,12 +2,12 @@
 
 mod connection;
 mod describe;
-mod message;
-mod pgoutput;
+pub(crate) mod message;
+pub(crate) mod pgoutput;
 mod replication;
 mod scan;
 mod tls;
-mod types;
+pub(crate) mod types;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

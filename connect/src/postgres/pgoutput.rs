@@ -29,7 +29,7 @@ pub(super) struct Decoder {
 }
 
 /// What is known of the log so far.
-struct Log {
+pub(crate) struct Log {
     schema: String,
     tables: Vec<(Description, u64)>,
     /// The relations that the server has described, by their ids, if they are among the tables.
@@ -53,15 +53,8 @@ impl Decoder {
         schema: &str,
         tables: Vec<(Description, u64)>,
     ) -> Self {
-        let (acknowledged, schema) = (position.offset, schema.to_owned());
-        let log = Log {
-            schema,
-            tables,
-            relations: HashMap::new(),
-            position,
-            transaction: None,
-            events: VecDeque::new(),
-        };
+        let acknowledged = position.offset;
+        let log = Log::new(position, schema, tables);
         Self { connection, acknowledged, last_report: Instant::now(), silence: Duration::ZERO, log }
     }
 
@@ -112,6 +105,17 @@ impl ChangeStream for Decoder {
 }
 
 impl Log {
+    pub fn new(position: Position, schema: &str, tables: Vec<(Description, u64)>) -> Self {
+        Self {
+            schema: schema.to_owned(),
+            tables,
+            relations: HashMap::new(),
+            position,
+            transaction: None,
+            events: VecDeque::new(),
+        }
+    }
+
     fn boundary(&mut self, offset: u64, commit_micros: Option<i64>, is_awaited: bool) {
         self.position.offset = self.position.offset.max(offset);
         self.events.push_back(Event::Boundary { position: self.position.clone(), commit_micros, is_awaited });
@@ -130,7 +134,7 @@ impl Log {
         }
     }
 
-    fn read_message(&mut self, mut fields: Fields<'_>) -> Result<()> {
+    pub fn read_message(&mut self, mut fields: Fields<'_>) -> Result<()> {
         match fields.byte()? {
             b'B' => self.transaction = Some(fields.u64()?),
             b'C' => {

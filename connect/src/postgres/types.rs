@@ -156,7 +156,7 @@ fn numeric(bytes: &[u8], precision: u8, scale: u8) -> Option<i128> {
 
 /// Adds a value of a binary COPY.
 #[inline]
-pub(super) fn push_copied(column: &Column, bytes: &[u8], into: &mut ColumnBuilder) -> Result<()> {
+pub(crate) fn push_copied(column: &Column, bytes: &[u8], into: &mut ColumnBuilder) -> Result<()> {
     let integer = || match bytes.len() {
         1 => Some(i64::from(bytes[0])),
         2 => Some(i16::from_be_bytes(bytes.try_into().ok()?).into()),
