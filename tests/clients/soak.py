@@ -144,6 +144,11 @@ def footprint(server):
     return int(kibibytes) // 1024, len(os.listdir(folder / "fd"))
 
 
+def mebibytes_on_disk(lake):
+    # Files vanish while `du` walks the lake, which makes it complain.
+    return int(subprocess.run(["du", "-sm", lake], capture_output=True, text=True).stdout.split()[0])
+
+
 def soak(lake, clients, seconds):
     embedded(lake, GIVEN + TABLES)
     lifetime, deadline, samples, kills = seconds + 600, time.monotonic() + seconds, [], 0
@@ -169,6 +174,7 @@ def soak(lake, clients, seconds):
     memory, files = ([median(sample[kind] for sample in sixth) for sixth in sixths] for kind in range(2))
     print(f"{kills} kills;", dict(sum((client.done for client in clients), collections.Counter())))
     print(f"MiB in each sixth of the time: {memory}; open files: {files}")
+    print(f"the lake has {mebibytes_on_disk(lake)} MiB")
     faults = collections.Counter(fault for client in clients for fault in client.faults)
     assert not faults, faults.most_common(10)
     assert (
