@@ -21,6 +21,7 @@ ORDER = [
     "catalog",
     "plan",
     "sql",
+    "jobs",
     "client",
     "server",
 ]
@@ -32,9 +33,15 @@ HEAVY = ("datafusion", "sqlparser", "tokio", "hyper", "reqwest", "ureq", "object
 UNGUARDED = [
     "plan/src/planner.rs",
     "plan/src/bind/derived.rs",
+    "sql/src/alerts.rs",
     "sql/src/answer/mod.rs",
     "sql/src/derived/",
     "sql/src/pipes/",
+    "sql/src/quality/mod.rs",
+    "sql/src/session/execute_task.rs",
+    "sql/src/session/task_runner.rs",
+    "sql/src/session/unattended.rs",
+    "sql/src/statements/jobs/",
     "sql/src/statements/sync.rs",
     "sql/src/syncs/runner.rs",
     "sql/src/templates.rs",

@@ -10,7 +10,9 @@ use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, EngineTrans
 use lakebed_table::{Lake, Name, Snapshot, Table, Transaction, Version};
 use lakebed_txlog::{DEFAULT_NAME, Object};
 
-use crate::access::{Actor, Attributes, Entities, Entity, EntityId, Grant, Identity, Securable, Sources};
+use crate::access::{
+    Actor, Attributes, Details, Entities, Entity, EntityId, Grant, Identity, Securable, Sources,
+};
 use crate::assets::Edge;
 use crate::consent::Copying;
 use crate::memory::{KnownPrincipal, Memory};
@@ -58,6 +60,10 @@ pub(crate) struct Mode {
     pub lends_no_rights: bool,
     /// Whether somebody other than the administrator has had a say, so that Lakebed's own files are out of reach.
     pub serves_a_user: bool,
+    /// Whether the statement is a task's, which gives no consent in the name of this process's user.
+    pub is_unattended: bool,
+    /// Whether no file outside the lake may be written or deleted.
+    pub only_reads_outside: bool,
 }
 
 /// What all catalogs of one statement have in common.
@@ -221,8 +227,10 @@ impl Catalog {
             return Ok(Arc::default());
         };
         let actor = self.actor(user, workspace)?;
-        match actor.rights.sources.holder(user).and_then(Entity::as_user) {
-            Some(user) if !user.is_disabled => Ok([actor].into()),
+        // The session of a task is that of its owner, which may be a role.
+        match actor.rights.sources.holder(user).map(|holder| &holder.details) {
+            Some(Details::User(user)) if !user.is_disabled => Ok([actor].into()),
+            Some(Details::Role) => Ok([actor].into()),
             _ => Err(Error::denied("the session's user has been disabled or dropped")),
         }
     }

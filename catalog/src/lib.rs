@@ -23,6 +23,7 @@
 //! | `login`, `credentials`, [`audit`] | passwords and tokens, and the record of logins, changes and refusals |
 //! | `compute`, `services` | virtual clusters, their jobs and the bill; what the sessions of one process share to run them |
 //! | `nested`, `records` | the lake within the lake, and its tables of jobs and of usage |
+//! | [`jobs`] | where tasks, quality rules and alerts stand, and their history |
 //! | `channels` | the batches that a stream of ingestion has committed |
 //! | `reach`, `connections`, `consent` | the ways out of the lake, and the secrets that may be sent along them |
 //! | [`external`], `foreign`, `shares` | tables that are elsewhere: in external catalogs, or in other instances |
@@ -48,6 +49,7 @@ pub mod functions;
 mod gate;
 pub mod hidden;
 mod information_schema;
+pub mod jobs;
 mod lineage;
 mod login;
 mod members;
@@ -75,6 +77,7 @@ pub use as_of::Point;
 pub use assets::{Asset, End, Flow};
 pub use catalog::{Caller, Catalog, Origin, full_name};
 pub use channels::{Batch, Channel};
+pub use connections::notifying::WebhookFormat;
 pub use consent::{Copying, Disclosure, settings_folder};
 pub use credentials::Verifier;
 pub use foreign::ExternalCatalog;

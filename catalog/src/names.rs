@@ -78,11 +78,10 @@ impl Catalog {
         let object = self.look_up(kind, &full)?;
         if !kind.holds(object) {
             return Err(Error::invalid(format!(
-                "{} is {}, not a{} {}",
+                "{} is {}, not {}",
                 object.name,
                 object.kind.described(),
-                if kind == ObjectKind::ExternalTable { "n" } else { "" },
-                kind.noun()
+                kind.described()
             )));
         }
         self.check(object, need).map(|()| object)

@@ -44,8 +44,12 @@ impl Catalog {
 
     /// `outside` as the principal may use it.
     pub(crate) fn fenced(&self, outside: &Arc<Outside>) -> Result<Arc<Outside>> {
+        let reason = "a task changes files outside the lake only on the machine where it was created, or under a \
+                      runner that was started with --allow-scripts";
+        let outside =
+            if self.mode.only_reads_outside { Arc::new(outside.read_only(reason)) } else { outside.clone() };
         if !self.mode.serves_a_user {
-            return Ok(outside.clone());
+            return Ok(outside);
         }
         let account = self.account()?;
         let instances = account
@@ -81,7 +85,7 @@ impl Catalog {
             return Ok(());
         }
         let disclosure = Disclosure::new(source, &lake);
-        if self.origin.copying == Copying::Asked {
+        if self.origin.copying == Copying::Asked && !self.mode.is_unattended {
             disclosure.allow();
         }
         disclosure.check()
@@ -90,7 +94,7 @@ impl Catalog {
     /// Lets the text that is being bound disclose a secret of this process, if the user wrote it or has allowed it.
     pub fn permit(&self, disclosure: &Disclosure) -> Result<()> {
         self.check_owns_process()?;
-        if !self.origin.is_authored {
+        if !self.origin.is_authored || self.mode.is_unattended {
             return disclosure.check();
         }
         if self.origin.is_stored {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use lakebed_format::{Error, Filter, Result, Type, col, lock};
 use lakebed_table::engine::{EngineSnapshot, EngineTable, EngineTransaction};
-use lakebed_table::{KeyMode, Snapshot, Table, Transaction, Version};
+use lakebed_table::{KeyMode, Snapshot, Table, TableOptions, Transaction, Version};
 use lakebed_txlog::ObjectId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,7 +16,7 @@ use crate::hidden;
 use crate::report::Report;
 
 /// The entries of one hidden table.
-pub(crate) trait Entry: Serialize + DeserializeOwned {
+pub trait Entry: Serialize + DeserializeOwned {
     /// The hidden volume that holds the table.
     const HOLDER: &'static str;
     /// The name of the table.
@@ -72,6 +72,17 @@ pub(crate) fn get<T: Entry>(snapshot: &Snapshot, key: &str) -> Result<Option<T>>
     table::<T>(snapshot)?.map_or(Ok(None), |table| Ok(decoded(&table, col("key").eq(key))?.pop()))
 }
 
+/// The entries with these keys.
+pub(crate) fn get_each<T: Entry>(snapshot: &Snapshot, keys: Vec<String>) -> Result<Vec<T>> {
+    table::<T>(snapshot)?.map_or(Ok(Vec::new()), |table| decoded(&table, col("key").is_in(keys)))
+}
+
+/// The options of a table of entries.
+pub(crate) fn table_options() -> Result<TableOptions> {
+    let columns = [("key", Type::String), ("entry", Type::String)];
+    Ok(hidden::options(&columns)?.primary_key(["key"], KeyMode::Enforced))
+}
+
 /// The same state of the lake, whose reads no transaction is told of.
 pub(crate) fn unobserved(snapshot: &Snapshot) -> Snapshot {
     Snapshot::new(snapshot.lake().clone(), Arc::new(snapshot.log().clone()))
@@ -82,15 +93,11 @@ pub(crate) fn put<T: Entry>(transaction: &mut Transaction, entries: &[T]) -> Res
     if entries.is_empty() {
         return Ok(());
     }
-    let options = || {
-        let columns = [("key", Type::String), ("entry", Type::String)];
-        Ok(hidden::options(&columns)?.primary_key(["key"], KeyMode::Enforced))
-    };
     let holder = hidden::created_holder(transaction, T::HOLDER)?;
     for sibling in T::SIBLINGS {
-        hidden::find_or_create(transaction, holder, sibling, options)?;
+        hidden::find_or_create(transaction, holder, sibling, table_options)?;
     }
-    let table = hidden::find_or_create(transaction, holder, T::TABLE, options)?;
+    let table = hidden::find_or_create(transaction, holder, T::TABLE, table_options)?;
     let rows = entries.iter().map(|entry| Ok((entry.key(), encoded(entry)?))).collect::<Result<Vec<_>>>()?;
     let rows = Report::of(rows).text("key", |(key, _)| key.clone()).text("entry", |(_, entry)| entry.clone());
     transaction.upsert_keeping(&table, [rows.finish()].into_iter(), &[]).map(drop)

@@ -13,7 +13,7 @@ use crate::lineage::FlowOf;
 use crate::{access, audit, hidden, records};
 
 /// The schema and the name of each of its tables.
-pub const SYSTEM_TABLES: [[&str; 2]; 7] = [
+pub const SYSTEM_TABLES: [[&str; 2]; 10] = [
     ["access", "audit"],
     ["access", "grants"],
     ["access", "users"],
@@ -21,6 +21,9 @@ pub const SYSTEM_TABLES: [[&str; 2]; 7] = [
     ["catalog", "lineage"],
     ["compute", "jobs"],
     ["compute", "usage"],
+    ["tasks", "alerts"],
+    ["tasks", "quality"],
+    ["tasks", "runs"],
 ];
 
 /// The rows of one of its tables.
@@ -89,6 +92,12 @@ impl Catalog {
         }
         let rows = match known.map(|[_, table]| table) {
             Some("jobs") => return self.jobs(),
+            Some(name @ ("alerts" | "quality" | "runs")) => {
+                return Ok(match self.job_history(name)? {
+                    (first, Some(table)) => SystemRows::Both(first, Box::new(table), None),
+                    (all, None) => SystemRows::Batch(all),
+                });
+            }
             Some("usage") => self.usage(time_zone),
             Some("audit") => return self.audit(),
             Some("grants") => self.show_grants(&GrantFilter::Visible, None, time_zone),

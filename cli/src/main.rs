@@ -22,7 +22,6 @@ use std::sync::OnceLock;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use lakebed_client::{Connection, Credentials, is_server_url};
-use lakebed_sql::Session;
 use lakebed_table::engine::parse_bytes;
 use lakebed_table::{Error, Lake, LakeOptions, Result};
 
@@ -41,7 +40,7 @@ Examples:
   lakebed sql my-lake -c 'SELECT * FROM t VERSION AS OF 1' --format csv
   lakebed serve my-lake --pg-listen 5432
   lakebed sql https://ann@lake.example.com:8181
-  lakebed run my-lake --once           load, refresh, compact and vacuum what is due
+  lakebed run my-lake --once           run the pipes, tasks and maintenance that are due
 
 The exit status is 0, 1 for an error, and 2 for wrong usage.";
 
@@ -57,13 +56,15 @@ struct Arguments {
 enum Command {
     /// Run SQL on a lake: from -c and -f, else from standard input, or in a shell on a terminal
     Sql(SqlArguments),
-    /// Run pipes and syncs, refresh derived tables, expire rows, compact files and vacuum, whenever that is due
+    /// Run pipes, syncs, refreshes, tasks, quality rules, alerts and maintenance, whenever they are due
     Run {
         #[command(flatten)]
         lake: LakeArguments,
         /// Do all that is due now, and exit
         #[arg(long)]
         once: bool,
+        #[command(flatten)]
+        scripts: upkeep::ScriptArguments,
     },
     /// Serve the lake to SQL clients and to other engines, and do what `run` does
     Serve {
@@ -106,6 +107,8 @@ struct SqlArguments {
     /// Print each statement's time on standard error
     #[arg(long)]
     timing: bool,
+    #[command(flatten)]
+    scripts: upkeep::ScriptArguments,
 }
 
 #[derive(Args)]
@@ -149,10 +152,15 @@ impl Limits {
     }
 
     /// A session on a lake, or on the server whose URL `location` is.
-    fn connect(&self, location: &Path) -> Result<Connection> {
+    fn connect(&self, location: &Path, scripts: &upkeep::ScriptArguments) -> Result<Connection> {
         let Some(url) = location.to_str().filter(|text| is_server_url(text)) else {
-            return self.open(location, true).map(|lake| Session::new(lake).into());
+            return self.open(location, true).map(|lake| scripts.session(lake).into());
         };
+        if scripts.allow_scripts {
+            return Err(Error::invalid(
+                "on a server, scripts run only if `lakebed serve` has --allow-scripts",
+            ));
+        }
         if self.threads.is_some() || self.memory_limit.is_some() {
             return Err(Error::invalid(
                 "on a server, the virtual cluster decides the threads and the memory; SET can lower them",
@@ -175,10 +183,13 @@ fn execute(command: Command) -> Result<()> {
     lakebed_sql::internal::show_warnings(|text| say(format_args!("warning: {text}")));
     match command {
         Command::Sql(arguments) => sql(arguments),
-        Command::Run { lake, once: true } => upkeep::run_once(&lake.open(false)?),
-        Command::Run { lake, once: false } => {
-            let lake = lake.open(false)?;
-            upkeep::run_forever(&lake, [(); 2].map(|()| Session::new(lake.clone())))
+        Command::Run { lake, once, scripts } => {
+            let scheduler = upkeep::scheduler(scripts.session(lake.open(false)?))?;
+            if once {
+                return scheduler.run_once();
+            }
+            scheduler.run();
+            Ok(())
         }
         Command::Serve { lake, server } => serve::serve(lake.open(true)?, *server),
         Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
@@ -208,8 +219,9 @@ fn sql(arguments: SqlArguments) -> Result<()> {
         arguments.lake.is_none().then(|| tempfile::Builder::new().prefix("lakebed-").tempdir()).transpose();
     let temporary = temporary.map_err(|cause| Error::io("create", "a temporary lake", &cause))?;
     let folder = temporary.as_ref().map(|folder| TEMPORARY_LAKE.get_or_init(|| folder.path().to_owned()));
-    let connection =
-        arguments.limits.connect(arguments.lake.as_ref().or(folder).map_or(Path::new(""), |path| path))?;
+    let connection = arguments
+        .limits
+        .connect(arguments.lake.as_ref().or(folder).map_or(Path::new(""), |path| path), &arguments.scripts)?;
     let mut runner = Runner::new(connection, arguments.format, arguments.timing);
     match (&arguments.command[..], file) {
         ([], None) if std::io::stdin().is_terminal() => return shell::run(&mut runner, temporary.is_some()),

@@ -44,6 +44,8 @@ pub struct ServeArguments {
     /// For a lake in Amazon S3, the role whose short-lived credentials engines get for their tables
     #[arg(long, value_name = "ARN")]
     sts_role: Option<String>,
+    #[command(flatten)]
+    scripts: upkeep::ScriptArguments,
     /// The connections of each protocol
     #[arg(long, value_name = "N", default_value_t = Limits::default().max_connections, value_parser = RangedU64ValueParser::<usize>::new().range(1..=20_000))]
     max_connections: usize,
@@ -78,6 +80,7 @@ impl ServeArguments {
             claim: self.oidc_claim,
         });
         options.sts_role = self.sts_role;
+        options.allows_scripts = self.scripts.allow_scripts;
         let limits = &mut options.limits;
         limits.max_connections = self.max_connections;
         limits.max_upload_bytes = self.max_upload.unwrap_or(limits.max_upload_bytes);
@@ -89,13 +92,17 @@ impl ServeArguments {
 }
 
 pub fn serve(lake: Lake, arguments: ServeArguments) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    use_small_pages();
+    arguments.scripts.protect_process();
     let options = arguments.into_options();
     let (has_stated_token, is_encrypted) = (options.token.is_some(), options.tls.is_some());
-    let server = Server::with_options(lake.clone(), options)?;
+    let server = Server::with_options(lake, options)?;
+    let scheduler = upkeep::scheduler(server.session())?;
     #[cfg(unix)]
     {
         allow_many_files();
-        stop_on_signals(server.stopper())?;
+        stop_on_signals(server.stopper(), scheduler.stopper())?;
     }
     // The file is there by the time that anybody learns the address.
     let token_file = (!has_stated_token).then(|| save_token(&server)).transpose()?;
@@ -104,9 +111,17 @@ pub fn serve(lake: Lake, arguments: ServeArguments) -> Result<()> {
     server.pg_address().iter().for_each(|address| say(format_args!("listening on postgresql://{address}")));
     let scheme = if is_encrypted { "grpc+tls" } else { "grpc" };
     server.flight_address().iter().for_each(|address| say(format_args!("listening on {scheme}://{address}")));
-    let sessions = [server.session(), server.session()];
-    std::thread::spawn(move || upkeep::run_forever(&lake, sessions));
+    std::thread::spawn(move || scheduler.run());
     server.run()
+}
+
+/// Hundreds of threads leave a few live blocks all over the heap. Each of those would keep a whole huge page of 2 MiB
+/// from going back to the system, so the server's memory would grow for hours.
+#[cfg(target_os = "linux")]
+fn use_small_pages() {
+    if rustix::thread::disable_transparent_huge_pages(true).is_ok() {
+        mimalloc::option_set_enabled(mimalloc::sys::mi_option_allow_thp, false);
+    }
 }
 
 /// Many systems start a process with room for 1,024 open files, which its connections alone could take.
@@ -119,7 +134,7 @@ fn allow_many_files() {
 }
 
 #[cfg(unix)]
-fn stop_on_signals(stopper: lakebed_server::Stopper) -> Result<()> {
+fn stop_on_signals(server: lakebed_server::Stopper, scheduler: lakebed_jobs::Stopper) -> Result<()> {
     use signal_hook::consts::{SIGINT, SIGTERM};
     let signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT]);
     let mut signals = signals.map_err(|cause| Error::io("wait for", "signals", &cause))?;
@@ -130,7 +145,8 @@ fn stop_on_signals(stopper: lakebed_server::Stopper) -> Result<()> {
             } else {
                 "cancelling the running statements"
             });
-            stopper.stop();
+            scheduler.stop();
+            server.stop();
         }
     });
     Ok(())

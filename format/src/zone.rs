@@ -54,6 +54,11 @@ impl Zone {
         })
     }
 
+    /// Its rules, for the libraries that take them.
+    pub fn rules(&self) -> &TimeZone {
+        &self.rules
+    }
+
     /// Its name, as the zone data spells it.
     pub fn name(&self) -> &str {
         &self.name

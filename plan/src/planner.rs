@@ -72,6 +72,8 @@ pub struct Planner {
     pub context: Context,
     /// The zone on whose clock instants are read.
     pub time_zone: Arc<str>,
+    /// The time that the run of a task is for, if the statement is a part of one.
+    pub scheduled_micros: Option<i64>,
     /// The values of `$1`, `$2` and so on.
     pub parameters: Arc<[ArrayRef]>,
     /// While a statement is described, the types that binding has found for the parameters that are NULL's, by their
@@ -105,6 +107,7 @@ impl Planner {
             catalog,
             context,
             time_zone: "UTC".into(),
+            scheduled_micros: None,
             parameters: Arc::default(),
             inferred: None,
             postgres: None,
@@ -132,7 +135,12 @@ impl Planner {
     /// A planner for the stored query of a pipe or a derived table, which has its own search path and zone.
     pub fn for_stored(&self, search_path: &[String; 2], time_zone: &str) -> Self {
         let catalog = self.catalog.for_text(search_path, Origin::STORED_DEFINITION);
-        Self { time_zone: time_zone.into(), streams_read: Arc::default(), ..self.for_text(catalog) }
+        Self {
+            time_zone: time_zone.into(),
+            scheduled_micros: None,
+            streams_read: Arc::default(),
+            ..self.for_text(catalog)
+        }
     }
 
     /// A planner for a text that is stored or is about to be, and so sees nothing of the running statement or its session.

@@ -16,7 +16,7 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `server`, `options`, `state` | starting and stopping, what can be chosen, and what all connections share |
+//! | `server`, `options`, `state` | starting and stopping, also for one script; what can be chosen, and what all connections share |
 //! | `listener`, `tls`, `protocol` | connections and their limits, encryption, and the names of the protocols |
 //! | `login` | passwords, tokens and OIDC, and the delay after a failure |
 //! | `sessions`, `handles`, `streaming` | sessions that outlive a request, the ids of such things, and results on their way out |
@@ -43,4 +43,4 @@ mod streaming;
 mod tls;
 
 pub use options::{Limits, Oidc, Options};
-pub use server::{Server, Stopper};
+pub use server::{Server, Stopper, allow_scripts};

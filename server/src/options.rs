@@ -25,6 +25,8 @@ pub struct Options {
     pub oidc: Option<Oidc>,
     /// The role whose short-lived credentials the Iceberg catalog gives out, for a lake in Amazon S3.
     pub sts_role: Option<String>,
+    /// Whether Python and shell tasks may run programs on this machine.
+    pub allows_scripts: bool,
     /// What clients may take up.
     pub limits: Limits,
 }
@@ -40,6 +42,7 @@ impl Default for Options {
             is_behind_tls_proxy: false,
             oidc: None,
             sts_role: None,
+            allows_scripts: false,
             limits: Limits::default(),
         }
     }

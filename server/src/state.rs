@@ -34,6 +34,8 @@ pub(crate) struct State {
     pub phase: watch::Sender<Phase>,
     /// How many are open, in the order of [`Protocol::ALL`].
     pub connections: [AtomicUsize; 3],
+    /// If the server is that of a script, the session of which each connection gets a fork.
+    pub script_session: Option<Session>,
 }
 
 pub(crate) fn cancelled(why: &str) -> Error {
@@ -65,6 +67,8 @@ impl State {
 
     /// A new session, which is bound to the user of `login`.
     pub fn session_of(&self, login: &Login) -> Result<Session> {
-        self.shared.of_user(&login.id, &login.name)
+        self.script_session
+            .as_ref()
+            .map_or_else(|| self.shared.of_user(&login.id, &login.name), |own| Ok(own.fork()))
     }
 }

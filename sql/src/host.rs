@@ -1,4 +1,4 @@
-//! What refreshes, pipes and syncs need of the session that runs them.
+//! What refreshes, pipes, syncs, quality rules and alerts need of the session that runs them.
 
 use lakebed_catalog::Catalog;
 use lakebed_compute::Job;
@@ -47,6 +47,9 @@ pub(crate) trait Host {
 
     /// Notes partitions that a commit has written, so that they are compacted in time.
     fn note_written(&self, partitions: Vec<(ObjectId, Touch)>);
+
+    /// Records the results of quality rules, in a commit of its own.
+    fn record_checks(&self, work: &dyn Fn(&mut Transaction) -> Result<()>) -> Result<()>;
 
     /// Starts the job that runs a derived table or a pipe, unless no virtual cluster is involved.
     fn start_job_of(&self, catalog: &Catalog, object: &Object, verb: &str) -> Result<Option<Job>>;

@@ -19,14 +19,16 @@
 //! | `statements`, `output` | what each statement does, and what it gives |
 //! | `loading` | how rows get into a table |
 //! | `frame`, `plain` | a caller's rows that a query reads under a name, and results in the Arrow types that every library takes |
-//! | `host` | what refreshes, pipes and syncs need of a session |
+//! | `host` | what unattended work needs of a session |
 //! | `derived` | refreshing dynamic tables and materialized views |
 //! | `answer`, `cache` | answering a query from a materialized view, or from an earlier result |
 //! | `templates` | the plans of queries that run again with other parameters |
 //! | `pipes` | loading what is new in a volume or a topic |
 //! | `syncs` | keeping tables equal to those of an external catalog |
+//! | `tasks`, `quality`, `alerts` | the runs and steps of tasks, checking rules, and finding what is failing |
 //! | `condition`, `warnings` | a scan with a SQL filter, and warnings as text, for the command line and Python |
 
+mod alerts;
 mod answer;
 mod cache;
 mod condition;
@@ -39,10 +41,12 @@ mod loading;
 mod output;
 mod pipes;
 mod plain;
+mod quality;
 mod session;
 mod settings;
 mod statements;
 mod syncs;
+mod tasks;
 mod templates;
 mod warnings;
 
@@ -53,13 +57,18 @@ pub use session::{Monitor, Session};
 /// What the server, the command line and the bindings need beyond the API. None of it is stable.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::alerts::Finding;
+    pub use crate::derived::next_refresh_micros;
     pub use crate::frame::Upload;
     pub use crate::plain::{plain_schema, without_views};
     pub use crate::session::{
-        Choice, Description, Ingested, Ingestion, ListedTable, LoadMode, OpenTable, Payload, SharedState,
-        matches_pattern,
+        Choice, Description, Ingested, Ingestion, ListedTable, LoadMode, OpenTable, Payload,
+        Script as TaskScript, Scripts, SharedState, TaskRunner, matches_pattern,
     };
     pub use crate::statements::volume::{files_done, files_to_put, targets_of_get};
+    pub use crate::tasks::calendar::Calendar;
+    pub use crate::tasks::runs::Start;
+    pub use crate::tasks::steps::LEASE_MICROS;
     pub use crate::warnings::show_warnings;
     pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;

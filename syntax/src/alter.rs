@@ -42,6 +42,11 @@ impl Cursor<'_> {
         {
             return Ok(Statement::Alter { kind, name, if_exists, change });
         }
+        if kind.is_job()
+            && let Some(change) = self.job_change(kind)?
+        {
+            return Ok(Statement::Alter { kind, name, if_exists, change });
+        }
         let lacking = ["CREATE BRANCH", "DROP BRANCH", "CHANGE", "REPLACE"];
         self.refuse("ALTER TABLE … ", &lacking)?;
         if kind == ObjectKind::Table && !if_exists && self.words("SWAP WITH") {

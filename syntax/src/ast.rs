@@ -32,6 +32,9 @@ pub enum ObjectKind {
     Pipe,
     Model,
     Sync,
+    Task,
+    QualityRule,
+    Alert,
 }
 
 impl ObjectKind {
@@ -58,7 +61,24 @@ impl ObjectKind {
             "pipe",
             "model",
             "sync",
+            "task",
+            "quality rule",
+            "alert",
         ][self as usize]
+    }
+
+    /// The noun with its article.
+    pub fn described(self) -> String {
+        format!(
+            "{} {}",
+            if matches!(self, Self::ExternalTable | Self::Alert) { "an" } else { "a" },
+            self.noun()
+        )
+    }
+
+    /// Whether it is a task, a quality rule or an alert.
+    pub fn is_job(self) -> bool {
+        matches!(self, Self::Task | Self::QualityRule | Self::Alert)
     }
 
     /// The narrowest kind that `object` is of.
@@ -78,6 +98,9 @@ impl ObjectKind {
             Kind::Pipe(_) => Self::Pipe,
             Kind::Model(_) => Self::Model,
             Kind::Sync(_) => Self::Sync,
+            Kind::Task(_) => Self::Task,
+            Kind::QualityRule(_) => Self::QualityRule,
+            Kind::Alert(_) => Self::Alert,
         }
     }
 
@@ -174,6 +197,14 @@ pub enum Statement {
     /// Of a derived table, an external catalog, or something in one.
     Refresh(ObjectKind, Path),
     Upkeep(Upkeep),
+    ExecuteTask {
+        name: Path,
+        execution: crate::Execution,
+    },
+    CheckTable {
+        table: Path,
+        version: Option<Box<TableVersion>>,
+    },
     Begin,
     Commit,
     Rollback,
@@ -255,7 +286,7 @@ pub struct Create {
     pub is_temporary: bool,
     pub comment: Option<String>,
     pub properties: Properties,
-    /// The connection through which an external catalog, table or volume is reached.
+    /// The connection through which an external catalog, table or volume is reached, or an alert is sent.
     pub connection: Option<String>,
     pub definition: Definition,
 }
@@ -284,6 +315,9 @@ pub enum Definition {
     Model,
     Sync(crate::SyncClauses),
     Adopted(crate::Adopted),
+    Task(crate::TaskClauses),
+    QualityRule(crate::RuleClauses),
+    Alert(crate::AlertClauses),
 }
 
 impl Definition {
@@ -302,6 +336,9 @@ impl Definition {
             Self::Pipe(_) => ObjectKind::Pipe,
             Self::Model => ObjectKind::Model,
             Self::Sync(_) => ObjectKind::Sync,
+            Self::Task(_) => ObjectKind::Task,
+            Self::QualityRule(_) => ObjectKind::QualityRule,
+            Self::Alert(_) => ObjectKind::Alert,
         }
     }
 }
@@ -485,6 +522,7 @@ pub enum Change {
     AllowRewrite(bool),
     /// Makes a sync copy all its tables again.
     Restart,
+    SetJobOptions(Vec<crate::JobOption>),
 }
 
 #[derive(Debug)]

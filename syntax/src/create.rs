@@ -79,6 +79,9 @@ impl Cursor<'_> {
             ObjectKind::Schema => Definition::Schema,
             ObjectKind::Model => Definition::Model,
             ObjectKind::Sync => self.sync(&mut create)?,
+            ObjectKind::Task => self.task(&mut create)?,
+            ObjectKind::QualityRule => self.quality_rule(&mut create)?,
+            ObjectKind::Alert => self.alert(&mut create)?,
             ObjectKind::Table if self.words("ADOPT") => self.adopted(&mut create)?,
             ObjectKind::Table if self.any(&["CLONE", "SHALLOW CLONE"]).is_some() => {
                 let clone = Definition::Clone(self.path()?, self.as_of()?);

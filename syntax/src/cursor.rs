@@ -229,10 +229,16 @@ impl<'a> Cursor<'a> {
     pub fn with_text<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
         let start = self.next_offset();
         let parsed = parse(self)?;
-        Ok((parsed, self.sql[start..self.next_offset()].trim_end().to_owned()))
+        Ok((parsed, self.text_since(start).to_owned()))
     }
 
-    fn next_offset(&self) -> usize {
+    /// The text from the offset `start` to the next token.
+    pub fn text_since(&self, start: usize) -> &'a str {
+        self.sql[start..self.next_offset().max(start)].trim_end()
+    }
+
+    /// Where the next token starts in the text.
+    pub fn next_offset(&self) -> usize {
         let place = self.parser.peek_token_ref().span.start;
         if place.line == 0 { self.sql.len() } else { Offsets::new(self.sql).of(place) }
     }

@@ -19,6 +19,12 @@ pub fn interval_text(micros: i64) -> String {
     format!("{} {unit}", seconds / length)
 }
 
+/// The same within a sentence, such as `5 minutes`.
+pub fn duration_text(micros: i64) -> String {
+    let text = interval_text(micros).to_lowercase();
+    if text.starts_with("1 ") { text } else { text + "s" }
+}
+
 impl Cursor<'_> {
     pub fn stream(&mut self, create: &mut Create) -> Result<Definition> {
         self.require("ON")?;

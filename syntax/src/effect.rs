@@ -18,7 +18,7 @@ pub enum Effect {
 /// The outline of a statement.
 #[derive(Clone, Debug)]
 pub struct Summary {
-    /// Its first words, such as `CREATE TABLE`. Every statement that only reads is a `SELECT`.
+    /// Its first words, such as `CREATE TABLE`. A query, SHOW and their like are each a `SELECT`.
     pub verb: String,
     /// What it can change.
     pub effect: Effect,
@@ -68,6 +68,8 @@ impl Statement {
             Self::Administer(administration) => {
                 (administration.action.verb(), administration.entity.kind.noun(), Transaction)
             }
+            Self::CheckTable { .. } => ("CHECK", "table", Effect::Nothing),
+            Self::ExecuteTask { .. } => ("EXECUTE", "task", OwnCommit),
             Self::Refresh(..) => ("REFRESH", "", OwnCommit),
             Self::Upkeep(Upkeep::Optimize { .. }) => ("OPTIMIZE", "", OwnCommit),
             Self::Upkeep(Upkeep::Vacuum { .. }) => ("VACUUM", "", OwnCommit),
@@ -83,6 +85,7 @@ impl Statement {
             Self::CancelJob(_) | Self::CancelAllJobs { .. } => ("CANCEL", "", Session),
         };
         let has_rows = match self {
+            Self::CheckTable { .. } => true,
             Self::Upkeep(upkeep) => matches!(upkeep, Upkeep::Vacuum { is_dry: true, .. } | Upkeep::Export(_)),
             Self::Administer(administration) => matches!(
                 administration.action,

@@ -12,7 +12,7 @@
 //! | `parameters`, `spellings`, `pivot`, `sources` | rewriting the tokens that `sqlparser` would not understand |
 //! | `dialect`, `expressions`, `types`, `shape` | what `sqlparser` accepts, and how deep it may nest |
 //! | `cursor`, `statement`, `error` | reading a statement's words, and saying what was expected |
-//! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep`, `models`, `entities`, `grants` | the grammar of each kind of statement |
+//! | `create`, `columns`, `alter`, `derived`, `functions`, `rows`, `files`, `upkeep`, `models`, `sync`, `jobs`, `entities`, `grants` | the grammar of each kind of statement |
 //! | `privileges`, `secrets` | what a grant allows, and what no message may show |
 //! | `effect`, `look_ups` | what a protocol must know of a statement before it runs, and which texts can share a plan |
 //! | [`postgres`] | the spellings and the commands that PostgreSQL's clients send |
@@ -33,6 +33,7 @@ mod expressions;
 mod files;
 mod functions;
 mod grants;
+mod jobs;
 mod look_ups;
 mod models;
 mod nodes;
@@ -57,7 +58,7 @@ use lakebed_format::Result;
 use sqlparser::ast::{Expr, Query};
 
 pub use ast::*;
-pub use derived::{VCLUSTER, interval_text};
+pub use derived::{VCLUSTER, duration_text, interval_text};
 pub use effect::{Effect, Summary};
 pub use entities::{
     Administration, EntityAction, EntityChange, EntityDefinition, EntityKind, EntityName, Expiry,
@@ -66,6 +67,7 @@ pub use error::too_deep;
 pub use files::{CopyIn, CopyOut, CopySource, FileClause, FilePlace, VolumeName};
 pub use functions::{FunctionBody, FunctionDefinition};
 pub use grants::{Grant, GrantFilter, GrantObject, Granted, Grantee};
+pub use jobs::{AlertClauses, Execution, JobOption, RuleClauses, ScheduleClause, TaskClauses, Watched};
 pub use look_ups::{Key, keys_as_parameters};
 pub use models::{ModelChange, ModelVersionName, NewVersion};
 pub use parameters::{Numbered, number_parameters};

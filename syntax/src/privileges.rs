@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The name of each privilege, at the position of its bit. A name stands before any that it starts with.
-pub(crate) const NAMES: [&str; 26] = [
+pub(crate) const NAMES: [&str; 30] = [
     "SELECT",
     "INSERT",
     "UPDATE",
@@ -27,11 +27,15 @@ pub(crate) const NAMES: [&str; 26] = [
     "CREATE FUNCTION",
     "CREATE MODEL",
     "CREATE SYNC",
+    "CREATE TASK",
+    "CREATE QUALITY RULE",
+    "CREATE ALERT",
     "CREATE SCHEMA",
     "CREATE CATALOG",
     "CREATE SHARE",
     "CREATE CONNECTION",
     "CREATE VCLUSTER",
+    "RUN SCRIPTS",
 ];
 
 /// A set of privileges. It is stored as their names.
@@ -71,11 +75,15 @@ impl Privileges {
     pub const CREATE_FUNCTION: Self = Self(1 << 18);
     pub const CREATE_MODEL: Self = Self(1 << 19);
     pub const CREATE_SYNC: Self = Self(1 << 20);
-    pub const CREATE_SCHEMA: Self = Self(1 << 21);
-    pub const CREATE_CATALOG: Self = Self(1 << 22);
-    pub const CREATE_SHARE: Self = Self(1 << 23);
-    pub const CREATE_CONNECTION: Self = Self(1 << 24);
-    pub const CREATE_VCLUSTER: Self = Self(1 << 25);
+    pub const CREATE_TASK: Self = Self(1 << 21);
+    pub const CREATE_QUALITY_RULE: Self = Self(1 << 22);
+    pub const CREATE_ALERT: Self = Self(1 << 23);
+    pub const CREATE_SCHEMA: Self = Self(1 << 24);
+    pub const CREATE_CATALOG: Self = Self(1 << 25);
+    pub const CREATE_SHARE: Self = Self(1 << 26);
+    pub const CREATE_CONNECTION: Self = Self(1 << 27);
+    pub const CREATE_VCLUSTER: Self = Self(1 << 28);
+    pub const RUN_SCRIPTS: Self = Self(1 << 29);
 }
 
 impl Privileges {

@@ -14,7 +14,7 @@ const UNSUPPORTED: [&str; 1] = ["ANALYZE"];
 pub(super) const UNSUPPORTED_KINDS: [&str; 5] =
     ["INVERTED INDEX", "UNIQUE INDEX", "VECTOR INDEX", "INDEX", "FUNCTION"];
 
-const KINDS: [&str; 17] = [
+const KINDS: [&str; 20] = [
     "TABLE STREAM",
     "STREAM",
     "DYNAMIC TABLE",
@@ -32,6 +32,9 @@ const KINDS: [&str; 17] = [
     "PIPE",
     "MODEL",
     "SYNC",
+    "TASK",
+    "QUALITY RULE",
+    "ALERT",
 ];
 
 impl Cursor<'_> {
@@ -63,6 +66,9 @@ impl Cursor<'_> {
             "ALTER ACCOUNT SET",
             "ALTER",
             "CANCEL JOB",
+            "EXECUTE TASK",
+            "CHECK TABLE",
+            "SHOW TASK HISTORY",
             "COMMENT ON",
             "GRANT",
             "REVOKE",
@@ -99,6 +105,9 @@ impl Cursor<'_> {
             Some("ALTER ACCOUNT SET") => Ok(Statement::AlterAccount(self.entity_options()?.0)),
             Some("ALTER") => self.alter(),
             Some("CANCEL JOB") => self.string().map(Statement::CancelJob),
+            Some("EXECUTE TASK") => self.execute_task(),
+            Some("CHECK TABLE") => Ok(Statement::CheckTable { table: self.path()?, version: self.as_of()? }),
+            Some("SHOW TASK HISTORY") => self.task_history(),
             Some("RENAME") => {
                 let (kind, name) = (self.kind("RENAME ")?, self.path()?);
                 self.require("TO")?;
@@ -132,7 +141,7 @@ impl Cursor<'_> {
             || {
                 self.expected(
                     "CATALOG, SCHEMA, TABLE, VIEW, TABLE STREAM, DYNAMIC TABLE, MATERIALIZED VIEW, VOLUME, PIPE, MODEL, SYNC, \
-                     FUNCTION, USER, TOKEN, ROLE, WORKSPACE, INSTANCE, SHARE, CONNECTION or VCLUSTER",
+                     TASK, QUALITY RULE, ALERT, FUNCTION, USER, TOKEN, ROLE, WORKSPACE, INSTANCE, SHARE, CONNECTION or VCLUSTER",
                 )
             },
             Ok,
@@ -248,6 +257,9 @@ impl Cursor<'_> {
             "PIPES",
             "MODELS",
             "SYNCS",
+            "TASKS",
+            "QUALITY RULES",
+            "ALERTS",
             "VERSIONS",
             "GRANTS",
             "JOBS",
@@ -343,7 +355,10 @@ impl Cursor<'_> {
                 | ObjectKind::Volume
                 | ObjectKind::Pipe
                 | ObjectKind::Model
-                | ObjectKind::Sync),
+                | ObjectKind::Sync
+                | ObjectKind::Task
+                | ObjectKind::QualityRule
+                | ObjectKind::Alert),
             ) => Show::Container(kind, name),
             _ => Show::Columns { name, extended },
         })
@@ -363,6 +378,9 @@ pub(super) fn kind_of(word: &str) -> ObjectKind {
         "PIPE" => ObjectKind::Pipe,
         "MODEL" => ObjectKind::Model,
         "SYNC" => ObjectKind::Sync,
+        "TASK" => ObjectKind::Task,
+        "QUALITY RULE" => ObjectKind::QualityRule,
+        "ALERT" => ObjectKind::Alert,
         _ => ObjectKind::Table,
     }
 }

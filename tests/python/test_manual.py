@@ -14,11 +14,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # What the SQL of a page takes as given.
 GIVEN = {
+    "alerts": "CREATE TABLE orders (id INT, amount INT); CREATE TASK publish AS SELECT 1",
     "changes": """CREATE TABLE raw AS SELECT 1 AS id, now() AS at, 5 AS amount;
         CREATE TABLE t PRIMARY KEY (k) AS SELECT 1 AS k; CREATE TABLE u (k BIGINT PRIMARY KEY);
         CREATE TABLE STREAM s ON TABLE t; INSERT INTO t VALUES (2)""",
     "iceberg": "CREATE TABLE t AS SELECT 1 AS id",
     "pipes": "CREATE TABLE orders (id BIGINT); CREATE VOLUME inbox",
+    "quality": "CREATE TABLE customers (id INT); CREATE TABLE orders (id INT, customer INT, at TIMESTAMPTZ)",
+    "tasks": "CREATE TABLE sales AS SELECT TIMESTAMP '2026-01-02 12:00:00' AS at, 5 AS amount",
 }
 
 

@@ -16,8 +16,16 @@ use crate::{read, write};
 
 type Step = fn(&mut Process, &Lake) -> Result<()>;
 
-/// What a process does, how often, and how often in a busy world.
-const STEPS: [(&str, [usize; 2], Step); 12] = [
+/// One kind of history.
+pub struct Scenario {
+    pub set_up: Step,
+    /// What a process does, how often, and how often in a busy world.
+    pub steps: &'static [(&'static str, [usize; 2], Step)],
+    pub audit: Step,
+}
+
+/// The steps of processes that write, read and maintain tables.
+pub const STEPS: [(&str, [usize; 2], Step); 12] = [
     ("write", [16, 14], write::change_rows),
     ("insert", [2, 18], write::insert),
     ("consume", [3, 1], write::consume),
@@ -52,9 +60,10 @@ impl Process {
         [KEYED, KEYED, KEYED, PLAIN, PLAIN, SINK][self.rng.usize(..6)]
     }
 
-    pub fn run(&mut self) {
+    pub fn run(&mut self, scenario: &Scenario) {
         self.world.await_turn(self.number);
-        let steps: Vec<_> = STEPS
+        let steps: Vec<_> = scenario
+            .steps
             .iter()
             .flat_map(|step| std::iter::repeat_n(step, step.1[usize::from(self.world.is_busy)]))
             .collect();

@@ -25,6 +25,7 @@ mod provider;
 mod pruning;
 mod reference;
 mod scripts;
+mod tasks;
 mod tpch;
 mod upkeep;
 mod writer;

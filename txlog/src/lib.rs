@@ -49,6 +49,10 @@ pub use log::proposal::{Committed, Proposal, Rebase};
 pub use log::turns::Turn;
 pub use object::consumer::{Derivation, Outcome, Refresh, StreamDefinition, Trigger};
 pub use object::intake::{ExternalTable, Offset, PipeDefinition};
+pub use object::job::{
+    Activity, AlertDefinition, AlertSubject, JobSettings, Language, Reference, RuleDefinition, RuleTest,
+    Schedule, Severity, TaskDefinition, Threshold,
+};
 pub use object::model::ModelDefinition;
 pub use object::sync::{LogPosition, SYNC_PROPERTY, SyncDefinition, SyncMode, SyncProgress};
 pub use object::{

@@ -15,13 +15,15 @@ use crate::layout::record_path;
 use crate::{Kind, Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
-const KNOWN_FEATURES: [&str; 4] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS];
+const KNOWN_FEATURES: [&str; 5] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS, TASKS];
 /// The writer feature of CHECK, SET NOT NULL, generated columns and identities.
 const CONSTRAINTS: &str = "constraints";
 /// The writer feature of catalogs with a storage prefix or a type.
 pub(crate) const CATALOG_PREFIXES: &str = "catalog_prefixes";
 /// The reader feature of syncs, which are a kind of object.
 const SYNCS: &str = "syncs";
+/// The reader feature of tasks, quality rules and alerts, which are kinds of object.
+const TASKS: &str = "tasks";
 /// The reader feature of models, which are a kind of object.
 const MODELS: &str = "models";
 
@@ -69,6 +71,7 @@ impl Features {
         let reader = [
             named_if(MODELS, |object| matches!(object.kind, Kind::Model(_))),
             named_if(SYNCS, |object| matches!(object.kind, Kind::Sync(_))),
+            named_if(TASKS, |object| object.job_settings().is_some()),
         ];
         let writer = [
             named_if(CONSTRAINTS, |object| object.as_table().is_some_and(|table| table.has_constraints())),

@@ -19,8 +19,9 @@ const DEVELOPING: Privileges = READING
     .and(Privileges::WRITE)
     .and(Privileges::CREATE_IN_SCHEMA)
     .and(Privileges::CREATE_SCHEMA);
-/// A connection leads out of the lake, so the privilege to create one is only ever given by its name.
-pub(crate) const WITHIN_THE_LAKE: Privileges = Privileges::ALL.without(Privileges::CREATE_CONNECTION);
+/// Connections and scripts lead out of the lake, so the privileges for them are only ever given by their names.
+pub(crate) const WITHIN_THE_LAKE: Privileges =
+    Privileges::ALL.without(Privileges::CREATE_CONNECTION).without(Privileges::RUN_SCRIPTS);
 
 /// What each built-in role holds on the workspace in which it is granted, and so on the home catalog.
 const OF_BUILT_IN_ROLES: [(&str, Held); 4] = [

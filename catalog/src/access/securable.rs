@@ -64,7 +64,11 @@ pub(crate) fn privileges_of(kind: ObjectKind) -> Privileges {
         | ObjectKind::MaterializedView
         | ObjectKind::ExternalTable => OF_TABLES,
         ObjectKind::Volume | ObjectKind::Model => OF_FILES,
-        ObjectKind::Pipe | ObjectKind::Sync => OF_ANYTHING.and(Privileges::OPERATE),
+        ObjectKind::Pipe
+        | ObjectKind::Sync
+        | ObjectKind::Task
+        | ObjectKind::QualityRule
+        | ObjectKind::Alert => OF_ANYTHING.and(Privileges::OPERATE),
     }
 }
 
@@ -93,6 +97,9 @@ pub(crate) fn privilege_to_create(kind: ObjectKind) -> Privileges {
         ObjectKind::Pipe => Privileges::CREATE_PIPE,
         ObjectKind::Model => Privileges::CREATE_MODEL,
         ObjectKind::Sync => Privileges::CREATE_SYNC,
+        ObjectKind::Task => Privileges::CREATE_TASK,
+        ObjectKind::QualityRule => Privileges::CREATE_QUALITY_RULE,
+        ObjectKind::Alert => Privileges::CREATE_ALERT,
     }
 }
 

@@ -34,7 +34,7 @@ impl Editor<'_> {
                     .any(|attributes| attributes.connection.as_ref() == Some(&entity.id))
                 {
                     return Err(Error::invalid(format!(
-                        "a catalog, a table or a volume uses {}; drop that first",
+                        "a catalog, a table, a volume or an alert uses {}; drop that first",
                         entity.described()
                     )));
                 }

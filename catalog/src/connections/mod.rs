@@ -1,5 +1,6 @@
 //! The types of connection, their options, and the stores that they lead to.
 
+pub(crate) mod notifying;
 pub(crate) mod sealing;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub(crate) enum Purpose {
     Storage,
     Catalog,
     Kafka,
+    Alerts,
 }
 
 /// No option names a file, a profile or a variable, so none leads to the credentials of this process.
@@ -54,7 +56,7 @@ const DATABASE: ConnectionType = ConnectionType {
     ..S3
 };
 
-const TYPES: [ConnectionType; 13] = [
+const TYPES: [ConnectionType; 15] = [
     S3,
     ConnectionType { names: &["oss"], schemes: &["oss"], prefix: "oss", ..S3 },
     ConnectionType { names: &["cos"], schemes: &["cos", "cosn"], prefix: "cos", ..S3 },
@@ -116,6 +118,21 @@ const TYPES: [ConnectionType; 13] = [
         required: Some("servers"),
         ..S3
     },
+    ConnectionType {
+        names: &["webhook"],
+        purpose: Purpose::Alerts,
+        plain: &["format"],
+        secret: &["url", "token"],
+        ..S3
+    },
+    ConnectionType {
+        names: &["smtp", "email", "mail"],
+        purpose: Purpose::Alerts,
+        plain: &["host", "port", "tls", "user", "sender", "recipients"],
+        secret: &["password"],
+        required: Some("host"),
+        ..S3
+    },
 ];
 
 fn type_named(name: &str) -> Result<&'static ConnectionType> {
@@ -137,6 +154,7 @@ pub(crate) fn check_purpose(connection: &Connection, wanted: Purpose) -> Result<
         Purpose::Storage => "files",
         Purpose::Catalog => "an external catalog",
         Purpose::Kafka => "read_kafka",
+        Purpose::Alerts => "alerts",
     };
     Err(Error::invalid(format!(
         "the connection is of TYPE {}, and so is for {used_for}",
@@ -154,6 +172,8 @@ fn usual_name<'a>(name: &'a str, given: &[(String, String)]) -> &'a str {
         "bootstrap_servers" => "servers",
         "hive_metastore_uris" => "hive.metastore.uris",
         "username" => "user",
+        "from" => "sender",
+        "to" => "recipients",
         other => other,
     }
 }
@@ -223,11 +243,16 @@ pub(crate) fn define(
             return Err(Error::invalid("the URL of jdbc_url cannot have a user or a password"));
         }
     }
+    match known.names[0] {
+        "webhook" => notifying::check_webhook(&options, &secrets)?,
+        "smtp" => notifying::check_mail(&options, &secrets)?,
+        _ => {}
+    }
     let secret_names = secrets.keys().cloned().collect();
     let mut connection =
         Connection { connection_type: known.names[0].to_owned(), options, secret_names, sealed: None };
-    connection.sealed =
-        (!secrets.is_empty()).then(|| sealing::seal(id, &connection, &secrets)).transpose()?;
+    let is_sealed = !secrets.is_empty() || known.purpose == Purpose::Alerts;
+    connection.sealed = is_sealed.then(|| sealing::seal(id, &connection, &secrets)).transpose()?;
     Ok(connection)
 }
 

@@ -83,6 +83,7 @@ pub fn data_files(
         }
         FilePlace::Path(path) => {
             let (outside, prefix) = (catalog.outside_at(path)?, prefix(clause)?);
+            purges.then(|| outside.check_writable()).transpose()?;
             let below = |rest: &str| {
                 if rest.is_empty() { path.clone() } else { format!("{}/{rest}", path.trim_end_matches('/')) }
             };
@@ -115,10 +116,14 @@ impl Volume {
             VolumeName::Named(name) => {
                 let object = catalog.find(ObjectKind::Volume, name, privileges)?;
                 match &object.kind {
-                    Kind::Volume { location: Some(location) } => Ok(Self::Outside(
-                        catalog.reaching(object)?.outside_at(location)?,
-                        location.trim_end_matches('/').to_owned(),
-                    )),
+                    Kind::Volume { location: Some(location) } => {
+                        let outside = catalog.reaching(object)?.outside_at(location)?;
+                        privileges
+                            .contains(Privileges::WRITE)
+                            .then(|| outside.check_writable())
+                            .transpose()?;
+                        Ok(Self::Outside(outside, location.trim_end_matches('/').to_owned()))
+                    }
                     _ => Ok(Self::Inside(object.id.0.to_string())),
                 }
             }

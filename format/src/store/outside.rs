@@ -93,6 +93,8 @@ pub struct Outside {
     schemes: Option<&'static [&'static str]>,
     /// The folders whose files it neither reads, lists nor writes.
     closed_folders: Vec<String>,
+    /// Why it writes and deletes no file, if it does not.
+    read_only_reason: Option<&'static str>,
 }
 
 /// Whether `url` is `folder` or beneath it, through whichever links.
@@ -124,6 +126,7 @@ impl Outside {
             is_confined: false,
             schemes: None,
             closed_folders: Vec::new(),
+            read_only_reason: None,
         }
     }
 
@@ -153,6 +156,16 @@ impl Outside {
     /// The same, with no way to the files of the lake and to those beneath `folders`.
     pub fn closed_to(&self, folders: impl IntoIterator<Item = String>) -> Self {
         Self { closed_folders: folders.into_iter().chain([self.home.0.clone()]).collect(), ..self.clone() }
+    }
+
+    /// The same, which refuses to write or delete any file, and gives `reason` for that.
+    pub fn read_only(&self, reason: &'static str) -> Self {
+        Self { read_only_reason: Some(reason), ..self.clone() }
+    }
+
+    /// Fails if it is [read-only](Self::read_only).
+    pub fn check_writable(&self) -> Result<()> {
+        self.read_only_reason.map_or(Ok(()), |reason| Err(Error::denied(reason)))
     }
 
     fn is_closed(&self, url: &str) -> bool {
@@ -260,6 +273,7 @@ impl Outside {
     /// The place of a file that may be changed: any but the lake's own.
     fn changeable<'a>(&self, url: &'a str) -> Result<Place<'a>> {
         self.check(url)?;
+        self.check_writable()?;
         if is_beneath(&self.home.0, url) {
             Err(Error::invalid(format!("{url} is within the lake, whose files only Lakebed changes")))
         } else {

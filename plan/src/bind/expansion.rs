@@ -9,7 +9,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 use super::Binder;
 use super::names::{suggestion, unlocated};
 use crate::functions::reference::{self, Entry, Form, Kind};
-use crate::functions::{is_native, is_nondeterministic, json, time, wrong_arguments};
+use crate::functions::{STREAM_HAS_DATA, is_native, is_nondeterministic, json, time, wrong_arguments};
 use crate::library::parameter_position;
 use crate::logical::Expr;
 use crate::types::{TEXT, folded};
@@ -165,6 +165,13 @@ impl Binder<'_> {
     pub(super) fn native(&mut self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         if is_nondeterministic(name, arguments.len()) {
             self.shared.reads.note_unsteady(format!("it calls {name}()"));
+        }
+        if name == STREAM_HAS_DATA {
+            let stream = if let [stream] = &arguments[..] { stream.as_text() } else { None };
+            let stream = stream
+                .ok_or_else(|| Error::invalid("stream_has_data takes the name of a stream, in quotes"))?;
+            let has_data = crate::sources::stream_has_data(self.planner.permanent(), stream)?;
+            return Ok(Expr::literal(arrow::array::BooleanArray::from(vec![has_data])));
         }
         self.functions.call(name, arguments)
     }

@@ -159,6 +159,7 @@ impl<'a> Binder<'a> {
         let functions = Functions {
             typing: planner.typing(edition),
             now_micros: planner.catalog.now_micros,
+            scheduled_micros: planner.scheduled_micros,
             search_path: planner.catalog.search_path.clone(),
             user: planner.catalog.lake().user().map(str::to_owned),
             is_json_strict: options.is_json_strict,

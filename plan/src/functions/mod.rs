@@ -39,6 +39,7 @@ pub(crate) use numbers::{BitOperator, bitwise};
 pub(crate) struct Functions {
     pub typing: Typing,
     pub now_micros: i64,
+    pub scheduled_micros: Option<i64>,
     pub search_path: [String; 2],
     pub user: Option<String>,
     /// Whether text that is no JSON is an error, as in a pipe, and not NULL.
@@ -51,8 +52,12 @@ type Bind = fn(&Functions, &str, &[Expr]) -> Result<Option<Expr>>;
 /// The main names of some native functions, and what binds them.
 type Entry = (&'static [&'static str], Bind);
 
+/// It reads the catalog, so the binder gives its value.
+pub(crate) const STREAM_HAS_DATA: &str = "stream_has_data";
+
 /// The functions whose value depends on when the statement runs, or on who runs it.
-const SESSION_FUNCTIONS: [&str; 4] = ["now", "current_date", "current_time", "current_user"];
+const SESSION_FUNCTIONS: [&str; 6] =
+    ["now", "current_date", "current_time", "current_user", "scheduled_time", STREAM_HAS_DATA];
 
 const SESSION: &[Entry] = &[
     (&["current_catalog"], |functions, _, arguments| {
@@ -136,7 +141,7 @@ pub(crate) fn wrong_arguments(name: &str, arguments: &[Expr]) -> Error {
 
 /// Whether a function of Lakebed's own or of the library has this main name.
 pub(crate) fn is_native(name: &str) -> bool {
-    OWN.contains_key(name) || library::has_scalar(name)
+    OWN.contains_key(name) || name == STREAM_HAS_DATA || library::has_scalar(name)
 }
 
 impl Functions {

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use lakebed_catalog::{Catalog, Need};
 use lakebed_format::convert::{convert, native_values, value_text};
 use lakebed_format::{Error, Result};
-use lakebed_syntax::{Privileges, parse_path};
+use lakebed_syntax::{ObjectKind, Privileges, parse_path};
 use lakebed_table::engine::{CHANGE_COLUMNS, EngineTable};
 use lakebed_table::{ChangeMode, Table, Version};
 use lakebed_txlog::{Kind, Object, StreamDefinition};
@@ -117,4 +117,11 @@ pub(crate) fn stream_changes(catalog: &Catalog, object: &Object) -> Result<Chang
     }
     let mode = if stream.is_append_only { ChangeMode::AppendOnly } else { ChangeMode::Standard };
     changes(&table, stream.offset, mode, stream.has_initial_rows)
+}
+
+/// Whether the table of the stream `name` has changed since the stream was consumed. The changes may cancel out.
+pub(crate) fn stream_has_data(catalog: &Catalog, name: &str) -> Result<bool> {
+    let stream = catalog.find(ObjectKind::Stream, &parse_path(name)?, Privileges::SELECT)?;
+    let ChangeRange { table, from, has_initial_rows, .. } = stream_changes(catalog, stream)?;
+    Ok(has_initial_rows || !table.is_unchanged_since(from)?)
 }

@@ -15,7 +15,7 @@ use crate::logical::Relation;
 use crate::planner::Planner;
 
 pub(crate) use assets::system_table;
-pub(crate) use changes::{ChangeRange, stream_changes, table_changes};
+pub(crate) use changes::{ChangeRange, stream_changes, stream_has_data, table_changes};
 pub use changes::{check_followable, stream_table};
 pub(crate) use outside::volume;
 pub use outside::{external_table, listing};

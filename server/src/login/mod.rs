@@ -80,18 +80,26 @@ pub(crate) struct Logins {
     /// The made-up salts of users who do not exist follow from it.
     decoy_key: [u8; 32],
     oidc: Option<oidc::Provider>,
+    /// Whether the server is that of a script, which takes nothing but its own token.
+    is_for_script: bool,
     throttle: Throttle,
     audited: Mutex<HashMap<(EntityId, IpAddr, Protocol), Instant>>,
     pub failures: AtomicU64,
 }
 
 impl Logins {
-    pub fn new(shared: Arc<SharedState>, server_token: &str, oidc: Option<Oidc>) -> Result<Self> {
+    pub fn new(
+        shared: Arc<SharedState>,
+        server_token: &str,
+        oidc: Option<Oidc>,
+        is_for_script: bool,
+    ) -> Result<Self> {
         Ok(Self {
             shared,
             server_token: blake3::hash(server_token.as_bytes()),
             decoy_key: random_bytes()?,
             oidc: oidc.map(oidc::Provider::new).transpose()?,
+            is_for_script,
             throttle: Throttle::default(),
             audited: Mutex::default(),
             failures: AtomicU64::default(),
@@ -131,6 +139,16 @@ impl Logins {
 
     /// Who `proof` shows the client to be, and how long that answer must be held back.
     pub fn check(&self, proof: &Proof, peer: IpAddr, protocol: Protocol) -> (Result<Login>, Duration) {
+        if self.is_for_script {
+            let login =
+                Login { id: EntityId("script".into()), name: "script".to_owned(), is_of_server: false };
+            return match proof {
+                Proof::Token(token) if blake3::hash(token.as_bytes()) == self.server_token => {
+                    (Ok(login), Duration::ZERO)
+                }
+                _ => (Err(Credential::refusal()), FIRST_DELAY),
+            };
+        }
         let catalog = match self.catalog() {
             Ok(catalog) => catalog,
             Err(error) => return (Err(error), Duration::ZERO),

@@ -72,8 +72,8 @@ def definition(item: Json) -> Json:
 
 
 def check_features(features: Json) -> None:
-    """This reader passes over a model, which is no table. Writer features ask nothing of it (LOG-15)."""
-    if names := [name for name in features.get("reader", []) if name not in ("models", "syncs")]:
+    """This reader passes over the kinds of object that are no tables. Writer features ask nothing of it (LOG-15)."""
+    if names := [name for name in features.get("reader", []) if name not in ("models", "syncs", "tasks")]:
         raise Failure("unsupported", f"the lake needs the reader features {', '.join(names)}")
 
 

@@ -25,4 +25,5 @@ mod stored;
 pub(crate) use history::history;
 pub(crate) use prepare::{is_fresh, sources_are_unchanged};
 pub(crate) use refresh::refresh;
+pub use schedule::next_refresh_micros;
 pub(crate) use schedule::{Refresher, check_acyclic};

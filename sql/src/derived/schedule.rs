@@ -66,16 +66,15 @@ pub(crate) fn check_acyclic(planner: &Planner, id: ObjectId) -> Result<()> {
     visit(planner, &Vec::from_iter(planner.catalog.unguarded().log().object(id).cloned()), &mut Vec::new())
 }
 
-/// A refresh that failed is tried again at once, and then after 1, 3, 7 seconds and so on, up to the interval.
-fn is_due(derivation: &Derivation, now_micros: i64) -> bool {
+/// When the next scheduled refresh of a table is due, in microseconds since 1970. One that failed is tried again at once,
+/// and then after 1, 3, 7 seconds and so on, up to the interval.
+pub fn next_refresh_micros(derivation: &Derivation) -> Option<i64> {
     let pause_micros = match derivation.refresh.outcome {
         Outcome::Failed { attempts, .. } => ((1 << (attempts.clamp(1, 32) - 1)) - 1) * 1_000_000,
         _ => i64::MAX,
     };
     let interval = derivation.interval_micros.filter(|_| !derivation.is_suspended);
-    interval.is_some_and(|micros| {
-        now_micros.saturating_sub(derivation.refresh.start_micros) >= micros.min(pause_micros)
-    })
+    interval.map(|micros| derivation.refresh.start_micros.saturating_add(micros.min(pause_micros)))
 }
 
 impl<'a> Refresher<'a> {
@@ -87,9 +86,11 @@ impl<'a> Refresher<'a> {
         self.run_for(|object, _| tables.contains(&object.id))
     }
 
-    pub fn run_due(self) -> Result<Outcomes> {
+    /// Refreshes all tables that are due, or `only` one of them.
+    pub fn run_due(self, only: Option<ObjectId>) -> Result<Outcomes> {
         self.run_for(|object, now_micros| {
-            object.derivation().is_some_and(|derivation| is_due(derivation, now_micros))
+            only.is_none_or(|only| only == object.id)
+                && object.derivation().and_then(next_refresh_micros).is_some_and(|due| due <= now_micros)
         })
     }
 

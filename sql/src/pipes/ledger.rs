@@ -170,3 +170,23 @@ pub(crate) fn load_history(planner: &Planner, table: &Table) -> Result<RecordBat
     let order: UInt32Array = sort_to_indices(all.column(2), Some(SortOptions::default().desc()), None)?;
     Ok(take_record_batch(&all, &order)?)
 }
+
+/// The error of each file whose last entry says that it was set aside whole, by its volume and its name.
+pub(super) fn failed_files(snapshot: &Snapshot, pipe: ObjectId) -> Result<HashMap<[String; 2], String>> {
+    let Some(table) = hidden::find(snapshot, pipe, NAME)? else { return Ok(HashMap::new()) };
+    let mut names = Vec::new();
+    let is_failed_file = col("status").eq("FAILED").and(col("volume").starts_with(""));
+    for batch in table.scan().select(["file_path"]).filter(is_failed_file).read()? {
+        names.extend(hidden::rows(&batch?).map(|row| row.text("file_path")));
+    }
+    let mut entries = Vec::new();
+    for batch in table.scan().filter(col("file_path").is_in(names)).read()? {
+        entries.extend(hidden::rows(&batch?).map(|row| {
+            let error = (row.text("status") == "FAILED").then(|| row.text("error_message"));
+            (row.number("load_time"), [row.text("volume"), row.text("file_path")], error)
+        }));
+    }
+    entries.sort();
+    let last = HashMap::<_, _>::from_iter(entries.into_iter().map(|(_, file, error)| (file, error)));
+    Ok(last.into_iter().filter_map(|(file, error)| Some((file, error?))).collect())
+}

@@ -163,7 +163,35 @@ fn running(object: &Object) -> bool {
     matches!(&object.kind, Kind::Pipe(pipe) if !pipe.is_paused)
 }
 
+/// Why `pipe` has set aside each file that is still in its volume, and has not been loaded since.
+pub(crate) fn files_set_aside(planner: &Planner, pipe: &Object) -> Result<Vec<String>> {
+    let failed = ledger::failed_files(planner.catalog.unguarded(), pipe.id)?;
+    if failed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let pipe = Pipe::open(planner, pipe)?;
+    let CopySource::Files(clause) = &pipe.copy.source else { return Ok(Vec::new()) };
+    let (volume, files) = lakebed_catalog::volumes::data_files(&pipe.planner.catalog, clause, false)?;
+    let volume = volume.as_ref().map_or("", |volume| volume.identity());
+    Ok(files.iter().filter_map(|file| failed.get(&[volume.to_owned(), file.name.clone()]).cloned()).collect())
+}
+
 impl Pipes {
+    /// Takes a batch of one pipe if that is due, and returns also when the next one is.
+    pub fn step_if_due(&mut self, session: &dyn Host, id: ObjectId) -> Result<(Vec<Result<String>>, i64)> {
+        let (lake, mut outcomes) = (session.lake(), Vec::new());
+        let known = lake.log().last_known();
+        let Some(pipe) = known.object(id).filter(|pipe| running(pipe)) else {
+            self.watches.remove(&id);
+            return Ok((outcomes, i64::MAX));
+        };
+        let watch = self.watches.entry(id).or_default();
+        if watch.due_micros <= lake.now_micros() || watch.is_redefined(pipe) {
+            watch.step(session, pipe, &mut outcomes)?;
+        }
+        Ok((outcomes, watch.due_micros))
+    }
+
     /// Takes a batch of each pipe that is due. With `drains`, it takes all that there is, and waits for files that are being written.
     pub fn run(&mut self, session: &dyn Host, drains: bool) -> Result<Vec<Result<String>>> {
         let (lake, mut outcomes) = (session.lake(), Vec::new());

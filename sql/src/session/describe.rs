@@ -279,6 +279,7 @@ impl Session {
                 ("reason", Type::String),
                 ("bytes", Type::BigInt),
             ]))),
+            Statement::CheckTable { .. } => crate::quality::no_checks().map(|rows| Some(rows.schema())),
             Statement::Administer(_) => Ok(Some(schema_of(&[("token", Type::String)]))),
             Statement::Show(syntax::Show::Refreshes { .. }) => {
                 crate::derived::history(&planner).map(|rows| Some(rows.schema()))

@@ -99,6 +99,8 @@ impl Session {
             templates: self.templates.clone(),
             temporary_lake: self.temporary_lake.clone(),
             frames: self.frames.clone(),
+            scripts: self.scripts.clone(),
+            task: self.task,
             choices: Some(Vec::new()),
             ..Self::new(self.lake.clone())
         };

@@ -76,7 +76,8 @@ impl Session {
     }
 
     /// Fails unless the session may run what is due anywhere in the lake.
-    pub(super) fn check_runs_the_lake(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_runs_the_lake(&self) -> Result<()> {
         match self.identity.user {
             None => Ok(()),
             Some(_) => self.audited(

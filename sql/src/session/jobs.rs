@@ -21,8 +21,8 @@ const MAX_TEXT_BYTES: usize = 4096;
 pub(super) fn is_job(statement: &Statement) -> bool {
     match statement {
         Statement::Show(show) => matches!(show, Show::Query(_) | Show::Refreshes { .. }),
-        // Each table that is refreshed is a job of its own.
-        Statement::Refresh(..) => false,
+        // Each table that is refreshed is a job of its own, and so is each statement of a task.
+        Statement::Refresh(..) | Statement::ExecuteTask { .. } => false,
         Statement::Administer(_)
         | Statement::Grant(_)
         | Statement::SetOwner { .. }

@@ -1,7 +1,9 @@
 //! One user's place in a lake.
 
+mod attempt;
 mod bulk;
 mod describe;
+mod execute_task;
 mod handles;
 mod identity;
 mod jobs;
@@ -11,8 +13,10 @@ mod query;
 mod reports;
 mod run;
 mod serving;
+mod task_runner;
 mod temporary;
 mod transaction;
+mod unattended;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -42,11 +46,14 @@ use crate::settings::Settings;
 use crate::statements::Sequel;
 use crate::syncs::Syncs;
 use crate::templates::Templates;
+use attempt::TaskContext;
+pub use attempt::{Script, Scripts};
 pub use bulk::{Ingested, Ingestion, LoadMode, Payload};
 pub use describe::Description;
 pub use handles::OpenTable;
 pub use listing::{ListedTable, matches_pattern};
 pub use serving::SharedState;
+pub use task_runner::TaskRunner;
 use temporary::TemporaryLake;
 use transaction::NamedSavepoint;
 
@@ -99,6 +106,12 @@ pub struct Session {
     choices: Option<Vec<Choice>>,
     /// Those of the running statement.
     parameters: Arc<[arrow::array::ArrayRef]>,
+    /// What runs Python and shell tasks, if this process has leave to.
+    scripts: Option<Arc<dyn Scripts>>,
+    /// The task whose attempt the session is for.
+    task: Option<TaskContext>,
+    /// Whether its threads are lent to it for one piece of work.
+    has_borrowed_threads: bool,
 }
 
 /// A change of a session's own state.
@@ -166,6 +179,9 @@ impl Session {
             expects_no_change: Arc::new(true.into()),
             choices: None,
             parameters: Default::default(),
+            scripts: None,
+            task: None,
+            has_borrowed_threads: false,
         }
     }
 
@@ -245,8 +261,13 @@ impl Session {
         let resources =
             Resources { memory: memory.within(memory.limit_bytes()), ..self.settings.resources.clone() };
         let context = Context::new(resources).with_progress(self.monitor.progress.clone());
+        let catalog = match self.task {
+            Some(task) if task.is_stored => catalog.for_task(task.is_trusted),
+            _ => catalog,
+        };
         Planner {
             time_zone: self.settings.time_zone.clone(),
+            scheduled_micros: self.task.map(|task| task.scheduled_micros),
             parameters: self.parameters.clone(),
             postgres: self.postgres.clone(),
             is_from_postgres: self.postgres.is_some(),
@@ -320,8 +341,8 @@ impl Session {
     /// that read that one. Any number of processes may call it at once.
     pub fn refresh_due(&mut self) -> Result<Vec<Result<String>>> {
         self.check_runs_the_lake()?;
-        let outcomes =
-            self.start(0, |session| crate::derived::Refresher::new(session, Trigger::Scheduled).run_due())?;
+        let outcomes = self
+            .start(0, |session| crate::derived::Refresher::new(session, Trigger::Scheduled).run_due(None))?;
         Ok(outcomes.into_iter().map(|(_, outcome)| outcome.map(|(message, _)| message)).collect())
     }
 
@@ -389,10 +410,14 @@ impl Host for Session {
     fn note_written(&self, partitions: Vec<(ObjectId, Touch)>) {
         if self.settings.auto_compaction {
             // Compaction is no job, so it must not keep the threads of one.
-            let lake =
-                if self.memory.services_if_started().is_some() { self.lake.clone() } else { self.lake() };
+            let is_job = self.has_borrowed_threads || self.memory.services_if_started().is_some();
+            let lake = if is_job { self.lake.clone() } else { self.lake() };
             lock(&self.background).note(&lake, partitions);
         }
+    }
+
+    fn record_checks(&self, work: &dyn Fn(&mut Transaction) -> Result<()>) -> Result<()> {
+        self.change_job_state("CHECK TABLE", work)
     }
 
     fn start_job_of(&self, catalog: &Catalog, object: &Object, verb: &str) -> Result<Option<Job>> {

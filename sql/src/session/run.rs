@@ -12,7 +12,7 @@ use super::temporary::is_about_temporaries;
 use super::{Choice, Session, query, reports};
 use crate::derived::Refresher;
 use crate::output::{Output, counted, rows};
-use crate::statements::{Sequel, catalog, show, stream, sync, upkeep, write};
+use crate::statements::{Sequel, catalog, jobs, show, stream, sync, upkeep, write};
 use crate::syncs::definition_of;
 
 pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output> {
@@ -55,6 +55,10 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 }
                 _ => catalog::refresh(&planner.catalog, *kind, name),
             }
+        }
+        Statement::ExecuteTask { name, execution } => session.execute_task(name, execution),
+        Statement::CheckTable { table, version } => {
+            crate::quality::check_table(session, &read(session)?, table, version.as_deref()).map(rows)
         }
         Statement::UseWorkspace(name) => session.use_workspace(name),
         Statement::SetAuthorization(user) => session.set_authorization(user),
@@ -110,6 +114,7 @@ fn write_lake(session: &mut Session, statement: &Statement) -> Result<Output> {
         ) {
             stream::consume(planner, transaction)?;
         }
+        jobs::follow_names(&planner.catalog, transaction, first_action)?;
         if matches!(
             statement,
             Statement::Drop { .. } | Statement::Create(Create { if_exists: IfExists::Replace, .. })

@@ -11,7 +11,7 @@ use lakebed_plan::PostgresConnection;
 use lakebed_table::engine::{EngineLake, EngineSnapshot};
 use lakebed_table::{Lake, Snapshot, Transaction};
 
-use super::Session;
+use super::{Scripts, Session};
 
 /// The caches of so many users are kept.
 const MAX_USERS: usize = 1024;
@@ -22,17 +22,30 @@ pub struct SharedState {
     services: Arc<Services>,
     background: Arc<Mutex<Background>>,
     memories: Mutex<HashMap<Option<EntityId>, Memory>>,
+    scripts: Option<Arc<dyn Scripts>>,
 }
 
 impl SharedState {
-    /// Starts the clusters of `lake`.
-    pub fn new(lake: Lake) -> Self {
+    /// Starts the clusters of `lake`. With `scripts`, its sessions have leave to run Python and shell tasks.
+    pub fn new(lake: Lake, scripts: Option<Arc<dyn Scripts>>) -> Self {
         lake.compile_formulas_with(crate::loading::formulas::evaluator);
         Self {
             services: Services::start(&lake),
             lake,
             background: Arc::default(),
             memories: Mutex::default(),
+            scripts,
+        }
+    }
+
+    /// The state of a server for one script, with the clusters of the `session` that the script is to get.
+    pub fn around(session: &Session) -> Self {
+        Self {
+            services: session.memory.services(&session.lake).clone(),
+            lake: session.lake.clone(),
+            background: session.background.clone(),
+            memories: Mutex::default(),
+            scripts: None,
         }
     }
 
@@ -54,6 +67,7 @@ impl SharedState {
         let memory = memories.entry(user).or_insert_with(|| Memory::of(self.services.clone())).clone();
         let mut session =
             Session { memory, background: self.background.clone(), ..Session::new(self.lake.clone()) };
+        session.scripts.clone_from(&self.scripts);
         session.settings.ceiling = Some(self.lake.resources().threads());
         session
     }

@@ -203,12 +203,20 @@ pub(super) fn alter(
             altered.comment.clone_from(comment);
             "SET COMMENT"
         }
-        Change::Suspend(_) | Change::SetInterval(_) | Change::AllowRewrite(_) | Change::Restart => {
-            match &mut altered.kind {
-                Kind::Sync(definition) => super::sync::alter(definition, change)?,
-                _ => super::derived::alter(&mut altered, change)?,
-            }
+        Change::Suspend(_) | Change::SetInterval(_) | Change::AllowRewrite(_) | Change::SetJobOptions(_)
+            if kind.is_job() =>
+        {
+            super::jobs::alter(planner, transaction, object, change)?;
+            return Ok(Output::done(format!("{} {} altered", kind.noun(), object.name)));
         }
+        Change::Suspend(_)
+        | Change::SetInterval(_)
+        | Change::AllowRewrite(_)
+        | Change::Restart
+        | Change::SetJobOptions(_) => match &mut altered.kind {
+            Kind::Sync(definition) => super::sync::alter(definition, change)?,
+            _ => super::derived::alter(&mut altered, change)?,
+        },
         Change::SetProperties(_) | Change::UnsetProperties { .. } if kind == ObjectKind::Stream => {
             return Err(Error::invalid(
                 "the properties of a stream are fixed; use CREATE OR REPLACE TABLE STREAM",

@@ -25,7 +25,9 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
         (true, IfExists::Replace) => Some(planner.catalog.find(kind, &create.name, Privileges::DROP)?),
         _ => None,
     };
-    if let Some(old) = replaced.filter(|_| !matches!(kind, ObjectKind::Pipe | ObjectKind::Sync)) {
+    if let Some(old) =
+        replaced.filter(|_| !matches!(kind, ObjectKind::Pipe | ObjectKind::Sync) && !kind.is_job())
+    {
         transaction.push("", vec![Action::Drop(old.id)])?;
     }
     let reach = || planner.catalog.through(create.connection.as_deref());
@@ -46,6 +48,9 @@ pub(super) fn create(planner: &Planner, transaction: &mut Transaction, create: &
                 (create, clauses),
                 replaced.map(|sync| &**sync),
             );
+        }
+        Definition::Task(_) | Definition::QualityRule(_) | Definition::Alert(_) => {
+            return super::jobs::create(planner, transaction, create, replaced.map(|old| &**old));
         }
         Definition::Adopted(source) => return super::adopt::adopt(planner, transaction, create, source),
         Definition::External(table) => {

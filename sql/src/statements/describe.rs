@@ -14,6 +14,7 @@ use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION
 use lakebed_txlog::{FileEntry, Kind, Object, StreamDefinition, tables_folder};
 
 use super::create::layout_of;
+use super::jobs::describe as jobs;
 use super::stream::{INITIAL_ROWS, MODE};
 
 use crate::syncs;
@@ -157,6 +158,9 @@ pub(super) fn fact_names(kind: ObjectKind) -> &'static [&'static str] {
         ObjectKind::ExternalTable => &["location", "format"],
         ObjectKind::Pipe => &["table_name", "state", "error_message", "offsets", "statement"],
         ObjectKind::Sync => &syncs::FACT_NAMES,
+        ObjectKind::Task => &jobs::TASK_FACTS,
+        ObjectKind::QualityRule => &jobs::RULE_FACTS,
+        ObjectKind::Alert => &jobs::ALERT_FACTS,
         _ => &[],
     }
 }
@@ -192,6 +196,9 @@ pub(super) fn progress(planner: &Planner, object: &Object) -> Result<Vec<(&'stat
             (ObjectKind::Pipe, vec![table, Some(state.to_owned()), error, offsets, Some(pipe.sql.clone())])
         }
         Kind::Sync(definition) => (ObjectKind::Sync, syncs::facts(&planner.catalog, object, definition)),
+        _ if let Some(settings) = object.job_settings() => {
+            (ObjectKind::of(object), jobs::facts(&planner.catalog, object, settings)?)
+        }
         Kind::Stream(_) => (ObjectKind::Stream, consumption(planner, object)?.into()),
         _ => (ObjectKind::DynamicTable, consumption(planner, object)?.into()),
     };
@@ -384,8 +391,17 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
         }
         _ => {}
     }
-    lines
-        .extend(catalog.connection_of(object)?.map(|name| format!("USING CONNECTION {}", quote_name(&name))));
+    let [first_clauses, last_clauses] = match ObjectKind::of(object).is_job() {
+        true => jobs::clauses(catalog, object)?,
+        false => {
+            let connection = catalog.connection_of(object)?;
+            [
+                Vec::from_iter(connection.map(|name| format!("USING CONNECTION {}", quote_name(&name)))),
+                Vec::new(),
+            ]
+        }
+    };
+    lines.extend(first_clauses);
     lines.extend(object.comment.iter().map(|comment| format!("COMMENT {}", quoted(comment))));
     if shown_properties(object).next().is_some() {
         lines.push(format!(
@@ -409,7 +425,7 @@ pub(super) fn create_statement(catalog: &Catalog, kind: ObjectKind, name: &Path)
     match &object.kind {
         Kind::View(view) => lines.push(format!("AS {}", view.sql)),
         Kind::Pipe(pipe) => lines.push(format!("AS {}", pipe.sql)),
-        _ => {}
+        _ => lines.extend(last_clauses),
     }
     Ok(lines.join("\n"))
 }

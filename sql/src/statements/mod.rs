@@ -13,6 +13,7 @@ mod derived;
 mod describe;
 pub(crate) mod function;
 mod insert;
+pub(crate) mod jobs;
 mod merge;
 mod model;
 mod partition;

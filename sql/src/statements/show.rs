@@ -54,7 +54,10 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
                 | ObjectKind::Volume
                 | ObjectKind::Pipe
                 | ObjectKind::Model
-                | ObjectKind::Sync),
+                | ObjectKind::Sync
+                | ObjectKind::Task
+                | ObjectKind::QualityRule
+                | ObjectKind::Alert),
             within,
             like,
         } => matching(with_facts(planner, *kind, within.as_ref())?, like.as_deref()),
@@ -143,6 +146,7 @@ fn objects(
                 Kind::Stream(_) | Kind::Volume { .. } | Kind::Pipe(_) | Kind::Model(_) | Kind::Sync(_) => {
                     false
                 }
+                Kind::Task(_) | Kind::QualityRule(_) | Kind::Alert(_) => false,
                 Kind::View(_) => true,
                 _ => kind != ObjectKind::View,
             })

@@ -74,9 +74,9 @@ fn note_failure(transaction: &mut Transaction, sync: &Object, error: &Error, pau
 }
 
 impl Runner {
-    /// Whether it is time for a step. With `is_asked`, only a SCHEDULE can say that it is not.
-    pub fn is_due(&self, sync: &Object, now_micros: i64, is_asked: bool) -> bool {
-        let Some(definition) = definition_of(sync) else { return false };
+    /// When it is time for a step. With `is_asked`, only a SCHEDULE can put that off.
+    pub fn next_step_micros(&self, sync: &Object, is_asked: bool) -> i64 {
+        let Some(definition) = definition_of(sync) else { return i64::MAX };
         let usual_micros = match definition.mode {
             _ if is_asked => 0,
             SyncMode::Full => FULL_MICROS,
@@ -86,9 +86,9 @@ impl Runner {
         let progress = &definition.progress;
         let last_micros =
             progress.synced_micros.filter(|_| progress.pending_tables == 0 && self.follower.is_none());
-        let is_scheduled = last_micros
-            .is_none_or(|last| now_micros - last >= definition.interval_micros.unwrap_or(usual_micros));
-        is_scheduled && (is_asked || self.due_micros <= now_micros)
+        let scheduled_micros = last_micros
+            .map_or(i64::MIN, |last| last.saturating_add(definition.interval_micros.unwrap_or(usual_micros)));
+        if is_asked { scheduled_micros } else { scheduled_micros.max(self.due_micros) }
     }
 
     fn disconnect(&mut self) {

@@ -111,6 +111,12 @@ CREATE VOLUME:s | CREATE VOLUME {s}.new
 CREATE PIPE:s, INSERT:t, UPDATE:t, READ:o | CREATE PIPE {s}.new AS COPY INTO {t} FROM VOLUME {o} USING CSV
 CREATE FUNCTION:s | CREATE FUNCTION {s}.new(a) AS a
 CREATE MODEL:s | CREATE MODEL {s}.new
+SELECT:t | CHECK TABLE {t}
+CREATE TASK:s | CREATE TASK {s}.new AS SELECT * FROM {t}
+CREATE QUALITY RULE:s, SELECT:t, ALTER:t | CREATE QUALITY RULE {s}.new ON TABLE {t} NOT NULL (k)
+NEVER | CREATE TASK {s}.new LANGUAGE SHELL AS $$ true $$
+NEVER | CREATE ALERT {s}.new ON PIPE {p} NOTIFY CONNECTION unknown
+NEVER | EXECUTE TASK {s}.unknown
 GRANTING:t | GRANT SELECT ON TABLE {t} TO USER other
 GRANTING:t | REVOKE SELECT ON TABLE {t} FROM USER other
 OWN:t | ALTER TABLE {t} OWNER TO other
@@ -187,6 +193,9 @@ NEVER | SHOW BILL
 | SELECT count(*) FROM system.access.audit
 | SELECT count(*) FROM system.compute.jobs
 | SELECT count(*) FROM system.compute.usage
+| FROM system.tasks.runs
+| FROM system.tasks.quality
+| FROM system.tasks.alerts
 | FROM pg_catalog.pg_class
 | FROM pg_catalog.pg_attribute
 | FROM pg_catalog.pg_views

@@ -2,6 +2,7 @@
 
 pub(crate) mod consumer;
 pub(crate) mod intake;
+pub(crate) mod job;
 pub(crate) mod model;
 pub(crate) mod sync;
 
@@ -53,7 +54,7 @@ pub struct Object {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AssetType {
-    /// Tables of every kind, views, streams, pipes and syncs.
+    /// Tables of every kind, views, streams, pipes, syncs, tasks, quality rules and alerts.
     Table,
     /// Volumes.
     Volume,
@@ -151,6 +152,12 @@ pub enum Kind {
     Model(crate::ModelDefinition),
     /// It keeps tables equal to those of an external catalog, and holds the tables in which it keeps its state.
     Sync(Box<crate::SyncDefinition>),
+    /// Statements or a script that run unattended.
+    Task(Box<crate::TaskDefinition>),
+    /// Something that the rows of a table should meet.
+    QualityRule(Box<crate::RuleDefinition>),
+    /// It sends a message when something starts to fail, and when it recovers.
+    Alert(Box<crate::AlertDefinition>),
 }
 
 /// The shape of a table.
@@ -279,6 +286,9 @@ impl Kind {
             Self::Pipe(_) => "pipe",
             Self::Model(_) => "model",
             Self::Sync(_) => "sync",
+            Self::Task(_) => "task",
+            Self::QualityRule(_) => "quality rule",
+            Self::Alert(_) => "alert",
         }
     }
 
@@ -291,7 +301,10 @@ impl Kind {
             | Self::Stream(_)
             | Self::ExternalTable(_)
             | Self::Pipe(_)
-            | Self::Sync(_) => Some(AssetType::Table),
+            | Self::Sync(_)
+            | Self::Task(_)
+            | Self::QualityRule(_)
+            | Self::Alert(_) => Some(AssetType::Table),
             Self::Volume { .. } => Some(AssetType::Volume),
             Self::Model(_) => Some(AssetType::Model),
         }
@@ -299,7 +312,11 @@ impl Kind {
 
     /// The word with its article.
     pub fn described(&self) -> String {
-        format!("{} {}", if matches!(self, Self::ExternalTable(_)) { "an" } else { "a" }, self.noun())
+        format!(
+            "{} {}",
+            if matches!(self, Self::ExternalTable(_) | Self::Alert(_)) { "an" } else { "a" },
+            self.noun()
+        )
     }
 
     /// Whether lists of tables have it.

@@ -30,6 +30,10 @@ pub(crate) use shifting::{interval, operate};
 
 pub(super) const FUNCTIONS: &[Entry] = &[
     (&["now"], |functions, _, arguments| Ok(arguments.is_empty().then(|| now(functions)))),
+    (&["scheduled_time"], |functions, _, arguments| {
+        let micros = functions.scheduled_micros.unwrap_or(functions.now_micros);
+        Ok(arguments.is_empty().then(|| instant_at(functions, micros)))
+    }),
     (&["current_date"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| now(functions).cast(&DataType::Date32)))
     }),
@@ -183,10 +187,11 @@ fn one(arguments: &[Expr]) -> Option<Expr> {
 }
 
 fn now(functions: &Functions) -> Expr {
-    Expr::literal(
-        TimestampMicrosecondArray::from(vec![functions.now_micros])
-            .with_data_type(functions.typing.instant()),
-    )
+    instant_at(functions, functions.now_micros)
+}
+
+fn instant_at(functions: &Functions, micros: i64) -> Expr {
+    Expr::literal(TimestampMicrosecondArray::from(vec![micros]).with_data_type(functions.typing.instant()))
 }
 
 /// `value` as a date or a timestamp. Text is read as a timestamp.

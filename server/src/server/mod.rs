@@ -1,5 +1,7 @@
 //! Starts a server, and stops it.
 
+mod scripts;
+
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +20,7 @@ use crate::protocol::Protocol;
 use crate::state::{Phase, STACK_BYTES, State};
 use crate::tls::Tls;
 use crate::{flight, http, postgres};
+pub use scripts::allow_scripts;
 
 /// Statements that have been cancelled get so long to say so.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -92,6 +95,17 @@ impl Server {
 
     /// Takes the addresses of `options`.
     pub fn with_options(lake: Lake, options: Options) -> Result<Self> {
+        let scripts = options.allows_scripts.then(scripts::script_runner);
+        Self::start(SharedState::new(lake, scripts), options, None)
+    }
+
+    /// A server on a free port of loopback, each of whose connections gets a fork of `session`.
+    fn for_script(session: Session) -> Result<Self> {
+        let options = Options { listen: "127.0.0.1:0".to_owned(), ..Options::default() };
+        Self::start(SharedState::around(&session), options, Some(session))
+    }
+
+    fn start(shared: SharedState, options: Options, script_session: Option<Session>) -> Result<Self> {
         let tls = options.tls.as_ref().map(|(certificate, key)| Tls::load(certificate, key)).transpose()?;
         let addresses = Protocol::ALL.into_iter().zip([
             Some(&options.listen),
@@ -102,10 +116,18 @@ impl Server {
             .filter_map(|(protocol, address)| Some(listen(protocol, address?, &options)))
             .collect::<Result<_>>()?;
         let token = options.token.filter(|token| !token.is_empty()).map_or_else(random_id, Ok)?;
-        let shared = Arc::new(SharedState::new(lake));
-        let logins = Logins::new(shared.clone(), &token, options.oidc)?;
+        let shared = Arc::new(shared);
+        let logins = Logins::new(shared.clone(), &token, options.oidc, script_session.is_some())?;
         let (phase, connections) = (watch::Sender::new(Phase::Serving), Default::default());
-        let state = Arc::new(State { shared, limits: options.limits, tls, logins, phase, connections });
+        let state = Arc::new(State {
+            shared,
+            limits: options.limits,
+            tls,
+            logins,
+            phase,
+            connections,
+            script_session,
+        });
         Ok(Self { state, listeners, token, sts_role: options.sts_role })
     }
 
@@ -133,7 +155,7 @@ impl Server {
         self.listeners.iter().find(|(own, ..)| *own == protocol).map(|(.., address)| *address)
     }
 
-    /// A session of the administrator, whose statements, pipes and refreshes run in the server's clusters.
+    /// A session of the administrator, whose statements and whose scheduler run in the server's clusters.
     pub fn session(&self) -> Session {
         self.state.shared.of_administrator()
     }
@@ -156,7 +178,9 @@ impl Server {
             .map_err(failed)?;
         let outcome = runtime.block_on(self.serve());
         runtime.shutdown_timeout(ABORT_TIMEOUT);
-        state.shared.services().flush();
+        if state.script_session.is_none() {
+            state.shared.services().flush();
+        }
         outcome.map_err(failed)
     }
 
@@ -195,7 +219,8 @@ async fn drain(state: &State, patience: Duration) {
     let start = Instant::now();
     let is_busy = || {
         Protocol::ALL.iter().any(|protocol| state.connections(*protocol) > 0)
-            || state.shared.services().compute().is_computing()
+            // The clusters of a script's server run the jobs of others too.
+            || (state.script_session.is_none() && state.shared.services().compute().is_computing())
     };
     while is_busy() && start.elapsed() < patience {
         tokio::time::sleep(DRAIN_INTERVAL).await;
