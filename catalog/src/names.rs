@@ -148,14 +148,19 @@ impl Catalog {
             || table.schema().fields().iter().any(|field| field.is_computed());
         let reads_old_values = has_formulas && privileges.contains(Privileges::UPDATE);
         self.check_changing(table.object(), privileges.and_if(reads_old_values, Privileges::SELECT))?;
-        match self.sync_of(table.object()).filter(|_| privileges.among(WRITING_ROWS) != Privileges::NONE) {
-            Some(sync) => Err(Error::invalid(format!(
-                "{} is kept equal to its source by the sync {}; change the source, or drop the sync",
-                table.object().name,
-                sync.name
-            ))),
-            None => table.check_not_derived(),
+        if privileges.among(WRITING_ROWS) != Privileges::NONE {
+            self.check_not_synced(table.object())?;
         }
+        table.check_not_derived()
+    }
+
+    /// Fails if a sync fills `table`, as nothing else may then change its rows or its columns.
+    pub fn check_not_synced(&self, table: &Object) -> Result<()> {
+        let Some(sync) = self.sync_of(table) else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "{} is kept equal to its source by the sync {}; change the source, or drop the sync",
+            table.name, sync.name
+        )))
     }
 
     /// The sync that fills `table`, if one does. A clone has the property too, but not with its own id in it.

@@ -82,6 +82,9 @@ pub struct Description {
     pub storage: String,
     /// The greatest number that a column has had.
     pub last_number: i32,
+    /// The numbers by which the log knows its partitions, if it is partitioned and the log tells them apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<Vec<u32>>,
     /// Why its changes cannot be followed, if it has a key and that is so.
     #[serde(skip)]
     pub obstacle: Option<String>,
@@ -94,6 +97,12 @@ impl Column {
     /// The column as one of ours.
     pub fn field(&self) -> Field {
         Field::new(&self.name, self.data_type.clone())
+    }
+
+    /// Whether it is text here and something else at the source, so that its values are in another order there.
+    pub fn is_printed(&self) -> bool {
+        self.data_type.is_text()
+            && (self.form != Form::Native || self.text_rules.is_empty() || !self.labels.is_empty())
     }
 }
 

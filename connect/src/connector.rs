@@ -9,7 +9,7 @@ use lakebed_format::{Error, Field, FieldId, Predicate, Result, Schema, lock};
 use lakebed_iceberg::read::{AsOf, IcebergTable};
 use lakebed_query::{Context, FileSet, Plan};
 
-use crate::changes::ChangeSource;
+use crate::changes::{ChangeSource, Description};
 
 /// A system with tables in databases. The levels of a nested database are joined by dots.
 pub trait Connector: Send + Sync {
@@ -86,6 +86,11 @@ pub trait RemoteTable: Send + Sync {
     /// The columns of its primary key, if it has one.
     fn primary_key(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// What the source says of it, if that is a SQL database.
+    fn description(&self) -> Option<&Description> {
+        None
     }
 
     /// The columns by whose values its files are divided.

@@ -125,3 +125,10 @@ def test_syncs_copy_a_file_in_full_or_by_a_rising_column(shop):
     assert "FROM CATALOG x SCHEMA main INTO SCHEMA" in statement and "MODE = INCREMENTAL (changed)" in statement
     shop.sql(statement.replace("CREATE", "CREATE OR REPLACE"))
     assert "copied" not in shop.command("run", "--once")
+
+
+def test_a_column_that_may_hold_numbers_as_text_cannot_rise(shop):
+    run("CREATE TABLE t (id INTEGER PRIMARY KEY, revision, changed TEXT)")
+    create = "CREATE SYNC s FROM CATALOG x INTO SCHEMA default.b MODE = INCREMENTAL"
+    assert "cannot rise" in shop.error(f"{create} (revision)")
+    shop.sql(f"{create} (changed)")

@@ -134,6 +134,9 @@ def test_postgres_changes_that_keep_the_rows_need_no_new_copy(lake, postgres):
         "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'",
         "TRUNCATE low",
         "ALTER TABLE p DETACH PARTITION low",
+        "ALTER TABLE p DETACH PARTITION low; DELETE FROM low;"
+        "ALTER TABLE p ATTACH PARTITION low FOR VALUES FROM (0) TO (9)",
+        "CREATE TABLE high PARTITION OF p DEFAULT; INSERT INTO p VALUES (10); DROP TABLE high",
         "CREATE TABLE high AS SELECT 10 AS id; ALTER TABLE high ADD PRIMARY KEY (id);"
         "ALTER TABLE p ATTACH PARTITION high DEFAULT",
         "ALTER TABLE p ADD n int DEFAULT 3; ALTER TABLE p ALTER n DROP DEFAULT",
@@ -372,3 +375,70 @@ def test_a_sync_has_its_owners_rights(lake, postgres):
     postgres.run("INSERT INTO t VALUES (2)")
     lake.command("run", "--once", status=1)
     assert lake.rows("FROM b.t") == [(1,)]
+
+
+def test_an_unlogged_partition_is_refused(lake, postgres):
+    postgres.run(
+        "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id)",
+        "CREATE UNLOGGED TABLE low PARTITION OF p DEFAULT",
+    )
+    lake.sql(postgres.catalog())
+    assert "partitions is UNLOGGED" in lake.error("CREATE SYNC s FROM CATALOG x INTO SCHEMA b")
+
+
+def test_changes_of_known_partitions_need_no_new_copy(lake, postgres):
+    postgres.run(
+        "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id)",
+        "CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (9) PARTITION BY RANGE (id)",
+        "CREATE TABLE lowest PARTITION OF low DEFAULT",
+        "CREATE TABLE high PARTITION OF p DEFAULT",
+        "CREATE TABLE t (id int PRIMARY KEY)",
+    )
+    start(lake, postgres)
+    postgres.run("INSERT INTO p VALUES (1), (11)", "INSERT INTO t VALUES (1)", "UPDATE p SET id = 12 WHERE id = 1")
+    assert "copied" not in lake.says(REFRESH)
+    assert_mirrors(lake, postgres, "p", "t")
+
+
+@pytest.mark.parametrize(("declared", "value"), [("mood", "'fine'"), ("mood[]", "'{fine}'")])
+def test_a_label_that_was_renamed_back_is_not_stored(lake, postgres, declared, value):
+    postgres.run("CREATE TYPE mood AS ENUM ('ok')", f"CREATE TABLE t (id int PRIMARY KEY, m {declared})")
+    start(lake, postgres)
+    postgres.run(
+        "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'",
+        f"INSERT INTO t VALUES (1, {value})",
+        "ALTER TYPE mood RENAME VALUE 'fine' TO 'ok'",
+    )
+    assert "a label of the column m" in lake.error(REFRESH)
+    lake.sql("ALTER SYNC s RESTART", REFRESH)
+    assert "ok" in str(lake.rows("FROM b.t"))
+
+
+def test_only_the_sync_changes_the_columns_of_its_tables(lake, postgres):
+    postgres.run("CREATE TABLE t (id int PRIMARY KEY, a int, b text)", "INSERT INTO t VALUES (1, 2, 'x')")
+    start(lake, postgres)
+    version = lake.value("SELECT max(version) FROM (DESC HISTORY b.t)")
+    postgres.run("UPDATE t SET a = 3")
+    lake.sql(REFRESH)
+    changes = ["DROP COLUMN b", "ADD COLUMN c INT", "RENAME COLUMN a TO c", "DROP PRIMARY KEY"]
+    for sql in [*(f"ALTER TABLE b.t {change}" for change in changes), f"RESTORE TABLE b.t TO VERSION AS OF {version}"]:
+        assert "is kept equal to its source" in lake.error(sql), sql
+    lake.sql("COMMENT ON COLUMN b.t.a IS 'a count'")
+    assert_mirrors(lake, postgres, "t")
+
+
+@pytest.mark.parametrize("statement", ["ALTER TABLE t DROP v; ALTER TABLE t ADD v text DEFAULT 'new'", "TRUNCATE t"])
+def test_a_rising_column_notices_a_column_or_a_table_that_was_replaced(lake, postgres, statement):
+    postgres.run("CREATE TABLE t (id int PRIMARY KEY, v text)", "INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    start(lake, postgres, "MODE = INCREMENTAL (id)")
+    postgres.run(statement)
+    assert_mirrors(lake, postgres, "t")
+
+
+def test_a_rising_column_must_have_its_order_at_the_source(lake, postgres):
+    postgres.run(
+        "CREATE TYPE mood AS ENUM ('ok')", "CREATE TABLE t (id int PRIMARY KEY, i interval, m mood, n numeric)"
+    )
+    lake.sql(postgres.catalog(more=", text_columns = 't.n'"))
+    for column in "imn":
+        assert "cannot rise" in lake.error(f"CREATE SYNC s FROM CATALOG x INTO SCHEMA b MODE = INCREMENTAL ({column})")

@@ -19,7 +19,7 @@ use lakebed_query::Plan;
 use mysql::prelude::{FromRow, Queryable};
 use mysql::{Conn, DriverError, OptsBuilder, SslOpts};
 
-use crate::changes::ChangeSource;
+use crate::changes::{ChangeSource, Description};
 use crate::connector::{Connector, Opened, Reading, RemoteTable, Request, arrow_types};
 use crate::jdbc::{Address, Pool, Pooled, Shape, Tls, only, quoted};
 use crate::properties::{ColumnList, Properties};
@@ -228,6 +228,10 @@ impl RemoteTable for MysqlTable {
 
     fn primary_key(&self) -> Vec<String> {
         self.shape.primary_key()
+    }
+
+    fn description(&self) -> Option<&Description> {
+        Some(&self.shape.description)
     }
 
     fn scan(self: Arc<Self>, request: &Request<'_>) -> Result<(Reading, String)> {

@@ -35,9 +35,19 @@ pub(super) struct Relation {
     is_utf8: bool,
     columns: Vec<Attribute>,
     key: Option<Key>,
-    /// The id, the file, the kind and the replica identity of each.
-    partitions: Vec<(u32, u32, char, char)>,
+    partitions: Vec<Partition>,
     publications: BTreeMap<String, u32>,
+}
+
+#[derive(Deserialize)]
+struct Partition {
+    id: u32,
+    storage: String,
+    kind: char,
+    identity: char,
+    is_logged: bool,
+    /// The transaction that has attached it.
+    attachment: String,
 }
 
 #[derive(Deserialize)]
@@ -139,6 +149,7 @@ impl Relation {
             columns,
             storage: self.storage.clone(),
             last_number: self.last_number,
+            partitions: self.is_partitioned().then(|| self.partitions.iter().map(|own| own.id).collect()),
             ..Description::default()
         }
     }
@@ -154,12 +165,14 @@ impl Relation {
         let is_sent = |own: &Attribute| own.generated.is_empty() || (own.generated == "s" && version >= 18);
         let columns = self.description(schema, as_text).columns.into_iter().zip(&self.columns);
         let (sent, omitted): (Vec<_>, Vec<_>) = columns.partition(|(_, own)| is_sent(own));
-        let has_other_identity =
-            |(_, _, kind, identity): &(u32, u32, char, char)| *kind == 'r' && *identity != self.identity;
+        let has_other_identity = |own: &Partition| own.kind == 'r' && own.identity != self.identity;
         let obstacle = match &self.key {
             _ if !self.is_logged => Some("it is UNLOGGED"),
             _ if self.identity == 'n' => Some("its REPLICA IDENTITY is NOTHING"),
-            _ if self.partitions.iter().any(|(_, _, kind, _)| *kind == 'f') => {
+            _ if self.partitions.iter().any(|own| !own.is_logged) => {
+                Some("one of its partitions is UNLOGGED")
+            }
+            _ if self.partitions.iter().any(|own| own.kind == 'f') => {
                 Some("one of its partitions is a foreign table")
             }
             _ if self.partitions.iter().any(has_other_identity) => {
@@ -170,7 +183,9 @@ impl Relation {
         };
         let identity = (self.id, self.key.as_ref().map(|key| key.id), self.publications.get(publication));
         // The log tells nothing of a partition that is attached, detached, dropped or truncated.
-        let partitions = crc32fast::hash(format!("{:?}", self.partitions).as_bytes());
+        let partitions =
+            self.partitions.iter().map(|own| (own.id, &own.storage, own.identity, &own.attachment));
+        let partitions = crc32fast::hash(format!("{:?}", Vec::from_iter(partitions)).as_bytes());
         Description {
             identity: format!("{identity:?} {partitions:x}"),
             obstacle: obstacle.map(str::to_owned),
@@ -191,14 +206,14 @@ impl Relation {
     /// Whether all its rows lie in pages of this server, so that it can be divided by their numbers.
     pub fn has_pages(&self, with_children: bool) -> bool {
         match self.kind {
-            'p' => self.partitions.iter().all(|(_, _, kind, _)| *kind != 'f'),
+            'p' => self.partitions.iter().all(|own| own.kind != 'f'),
             kind => matches!(kind, 'r' | 'm') && !(with_children && self.has_children),
         }
     }
 
     /// The ids of the relations that hold its rows.
     pub fn storage_ids(&self) -> String {
-        let ids = [self.id].into_iter().chain(self.partitions.iter().map(|(id, ..)| *id));
+        let ids = [self.id].into_iter().chain(self.partitions.iter().map(|own| own.id));
         Vec::from_iter(ids.map(|id| id.to_string())).join(", ")
     }
 }

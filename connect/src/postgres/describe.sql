@@ -3,10 +3,11 @@ WITH RECURSIVE chosen AS (
     SELECT c.oid AS id, relname, relkind, relnatts, relfilenode, reltuples, relreplident, relpersistence, relhassubclass
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE nspname = {schema} AND {condition}
-), descendants (root, id) AS (
-    SELECT inhparent, inhrelid FROM pg_catalog.pg_inherits WHERE inhparent IN (SELECT id FROM chosen WHERE relkind = 'p')
+), descendants (root, id, attachment) AS (
+    SELECT inhparent, inhrelid, xmin::text
+    FROM pg_catalog.pg_inherits WHERE inhparent IN (SELECT id FROM chosen WHERE relkind = 'p')
     UNION ALL
-    SELECT root, inhrelid FROM descendants JOIN pg_catalog.pg_inherits ON inhparent = id
+    SELECT root, inhrelid, link.xmin::text FROM descendants JOIN pg_catalog.pg_inherits link ON inhparent = id
 ), unwrapped (relation, number, type, modifier, outer_type, arrays, depth) AS (
     -- Domains and arrays lead to the type beneath them. The outer type is the one that a result names.
     SELECT attrelid, attnum, atttypid, atttypmod, atttypid, 0, 0
@@ -50,8 +51,9 @@ SELECT json_build_object(
         FROM pg_catalog.pg_index
         WHERE indrelid = id AND CASE WHEN relreplident = 'i' THEN indisreplident ELSE indisprimary END),
     'partitions', (
-        SELECT coalesce(json_agg(json_build_array(p.oid::int8, p.relfilenode::int8, p.relkind::text, p.relreplident::text)
-            ORDER BY p.oid), '[]')
+        SELECT coalesce(json_agg(json_build_object(
+            'id', p.oid::int8, 'storage', p.relfilenode::text, 'kind', p.relkind::text, 'identity', p.relreplident::text,
+            'is_logged', p.relpersistence = 'p', 'attachment', attachment) ORDER BY p.oid), '[]')
         FROM descendants JOIN pg_catalog.pg_class p ON p.oid = descendants.id WHERE root = chosen.id),
     'publications', (
         SELECT coalesce(json_object_agg(pubname, member.oid::int8), '{}')

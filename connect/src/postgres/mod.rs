@@ -16,7 +16,7 @@ use lakebed_format::{Error, FieldId, Result, Schema};
 use lakebed_query::Plan;
 use postgres_protocol::escape::escape_literal;
 
-use crate::changes::ChangeSource;
+use crate::changes::{ChangeSource, Description};
 use crate::connector::{Connector, Opened, Reading, RemoteTable, Request, arrow_types};
 use crate::jdbc::{Address, Pool, Shape, only, quoted};
 use crate::properties::{ColumnList, Properties};
@@ -152,6 +152,10 @@ impl RemoteTable for PostgresTable {
 
     fn primary_key(&self) -> Vec<String> {
         self.shape.primary_key()
+    }
+
+    fn description(&self) -> Option<&Description> {
+        Some(&self.shape.description)
     }
 
     fn scan(self: Arc<Self>, request: &Request<'_>) -> Result<(Reading, String)> {

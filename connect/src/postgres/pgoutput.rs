@@ -8,8 +8,8 @@ use postgres_protocol::message::frontend::CopyData;
 
 use super::connection::Connection;
 use super::message::{Fields, malformed};
-use super::types::{EPOCH_MICROS, from_text};
-use crate::changes::{ChangeStream, Description, Event, Position};
+use super::types::{EPOCH_MICROS, elements, from_text};
+use crate::changes::{ChangeStream, Column, Description, Event, Position};
 use crate::jdbc::redefined;
 use crate::properties::unreadable;
 use crate::values::Value;
@@ -37,6 +37,8 @@ pub(crate) struct Log {
     position: Position,
     /// The offset of the commit of the transaction that is being sent.
     transaction: Option<u64>,
+    /// The relation that the last message has described.
+    just_described: Option<u32>,
     events: VecDeque<Event>,
 }
 
@@ -104,6 +106,26 @@ impl ChangeStream for Decoder {
     }
 }
 
+/// The log has the label that a value had at its time, which may have been renamed since.
+fn check_labels(column: &Column, text: &[u8]) -> Result<()> {
+    if column.labels.is_empty() {
+        return Ok(());
+    }
+    let text = String::from_utf8_lossy(text);
+    let is_known = |label: &str| column.labels.iter().any(|own| own == label);
+    let is_known_array = || {
+        text.starts_with(['{', '['])
+            && elements(&text).is_none_or(|all| all.iter().flatten().all(|label| is_known(label)))
+    };
+    if is_known(&text) || is_known_array() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the log has a label of the column {} that its type no longer has, so the table must be copied again",
+        column.name
+    )))
+}
+
 impl Log {
     pub fn new(position: Position, schema: &str, tables: Vec<(Description, u64)>) -> Self {
         Self {
@@ -112,6 +134,7 @@ impl Log {
             relations: HashMap::new(),
             position,
             transaction: None,
+            just_described: None,
             events: VecDeque::new(),
         }
     }
@@ -135,6 +158,7 @@ impl Log {
     }
 
     pub fn read_message(&mut self, mut fields: Fields<'_>) -> Result<()> {
+        let just_described = self.just_described.take();
         match fields.byte()? {
             b'B' => self.transaction = Some(fields.u64()?),
             b'C' => {
@@ -142,7 +166,11 @@ impl Log {
                 self.transaction = None;
                 self.boundary(end, Some(time.saturating_add(EPOCH_MICROS)), false);
             }
-            b'R' => self.read_relation(fields)?,
+            b'R' => {
+                let id = self.read_relation(fields)?;
+                self.events.extend(just_described.and_then(|root| self.check_partition(root, id)));
+                self.just_described = Some(id);
+            }
             kind @ (b'I' | b'U' | b'D') => {
                 if let Some(relation) = self.followed(fields.u32()?) {
                     let event = self.read_row_change(relation, kind, fields)?;
@@ -166,8 +194,17 @@ impl Log {
         self.relations.get(&id).filter(|relation| self.transaction >= Some(self.tables[relation.table].1))
     }
 
-    /// A table is known by its id, since it may have had another name at this point.
-    fn read_relation(&mut self, mut fields: Fields<'_>) -> Result<()> {
+    /// The server describes a partition right after its table. One that the table's copy does not know may have been
+    /// dropped again, and then neither the log nor the catalog tells that its rows have gone.
+    fn check_partition(&self, root: u32, partition: u32) -> Option<Event> {
+        let table = self.followed(root)?.table;
+        let is_known = self.tables[table].0.partitions.as_ref()?.contains(&partition)
+            || self.relations.contains_key(&partition);
+        (!is_known).then_some(Event::Invalidated(table))
+    }
+
+    /// Returns the relation's id, by which a table is known, since it may have had another name at this point.
+    fn read_relation(&mut self, mut fields: Fields<'_>) -> Result<u32> {
         let (id, ..) = (fields.u32()?, fields.text()?, fields.text()?, fields.byte()?);
         let mut is_in_key = Vec::new();
         for _ in 0..fields.i16()? {
@@ -178,7 +215,7 @@ impl Log {
             let has_key = self.tables[table].0.key.iter().all(|column| is_in_key.get(*column) == Some(&true));
             self.relations.insert(id, Relation { table, has_key });
         }
-        Ok(())
+        Ok(id)
     }
 
     fn read_row(&self, table: &Description, fields: &mut Fields<'_>) -> Result<Vec<Value>> {
@@ -189,10 +226,14 @@ impl Log {
             row.push(match fields.byte()? {
                 b'n' => Value::Null,
                 b'u' => Value::Unchanged,
-                _ => from_text(column, fields.value()?.ok_or_else(malformed)?).map_err(|cause| {
-                    unreadable(&table.name, &column.name, cause)
-                        .within(format!("table {}.{}", self.schema, table.name))
-                })?,
+                _ => {
+                    let text = fields.value()?.ok_or_else(malformed)?;
+                    let value =
+                        from_text(column, text).map_err(|cause| unreadable(&table.name, &column.name, cause));
+                    check_labels(column, text)
+                        .and(value)
+                        .map_err(|error| error.within(format!("table {}.{}", self.schema, table.name)))?
+                }
             });
         }
         row.extend(added.iter().map(|column| Value::from(column.initial_value.clone())));

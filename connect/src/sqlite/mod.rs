@@ -308,6 +308,10 @@ impl RemoteTable for SqliteTable {
         self.shape.primary_key()
     }
 
+    fn description(&self) -> Option<&Description> {
+        Some(&self.shape.description)
+    }
+
     fn scan(self: Arc<Self>, request: &Request<'_>) -> Result<(Reading, String)> {
         let selection = Arc::new(self.shape.selection(request, &translate));
         let (types, sent) = (arrow_types(&selection.fields()), self.sql(&selection, None));

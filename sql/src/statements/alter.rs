@@ -96,6 +96,7 @@ pub(super) fn alter_table(
             }
             TableChange::DropPartition(clause) => {
                 planner.catalog.check(object, Privileges::DELETE)?;
+                planner.catalog.check_not_synced(object)?;
                 let partitions = partitions_to_delete(planner, &table, clause)?;
                 *deleted.get_or_insert(0) +=
                     transaction.drop_partitions("DROP PARTITION", &table, &partitions)?;
@@ -122,12 +123,20 @@ pub(super) fn alter_table(
             }
             TableChange::Other(alteration) => alteration.clone(),
         };
-        transaction.alter_table(&name, alteration)?;
+        if outline(&transaction.alter_table(&name, alteration)?) != outline(&table) {
+            planner.catalog.check_not_synced(object)?;
+        }
     }
     Ok(deleted.map_or_else(
         || Output::done(format!("table {} altered", object.name)),
         |rows| rows_written(rows, "deleted"),
     ))
+}
+
+/// The columns and the key of `table`, which a sync takes from its source.
+fn outline(table: &Table) -> impl PartialEq + use<> {
+    let columns = table.schema().fields().iter().map(|own| (own.name.clone(), own.data_type.to_string()));
+    (Vec::from_iter(columns), table.primary_key().map(|(key, mode)| (key.join("\0"), mode)))
 }
 
 fn column(table: &Table, path: &[String]) -> Option<Field> {

@@ -72,10 +72,10 @@ pub(super) fn restore(
     name: &Path,
     version: &TableVersion,
 ) -> Result<Output> {
-    let name = planner
-        .catalog
-        .own_table(name, Privileges::ALTER.and(Privileges::INSERT).and(Privileges::DELETE))?
-        .name();
+    let table =
+        planner.catalog.own_table(name, Privileges::ALTER.and(Privileges::INSERT).and(Privileges::DELETE))?;
+    planner.catalog.check_not_synced(table.object())?;
+    let name = table.name();
     let old = planner.table_as_of(&name, Some(version))?;
     let table = transaction.restore_table(name, old.version())?;
     Ok(Output::done(format!(

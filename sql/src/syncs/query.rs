@@ -8,6 +8,7 @@ use arrow::compute::kernels::cmp::gt_eq;
 use arrow::compute::{filter_record_batch, is_null, or_kleene};
 use arrow::row::{RowConverter, SortField};
 use lakebed_catalog::external::Foreign;
+use lakebed_connect::changes::Description;
 use lakebed_connect::{Reading, Request, Snapshots};
 use lakebed_format::spill::Batches;
 use lakebed_format::{Comparison, Condition, Datum, Error, Field, Predicate, Result, hash_bytes};
@@ -93,8 +94,25 @@ pub(super) fn examine(name: &str, table: &Foreign, mode: &SyncMode) -> Result<(S
         rises if rises.is_nested() || rises.is_float() => {
             Err(Error::invalid(format!("the column {column} is {rises}, which cannot rise")))
         }
+        _ if description_of(table).is_some_and(|own| own.columns[rising].is_printed()) => {
+            Err(Error::invalid(format!(
+                "the column {column} is read as text, in which '10' comes before '9', so it cannot rise; take another, or \
+             use MODE = FULL"
+            )))
+        }
         _ => Ok((shape, Some(rising))),
     }
+}
+
+fn description_of(table: &Foreign) -> Option<&Description> {
+    if let Foreign::Remote(table) = table { table.description() } else { None }
+}
+
+/// It changes when the source replaces the table or one of its columns, which makes no column rise.
+fn generation_of(table: &Foreign) -> Option<String> {
+    let Description { id, storage, columns, .. } = description_of(table)?;
+    let numbers = Vec::from_iter(columns.iter().map(|column| column.number));
+    Some(format!("{:x}", hash_bytes(format!("{id} {storage} {numbers:?}").as_bytes())))
 }
 
 /// The sum of the hashes of rows, which does not depend on their order.
@@ -177,7 +195,8 @@ impl Step<'_> {
         let whole = |job: &Job| job.plan(&Vec::from_iter(0..job.shape.fields.len()), &snapshots, &context);
         let plans = jobs.iter().map(whole).collect::<Result<Vec<_>>>()?;
         for ((job, plan), greatest) in jobs.iter().zip(&plans).zip(greatest) {
-            let mut mark = job.mark.clone().unwrap_or_default();
+            let mut mark =
+                Mark { generation: generation_of(&job.source), ..job.mark.clone().unwrap_or_default() };
             mark.digest =
                 self.copy(job, plan).map_err(|error| error.within(format!("table {}", job.name)))?;
             let ended = mark.unsettled.take_if(|(_, transactions)| transactions.is_disjoint(&open));
@@ -220,7 +239,9 @@ impl Step<'_> {
             let is_intact = self.definition.progress.synced_micros.is_some()
                 && self.visible_table(name)?.is_some_and(|own| shape.is_that_of(&own));
             let mark = match self.states.all().get(name).map(|state| &state.phase) {
-                Some(Phase::Queried(mark)) if is_intact => Some(mark.clone()),
+                Some(Phase::Queried(mark)) if is_intact && mark.generation == generation_of(&table) => {
+                    Some(mark.clone())
+                }
                 _ => None,
             };
             Ok(Job { name: name.clone(), source: table, shape, mark, rising })

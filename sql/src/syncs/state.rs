@@ -55,6 +55,9 @@ pub(super) struct Stage {
 /// What the last query of a table has found.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Mark {
+    /// What tells the source's table from another with the same name and columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<String>,
     /// The sum of the hashes of its rows, in hexadecimal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,

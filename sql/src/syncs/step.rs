@@ -97,7 +97,9 @@ impl Step<'_> {
     pub fn free_name(&self, name: &str) -> Result<Name> {
         let catalog = self.planner.catalog.at(self.transaction.snapshot());
         let schema = self.transaction.snapshot().log().object(self.definition.target);
-        let schema = schema.ok_or_else(|| Error::not_found("the schema that it fills was dropped"))?;
+        let schema = schema.ok_or_else(|| {
+            Error::not_found("the schema that it fills was dropped; name another with CREATE OR REPLACE SYNC")
+        })?;
         let full: Name = [catalog.path(schema), vec![name.to_owned()]].concat().into();
         match catalog.check_creation(ObjectKind::Table, &full)? {
             true => Err(Error::invalid(format!(
