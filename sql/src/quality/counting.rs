@@ -63,10 +63,15 @@ struct Group<'a> {
 
 /// Whether the count of `test` follows from the table's rows alone, so that it stands while they do.
 fn depends_on_rows_alone(test: &RuleTest) -> bool {
+    !matches!(test, RuleTest::Freshness { .. } | RuleTest::RowCount(_)) && !reads_other_tables(test)
+}
+
+/// Whether `test` may read more of the lake than its own table.
+pub(super) fn reads_other_tables(test: &RuleTest) -> bool {
     match test {
-        RuleTest::NotNull(_) | RuleTest::Unique(_) => true,
+        RuleTest::References { .. } | RuleTest::Query(_) => true,
         // A user's function may be replaced at any time.
-        RuleTest::Check(condition) => parse_expression(condition).is_ok_and(|condition| {
+        RuleTest::Check(condition) => !parse_expression(condition).is_ok_and(|condition| {
             !compose::reads_a_table(&condition)
                 && !compose::calls(&condition, |name| reference::value_function(name).is_none())
         }),

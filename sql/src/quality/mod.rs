@@ -31,6 +31,8 @@ struct Checked {
     rule: Arc<Object>,
     record: CheckRecord,
     baseline: Option<Baseline>,
+    /// Whether it may have seen changes that are not committed, and so says nothing of the lake.
+    is_provisional: bool,
 }
 
 impl Checked {
@@ -118,12 +120,16 @@ fn check(planner: &Planner, subject: Option<&Subject>, rules: &[Arc<Object>]) ->
                     .and_then(|subject| queries::failed_rows(definition, &subject.path, subject.version));
             }
         }
-        all.push(Checked { rule: rule.clone(), record, baseline });
+        let is_provisional = match counting::reads_other_tables(&definition.test) {
+            true => planner.catalog.version() > planner.catalog.committed_version(),
+            false => subject.is_some_and(|subject| subject.version.is_none()),
+        };
+        all.push(Checked { rule: rule.clone(), record, baseline, is_provisional });
     }
     Ok(all)
 }
 
-/// Adds `checks` to the history. If they are of the lake at `version`, and not of its past, they become the verdicts.
+/// Adds `checks` to the history. Those that are of the lake at `version`, and not of its past, become the verdicts.
 fn record(transaction: &mut Transaction, checks: &[&Checked], version: Option<Version>) -> Result<()> {
     // A rule may have been dropped or replaced meanwhile, or be one that an open transaction has created.
     let is_current = |check: &&&Checked| {
@@ -140,7 +146,9 @@ fn record(transaction: &mut Transaction, checks: &[&Checked], version: Option<Ve
     )?;
     let verdict = |check: &&&Checked| {
         let last = last.remove(&check.rule.id);
-        let version = version.filter(|version| last.as_ref().is_none_or(|last| last.version <= *version))?;
+        let version = version.filter(|version| {
+            !check.is_provisional && last.as_ref().is_none_or(|last| last.version <= *version)
+        })?;
         Some(Verdict {
             rule: check.rule.id,
             version,

@@ -29,7 +29,9 @@ pub(super) fn row_condition(test: &RuleTest) -> Option<String> {
         RuleTest::NotNull(columns) => Some(joined(columns, " OR ", |column| format!("{column} IS NULL"))),
         RuleTest::Check(condition) => Some(format!("NOT ({condition}\n)")),
         RuleTest::Freshness { column, age_micros } => {
-            Some(format!("{} >= now() - INTERVAL '{} seconds'", name(column), age_micros / 1_000_000))
+            // A clock may be a little ahead, but one row of the year 2999 must not keep a table fresh.
+            let age = format!("INTERVAL '{} seconds'", age_micros / 1_000_000);
+            Some(format!("{} BETWEEN now() - {age} AND now() + {age}", name(column)))
         }
         RuleTest::RowCount(_) => Some("false".to_owned()),
         RuleTest::Unique(_) | RuleTest::References { .. } | RuleTest::Query(_) => None,

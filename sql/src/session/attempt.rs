@@ -190,7 +190,10 @@ impl Attempt<'_> {
         if steps::end(transaction, self.step, (&self.owner.identity.user, 0), &ending, lake.now_micros())?
             .is_none()
         {
-            return Ok(Outcome::Lost);
+            return match self.runner.step_of(self.object.id)?.as_ref() == Some(self.step) {
+                true => Err(Error::invalid("a task cannot drop or replace itself; it may suspend itself")),
+                false => Ok(Outcome::Lost),
+            };
         }
         session.commit().map(|_| Outcome::Committed(ending))
     }

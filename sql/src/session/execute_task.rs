@@ -48,12 +48,16 @@ fn backfill_times(
     task: &Object,
     [first, last]: &[Expr; 2],
 ) -> Result<Vec<i64>> {
-    let schedule = graphs.roots(task.id).first().and_then(|root| root.job_settings()?.schedule.as_ref());
-    let schedule = schedule.ok_or_else(|| {
-        Error::invalid(format!("a backfill follows a SCHEDULE, and the graph of task {} has none", task.name))
-    })?;
+    let settings = graphs.roots(task.id).first().and_then(|root| root.job_settings());
+    let (schedule, time_zone) =
+        settings.and_then(|own| Some((own.schedule.as_ref()?, &own.time_zone))).ok_or_else(|| {
+            Error::invalid(format!(
+                "a backfill follows a SCHEDULE, and the graph of task {} has none",
+                task.name
+            ))
+        })?;
     let range = [instant(planner, first)?, instant(planner, last)?];
-    let times = Vec::from_iter(times_between(schedule, range)?.take(MAX_BACKFILL_RUNS + 1));
+    let times = Vec::from_iter(times_between(schedule, time_zone, range)?.take(MAX_BACKFILL_RUNS + 1));
     match times.len() {
         0 => Err(Error::invalid(format!("the schedule has no time from {first} to {last}"))),
         1..=MAX_BACKFILL_RUNS => Ok(times),

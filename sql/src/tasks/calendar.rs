@@ -2,6 +2,7 @@
 //!
 //! When the clocks go forward, a fixed time in the gap is due as the gap ends. When they go back, a fixed time that occurs
 //! twice is due the first time. An expression with `*` or a step in its time of day follows the time that really passes.
+//! An interval of whole days keeps its time of day.
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
@@ -12,9 +13,11 @@ use lakebed_syntax::{ScheduleClause, duration_text};
 use lakebed_txlog::{Activity, JobSettings, Schedule};
 
 const SECOND_MICROS: i64 = 1_000_000;
+const DAY_MICROS: i64 = 86_400 * SECOND_MICROS;
 
 enum Rule {
-    Interval(i64),
+    /// Its length, and the zone on whose clock that is measured, if it has whole days.
+    Interval(i64, Option<Zone>),
     Cron(Box<Cron>, Zone),
 }
 
@@ -57,7 +60,7 @@ pub(crate) fn schedule_of(clause: &ScheduleClause, time_zone: &str, now_micros: 
         Err(_) => (text.as_str(), time_zone.to_owned()),
     };
     let schedule = Schedule::Cron { expression: expression.to_owned(), zone };
-    match Calendar::new(&schedule, now_micros)?.next_after(now_micros) {
+    match Calendar::new(&schedule, time_zone, now_micros)?.next_after(now_micros) {
         Some(_) => Ok(schedule),
         None => Err(Error::invalid(format!("no day matches the cron expression '{expression}'"))),
     }
@@ -80,9 +83,12 @@ fn zoned(micros: i64, zone: &Zone) -> Option<ZonedDateTime> {
 }
 
 impl Calendar {
-    fn new(schedule: &Schedule, start_micros: i64) -> Result<Self> {
+    fn new(schedule: &Schedule, time_zone: &str, start_micros: i64) -> Result<Self> {
         let rule = match schedule {
-            Schedule::Interval(micros) => Rule::Interval(SECOND_MICROS.max(*micros)),
+            Schedule::Interval(micros) => Rule::Interval(
+                SECOND_MICROS.max(*micros),
+                (micros % DAY_MICROS == 0).then(|| Zone::named(time_zone)).transpose()?,
+            ),
             Schedule::Cron { expression, zone } => {
                 Rule::Cron(Box::new(parse_cron(expression)?), Zone::named(zone)?)
             }
@@ -95,15 +101,28 @@ impl Calendar {
         let (Some(schedule), Activity::Resumed(micros)) = (&settings.schedule, settings.activity) else {
             return Ok(None);
         };
-        Self::new(schedule, micros - micros.rem_euclid(SECOND_MICROS)).map(Some)
+        Self::new(schedule, &settings.time_zone, micros - micros.rem_euclid(SECOND_MICROS)).map(Some)
+    }
+
+    /// The ends of the intervals of `length` that lie around `micros`, in order.
+    fn ends_around(&self, micros: i64, length: i64, zone: Option<&Zone>) -> impl Iterator<Item = i64> {
+        let count = micros.saturating_sub(self.start_micros) / length;
+        ((count - 1).max(1)..=count + 2).filter_map(move |count| {
+            let passed = count.checked_mul(length)?;
+            let Some(zone) = zone else { return self.start_micros.checked_add(passed) };
+            zone.to_instant(
+                zone.to_local(self.start_micros, SECOND_MICROS)?.checked_add(passed)?,
+                SECOND_MICROS,
+            )
+        })
     }
 
     /// The first time after `micros`.
     pub fn next_after(&self, micros: i64) -> Option<i64> {
         let after = micros.max(self.start_micros);
         match &self.rule {
-            Rule::Interval(length) => {
-                (after - after.checked_sub(self.start_micros)? % length).checked_add(*length)
+            Rule::Interval(length, zone) => {
+                self.ends_around(after, *length, zone.as_ref()).find(|end| *end > after)
             }
             Rule::Cron(cron, zone) => Some(
                 cron.find_next_occurrence(&zoned(after, zone)?, false).ok()?.timestamp().as_microsecond(),
@@ -118,7 +137,10 @@ impl Calendar {
             return Some(first);
         }
         let latest = match &self.rule {
-            Rule::Interval(length) => now_micros - (now_micros - first) % length,
+            Rule::Interval(length, zone) => self
+                .ends_around(now_micros, *length, zone.as_ref())
+                .filter(|end| *end <= now_micros)
+                .last()?,
             Rule::Cron(cron, zone) => cron
                 .find_previous_occurrence(&zoned(now_micros, zone)?, true)
                 .ok()?
@@ -132,10 +154,13 @@ impl Calendar {
 /// The times of `schedule` from `first` to `last`, both included. Intervals count from `first`.
 pub(crate) fn times_between(
     schedule: &Schedule,
+    time_zone: &str,
     [first, last]: [i64; 2],
 ) -> Result<impl Iterator<Item = i64>> {
-    let lead_micros = if let Schedule::Interval(length) = schedule { *length } else { 1 };
-    let calendar = Calendar::new(schedule, first.saturating_sub(lead_micros))?;
-    let times = std::iter::successors(calendar.next_after(i64::MIN), move |time| calendar.next_after(*time));
+    let is_interval = matches!(schedule, Schedule::Interval(_));
+    let calendar =
+        Calendar::new(schedule, time_zone, if is_interval { first } else { first.saturating_sub(1) })?;
+    let start = if is_interval { Some(first) } else { calendar.next_after(i64::MIN) };
+    let times = std::iter::successors(start, move |time| calendar.next_after(*time));
     Ok(times.take_while(move |time| *time <= last))
 }

@@ -126,15 +126,21 @@ pub(crate) fn start_manual(
         let failed = Vec::from_iter(
             members.iter().filter_map(|id| steps.get(id)).filter(|step| step.status.is_failure()),
         );
-        let last = failed.iter().max_by_key(|step| step.since_micros).ok_or_else(|| {
-            Error::invalid(format!(
-                "nothing has failed in the last run of task {}; leave out RETRY LAST",
-                task.name
-            ))
-        })?;
+        let is_held_up = |step: &Step| step.status == StepStatus::UpstreamFailed;
+        let last =
+            failed.iter().max_by_key(|step| (!is_held_up(step), step.since_micros)).ok_or_else(|| {
+                Error::invalid(format!(
+                    "nothing has failed in the last run of task {}; leave out RETRY LAST",
+                    task.name
+                ))
+            })?;
+        let is_of_that_time = |step: &Step| step.run.scheduled_micros == last.run.scheduled_micros;
+        // A later run of another branch may have met the same failure.
+        let after_them = failed.iter().filter(|step| is_of_that_time(step));
+        let after_them = Vec::from_iter(after_them.flat_map(|step| graphs.downstream(step.task)));
         members = failed
             .iter()
-            .filter(|step| step.run.scheduled_micros == last.run.scheduled_micros)
+            .filter(|step| is_of_that_time(step) || (is_held_up(step) && after_them.contains(&step.task)))
             .map(|step| step.task)
             .collect();
         scheduled_micros = last.run.scheduled_micros;

@@ -3,8 +3,8 @@
 use lakebed_catalog::EntityId;
 use lakebed_catalog::jobs::{self, Failure, Lease, RunRecord, RunTrigger, Step, StepStatus};
 use lakebed_format::{Error, ErrorKind, Result};
-use lakebed_table::Transaction;
-use lakebed_table::engine::EngineTransaction;
+use lakebed_table::engine::{EngineSnapshot, EngineTransaction};
+use lakebed_table::{Snapshot, Transaction};
 use lakebed_txlog::{Activity, Language, TaskDefinition};
 
 /// An attempt whose runner has given no sign of life for so long is taken over.
@@ -15,6 +15,7 @@ const HANDOVER_MICROS: i64 = 5_000_000;
 const MAX_LOST_ATTEMPTS: u32 = 5;
 const FIRST_RETRY_MICROS: i64 = 1_000_000;
 const MAX_RETRY_MICROS: i64 = 300_000_000;
+const UPSTREAM_FAILURE: &str = "a task before it has failed";
 
 /// A process that looks for steps.
 #[derive(Clone, Copy)]
@@ -105,6 +106,17 @@ impl Ending {
     }
 }
 
+/// Whether the last failure of `step` was that of an earlier task, and none of those is failing any longer.
+fn is_mended_upstream(snapshot: &Snapshot, step: &Step) -> Result<bool> {
+    let is_inherited = step.failure.as_ref().is_some_and(|failure| failure.message == UPSTREAM_FAILURE);
+    match snapshot.log().object(step.task).and_then(|object| object.as_task()) {
+        Some(task) if is_inherited => {
+            Ok(jobs::get_each::<Step>(snapshot, &task.after)?.values().all(|own| own.failure.is_none()))
+        }
+        _ => Ok(false),
+    }
+}
+
 /// Ends the attempt `step`, or the step itself if it was waiting, and returns the step afterwards. A failed attempt is
 /// followed by another if there have been at most `retries`. It returns `None` if the step is no longer as it was.
 pub(crate) fn end(
@@ -125,6 +137,7 @@ pub(crate) fn end(
         }
         Some(message) => ended.failure = Some(Failure { message: message.clone(), user: user.clone() }),
         None if ending.status == StepStatus::Succeeded => ended.failure = None,
+        None if is_mended_upstream(transaction.snapshot(), step)? => ended.failure = None,
         None => {}
     }
     jobs::put(transaction, std::slice::from_ref(&ended))?;
@@ -156,7 +169,7 @@ fn obstacle(task: &TaskDefinition, step: &Step, earlier: &[&Step]) -> Option<End
     } else if step.is_named || has_all_it_needs {
         None
     } else if earlier.iter().any(|earlier| earlier.status.is_failure()) {
-        let error = Some("a task before it has failed".to_owned());
+        let error = Some(UPSTREAM_FAILURE.to_owned());
         Some(Ending { status: StepStatus::UpstreamFailed, rows: 0, error, log: String::new() })
     } else {
         Some(Ending::skipped("a task before it has not run"))

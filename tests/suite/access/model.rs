@@ -47,6 +47,8 @@ const OF_SCHEMAS: &[&str] = &[
     "CREATE PIPE",
     "CREATE FUNCTION",
     "CREATE MODEL",
+    "CREATE TASK",
+    "CREATE QUALITY RULE",
 ];
 
 /// A grantee, a workspace, a privilege, and the text after ON. A role is had as the privilege `ROLE` on its name.
@@ -297,10 +299,19 @@ fn check(
         });
         let is_allowed =
             needs.iter().all(|(word, letter)| model.allows(user, workspace, word, &object(*letter)));
-        let is_alone =
-            ["OPTIMIZE", "VACUUM", "MAINTAIN", "EXPORT", "REFRESH", "BEGIN", "SET", "CREATE INSTANCE"]
-                .iter()
-                .any(|word| sql.starts_with(word));
+        let is_alone = [
+            "OPTIMIZE",
+            "VACUUM",
+            "MAINTAIN",
+            "EXPORT",
+            "REFRESH",
+            "EXECUTE",
+            "BEGIN",
+            "SET",
+            "CREATE INSTANCE",
+        ]
+        .iter()
+        .any(|word| sql.starts_with(word));
         if !is_alone {
             client.script("BEGIN; SAVEPOINT a");
         }

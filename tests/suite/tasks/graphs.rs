@@ -145,3 +145,34 @@ fn show_create_gives_the_same_object_again() {
         lake.sql(&format!("DROP {kind} x"));
     }
 }
+
+#[test]
+fn a_retry_repeats_the_failure_that_a_later_run_of_another_branch_has_met() {
+    let mut lake = diamond();
+    lake.sql("INSERT INTO broken VALUES ('x')");
+    lake.refusal("EXECUTE TASK a FROM '2026-01-01' TO '2026-01-01'");
+    lake.pass_seconds(1);
+    lake.refusal("EXECUTE TASK b");
+    lake.script("DELETE FROM broken; DELETE FROM done; EXECUTE TASK a RETRY LAST");
+    assert_eq!(lake.sql("SELECT task, date(at) FROM done ORDER BY 1"), ["c 2026-01-01", "d 2026-01-01"]);
+}
+
+#[test]
+fn a_skipped_task_stops_failing_once_those_before_it_are_mended() {
+    let mut lake = diamond();
+    lake.script("CREATE TASK e AFTER d WHEN false AS SELECT 1; INSERT INTO broken VALUES ('x')");
+    let failing = "SELECT name FROM (SHOW TASKS) WHERE error_message IS NOT NULL";
+    lake.refusal("EXECUTE TASK a");
+    lake.script("ALTER TASK c RESUME; ALTER TASK c SUSPEND; EXECUTE TASK a");
+    assert_eq!(lake.sql(failing), ["c", "d", "e"]);
+    lake.script("DELETE FROM broken; ALTER TASK c RESUME; EXECUTE TASK a");
+    assert_eq!(lake.sql(failing), [""; 0]);
+}
+
+#[test]
+fn a_task_that_drops_itself_fails_at_once() {
+    let mut lake = diamond();
+    lake.sql("CREATE TASK once AS $$ DROP TASK once; INSERT INTO done VALUES ('once', NULL) $$");
+    assert!(lake.refusal("EXECUTE TASK once").contains("cannot drop or replace itself"));
+    assert_eq!(done(&mut lake), "");
+}

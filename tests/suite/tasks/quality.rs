@@ -179,3 +179,32 @@ fn a_count_is_not_kept_where_it_can_change_while_the_rows_do_not() {
     lake.script("DELETE FROM allowed; CREATE OR REPLACE FUNCTION fits(n) AS n = 2");
     assert_eq!(check(&mut lake, "t"), ["a WARNED 1 1", "b WARNED 1 1", "c WARNED 1 1"]);
 }
+
+#[test]
+fn a_check_of_uncommitted_rows_is_not_what_is_known_of_the_table() {
+    let mut lake = orders();
+    lake.script(
+        "CREATE QUALITY RULE own ON TABLE orders NOT NULL (id) SEVERITY WARN;
+         CREATE QUALITY RULE other ON TABLE orders REFERENCES (customer) customers (id) SEVERITY WARN;
+         CHECK TABLE orders",
+    );
+    let standing = "SELECT last_state FROM (SHOW QUALITY RULES) ORDER BY name";
+    for mend in ["DELETE FROM orders WHERE id IS NULL", "INSERT INTO customers VALUES (2)"] {
+        lake.script(&format!("BEGIN; {mend}"));
+        assert!(check(&mut lake, "orders").concat().contains("PASSED"));
+        lake.sql("ROLLBACK");
+        assert_eq!(lake.sql(standing), ["WARNED", "WARNED"], "{mend}");
+    }
+    lake.script("DELETE FROM orders WHERE id IS NULL OR customer = 2; BEGIN; CHECK TABLE orders; ROLLBACK");
+    assert_eq!(lake.sql(standing), ["PASSED", "PASSED"]);
+}
+
+#[test]
+fn a_time_in_the_far_future_does_not_keep_a_table_fresh() {
+    let mut lake = orders();
+    lake.script(
+        "CREATE QUALITY RULE r ON TABLE orders FRESHNESS (at, '1 hour') SEVERITY WARN;
+         UPDATE orders SET at = '2999-01-01'",
+    );
+    assert_eq!(check(&mut lake, "orders"), ["r WARNED 4 4"]);
+}

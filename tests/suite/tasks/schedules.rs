@@ -189,3 +189,22 @@ fn a_schedule_that_cannot_be_kept_is_refused() {
         assert!(error.contains(cause), "{schedule}: {error}");
     }
 }
+
+#[test]
+fn an_interval_of_days_keeps_its_time_of_day_when_the_clocks_change() {
+    let mut lake = Fixture::new();
+    lake.set_clock("2027-10-28 22:00:00");
+    lake.script(
+        "SET time_zone = 'Europe/Berlin'; CREATE TABLE runs (at TIMESTAMPTZ);
+         CREATE TASK t SCHEDULE = '1 day' AS INSERT INTO runs VALUES (scheduled_time()); ALTER TASK t RESUME",
+    );
+    let mut scheduler = lake.scheduler();
+    for _ in 0..4 * 24 + 2 {
+        lake.pass_hours(1);
+        settle(&mut scheduler);
+    }
+    let midnights = ["10-30 00:00:00", "10-31 00:00:00", "11-01 00:00:00", "11-02 00:00:00"];
+    assert_eq!(times(&mut lake), midnights);
+    lake.script("DELETE FROM runs; EXECUTE TASK t FROM '2027-10-30' TO '2027-11-02'");
+    assert_eq!(times(&mut lake), midnights);
+}
