@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-use super::{Lock, Put, Source, Store, Upload};
+use super::{Listed, Lock, Put, Source, Store, Upload};
 use crate::{Environment, Error, ErrorKind, Result, SeededEnvironment, lock};
 
 /// What is asked of a [`MemoryStore`].
@@ -199,6 +199,17 @@ impl Store for MemoryStore {
             let paths = paths.take_while(|path| path.starts_with(folder));
             let names = paths.filter_map(|path| under(path, folder)?.split('/').next());
             names.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+        })
+    }
+
+    fn walk(&self, folder: &str) -> Result<Vec<Listed>> {
+        self.attempt(Operation::List, folder, |files, _| {
+            let listed = |(path, file): (&String, &StoredFile)| Listed {
+                path: path.clone(),
+                size_bytes: file.contents.len() as u64,
+                modified_micros: 0,
+            };
+            files.iter().filter(|(path, _)| under(path, folder).is_some()).map(listed).collect()
         })
     }
 
