@@ -129,6 +129,7 @@ def test_syncs_copy_a_file_in_full_or_by_a_rising_column(shop):
 
 def test_a_column_that_may_hold_numbers_as_text_cannot_rise(shop):
     run("CREATE TABLE t (id INTEGER PRIMARY KEY, revision, changed TEXT)")
-    create = "CREATE SYNC s FROM CATALOG x INTO SCHEMA default.b MODE = INCREMENTAL"
+    shop.sql("USE default.default")
+    create = "CREATE SYNC s FROM CATALOG x INTO SCHEMA b MODE = INCREMENTAL"
     assert "cannot rise" in shop.error(f"{create} (revision)")
     shop.sql(f"{create} (changed)")
