@@ -21,6 +21,9 @@ pub(super) fn report(planner: &Planner, settings: &Settings, statement: &Stateme
         &Planner { streams_read: Default::default(), ..exchanged.unwrap_or_else(|| planner.clone()) };
     match statement {
         Statement::Show(Show::Refreshes { .. }) => Err(Error::unsupported("REFRESH HISTORY as a subquery")),
+        Statement::Query(_) => {
+            Err(Error::unsupported("SHOW TASK HISTORY as a subquery (system.tasks.runs has its rows)"))
+        }
         Statement::Show(Show::Columns { name, .. }) if planner.temporaries.frame(name).is_some() => {
             show::show(planner, settings, &Show::Query(compose::all_of(name)?))
         }

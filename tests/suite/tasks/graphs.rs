@@ -176,3 +176,8 @@ fn a_task_that_drops_itself_fails_at_once() {
     assert!(lake.refusal("EXECUTE TASK once").contains("cannot drop or replace itself"));
     assert_eq!(done(&mut lake), "");
 }
+
+#[test]
+fn the_history_in_the_place_of_a_subquery_names_the_table_to_query() {
+    assert!(diamond().refusal("FROM (SHOW TASK HISTORY)").contains("system.tasks.runs"));
+}
