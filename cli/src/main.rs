@@ -4,10 +4,11 @@
 //! |---|---|
 //! | `runner` | runs statements, and reports on them |
 //! | `shell` | reads them from a person, with completion, help and commands |
-//! | `serve`, `upkeep` | `lakebed serve`; `lakebed run` and `check` |
+//! | `serve`, `mcp`, `upkeep` | `lakebed serve`; `lakebed mcp`; `lakebed run` and `check` |
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
 
+mod mcp;
 mod output;
 mod progress;
 mod runner;
@@ -72,6 +73,13 @@ enum Command {
         lake: LakeArguments,
         #[command(flatten)]
         server: Box<serve::ServeArguments>,
+    },
+    /// Let an agent explore the lake, by the Model Context Protocol on standard input and output
+    Mcp {
+        #[command(flatten)]
+        lake: LakeArguments,
+        #[command(flatten)]
+        agent: mcp::McpArguments,
     },
     /// Verify every checksum and invariant
     Check {
@@ -192,6 +200,7 @@ fn execute(command: Command) -> Result<()> {
             Ok(())
         }
         Command::Serve { lake, server } => serve::serve(lake.open(true)?, *server),
+        Command::Mcp { lake, agent } => mcp::serve(lake.open(false)?, agent),
         Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,5 +1,5 @@
-//! Serves a lake over HTTP, as an Iceberg REST catalog, by PostgreSQL's protocol and by Arrow Flight SQL. Every request
-//! logs in, and runs as its user in a virtual cluster.
+//! Serves a lake over HTTP, as an Iceberg REST catalog, by PostgreSQL's protocol, by Arrow Flight SQL and by MCP.
+//! Every request logs in, and runs as its user in a virtual cluster.
 //!
 //! ```
 //! use lakebed_server::Server;
@@ -20,8 +20,8 @@
 //! | `listener`, `tls`, `protocol` | connections and their limits, encryption, and the names of the protocols |
 //! | `login` | passwords, tokens and OIDC, and the delay after a failure |
 //! | `sessions`, `handles`, `streaming` | sessions that outlive a request, the ids of such things, and results on their way out |
-//! | `arrow_input`, `numbers` | the batches and the digits that clients send |
-//! | `http`, `iceberg`, `postgres`, `flight` | one protocol each |
+//! | `arrow_input`, `numbers`, `json_rows` | the batches and the digits that clients send, and the JSON that they get |
+//! | `http`, `iceberg`, `postgres`, `flight`, `mcp` | one protocol each |
 
 mod arrow_input;
 mod flight;
@@ -30,8 +30,10 @@ pub mod fuzzing;
 mod handles;
 mod http;
 mod iceberg;
+mod json_rows;
 mod listener;
 mod login;
+mod mcp;
 mod numbers;
 mod options;
 mod postgres;
@@ -42,5 +44,6 @@ mod state;
 mod streaming;
 mod tls;
 
+pub use mcp::{McpAccess, serve_mcp};
 pub use options::{Limits, Oidc, Options};
 pub use server::{Server, Stopper, allow_scripts};

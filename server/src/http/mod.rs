@@ -5,12 +5,13 @@
 //! | `request`, `body`, `failure` | who asks, what they send, and how errors are told |
 //! | `sql`, `parameters`, `results` | statements and sessions, the values of parameters, and rows as JSON, CSV or Arrow |
 //! | `ingest`, `volumes` | batches of rows, and files |
-//! | `monitoring`, `engines` | health and metrics, and the way to the Iceberg catalog |
+//! | `monitoring`, `engines`, `mcp` | health and metrics, and the ways to the Iceberg catalog and to the tools of agents |
 
 mod body;
 mod engines;
 mod failure;
 mod ingest;
+mod mcp;
 mod monitoring;
 mod parameters;
 mod request;
@@ -43,6 +44,7 @@ pub(crate) fn routes(state: Arc<State>, sts_role: Option<String>) -> Router {
     Router::new()
         .route("/health", get(monitoring::health))
         .route("/metrics", get(monitoring::metrics))
+        .route("/mcp", post(mcp::answer))
         .route("/api/v1/openapi.json", get(description))
         .route("/api/v1/sql", post(sql::run))
         .route("/api/v1/sessions", post(sql::open_session))

@@ -95,16 +95,17 @@ impl Caller {
             .map_or(Ok(()), |name| Err(Error::invalid(format!("this request takes no parameter {name}"))))
     }
 
-    /// A session that starts where the parameters say.
-    pub async fn new_session(&mut self) -> Result<Arc<ServedSession>> {
+    /// Where the parameters say that a session starts.
+    pub fn take_start(&mut self) -> Start {
         let [workspace, catalog, schema, vcluster] =
             ["workspace", "catalog", "schema", "vcluster"].map(|name| self.options.remove(name));
-        ServedSession::open(
-            &self.api.state,
-            self.login.clone(),
-            Start { workspace, catalog, schema, vcluster },
-        )
-        .await
+        Start { workspace, catalog, schema, vcluster }
+    }
+
+    /// A session that starts there.
+    pub async fn new_session(&mut self) -> Result<Arc<ServedSession>> {
+        let start = self.take_start();
+        ServedSession::open(&self.api.state, self.login.clone(), start).await
     }
 
     /// The session that the parameter `session` names, or else a new one.

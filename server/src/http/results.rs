@@ -8,12 +8,12 @@ use arrow::ipc::writer::StreamWriter;
 use axum::body::{Body, Bytes};
 use futures_util::{StreamExt, stream};
 use lakebed_files::write::Render;
-use lakebed_format::{Error, Field, Result, lock};
+use lakebed_format::{Error, Result, lock};
 use lakebed_sql::internal::without_views;
 use lakebed_table::Batches;
-use serde_json::{Value, json};
 
 use super::failure::error_json;
+use crate::json_rows;
 use crate::sessions::ServedSession;
 use crate::state::State;
 use crate::streaming::{self, DroppedAside, Interest};
@@ -79,16 +79,8 @@ enum Encoder {
 impl Encoder {
     /// An encoder, and the bytes before the first row.
     fn start(format: Format, schema: &SchemaRef) -> Result<(Self, Vec<u8>)> {
-        let column = |field: &Arc<arrow::datatypes::Field>| {
-            let own = Field::of_query(field.name(), field.data_type()).map(|own| own.data_type.to_string());
-            json!({"name": field.name(), "type": own.unwrap_or_else(|_| "INTERVAL".to_owned())})
-        };
         Ok(match format {
-            Format::Json => (
-                Self::Json(0),
-                format!("{{\"columns\":{},\"rows\":[", Value::from_iter(schema.fields().iter().map(column)))
-                    .into(),
-            ),
+            Format::Json => (Self::Json(0), json_rows::start(schema).into()),
             Format::Csv => (Self::Csv, Render::faithful().csv_header(schema).into()),
             Format::Arrow => (Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), schema)?)), Vec::new()),
         })
@@ -98,17 +90,7 @@ impl Encoder {
     fn encode(&mut self, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {
         Ok(match (self, batch) {
             (Self::Json(count), Some(batch)) => {
-                let render = Render::for_any_json_reader();
-                let columns =
-                    batch.columns().iter().map(|column| render.json(column)).collect::<Result<Vec<_>>>()?;
-                let mut json = String::new();
-                for row in 0..batch.num_rows() {
-                    json.push_str(if *count + row == 0 { "\n[" } else { ",\n[" });
-                    for (position, column) in columns.iter().enumerate() {
-                        json.extend([if position == 0 { "" } else { "," }, column.value(row)]);
-                    }
-                    json.push(']');
-                }
+                let json = json_rows::rows(batch, *count)?;
                 *count += batch.num_rows();
                 json.into()
             }

@@ -1,0 +1,30 @@
+//! `lakebed mcp`, which an agent's host starts.
+
+use clap::Args;
+use lakebed_server::{McpAccess, serve_mcp};
+use lakebed_sql::Session;
+use lakebed_table::{Lake, Result};
+
+#[derive(Args)]
+pub struct McpArguments {
+    /// Give the agent this user's rights [default: the administrator's]
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Add the tool `execute`, which changes rows, tables and views
+    #[arg(long)]
+    allow_writes: bool,
+    /// Let the agent read files, external catalogs and whatever else is outside the lake
+    #[arg(long)]
+    allow_external_access: bool,
+}
+
+pub fn serve(lake: Lake, arguments: McpArguments) -> Result<()> {
+    let mut session = Session::new(lake);
+    if let Some(user) = arguments.user {
+        session.execute(&format!("SET SESSION AUTHORIZATION {}", lakebed_format::quote_name(&user)))?;
+    }
+    let mut access = McpAccess::default();
+    access.allows_writes = arguments.allow_writes;
+    access.allows_external_access = arguments.allow_external_access;
+    serve_mcp(session, access)
+}
