@@ -27,6 +27,9 @@ const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(20);
 /// A request holds a thread while it waits in the queue of a cluster, and one connection of Flight can make several.
 const THREADS_PER_CONNECTION: usize = 8;
+/// Idle threads take turns at new work, so with a longer life a steady load would keep all that its greatest burst has
+/// started, and a few megabytes for each.
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
 
 /// A server that has its addresses, and does not answer yet.
 pub struct Server {
@@ -173,6 +176,7 @@ impl Server {
             .thread_name("lakebed-server")
             .thread_stack_size(STACK_BYTES)
             .max_blocking_threads(THREADS_PER_CONNECTION * state.limits.max_connections)
+            .thread_keep_alive(IDLE_THREAD_LIFETIME)
             .enable_all()
             .build()
             .map_err(failed)?;
