@@ -10,7 +10,7 @@ pub struct McpArguments {
     /// Give the agent this user's rights [default: the administrator's]
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// Add the tool `execute`, which changes rows, tables and views
+    /// Add the tool `execute`, which changes rows, and creates and drops tables
     #[arg(long)]
     allow_writes: bool,
     /// Let the agent read files, external catalogs and whatever else is outside the lake

@@ -94,7 +94,7 @@ def test_the_tools_find_describe_follow_and_explain(agent):
     assert agent.call("lineage", name="`it's; odd`", column="twice")["rows"][0][1] == "amount"
     assert "odd" in agent.call("lineage", name="orders", direction="downstream")["rows"][0][2]
     assert "Scan" in str(agent.call("explain", sql="FROM orders")["rows"])
-    assert "column 8" in agent.error("explain", sql="SELECT )")
+    assert "column 16" in agent.error("explain", sql="SELECT 1 WHERE )")
     assert "unknown field `query`" in agent.error("query", query="SELECT 1")
     assert "orders" in agent.error("describe", name="order")
 
@@ -107,6 +107,8 @@ def test_numbers_keep_every_digit(agent):
 def test_a_result_is_cut_and_says_so(agent):
     def outline(sql, **more):
         answer = agent.call("query", sql=sql, **more)
+        text = agent.run(lambda client: client.call_tool("query", {"sql": sql} | more)).content[0].text
+        assert len(text.encode()) <= 100_000
         assert answer["row_count"] == len(answer["rows"]) and ("note" in answer) == answer["truncated"]
         return len(answer["rows"]), answer["truncated"]
 
@@ -114,6 +116,7 @@ def test_a_result_is_cut_and_says_so(agent):
     assert outline("FROM range(1000000000000)") == (200, True)
     assert outline("FROM range(10000)", max_rows=10_000) == (10_000, False)
     assert outline("SELECT repeat('é', 20000) FROM range(9)") == (2, True)
+    assert outline("SELECT 'sixsix' FROM range(10000)", max_rows=10_000)[1]
     assert outline("SELECT repeat('x', 200000)") == (0, True)
     assert "max_rows is from 1" in agent.error("query", sql="SELECT 1", max_rows=10_001)
     assert len(agent.error("query", sql="SELECT error(repeat('x', 1000000))")) < 101_000
@@ -148,10 +151,18 @@ def test_with_leave_it_changes_rows_and_tables_and_nothing_else(agent):
     agent.switches = ["allow_writes"]
     assert not agent.tools()[-1].annotations.read_only_hint
     agent.call("execute", sql="CREATE TABLE t AS FROM range(5000)")
-    assert agent.call("execute", sql="UPDATE t SET id = id + 1 RETURNING repeat('x', 100)")["truncated"]
+    assert agent.call("execute", sql="UPDATE t SET id = id + 1 RETURNING repeat('x', 100)")["row_count"] == 5000
     assert embedded(agent.lake, "SELECT min(id), max(id) FROM t")[1] == "1,5000"
-    assert "execute makes changes" in agent.error("query", sql="DELETE FROM t")
-    for sql in ["CREATE TASK k AS SELECT 1", "GRANT SELECT ON t TO USER bob", "COPY t TO 't.csv'", "BEGIN", "VACUUM"]:
+    assert "execute runs DELETE" in agent.error("query", sql="DELETE FROM t")
+    for sql in [
+        "CREATE TASK k AS SELECT 1",
+        "GRANT SELECT ON t TO USER bob",
+        "COPY t TO 't.csv'",
+        "BEGIN",
+        "VACUUM",
+        "CREATE VIEW v AS FROM t",
+        "ALTER TABLE t RENAME TO u",
+    ]:
         assert "execute runs INSERT" in agent.error("execute", sql=sql), sql
     assert "external_access is off" in agent.error("execute", sql="CREATE TABLE u AS FROM 'any.csv'")
 

@@ -10,6 +10,8 @@ use crate::json_rows;
 pub(super) const DEFAULT_ROWS: usize = 200;
 pub(super) const MAX_ROWS: usize = 10_000;
 const MAX_BYTES: usize = 100_000;
+/// The rest is for the end of the text, with its note.
+const MAX_ROW_BYTES: usize = MAX_BYTES - 300;
 const MAX_MESSAGE_BYTES: usize = 4_000;
 
 /// `output` in JSON, with at most `max_rows` whole rows.
@@ -21,9 +23,16 @@ pub(super) fn bounded(output: Output, max_rows: usize) -> Result<String> {
     }
 }
 
+/// What a committed change has given. Its rows are left out, since a cut result would look as if it were incomplete.
+pub(super) fn bounded_change(output: Output) -> Result<String> {
+    let Output::Rows(batches) = output else { return bounded(output, 0) };
+    let rows = batches.map(|batch| Ok(batch?.num_rows())).sum::<Result<usize>>()?;
+    Ok(json!({"message": "the change is committed; query gives its rows", "row_count": rows}).to_string())
+}
+
 fn first_rows(batches: Batches, max_rows: usize) -> Result<String> {
     let (mut text, mut count) = (json_rows::start(batches.schema()), 0);
-    if text.len() > MAX_BYTES {
+    if text.len() > MAX_ROW_BYTES {
         return Err(Error::invalid(
             "the result has too many columns, or too long names, to be shown; select fewer",
         ));
@@ -43,7 +52,7 @@ fn first_rows(batches: Batches, max_rows: usize) -> Result<String> {
                 ));
             }
             let row = json_rows::rows(&batch.slice(row, 1), count)?;
-            if text.len() + row.len() > MAX_BYTES {
+            if text.len() + row.len() > MAX_ROW_BYTES {
                 let advice =
                     format!("The next would take it past {MAX_BYTES} bytes; select fewer or shorter values.");
                 return Ok(cut(&text, count, advice));

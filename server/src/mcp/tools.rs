@@ -7,29 +7,18 @@ use lakebed_syntax::parse_path;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::bounded::{DEFAULT_ROWS, MAX_ROWS, bounded};
+use super::bounded::{DEFAULT_ROWS, MAX_ROWS, bounded, bounded_change};
 
-/// What `execute` runs. The other statements give rights, or make something that runs later and may reach further.
-const CHANGES: [&str; 12] = [
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "MERGE",
-    "TRUNCATE TABLE",
-    "CREATE TABLE",
-    "ALTER TABLE",
-    "DROP TABLE",
-    "CREATE VIEW",
-    "DROP VIEW",
-    "CREATE SCHEMA",
-    "UNDROP",
-];
+/// What `execute` runs. The other statements give rights, or can change what a stored query reads, as a view or a new
+/// name does. That query would run later, and reach as far as its owner does.
+const CHANGES: [&str; 8] =
+    ["INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE TABLE", "CREATE TABLE", "DROP TABLE", "CREATE SCHEMA"];
 
 /// What an agent may do beyond reading the lake. It never gets more than its user's rights.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct McpAccess {
-    /// Whether it may change rows, tables and views.
+    /// Whether it may change rows, and create and drop tables.
     pub allows_writes: bool,
     /// Whether it may read files, external catalogs and whatever else is outside the lake.
     pub allows_external_access: bool,
@@ -102,7 +91,7 @@ pub(super) fn definitions(access: McpAccess) -> Vec<Definition> {
     tools.extend(access.allows_writes.then(|| {
         tool(
             "execute",
-            "Runs and commits one statement that changes rows, or creates, alters or drops a table or a view.",
+            "Runs and commits one statement that changes rows, creates or drops a table, or creates a schema.",
             &["sql"],
             json!({"sql": text("One statement.")}),
         )
@@ -157,7 +146,8 @@ impl Call {
             (Self::Execute { .. }, true) if CHANGES.contains(&verb) => return Ok(()),
             (Self::Execute { .. }, true) => format!("execute runs {}, and not {verb}", CHANGES.join(", ")),
             _ if verb == "SELECT" => return Ok(()),
-            (_, true) => format!("this tool only reads, so it does not run {verb}; execute makes changes"),
+            (_, true) if CHANGES.contains(&verb) => format!("this tool only reads; execute runs {verb}"),
+            (_, true) => format!("no tool runs {verb}"),
             (_, false) => format!("this connection only reads, so it does not run {verb}"),
         };
         Err(Error::denied(refusal))
@@ -176,6 +166,10 @@ impl Call {
         if !access.allows_external_access {
             session.execute("SET external_access = false")?;
         }
-        bounded(session.execute(&sql)?, max_rows)
+        let output = session.execute(&sql)?;
+        match self {
+            Self::Execute { .. } => bounded_change(output),
+            _ => bounded(output, max_rows),
+        }
     }
 }
