@@ -42,6 +42,9 @@ pub struct Column {
     /// The values of its enumerated type, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// For each of `labels`, a text that changes whenever the label is renamed. Only PostgreSQL has these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub label_revisions: Vec<String>,
     /// It changes whenever the column is altered.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
@@ -78,7 +81,7 @@ pub struct Description {
     pub key: Vec<usize>,
     /// It changes when the table, its key or its partitions are replaced.
     pub identity: String,
-    /// It changes when the source writes all rows anew.
+    /// It changes when the source writes all rows anew. For SQLite, it changes with any DDL and when the file is replaced.
     pub storage: String,
     /// The greatest number that a column has had.
     pub last_number: i32,

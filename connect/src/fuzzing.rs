@@ -30,6 +30,7 @@ fn column(data_type: &Type) -> Column {
         number: 1,
         text_rules: String::new(),
         labels: Vec::new(),
+        label_revisions: Vec::new(),
         revision: String::new(),
         initial_value: None,
         has_other_initial_values: false,

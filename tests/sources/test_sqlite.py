@@ -127,6 +127,35 @@ def test_syncs_copy_a_file_in_full_or_by_a_rising_column(shop):
     assert "copied" not in shop.command("run", "--once")
 
 
+@pytest.mark.parametrize("replaced", ["table", "file by a rename", "file by a new one"])
+def test_a_sync_by_a_rising_column_copies_a_replaced_table_again(lake, replaced):
+    create = "CREATE TABLE t (id INTEGER PRIMARY KEY, revision INTEGER); INSERT INTO t VALUES"
+    run(f"{create} (1, 10), (2, 20)")
+    lake.sql("CREATE CATALOG x PROPERTIES (type = 'jdbc', jdbc_url = 'jdbc:sqlite:shop.db')")
+    lake.sql("CREATE SYNC s FROM CATALOG x INTO SCHEMA b MODE = INCREMENTAL (revision)", "REFRESH SYNC s")
+    if replaced == "table":
+        run(f"DROP TABLE t; {create} (3, 1)")
+    elif replaced == "file by a rename":
+        run(f"{create} (3, 1)", "new.db")
+        Path("new.db").replace("shop.db")
+    else:
+        Path("shop.db").unlink()
+        run(f"{create} (3, 1)")
+    lake.sql("REFRESH SYNC s")
+    assert lake.rows("FROM b.t") == [(3, 1)]
+    # Writing rows replaces nothing, so the next run is incremental and does not see the delete.
+    run("DELETE FROM t; INSERT INTO t VALUES (4, 2)")
+    lake.sql("REFRESH SYNC s")
+    assert lake.rows("FROM b.t ORDER BY id") == [(3, 1), (4, 2)]
+
+
+def test_a_null_in_a_key_is_reported_with_the_name_of_its_table(shop):
+    run("CREATE TABLE items (code TEXT PRIMARY KEY); INSERT INTO items VALUES (NULL)")
+    shop.sql("USE default.default", "CREATE SYNC s FROM CATALOG x INTO SCHEMA b")
+    error = shop.error("REFRESH SYNC s")
+    assert "table items" in error and "code" in error and "stage" not in error
+
+
 def test_a_column_that_may_hold_numbers_as_text_cannot_rise(shop):
     run("CREATE TABLE t (id INTEGER PRIMARY KEY, revision, changed TEXT)")
     shop.sql("USE default.default")

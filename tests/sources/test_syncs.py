@@ -409,9 +409,31 @@ def test_a_label_that_was_renamed_back_is_not_stored(lake, postgres, declared, v
         f"INSERT INTO t VALUES (1, {value})",
         "ALTER TYPE mood RENAME VALUE 'fine' TO 'ok'",
     )
-    assert "a label of the column m" in lake.error(REFRESH)
-    lake.sql("ALTER SYNC s RESTART", REFRESH)
+    lake.sql(REFRESH)
     assert "ok" in str(lake.rows("FROM b.t"))
+
+
+def test_a_new_label_that_was_renamed_is_not_stored(lake, postgres):
+    postgres.run("CREATE TYPE mood AS ENUM ('ok')", "CREATE TABLE t (id int PRIMARY KEY, m mood)")
+    start(lake, postgres)
+    postgres.run("ALTER TYPE mood ADD VALUE 'sad'")
+    postgres.run("INSERT INTO t VALUES (1, 'sad')", "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+    assert "a label of the column m" in lake.error(REFRESH)
+    lake.sql("ALTER SYNC s RESTART")
+    assert_mirrors(lake, postgres, "t")
+
+
+@pytest.mark.parametrize(("declared", "value"), [("mood", "'ok'"), ("mood[]", "'{ok}'")])
+def test_labels_that_were_exchanged_and_exchanged_back_are_copied(lake, postgres, declared, value):
+    postgres.run("CREATE TYPE mood AS ENUM ('ok', 'sad')", f"CREATE TABLE t (id int PRIMARY KEY, m {declared})")
+    start(lake, postgres)
+    renames = [("ok", "aside"), ("sad", "ok"), ("aside", "sad")]
+    exchange = [f"ALTER TYPE mood RENAME VALUE '{old}' TO '{new}'" for old, new in renames]
+    postgres.run(*exchange, f"INSERT INTO t VALUES (1, {value})", *exchange)
+    lake.sql(REFRESH)
+    assert lake.rows("FROM b.t") in ([(1, "sad")], [(1, ["sad"])])
+    postgres.run("VACUUM (FULL, FREEZE) pg_enum", "ALTER TYPE mood ADD VALUE 'new'", "DELETE FROM t")
+    assert "copied" not in lake.says(REFRESH)
 
 
 def test_only_the_sync_changes_the_columns_of_its_tables(lake, postgres):

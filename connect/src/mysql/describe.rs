@@ -109,6 +109,7 @@ pub(super) fn tables(
             } else {
                 Vec::new()
             },
+            label_revisions: Vec::new(),
             source_type,
             declaration,
             revision: String::new(),

@@ -65,6 +65,7 @@ struct Attribute {
     declaration: String,
     is_deterministic: bool,
     labels: Option<Vec<String>>,
+    label_revisions: Option<Vec<String>>,
     initial_value: Option<String>,
     partitions_have_initial_values: bool,
 }
@@ -115,6 +116,7 @@ impl Attribute {
             form,
             number: self.number,
             labels: self.labels.clone().unwrap_or_default(),
+            label_revisions: self.label_revisions.clone().unwrap_or_default(),
             revision: self.revision.clone(),
             initial_value: None,
             has_other_initial_values: self.partitions_have_initial_values,

@@ -29,6 +29,8 @@ WITH RECURSIVE chosen AS (
         'is_deterministic', coalesce((SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = attcollation), true),
         'labels', CASE WHEN typtype = 'e' THEN
             (SELECT json_agg(enumlabel ORDER BY oid) FROM pg_catalog.pg_enum WHERE enumtypid = t.oid) END,
+        'label_revisions', CASE WHEN typtype = 'e' THEN
+            (SELECT json_agg(xmin::text ORDER BY oid) FROM pg_catalog.pg_enum WHERE enumtypid = t.oid) END,
         'initial_value', CASE WHEN atthasmissing THEN attmissingval::text END,
         'partitions_have_initial_values', EXISTS (
             SELECT FROM descendants JOIN pg_catalog.pg_attribute own ON own.attrelid = id

@@ -106,6 +106,8 @@ fn keeps_values(old: &Column, new: &Column, is_rewritten: bool) -> bool {
         && (old.source_type == new.source_type || (is_text(old) && is_text(new)))
         && old.data_type.widens_to(&new.data_type)
         && new.labels.starts_with(&old.labels)
+        // A label that was renamed and renamed back looks the same, but the log has its other name in between.
+        && new.label_revisions.get(..old.labels.len()) == Some(&old.label_revisions)
 }
 
 impl ChangeSource for Replication {

@@ -16,13 +16,13 @@ type FileIdentity = (u64, u64);
 pub(super) struct Claim(FileIdentity);
 
 #[cfg(unix)]
-fn identity(file: &Metadata) -> FileIdentity {
+pub(super) fn identity(file: &Metadata) -> FileIdentity {
     use std::os::unix::fs::MetadataExt;
     (file.dev(), file.ino())
 }
 
 #[cfg(not(unix))]
-fn identity(_: &Metadata) -> FileIdentity {
+pub(super) fn identity(_: &Metadata) -> FileIdentity {
     (0, 0)
 }
 

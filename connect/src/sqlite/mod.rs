@@ -8,7 +8,7 @@ mod connection;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use arrow::array::RecordBatch;
 use lakebed_format::{
@@ -132,7 +132,23 @@ impl Sqlite {
             .call(move |connection| connection.prepare(&sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
-    fn describe(&self, connection: &rusqlite::Connection, table: &str) -> rusqlite::Result<SqliteTable> {
+    /// A text that changes when another file takes the place of this one. A new file may get the inode of a deleted one,
+    /// so the time of its creation is included where the file system records it.
+    fn file_identity(&self) -> Option<String> {
+        let file = std::fs::metadata(&self.path).ok()?;
+        let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Some(format!("{} {}", claim::identity(&file).1, created.unwrap_or_default().as_nanos()))
+    }
+
+    fn describe(
+        &self,
+        connection: &rusqlite::Connection,
+        table: &str,
+        file_identity: &str,
+    ) -> rusqlite::Result<SqliteTable> {
+        // A table that is dropped and created again may get its old root page and its old row in `sqlite_schema`. Only
+        // the version of the whole schema shows that it was replaced.
+        let schema_version: i64 = connection.query_row("PRAGMA schema_version", [], |row| row.get(0))?;
         let list = "SELECT type, wr FROM pragma_table_list WHERE schema = 'main' AND name = ?1";
         let (kind, lacks_row_ids): (String, bool) =
             connection.query_row(list, [table], |row| Ok((row.get(0)?, row.get(1)?)))?;
@@ -154,6 +170,7 @@ impl Sqlite {
                 number: columns.len() as i32,
                 text_rules: text_rules.to_owned(),
                 labels: Vec::new(),
+                label_revisions: Vec::new(),
                 revision: String::new(),
                 initial_value: None,
                 has_other_initial_values: false,
@@ -174,8 +191,14 @@ impl Sqlite {
             Some((least?.into(), greatest?.into()))
         });
         let key = key.into_iter().map(|(_, position)| position).collect();
-        let shape =
-            Shape::new(Description { name: table.to_owned(), columns, key, ..Description::default() });
+        let storage = format!("{file_identity} {schema_version}");
+        let shape = Shape::new(Description {
+            name: table.to_owned(),
+            columns,
+            key,
+            storage,
+            ..Description::default()
+        });
         Ok(SqliteTable { file: self.clone(), shape, row_ids })
     }
 }
@@ -195,7 +218,10 @@ impl Connector for Sqlite {
 
     fn table(&self, _: &str, name: &str) -> Result<Opened> {
         let (file, name) = (self.clone(), name.to_owned());
-        let table = Connection::open(&self.path)?.call(move |connection| file.describe(connection, &name))?;
+        // The identity is read first, so that a file which is replaced after this is noticed the next time.
+        let identity = self.file_identity().unwrap_or_default();
+        let table = Connection::open(&self.path)?
+            .call(move |connection| file.describe(connection, &name, &identity))?;
         Ok(Opened::Remote(Arc::new(table)))
     }
 }

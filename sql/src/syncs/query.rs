@@ -280,7 +280,14 @@ impl Step<'_> {
             Some(table) => self.emptied(&table, &job.shape).and_then(|table| self.append(&table, rows))?,
             None => {
                 let stage = self.new_stage(&job.name, &job.shape)?;
-                let count = self.append(&stage, rows)?;
+                // The caller names the source's table in an error, and the hidden table's name would tell a user nothing.
+                let prefix = format!("table {}: ", stage.object().name);
+                let count = self.append(&stage, rows).map_err(|error| {
+                    match error.to_string().strip_prefix(&prefix) {
+                        Some(message) => Error::new(error.kind(), message),
+                        None => error,
+                    }
+                })?;
                 self.publish(&job.name, &self.table(stage.object().id)?, &job.shape).map(|()| count)?
             }
         };
