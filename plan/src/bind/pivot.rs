@@ -51,7 +51,7 @@ impl Binder<'_> {
     /// The rows of `columns` in `plan`, which is run now since its values become the names of columns.
     fn headings_of(&mut self, plan: Plan, columns: Vec<Column>) -> Result<Vec<Heading>> {
         refuse([(!plan.is_closed(), "a PIVOT that finds its values and reads an enclosing query")])?;
-        self.shared.reads.note_unsteady("the columns of its PIVOT depend on the rows");
+        self.shared.reads.note_unsteady_but_repeatable("the columns of its PIVOT depend on the rows");
         let root = plan.then(Operator::Limit { skip: 0, take: Some(MAX_PIVOT_VALUES + 1) });
         let mut query = Query {
             definitions: self.shared.definitions.clone(),

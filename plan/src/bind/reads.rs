@@ -22,10 +22,18 @@ pub struct Reads {
     pub streams: BTreeSet<ObjectId>,
     /// Why its rows may differ while `tables` stay the same.
     pub unsteady: Option<String>,
+    /// Whether its rows may differ even while both `tables` and `earlier` stay the same.
+    pub is_unrepeatable: bool,
 }
 
 impl Reads {
     pub(super) fn note_unsteady(&mut self, why: impl Into<String>) {
+        self.is_unrepeatable = true;
+        self.note_unsteady_but_repeatable(why);
+    }
+
+    /// Notes a reason for `unsteady` that does not apply if all tables are read at fixed versions.
+    pub(super) fn note_unsteady_but_repeatable(&mut self, why: impl Into<String>) {
         self.unsteady.get_or_insert_with(|| why.into());
     }
 }

@@ -271,7 +271,7 @@ impl Binder<'_> {
         let mut table = checked.map_or_else(|| self.planner.table_as_of(name, version), Ok)?;
         let reads = &mut self.shared.reads;
         if version.is_some() || buckets.is_some() {
-            reads.note_unsteady(format!("it reads {last} with AS OF or BUCKET"));
+            reads.note_unsteady_but_repeatable(format!("it reads {last} with AS OF or BUCKET"));
         }
         if version.is_none() {
             table = self.options.pinned.get(&table.object().id).cloned().unwrap_or(table);

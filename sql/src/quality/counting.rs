@@ -28,7 +28,8 @@ pub(super) struct Subject {
     pub version: Option<Version>,
     /// The last version up to that one which changed the table.
     pub last_change: Option<Version>,
-    is_past: bool,
+    /// Whether the check is of an earlier version.
+    pub is_past: bool,
 }
 
 impl Subject {

@@ -4,9 +4,13 @@
 //! |---|---|
 //! | `queries` | the SQL of each kind of rule |
 //! | `counting` | counts the rows that fail, in as few scans as will do |
+//! | `reproduction` | the query that gives the failed rows again |
+//! | `pinning` | binds the text of a query to one version of the lake |
 
 mod counting;
+mod pinning;
 pub(crate) mod queries;
+mod reproduction;
 
 use std::sync::Arc;
 
@@ -116,8 +120,10 @@ fn check(planner: &Planner, subject: Option<&Subject>, rules: &[Arc<Object>]) ->
                 };
                 (record.rows_checked, record.rows_failed) = (Some(count.rows), Some(rows_failed));
                 (record.rows_scanned, record.error, baseline) = (count.scanned, failure, count.baseline);
-                record.failed_rows_query = subject
-                    .and_then(|subject| queries::failed_rows(definition, &subject.path, subject.version));
+                // The count stands even if no query can give its rows again.
+                record.failed_rows_query = subject.and_then(|subject| {
+                    reproduction::failed_rows_query(planner, rule, definition, subject).unwrap_or_default()
+                });
             }
         }
         let is_provisional = match counting::reads_other_tables(&definition.test) {

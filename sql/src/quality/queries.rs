@@ -50,21 +50,9 @@ pub(super) fn one_scan(rules: &[&RuleDefinition], source: &str) -> String {
     )
 }
 
-/// The table at `path`, perhaps as it was at `version`.
-fn table_at(path: &[String], version: Option<Version>) -> String {
-    version.map_or_else(
-        || quoted(path),
-        |version| format!("(SELECT * FROM {} VERSION AS OF {version})", quoted(path)),
-    )
-}
-
 /// The query that gives the rows which fail `rule`, unless it is about the table as a whole.
-pub(super) fn failed_rows(
-    rule: &RuleDefinition,
-    path: &[String],
-    version: Option<Version>,
-) -> Option<String> {
-    let (own, all) = (alias(rule), format!("SELECT * FROM {} AS {}", table_at(path, version), alias(rule)));
+pub(super) fn failed_rows(rule: &RuleDefinition, path: &[String]) -> Option<String> {
+    let (own, all) = (alias(rule), format!("SELECT * FROM {} AS {}", quoted(path), alias(rule)));
     let has_values = |columns: &[String]| joined(columns, " AND ", |column| format!("{column} IS NOT NULL"));
     match &rule.test {
         RuleTest::Freshness { .. } | RuleTest::RowCount(_) => None,
@@ -84,7 +72,7 @@ pub(super) fn failed_rows(
             Some(format!(
                 "{all} WHERE {} AND NOT EXISTS (SELECT 1 FROM {} AS {PARENT} WHERE {})",
                 has_values(columns),
-                table_at(table, version),
+                quoted(table),
                 Vec::from_iter(pairs).join(" AND ")
             ))
         }
@@ -102,7 +90,7 @@ pub(crate) fn count_alone(rule: &RuleDefinition, path: &[String]) -> String {
             joined(columns, " AND ", |column| format!("{column} IS NOT NULL")),
             joined(columns, ", ", |column| column)
         ),
-        _ => format!("SELECT count(*) FROM ({}\n)", failed_rows(rule, path, None).unwrap_or_default()),
+        _ => format!("SELECT count(*) FROM ({}\n)", failed_rows(rule, path).unwrap_or_default()),
     };
     format!("SELECT (SELECT count(*) FROM {table}), ({found})")
 }

@@ -54,6 +54,89 @@ fn each_kind_of_rule_counts_the_rows_that_its_query_gives() {
     assert_eq!(check(&mut lake, "orders")[5], "r5 WARNED 4 4");
 }
 
+/// A table `shop.t` of the ids 1 to 3 and some objects around it, in a session that is nine hours ahead of UTC.
+fn shop() -> Fixture {
+    let mut lake = Fixture::new();
+    lake.script(
+        "CREATE SCHEMA shop; CREATE SCHEMA lists; SET timezone = 'Asia/Tokyo';
+         USE lists; CREATE TABLE known AS SELECT 2 AS id; CREATE VIEW listed (n) AS SELECT id FROM known;
+         USE shop; CREATE TABLE known AS SELECT 1 AS id; CREATE VIEW twice AS SELECT n FROM lists.listed l;
+         CREATE FUNCTION is_small(n) AS n < 2;
+         CREATE TABLE t (id INT, at TIMESTAMPTZ);
+         INSERT INTO t VALUES (1, '2000-01-01 23:00:00'), (2, '2000-01-02 01:00:00'), (3, now() + INTERVAL '1 hour')",
+    );
+    lake
+}
+
+/// Checks a rule with `test` on `t`, and returns its `failed_rows_query`.
+fn failed_rows_query(lake: &mut Fixture, test: &str) -> String {
+    lake.sql(&format!("CREATE QUALITY RULE r ON TABLE t {test} SEVERITY WARN"));
+    assert!(!check(lake, "t")[0].contains("ERROR"), "{test}");
+    lake.sql("SELECT failed_rows_query FROM system.tasks.quality").remove(0)
+}
+
+#[test]
+fn the_query_of_failed_rows_gives_them_later_in_another_schema_and_zone() {
+    let tests = [
+        ("CHECK (id IN (SELECT id FROM known))", "2 3", false),
+        ("CHECK (EXISTS (FROM shop.known WHERE known.id = t.id))", "2 3", false),
+        ("CHECK (id NOT IN (SELECT n FROM twice))", "2", false),
+        ("CHECK (at <= now())", "3", false),
+        ("CHECK (at < TIMESTAMPTZ '2000-01-02 00:00:00+09:00')", "2 3", false),
+        ("CHECK (at > now() - INTERVAL '1 day')", "1 2", true),
+        ("CHECK (at < '2000-01-02')", "2 3", true),
+        ("CHECK (CAST(at AS DATE) <> DATE '2000-01-02')", "2", true),
+        ("CHECK (id > 1 OR current_schema() <> 'shop' OR current_date < DATE '2000-01-01')", "1", false),
+        ("AS SELECT id /* größe */ FROM t\nJOIN known k USING (id)", "1", false),
+        ("AS SELECT listed.n FROM lists.listed", "2", false),
+        ("AS WITH known AS (SELECT id + 2 AS id FROM known), t AS (FROM known) FROM t", "3", false),
+        ("AS WITH a AS (FROM known), known AS (SELECT 3 AS id) FROM a", "1", false),
+        ("AS SELECT id FROM (WITH known AS (SELECT 3 AS id) FROM known) UNION ALL FROM known", "1 3", false),
+        (
+            "AS WITH RECURSIVE t (n) AS (FROM known UNION ALL SELECT n + 1 FROM t WHERE n < 2) FROM t",
+            "1 2",
+            false,
+        ),
+    ];
+    for (test, expected, needs_zone) in tests {
+        let mut lake = shop();
+        let query = failed_rows_query(&mut lake, test);
+        assert_eq!(query.starts_with("SET timezone"), needs_zone, "{test}: {query}");
+        lake.script(
+            "DELETE FROM t; UPDATE known SET id = 7; UPDATE lists.known SET id = 8;
+             CREATE OR REPLACE VIEW twice AS SELECT 9 AS n",
+        );
+        lake.pass_hours(2);
+        let mut elsewhere = lake.reopened();
+        let rows = query.split(';').map(|statement| elsewhere.sql(statement)).last().unwrap();
+        let mut ids = Vec::from_iter(rows.iter().filter_map(|row| row.split(' ').next()));
+        ids.sort_unstable();
+        assert_eq!(ids.join(" "), expected, "{test}: {query}");
+    }
+}
+
+#[test]
+fn there_is_no_query_of_failed_rows_that_cannot_be_had_again() {
+    let tests = [
+        "CHECK (random() < 0.5)",
+        "CHECK (is_small(id))",
+        "CHECK (at < now(3))",
+        "AS FROM t TABLESAMPLE (50 PERCENT)",
+        "AS FROM information_schema.tables",
+        &format!("AS FROM table_changes('t', {})", shop().version() - 1),
+        "AS FROM t TIMESTAMP AS OF now()",
+    ];
+    for test in tests {
+        assert_eq!(failed_rows_query(&mut shop(), test), "NULL", "{test}");
+    }
+    for change in ["DELETE FROM t WHERE id = 3", "DELETE FROM known"] {
+        let mut lake = shop();
+        lake.sql("CREATE QUALITY RULE r ON TABLE t REFERENCES (id) known (id) SEVERITY WARN");
+        lake.script(&format!("BEGIN; {change}; CHECK TABLE t; ROLLBACK"));
+        assert_eq!(lake.sql("SELECT failed_rows_query FROM system.tasks.quality"), ["NULL"], "{change}");
+    }
+}
+
 #[test]
 fn a_check_of_no_rows_shows_as_that() {
     let mut lake = Fixture::new();
