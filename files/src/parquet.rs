@@ -95,7 +95,7 @@ fn merged(files: &[(ParquetFile, Vec<Folder>)], refusals: &mut Vec<(String, Erro
                 (Some(first), Some(name)) => {
                     *known = common(known, &field.data_type).ok_or_else(|| {
                         Error::invalid(format!(
-                            "column {} is {known} in {first}, but {} in {name}; the option columns can state its type",
+                            "column {} is {known} in {first}, but {} in {name}; the option columns of read_parquet can state its type",
                             field.name, field.data_type
                         ))
                     })?

@@ -42,7 +42,8 @@ impl Cursor<'_> {
         if self.sees_change_after_with() {
             return self.change_after_with();
         }
-        if self.sees_query() {
+        // At the start of a statement these words are never names, whatever follows them.
+        if self.sees_query() || ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| self.sees(word)) {
             return self.query().map(Statement::Query);
         }
         self.refuse("", &UNSUPPORTED)?;
@@ -282,6 +283,9 @@ impl Cursor<'_> {
             cursor.path()
         };
         Ok(match word {
+            "CREATE" if let Some(kind) = self.entity_kind("") => {
+                return Err(Error::unsupported(format!("SHOW CREATE {}", kind.noun().to_uppercase())));
+            }
             "CREATE" => Show::Create(self.kind("SHOW CREATE ")?, self.path()?),
             "CREATE FUNCTION" => Show::CreateFunction(self.path()?),
             "FUNCTIONS" => Show::Functions { like: self.like()? },

@@ -88,6 +88,15 @@ def test_an_iceberg_table_keeps_its_files_and_its_hidden_partitions(lake, tmp_pa
     assert sum(digest in ours for path, digest in fingerprint("moved").items() if path.suffix == ".parquet") == 2
 
 
+def test_files_whose_types_conflict_are_refused_with_advice_that_works(lake):
+    Path("source").mkdir()
+    pq.write_table(pa.table({"n": [1]}), "source/a.parquet")
+    pq.write_table(pa.table({"n": ["2"]}), "source/b.parquet")
+    assert "the option columns of read_parquet" in lake.error("CREATE TABLE t ADOPT 'source'")
+    lake.sql("CREATE TABLE t AS FROM read_parquet('source/*.parquet', columns => 'n BIGINT')")
+    assert lake.column("FROM t ORDER BY n") == [1, 2]
+
+
 def test_a_source_that_cannot_be_adopted_leaves_nothing(lake):
     Path("source").mkdir()
     pq.write_table(sample(range(500)), "source/a.parquet")

@@ -93,7 +93,7 @@ impl ParquetFile {
                         timestamp_text(value.to_micros(), 1_000_000)
                     ),
                     false => format!(
-                        "TIMESTAMP would lose the nanoseconds of {}; the option columns can state TIMESTAMP_NS",
+                        "TIMESTAMP would lose the nanoseconds of {}; the option columns of read_parquet can state TIMESTAMP_NS",
                         timestamp_text(value.to_nanos(), 1_000_000_000)
                     ),
                 }));
