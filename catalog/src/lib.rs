@@ -77,6 +77,7 @@ pub use as_of::Point;
 pub use assets::{Asset, End, Flow};
 pub use catalog::{Caller, Catalog, Origin, full_name};
 pub use channels::{Batch, Channel};
+pub use connections::language_model::LanguageModel;
 pub use connections::notifying::WebhookFormat;
 pub use consent::{Copying, Disclosure, settings_folder};
 pub use credentials::Verifier;

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `runner` | runs statements, and reports on them |
 //! | `shell` | reads them from a person, with completion, help and commands |
-//! | `serve`, `mcp`, `upkeep` | `lakebed serve`; `lakebed mcp`; `lakebed run` and `check` |
+//! | `serve`, `studio`, `mcp`, `upkeep` | `lakebed serve`; `lakebed studio`; `lakebed mcp`; `lakebed run` and `check` |
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
 
@@ -14,6 +14,7 @@ mod progress;
 mod runner;
 mod serve;
 mod shell;
+mod studio;
 mod upkeep;
 
 use std::io::{IsTerminal, Write};
@@ -39,6 +40,7 @@ Examples:
   lakebed sql my-lake                  open a shell, and create the lake if it is missing
   lakebed sql my-lake -c \"CREATE TABLE t AS SELECT * FROM read_csv('t.csv')\"
   lakebed sql my-lake -c 'SELECT * FROM t VERSION AS OF 1' --format csv
+  lakebed studio my-lake               work with the lake in a browser
   lakebed serve my-lake --pg-listen 5432
   lakebed sql https://ann@lake.example.com:8181
   lakebed run my-lake --once           run the pipes, tasks and maintenance that are due
@@ -57,6 +59,13 @@ struct Arguments {
 enum Command {
     /// Run SQL on a lake: from -c and -f, else from standard input, or in a shell on a terminal
     Sql(SqlArguments),
+    /// Open the lake in a browser, and do what `run` does
+    Studio {
+        #[command(flatten)]
+        lake: LakeArguments,
+        #[command(flatten)]
+        studio: studio::StudioArguments,
+    },
     /// Run pipes, syncs, refreshes, tasks, quality rules, alerts and maintenance, whenever they are due
     Run {
         #[command(flatten)]
@@ -121,7 +130,7 @@ struct SqlArguments {
 
 #[derive(Args)]
 struct LakeArguments {
-    /// The lake's folder, or s3://bucket/prefix; `serve` creates it if it is missing or empty
+    /// The lake's folder, or s3://bucket/prefix; `serve` and `studio` create it if it is missing or empty
     lake: PathBuf,
     #[command(flatten)]
     limits: Limits,
@@ -200,6 +209,7 @@ fn execute(command: Command) -> Result<()> {
             Ok(())
         }
         Command::Serve { lake, server } => serve::serve(lake.open(true)?, *server),
+        Command::Studio { lake, studio } => studio::serve(lake.open(true)?, studio),
         Command::Mcp { lake, agent } => mcp::serve(lake.open(false)?, agent),
         Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
         Command::Completions { shell } => {

@@ -92,11 +92,36 @@ impl ServeArguments {
 }
 
 pub fn serve(lake: Lake, arguments: ServeArguments) -> Result<()> {
-    #[cfg(target_os = "linux")]
-    use_small_pages();
     arguments.scripts.protect_process();
     let options = arguments.into_options();
     let (has_stated_token, is_encrypted) = (options.token.is_some(), options.tls.is_some());
+    run(lake, options, |server| {
+        // The file is there by the time that anybody learns the address.
+        let token_file = (!has_stated_token).then(|| save_token(server)).transpose()?;
+        let url = format!("{}://{}", if is_encrypted { "https" } else { "http" }, server.address());
+        say(format_args!("listening on {url}"));
+        say(format_args!("Studio is at {url}/studio/"));
+        token_file
+            .iter()
+            .for_each(|path| say(format_args!("the token for clients is in {}", path.display())));
+        server
+            .pg_address()
+            .iter()
+            .for_each(|address| say(format_args!("listening on postgresql://{address}")));
+        let scheme = if is_encrypted { "grpc+tls" } else { "grpc" };
+        server
+            .flight_address()
+            .iter()
+            .for_each(|address| say(format_args!("listening on {scheme}://{address}")));
+        Ok(())
+    })
+}
+
+/// Runs a server and a scheduler until a signal stops them. `announce` is called once the server has its addresses,
+/// and what it returns lives as long as the server.
+pub fn run<T>(lake: Lake, options: Options, announce: impl FnOnce(&Server) -> Result<T>) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    use_small_pages();
     let server = Server::with_options(lake, options)?;
     let scheduler = upkeep::scheduler(server.session())?;
     #[cfg(unix)]
@@ -104,13 +129,7 @@ pub fn serve(lake: Lake, arguments: ServeArguments) -> Result<()> {
         allow_many_files();
         stop_on_signals(server.stopper(), scheduler.stopper())?;
     }
-    // The file is there by the time that anybody learns the address.
-    let token_file = (!has_stated_token).then(|| save_token(&server)).transpose()?;
-    say(format_args!("listening on {}://{}", if is_encrypted { "https" } else { "http" }, server.address()));
-    token_file.iter().for_each(|path| say(format_args!("the token for clients is in {}", path.display())));
-    server.pg_address().iter().for_each(|address| say(format_args!("listening on postgresql://{address}")));
-    let scheme = if is_encrypted { "grpc+tls" } else { "grpc" };
-    server.flight_address().iter().for_each(|address| say(format_args!("listening on {scheme}://{address}")));
+    let _announcement = announce(&server)?;
     std::thread::spawn(move || scheduler.run());
     server.run()
 }

@@ -21,16 +21,18 @@
 //! | `agenda` | the jobs that one version of the lake has, and when each is due |
 //! | `scheduler`, `once` | starting those jobs on threads, for ever or for `lakebed run --once` |
 //! | `work` | what each kind of job does |
-//! | `alerts` | turning failures into messages, and delivering those |
+//! | `alerts`, `outbound` | turning failures into messages and delivering those, and the HTTP client for that |
 //! | `scripts` | the processes of Python and shell tasks |
 
 mod agenda;
 mod alerts;
 mod once;
+mod outbound;
 mod scheduler;
 mod scripts;
 mod work;
 
+pub use outbound::outbound_agent;
 pub use scheduler::{Scheduler, Stopper};
 #[doc(hidden)]
 pub use scripts::{Endpoint, ScriptRunner};

@@ -6,13 +6,18 @@ use lakebed_files::write::Render;
 use lakebed_format::{Field, Result};
 use serde_json::{Value, json};
 
-/// The text before the first row.
-pub(crate) fn start(schema: &Schema) -> String {
+/// The name and the type of each column.
+pub(crate) fn columns(schema: &Schema) -> Value {
     let column = |field: &FieldRef| {
         let own = Field::of_query(field.name(), field.data_type()).map(|own| own.data_type.to_string());
         json!({"name": field.name(), "type": own.unwrap_or_else(|_| "INTERVAL".to_owned())})
     };
-    format!("{{\"columns\":{},\"rows\":[", Value::from_iter(schema.fields().iter().map(column)))
+    schema.fields().iter().map(column).collect()
+}
+
+/// The text before the first row.
+pub(crate) fn start(schema: &Schema) -> String {
+    format!("{{\"columns\":{},\"rows\":[", columns(schema))
 }
 
 /// The text of the rows of `batch`, which come after `rows_before` others.

@@ -22,7 +22,10 @@
 //! | `sessions`, `handles`, `streaming` | sessions that outlive a request, the ids of such things, and results on their way out |
 //! | `arrow_input`, `numbers`, `json_rows` | the batches and the digits that clients send, and the JSON that they get |
 //! | `http`, `iceberg`, `postgres`, `flight`, `mcp` | one protocol each |
+//! | `tools`, `agent` | what an agent can do, and the requests to the language model of Studio's agent |
+//! | `studio` | the files of the web console |
 
+mod agent;
 mod arrow_input;
 mod flight;
 #[doc(hidden)]
@@ -42,8 +45,11 @@ mod server;
 mod sessions;
 mod state;
 mod streaming;
+mod studio;
 mod tls;
+mod tools;
 
-pub use mcp::{McpAccess, serve_mcp};
+pub use mcp::serve_mcp;
 pub use options::{Limits, Oidc, Options};
 pub use server::{Server, Stopper, allow_scripts};
+pub use tools::McpAccess;

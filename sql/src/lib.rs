@@ -69,7 +69,7 @@ pub mod internal {
     pub use crate::tasks::calendar::Calendar;
     pub use crate::tasks::runs::Start;
     pub use crate::tasks::steps::LEASE_MICROS;
-    pub use crate::warnings::show_warnings;
+    pub use crate::warnings::{show_warnings, with_warnings_of_files};
     pub use lakebed_catalog::settings_folder;
     pub use lakebed_files::write::Render;
     pub use lakebed_plan::logical::in_zone;

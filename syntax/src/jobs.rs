@@ -140,7 +140,7 @@ impl Cursor<'_> {
         }
     }
 
-    fn job_schedule(&mut self) -> Result<ScheduleClause> {
+    pub fn job_schedule(&mut self) -> Result<ScheduleClause> {
         if let Token::SingleQuotedString(text) = &self.parser.peek_token_ref().token {
             let words = Vec::from_iter(text.split_whitespace());
             if let [using, cron, rest @ ..] = &words[..]

@@ -140,6 +140,11 @@ pub fn parse_path(text: &str) -> Result<Path> {
     Cursor::parse_all(text, Cursor::path)
 }
 
+/// Parses the text of a SCHEDULE clause, which is given without its quotes.
+pub fn parse_schedule(text: &str) -> Result<ScheduleClause> {
+    Cursor::parse_all(&compose::string(text), Cursor::job_schedule)
+}
+
 /// Parses the stored text of a default.
 pub fn parse_expression(sql: &str) -> Result<Expr> {
     Cursor::parse_all(sql, |cursor| cursor.expression(0))

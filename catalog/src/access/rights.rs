@@ -24,7 +24,7 @@ pub(crate) const WITHIN_THE_LAKE: Privileges =
     Privileges::ALL.without(Privileges::CREATE_CONNECTION).without(Privileges::RUN_SCRIPTS);
 
 /// What each built-in role holds on the workspace in which it is granted, and so on the home catalog.
-const OF_BUILT_IN_ROLES: [(&str, Held); 4] = [
+pub(crate) const OF_BUILT_IN_ROLES: [(&str, Held); 4] = [
     (WORKSPACE_ADMIN, Held { privileges: WITHIN_THE_LAKE, grantable: WITHIN_THE_LAKE, is_owner: false }),
     (WORKSPACE_DEV, Held::of(DEVELOPING)),
     (WORKSPACE_ANALYST, Held::of(READING)),

@@ -7,6 +7,7 @@
 //! | `instances` | what it takes for another lake to join the account, move or leave |
 //! | `targets`, `granting`, `owners` | what GRANT, REVOKE and OWNER TO name, and what they do |
 //! | `reports`, `grant_reports` | SHOW and DESC of entities, and SHOW GRANTS |
+//! | `readers` | who can read a table, and why |
 
 mod altering;
 mod creating;
@@ -17,6 +18,7 @@ mod granting;
 mod instances;
 mod lookup;
 mod owners;
+mod readers;
 mod reports;
 mod targets;
 

@@ -1,5 +1,6 @@
 //! The types of connection, their options, and the stores that they lead to.
 
+pub(crate) mod language_model;
 pub(crate) mod notifying;
 pub(crate) mod sealing;
 
@@ -22,6 +23,7 @@ pub(crate) enum Purpose {
     Catalog,
     Kafka,
     Alerts,
+    Agent,
 }
 
 /// No option names a file, a profile or a variable, so none leads to the credentials of this process.
@@ -56,7 +58,7 @@ const DATABASE: ConnectionType = ConnectionType {
     ..S3
 };
 
-const TYPES: [ConnectionType; 15] = [
+const TYPES: [ConnectionType; 16] = [
     S3,
     ConnectionType { names: &["oss"], schemes: &["oss"], prefix: "oss", ..S3 },
     ConnectionType { names: &["cos"], schemes: &["cos", "cosn"], prefix: "cos", ..S3 },
@@ -133,6 +135,14 @@ const TYPES: [ConnectionType; 15] = [
         required: Some("host"),
         ..S3
     },
+    ConnectionType {
+        names: &["openai"],
+        purpose: Purpose::Agent,
+        plain: &["base_url", "model"],
+        secret: &["api_key"],
+        required: Some("model"),
+        ..S3
+    },
 ];
 
 fn type_named(name: &str) -> Result<&'static ConnectionType> {
@@ -155,6 +165,7 @@ pub(crate) fn check_purpose(connection: &Connection, wanted: Purpose) -> Result<
         Purpose::Catalog => "an external catalog",
         Purpose::Kafka => "read_kafka",
         Purpose::Alerts => "alerts",
+        Purpose::Agent => "the agent of Studio",
     };
     Err(Error::invalid(format!(
         "the connection is of TYPE {}, and so is for {used_for}",
@@ -246,12 +257,13 @@ pub(crate) fn define(
     match known.names[0] {
         "webhook" => notifying::check_webhook(&options, &secrets)?,
         "smtp" => notifying::check_mail(&options, &secrets)?,
+        "openai" => language_model::check(&options, &secrets)?,
         _ => {}
     }
     let secret_names = secrets.keys().cloned().collect();
     let mut connection =
         Connection { connection_type: known.names[0].to_owned(), options, secret_names, sealed: None };
-    let is_sealed = !secrets.is_empty() || known.purpose == Purpose::Alerts;
+    let is_sealed = !secrets.is_empty() || matches!(known.purpose, Purpose::Alerts | Purpose::Agent);
     connection.sealed = is_sealed.then(|| sealing::seal(id, &connection, &secrets)).transpose()?;
     Ok(connection)
 }

@@ -1,7 +1,6 @@
 //! Posts a message to a webhook. No error has the URL, which is a secret.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use lakebed_catalog::WebhookFormat;
 use lakebed_catalog::jobs::Notice;
@@ -9,9 +8,9 @@ use lakebed_format::calendar::timestamp_text;
 use lakebed_format::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 use ureq::http::Uri;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::TIMEOUT;
+use crate::outbound::outbound_agent;
 
 /// `text` in a form in which Slack and its like find no link and no mention. A space of no width follows each `@`.
 fn escaped(text: &str) -> String {
@@ -57,16 +56,10 @@ fn body(format: WebhookFormat, alert: &str, notice: &Notice) -> Value {
 pub(super) fn send(options: &BTreeMap<String, String>, alert: &str, notice: &Notice) -> Result<()> {
     let url = options.get("url").and_then(|url| url.parse::<Uri>().ok());
     let url = url.ok_or_else(|| Error::invalid("the url of the webhook is malformed"))?;
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    // A redirection would lead the message to a place that nobody has chosen.
-    let config = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .timeout_global(Some(TIMEOUT))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-    let agent = if is_local { config.proxy(None) } else { config }.build().new_agent();
-    let mut request = agent.post(url).content_type("application/json").header("Idempotency-Key", &notice.id);
+    let mut request = outbound_agent(&url, TIMEOUT)
+        .post(url)
+        .content_type("application/json")
+        .header("Idempotency-Key", &notice.id);
     if let Some(token) = options.get("token") {
         request = request.header("Authorization", format!("Bearer {token}"));
     }

@@ -1,4 +1,4 @@
-//! What a query can read of the lake's assets: the catalog `system`, `lineage` and `search_catalog`.
+//! What a query can read of the lake's assets: the catalog `system`, `lineage`, `readers` and `search_catalog`.
 
 use std::sync::Arc;
 
@@ -104,4 +104,15 @@ pub(super) fn search(
         return Err(Error::invalid("search_catalog takes one text, with the words to look for"));
     };
     planner.permanent().search(&texts(words)?.join(" ")).map(Relation::Rows)
+}
+
+pub(super) fn readers(
+    planner: &Planner,
+    positional: &[ArrayRef],
+    options: &[(String, String)],
+) -> Result<Relation> {
+    let ([table], []) = (positional, options) else {
+        return Err(Error::invalid("readers takes the name of a table or a view"));
+    };
+    planner.permanent().readers(&parse_path(&texts(table)?.concat())?).map(Relation::Rows)
 }

@@ -83,6 +83,7 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
     let planner = connected.as_ref().unwrap_or(planner);
     match (function.as_str(), &positional[..], &options[..]) {
         ("lineage", ..) => assets::lineage(planner, &positional, &options),
+        ("readers", ..) => assets::readers(planner, &positional, &options),
         ("search_catalog", ..) => assets::search(planner, &positional, &options),
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),
         (

@@ -4,10 +4,14 @@
 //! |---|---|
 //! | `request`, `body`, `failure` | who asks, what they send, and how errors are told |
 //! | `sql`, `parameters`, `results` | statements and sessions, the values of parameters, and rows as JSON, CSV or Arrow |
+//! | `check` | the statements of a text with their errors and columns, for an editor |
+//! | `agent` | the model and the tools of Studio's agent |
 //! | `ingest`, `volumes` | batches of rows, and files |
 //! | `monitoring`, `engines`, `mcp` | health and metrics, and the ways to the Iceberg catalog and to the tools of agents |
 
+mod agent;
 mod body;
+mod check;
 mod engines;
 mod failure;
 mod ingest;
@@ -47,6 +51,9 @@ pub(crate) fn routes(state: Arc<State>, sts_role: Option<String>) -> Router {
         .route("/mcp", post(mcp::answer))
         .route("/api/v1/openapi.json", get(description))
         .route("/api/v1/sql", post(sql::run))
+        .route("/api/v1/sql/check", post(check::answer))
+        .route("/api/v1/agent/reply", post(agent::reply))
+        .route("/api/v1/agent/tools/{tool}", post(agent::call_tool))
         .route("/api/v1/sessions", post(sql::open_session))
         .route("/api/v1/sessions/{session}", get(sql::describe_session).merge(delete(sql::close_session)))
         .route("/api/v1/sessions/{session}/cancel", post(sql::cancel))
@@ -61,4 +68,5 @@ pub(crate) fn routes(state: Arc<State>, sts_role: Option<String>) -> Router {
         .fallback(engines::answer)
         .layer(map_response(as_it_says))
         .with_state(Arc::new(Api::new(state, sts_role)))
+        .merge(crate::studio::routes())
 }

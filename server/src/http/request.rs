@@ -18,6 +18,8 @@ use crate::login::Login;
 use crate::protocol::Protocol;
 use crate::sessions::{ServedSession, Start, log_in};
 use crate::state::State;
+use crate::streaming::Interest;
+use crate::tools::{McpAccess, Tools};
 
 /// The requests of other engines run in no cluster, so only so many are worked on at a time.
 const MAX_WORKING_ENGINE_REQUESTS: usize = 16;
@@ -62,6 +64,10 @@ impl FromRequestParts<Arc<Api>> for Caller {
 
     async fn from_request_parts(request: &mut Parts, api: &Arc<Api>) -> Answer<Self> {
         let login = api.log_in(request).await.map_err(Failure::of_login)?;
+        // A browser says where a request comes from. One that has learned a password must not lend it to another site.
+        if request.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
+            return Err(Error::denied("the request comes from a page of another site").into());
+        }
         let Query(options) =
             Query::try_from_uri(&request.uri).map_err(|cause| Error::invalid(cause.to_string()))?;
         Ok(Self { api: api.clone(), login, headers: std::mem::take(&mut request.headers), options })
@@ -100,6 +106,25 @@ impl Caller {
         let [workspace, catalog, schema, vcluster] =
             ["workspace", "catalog", "schema", "vcluster"].map(|name| self.options.remove(name));
         Start { workspace, catalog, schema, vcluster }
+    }
+
+    /// The value of a parameter that is true or false, and false by default.
+    pub fn take_switch(&mut self, name: &str) -> Result<bool> {
+        let value = self.options.remove(name).map_or(Ok(false), |value| value.parse());
+        value.map_err(|_| Error::invalid(format!("the parameter {name} is true or false")))
+    }
+
+    /// The tools of an agent, whose sessions start there. Their jobs last as long as the interest that is returned.
+    pub fn tools(&mut self, access: McpAccess) -> (Tools, Interest) {
+        let (state, login, start) = (self.api.state.clone(), self.login.clone(), self.take_start());
+        let interest = Interest::default();
+        let interrupt = interest.interrupt(&state);
+        let open = move || {
+            let mut session = state.session_of(&login)?;
+            session.set_interrupt(interrupt.clone());
+            start.apply(&mut session).map(|()| session)
+        };
+        (Tools::new(open, access), interest)
     }
 
     /// A session that starts there.

@@ -59,7 +59,7 @@ impl Format {
     /// The last bytes of a result that breaks off. They say why, and leave it malformed, so that no reader takes it as whole.
     fn broken_end(self, error: &Error) -> Vec<u8> {
         match self {
-            Self::Json => format!("],\"error\":{}\n", error_json(error)).into(),
+            Self::Json => format!("\n],\"error\":{}\n", error_json(error)).into(),
             Self::Csv => format!("\"error: {}\n", error.to_string().replace('"', "'")).into(),
             Self::Arrow => {
                 let text = format!("error: {error}\n");

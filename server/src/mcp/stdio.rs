@@ -8,8 +8,8 @@ use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 
 use super::handler::Handler;
-use super::tools::McpAccess;
 use crate::state::STACK_BYTES;
+use crate::tools::{McpAccess, Tools};
 
 /// Answers an MCP client on standard input and output until that input ends. Each call starts where `session` is, and
 /// has its rights. Call it on a thread that is in no async runtime.
@@ -20,7 +20,7 @@ pub fn serve_mcp(session: Session, access: McpAccess) -> Result<()> {
         .build()
         .map_err(|cause| Error::io("start", "a thread", &cause))?;
     let session = Mutex::new(session);
-    let handler = Handler::new(move || Ok(lock(&session).fork()), access);
+    let handler = Handler(Tools::new(move || Ok(lock(&session).fork()), access));
     let outcome = runtime.block_on(async {
         match handler.serve(rmcp::transport::stdio()).await {
             Ok(service) => service.waiting().await.map(drop).map_err(Error::internal),

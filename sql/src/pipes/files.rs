@@ -13,6 +13,7 @@ use lakebed_syntax::FileClause;
 use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineLake, EngineTransaction};
 
+use super::lag::Backlog;
 use super::ledger::{self, Entry, Taken};
 use super::{Pipe, Step};
 use crate::loading;
@@ -37,6 +38,16 @@ pub(super) struct Seen {
 
 fn stamp(file: &File) -> Stamp {
     (file.name.clone(), file.size_bytes, file.modified_micros)
+}
+
+fn is_draft(file: &File) -> bool {
+    DRAFT_ENDINGS.iter().any(|ending| file.name.to_lowercase().ends_with(ending))
+}
+
+/// What was taken of `file`, unless it has changed since.
+fn taken_as_it_is<'a>(known: &'a HashMap<String, Taken>, file: &File) -> Option<&'a Taken> {
+    let taken = known.get(&file.name)?;
+    ((taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)).then_some(taken)
 }
 
 fn local_path(file: &File) -> Option<PathBuf> {
@@ -98,20 +109,15 @@ impl Pipe<'_> {
         else {
             return Ok(Step::default());
         };
-        files.retain(|file| !DRAFT_ENDINGS.iter().any(|ending| file.name.to_lowercase().ends_with(ending)));
+        files.retain(|file| !is_draft(file));
         let listing: Vec<Stamp> = files.iter().map(stamp).collect();
         if seen.idle.as_ref() == Some(&listing) {
             return Ok(Step::default());
         }
         let known = ledger::taken(self.planner.catalog.unguarded(), self.object.id, volume.identity())?;
-        let is_known = |file: &File| {
-            known.get(&file.name).is_some_and(|taken| {
-                (taken.size_bytes, taken.modified_micros) == (file.size_bytes, file.modified_micros)
-            })
-        };
         let (mut new, mut step) = (Vec::new(), Step::default());
         for file in files {
-            match known.get(&file.name).filter(|_| is_known(&file)) {
+            match taken_as_it_is(&known, &file) {
                 Some(taken) if !(self.copy.purges && taken.is_whole) => {}
                 // A runner may have stopped between its commit and its purge.
                 Some(taken) if examine(&file, taken).is_ok_and(|(now, _)| now.hash == taken.hash) => {
@@ -133,6 +139,15 @@ impl Pipe<'_> {
             volume.remove(transaction, &std::mem::take(&mut step.purges))?;
         }
         outcome.map(|()| step)
+    }
+
+    pub(super) fn waiting_files(&self, clause: &FileClause) -> Result<Backlog> {
+        let (volume, mut files) = volumes::data_files(&self.planner.catalog, clause, false)?;
+        let identity = volume.as_ref().map_or("", Volume::identity);
+        let known = ledger::taken(self.planner.catalog.unguarded(), self.object.id, identity)?;
+        files.retain(|file| !is_draft(file) && taken_as_it_is(&known, file).is_none());
+        let oldest_micros = files.iter().map(|file| file.modified_micros).min();
+        Ok(Backlog { count: files.len() as u64, unit: "files", oldest_micros })
     }
 
     /// A batch of the files that nobody is writing.

@@ -1,4 +1,4 @@
-//! The table functions `read_kafka` and `load_history`.
+//! The table functions `read_kafka`, `load_history` and `pipe_lag`.
 
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +12,7 @@ use lakebed_query::Plan;
 use lakebed_syntax::Privileges;
 
 use super::kafka::{Message, Topic};
+use super::lag::pipe_lag;
 use super::ledger::load_history;
 
 #[derive(Default)]
@@ -76,6 +77,12 @@ impl TableFunctions for PipeFunctions {
                 load_history(planner, &table).map(Relation::Rows).map(Some)
             }
             ("load_history", ..) => Err(Error::invalid("load_history takes the name of a table")),
+            ("pipe_lag", [pipe], []) => {
+                pipe_lag(planner, &lakebed_syntax::parse_path(&texts(pipe)?.concat())?)
+                    .map(Relation::Rows)
+                    .map(Some)
+            }
+            ("pipe_lag", ..) => Err(Error::invalid("pipe_lag takes the name of a pipe")),
             _ => Ok(None),
         }
     }

@@ -15,6 +15,7 @@ use lakebed_table::engine::{EngineTable, EngineTransaction};
 use lakebed_txlog::Offset;
 
 use super::kafka::{Connection, Message, Topic};
+use super::lag::Backlog;
 use super::ledger::{self, Entry};
 use super::{Pipe, PipeFunctions, Step};
 use crate::loading::files::{Loaded, is_bad_input, sieve};
@@ -122,6 +123,25 @@ impl Pipe<'_> {
             None => self.rows(&[]).map(drop),
         }
         .map(|()| topic)
+    }
+
+    /// The count is one of offsets, which the markers of transactions and aborted messages have too.
+    pub(super) fn waiting_messages(&self) -> Result<Backlog> {
+        let connection = Connection::open(&self.topic()?)?;
+        let mut backlog = Backlog { count: 0, unit: "messages", oldest_micros: None };
+        for (partition, bounds) in connection.bounds()? {
+            let known = self.definition.offsets.get(&place(&connection.topic, partition));
+            let left = known.map_or(bounds.start, |offset| offset.next.max(bounds.start))..bounds.end;
+            let mut reading = connection.read([(partition, left.clone())].into())?;
+            if let Some(first) =
+                connection.next(&mut reading, &self.planner.context.resources.cancellation)?
+            {
+                backlog.count += left.end.abs_diff(first.offset);
+                let micros = first.millis.map(|millis| millis.saturating_mul(1000));
+                backlog.oldest_micros = backlog.oldest_micros.into_iter().chain(micros).min();
+            }
+        }
+        Ok(backlog)
     }
 
     pub(super) fn take_messages(

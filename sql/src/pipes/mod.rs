@@ -5,6 +5,7 @@ mod debezium;
 mod files;
 mod functions;
 mod kafka;
+mod lag;
 mod ledger;
 mod messages;
 mod settings;

@@ -216,6 +216,11 @@ impl Session {
         with_stack(sql.len(), || syntax::summary(sql))
     }
 
+    /// Like [`summary`](Self::summary), and wrong syntax is an error in a plain query too.
+    pub fn checked_summary(sql: &str) -> Result<Summary> {
+        with_stack(sql.len(), || Ok(syntax::parse(sql, 0)?.summary()))
+    }
+
     /// The statement `sql`, if it is a PUT or a GET of files.
     pub fn parse_transfer(sql: &str) -> Option<Statement> {
         let is_transfer =

@@ -16,6 +16,8 @@ use crate::output::Output;
 
 /// A job keeps so much of its statement.
 const MAX_TEXT_BYTES: usize = 4096;
+/// It ends a text that was cut, so that nobody runs a part of a statement for the whole.
+const CUT_MARK: &str = "\n… (the rest was not kept)";
 
 /// Whether `statement` computes. The others must get through however full a cluster is, if only to cancel its jobs.
 pub(super) fn is_job(statement: &Statement) -> bool {
@@ -65,7 +67,10 @@ impl Session {
     fn submit(&self, catalog: &Catalog, cluster: &Definition, text: &str) -> Result<Job> {
         let request = Request {
             submitter: catalog.submitter(),
-            text: text[..text.floor_char_boundary(MAX_TEXT_BYTES)].into(),
+            text: match text.floor_char_boundary(MAX_TEXT_BYTES) {
+                end if end < text.len() => format!("{}{CUT_MARK}", &text[..end]).into(),
+                _ => text.into(),
+            },
             now_micros: catalog.now_micros,
             cancellation: self.monitor.cancellation.clone(),
             interrupt: self.interrupt.clone(),

@@ -1,6 +1,7 @@
 //! SHOW, DESCRIBE and SUMMARIZE, as statements and in the place of a subquery.
 
 use arrow::array::{ArrayRef, RecordBatch};
+use lakebed_catalog::Report;
 use lakebed_format::{Error, Result};
 use lakebed_plan::logical::Relation;
 use lakebed_plan::sources::texts;
@@ -11,6 +12,7 @@ use super::temporary::is_about_temporaries;
 use crate::pipes::PipeFunctions;
 use crate::settings::Settings;
 use crate::statements::{show, summarize};
+use crate::tasks::calendar::coming_times;
 
 pub(super) fn report(planner: &Planner, settings: &Settings, statement: &Statement) -> Result<RecordBatch> {
     let exchanged = (is_about_temporaries(planner, statement)? != planner.temporaries.is_current)
@@ -33,6 +35,20 @@ pub(super) fn report(planner: &Planner, settings: &Settings, statement: &Stateme
     }
 }
 
+fn schedule_times(
+    planner: &Planner,
+    positional: &[ArrayRef],
+    named: &[(String, String)],
+) -> Result<RecordBatch> {
+    let ([schedule], []) = (positional, named) else {
+        return Err(Error::invalid(
+            "schedule_times takes one text, such as '5 minutes' or 'USING CRON 0 6 * * *'",
+        ));
+    };
+    let times = coming_times(&texts(schedule)?.concat(), &planner.time_zone, planner.catalog.now_micros)?;
+    Report::of(times.take(10)).instant("time", &planner.time_zone, |micros| *micros).finish()
+}
+
 /// The table functions of a session.
 pub(super) struct SessionFunctions(pub Settings);
 
@@ -44,6 +60,9 @@ impl TableFunctions for SessionFunctions {
         positional: &[ArrayRef],
         named: &[(String, String)],
     ) -> Result<Option<Relation>> {
+        if name == "schedule_times" {
+            return schedule_times(planner, positional, named).map(Relation::Rows).map(Some);
+        }
         let (STATEMENT_FUNCTION, [text]) = (name, positional) else {
             return PipeFunctions::default().call(planner, name, positional, named);
         };

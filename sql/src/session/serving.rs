@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use lakebed_catalog::{Caller, Catalog, EntityId, Identity, Memory, Services};
+use lakebed_catalog::{Caller, Catalog, EntityId, Identity, LanguageModel, Memory, Services};
 use lakebed_compaction::Background;
 use lakebed_compute::Interrupt;
 use lakebed_format::{Result, lock};
@@ -126,6 +126,11 @@ impl Session {
     /// The lake as a statement would see it in `transaction`, which the caller has just begun.
     pub fn catalog_in(&self, transaction: &Transaction) -> Result<Catalog> {
         Catalog::open_in(self.caller(), transaction, false)
+    }
+
+    /// The model behind a connection that the session's user may use.
+    pub fn language_model(&self, connection: &str) -> Result<LanguageModel> {
+        self.audited(self.catalog()?.language_model(connection))
     }
 
     /// Forgets the temporary tables and the caller's rows.

@@ -121,6 +121,13 @@ pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, S
             shared.source().map_or_else(|error| error.to_string(), |source| source.join(".")),
         )),
         Kind::View(view) if is_described => facts.push(("query", view.sql.clone())),
+        Kind::Task(task) if is_described => facts.extend([
+            ("retries", task.retries.to_string()),
+            ("timeout", lakebed_syntax::duration_text(task.timeout_micros)),
+            ("runs in catalog", task.settings.context[0].clone()),
+            ("runs in schema", task.settings.context[1].clone()),
+            ("time zone", task.settings.time_zone.clone()),
+        ]),
         Kind::Table(_) if catalog.allows(object, Need::Statistics) => {
             let table = catalog.table_of(object, Need::Statistics)?;
             facts.extend(

@@ -9,7 +9,7 @@ use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::{Timestamp, ZonedDateTime};
 use lakebed_format::zone::Zone;
 use lakebed_format::{Error, Result};
-use lakebed_syntax::{ScheduleClause, duration_text};
+use lakebed_syntax::{ScheduleClause, duration_text, parse_schedule};
 use lakebed_txlog::{Activity, JobSettings, Schedule};
 
 const SECOND_MICROS: i64 = 1_000_000;
@@ -163,4 +163,15 @@ pub(crate) fn times_between(
     let start = if is_interval { Some(first) } else { calendar.next_after(i64::MIN) };
     let times = std::iter::successors(start, move |time| calendar.next_after(*time));
     Ok(times.take_while(move |time| *time <= last))
+}
+
+/// The times of the schedule `text`, if it is resumed at `now_micros` by a session with `time_zone`.
+pub(crate) fn coming_times(
+    text: &str,
+    time_zone: &str,
+    now_micros: i64,
+) -> Result<impl Iterator<Item = i64> + use<>> {
+    let schedule = schedule_of(&parse_schedule(text)?, time_zone, now_micros)?;
+    let calendar = Calendar::new(&schedule, time_zone, now_micros - now_micros.rem_euclid(SECOND_MICROS))?;
+    Ok(std::iter::successors(calendar.next_after(now_micros), move |time| calendar.next_after(*time)))
 }

@@ -38,11 +38,13 @@ SELECT:c, SELECT:b | FROM {c}
 SEE:t | DESC {t} EXTENDED
 SEE:t | SHOW INDEXES ON {t}
 SEE:t | FROM lineage('{t}')
+SEE:t | FROM readers('{t}')
 SEE:t | SHOW GRANTS ON TABLE {t}
 SEE:t | REFRESH TABLE {t}
 SEE:v | DESC {v} EXTENDED
 SEE:d | DESC {d} EXTENDED
 SEE:p | DESC PIPE {p}
+DEFINITION:p | FROM pipe_lag('{p}')
 SEE:s | USE {s}
 SEE:s | SHOW TABLES IN {s}
 SEE:s | SHOW TABLES HISTORY IN {s}
@@ -182,6 +184,7 @@ NEVER | SHOW BILL
 | SHOW GRANTS
 | SHOW DYNAMIC TABLE REFRESH HISTORY
 | FROM search_catalog('table')
+| FROM schedule_times('1 hour')
 | FROM information_schema.schemata
 | FROM information_schema.tables
 | FROM information_schema.views

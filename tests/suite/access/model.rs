@@ -415,3 +415,56 @@ fn each_row_of_the_matrix_works_for_a_user_who_has_all_privileges_on_its_schema(
     let allowed = check(&model, &mut Client::of(&fixture.lake, "ann"), ("ann", "default"), &table, "");
     assert_eq!(allowed.len(), matrix::rows().iter().filter(|row| row.needs != [("NEVER", 's')]).count());
 }
+
+#[test]
+fn the_readers_of_a_table_are_those_whom_the_model_lets_select() {
+    for seed in seeds(0..2) {
+        let (fixture, mut rng, mut model) = (Fixture::new(), Rng::with_seed(seed), Model::default());
+        let mut admin = Client::administrator(&fixture.lake);
+        set_up(&mut admin, &mut model);
+        let mut found = 0;
+        for _ in 0..80 {
+            admin.script(&model.change(&mut rng));
+            let table = rng.choice(&model.tables).unwrap();
+            let places = USERS.into_iter().flat_map(|user| WORKSPACES.map(|workspace| (user, workspace)));
+            let expected = places.filter(|(user, workspace)| {
+                (*workspace == "default" || model.members.contains(user))
+                    && model.allows(user, workspace, "SELECT", &(table.clone(), "TABLE", OF_ROWS))
+            });
+            let expected = Vec::from_iter(expected.map(|(user, workspace)| format!("{user} in {workspace}")));
+            let query =
+                format!("SELECT DISTINCT reader || ' in ' || workspace FROM readers('{table}') ORDER BY 1");
+            assert_eq!(admin.sql(&query), expected, "seed {seed}");
+            found += expected.len();
+        }
+        assert!(found > 0);
+    }
+}
+
+#[test]
+fn readers_gives_each_reason_to_those_who_may_know_it() {
+    let fixture = Fixture::new();
+    let mut admin = Client::administrator(&fixture.lake);
+    admin.script(
+        "CREATE WORKSPACE w; CREATE TABLE w.default.t (k INT); CREATE ROLE a; CREATE ROLE b; CREATE SHARE s;
+        CREATE USER ann; CREATE USER bob; CREATE USER cat; CREATE USER dan; CREATE USER eve; CREATE USER gone;
+        GRANT SELECT ON SCHEMA w.default TO ROLE b; GRANT ROLE b TO ROLE a; GRANT ROLE a TO USER ann;
+        ALTER WORKSPACE w ADD USER bob, dan; GRANT ROLE workspace_analyst TO USER bob IN WORKSPACE w;
+        GRANT ROLE workspace_admin TO USER dan IN WORKSPACE w; GRANT ROLE instance_admin TO USER cat;
+        GRANT ROLE a TO USER gone; ALTER USER gone DISABLE; GRANT SELECT ON TABLE w.default.t TO SHARE s",
+    );
+    let query = "SELECT concat_ws(', ', reader, workspace, roles, reason) FROM readers('w.default.t')";
+    let all = [
+        "ann, default, a > b, SELECT on schema w.default",
+        "bob, w, workspace_analyst, SELECT on workspace w",
+        "cat, instance_admin, administration of the lake",
+        "dan, w, workspace_admin, SELECT on workspace w",
+        "s, SELECT on table w.default.t",
+    ];
+    assert_eq!(admin.sql(query), all);
+    assert_eq!(Client::of(&fixture.lake, "ann").sql(query), all[..1]);
+    let mut dan = Client::of(&fixture.lake, "dan");
+    dan.script("USE WORKSPACE w");
+    assert_eq!(dan.sql(query), [all[1], all[3]]);
+    Client::of(&fixture.lake, "eve").is_denied(query);
+}

@@ -139,3 +139,24 @@ fn a_pipe_that_stops_anywhere_loses_and_repeats_nothing() {
         }
     }
 }
+
+#[test]
+fn the_lag_counts_the_files_that_are_new_or_changed() {
+    let mut desk = piped("", "");
+    let waiting =
+        |desk: &mut Desk| desk.rows("SELECT concat_ws(' ', waiting, unit) FROM pipe_lag('p')").concat();
+    desk.write("a.csv", "id,s\n1,a\n");
+    desk.write("b.csv", "id,s\n2,b\n");
+    desk.write("c.csv.part", "id,s\n9,z\n");
+    assert_eq!(waiting(&mut desk), "2 files");
+    assert_eq!(loaded(&mut desk), "1a 2b");
+    assert_eq!(waiting(&mut desk), "0 files");
+    assert_eq!(desk.rows("SELECT lag_seconds = 0 FROM pipe_lag('p')"), ["true"]);
+    desk.write("a.csv", "id,s\n1,a\n3,c\n");
+    assert_eq!(waiting(&mut desk), "1 files");
+    desk.rows(
+        "CREATE VOLUME own; CREATE PIPE q AS COPY INTO t FROM VOLUME own; PUT '$DIR/b.csv' TO VOLUME own",
+    );
+    desk.pass_hours(2);
+    assert_eq!(desk.rows("SELECT floor(lag_seconds / 3600)::INT FROM pipe_lag('q')"), ["2"]);
+}

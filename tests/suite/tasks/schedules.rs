@@ -208,3 +208,19 @@ fn an_interval_of_days_keeps_its_time_of_day_when_the_clocks_change() {
     lake.script("DELETE FROM runs; EXECUTE TASK t FROM '2027-10-30' TO '2027-11-02'");
     assert_eq!(times(&mut lake), midnights);
 }
+
+#[test]
+fn schedule_times_foretells_the_runs() {
+    for schedule in ["USING CRON 30 2 * * * America/New_York", "7 hours"] {
+        let mut lake = scheduled("2027-03-13 05:01:00", &format!("SCHEDULE = '{schedule}'"));
+        let foretold =
+            lake.sql(&format!("SELECT strftime(time, '%m-%d %H:%M:%S') FROM schedule_times('{schedule}')"));
+        let mut scheduler = lake.scheduler();
+        for _ in 0..52 {
+            lake.pass_seconds(3600);
+            settle(&mut scheduler);
+        }
+        let ran = times(&mut lake);
+        assert!(ran.len() >= 3 && foretold.starts_with(&ran), "{foretold:?} {ran:?}");
+    }
+}

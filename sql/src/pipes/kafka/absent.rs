@@ -30,7 +30,7 @@ impl Connection {
         match self.never {}
     }
 
-    pub(super) fn next(&self, _: &mut Reading, _: &Cancellation) -> Result<Option<Message>> {
+    pub fn next(&self, _: &mut Reading, _: &Cancellation) -> Result<Option<Message>> {
         match self.never {}
     }
 }

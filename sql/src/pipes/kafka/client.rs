@@ -141,7 +141,7 @@ impl Connection {
         Ok(Reading(offsets.into_iter().map(|(partition, left)| (partition, (left, false))).collect()))
     }
 
-    pub(super) fn next(&self, reading: &mut Reading, cancellation: &Cancellation) -> Result<Option<Message>> {
+    pub fn next(&self, reading: &mut Reading, cancellation: &Cancellation) -> Result<Option<Message>> {
         let (mut waited, mut trouble) = (Duration::ZERO, "the broker sends nothing".to_owned());
         while !reading.is_done() {
             cancellation.check()?;

@@ -25,7 +25,7 @@ pub struct McpAccess {
 }
 
 /// A tool as an agent is told of it.
-pub(super) struct Definition {
+pub(crate) struct Definition {
     pub name: &'static str,
     pub description: &'static str,
     /// The JSON Schema of its arguments.
@@ -34,7 +34,7 @@ pub(super) struct Definition {
 }
 
 /// The tools that `access` allows.
-pub(super) fn definitions(access: McpAccess) -> Vec<Definition> {
+pub(crate) fn definitions(access: McpAccess) -> Vec<Definition> {
     let text = |description: &str| json!({"type": "string", "description": description});
     let tool = |name, description, required: &[&str], properties: Value| {
         let members = [

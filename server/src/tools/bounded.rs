@@ -65,7 +65,7 @@ fn first_rows(batches: Batches, max_rows: usize) -> Result<String> {
 }
 
 /// The message of `error`, which may quote a value of any length.
-pub(super) fn bounded_message(error: &Error) -> String {
+pub(crate) fn bounded_message(error: &Error) -> String {
     let message = error.to_string();
     match message.floor_char_boundary(MAX_MESSAGE_BYTES) {
         end if end < message.len() => format!("{}… (the message was cut)", &message[..end]),

@@ -1,0 +1,127 @@
+import { type ReactNode, useState } from "react";
+import { describe, isAbout, lastName } from "../api/assets";
+import * as quote from "../api/quoting";
+import { type Entry, PAGE_QUERY_MARK, query } from "../api/sql";
+import { count } from "../data/format";
+import { go, href, Link } from "../state/router";
+import { useLoad } from "../state/useLoad";
+import { Command, Drop, SuspendOrResume } from "../ui/Action";
+import { AssetLink } from "../ui/AssetLink";
+import { Code } from "../ui/Code";
+import { Dialog } from "../ui/Dialog";
+import { QueryGrid } from "../ui/grid/QueryGrid";
+import { Figures, Page, Section } from "../ui/Page";
+import { Empty, Loaded, Notice } from "../ui/States";
+import { Badge, LoadedTable, Time } from "../ui/Table";
+import { TimeChart } from "../ui/TimeChart";
+import { OpenInWorksheet } from "../worksheets/OpenInWorksheet";
+
+const MAX_RESULTS = 1000;
+const MAX_FAILED_ROWS = 1000;
+
+type Check = Entry<"state" | "time" | "rows_checked" | "rows_failed" | "version" | "failed_rows_query" | "error">;
+
+function FailedRows({ check: { failed_rows_query: script, rows_failed } }: { check: Check }): ReactNode {
+  if (!script) {
+    return (
+      <Notice>
+        The rows of this check cannot be shown: no query would give exactly those that it has counted, or you may not
+        read the rule.
+      </Notice>
+    );
+  }
+  // Within brackets, the text can only be a query.
+  const [, setting = "", rows = ""] = /^(SET timezone = '[^']*';\s*)?(.*)$/s.exec(script) ?? [];
+  return (
+    <>
+      <p>{count(rows_failed)} failed. They are read as they were when they were checked.</p>
+      <QueryGrid
+        label="Failed rows"
+        sql={`${setting}${setting && PAGE_QUERY_MARK}FROM (${rows}\n) LIMIT ${MAX_FAILED_ROWS}`}
+        limit={MAX_FAILED_ROWS}
+        empty="The query gives no rows"
+      />
+      <div className="actions">
+        <OpenInWorksheet title="Failed rows" sql={script} />
+      </div>
+    </>
+  );
+}
+
+function Results({ path }: { path: quote.Path }): ReactNode {
+  const sql = `FROM lakebed_system.tasks.quality WHERE ${isAbout(path)} ORDER BY time DESC LIMIT ${MAX_RESULTS}`;
+  const load = useLoad(sql, (signal) => query<keyof Check>(sql, signal), 10);
+  const [open, setOpen] = useState<Check>();
+  return (
+    <Section title="Results">
+      <TimeChart label="Rows that failed" points={(load.value ?? []).map((check) => [check.time, check.rows_failed])} />
+      <LoadedTable
+        label="Results"
+        load={load}
+        empty={<Empty title="It has not been checked in the last 30 days" />}
+        columns={[
+          { label: "Time", cell: (check) => <Time time={check.time} /> },
+          { label: "Result", cell: (check) => <Badge state={check.state} /> },
+          { label: "Checked", kind: "number", cell: (check) => count(check.rows_checked) },
+          { label: "Failed", kind: "number", cell: (check) => count(check.rows_failed) },
+          { label: "Version", kind: "number", cell: (check) => check.version },
+          { label: "Message", kind: "long", cell: (check) => check.error },
+          {
+            label: "Actions",
+            kind: "buttons",
+            cell: (check) =>
+              Number(check.rows_failed) > 0 && (
+                <button type="button" onClick={() => setOpen(check)}>
+                  Failed rows
+                </button>
+              ),
+          },
+        ]}
+      />
+      {open && (
+        <Dialog title="The rows that failed" shape="wide" onClose={() => setOpen(undefined)}>
+          <FailedRows check={open} />
+        </Dialog>
+      )}
+    </Section>
+  );
+}
+
+export function RulePage({ path }: { path: quote.Path }): ReactNode {
+  const rule = quote.path(path);
+  const load = useLoad(rule, (signal) => describe("QUALITY RULE", path, signal), 10);
+  const fact = (name: string): string => load.value?.get(name) ?? "";
+  const [table] = quote.parsePaths(fact("table_name"));
+  const actions = (
+    <>
+      <SuspendOrResume object={`QUALITY RULE ${rule}`} isSuspended={fact("state") === "SUSPENDED"} />
+      <Drop kind="quality rule" name={lastName(path)} quoted={rule} onDone={() => go(href(["quality", "rules"]))} />
+      {table && <Command label="Check the table" look="primary" sql={`CHECK TABLE ${quote.path(table)}`} />}
+    </>
+  );
+  return (
+    <Page
+      title={lastName(path)}
+      above={<Link to={href(["quality", "rules"])}>Rules</Link>}
+      beside={<Badge state={fact("last_state")} />}
+      actions={load.value && actions}
+    >
+      <Loaded load={load}>
+        {() => (
+          <>
+            <Figures
+              figures={{
+                Table: table && <AssetLink path={table} type="table" />,
+                "Rows that may fail": fact("threshold"),
+                Severity: fact("severity").toLowerCase(),
+                Schedule: fact("schedule"),
+              }}
+            />
+            {fact("rule") && <Code label="Test" text={fact("rule")} />}
+            <Results path={path} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

@@ -1,0 +1,200 @@
+// Runs the statements of a worksheet, in a session that it keeps for its settings and transactions.
+
+import { ApiError, checked, hasKind, inWorkspace, request, requestJson, send } from "../api/http";
+import * as quote from "../api/quoting";
+import { type Result, readResult } from "../api/results";
+import { type CheckedStatement, check, PAGE_QUERY_MARK } from "../api/sql";
+import { Store } from "../state/store";
+import { asError, reloadAll } from "../state/useLoad";
+import type { Sheet } from "./sheets";
+
+const POLL_MILLISECONDS = 250;
+const SESSION_ENDED = "the session has ended";
+
+export interface Outcome {
+  readonly id: number;
+  readonly statement: CheckedStatement;
+  readonly seconds: number;
+  readonly result?: Result;
+  readonly error?: Error;
+}
+
+export interface RunState {
+  readonly phase: "idle" | "running" | "cancelling";
+  /** Those of the last run's statements, up to the first that has failed. */
+  readonly outcomes: readonly Outcome[];
+  /** How many statements the last run had. */
+  readonly total: number;
+  readonly rowsRead: number;
+  readonly isInTransaction: boolean;
+}
+
+let lastOutcomeId = 0;
+
+export class Runner {
+  readonly state = new Store<RunState>({ phase: "idle", outcomes: [], total: 0, rowsRead: 0, isInTransaction: false });
+  private session?: string;
+
+  constructor(private readonly sheet: Sheet) {}
+
+  /** The parameters of a new session in the worksheet's catalog and schema. */
+  private start(): Record<string, string> {
+    const [catalog, schema] = this.sheet.state.get().place ?? [];
+    return { workspace: "default", ...inWorkspace(), ...(catalog && schema ? { catalog, schema } : {}) };
+  }
+
+  private async open(): Promise<string> {
+    this.session ??= (await requestJson<{ session: string }>("sessions", { parameters: this.start() })).session;
+    return this.session;
+  }
+
+  /** Ends the session, which rolls back its transaction. */
+  close(): void {
+    if (this.session) {
+      send(`sessions/${this.session}`, { method: "DELETE", keepalive: true }).catch(() => undefined);
+    }
+    this.session = undefined;
+    this.state.patch({ isInTransaction: false });
+  }
+
+  /** The statements of `sql` with their errors and columns, as the session would see them. */
+  async examine(sql: string): Promise<CheckedStatement[]> {
+    // To learn the columns of these, the server has to read their tables. And a session does one thing at a time.
+    if (/\b(summarize|pivot)\b/i.test(sql) || this.state.get().phase !== "idle") {
+      return check(sql, inWorkspace());
+    }
+    return check(sql, { bind: "true", ...(this.session ? { session: this.session } : this.start()) });
+  }
+
+  private async execute(sql: string, onRows?: (result: Result) => void): Promise<Result> {
+    const response = await send("sql", { body: sql, parameters: { session: await this.open() } });
+    const transaction = response.headers.get("lakebed-transaction");
+    if (transaction) {
+      this.state.patch({ isInTransaction: transaction === "open" });
+    }
+    return readResult(await checked(response), onRows);
+  }
+
+  /** A statement never runs in a new session unnoticed, as it may depend on a setting or a transaction of the old one. */
+  private explained(cause: unknown): Error {
+    const error = asError(cause);
+    if (!hasKind(error, "NotFound") || !error.message.startsWith(SESSION_ENDED)) {
+      return error;
+    }
+    const lost = this.state.get().isInTransaction ? "Its transaction was rolled back, and its" : "Its";
+    this.close();
+    const message = `The session has ended, so this statement was not run. ${lost} settings and temporary tables are gone. The next run starts a new session.`;
+    return new ApiError({ message, kind: "Expired" });
+  }
+
+  /** A statement that has not begun misses a cancellation, so that is repeated. */
+  private async poll(): Promise<void> {
+    const path = `sessions/${this.session}`;
+    if (this.session && this.state.get().phase === "cancelling") {
+      await request(`${path}/cancel`);
+    } else if (this.session) {
+      this.state.patch({ rowsRead: (await requestJson<{ rows_read: number }>(path, { method: "GET" })).rows_read });
+    }
+  }
+
+  private async runOne(statement: CheckedStatement): Promise<boolean> {
+    lastOutcomeId += 1;
+    const [id, earlier, start] = [lastOutcomeId, this.state.get().outcomes, performance.now()];
+    const report = (part: Partial<Outcome>): void =>
+      this.state.patch({
+        outcomes: [...earlier, { id, statement, seconds: (performance.now() - start) / 1000, ...part }],
+      });
+    report({});
+    try {
+      report({ result: await this.execute(statement.text, (result) => report({ result })) });
+      return true;
+    } catch (cause) {
+      report({ error: this.explained(cause) });
+      return false;
+    }
+  }
+
+  private async notePlace(): Promise<void> {
+    const result = await this.execute(`${PAGE_QUERY_MARK} SELECT current_catalog(), current_schema()`);
+    const place = result.kind === "rows" ? result.rows.row(0).map(String) : [];
+    if (quote.path(place) !== quote.path(this.sheet.state.get().place ?? ["default", "default"])) {
+      this.sheet.edit({ place });
+    }
+  }
+
+  /** Runs the statements that `choose` takes from those of `sql`, up to the first that fails. */
+  async run(sql: string, choose = (all: CheckedStatement[]): CheckedStatement[] => all): Promise<void> {
+    if (this.state.get().phase !== "idle") {
+      return;
+    }
+    this.state.patch({ phase: "running", outcomes: [], total: 0, rowsRead: 0 });
+    const timer = setInterval(() => this.poll().catch(() => undefined), POLL_MILLISECONDS);
+    let statements: CheckedStatement[] = [];
+    try {
+      statements = choose(await check(sql, inWorkspace()));
+      this.state.patch({ total: statements.length });
+      for (const statement of statements) {
+        if (this.state.get().phase === "cancelling" || !(await this.runOne(statement))) {
+          break;
+        }
+      }
+    } catch (cause) {
+      this.state.patch({ outcomes: [{ id: 0, statement: { text: "" }, seconds: 0, error: asError(cause) }] });
+    }
+    clearInterval(timer);
+    if (this.session && statements.some(({ only_reads }) => only_reads === false)) {
+      await this.notePlace().catch(() => undefined);
+      reloadAll();
+    }
+    this.state.patch({ phase: "idle" });
+  }
+
+  /** The run goes on until the server says how it has ended, since a change may just have been committed. */
+  cancel(): void {
+    if (this.state.get().phase === "running") {
+      this.state.patch({ phase: "cancelling" });
+      this.poll().catch(() => undefined);
+    }
+  }
+
+  /** Makes `place` the catalog and the schema of unqualified names. */
+  async moveTo(place: quote.Path): Promise<void> {
+    if (this.session) {
+      await this.execute(`USE SCHEMA ${quote.path(place)}`).catch((cause: unknown) =>
+        Promise.reject(this.explained(cause)),
+      );
+    }
+    this.sheet.edit({ place });
+  }
+
+  /** All rows of a query as CSV. It runs again, in the same session. */
+  async wholeCsv(sql: string): Promise<Blob> {
+    return (await request("sql", { body: sql, parameters: { session: this.session ?? "", format: "csv" } })).blob();
+  }
+}
+
+const runners = new Map<Sheet, Runner>();
+
+/** A worksheet keeps its session and its result while the user looks at other pages. */
+export function runnerOf(sheet: Sheet): Runner {
+  const runner = runners.get(sheet) ?? new Runner(sheet);
+  runners.set(sheet, runner);
+  return runner;
+}
+
+export function forgetRunner(sheet: Sheet): void {
+  runners.get(sheet)?.close();
+  runners.delete(sheet);
+}
+
+addEventListener("beforeunload", (event) => {
+  if ([...runners.values()].some(({ state }) => state.get().isInTransaction || state.get().phase === "running")) {
+    event.preventDefault();
+  }
+});
+// A page that the browser keeps for its Back button keeps its sessions too.
+addEventListener("pagehide", (event) => {
+  for (const runner of event.persisted ? [] : runners.values()) {
+    runner.close();
+  }
+});
