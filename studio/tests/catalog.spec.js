@@ -66,6 +66,7 @@ test("volumes, models and shares", async ({ studio, page, lake }) => {
   await studio.open("catalog/default/default");
   await studio.act("New volume", { Name: "exports" });
   await studio.act("New model", { Name: "churn" });
+  await expect(studio.row("Contents", "churn")).toBeVisible();
   await studio.follow("exports");
   const file = { name: "weights #1.bin", mimeType: "text/html", buffer: Buffer.from("abc") };
   await page.locator("input[type=file]").setInputFiles(file);

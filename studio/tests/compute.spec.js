@@ -27,7 +27,7 @@ test("clusters are set up, jobs are watched and cancelled, and the bill has thei
   await expect(studio.row("Usage", "reports").first()).toBeVisible();
   await studio.follow("Bill");
   await studio.act("Set prices", { "A CRU for an hour": "3600", "A gigabyte for a month": "0.02", Currency: "EUR" });
-  await expect(studio.row("Bill", "reports")).toContainText(/[1-9][\d.]* EUR/);
+  await expect(studio.row("Bill", "reports").filter({ hasText: "default" })).toContainText(/[1-9][\d.]* EUR/);
   await studio.look("bill");
   await expect(page.getByRole("alert")).toHaveCount(0);
 });

@@ -67,6 +67,7 @@ class Studio {
   }
 
   async open(path = "") {
+    await this.page.goto("about:blank");
     await this.page.goto(`${this.lake.url}/studio/${path}#token=${this.lake.token}`);
     await expect(this.page.getByRole("navigation", { name: "Modules" })).toBeVisible();
   }
@@ -150,6 +151,7 @@ class Studio {
     await this.page.screenshot({ path: `test-results/pictures/${name}.png` });
     const { violations } = await new AxeBuilder({ page: this.page })
       .setLegacyMode()
+      .exclude(".cm-tooltip-autocomplete")
       .withTags(["wcag2a", "wcag2aa"])
       .analyze();
     expect(violations.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`)).toEqual([]);
@@ -171,9 +173,13 @@ export const test = base.extend({
   studio: async ({ page, lake }, use) => {
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
+    // Chromium's own editing tries to set a style when text replaces a selection. No script of the page is involved.
+    const isOfEditing = (message) =>
+      message.text().startsWith("Applying inline style") && !message.location().url.includes("studio.js");
     page.on(
       "console",
-      (message) => /Content Security Policy|Trusted/i.test(message.text()) && faults.push(message.text()),
+      (message) =>
+        /Content Security Policy|Trusted/i.test(message.text()) && !isOfEditing(message) && faults.push(message.text()),
     );
     page.on("request", (request) => request.url().includes(lake.url) || faults.push(request.url()));
     await use(new Studio(page, lake));

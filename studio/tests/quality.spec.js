@@ -49,7 +49,7 @@ test("a rule shows its results and its failed rows, an alert fires, and one page
 test("each kind of rule can be created", async ({ studio, lake }) => {
   await lake.sql(SHOP);
   const tests = [
-    ["unique", { Columns: "day, amount" }],
+    ["unique", { Columns: "day, amount", "Rows that may fail": "1%" }],
     ["a condition", { Condition: "amount > 10 -- in euros" }],
     ["a reference", { Columns: "id", "Refers to": "salaries", "Its columns": "salary" }],
     ["freshness", { "Column with the time": "day", "Newest row within": "1 day" }],
@@ -64,11 +64,10 @@ test("each kind of rule can be created", async ({ studio, lake }) => {
       Test: kind,
       ...fields,
       Severity: "WARN",
-      "Rows that may fail": "1%",
     });
   }
   expect((await lake.sql("CHECK TABLE orders")).map((row) => row[3])).toEqual([0, 1, 3, 3, 2, 2]);
-  await studio.visit("quality/rules/default/default/r3");
+  await studio.visit("quality/rules/default/default/r5");
   await studio.click("Failed rows");
-  await expect(studio.cells("Failed rows")).toHaveCount(9);
+  await expect(studio.cells("Failed rows")).toHaveCount(6);
 });

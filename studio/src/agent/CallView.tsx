@@ -1,10 +1,17 @@
-import type { ReactNode } from "react";
+import type { MouseEvent, ReactNode } from "react";
 import { capitalized, counted } from "../data/format";
 import { Code } from "../ui/Code";
 import { InlineGrid } from "../ui/grid/QueryGrid";
 import { Failure, Loading } from "../ui/States";
 import { OpenInWorksheet } from "../worksheets/OpenInWorksheet";
 import { type Call, decide } from "./conversation";
+
+/** The second click of a double click may land on the next statement, which the user has not read. */
+function approve({ detail }: MouseEvent): void {
+  if (detail <= 1) {
+    decide(true);
+  }
+}
 
 /** One use of a tool, with what it has given, or with the question whether it may run. */
 export function CallView({ call: { tool, input, state, result, error } }: { call: Call }): ReactNode {
@@ -26,14 +33,14 @@ export function CallView({ call: { tool, input, state, result, error } }: { call
           <button type="button" onClick={() => decide(false)}>
             Reject
           </button>
-          <button type="button" className="primary" onClick={() => decide(true)}>
+          <button type="button" className="primary" onClick={approve}>
             Approve and run
           </button>
         </div>
       )}
       {state === "running" && <Loading label="Running…" />}
       {error && <Failure error={error} />}
-      {result?.kind === "done" && <p>{capitalized(result.message)}</p>}
+      {result?.kind === "done" && <p>{result.message}</p>}
       {result?.kind === "rows" && (
         <>
           <InlineGrid label={`Result of ${tool}`} rows={result.rows} />

@@ -1,6 +1,5 @@
 import { Sparkles } from "lucide-react";
 import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useEffect, useRef, useState } from "react";
-import { capitalized } from "../data/format";
 import { type Connection, NewConnection, useConnections } from "../loading/NewConnection";
 import { useStore } from "../state/store";
 import { Code } from "../ui/Code";
@@ -33,11 +32,7 @@ function ItemView({ item }: { item: Item }): ReactNode {
   if (item.kind === "call") {
     return <CallView call={item} />;
   }
-  return item.kind === "failure" ? (
-    <Failure error={capitalized(item.text)} />
-  ) : (
-    <p className={item.kind}>{item.text}</p>
-  );
+  return item.kind === "failure" ? <Failure error={item.text} /> : <p className={item.kind}>{item.text}</p>;
 }
 
 function Conversation({ connections }: { connections: readonly Connection[] }): ReactNode {

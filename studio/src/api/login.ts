@@ -75,6 +75,9 @@ export async function resumeLogin(): Promise<void> {
   }
 }
 
+// An address that differs only in its token loads no new page by itself.
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
+
 /** A token may last for years, so only this tab keeps it. */
 export async function logInWithToken(token: string): Promise<void> {
   if (!/^[!-~]+$/.test(token.trim())) {

@@ -8,7 +8,7 @@ import { findTroubles } from "./troubles";
 
 export function Health(): ReactNode {
   return (
-    <Loaded load={useLoad("troubles", findTroubles, 10)}>
+    <Loaded load={useLoad("troubles", findTroubles, 5)}>
       {({ troubles, unknown }) => (
         <>
           {unknown.map((problem) => (

@@ -25,8 +25,8 @@ function FailedRows({ check: { failed_rows_query: script, rows_failed } }: { che
   if (!script) {
     return (
       <Notice>
-        The rows of this check cannot be shown: no query would give exactly those that it has counted, or you may not
-        read the rule.
+        This check has no rows to show. Its test is about the table as a whole, or no query would give exactly the rows
+        that it has counted, or you may not read the rule.
       </Notice>
     );
   }

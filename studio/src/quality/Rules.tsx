@@ -21,7 +21,11 @@ export function loadRules(
 
 const COLUMNS: Field = { name: "columns", label: "Columns", placeholder: "a, b" };
 
+const THRESHOLD: Field = { name: "threshold", label: "Rows that may fail", placeholder: "0, or 1%", isOptional: true };
+
 interface Test {
+  /** A test of the table as a whole takes no threshold. */
+  readonly isAboutTheWhole?: boolean;
   readonly fields: (tables: Field) => readonly Field[];
   /** Columns and conditions are SQL that the user writes. */
   readonly sql: (values: Values) => string;
@@ -43,6 +47,7 @@ const TESTS: Readonly<Record<string, Test>> = {
     sql: ({ columns, other, theirs }) => `REFERENCES (${columns}) ${other} (${theirs})`,
   },
   freshness: {
+    isAboutTheWhole: true,
     fields: () => [
       { name: "column", label: "Column with the time" },
       { name: "age", label: "Newest row within", placeholder: "6 hours" },
@@ -50,6 +55,7 @@ const TESTS: Readonly<Record<string, Test>> = {
     sql: ({ column, age = "" }) => `FRESHNESS (${column}, ${quote.text(age)})`,
   },
   "number of rows": {
+    isAboutTheWhole: true,
     fields: () => [
       { name: "least", label: "At least" },
       { name: "most", label: "At most" },
@@ -91,7 +97,7 @@ function NewRule(): ReactNode {
     tables,
     { name: "test", label: "Test", options: Object.keys(TESTS) },
     ...(TESTS[typed.test ?? "no NULL"]?.fields(tables) ?? []),
-    { name: "threshold", label: "Rows that may fail", placeholder: "0, or 1%", isOptional: true },
+    ...(TESTS[typed.test ?? ""]?.isAboutTheWhole ? [] : [THRESHOLD]),
     { name: "severity", label: "Severity", options: ["ERROR", "WARN"] },
     { name: "schedule", label: "Schedule", placeholder: "1 hour, or 0 6 * * *", isOptional: true },
     { name: "zone", label: "Time zone", initial: LOCAL_ZONE },

@@ -125,10 +125,11 @@ function derivedTables(type: string): Finder {
         ? await query<"catalog_name" | "schema_name" | "name" | "end_time" | "error_message">(sql, signal)
         : [];
     return tables.flatMap(({ path, state, is_fresh, last_refresh, refresh_interval }) => {
+      // The last refresh is the last attempt, whatever came of it.
       const failure = failures.find(
         (own) =>
           isSamePath([own.catalog_name, own.schema_name, own.name], path) &&
-          !(secondsOf(own.end_time) <= secondsOf(last_refresh)),
+          secondsOf(own.end_time) >= secondsOf(last_refresh),
       );
       if (failure) {
         return [{ type, path, state: "FAILED", detail: failure.error_message }];

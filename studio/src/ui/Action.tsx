@@ -23,7 +23,7 @@ export function composed(compose: () => string): { sql: string; problem?: Error 
 }
 
 export function tellResult(result: Result): void {
-  tell(result.kind === "done" ? result.message : "done");
+  tell(result.kind === "done" && result.message !== "committed" ? result.message : "Done");
 }
 
 interface ButtonProps {

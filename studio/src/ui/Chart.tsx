@@ -21,14 +21,14 @@ export interface ChartData {
 }
 
 const COLORS = ["#12909e", "#e0822b", "#7c6ae6", "#d6528a", "#5a9e2f", "#3f7fe0"];
-const FONT = "12px system-ui, sans-serif";
+const FONT = "12px Inter, system-ui, sans-serif";
 const MAX_LABEL_CHARACTERS = 16;
 const LEGEND_HEIGHT = 36;
 /** The part of a category's width that its bars take. */
 const BARS_WIDTH = 0.72;
 
 function legendValue({ texts }: Series): uPlot.Series.Value {
-  return (_plot, _value, _series, index) => (index === null ? "–" : (texts[index] ?? "NULL"));
+  return (_plot, _value, _series, index) => (index === null ? "" : (texts[index] ?? "NULL"));
 }
 
 /** The bars of one category stand side by side. */
@@ -50,6 +50,28 @@ function categoryAxis({ texts }: Series): uPlot.Axis {
     space: 7 * Math.max(4, ...texts.map((_, position) => label(position).length)),
     values: (_, positions) => positions.map(label),
   };
+}
+
+/** For each least distance between two marks, in seconds, how a time is written. */
+const TIME_LABELS = [
+  [86_400 * 365, "{YYYY}"],
+  [86_400 * 28, "{YYYY}-{MM}"],
+  [86_400, "{YYYY}-{MM}-{DD}"],
+  [60, "{MM}-{DD} {HH}:{mm}"],
+  [1, "{HH}:{mm}:{ss}"],
+  [0.001, "{HH}:{mm}:{ss}.{fff}"],
+] as const;
+
+function timeAxis(isUtc: boolean): uPlot.Axis {
+  const values: uPlot.Axis.Values = (_plot, times, _axis, _space, distance) => {
+    const write = uPlot.fmtDate(TIME_LABELS.find(([least]) => distance >= least)?.[1] ?? "");
+    return times.map((seconds) => write(isUtc ? inUtc(seconds) : new Date(seconds * 1000)));
+  };
+  return { space: 110, size: 30, values };
+}
+
+function inUtc(seconds: number): Date {
+  return uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC");
 }
 
 function optionsOf({ kind, x, scale, ys }: ChartData, element: HTMLElement): Omit<uPlot.Options, "width" | "height"> {
@@ -74,9 +96,9 @@ function optionsOf({ kind, x, scale, ys }: ChartData, element: HTMLElement): Omi
     Math.max(0, high * 1.08) || Number(low >= 0),
   ];
   return {
-    padding: [12, 24, 0, 4],
+    padding: [12, 40, 0, 4],
     cursor: { y: false, drag: { x: scale !== "categories" }, points: kind === "Bars" ? { show: false } : {} },
-    ...(scale === "utc" && { tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC") }),
+    ...(scale === "utc" && { tzDate: inUtc }),
     scales: {
       x:
         scale === "categories"
@@ -85,7 +107,10 @@ function optionsOf({ kind, x, scale, ys }: ChartData, element: HTMLElement): Omi
       y: kind === "Bars" || scale === "local time" ? { range: withZero } : {},
     },
     axes: [
-      scale === "categories" ? { ...axis, ...categoryAxis(x) } : axis,
+      {
+        ...axis,
+        ...(scale === "categories" ? categoryAxis(x) : scale === "numbers" ? { space: 90 } : timeAxis(scale === "utc")),
+      },
       { ...axis, size: (_, values) => 18 + 7 * Math.max(2, ...(values ?? []).map((value) => value?.length ?? 0)) },
     ],
     series: [{ label: x.label, value: legendValue(x) }, ...series],

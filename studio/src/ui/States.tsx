@@ -3,7 +3,6 @@
 import { CircleAlert, Info, Lock, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import { hasKind } from "../api/http";
-import { capitalized } from "../data/format";
 import { href, Link } from "../state/router";
 import { type Load, reloadAll } from "../state/useLoad";
 
@@ -21,7 +20,7 @@ export function Failure({ error, children }: { error: Error | string; children?:
   return (
     <div className="notice bad" role="alert">
       <Icon aria-hidden />
-      <p>{typeof error === "string" ? error : capitalized(error.message)}</p>
+      <p>{typeof error === "string" ? error : error.message}</p>
       {children}
     </div>
   );

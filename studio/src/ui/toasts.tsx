@@ -1,6 +1,5 @@
 import { X } from "lucide-react";
 import type { ReactNode } from "react";
-import { capitalized } from "../data/format";
 import { Store, useStore } from "../state/store";
 import { asError } from "../state/useLoad";
 import { IconButton } from "./Page";
@@ -20,7 +19,13 @@ function dismiss(id: number): void {
 
 function show(message: string, isFailure: boolean): number {
   lastId += 1;
-  toasts.set([...toasts.get().slice(-2), { id: lastId, message: capitalized(message), isFailure }]);
+  toasts.set([
+    ...toasts
+      .get()
+      .filter((toast) => toast.isFailure)
+      .slice(-2),
+    { id: lastId, message, isFailure },
+  ]);
   return lastId;
 }
 

@@ -1,6 +1,6 @@
 // Runs the statements of a worksheet, in a session that it keeps for its settings and transactions.
 
-import { ApiError, checked, hasKind, inWorkspace, request, requestJson, send } from "../api/http";
+import { ApiError, checked, type ErrorBody, hasKind, inWorkspace, request, requestJson, send } from "../api/http";
 import * as quote from "../api/quoting";
 import { type Result, readResult } from "../api/results";
 import { type CheckedStatement, check, PAGE_QUERY_MARK } from "../api/sql";
@@ -72,7 +72,13 @@ export class Runner {
     if (transaction) {
       this.state.patch({ isInTransaction: transaction === "open" });
     }
-    return readResult(await checked(response), onRows);
+    return readResult(await checked(response), onRows).catch((cause: unknown) => this.failWithReason(cause));
+  }
+
+  /** A browser drops the last bytes of a result that breaks off, which say why. The session still knows. */
+  private async failWithReason(cause: unknown): Promise<never> {
+    const { error } = await requestJson<{ error: ErrorBody | null }>(`sessions/${this.session}`, { method: "GET" });
+    throw error ? new ApiError(error) : cause;
   }
 
   /** A statement never runs in a new session unnoticed, as it may depend on a setting or a transaction of the old one. */

@@ -155,7 +155,7 @@ fn the_lag_counts_the_files_that_are_new_or_changed() {
     desk.write("a.csv", "id,s\n1,a\n3,c\n");
     assert_eq!(waiting(&mut desk), "1 files");
     desk.rows(
-        "CREATE VOLUME own; CREATE PIPE q AS COPY INTO t FROM VOLUME own; PUT '$DIR/b.csv' TO VOLUME own",
+        "CREATE VOLUME own;\nCREATE PIPE q AS COPY INTO t FROM VOLUME own;\nPUT '$DIR/b.csv' TO VOLUME own",
     );
     desk.pass_hours(2);
     assert_eq!(desk.rows("SELECT floor(lag_seconds / 3600)::INT FROM pipe_lag('q')"), ["2"]);

@@ -7,7 +7,6 @@ import * as quote from "../../api/quoting";
 import type { Column } from "../../api/rows";
 import { check } from "../../api/sql";
 import { OWN_VOLUME, removeFile } from "../../api/volumes";
-import { capitalized } from "../../data/format";
 import { go, href, Link } from "../../state/router";
 import { useLoad, useSettled } from "../../state/useLoad";
 import { Action } from "../../ui/Action";
@@ -121,7 +120,7 @@ export function FileLoad({ upload }: { upload: quote.Path }): ReactNode {
         <Fields fields={fields} values={values} onChange={(name, value) => setTyped({ ...typed, [name]: value })} />
       </Section>
       {reading?.warnings?.map((warning) => (
-        <Notice key={warning}>{capitalized(warning.replaceAll(file, lastName(upload)))}</Notice>
+        <Notice key={warning}>{warning.replaceAll(file, lastName(upload))}</Notice>
       ))}
       <Section title="Preview">
         <QueryGrid

@@ -3,7 +3,7 @@
 import { CircleCheck, Table2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { hasKind } from "../../api/http";
-import { capitalized, counted, duration } from "../../data/format";
+import { counted, duration } from "../../data/format";
 import { useStore } from "../../state/store";
 import { Empty, Failure, Loading } from "../../ui/States";
 import type { Outcome, Runner, RunState } from "../runner";
@@ -17,11 +17,11 @@ function Waiting({ state: { phase, rowsRead } }: { state: RunState }): ReactNode
 function OutcomeView({ outcome, runner, title }: { outcome: Outcome; runner: Runner; title: string }): ReactNode {
   const { result, error, seconds } = outcome;
   if (error) {
-    return hasKind(error, "Cancelled") ? <Empty title={capitalized(error.message)} /> : <Failure error={error} />;
+    return hasKind(error, "Cancelled") ? <Empty title={error.message} /> : <Failure error={error} />;
   }
   if (result?.kind === "done") {
     return (
-      <Empty icon={CircleCheck} title={capitalized(result.message)}>
+      <Empty icon={CircleCheck} title={result.message}>
         {duration(seconds)}
       </Empty>
     );

@@ -72,7 +72,7 @@ export function RowsView(props: RowsViewProps): ReactNode {
       : ["Table", "Chart", "Columns"];
   const [wanted, setView] = useParameter("view");
   const view = views.find((name) => name.toLowerCase() === wanted) ?? views[0] ?? "";
-  const total = counted(rows.count, "row");
+  const total = counted(rows.count, views[0] === "Plan" ? "operator" : "row");
   const summaries = {
     arriving: `${total} so far…`,
     whole: `${total} in ${duration(outcome.seconds)}`,
