@@ -127,8 +127,7 @@ def ways_past_the_gate() -> list[str]:
 if __name__ == "__main__":
     packages = [*(f"lakebed-{name}" for name in ORDER), *DOORS]
     problems = [problem for package in packages for problem in breaches(package)]
-    problems += [
-        problem for source in [*Path().glob("*/src"), *Path("tests").glob("*/src")] for problem in circles(source)
-    ]
+    sources = [*Path().glob("*/src"), *Path("tests").glob("*/src")]
+    problems += [problem for source in sources if any(source.glob("*.rs")) for problem in circles(source)]
     problems += ways_past_the_gate()
     sys.exit("\n".join(problems) or None)

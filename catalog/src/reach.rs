@@ -12,6 +12,7 @@ use lakebed_txlog::Object;
 
 use crate::access::{Connection, Details, Entity, EntityId, Securable};
 use crate::catalog::{Catalog, Reach};
+use crate::connections::language_model::{LanguageModel, model_of};
 use crate::connections::{self, Purpose};
 use crate::consent::{Copying, Disclosure, is_shared, settings_folder};
 
@@ -107,6 +108,12 @@ impl Catalog {
     pub(crate) fn usable_connection(&self, name: &str) -> Result<(EntityId, Connection)> {
         let name = EntityName { kind: EntityKind::Connection, name: Some(name.to_owned()), scope: None };
         self.usable(&self.entity(&name)?)
+    }
+
+    /// The model behind the connection with this name, if the principal may use it.
+    pub fn language_model(&self, name: &str) -> Result<LanguageModel> {
+        let (id, connection) = self.usable_connection(name)?;
+        model_of(&id, &connection)
     }
 
     fn usable(&self, entity: &Entity) -> Result<(EntityId, Connection)> {

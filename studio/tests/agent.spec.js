@@ -60,6 +60,7 @@ test("the agent shows its queries, and changes nothing unless the statement is a
   await ask(page, "What is the total?");
   await expect(page.locator(".answer")).toHaveText(answer);
   await expect(studio.cells("Result of query")).toHaveText(["19.50"]);
+  await expect(page.getByRole("note")).toHaveCount(0);
   expect(model.requests[0]).toMatchObject({ path: "/v1/chat/completions", key: "Bearer sk-dummy", model: "small" });
   expect(model.requests[1].messages.at(-1)).toMatchObject({
     role: "tool",
@@ -112,5 +113,6 @@ test("the agent has only its user's rights, and needs USE on the connection", as
   await studio.click("Approve and run");
   await expect(page.getByText("I may not.")).toBeVisible();
   await expect(page.getByRole("alert")).toHaveText([/permission denied/, /lacks DELETE/]);
+  await expect(page.getByRole("note")).toContainText("may be made up");
   expect(JSON.stringify(model.requests)).not.toContain("5000");
 });

@@ -61,6 +61,8 @@ test("editing a task changes only what was edited", async ({ studio, lake }) => 
   const before = Object.fromEntries(await lake.sql("DESC TASK here.x"));
   await studio.open("tasks/task/default/here/x?tab=edit");
   await studio.fill({ Retries: "3" });
+  await studio.follow("Runs");
+  await studio.follow("Edit");
   await studio.act("Save");
   expect(Object.fromEntries(await lake.sql("DESC TASK here.x"))).toEqual({ ...before, retries: "3" });
 });

@@ -171,6 +171,22 @@ def test_the_description_is_valid_and_all_that_it_lists_needs_a_login(server):
             assert known.status_code != 405 and "no such path" not in known.text, url
 
 
+def test_a_check_runs_nothing_and_binds_only_before_the_first_change(server):
+    text = "SELECT id FROM orders; SELECT nope FROM orders; DELETE FROM orders; FROM made_later; SELECT (; -- end"
+
+    def checked(auth=ANN, **parameters):
+        return server.request("POST", "sql/check", auth, data=text, params=parameters).json()["statements"]
+
+    bound = checked(bind="true")
+    assert [statement["text"] for statement in bound] == text.split("; ")[:-1]
+    assert ["error" in statement for statement in bound] == [False, True, False, False, True]
+    assert [statement.get("only_reads") for statement in bound] == [True, True, False, True, None]
+    assert bound[0]["columns"] == [{"name": "id", "type": "BIGINT"}]
+    assert ["error" in statement for statement in checked()] == [False, False, False, False, True]
+    assert "permission denied" in checked(BOB, bind="true")[0]["error"]["message"]
+    assert server.sql("SELECT count(*) FROM orders") == [[2]]
+
+
 def test_prometheus_reads_the_metrics(server):
     server.sql('CREATE VCLUSTER `a"b`; USE VCLUSTER `a"b`; SELECT 1')
     server.post("SELECT 1", ("ann", "wrong"))

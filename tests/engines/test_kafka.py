@@ -55,6 +55,20 @@ def test_a_query_reads_every_codec_and_no_aborted_message(lake, broker):
     assert "absent" in lake.error(f"SELECT * FROM {source.replace('plain', 'absent')}")
 
 
+def test_the_lag_of_a_pipe_counts_the_messages_that_it_has_not_taken(lake, broker):
+    source = topic(broker, "lagging", 2)
+    lake.rows(f"CREATE TABLE t (key STRING); CREATE PIPE p AS COPY INTO t FROM (SELECT key FROM {source})")
+    lag = "SELECT waiting, unit, lag_seconds > 86400 FROM pipe_lag('p')"
+    broker.send("lagging", numbered(range(7)))
+    assert lake.rows(lag) == ["7 messages false"]
+    run_once(lake)
+    assert lake.rows(lag) == ["0 messages false"]
+    producer = broker.producer()
+    producer.produce("lagging", b"old", "old", partition=1, timestamp=int(time.time() - 2 * 86400) * 1000)
+    producer.flush(60)
+    assert lake.rows(lag) == ["1 messages true"]
+
+
 def test_a_header_key_that_is_not_utf_8_does_not_hide_its_message(lake, broker):
     source = topic(broker, "headers")
     broker.send_with_header_key("headers", b"body", b"caf\xe9")

@@ -413,6 +413,15 @@ def test_a_label_that_was_renamed_back_is_not_stored(lake, postgres, declared, v
     assert "ok" in str(lake.rows("FROM b.t"))
 
 
+def test_a_rising_column_notices_a_renamed_label(lake, postgres):
+    postgres.run("CREATE TYPE mood AS ENUM ('ok')", "CREATE TABLE t (id int PRIMARY KEY, m mood)")
+    postgres.run("INSERT INTO t VALUES (1, 'ok'), (2, 'ok')")
+    start(lake, postgres, "MODE = INCREMENTAL (id)")
+    lake.sql(REFRESH)
+    postgres.run("ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'")
+    assert_mirrors(lake, postgres, "t")
+
+
 def test_a_new_label_that_was_renamed_is_not_stored(lake, postgres):
     postgres.run("CREATE TYPE mood AS ENUM ('ok')", "CREATE TABLE t (id int PRIMARY KEY, m mood)")
     start(lake, postgres)

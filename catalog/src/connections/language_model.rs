@@ -5,7 +5,7 @@ use lakebed_syntax::Secret;
 use url::{Host, Url};
 
 use super::{Options, Purpose, all_options, check_purpose};
-use crate::catalog::Catalog;
+use crate::access::{Connection, EntityId};
 
 /// A model behind an endpoint that is compatible with OpenAI's.
 pub struct LanguageModel {
@@ -36,21 +36,15 @@ pub(super) fn check(options: &Options, secrets: &Options) -> Result<()> {
     Ok(())
 }
 
-impl Catalog {
-    /// The model behind the connection with this name, if the principal may use it.
-    pub fn language_model(&self, name: &str) -> Result<LanguageModel> {
-        let (id, connection) = self.usable_connection(name)?;
-        check_purpose(&connection, Purpose::Agent)?;
-        // The seal shows that somebody with this process's key has chosen where the rows of a conversation go.
-        connection
-            .sealed
-            .as_ref()
-            .ok_or_else(|| Error::corrupt("the connection of the agent is not sealed"))?;
-        let Secret(mut options) = all_options(&id, &connection)?;
-        Ok(LanguageModel {
-            base_url: options.remove("base_url").unwrap_or_default(),
-            name: options.remove("model").unwrap_or_default(),
-            api_key: options.remove("api_key").filter(|key| !key.is_empty()).map(Secret),
-        })
-    }
+/// The model behind a connection that may be used.
+pub(crate) fn model_of(id: &EntityId, connection: &Connection) -> Result<LanguageModel> {
+    check_purpose(connection, Purpose::Agent)?;
+    // The seal shows that somebody with this process's key has chosen where the rows of a conversation go.
+    connection.sealed.as_ref().ok_or_else(|| Error::corrupt("the connection of the agent is not sealed"))?;
+    let Secret(mut options) = all_options(id, connection)?;
+    Ok(LanguageModel {
+        base_url: options.remove("base_url").unwrap_or_default(),
+        name: options.remove("model").unwrap_or_default(),
+        api_key: options.remove("api_key").filter(|key| !key.is_empty()).map(Secret),
+    })
 }

@@ -108,11 +108,13 @@ fn description_of(table: &Foreign) -> Option<&Description> {
     if let Foreign::Remote(table) = table { table.description() } else { None }
 }
 
-/// It changes when the source replaces the table or one of its columns, which makes no column rise.
+/// It changes when the source replaces the table or one of its columns, or renames a label of an enum, which makes no column rise.
 fn generation_of(table: &Foreign) -> Option<String> {
     let Description { id, storage, columns, .. } = description_of(table)?;
     let numbers = Vec::from_iter(columns.iter().map(|column| column.number));
-    Some(format!("{:x}", hash_bytes(format!("{id} {storage} {numbers:?}").as_bytes())))
+    let revisions = columns.iter().flat_map(|column| &column.label_revisions);
+    let revisions = String::from_iter(revisions.map(|revision| format!(" {revision}")));
+    Some(format!("{:x}", hash_bytes(format!("{id} {storage} {numbers:?}{revisions}").as_bytes())))
 }
 
 /// The sum of the hashes of rows, which does not depend on their order.

@@ -3,7 +3,7 @@ import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useEffect, use
 import { type Connection, NewConnection, useConnections } from "../loading/NewConnection";
 import { useStore } from "../state/store";
 import { Code } from "../ui/Code";
-import { Empty, Failure, Loaded, Loading } from "../ui/States";
+import { Empty, Failure, Loaded, Loading, Notice } from "../ui/States";
 import { CallView } from "./CallView";
 import { ask, conversation, type Item, startAnew, stop } from "./conversation";
 
@@ -31,6 +31,9 @@ function SetUp(): ReactNode {
 function ItemView({ item }: { item: Item }): ReactNode {
   if (item.kind === "call") {
     return <CallView call={item} />;
+  }
+  if (item.kind === "warning") {
+    return <Notice>{item.text}</Notice>;
   }
   return item.kind === "failure" ? <Failure error={item.text} /> : <p className={item.kind}>{item.text}</p>;
 }

@@ -29,7 +29,7 @@ export interface Call {
   readonly error?: Error;
 }
 
-export type Item = Call | { readonly kind: "question" | "answer" | "failure"; readonly text: string };
+export type Item = Call | { readonly kind: "question" | "answer" | "failure" | "warning"; readonly text: string };
 
 export const conversation = new Store<{ items: readonly Item[]; isBusy: boolean }>({ items: [], isBusy: false });
 
@@ -103,6 +103,12 @@ async function runCall({ function: asked }: ToolCall, signal: AbortSignal): Prom
   }
 }
 
+function hasResultSinceQuestion(): boolean {
+  const { items } = conversation.get();
+  const since = items.slice(items.findLastIndex(({ kind }) => kind === "question"));
+  return since.some((item) => item.kind === "call" && item.result !== undefined);
+}
+
 async function converse(connection: string, signal: AbortSignal): Promise<void> {
   for (let step = 0; step < MAX_STEPS; step++) {
     const body = JSON.stringify({ connection, messages });
@@ -118,6 +124,9 @@ async function converse(connection: string, signal: AbortSignal): Promise<void> 
       append(text ? { kind: "answer", text } : { kind: "failure", text: "The model has answered with nothing." });
     }
     if (calls.length === 0) {
+      if (text && !hasResultSinceQuestion()) {
+        append({ kind: "warning", text: "No query has given a result for this answer, so it may be made up." });
+      }
       return;
     }
     // Each call needs an answer, or the endpoint refuses the rest of the conversation.

@@ -6,11 +6,13 @@ import { go, href, Link } from "../state/router";
 import { Action } from "../ui/Action";
 import { shortName } from "../ui/AssetLink";
 import { LOCAL_ZONE, schemaField } from "../ui/choices";
+import { DeleteButton } from "../ui/DeleteButton";
 import { Editor } from "../ui/editor/Editor";
 import { type Field, Input } from "../ui/Fields";
 import { Page, Switch } from "../ui/Page";
 import { Notice } from "../ui/States";
 import { type Definition, definitionOf, scriptOf } from "./definition";
+import { type Editing, useDraft } from "./drafts";
 import { NextTimes } from "./NextTimes";
 
 const LANGUAGES = ["SQL", "PYTHON", "SHELL"];
@@ -32,14 +34,15 @@ const EMPTY: Definition = {
 type TextPart = "schedule" | "timeZone" | "condition" | "retries" | "timeout" | "comment";
 
 interface FormProps {
-  task: Definition;
-  onChange: (task: Definition) => void;
+  editing: Editing;
   /** The task itself, if it exists. */
   path?: quote.Path;
   button: ReactNode;
 }
 
-function TaskForm({ task, onChange, path = [], button }: FormProps): ReactNode {
+function TaskForm({ editing, path = [], button }: FormProps): ReactNode {
+  const { task, original, isChanged, change: onChange, discard } = editing;
+  const [discards, setDiscards] = useState(0);
   const { value: assets } = useAssets();
   const others = ofTypes(assets, "task").filter((other) => !isSamePath(other.path, path));
   const input = (field: Field<TextPart>): ReactNode => (
@@ -64,10 +67,23 @@ function TaskForm({ task, onChange, path = [], button }: FormProps): ReactNode {
             value={task.language}
             onChange={(language) => onChange({ ...task, language })}
           />
-          <div className="actions">{button}</div>
+          <div className="actions">
+            {isChanged && (
+              <DeleteButton
+                name="your changes"
+                consequence="What you have not saved is lost."
+                onConfirm={async () => {
+                  discard();
+                  setDiscards(discards + 1);
+                }}
+              />
+            )}
+            {button}
+          </div>
         </div>
         <div className="card">
           <Editor
+            key={`${discards} ${original.body}`}
             label="What it runs"
             language={task.language}
             initialText={task.body}
@@ -115,7 +131,8 @@ function TaskForm({ task, onChange, path = [], button }: FormProps): ReactNode {
 }
 
 export function NewTask(): ReactNode {
-  const [task, setTask] = useState(EMPTY);
+  const editing = useDraft("", EMPTY);
+  const { task } = editing;
   const { value: assets } = useAssets();
   const placeOf = (schema: string): quote.Path => quote.parsePaths(schema)[0] ?? [];
   const button = (
@@ -136,20 +153,23 @@ export function NewTask(): ReactNode {
       sql={({ name, schema, resumes }) =>
         scriptOf([...placeOf(schema), name.trim()], { ...task, place: placeOf(schema) }, false, resumes !== "")
       }
-      onDone={({ name, schema }) => go(assetHref({ path: [...placeOf(schema), name.trim()], type: "task" }))}
+      onDone={({ name, schema }) => {
+        editing.discard();
+        go(assetHref({ path: [...placeOf(schema), name.trim()], type: "task" }));
+      }}
     />
   );
   return (
     <Page title="New task" above={<Link to={href(["tasks"])}>Tasks</Link>}>
-      <TaskForm task={task} onChange={setTask} button={button} />
+      <TaskForm editing={editing} button={button} />
     </Page>
   );
 }
 
 /** `facts` are those of DESC TASK, and are loaded again while the user edits. */
 export function EditTask({ path, facts }: { path: quote.Path; facts: Facts }): ReactNode {
-  const [original] = useState(() => definitionOf(facts));
-  const [task, setTask] = useState(original);
+  const editing = useDraft(quote.path(path), definitionOf(facts));
+  const { task, original } = editing;
   if (!facts.has("definition") || task.after.some((other) => other.length < 3)) {
     return <Notice>To edit a task, you must be allowed to see its definition and all tasks that it runs after.</Notice>;
   }
@@ -167,8 +187,11 @@ export function EditTask({ path, facts }: { path: quote.Path; facts: Facts }): R
       title={`Replace ${lastName(path)}?`}
       description={["Its history stays.", ...warnings].filter(Boolean).join(" ")}
       sql={() => scriptOf(path, task, true, facts.get("state") === "ACTIVE")}
-      onDone={() => go(assetHref({ path, type: "task" }))}
+      onDone={() => {
+        editing.discard();
+        go(assetHref({ path, type: "task" }));
+      }}
     />
   );
-  return <TaskForm task={task} onChange={setTask} path={path} button={button} />;
+  return <TaskForm editing={editing} path={path} button={button} />;
 }
