@@ -1,5 +1,5 @@
 import { createServer } from "node:http";
-import { expect, SHOP, test } from "./fixture.js";
+import { ENDLESS, expect, SHOP, test } from "./fixture.js";
 
 test("a rule shows its results and its failed rows, an alert fires, and one page has all that fails", async ({
   studio,
@@ -70,4 +70,20 @@ test("each kind of rule can be created", async ({ studio, lake }) => {
   await studio.visit("quality/rules/default/default/r5");
   await studio.click("Failed rows");
   await expect(studio.cells("Failed rows")).toHaveCount(6);
+});
+
+test("a task is listed until it succeeds, also while it is skipped or runs again", async ({ studio, page, lake }) => {
+  await lake.sql(`CREATE TABLE gate AS SELECT 1 AS k; CREATE TASK skipped WHEN (SELECT max(k) FROM gate) > 0 AS SELECT error('x');
+    CREATE TASK slow TIMEOUT = '1 second' AS ${ENDLESS}`);
+  await lake.post("EXECUTE TASK skipped");
+  await lake.post("EXECUTE TASK slow");
+  await lake.sql("UPDATE gate SET k = 0; EXECUTE TASK skipped; ALTER TASK slow SET TIMEOUT = '1 hour'");
+  lake.post("EXECUTE TASK slow").catch(() => undefined);
+  await expect
+    .poll(() => lake.sql("SELECT last_state FROM (SHOW TASKS) ORDER BY name"))
+    .toEqual([["SKIPPED"], ["RUNNING"]]);
+  await studio.open("quality");
+  await expect(page.locator("tbody tr")).toHaveText([/skipped.*failed/, /slow.*failed/]);
+  await lake.sql("DROP TASK skipped; CREATE TASK skipped WHEN false AS SELECT 1; EXECUTE TASK skipped");
+  await expect(page.locator("tbody tr")).toHaveText([/slow/]);
 });

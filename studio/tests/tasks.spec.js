@@ -65,4 +65,10 @@ test("editing a task changes only what was edited", async ({ studio, lake }) => 
   await studio.follow("Edit");
   await studio.act("Save");
   expect(Object.fromEntries(await lake.sql("DESC TASK here.x"))).toEqual({ ...before, retries: "3" });
+  await lake.sql("ALTER TASK here.x SET PROPERTIES ('note' = ''); ALTER TASK here.x SUSPEND");
+  const suspended = Object.fromEntries(await lake.sql("DESC TASK here.x"));
+  await studio.open("tasks/task/default/here/x?tab=edit");
+  await studio.act("Save");
+  expect(Object.fromEntries(await lake.sql("DESC TASK here.x"))).toEqual(suspended);
+  expect((await (await lake.post('EXECUTE TASK here."first one"')).json()).message).toContain("1 skipped");
 });

@@ -232,8 +232,55 @@ test("worksheets save themselves without secrets, two tabs lose nothing, and the
   await studio.click("Delete Mine (from another tab)");
   await studio.click("Delete", studio.dialog);
   await studio.follow("History");
-  await expect(studio.row("History", "current_schema")).toHaveCount(1);
+  await expect(page.locator("tbody tr")).toHaveText([/current_schema/, /needle/, /CREATE SCHEMA/]);
   await studio.look("history");
   await studio.fill({ "Search the history": "NEEDLE" });
   await expect(page.locator("tbody tr")).toHaveText([/SELECT 'needle'/]);
+  await studio.act("Open", { Schema: "default.s" });
+  await expect(page.getByLabel("Schema of unqualified names")).toHaveValue("`default`.`s`");
+});
+
+test("a cursor in a comment runs no change", async ({ studio, page, lake }) => {
+  await lake.sql("CREATE TABLE t AS SELECT 7 AS k");
+  await newSheet(studio);
+  const cases = [
+    ["DELETE FROM t;\n\n-- SELECT count(*) FROM t", [], "Nothing was run"],
+    ["SELECT 42; /* a /* b */ c */\nDELETE FROM t", ["Control+Home", "End"], "42"],
+    ["-- SELECT * FROM t;\n\n\nDELETE FROM t", ["Control+Home"], "Nothing was run"],
+    ["/* DELETE FROM t */; INSERT INTO t VALUES (8);\n", [], "1 row inserted"],
+  ];
+  for (const [text, keys, expected] of cases) {
+    await studio.write(text);
+    for (const key of [...keys, "Control+Enter"]) {
+      await page.keyboard.press(key);
+    }
+    await expect(studio.result).toContainText(expected);
+    await expect(studio.result).toHaveAttribute("aria-busy", "false");
+  }
+  expect(await lake.sql("FROM t ORDER BY 1")).toEqual([[7], [8]]);
+});
+
+test("a chart copes with numbers of any size", async ({ studio, page }) => {
+  await newSheet(studio);
+  await page.evaluate(() => {
+    const { fillText } = CanvasRenderingContext2D.prototype;
+    window.labels = [];
+    CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+      window.labels.push(text);
+      fillText.call(this, text, ...rest);
+    };
+  });
+  const cases = [
+    ["1900000000000000000 + id * 300, id", /^190000000000000/],
+    ["id, 1900000000000000000 + id * 300", /^1,900,000,00/],
+    ["id, (id + 1) * 0.00001", /^0\.00002$/],
+    ["DATE '2026-01-01' + id::INT * 9, -id", /^2026-01-\d\d$/],
+  ];
+  for (const [columns, label] of cases) {
+    await studio.run(`SELECT ${columns} FROM range(4)`);
+    await studio.click("Chart");
+    await expect.poll(() => page.evaluate(() => window.labels)).toContainEqual(expect.stringMatching(label));
+  }
+  await studio.run("SELECT id, id * 1e300 FROM range(4)");
+  await expect(studio.result).toContainText("too large or too small");
 });

@@ -19,9 +19,12 @@ impl<T> fmt::Debug for Secret<T> {
 /// Whether `sql` may have a password or a key in it.
 pub fn may_have_secret(sql: &str) -> bool {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let statement = r"\b(create|alter)(\s+(or|replace|catalog|storage))*\s+(user|role|connection)\b";
-        let of_catalog =
-            r"(?s:\b(create|alter)(\s+(external|foreign))?\s+catalog\b.*(password|token|api_key|jdbc_url))";
+        let gap = r"(?s:\s|--[^\n]*\n|/\*.*\*/)+";
+        let statement =
+            format!(r"\b(create|alter)({gap}(or|replace|catalog|storage))*{gap}(user|role|connection)\b");
+        let of_catalog = format!(
+            r"(?s:\b(create|alter)({gap}(external|foreign))?{gap}catalog\b.*(password|token|api_key|jdbc_url))"
+        );
         Regex::new(&format!(r"(?i){statement}|{of_catalog}|(secret_key|session_token)\W*=")).ok()
     });
     PATTERN.as_ref().is_none_or(|pattern| pattern.is_match(sql))
@@ -36,5 +39,17 @@ pub(crate) fn without_secret(sql: &str, error: Error) -> Error {
             Error::new(error.kind(), format!("{expected}{position}"))
         }
         None => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comment_between_keywords_does_not_hide_a_secret() {
+        assert!(may_have_secret("CREATE /* a /* b */ */ USER u PASSWORD 'p'"));
+        assert!(may_have_secret("ALTER -- c\n CONNECTION c SET password = 'p'"));
+        assert!(!may_have_secret("CREATE -- user\n TABLE t (user STRING)"));
     }
 }

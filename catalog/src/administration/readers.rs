@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use arrow::array::RecordBatch;
 use lakebed_format::Result;
 use lakebed_syntax::{EntityKind, GrantObject, ObjectKind, Privileges};
+use lakebed_table::engine::EngineSnapshot;
+use lakebed_txlog::Kind;
 
 use crate::access::{
     ACCOUNT_ADMIN, Attributes, Entity, EntityId, INSTANCE_ADMIN, OF_BUILT_IN_ROLES, Securable, Sources,
@@ -127,11 +129,9 @@ impl Catalog {
         ways
     }
 
-    /// The rows of `readers(path)`. The principal sees its own, and those of the workspaces that it administers.
-    pub fn readers(&self, path: &[String]) -> Result<RecordBatch> {
-        let subject = self.target(&GrantObject::Object(ObjectKind::Table, path.to_vec()), true)?.subject;
+    fn readers_of(&self, subject: &Subject) -> Result<BTreeSet<Reader>> {
         let sources = self.sources()?;
-        let rights = self.rights_to_read(&sources, &subject)?;
+        let rights = self.rights_to_read(&sources, subject)?;
         let mut readers = BTreeSet::new();
         for user in sources.account.of_kind(EntityKind::User) {
             if user.as_user().is_some_and(|user| !user.is_disabled) {
@@ -147,6 +147,27 @@ impl Catalog {
                 roles: Vec::new(),
                 reason: right.reason.clone(),
             }));
+        }
+        Ok(readers)
+    }
+
+    /// The rows of `readers(path)`. The principal sees its own, and those of the workspaces that it administers.
+    pub fn readers(&self, path: &[String]) -> Result<RecordBatch> {
+        let target = self.target(&GrantObject::Object(ObjectKind::Table, path.to_vec()), true)?;
+        let mut readers = self.readers_of(&target.subject)?;
+        let log = self.snapshot.log();
+        // Reading a stream needs SELECT on its table too.
+        if let Some(Kind::Stream(stream)) =
+            target.securable.object().and_then(|id| Some(&log.object(id)?.kind))
+        {
+            let of_table = log.object(stream.table).map(|table| self.readers_of(&self.subject(table)));
+            let of_table = of_table.transpose()?.unwrap_or_default();
+            readers.retain(|reader| {
+                of_table.iter().any(|other| {
+                    (other.kind, &other.name) == (reader.kind, &reader.name)
+                        && (other.workspace.is_none() || other.workspace == reader.workspace)
+                })
+            });
         }
         Report::of(readers)
             .text("reader", |reader| reader.name.clone())

@@ -122,6 +122,10 @@ pub(super) fn facts(planner: &Planner, object: &Object) -> Result<Vec<(String, S
         )),
         Kind::View(view) if is_described => facts.push(("query", view.sql.clone())),
         Kind::Task(task) if is_described => facts.extend([
+            (
+                "suspended by alter",
+                (task.settings.activity == lakebed_txlog::Activity::Suspended).to_string(),
+            ),
             ("retries", task.retries.to_string()),
             ("timeout", lakebed_syntax::duration_text(task.timeout_micros)),
             ("runs in catalog", task.settings.context[0].clone()),

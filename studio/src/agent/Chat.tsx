@@ -12,7 +12,7 @@ GRANT USE ON CONNECTION assistant TO ROLE workspace_analyst;`;
 
 function SetUp(): ReactNode {
   return (
-    <div className="chat">
+    <div className="welcome">
       <Empty
         icon={Sparkles}
         title="The agent needs a language model"

@@ -16,7 +16,9 @@ const COLUMNS = [
 
 export type Job = Entry<(typeof COLUMNS)[number]>;
 
-export const IS_NO_PAGE_QUERY = `NOT starts_with(coalesce(statement, ''), ${quote.text(PAGE_QUERY_MARK)})`;
+/** The console's own jobs are the queries that fill its pages, and the files that it keeps in the user's volume. */
+export const IS_NO_PAGE_QUERY = `NOT (starts_with(coalesce(statement, ''), ${quote.text(PAGE_QUERY_MARK)})
+    OR regexp_like(coalesce(statement, ''), '^(PUT|REMOVE) studio/'))`;
 
 /** The newest jobs that meet all `conditions`. A job reaches the table seconds after its end, so SHOW JOBS adds the latest. */
 export function jobsQuery(conditions: readonly string[], limit: number): string {

@@ -1,24 +1,93 @@
-// Keeps passwords and keys out of what the console stores and shows.
+// Keeps passwords and keys out of what the console stores and shows. It changes only the values of secret options, in
+// the statements that take such options and in the arguments of the function `s3`.
 
-const STRING = String.raw`(?:[eE]'(?:[^'\\]|\\.|'')*(?:'|$)|'(?:[^']|'')*(?:'|$)|"(?:[^"]|"")*(?:"|$)|\$\$.*?(?:\$\$|$))`;
-const COMMENT = String.raw`--[^\n]*|/\*.*?\*/`;
-const GAP = String.raw`(?:\s|${COMMENT})`;
-const DEFINITION = String.raw`\b(?:create|alter)(?:${GAP}+(?:or|replace|catalog|storage|external|foreign))*${GAP}+(?:user|role|connection|catalog)\b`;
-/** A statement that may have a secret, up to its end. */
-const STATEMENT = new RegExp(String.raw`${DEFINITION}(?:${STRING}|${COMMENT}|\x60[^\x60]*\x60|[^;])*`, "gis");
-const VALUE = String.raw`(["'\x60]?${GAP}*(?:=>?)?${GAP}*)(${STRING}|(?<==>?\s*)[\w.-]+)`;
-const SECRET_NAME = String.raw`password|identified\s+by|secret|token|credential|_key|key_id|secret_id|access_id|\burl|\buri|_url`;
-const OPTION = new RegExp(String.raw`(${SECRET_NAME})\b${VALUE}`, "gis");
-/** The function `s3` takes keys too. */
-const KEY_OF_STORE = new RegExp(String.raw`(secret_key|session_token)\b(["'\x60]?\s*=>?\s*)(${STRING})`, "gis");
+import { isComment, type Token, tokenize, unquoted, word } from "../data/tokens";
 
-function blanked(whole: string, option: string, between: string, value: string): string {
-  const isPlainAddress = /^(uri|_url)$/i.test(option) && !/@|password/i.test(value);
-  // What is left does not parse, so it cannot set a secret by mistake.
-  return isPlainAddress ? whole : `${option}${between}<secret>`;
+const MODIFIERS = ["or", "replace", "catalog", "storage", "external", "foreign"];
+const KINDS_WITH_SECRETS = ["user", "role", "connection", "catalog"];
+const SECRET_OPTION =
+  /(^|[._-])(password|secret|token|credential)$|(access|secret|api|account|sas)[._-]?key([._-]id)?$|^(key|secret|access)_id$|^url$/i;
+const ADDRESS_WITH_LOGIN = /:\/\/[^/\s]*:[^/\s]*@|[?&;]password=/i;
+const QUOTED = /^([eE]?'|["`]|\$\$)/;
+const CLOSED = /^([eE]?'.*'|".*"|`.*`|\$\$.*\$\$)$/s;
+
+type Span = readonly [from: number, to: number];
+
+/** If a statement that takes secrets starts at `position`, where its options start. */
+function startOfOptions(tokens: readonly Token[], position: number): number | undefined {
+  if (!["create", "alter"].includes(word(tokens[position]))) {
+    return undefined;
+  }
+  let kind = position + 1;
+  while (
+    MODIFIERS.includes(word(tokens[kind])) &&
+    (word(tokens[kind]) !== "catalog" || word(tokens[kind + 1]) === "connection")
+  ) {
+    kind += 1;
+  }
+  const name = kind + 1 + (word(tokens[kind + 1]) === "if" ? (word(tokens[kind + 2]) === "not" ? 3 : 2) : 0);
+  return KINDS_WITH_SECRETS.includes(word(tokens[kind])) ? name + 1 : undefined;
 }
 
-/** `sql` with `<secret>` in the place of each password, key and token. */
+/** Whether the token at `position` starts the value of a secret option. */
+function isSecret(tokens: readonly Token[], position: number): boolean {
+  const [option, sign, value] = [tokens[position - 2], tokens[position - 1], tokens[position]];
+  if (["=", "=>"].includes(word(sign))) {
+    return SECRET_OPTION.test(unquoted(option)) || ADDRESS_WITH_LOGIN.test(word(value));
+  }
+  const followsKeyword =
+    (word(sign) === "password" && word(option) !== "user") || (word(option) === "identified" && word(sign) === "by");
+  return followsKeyword && !["=", "=>", "null", ";", ",", ")"].includes(word(value));
+}
+
+/** A value without quotes reaches as far as the next space. */
+function spanOfValue(tokens: readonly Token[], position: number): Span {
+  let last = position;
+  const goesOn = (): boolean => tokens[last + 1]?.from === tokens[last]?.to && !/^[,;)]$/.test(word(tokens[last + 1]));
+  while (!QUOTED.test(word(tokens[position])) && goesOn()) {
+    last += 1;
+  }
+  return [tokens[position]?.from ?? 0, tokens[last]?.to ?? 0];
+}
+
+/** Within prose, only a value with both of its quotes counts. */
+function secretsAmong(tokens: readonly Token[], isProse: boolean): Span[] {
+  const spans: Span[] = [];
+  let options: number | undefined;
+  let isInCall = false;
+  tokens.forEach((token, position) => {
+    options = token.text === ";" ? undefined : (options ?? startOfOptions(tokens, position));
+    isInCall = token.text === "(" ? word(tokens[position - 1]) === "s3" : isInCall && ![")", ";"].includes(token.text);
+    const mayBeSecret =
+      (isInCall || (options !== undefined && position > options)) && (!isProse || CLOSED.test(token.text));
+    if (mayBeSecret && isSecret(tokens, position)) {
+      spans.push(spanOfValue(tokens, position));
+    }
+  });
+  return spans;
+}
+
+/** A statement that is commented out, over one line or several, still has its secrets. */
+function secretsInComments(sql: string, tokens: readonly Token[]): Span[] {
+  const inner = tokens.flatMap((token) => {
+    const start = token.from + "--".length;
+    const own = isComment(token) ? tokenize(sql.slice(start, token.to)) : [{ text: ";", from: 0, to: 0 }];
+    return own.map(({ text, from, to }) => ({ text, from: start + from, to: start + to }));
+  });
+  return secretsAmong(inner, true);
+}
+
+/** `sql` with `<secret>` in the place of each password, key and token. That does not parse, so it cannot set one by mistake. */
 export function withoutSecrets(sql: string): string {
-  return sql.replace(STATEMENT, (statement) => statement.replace(OPTION, blanked)).replace(KEY_OF_STORE, blanked);
+  const tokens = tokenize(sql);
+  const spans = [
+    ...secretsAmong(
+      tokens.filter((token) => !isComment(token)),
+      false,
+    ),
+    ...secretsInComments(sql, tokens),
+  ];
+  return spans
+    .sort((left, right) => right[0] - left[0])
+    .reduce((text, [from, to]) => `${text.slice(0, from)}<secret>${text.slice(to)}`, sql);
 }

@@ -6,7 +6,7 @@ import * as quote from "../api/quoting";
 import { query } from "../api/sql";
 import { useLoad } from "../state/useLoad";
 import { Action } from "../ui/Action";
-import { Section } from "../ui/Page";
+import { Figures, Section } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { LoadedTable } from "../ui/Table";
 import { TimeChart } from "../ui/TimeChart";
@@ -15,18 +15,11 @@ const RECENT = "lakebed_system.compute.usage WHERE kind = 'compute' AND start_ti
 const BY_HOUR = `SELECT start_time, sum(cru_hours) AS cru_hours FROM ${RECENT} GROUP BY 1`;
 const BY_USER = `SELECT user_name, vcluster, sum(cru_hours) AS cru_hours, sum(cost) AS cost FROM ${RECENT} GROUP BY ALL ORDER BY cru_hours DESC`;
 
-/** These figures are doubles. A small one keeps three digits, so that it does not look like nothing. */
-function amount(text: string): string {
+/** These figures are doubles, whose digits are in the tooltip. */
+function Amount({ text, unit = "" }: { text: string; unit?: string }): ReactNode {
   const value = Number(text);
-  return (
-    text &&
-    value.toLocaleString(
-      "en-US",
-      value !== 0 && value < 1
-        ? { maximumSignificantDigits: 3 }
-        : { minimumFractionDigits: 2, maximumFractionDigits: 2 },
-    )
-  );
+  const rounded = value.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+  return text && <span title={text}>{`${value > 0 && value < 0.005 ? "< 0.01" : rounded} ${unit}`}</span>;
 }
 
 export function Usage(): ReactNode {
@@ -45,9 +38,9 @@ export function Usage(): ReactNode {
           {
             label: "CRU hours",
             kind: "number",
-            cell: (row) => <span title={row.cru_hours}>{amount(row.cru_hours)}</span>,
+            cell: (row) => <Amount text={row.cru_hours} />,
           },
-          { label: "Cost", kind: "number", cell: (row) => <span title={row.cost}>{amount(row.cost)}</span> },
+          { label: "Cost", kind: "number", cell: (row) => <Amount text={row.cost} /> },
         ]}
       />
     </Section>
@@ -64,6 +57,12 @@ export function Bill(): ReactNode {
       ),
     60,
   );
+  const rows = load.value ?? [];
+  const months = [...new Set(rows.map(({ month }) => month))].sort().reverse().slice(0, 4);
+  const totalOf = (month: string): ReactNode => {
+    const total = rows.filter((row) => row.month === month).reduce((sum, { cost }) => sum + Number(cost), 0);
+    return <Amount text={String(total)} unit={rows[0]?.currency} />;
+  };
   const prices = (
     <Action
       label="Set prices"
@@ -82,6 +81,7 @@ export function Bill(): ReactNode {
   );
   return (
     <Section title="The bill" actions={load.value && prices}>
+      <Figures figures={Object.fromEntries(months.map((month) => [month.slice(0, 7), totalOf(month)]))} />
       <LoadedTable
         label="Bill"
         load={load}
@@ -89,14 +89,14 @@ export function Bill(): ReactNode {
         columns={[
           { label: "Month", cell: (row) => row.month.slice(0, 7) },
           { label: "Instance", cell: (row) => row.instance },
-          { label: "Workspace", cell: (row) => row.workspace },
+          { label: "Workspace", cell: (row) => row.workspace || (row.vcluster && <span className="muted">idle</span>) },
           { label: "For", cell: (row) => (row.vcluster ? `cluster ${row.vcluster}` : "storage") },
-          { label: "CRU hours", kind: "number", cell: (row) => amount(row.cru_hours) },
-          { label: "GB months", kind: "number", cell: (row) => amount(row.gb_months) },
+          { label: "CRU hours", kind: "number", cell: (row) => row.vcluster && <Amount text={row.cru_hours} /> },
+          { label: "GB months", kind: "number", cell: (row) => !row.vcluster && <Amount text={row.gb_months} /> },
           {
             label: "Cost",
             kind: "number",
-            cell: (row) => <span title={row.cost}>{`${amount(row.cost)} ${row.currency}`}</span>,
+            cell: (row) => <Amount text={row.cost} unit={row.currency} />,
           },
         ]}
       />

@@ -21,6 +21,9 @@ export function duration(value: string | number): string {
   if (value === "" || Number.isNaN(seconds)) {
     return "";
   }
+  if (seconds === 0) {
+    return "0 s";
+  }
   if (seconds < 1) {
     return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
   }

@@ -58,7 +58,7 @@ function Results({ path }: { path: quote.Path }): ReactNode {
       <LoadedTable
         label="Results"
         load={load}
-        empty={<Empty title="It has not been checked in the last 30 days" />}
+        empty={<Empty title="There are no results of the last 30 days that you may see" />}
         columns={[
           { label: "Time", cell: (check) => <Time time={check.time} /> },
           { label: "Result", cell: (check) => <Badge state={check.state} /> },

@@ -41,22 +41,37 @@ function isLate(ageSeconds: number, intervalSeconds: number): boolean {
   return ageSeconds > 2 * intervalSeconds + GRACE_SECONDS;
 }
 
-const tasks: Finder = async (signal) => {
-  const failed = (await loadTasks(signal)).filter((task) => task.last_state.includes("FAILED"));
+/** The tasks whose last attempt that came to a result has failed. An earlier task of the same name does not count. */
+const LAST_FAILURES = `SELECT catalog_name, schema_name, name, error FROM (
+    FROM (FROM lakebed_system.tasks.runs QUALIFY object_id = first_value(object_id)
+      OVER (PARTITION BY catalog_name, schema_name, name ORDER BY coalesce(end_time, start_time) DESC))
+    WHERE state IN ('SUCCEEDED', 'FAILED') QUALIFY row_number() OVER (PARTITION BY object_id ORDER BY end_time DESC) = 1)
+  WHERE state = 'FAILED'`;
+
+/** A failure lasts until the task succeeds, whatever runs are skipped or still going. */
+const failingTasks: Finder = async (signal) => {
+  const failures = await query<"catalog_name" | "schema_name" | "name" | "error">(LAST_FAILURES, signal);
+  return (await loadTasks(signal)).flatMap(({ path, last_state, error_message }) => {
+    const earlier = failures.find((run) => isSamePath([run.catalog_name, run.schema_name, run.name], path));
+    const hasFailed =
+      last_state.includes("FAILED") || error_message || (earlier && !["", "SUCCEEDED"].includes(last_state));
+    const state = last_state === "UPSTREAM_FAILED" ? last_state : "FAILED";
+    return hasFailed ? [{ type: "task", path, state, detail: error_message || (earlier?.error ?? "") }] : [];
+  });
+};
+
+const lateTasks: Finder = async (signal) => {
   const overdue = await query<"catalog_name" | "schema_name" | "name" | "scheduled_time">(
     `SELECT catalog_name, schema_name, name, scheduled_time FROM lakebed_system.tasks.runs r WHERE state IN ('RUNNING', 'WAITING')
       AND EXISTS (FROM lakebed_system.tasks.runs s WHERE s.object_id = r.object_id AND s.state = 'SKIPPED' AND s.scheduled_time > r.scheduled_time)`,
     signal,
   );
-  return [
-    ...failed.map((task) => ({ type: "task", path: task.path, state: task.last_state, detail: task.error_message })),
-    ...overdue.map((run) => ({
-      type: "task",
-      path: [run.catalog_name, run.schema_name, run.name],
-      state: "LATE",
-      detail: "Its run was still going when the next was due.",
-    })),
-  ];
+  return overdue.map((run) => ({
+    type: "task",
+    path: [run.catalog_name, run.schema_name, run.name],
+    state: "LATE",
+    detail: "Its run was still going when the next was due.",
+  }));
 };
 
 const rules: Finder = async (signal) =>
@@ -152,7 +167,8 @@ const streams: Finder = async (signal) =>
     }));
 
 const FINDERS: Readonly<Record<string, Finder>> = {
-  tasks,
+  tasks: failingTasks,
+  "running tasks": lateTasks,
   "quality rules": rules,
   alerts,
   syncs,

@@ -49,7 +49,11 @@ export function Runs({ path }: { path?: quote.Path }): ReactNode {
         label="Runs"
         load={load}
         keyOf={(run) => JSON.stringify([run.run_id, pathOf(run), run.attempt, run.start_time])}
-        empty={<Empty title="Nothing has run in the last 30 days" />}
+        empty={
+          <Empty title="There are no runs that you may see">
+            The runs of a task are kept for 30 days, and seeing them takes READ METADATA on it.
+          </Empty>
+        }
         columns={[
           ...(path ? [] : [{ label: "Task", cell: (run: Run) => <AssetLink path={pathOf(run)} type="task" /> }]),
           { label: "Scheduled for", cell: (run) => <Time time={run.scheduled_time} /> },

@@ -151,7 +151,12 @@ export function NewTask(): ReactNode {
         },
       ]}
       sql={({ name, schema, resumes }) =>
-        scriptOf([...placeOf(schema), name.trim()], { ...task, place: placeOf(schema) }, false, resumes !== "")
+        scriptOf(
+          [...placeOf(schema), name.trim()],
+          { ...task, place: placeOf(schema) },
+          false,
+          resumes ? "RESUME" : undefined,
+        )
       }
       onDone={({ name, schema }) => {
         editing.discard();
@@ -173,8 +178,8 @@ export function EditTask({ path, facts }: { path: quote.Path; facts: Facts }): R
   if (!facts.has("definition") || task.after.some((other) => other.length < 3)) {
     return <Notice>To edit a task, you must be allowed to see its definition and all tasks that it runs after.</Notice>;
   }
-  const hasChangedMeanwhile =
-    scriptOf(path, original, true, false) !== scriptOf(path, definitionOf(facts), true, false);
+  const hasChangedMeanwhile = scriptOf(path, original, true) !== scriptOf(path, definitionOf(facts), true);
+  const suspension = facts.get("suspended by alter") === "true" ? "SUSPEND" : undefined;
   const warnings = [
     hasChangedMeanwhile && "Somebody has changed this task since you opened it, and saving undoes that.",
     facts.get("owner") !== currentUser.get() &&
@@ -186,7 +191,7 @@ export function EditTask({ path, facts }: { path: quote.Path; facts: Facts }): R
       look="primary"
       title={`Replace ${lastName(path)}?`}
       description={["Its history stays.", ...warnings].filter(Boolean).join(" ")}
-      sql={() => scriptOf(path, task, true, facts.get("state") === "ACTIVE")}
+      sql={() => scriptOf(path, task, true, facts.get("state") === "ACTIVE" ? "RESUME" : suspension)}
       onDone={() => {
         editing.discard();
         go(assetHref({ path, type: "task" }));

@@ -55,10 +55,11 @@ export function scheduleText(typed: string): string {
   return text.split(/\s+/).length > 2 && !/^using\s/i.test(text) ? `USING CRON ${text}` : text;
 }
 
-/** A task keeps the schema and the time zone of the session that stores it, and is suspended afterwards. */
-export function scriptOf(path: quote.Path, task: Definition, replaces: boolean, resumes: boolean): string {
+/** A task keeps the schema and the time zone of the session that stores it, and is suspended afterwards.
+ * SUSPEND still makes a difference, as EXECUTE TASK then skips it. */
+export function scriptOf(path: quote.Path, task: Definition, replaces: boolean, then?: "RESUME" | "SUSPEND"): string {
   const properties = [...task.properties]
-    .filter(([, value]) => value)
+    .filter(([name, value]) => value || name !== "vcluster")
     .map(([name, value]) => `${quote.text(name)} = ${quote.text(value)}`);
   const creation = quote.clauses(
     `CREATE ${replaces ? "OR REPLACE " : ""}TASK ${quote.path(path)}`,
@@ -72,7 +73,7 @@ export function scriptOf(path: quote.Path, task: Definition, replaces: boolean, 
     properties.length > 0 && `PROPERTIES (${properties.join(", ")})`,
     `AS ${/\$\$|\$$/.test(task.body) ? quote.text(task.body) : `$$${task.body}$$`}`,
   );
-  const changes = resumes ? ["BEGIN", creation, `ALTER TASK ${quote.path(path)} RESUME`, "COMMIT"] : [creation];
+  const changes = then ? ["BEGIN", creation, `ALTER TASK ${quote.path(path)} ${then}`, "COMMIT"] : [creation];
   return [
     `USE SCHEMA ${quote.path(task.place)}`,
     `SET timezone = ${quote.text(task.timeZone.trim())}`,

@@ -74,6 +74,15 @@ function inUtc(seconds: number): Date {
   return uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC");
 }
 
+const numberLabels: uPlot.Axis.Values = (_, values) =>
+  values.map((value) => value.toLocaleString("en-US", { maximumSignificantDigits: 12 }));
+
+/** The range is wide enough for doubles to tell its marks apart, or uPlot would count through it for ever. */
+const padded: uPlot.Range.Function = (_, low, high) => {
+  const margin = Math.max((high - low) * 0.08, Math.abs(high) * 1e-9) || 1;
+  return [low - margin, high + margin];
+};
+
 function optionsOf({ kind, x, scale, ys }: ChartData, element: HTMLElement): Omit<uPlot.Options, "width" | "height"> {
   const color = (name: string): string => getComputedStyle(element).getPropertyValue(name);
   const axis: uPlot.Axis = {
@@ -97,21 +106,29 @@ function optionsOf({ kind, x, scale, ys }: ChartData, element: HTMLElement): Omi
   ];
   return {
     padding: [12, 40, 0, 4],
-    cursor: { y: false, drag: { x: scale !== "categories" }, points: kind === "Bars" ? { show: false } : {} },
+    cursor: { y: false, drag: { x: false }, points: kind === "Bars" ? { show: false } : {} },
     ...(scale === "utc" && { tzDate: inUtc }),
     scales: {
       x:
         scale === "categories"
           ? { time: false, range: [-0.5, x.positions.length - 0.5] }
           : { time: scale !== "numbers" },
-      y: kind === "Bars" || scale === "local time" ? { range: withZero } : {},
+      y: kind === "Bars" || scale === "local time" ? { range: withZero } : { range: padded },
     },
     axes: [
       {
         ...axis,
-        ...(scale === "categories" ? categoryAxis(x) : scale === "numbers" ? { space: 90 } : timeAxis(scale === "utc")),
+        ...(scale === "categories"
+          ? categoryAxis(x)
+          : scale === "numbers"
+            ? { space: 110, values: numberLabels }
+            : timeAxis(scale === "utc")),
       },
-      { ...axis, size: (_, values) => 18 + 7 * Math.max(2, ...(values ?? []).map((value) => value?.length ?? 0)) },
+      {
+        ...axis,
+        values: numberLabels,
+        size: (_, values) => 18 + 7 * Math.max(2, ...(values ?? []).map((value) => value?.length ?? 0)),
+      },
     ],
     series: [{ label: x.label, value: legendValue(x) }, ...series],
   };

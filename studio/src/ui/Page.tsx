@@ -46,7 +46,10 @@ export function Page({ title, above, beside, actions, tabs, children }: PageProp
           </nav>
         )}
       </header>
-      <div className="page-body">{children}</div>
+      {/* Each tab starts at its top. */}
+      <div key={tabs?.find((tab) => tab.isCurrent)?.to} className="page-body">
+        {children}
+      </div>
     </div>
   );
 }

@@ -1,5 +1,6 @@
 import { History as HistoryIcon } from "lucide-react";
 import type { ReactNode } from "react";
+import { useAssets } from "../api/assets";
 import { IS_NO_PAGE_QUERY, type Job, jobsQuery } from "../api/jobs";
 import * as quote from "../api/quoting";
 import { query } from "../api/sql";
@@ -9,17 +10,13 @@ import { useLoad, useSettled } from "../state/useLoad";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/States";
 import { Badge, LoadedTable, Time } from "../ui/Table";
-import { openNewSheet } from "./sheets";
+import { Reopen } from "./Reopen";
 
 const MAX_STATEMENTS = 500;
 
-/** The server keeps only the start of a long statement, and nothing of one with a secret. */
-function isWhole(statement: string): boolean {
-  return !statement.endsWith("… (the rest was not kept)") && statement !== "(a statement with a secret)";
-}
-
 export function History(): ReactNode {
   const [search, setSearch] = useParameter("search");
+  const { value: assets } = useAssets();
   const words = useSettled(search).split(/\s+/).filter(Boolean);
   const matches = words.map((word) => `contains(lower(statement), lower(${quote.text(word)}))`);
   const sql = jobsQuery(["user_name = current_user", IS_NO_PAGE_QUERY, ...matches], MAX_STATEMENTS);
@@ -58,15 +55,7 @@ export function History(): ReactNode {
           {
             label: "Actions",
             kind: "buttons",
-            cell: (job) => (
-              <button
-                type="button"
-                disabled={!isWhole(job.statement)}
-                onClick={() => openNewSheet({ title: "From the history", text: job.statement })}
-              >
-                Open
-              </button>
-            ),
+            cell: (job) => <Reopen statement={job.statement} assets={assets} />,
           },
         ]}
       />

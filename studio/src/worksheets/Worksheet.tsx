@@ -38,6 +38,9 @@ function runCurrent(view: EditorView, runner: Runner, adapt = (statement: Checke
       return all.map(adapt);
     }
     const current = statementAt(text, locate(text, all), head);
+    if (!current && all.length > 0) {
+      throw new Error("Nothing was run. Put the cursor into a statement, or select one.");
+    }
     return current ? [adapt(current)] : [];
   });
   return true;

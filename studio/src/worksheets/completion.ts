@@ -5,9 +5,10 @@ import { childrenOf, lastName, loadAssets, TYPES_WITH_ROWS } from "../api/assets
 import * as quote from "../api/quoting";
 import type { Column } from "../api/rows";
 import { query } from "../api/sql";
+import { isName, tokenize, unquoted } from "../data/tokens";
 import { KEYWORDS } from "../ui/editor/keywords";
 import type { Runner } from "./runner";
-import { isName, type Relation, scopeAt, statementTokens, tokenize, unquoted } from "./scope";
+import { type Relation, scopeAt, statementTokens } from "./scope";
 import type { Sheet } from "./sheets";
 
 /** What has been looked up is used again for so long, unless a statement has run. */

@@ -1,59 +1,64 @@
 // Where the statements and the errors that the server reports are in the editor's text.
 
 import type { CheckedStatement } from "../api/sql";
+import { isComment, tokenize } from "../data/tokens";
 
 export interface Span {
   readonly from: number;
   readonly to: number;
 }
 
-export type Located = CheckedStatement & Span;
-
-/** What may stand between two statements: spaces, and comments that a semicolon ends. */
-const BETWEEN = /[\s\u0085;]*/y;
-const COMMENT = /--[^\n]*|\/\*.*?\*\//sy;
-
-function skipped(pattern: RegExp, text: string, position: number): number {
-  pattern.lastIndex = position;
-  return pattern.test(text) ? pattern.lastIndex : position;
-}
+/** `code` reaches from its first word to its last, or to its semicolon. Its own span has its comments too. */
+export type Located = CheckedStatement & Span & { readonly code: Span };
 
 export function locate(text: string, statements: readonly CheckedStatement[]): Located[] {
-  let position = 0;
+  const tokens = tokenize(text).filter((token) => !isComment(token));
+  let next = 0;
+  let end = 0;
   return statements.map((statement) => {
-    position = skipped(BETWEEN, text, position);
-    while (!text.startsWith(statement.text, position) && skipped(COMMENT, text, position) > position) {
-      position = skipped(BETWEEN, text, skipped(COMMENT, text, position));
+    while (tokens[next] && ((tokens[next]?.from ?? 0) < end || tokens[next]?.text === ";")) {
+      next += 1;
     }
-    const from = Math.max(position, text.indexOf(statement.text, position));
-    position = from + statement.text.length;
-    return { ...statement, from, to: position };
+    const own = tokenize(statement.text).filter((token) => !isComment(token));
+    const start = tokens[next]?.from ?? end;
+    // The search finds it at once, unless the server has divided the text at another place than these tokens do.
+    const from = Math.max(0, text.indexOf(statement.text, Math.max(end, start - (own[0]?.from ?? 0))));
+    end = from + statement.text.length;
+    const closed = /^\s*;/.exec(text.slice(end, end + 200));
+    const code = {
+      from: from + (own[0]?.from ?? 0),
+      to: closed ? end + closed[0].length : from + (own.at(-1)?.to ?? 0),
+    };
+    return { ...statement, from, to: end, code };
   });
 }
 
-/** Where the first word of a statement is. The comments before it may be on the line of the one before. */
-function startOfCode(text: string, { from }: Located): number {
-  let position = from;
-  while (skipped(COMMENT, text, position) > position) {
-    position = skipped(BETWEEN, text, skipped(COMMENT, text, position));
-  }
-  return position;
-}
-
-/** The statement that has the cursor. Between two statements, that is the one on its line, or else the one before it. */
+/**
+ * The statement that has the cursor, that shares its line, or that only spaces part from it. From a comment on a line of
+ * its own, the cursor leads only to a query, so that nothing is changed by a statement which the user has not pointed at.
+ */
 export function statementAt(text: string, statements: readonly Located[], cursor: number): Located | undefined {
-  const endOf = ({ to }: Located): number => skipped(/\s*;/y, text, to);
-  const before = statements.findLast((statement) => endOf(statement) <= cursor);
-  const after = statements.find((statement) => endOf(statement) > cursor);
-  if (!before || !after) {
-    return before ?? after;
+  const within = statements.find(({ code }) => code.from <= cursor && cursor <= code.to);
+  const before = statements.findLast(({ code }) => code.to < cursor);
+  const after = statements.find(({ code }) => code.from > cursor);
+  const [gapBefore, gapAfter] = [text.slice(before?.code.to ?? 0, cursor), text.slice(cursor, after?.code.from)];
+  const isOnBlankLine = gapBefore.trim() === "" && /^[ \t]*(\n|$)/.test(text.slice(cursor, cursor + 200));
+  if (within || (before && !gapBefore.includes("\n"))) {
+    return within ?? before;
   }
-  const gap = text.slice(endOf(before), cursor);
-  if (cursor >= startOfCode(text, after) && gap !== "") {
+  if (after && !gapAfter.includes("\n")) {
     return after;
   }
-  const isOnBlankLine = /\n[ \t]*$/.test(gap) && skipped(/[ \t]*\n/y, text, cursor) > cursor;
-  return !gap.includes("\n") || isOnBlankLine ? before : after;
+  if (before && isOnBlankLine) {
+    return before;
+  }
+  const nearest = after ?? before;
+  return nearest?.only_reads ? nearest : undefined;
+}
+
+function endOfMatch(pattern: RegExp, text: string, position: number): number {
+  pattern.lastIndex = position;
+  return pattern.test(text) ? pattern.lastIndex : position;
 }
 
 /** The word that an error's message points to, or else the end or the first line of its statement. */
@@ -65,11 +70,14 @@ export function spanOfError(text: string, statement: Located, message: string): 
   const lines = statement.text.split("\n");
   const wanted = lines[Number(line) - 1];
   if (wanted === undefined) {
-    const from = Math.min(statement.to, startOfCode(text, statement));
-    return { from, to: Math.min(statement.to, skipped(/[^\n]*/y, text, from)) };
+    const { from } = statement.code;
+    return { from, to: Math.min(statement.to, endOfMatch(/[^\n]*/y, text, from)) };
   }
   // The server counts characters, and the editor units of UTF-16.
   const before = [...lines.slice(0, Number(line) - 1), [...wanted].slice(0, Number(column) - 1).join("")].join("\n");
   const from = statement.from + before.length;
-  return { from, to: Math.min(statement.to, skipped(/(?:[\p{L}\p{N}_$.]|`[^`]*`|"[^"]*")+|'[^']*'|./uy, text, from)) };
+  return {
+    from,
+    to: Math.min(statement.to, endOfMatch(/(?:[\p{L}\p{N}_$.]|`[^`]*`|"[^"]*")+|'[^']*'|./uy, text, from)),
+  };
 }

@@ -1,13 +1,8 @@
 // Finds the tables that a statement reads at the cursor, and their aliases. The statement is usually unfinished, so this
 // looks only at its tokens.
 
+import { isComment, isName, type Token, unquoted, word } from "../data/tokens";
 import { KEYWORDS } from "../ui/editor/keywords";
-
-export interface Token {
-  readonly text: string;
-  readonly from: number;
-  readonly to: number;
-}
 
 export interface Relation {
   /** The name by which its columns are qualified. */
@@ -16,8 +11,6 @@ export interface Relation {
   readonly query: string;
 }
 
-const TOKEN =
-  /--[^\n]*|\/\*.*?(?:\*\/|$)|'(?:[^']|'')*'?|\$\$.*?(?:\$\$|$)|`(?:[^`]|``)*`?|"(?:[^"]|"")*"?|[\p{L}\p{N}_$]+|\S/gsu;
 const BEFORE_A_TABLE = ["from", "join", "update", "into", "using"];
 const BEFORE_A_LONE_TABLE = ["table", "view", "describe", "summarize", "optimize"];
 const AFTER_THE_TABLES = [
@@ -35,38 +28,11 @@ const AFTER_THE_TABLES = [
 ];
 const SET_OPERATORS = ["union", "except", "intersect"];
 
-export function tokenize(text: string): Token[] {
-  return Array.from(text.matchAll(TOKEN), ({ 0: token, index }) => ({
-    text: token,
-    from: index,
-    to: index + token.length,
-  }));
-}
-
-export function isName(token: Token | undefined): boolean {
-  return /^[\p{L}_`"]/u.test(token?.text ?? "");
-}
-
-export function unquoted(token: Token | undefined): string {
-  const text = token?.text ?? "";
-  const [quote] = /^[`"]/.exec(text) ?? [];
-  return quote
-    ? text
-        .slice(1)
-        .replace(new RegExp(`${quote}$`), "")
-        .replaceAll(quote + quote, quote)
-    : text;
-}
-
-function word(token: Token | undefined): string {
-  return token?.text.toLowerCase() ?? "";
-}
-
 /** The tokens of the statement at `cursor`, without comments. */
 export function statementTokens(all: readonly Token[], cursor: number): Token[] {
   const start = all.findLastIndex(({ text, to }) => text === ";" && to <= cursor) + 1;
   const end = all.findIndex(({ text, from }) => text === ";" && from >= cursor);
-  return all.slice(start, end < 0 ? undefined : end).filter(({ text }) => !/^(--|\/\*)/.test(text));
+  return all.slice(start, end < 0 ? undefined : end).filter((token) => !isComment(token));
 }
 
 /** The position after the bracket that closes the one at `open`. It is past the last token if none does. */

@@ -467,4 +467,6 @@ fn readers_gives_each_reason_to_those_who_may_know_it() {
     dan.script("USE WORKSPACE w");
     assert_eq!(dan.sql(query), [all[1], all[3]]);
     Client::of(&fixture.lake, "eve").is_denied(query);
+    admin.script("CREATE STREAM c ON TABLE w.default.t; GRANT SELECT ON STREAM c TO ann; GRANT SELECT ON STREAM c TO eve");
+    assert_eq!(admin.sql("SELECT reader FROM readers('c')"), ["ann", "cat"]);
 }

@@ -65,6 +65,9 @@ function Comparison({ path, from, to }: { path: quote.Path; from: string; to: st
                 Deleted: count(byType.get("DELETE") ?? 0),
               }}
             />
+            <small>
+              These count the rows that were written in between, also those that have got the values that they had.
+            </small>
             <QueryGrid
               label="Changed rows"
               sql={`SELECT __change_type, * EXCEPT (__change_type, __commit_version, __commit_timestamp) FROM ${changes} LIMIT ${MAX_CHANGES}`}

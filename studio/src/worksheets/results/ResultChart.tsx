@@ -32,11 +32,28 @@ function position(cell: Cell, family: Family): number | null {
   return Number.isFinite(value) ? value : null;
 }
 
+function extentOf(positions: readonly (number | null)[]): { span: number; magnitude: number } {
+  const values = positions.filter((value) => value !== null);
+  const low = values.reduce((least, value) => Math.min(least, value), values[0] ?? 0);
+  const high = values.reduce((most, value) => Math.max(most, value), values[0] ?? 0);
+  return { span: high - low, magnitude: Math.max(-low, high) };
+}
+
+/** uPlot has no marks for an axis beyond these. */
+function isDrawable(magnitude: number): boolean {
+  return magnitude === 0 || (magnitude > 1e-12 && magnitude < 1e24);
+}
+
 /** Each row is one bar or one point. Nothing is added up, so the picture shows what the query has given. */
 function chartOf(rows: Rows, { kind, x, ys }: Choice): ChartData {
   const family = familyOf(rows.columns[x]?.type ?? "");
-  const isCategorical = kind === "Bars" || (family !== "number" && family !== "time");
-  const xs = rows.column(x).map((cell, row) => (isCategorical ? row : position(cell, family)));
+  const places = rows
+    .column(x)
+    .map((cell) => (family === "number" || family === "time" ? position(cell, family) : null));
+  const { span, magnitude } = extentOf(places);
+  // Large ids that lie close together have no places of their own on an axis of doubles.
+  const isCategorical = kind === "Bars" || !(span > magnitude * 1e-11) || !isDrawable(magnitude);
+  const xs = isCategorical ? Array.from(places.keys()) : places;
   const drawn = Array.from(xs.keys())
     .filter((row) => xs[row] !== null)
     .sort((left, right) => (xs[left] ?? 0) - (xs[right] ?? 0));
@@ -79,6 +96,10 @@ export function ResultChart({ rows }: { rows: Rows }): ReactNode {
       {data.scale === "categories" && rows.count > MAX_CATEGORIES ? (
         <Empty icon={ChartColumn} title={`${count(rows.count)} rows are too many categories`}>
           Group them in the query into at most {MAX_CATEGORIES}, or draw lines over a number or a time.
+        </Empty>
+      ) : !isDrawable(Math.max(0, ...data.ys.map(({ positions }) => extentOf(positions).magnitude))) ? (
+        <Empty icon={ChartColumn} title="These values are too large or too small to draw">
+          Scale them in the query.
         </Empty>
       ) : choice.ys.length === 0 ? (
         <Empty icon={ChartColumn} title="Choose the values to draw" />
