@@ -32,7 +32,7 @@ test("a table shows its columns, rows, storage, lineage and versions, and can be
   await studio.follow("History");
   await studio.click("Compare", studio.row("Versions", "INSERT"));
   await expect(page.locator(".figures dd")).toHaveText(["0", "1", "1"]);
-  await expect(page.getByRole("note")).toContainText("note STRING");
+  await expect(page.getByRole("note").last()).toContainText("note STRING");
   await studio.look("versions");
   await studio.click("Restore", studio.row("Versions", "INSERT"));
   await studio.look("restore");
@@ -87,4 +87,21 @@ test("volumes, models and shares", async ({ studio, page, lake }) => {
   await studio.follow("results");
   await studio.act("Add a table", { "Table or view": "orders" });
   await expect(studio.row("Shared tables", "orders")).toBeVisible();
+});
+
+test("a comparison tells of columns that were made anew, and a replaced table can be brought back", async ({
+  studio,
+  page,
+  lake,
+}) => {
+  await lake.sql(
+    "CREATE TABLE t AS SELECT 1 AS k, 'a' AS v; ALTER TABLE t DROP COLUMN v; ALTER TABLE t ADD COLUMN v STRING",
+  );
+  await studio.open("catalog/default/default/t?tab=history");
+  await studio.click("Compare", studio.row("Versions", "CREATE TABLE"));
+  await expect(page.getByRole("note")).toContainText("DROP COLUMN");
+  await lake.sql("CREATE OR REPLACE TABLE t AS SELECT 7 AS j");
+  await page.reload();
+  await studio.act("Bring it back");
+  expect(await lake.sql("FROM t")).toEqual([[1, null]]);
 });

@@ -74,6 +74,10 @@ test("a dropped file is shown as it will be read, corrected, and loaded", async 
   await expect(studio.dialog.getByRole("alert")).toContainText("12345");
   await studio.visit("loading");
   await expect(studio.row("Uploads", ".csv")).toHaveText([/more\.csv/]);
+  await choose(page, "other.csv", Buffer.from("Code,Date,Sum,Town\n7,2026-01-01,1,Rom\n"));
+  await studio.submit("Add to a table");
+  await expect(studio.dialog.getByRole("alert")).toContainText("No column of the file");
+  await studio.visit("loading");
   await choose(page, "_more.csv", Buffer.from("zip,city\n00001,Bonn\n"));
   await studio.act("Add to a table");
   expect(await lake.sql("SELECT zip FROM q1_sales ORDER BY 1")).toEqual([["00001"], ["12345"], ["54321"]]);

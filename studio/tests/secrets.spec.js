@@ -4,7 +4,9 @@ import { withoutSecrets } from "../src/api/secrets";
 test("each secret is blanked whole", () => {
   // `¶` stands for the value.
   const statements = [
-    "CREATE USER u PASSWORD ¶",
+    "CREATE USER user PASSWORD ¶",
+    "CREATE USER select PASSWORD ¶",
+    "CREATE CONNECTION c TYPE s3 secret_key ¶ region = 'r'",
     "create /* c */ user password password ¶; SELECT 'x'",
     "CREATE USER IF NOT EXISTS u COMMENT 'temporary password' IDENTIFIED BY ¶",
     "-- Create user for Ann's team\nALTER USER u SET PASSWORD ¶",
@@ -19,6 +21,9 @@ test("each secret is blanked whole", () => {
     for (const value of ["'a;b''c -- d'", '"a b"', "`a`", "$$a'b$$", "E'a\\'b'", "hunter.2", "$p$x$p$"]) {
       expect(withoutSecrets(statement.replaceAll("¶", () => value))).toBe(statement.replaceAll("¶", "<secret>"));
     }
+  }
+  for (const before of ["SELECT 'it is\nFROM t;\n", "-- Ann's login: "]) {
+    expect(withoutSecrets(`${before}CREATE USER u PASSWORD 'x';`)).toBe(`${before}CREATE USER u PASSWORD <secret>;`);
   }
   expect(withoutSecrets("CREATE USER u PASSWORD 'half typ")).toBe("CREATE USER u PASSWORD <secret>");
   expect(withoutSecrets("-- CREATE CONNECTION c TYPE es\n--   hosts = 'http://u:p@h' password = 'x'\nSELECT 1")).toBe(
@@ -35,6 +40,9 @@ test("other text stays as it is", () => {
     "CREATE ROLE helpdesk COMMENT 'may reset a password'; UPDATE t SET password = 'x'",
     "-- create role for the team\nCREATE TASK x AS $$ SELECT 'token'; SELECT 1 $$",
     "ALTER USER u SET PASSWORD NULL",
+    "-- create role for analysts\n-- FROM visits WHERE url = 'https://x/y'\nSELECT 1",
+    "CREATE CONNECTION c TYPE s3\nFROM a JOIN b USING (k) WHERE url = 'x' AND a.token = b.token",
+    `SELECT $$${"x€ y\n".repeat(2_000_000)}$$, '${"€".repeat(9_000_000)}'`,
     "CREATE USER u PASSWORD <secret>; CREATE CONNECTION c TYPE es password = <secret> user = 'u'",
   ];
   expect(texts.map(withoutSecrets)).toEqual(texts);

@@ -90,6 +90,8 @@ test("values keep their digits and stay text, on the page, in the clipboard and 
     "=",
     "-",
     "-x",
+    " ",
+    "a ",
   ];
   const many = `SELECT 9007199254740993 AS "=a1", -1.50 AS d, unnest([${texts.map((text) => `'${text.replace("'", "''")}'`)}, NULL, '']) AS t`;
   await studio.run(many);
@@ -247,6 +249,8 @@ test("a cursor in a comment runs no change", async ({ studio, page, lake }) => {
     ["DELETE FROM t;\n\n-- SELECT count(*) FROM t", [], "Nothing was run"],
     ["SELECT 42; /* a /* b */ c */\nDELETE FROM t", ["Control+Home", "End"], "42"],
     ["-- SELECT * FROM t;\n\n\nDELETE FROM t", ["Control+Home"], "Nothing was run"],
+    ["SELECT 43; DELETE FROM t;\n\n\n\nSELECT 44", ["ArrowUp"], "44"],
+    ["SELECT 1;\n/* not\nyet */ DELETE FROM t", ["Home"], "Nothing was run"],
     ["/* DELETE FROM t */; INSERT INTO t VALUES (8);\n", [], "1 row inserted"],
   ];
   for (const [text, keys, expected] of cases) {
@@ -283,4 +287,14 @@ test("a chart copes with numbers of any size", async ({ studio, page }) => {
   }
   await studio.run("SELECT id, id * 1e300 FROM range(4)");
   await expect(studio.result).toContainText("too large or too small");
+});
+
+test("a worksheet remembers the workspace that it has chosen", async ({ studio, page }) => {
+  await newSheet(studio);
+  await studio.run("CREATE WORKSPACE w; USE WORKSPACE w; CREATE ROLE r");
+  await expect(page.getByText("Saved", { exact: true })).toBeVisible();
+  await page.reload();
+  await studio.run("SELECT workspace FROM (SHOW ROLES) WHERE name = 'r'");
+  await expect(studio.cells()).toHaveText(["w"]);
+  await expect(page.locator(".toolbar .badge")).toHaveText("workspace w");
 });

@@ -78,6 +78,14 @@ export async function resumeLogin(): Promise<void> {
 // An address that differs only in its token loads no new page by itself.
 addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 
+// Logging out in one tab hides the others that share its login.
+addEventListener("storage", ({ key, oldValue, newValue }) => {
+  const token = key === STORAGE_KEY && oldValue && !newValue ? JSON.parse(oldValue).token : undefined;
+  if (credentials.get().authorization === `Bearer ${token}`) {
+    credentials.patch({ hasExpired: true });
+  }
+});
+
 /** A token may last for years, so only this tab keeps it. */
 export async function logInWithToken(token: string): Promise<void> {
   if (!/^[!-~]+$/.test(token.trim())) {

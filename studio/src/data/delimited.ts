@@ -32,7 +32,8 @@ function field(cell: Cell, isText: boolean, separator: string): string {
   }
   const value = isText && isFormula(cell) ? `'${cell}` : cell;
   // A spreadsheet may divide a line at any of these signs, whichever one the file uses.
-  const needsQuotes = value === "" || value === "\\N" || (separator === "," ? /[",;\t\r\n]/ : /["\t\r\n]/).test(value);
+  const needsQuotes =
+    value.trim() === "" || value === "\\N" || (separator === "," ? /[",;\t\r\n]/ : /["\t\r\n]/).test(value);
   return needsQuotes ? `"${value.replaceAll('"', '""')}"` : value;
 }
 

@@ -6,37 +6,53 @@ export interface Token {
   readonly to: number;
 }
 
-const TOKEN =
-  /--[^\n]*|\/\*|[eE]'(?:[^'\\]+|\\.?|'')*'?|'(?:[^']+|'')*'?|\$\$.*?(?:\$\$|$)|`(?:[^`]+|``)*`?|"(?:[^"]+|"")*"?|[\p{L}\p{N}_$]+|=>|\S/gsu;
-const COMMENT_MARK = /\/\*|\*\//g;
+const START = /--|\/\*|\$\$|[eE]'|[\p{L}\p{N}_$]+|=>|\S/gu;
 
-/** Where the comment ends that has begun before `position`. Comments nest. */
-function endOfComment(text: string, position: number): number {
-  COMMENT_MARK.lastIndex = position;
+/** For each way to open a string or a comment, the marks that matter within it. Only the opening's own end closes it. */
+const INSIDE = new Map<string, readonly [marks: RegExp, end: string]>([
+  ["--", [/(?=\n)/g, ""]],
+  ["/*", [/\/\*|\*\//g, "*/"]],
+  ["$$", [/\$\$/g, "$$"]],
+  ["e'", [/\\.|''|'/gs, "'"]],
+  ["'", [/''|'/g, "'"]],
+  ['"', [/""|"/g, '"']],
+  ["`", [/``|`/g, "`"]],
+]);
+
+/** Where the token ends whose `opening` reaches to `position`. Comments nest. */
+function endOf(text: string, opening: string, position: number): number {
+  const [marks, end] = INSIDE.get(opening.toLowerCase()) ?? [];
+  if (!marks) {
+    return position;
+  }
+  marks.lastIndex = position;
   for (let depth = 1; depth > 0; ) {
-    const mark = COMMENT_MARK.exec(text);
-    if (!mark) {
+    const [mark] = marks.exec(text) ?? [];
+    if (mark === undefined) {
       return text.length;
     }
-    depth += mark[0] === "/*" ? 1 : -1;
+    depth += Number(mark === "/*") - Number(mark === end);
   }
-  return COMMENT_MARK.lastIndex;
+  return marks.lastIndex;
 }
 
 export function tokenize(text: string): Token[] {
   const tokens: Token[] = [];
-  TOKEN.lastIndex = 0;
-  for (let match = TOKEN.exec(text); match; match = TOKEN.exec(text)) {
-    if (match[0] === "/*") {
-      TOKEN.lastIndex = endOfComment(text, TOKEN.lastIndex);
-    }
-    tokens.push({ text: text.slice(match.index, TOKEN.lastIndex), from: match.index, to: TOKEN.lastIndex });
+  START.lastIndex = 0;
+  for (let match = START.exec(text); match; match = START.exec(text)) {
+    START.lastIndex = endOf(text, match[0], START.lastIndex);
+    tokens.push({ text: text.slice(match.index, START.lastIndex), from: match.index, to: START.lastIndex });
   }
   return tokens;
 }
 
 export function isComment({ text }: Token): boolean {
   return text.startsWith("--") || text.startsWith("/*");
+}
+
+/** The quote that a string or a quoted name starts with. */
+export function quoteOf(token: Token | undefined): string | undefined {
+  return /^(?:[eE](?='))?(['"`]|\$\$)/.exec(token?.text ?? "")?.[1];
 }
 
 export function isName(token: Token | undefined): boolean {

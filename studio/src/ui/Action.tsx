@@ -53,7 +53,7 @@ interface FormProps<Name extends string> extends ButtonProps {
   /** The label of the button that runs it. */
   verb?: string;
   /** It runs the statement in the place of `act`. */
-  run?: (sql: string) => Promise<Result>;
+  run?: (sql: string, values: Values<NoInfer<Name>>) => Promise<Result>;
   /** What the dialog then shows. Without it, the dialog closes. */
   showResult?: (result: Result) => ReactNode;
   onDone?: (values: Values<NoInfer<Name>>) => void;
@@ -76,7 +76,7 @@ function Form<Name extends string>(props: FormProps<Name> & { onClose: () => voi
       return;
     }
     start(async () => {
-      const outcome = await run(sql);
+      const outcome = await run(sql, values);
       if (showResult) {
         setResult(outcome);
       } else {

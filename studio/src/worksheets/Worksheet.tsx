@@ -88,7 +88,7 @@ function PlaceChoice({ sheet, runner }: { sheet: Sheet; runner: Runner }): React
 export function Worksheet({ sheet }: { sheet: Sheet }): ReactNode {
   const runner = runnerOf(sheet);
   const view = useRef<EditorView | null>(null);
-  const { title, text } = useStore(sheet.state);
+  const { title, text, workspace } = useStore(sheet.state);
   const { phase, isInTransaction } = useStore(runner.state);
   useTitle(title);
   useEffect(() => {
@@ -139,6 +139,7 @@ export function Worksheet({ sheet }: { sheet: Sheet }): ReactNode {
         />
         <SaveState sheet={sheet} />
         <div className="actions">
+          {workspace && <span className="badge busy">workspace {workspace}</span>}
           {isInTransaction && <span className="badge warn">transaction open</span>}
           <DeleteButton
             name={title}

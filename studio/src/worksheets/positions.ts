@@ -34,22 +34,21 @@ export function locate(text: string, statements: readonly CheckedStatement[]): L
 }
 
 /**
- * The statement that has the cursor, that shares its line, or that only spaces part from it. From a comment on a line of
- * its own, the cursor leads only to a query, so that nothing is changed by a statement which the user has not pointed at.
+ * The statement that has the cursor, or shares its line, or has just been ended with a new line. From anywhere else the
+ * cursor leads only to a query, so that nothing is changed by a statement which the user has not pointed at.
  */
 export function statementAt(text: string, statements: readonly Located[], cursor: number): Located | undefined {
   const within = statements.find(({ code }) => code.from <= cursor && cursor <= code.to);
   const before = statements.findLast(({ code }) => code.to < cursor);
   const after = statements.find(({ code }) => code.from > cursor);
   const [gapBefore, gapAfter] = [text.slice(before?.code.to ?? 0, cursor), text.slice(cursor, after?.code.from)];
-  const isOnBlankLine = gapBefore.trim() === "" && /^[ \t]*(\n|$)/.test(text.slice(cursor, cursor + 200));
   if (within || (before && !gapBefore.includes("\n"))) {
     return within ?? before;
   }
-  if (after && !gapAfter.includes("\n")) {
+  if (after && /^[ \t]*$/.test(gapAfter)) {
     return after;
   }
-  if (before && isOnBlankLine) {
+  if (before && /^[ \t]*\n[ \t]*$/.test(gapBefore) && /^[ \t]*(\n|$)/.test(gapAfter)) {
     return before;
   }
   const nearest = after ?? before;

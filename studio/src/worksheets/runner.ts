@@ -31,6 +31,10 @@ export interface RunState {
 
 let lastOutcomeId = 0;
 
+function workspaceOfConsole(): string {
+  return inWorkspace().workspace ?? "default";
+}
+
 export class Runner {
   readonly state = new Store<RunState>({ phase: "idle", outcomes: [], total: 0, rowsRead: 0, isInTransaction: false });
   private session?: string;
@@ -39,8 +43,8 @@ export class Runner {
 
   /** The parameters of a new session in the worksheet's catalog and schema. */
   private start(): Record<string, string> {
-    const [catalog, schema] = this.sheet.state.get().place ?? [];
-    return { workspace: "default", ...inWorkspace(), ...(catalog && schema ? { catalog, schema } : {}) };
+    const { place: [catalog, schema] = [], workspace = workspaceOfConsole() } = this.sheet.state.get();
+    return { workspace, ...(catalog && schema ? { catalog, schema } : {}) };
   }
 
   private async open(): Promise<string> {
@@ -121,10 +125,14 @@ export class Runner {
   }
 
   private async notePlace(): Promise<void> {
-    const result = await this.execute(`${PAGE_QUERY_MARK} SELECT current_catalog(), current_schema()`);
-    const place = result.kind === "rows" ? result.rows.row(0).map(String) : [];
-    if (quote.path(place) !== quote.path(this.sheet.state.get().place ?? ["default", "default"])) {
-      this.sheet.edit({ place });
+    const sql =
+      "SELECT current_catalog(), current_schema(), name FROM (SHOW WORKSPACES) WHERE CAST(is_current AS BOOLEAN)";
+    const result = await this.execute(`${PAGE_QUERY_MARK} ${sql}`);
+    const [catalog, schema, current] = result.kind === "rows" ? result.rows.row(0) : [];
+    const workspace = !current || current === workspaceOfConsole() ? undefined : current;
+    const { place = ["default", "default"], workspace: before } = this.sheet.state.get();
+    if (catalog && schema && (quote.path([catalog, schema]) !== quote.path(place) || workspace !== before)) {
+      this.sheet.edit({ place: [catalog, schema], workspace });
     }
   }
 

@@ -17,6 +17,8 @@ export interface Content {
   readonly text: string;
   /** The catalog and the schema of unqualified names, unless they are the session's defaults. */
   readonly place?: Path;
+  /** The workspace that USE WORKSPACE has chosen in the place of the console's. */
+  readonly workspace?: string;
 }
 
 export interface SheetState extends Content {
@@ -61,7 +63,12 @@ export class Sheet {
       return;
     }
     const present = await (await readFileIfPresent(OWN_VOLUME, this.file))?.text();
-    const wanted = JSON.stringify({ title: state.title, text: withoutSecrets(state.text), place: state.place });
+    const wanted = JSON.stringify({
+      title: state.title,
+      text: withoutSecrets(state.text),
+      place: state.place,
+      workspace: state.workspace,
+    });
     if (present !== undefined && present !== this.stored && present !== wanted) {
       const other = contentOf(present, this.id);
       await add({ ...other, title: `${other.title} (from another tab)` }).write();
@@ -91,9 +98,14 @@ export const sheets = new Store<readonly Sheet[]>([]);
 /** A file that somebody has put there by hand is shown as it is. */
 function contentOf(file: string, id: string): Content {
   try {
-    const { title, text, place } = JSON.parse(file);
+    const { title, text, place, workspace } = JSON.parse(file);
     if (typeof title === "string" && typeof text === "string") {
-      return { title, text, place: Array.isArray(place) ? place.map(String) : undefined };
+      return {
+        title,
+        text,
+        place: Array.isArray(place) ? place.map(String) : undefined,
+        workspace: workspace && String(workspace),
+      };
     }
   } catch {
     // It is no JSON.

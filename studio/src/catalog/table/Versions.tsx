@@ -14,6 +14,7 @@ import { QueryGrid } from "../../ui/grid/QueryGrid";
 import { Figures, Section } from "../../ui/Page";
 import { Empty, Loaded, Notice } from "../../ui/States";
 import { LoadedTable, Time } from "../../ui/Table";
+import { Replaced } from "./Replaced";
 
 const MAX_CHANGES = 1000;
 
@@ -66,7 +67,8 @@ function Comparison({ path, from, to }: { path: quote.Path; from: string; to: st
               }}
             />
             <small>
-              These count the rows that were written in between, also those that have got the values that they had.
+              These count the rows that were written in between, even with the values that they had, and no change of
+              columns.
             </small>
             <QueryGrid
               label="Changed rows"
@@ -91,6 +93,13 @@ export function Versions({ asset }: { asset: Asset }): ReactNode {
   const compare = (pair: Record<string, string>): void =>
     go(`${assetHref(asset, "history")}&${new URLSearchParams({ from, to, ...pair })}`, "replace");
   const [earlier = "", later = ""] = [from, to].sort((left, right) => Number(left) - Number(right));
+  const columnChanges = (load.value ?? [])
+    .filter(
+      ({ version, operation }) =>
+        Number(version) > Number(earlier) && Number(version) <= Number(later) && operation.includes("COLUMN"),
+    )
+    .map(({ version, operation }) => `${operation} in version ${version}`);
+  const first = load.value?.at(-1);
   return (
     <>
       {versions.includes(from) && versions.includes(to) && (
@@ -103,6 +112,12 @@ export function Versions({ asset }: { asset: Asset }): ReactNode {
             values={{ from, to }}
             onChange={(name, value) => compare({ [name]: value })}
           />
+          {columnChanges.length > 0 && (
+            <Notice>
+              The columns were changed in between, by {columnChanges.join(", ")}. The values that this has dropped or
+              moved are not among the rows below.
+            </Notice>
+          )}
           <Comparison path={asset.path} from={earlier} to={later} />
         </Section>
       )}
@@ -143,6 +158,7 @@ export function Versions({ asset }: { asset: Asset }): ReactNode {
           },
         ]}
       />
+      {first && asset.type === "table" && <Replaced path={asset.path} first={first} />}
     </>
   );
 }

@@ -5,7 +5,7 @@ import { assetHref, lastName, useAssets } from "../../api/assets";
 import { inWorkspace } from "../../api/http";
 import * as quote from "../../api/quoting";
 import type { Column } from "../../api/rows";
-import { check } from "../../api/sql";
+import { act, check, query } from "../../api/sql";
 import { OWN_VOLUME, removeFile } from "../../api/volumes";
 import { go, href, Link } from "../../state/router";
 import { useLoad, useSettled } from "../../state/useLoad";
@@ -16,7 +16,7 @@ import { QueryGrid } from "../../ui/grid/QueryGrid";
 import { Page, Section } from "../../ui/Page";
 import { Notice } from "../../ui/States";
 import { tellFailure } from "../../ui/toasts";
-import { hasInferredTypes, readingFields, sourceClause, tableNameFor, UPLOAD_FOLDER } from "./reading";
+import { hasHeader, hasInferredTypes, readingFields, sourceClause, tableNameFor, UPLOAD_FOLDER } from "./reading";
 
 const PREVIEW_ROWS = 100;
 const TYPES = [
@@ -32,6 +32,19 @@ const TYPES = [
   "TIMESTAMP",
   "TIMESTAMPTZ",
 ];
+
+/** COPY takes a file none of whose names it knows by position, and its header for a row. That is not what the preview shows. */
+async function checkNamesMatch(columns: readonly Column[], table: string): Promise<void> {
+  const theirs = (await query<"column_name">(`DESC TABLE ${table}`)).map(({ column_name }) => column_name);
+  const plain = (name: string): string =>
+    name
+      .trim()
+      .toLowerCase()
+      .replace(/[\s_]+/g, "_");
+  if (hasHeader(columns) && !columns.some(({ name }) => theirs.map(plain).includes(plain(name)))) {
+    throw new Error(`No column of the file has a name that the table has. The table has ${theirs.join(", ")}.`);
+  }
+}
 
 interface LoadButtonsProps {
   file: string;
@@ -51,7 +64,8 @@ function LoadButtons({ file, source, columns }: LoadButtonsProps): ReactNode {
         label="Add to a table"
         title="Add the rows to a table"
         verb="Load"
-        description="Columns are matched by name. If any row does not fit, none is loaded."
+        description={`Columns are matched by ${hasHeader(columns) ? "name" : "position, as the file has no header"}. Their text is read as the table’s types, so a text column keeps it as the file has it. If any row does not fit, none is loaded.`}
+        run={(sql, { table }) => checkNamesMatch(columns, table).then(() => act(sql))}
         fields={[
           { name: "table", label: "Table", options: assetOptions(assets, "table") },
           { name: "evolves", label: "Add the columns that the table lacks", kind: "checkbox" },

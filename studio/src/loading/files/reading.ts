@@ -1,6 +1,7 @@
 // How an uploaded file is read, and the SQL for that.
 
 import * as quote from "../../api/quoting";
+import type { Column } from "../../api/rows";
 import type { Field, Values } from "../../ui/Fields";
 
 /** A file waits in this folder of the user's own volume until it is loaded. */
@@ -99,4 +100,9 @@ export function tableNameFor(fileName: string): string {
     .replace(/[^\p{L}\p{N}]+/gu, "_")
     .replace(/^_|_$/g, "")
     .toLowerCase();
+}
+
+/** The reader numbers the columns of a file that has no names for them. */
+export function hasHeader(columns: readonly Column[]): boolean {
+  return columns.some(({ name }, index) => name !== `column${index + 1}`);
 }
