@@ -100,7 +100,6 @@ pub fn serve(lake: Lake, arguments: ServeArguments) -> Result<()> {
         let token_file = (!has_stated_token).then(|| save_token(server)).transpose()?;
         let url = format!("{}://{}", if is_encrypted { "https" } else { "http" }, server.address());
         say(format_args!("listening on {url}"));
-        say(format_args!("Studio is at {url}/studio/"));
         token_file
             .iter()
             .for_each(|path| say(format_args!("the token for clients is in {}", path.display())));
@@ -113,6 +112,7 @@ pub fn serve(lake: Lake, arguments: ServeArguments) -> Result<()> {
             .flight_address()
             .iter()
             .for_each(|address| say(format_args!("listening on {scheme}://{address}")));
+        say(format_args!("Studio is at {url}/studio/"));
         Ok(())
     })
 }

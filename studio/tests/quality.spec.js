@@ -47,7 +47,7 @@ test("a rule shows its results and its failed rows, an alert fires, and one page
 });
 
 test("each kind of rule can be created", async ({ studio, lake }) => {
-  await lake.sql(SHOP);
+  await lake.sql(`${SHOP}; CREATE TABLE other LIKE orders`);
   const tests = [
     ["unique", { Columns: "day, amount", "Rows that may fail": "1%" }],
     ["a condition", { Condition: "amount > 10 -- in euros" }],
@@ -70,6 +70,10 @@ test("each kind of rule can be created", async ({ studio, lake }) => {
   await studio.visit("quality/rules/default/default/r5");
   await studio.click("Failed rows");
   await expect(studio.cells("Failed rows")).toHaveCount(6);
+  await lake.sql("ALTER TABLE orders SWAP WITH other");
+  await studio.visit("quality/rules/default/default/r5");
+  await studio.click("Failed rows");
+  await expect(studio.dialog).toContainText("another table has got the name");
 });
 
 test("a task is listed until it succeeds, also while it is skipped or runs again", async ({ studio, page, lake }) => {

@@ -21,6 +21,40 @@ const MAX_FAILED_ROWS = 1000;
 
 type Check = Entry<"state" | "time" | "rows_checked" | "rows_failed" | "version" | "failed_rows_query" | "error">;
 
+/** The query finds its tables by name, and another table may have got that name since. So its rows are counted first. */
+function CountedRows({ script, expected }: { script: string; expected: string }): ReactNode {
+  // Within brackets, the text can only be a query.
+  const [, setting = "", rows = ""] = /^(SET timezone = '[^']*';\s*)?(.*)$/s.exec(script) ?? [];
+  const select = (columns: string): string =>
+    `${setting}${setting && PAGE_QUERY_MARK}SELECT ${columns} FROM (${rows}\n)`;
+  const load = useLoad(script, (signal) => query<"total">(select("count(*) AS total"), signal));
+  return (
+    <Loaded load={load}>
+      {([found]) =>
+        found?.total === expected ? (
+          <>
+            <p>{count(expected)} failed. They are read as they were when they were checked.</p>
+            <QueryGrid
+              label="Failed rows"
+              sql={`${select("*")} LIMIT ${MAX_FAILED_ROWS}`}
+              limit={MAX_FAILED_ROWS}
+              empty="No row failed"
+            />
+            <div className="actions">
+              <OpenInWorksheet title="Failed rows" sql={script} />
+            </div>
+          </>
+        ) : (
+          <Notice>
+            The check has counted {count(expected)}, and its query now gives {count(found?.total ?? "")}. Rows have
+            expired since, or another table has got the name.
+          </Notice>
+        )
+      }
+    </Loaded>
+  );
+}
+
 function FailedRows({ check: { failed_rows_query: script, rows_failed } }: { check: Check }): ReactNode {
   if (!script) {
     return (
@@ -30,22 +64,7 @@ function FailedRows({ check: { failed_rows_query: script, rows_failed } }: { che
       </Notice>
     );
   }
-  // Within brackets, the text can only be a query.
-  const [, setting = "", rows = ""] = /^(SET timezone = '[^']*';\s*)?(.*)$/s.exec(script) ?? [];
-  return (
-    <>
-      <p>{count(rows_failed)} failed. They are read as they were when they were checked.</p>
-      <QueryGrid
-        label="Failed rows"
-        sql={`${setting}${setting && PAGE_QUERY_MARK}FROM (${rows}\n) LIMIT ${MAX_FAILED_ROWS}`}
-        limit={MAX_FAILED_ROWS}
-        empty="The query gives no rows"
-      />
-      <div className="actions">
-        <OpenInWorksheet title="Failed rows" sql={script} />
-      </div>
-    </>
-  );
+  return <CountedRows script={script} expected={rows_failed} />;
 }
 
 function Results({ path }: { path: quote.Path }): ReactNode {
