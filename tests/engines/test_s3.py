@@ -89,6 +89,14 @@ def test_opening_a_small_commit_and_a_pruned_query_take_few_requests(lake, proxy
     assert requests("INSERT INTO t VALUES (1, 1);" * 2) - first <= 4, proxy.requests
 
 
+def test_lost_requests_of_the_probe_fail_no_commit(lake, proxy):
+    lake.sql("CREATE TABLE t (x INT)")
+    faults = ["busy", None, "lose request", None]
+    proxy.fault = lambda method, path: faults.pop(0) if method == "PUT" and "probe" in path and faults else None
+    lake.sql("INSERT INTO t VALUES (1)")
+    assert len(faults) < 3 and lake.rows("FROM t") == ["1"]
+
+
 def test_a_store_that_ignores_conditional_puts_is_refused(lake, proxy):
     proxy.fault = lambda method, path: "ignore condition"
     assert "ignores conditional puts" in lake.error("CREATE TABLE t (x INT)")

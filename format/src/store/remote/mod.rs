@@ -169,13 +169,15 @@ impl RemoteStore {
     }
 
     fn probe(&self) -> Result<()> {
+        let object = Object { client: self.clients.careful.clone(), ..self.object(PROBE)? };
         for _ in 0..2 {
             let contents = Bytes::from(self.environment().new_id().to_string());
-            let outcome = self.put_surely(PROBE, contents).or_else(|error| match error.kind() {
-                ErrorKind::OutcomeUnknown => self.put_surely(PROBE, Bytes::new()),
-                _ => Err(error),
-            });
-            if outcome.map_err(|error| Error::new(ErrorKind::Storage, error.to_string()))? == Put::Exists {
+            // It does not matter whose put has created the file, so a request that was lost leaves no doubt.
+            let request = || match self.put_once(&object, contents.clone()) {
+                Answer::Unknown(failure) => Answer::Busy(failure),
+                answer => answer,
+            };
+            if put_conditionally(self.environment(), request, || false)? == Put::Exists {
                 self.is_probed.store(true, Ordering::Relaxed);
                 return Ok(());
             }
