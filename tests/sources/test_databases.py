@@ -173,8 +173,15 @@ def test_a_stale_description_is_an_error_and_no_wrong_value(lake, postgres):
 
 
 def test_a_query_that_ends_early_stops_the_source(lake, database):
-    database.run("CREATE TABLE n (i int)", f"INSERT INTO n SELECT i FROM {database.numbers(1000)}")
-    database.run("CREATE VIEW endless AS SELECT a.i FROM n a, n b, n c, n d")
+    database.run("CREATE TABLE n (i int, k int)", f"INSERT INTO n SELECT i, 0 FROM {database.numbers(1000)}")
+    # With an index, MySQL joins by nested loops. Without one it fills its disk with a hash table before the first row.
+    database.run("CREATE INDEX n_k ON n (k)")
+    tables = (
+        "n a, n b, n c, n d"
+        if database.is_postgres
+        else "n a" + "".join(f" STRAIGHT_JOIN n {name} FORCE INDEX (n_k) ON {name}.k = a.k" for name in "bcd")
+    )
+    database.run(f"CREATE VIEW endless AS SELECT a.i FROM {tables}")
     lake.sql(database.catalog())
     assert len(lake.rows(f"FROM x.{database.schema}.endless WHERE i % 1 = 0 LIMIT 3")) == 3
     running = "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'COPY%endless%'"
