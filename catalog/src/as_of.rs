@@ -10,9 +10,7 @@ use lakebed_txlog::{Object, ObjectId};
 use crate::access::Securable;
 use crate::catalog::Catalog;
 use crate::external::Foreign;
-
-/// It ends the search in a damaged lake, whose tables have replaced each other in a circle.
-const MAX_REPLACEMENTS: usize = 100_000;
+use crate::gate::MAX_REPLACEMENTS;
 
 /// A point in the history of a table.
 #[derive(Clone, Debug)]

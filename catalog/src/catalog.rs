@@ -11,7 +11,8 @@ use lakebed_table::{Lake, Name, Snapshot, Table, Transaction, Version};
 use lakebed_txlog::{DEFAULT_NAME, Object};
 
 use crate::access::{
-    Actor, Attributes, Details, Entities, Entity, EntityId, Grant, Identity, Securable, Sources,
+    Actor, Attributes, BranchAttributes, Details, Entities, Entity, EntityId, Grant, Identity, Securable,
+    Sources,
 };
 use crate::assets::Edge;
 use crate::consent::Copying;
@@ -184,7 +185,10 @@ impl Catalog {
             return Ok(catalog);
         }
         let last = &catalog.memory.0.last_principal;
-        let is_current = |known: &&KnownPrincipal| known.identity == *identity && known.version == version;
+        let branch = catalog.lake().branch_id();
+        let is_current = |known: &&KnownPrincipal| {
+            known.identity == *identity && (known.version, known.branch) == (version, branch)
+        };
         let known = lock(last).as_ref().filter(is_current).map(|known| known.principal.clone());
         catalog.principal = match known {
             Some(principal) => principal,
@@ -195,6 +199,7 @@ impl Catalog {
                     *lock(last) = Some(KnownPrincipal {
                         identity: identity.clone(),
                         version,
+                        branch,
                         principal: principal.clone(),
                     });
                 }
@@ -382,13 +387,18 @@ impl Catalog {
     pub(crate) fn actor(&self, holder: &EntityId, workspace: &EntityId) -> Result<Actor> {
         Ok(Actor {
             rights: self.memory.0.rights(self.sources()?, holder, workspace),
-            attributes: [self.entries::<Attributes>()?, self.own_entries::<Attributes>()?],
+            attributes: [
+                self.entries::<Attributes>()?,
+                self.own_entries::<Attributes>()?,
+                self.own_entries::<BranchAttributes>()?,
+            ],
         })
     }
 
     /// The attributes of something, from the version that has its definition.
     pub(crate) fn attributes(&self, of: Securable) -> Result<Attributes> {
-        let stored = self.own_entries::<Attributes>()?.0.get(&of).cloned();
+        let all = [self.own_entries::<BranchAttributes>()?, self.own_entries::<Attributes>()?];
+        let stored = all.iter().find_map(|all| all.0.get(&of)).cloned();
         Ok(stored.unwrap_or_else(|| Attributes::new(of)))
     }
 }

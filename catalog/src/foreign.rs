@@ -9,7 +9,7 @@ use lakebed_syntax::{ObjectKind, Privileges, Secret};
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::{Kind, Object, ObjectId};
 
-use crate::access::{Attributes, Connection, EntityId, Securable, Subject, privileges_of};
+use crate::access::{Attributes, BranchAttributes, Connection, EntityId, Securable, Subject, privileges_of};
 use crate::catalog::Catalog;
 use crate::connections::{self, Purpose};
 use crate::external::{
@@ -38,8 +38,9 @@ impl Catalog {
 
     /// Whether a query may read a table of another lake.
     pub fn has_other_lakes(&self) -> Result<bool> {
+        let all = [self.own_entries::<Attributes>()?, self.own_entries::<BranchAttributes>()?];
         let has_shares =
-            self.own_entries::<Attributes>()?.0.values().any(|attributes| attributes.share.is_some());
+            all.iter().flat_map(|all| all.0.values()).any(|attributes| attributes.share.is_some());
         Ok(has_shares || has_other_lakes(&self.snapshot))
     }
 

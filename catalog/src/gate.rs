@@ -2,18 +2,22 @@
 
 use std::sync::atomic::Ordering;
 
-use lakebed_format::{Error, ErrorKind, Result};
+use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::{ObjectKind, Privileges};
 use lakebed_table::engine::EngineSnapshot;
-use lakebed_txlog::{DEFAULT_NAME, Kind, Object};
+use lakebed_txlog::{DEFAULT_NAME, Dropped, Kind, Object, ObjectId};
 
 use crate::access::{
-    Actor, Details, Entity, EntityId, Held, Securable, Subject, privileges_of, privileges_of_entity,
+    Actor, Attributes, Details, Entity, EntityId, Held, Securable, Subject, privileges_of,
+    privileges_of_entity,
 };
 use crate::catalog::Catalog;
 
 /// How the error ends for something that is missing or hidden, if the principal may not know which.
 const MISSING_OR_HIDDEN: &str = "does not exist, or permission denied";
+
+/// It ends the search in a damaged lake, whose tables have replaced each other in a circle.
+pub(crate) const MAX_REPLACEMENTS: usize = 100_000;
 
 /// What a statement needs of an object.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +52,40 @@ impl Catalog {
         self.mode.is_temporary || self.principal.iter().all(|actor| actor.rights.is_instance_admin)
     }
 
+    /// On a branch, the grants on an object are those that it has on the trunk, wherever it is there by now.
     pub(crate) fn subject(&self, object: &Object) -> Subject {
+        let log = self.snapshot.log();
+        let Some(counterpart) = log.branch().and_then(|_| self.counterpart_on_trunk(object)) else {
+            return Self::subject_in(log, object);
+        };
+        let subject = Self::subject_in(log.trunk(), counterpart);
+        let applicable = privileges_of(ObjectKind::of(object));
+        match log.trunk().object_even_if_dropped(object.id) {
+            Some(_) => Subject { applicable, ..subject },
+            None => subject.holding(Securable::Object(object.id), applicable),
+        }
+    }
+
+    /// The trunk's object with the id of `object` or of the table whose name that has taken, or else its replacement.
+    fn counterpart_on_trunk(&self, object: &Object) -> Option<&Object> {
+        let (log, trunk) = (self.snapshot.log(), self.snapshot.log().trunk());
+        let start = log.branch()?.start;
+        let is_replaced = |old: &&Dropped| {
+            old.version > start
+                && old.object.parent == object.parent
+                && same_name(&old.object.name, &object.name)
+        };
+        let replaced =
+            log.dropped().filter(is_replaced).filter(|_| ObjectKind::of(object) == ObjectKind::Table);
+        let mut ids = [object.id].into_iter().chain(replaced.map(|old| old.object.id));
+        let known = ids.find(|id| trunk.object_even_if_dropped(*id).is_some())?;
+        let attributes = self.own_entries::<Attributes>().ok()?;
+        let successor = |id: &ObjectId| attributes.0.get(&Securable::Object(*id))?.successor;
+        let line = std::iter::successors(Some(known), successor).take(MAX_REPLACEMENTS);
+        line.map_while(|id| trunk.object_even_if_dropped(id)).last().map(|heir| &**heir)
+    }
+
+    fn subject_in(log: &lakebed_txlog::Snapshot, object: &Object) -> Subject {
         let kind = ObjectKind::of(object);
         let mut subject = Subject {
             chain: Vec::with_capacity(8),
@@ -56,7 +93,7 @@ impl Catalog {
             applicable: privileges_of(kind),
             is_plain: kind == ObjectKind::Table,
         };
-        for holder in self.snapshot.log().lineage(object).take(kind.levels()) {
+        for holder in log.lineage(object).take(kind.levels()) {
             if holder.id != object.id {
                 subject.chain.push(Securable::All(holder.id, kind));
                 let is_table_too = kind != ObjectKind::Table && object.kind.is_table_or_view();

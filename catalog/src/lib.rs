@@ -18,6 +18,7 @@
 //! | `catalog`, `memory` | a lake as one statement sees it, and what a session keeps between statements |
 //! | `gate`, `stored_queries` | whether the principal may do something, and whose rights a stored query has |
 //! | `names`, `as_of` | what a name refers to, now or at an earlier version |
+//! | `branches` | the branches that a principal sees, and what their merges need |
 //! | `access`, `state` | users, roles and grants, and the hidden tables that hold them |
 //! | `administration`, `ownership` | the statements that change those, and what other statements do to them |
 //! | `login`, `credentials`, [`audit`] | passwords and tokens, and the record of logins, changes and refusals |
@@ -37,6 +38,7 @@ mod administration;
 mod as_of;
 mod assets;
 pub mod audit;
+mod branches;
 mod catalog;
 mod channels;
 mod compute;

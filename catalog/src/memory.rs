@@ -7,6 +7,7 @@ use lakebed_format::store::Outside;
 use lakebed_format::{Result, lock};
 use lakebed_table::engine::EngineLake;
 use lakebed_table::{Lake, Version};
+use lakebed_txlog::ObjectId;
 
 use crate::access::{Actor, Connection, EntityId, Identity, Rights, Sources};
 use crate::audit::{self, Event};
@@ -22,6 +23,7 @@ const MAX_RIGHTS: usize = 64;
 pub(crate) struct KnownPrincipal {
     pub identity: Identity,
     pub version: Version,
+    pub branch: Option<ObjectId>,
     pub principal: Arc<[Actor]>,
 }
 
@@ -63,7 +65,7 @@ impl Memory {
     pub fn record(&self, lake: &Lake, events: impl IntoIterator<Item = Event>) {
         let events = Vec::from_iter(events.into_iter().map(|event| (lake.now_micros(), event)));
         if !events.is_empty()
-            && let Err(error) = audit::append(lake, &self.0.nested, &self.0.state, &events)
+            && let Err(error) = audit::append(&lake.on_trunk(), &self.0.nested, &self.0.state, &events)
         {
             tracing::warn!(%error, "an event was not added to the audit");
         }

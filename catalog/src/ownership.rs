@@ -6,7 +6,7 @@ use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineSnapshot, EngineTransaction};
 use lakebed_txlog::{Action, Kind, Object};
 
-use crate::access::{self, Attributes, Grant, Owner, Securable};
+use crate::access::{self, Attributes, BranchAttributes, Grant, Owner, Securable};
 use crate::catalog::Catalog;
 use crate::names::is_hidden;
 use crate::{hidden, lineage, models, state};
@@ -31,7 +31,13 @@ pub(crate) fn change_attributes(
     change: impl FnOnce(&mut Attributes),
 ) -> Result<()> {
     let stored = state::get::<Attributes>(transaction.snapshot(), &of.key())?;
-    let mut attributes = stored.clone().unwrap_or_else(|| Attributes::new(of));
+    let mut attributes = stored.clone().unwrap_or_else(|| Attributes::new(of.clone()));
+    if transaction.snapshot().log().branch().is_some() {
+        let own = state::get::<BranchAttributes>(transaction.snapshot(), &of.key())?;
+        let mut attributes = own.map_or(attributes, |own| own.0);
+        change(&mut attributes);
+        return state::put(transaction, &[BranchAttributes(attributes)]);
+    }
     change(&mut attributes);
     match attributes {
         Attributes { owner: None, connection: None, share: None, successor: None, .. } => {
@@ -50,9 +56,7 @@ pub fn sweep(transaction: &mut Transaction) -> Result<()> {
         transaction.snapshot().log(),
         state::scan::<Attributes>(&state::unobserved(transaction.snapshot()), "")?,
     );
-    gone.retain(|attributes| {
-        attributes.of.object().is_some_and(|id| log.object_even_if_dropped(id).is_none())
-    });
+    gone.retain(|attributes| attributes.of.object().is_some_and(|id| !log.has_on_any_branch(id)));
     state::remove(transaction, &gone)
 }
 
@@ -181,7 +185,11 @@ impl Catalog {
                     dropped.extend(start.object(*id).filter(|old| is_named(old, start)).cloned())
                 }
                 Action::Undrop(object) => revived.push(object.id),
-                Action::Alter(_) | Action::Vacuum(_) | Action::Write(_) | Action::Progress { .. } => {}
+                Action::Alter(_)
+                | Action::Vacuum(_)
+                | Action::Branch(_)
+                | Action::Write(_)
+                | Action::Progress { .. } => {}
             }
         }
         let edges = std::mem::take(&mut *lock(&self.statement.edges));
@@ -196,7 +204,8 @@ impl Catalog {
                 })?;
             }
             let gone = Vec::from_iter(dropped.iter().map(|old| old.id).chain(revived));
-            let ended = match gone.is_empty() {
+            // Grants are the trunk's, and follow when the branch is merged.
+            let ended = match gone.is_empty() || self.snapshot.log().branch().is_some() {
                 true => Vec::new(),
                 false => self.end_grants(transaction, |grant| {
                     grant.on.object().is_some_and(|id| gone.contains(&id))

@@ -123,7 +123,7 @@ impl Shared {
 impl Services {
     /// Starts the clusters of `lake`, which share out its threads and its memory.
     pub fn start(lake: &Lake) -> Arc<Self> {
-        let lake = uncancelled(lake);
+        let lake = uncancelled(&lake.on_trunk());
         let process = lake.store().environment().new_id().to_string();
         let shared = Arc::new(Shared {
             compute: Compute::new(lake.resources().clone(), process[process.len() - 12..].to_owned()),

@@ -2,6 +2,7 @@
 //! the statement that changes it.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -26,18 +27,25 @@ pub trait Entry: Serialize + DeserializeOwned {
     /// All entries, arranged for looking things up.
     type All: FromIterator<Self> + Send + Sync + 'static;
 
+    /// The hidden volume that holds the table in `snapshot`.
+    fn holder(_snapshot: &Snapshot) -> Cow<'static, str> {
+        Self::HOLDER.into()
+    }
+
     /// The entry's primary key.
     fn key(&self) -> String;
 }
 
 fn table<T: Entry>(snapshot: &Snapshot) -> Result<Option<Table>> {
-    hidden::holder(snapshot, T::HOLDER).map_or(Ok(None), |holder| hidden::find(snapshot, holder, T::TABLE))
+    hidden::holder(snapshot, &T::holder(snapshot))
+        .map_or(Ok(None), |holder| hidden::find(snapshot, holder, T::TABLE))
 }
 
 /// The last version that changed the entries, if there has ever been one.
 pub(crate) fn last_change<T: Entry>(snapshot: &Snapshot) -> Result<Option<(ObjectId, Version)>> {
     let log = snapshot.log();
-    let Some(table) = hidden::holder(snapshot, T::HOLDER).and_then(|holder| log.find(Some(holder), T::TABLE))
+    let Some(table) =
+        hidden::holder(snapshot, &T::holder(snapshot)).and_then(|holder| log.find(Some(holder), T::TABLE))
     else {
         return Ok(None);
     };
@@ -93,7 +101,7 @@ pub(crate) fn put<T: Entry>(transaction: &mut Transaction, entries: &[T]) -> Res
     if entries.is_empty() {
         return Ok(());
     }
-    let holder = hidden::created_holder(transaction, T::HOLDER)?;
+    let holder = hidden::created_holder(transaction, &T::holder(transaction.snapshot()))?;
     for sibling in T::SIBLINGS {
         hidden::find_or_create(transaction, holder, sibling, table_options)?;
     }

@@ -7,7 +7,7 @@ use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::Object;
 
-use crate::access::{Actor, EntityId, Owner, Securable, Subject};
+use crate::access::{Actor, BranchAttributes, EntityId, Owner, Securable, Subject};
 use crate::catalog::{Catalog, Mode};
 use crate::gate::{Need, is_refusal};
 
@@ -36,8 +36,21 @@ impl Catalog {
         }
         let owner = self.attributes(Securable::Object(object.id))?.owner;
         // What the statement is creating has no stored owner yet, and must not pass for the administrator's.
-        let is_new = self.statement.start.log().object_even_if_dropped(object.id).is_none();
-        self.with_owner(owner.as_ref(), keeps_own || (owner.is_none() && is_new))
+        let is_new = [&self.statement.start, &self.base]
+            .iter()
+            .all(|then| then.log().object_even_if_dropped(object.id).is_none());
+        self.with_owner(
+            owner.as_ref(),
+            keeps_own || (owner.is_none() && is_new) || self.has_other_author_on_trunk(object)?,
+        )
+    }
+
+    /// Whether the trunk has replaced the test of a rule that the branch still has, so that its owner has not written this one.
+    fn has_other_author_on_trunk(&self, object: &Object) -> Result<bool> {
+        let on_trunk = self.snapshot.log().trunk().object(object.id).and_then(|trunk| trunk.as_rule());
+        Ok(self.snapshot.log().branch().is_some()
+            && object.as_rule().zip(on_trunk).is_some_and(|(own, trunk)| own.test != trunk.test)
+            && !self.own_entries::<BranchAttributes>()?.0.contains_key(&Securable::Object(object.id)))
     }
 
     /// The catalog for the stored text of a view, a derived table or a pipe, which runs with its owner's rights.

@@ -6,9 +6,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use lakebed_format::{Cancellation, Resources, Result};
+use lakebed_format::{Cancellation, ErrorKind, Resources, Result};
 use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, Partitions};
-use lakebed_table::{Lake, Snapshot, Table};
+use lakebed_table::{Lake, Table};
 use lakebed_txlog::{FileEntry, ObjectId, Touch};
 
 use crate::Vacuum;
@@ -60,36 +60,45 @@ impl Drop for Background {
     }
 }
 
+/// The written partitions of each table, on the trunk and on each branch.
+type Partitioned = BTreeMap<Option<ObjectId>, BTreeMap<ObjectId, BTreeSet<Touch>>>;
+
 fn work(noted: &Receiver<Written>, stopped: &Receiver<()>) {
-    let (mut last_lake, mut commits) = (None::<Lake>, BTreeMap::<ObjectId, u64>::new());
+    // The commits are counted by branch and table.
+    let (mut last_lake, mut commits) = (None::<Lake>, BTreeMap::<(Option<ObjectId>, ObjectId), u64>::new());
     loop {
         let first = if last_lake.is_some() { noted.recv_timeout(QUIET).ok() } else { noted.recv().ok() };
-        let mut tables = BTreeMap::<ObjectId, BTreeSet<Touch>>::new();
-        let outcome = match (first, last_lake.take()) {
+        let mut branches = Partitioned::new();
+        let (lake, aim) = match (first, last_lake.take()) {
             (None, None) => return,
             (None, Some(lake)) => {
-                let busy =
-                    std::mem::take(&mut commits).into_iter().filter(|(_, commits)| *commits >= FLUSH_WRITES);
-                tables.extend(busy.map(|(table, _)| (table, BTreeSet::new())));
-                if tables.is_empty() { Ok(()) } else { tend(&lake, &tables, Aim::Quiet) }
+                for ((branch, table), _) in
+                    std::mem::take(&mut commits).into_iter().filter(|(_, commits)| *commits >= FLUSH_WRITES)
+                {
+                    branches.entry(branch).or_default().insert(table, BTreeSet::new());
+                }
+                (lake, Aim::Quiet)
             }
             (Some(first), _) => {
                 let _: Result<(), RecvTimeoutError> = stopped.recv_timeout(PAUSE);
                 let lake = last_lake.insert(first.0.clone());
                 for (newest, written) in [first].into_iter().chain(noted.try_iter()) {
-                    BTreeSet::from_iter(written.iter().map(|(table, _)| *table))
-                        .into_iter()
-                        .for_each(|table| *commits.entry(table).or_default() += 1);
-                    written
-                        .into_iter()
-                        .for_each(|(table, touch)| _ = tables.entry(table).or_default().insert(touch));
+                    let branch = newest.branch_id();
+                    for table in BTreeSet::from_iter(written.iter().map(|(table, _)| *table)) {
+                        *commits.entry((branch, table)).or_default() += 1;
+                    }
+                    for (table, touch) in written {
+                        branches.entry(branch).or_default().entry(table).or_default().insert(touch);
+                    }
                     *lake = newest;
                 }
-                tend(lake, &tables, Aim::Due)
+                (lake.clone(), Aim::Due)
             }
         };
-        if let Err(error) = outcome {
-            tracing::warn!(%error, "upkeep failed; a later write will try again");
+        for (branch, tables) in &branches {
+            if let Err(error) = tend(&lake.on_branch_with_id(*branch), tables, aim) {
+                tracing::warn!(%error, "upkeep failed; a later write will try again");
+            }
         }
     }
 }
@@ -97,8 +106,11 @@ fn work(noted: &Receiver<Written>, stopped: &Receiver<()>) {
 fn tend(lake: &Lake, tables: &BTreeMap<ObjectId, BTreeSet<Touch>>, aim: Aim<'_>) -> Result<()> {
     // In a bucket, a look at the log after each commit would double the requests. Work that is due begins with one.
     let is_remote = lake.store().is_remote();
-    let snapshot =
-        if is_remote { Snapshot::new(lake.clone(), lake.log().last_known()) } else { lake.snapshot()? };
+    let snapshot = match if is_remote { lake.last_known() } else { lake.snapshot() } {
+        // Its branch has been dropped.
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        snapshot => snapshot?,
+    };
     let (log, mut commits_for_files) = (snapshot.log(), None);
     let last_vacuum = log.last_vacuum().map(|(version, _)| version).unwrap_or_default();
     for (id, touches) in tables {

@@ -10,7 +10,7 @@ use lakebed_table::engine::{
     DEFAULT_GRACE_MICROS, EngineLake, EngineSnapshot, EngineTable, EngineTransaction,
 };
 use lakebed_table::{Lake, Snapshot, Table};
-use lakebed_txlog::ObjectId;
+use lakebed_txlog::{Object, ObjectId};
 use rayon::prelude::*;
 
 /// A VACUUM may delete what a check is about to read.
@@ -28,7 +28,9 @@ pub fn check(lake: &Lake) -> Result<Vec<Error>> {
             snapshot => snapshot?,
         };
         problems = problems_of(snapshot.lake(), &snapshot)?;
-        if problems.is_empty() || lake.snapshot()?.log().last_vacuum() == snapshot.log().last_vacuum() {
+        if problems.is_empty()
+            || lake.on_trunk().snapshot()?.log().last_vacuum() == snapshot.log().last_vacuum()
+        {
             break;
         }
     }
@@ -54,18 +56,21 @@ pub fn repair(lake: &Lake) -> Result<Vec<String>> {
         )
     };
     let mut done = Vec::from_iter(repair_log()?);
-    let snapshot = lake.snapshot()?;
-    for object in snapshot.log().all_tables() {
-        let index = snapshot
-            .table_with_id(object.id)
-            .and_then(|table| table.map_or(Ok(false), |table| repair_index(&snapshot, &table)));
-        let name = snapshot.log().path(object).join(".");
-        for (what, outcome) in [("index", index), ("export", export::repair(lake.log(), object.id))] {
-            done.extend(match outcome {
-                Ok(is_done) => is_done.then(|| format!("the {what} of table {name} was repaired")),
-                Err(error) if error.is_unreadable() => None,
-                Err(error) => Some(format!("the {what} of table {name} could not be repaired: {error}")),
-            });
+    for snapshot in on_every_branch(&lake.snapshot()?)? {
+        for object in snapshot.log().own_tables() {
+            let table = snapshot.table_with_id(object.id);
+            let index =
+                table.and_then(|table| table.map_or(Ok(false), |table| repair_index(&snapshot, &table)));
+            let export =
+                snapshot.log().branch().map_or_else(|| export::repair(lake.log(), object.id), |_| Ok(false));
+            let name = described(&snapshot, object);
+            for (what, outcome) in [("index", index), ("export", export)] {
+                done.extend(match outcome {
+                    Ok(is_done) => is_done.then(|| format!("the {what} of {name} was repaired")),
+                    Err(error) if error.is_unreadable() => None,
+                    Err(error) => Some(format!("the {what} of {name} could not be repaired: {error}")),
+                });
+            }
         }
     }
     // A new index may have made a damaged pack unnecessary.
@@ -88,44 +93,60 @@ fn verify_run(lake: &Lake, run: &KeyRun) -> Result<()> {
     run.location.verify(&**lake.store(), run.size_bytes, run.checksums)
 }
 
-fn problems_of(lake: &Lake, snapshot: &Snapshot) -> Result<Vec<Error>> {
-    let log = snapshot.log();
-    let mut problems = lake.log().problems(log)?;
-    for table in log.all_tables() {
-        let mut found = damaged_files(lake, snapshot, table.id).unwrap_or_else(|error| vec![error]);
-        if found.is_empty() {
-            let live = snapshot.table_with_id(table.id);
-            found.extend(
-                live.and_then(|live| {
-                    live.map_or(Ok(()), |table| {
-                        check_totals(&table)
-                            .and_then(|()| table.verify_entries())
-                            .and_then(|()| table.verify_index())
-                    })
-                })
-                .err(),
-            );
+/// The trunk, and then the lake on each branch.
+fn on_every_branch(trunk: &Snapshot) -> Result<Vec<Snapshot>> {
+    let branches = trunk.log().branches().map(|branch| trunk.on(Some(branch.definition.id)));
+    [Ok(trunk.clone())].into_iter().chain(branches).collect()
+}
+
+fn described(snapshot: &Snapshot, table: &Object) -> String {
+    let branch = snapshot.log().branch().map(|branch| format!(" on branch {}", branch.definition.name));
+    format!("table {}{}", snapshot.log().path(table).join("."), branch.unwrap_or_default())
+}
+
+fn problems_of(lake: &Lake, trunk: &Snapshot) -> Result<Vec<Error>> {
+    let (mut problems, mut sound) = (lake.log().problems(trunk.log())?, BTreeSet::new());
+    for snapshot in on_every_branch(trunk)? {
+        let log = snapshot.log();
+        for table in log.own_tables() {
+            let mut found =
+                damaged_files(&snapshot, table.id, &mut sound).unwrap_or_else(|error| vec![error]);
+            let verify = |table: Table| {
+                check_totals(&table).and_then(|()| table.verify_entries()).and_then(|()| table.verify_index())
+            };
+            if found.is_empty() {
+                found.extend(
+                    snapshot.table_with_id(table.id).and_then(|live| live.map_or(Ok(()), verify)).err(),
+                );
+            }
+            if log.branch().is_none() {
+                found.extend(export::problems(log, table.id).unwrap_or_else(|error| vec![error]));
+            }
+            problems.extend(found.into_iter().map(|problem| problem.within(described(&snapshot, table))));
         }
-        found.extend(export::problems(log, table.id).unwrap_or_else(|error| vec![error]));
-        problems.extend(
-            found.into_iter().map(|problem| problem.within(format!("table {}", log.path(table).join(".")))),
-        );
     }
     Ok(problems)
 }
 
-fn damaged_files(lake: &Lake, snapshot: &Snapshot, table: ObjectId) -> Result<Vec<Error>> {
+/// Reads the files and the runs of `table` whose paths are not among the `sound` ones, and adds them if all are sound.
+fn damaged_files(snapshot: &Snapshot, table: ObjectId, sound: &mut BTreeSet<String>) -> Result<Vec<Error>> {
+    let lake = snapshot.lake();
     let (view, horizon, store) =
         (snapshot.log().table(table)?, snapshot.log().horizon(Some(table)), &**lake.store());
     let check_file = |file: &DataFile| {
         file.location.verify(store, file.size_bytes, file.checksums)?;
         ParquetFile::open(store, file).map(drop)
     };
-    let (files, runs) = (view.files_within(&horizon)?, view.runs_within(&horizon)?);
-    Ok(lake.resources().pool.install(|| {
+    let (mut files, runs) = (view.files_within(&horizon)?, view.runs_within(&horizon)?);
+    files.retain(|entry| entry.file.location.own_path().is_none_or(|path| !sound.contains(path)));
+    let problems: Vec<_> = lake.resources().pool.install(|| {
         let files = files.par_iter().map(|entry| check_file(&entry.file));
         files.chain(runs.par_iter().map(|run| verify_run(lake, run))).filter_map(Result::err).collect()
-    }))
+    });
+    if problems.is_empty() {
+        sound.extend(files.iter().filter_map(|entry| entry.file.location.own_path()).map(str::to_owned));
+    }
+    Ok(problems)
 }
 
 fn check_totals(table: &Table) -> Result<()> {

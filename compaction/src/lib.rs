@@ -22,12 +22,13 @@
 //! | `policy`, `background` | what is due, and a thread that does it for a writer |
 //! | `select`, `optimize`, `zorder` | which files to rewrite, and how |
 //! | `expiry` | `data_lifecycle` and `ttl.column` |
-//! | `vacuum` | giving up history, and deleting files |
+//! | `horizons`, `vacuum` | giving up history, and deleting files |
 //! | `check` | verifying and repairing a lake |
 
 mod background;
 mod check;
 mod expiry;
+mod horizons;
 mod optimize;
 mod policy;
 mod report;

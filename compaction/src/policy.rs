@@ -14,17 +14,22 @@ use crate::{Report, Vacuum, expiry};
 /// Compaction is due where it pays: a row's file at least doubles each time that it is merged, and
 /// is otherwise rewritten only once a sixteenth of it is deleted.
 pub fn maintain(lake: &Lake) -> Result<Report> {
-    let (snapshot, mut report, mut failure) = (lake.snapshot()?, Report::default(), None::<Error>);
-    for object in snapshot.log().objects().filter(|object| object.as_table().is_some()) {
-        let name = snapshot.log().path(object).join(".");
-        match snapshot
-            .table_with_id(object.id)
-            .and_then(|table| table.as_ref().map_or(Ok(Report::default()), tend))
-        {
-            Ok(done) => report += done,
-            // It was dropped meanwhile.
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => failure = failure.or(Some(error.within(format!("table {name}")))),
+    let (newest, mut report, mut failure) = (lake.snapshot()?, Report::default(), None::<Error>);
+    // Expired rows must leave the branches too.
+    let branches = newest.log().branches().map(|branch| Some(branch.definition.id));
+    for branch in [None].into_iter().chain(branches) {
+        let snapshot = newest.on(branch)?;
+        let log = snapshot.log();
+        for object in log.objects().filter(|object| object.as_table().is_some() && log.is_own(object)) {
+            let table = snapshot.table_with_id(object.id);
+            match table.and_then(|table| table.as_ref().map_or(Ok(Report::default()), tend_unless_shared)) {
+                Ok(done) => report += done,
+                // It was dropped meanwhile.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => {
+                    failure = failure.or(Some(error.within(format!("table {}", log.path(object).join(".")))))
+                }
+            }
         }
     }
     report += Vacuum::lake(lake).if_due().run()?;
@@ -41,8 +46,16 @@ pub fn maintain_table(table: &Table) -> Result<Report> {
     Ok(report)
 }
 
+/// A branch that has not written a table shares all its files with the trunk, and a compaction would copy them.
+fn tend_unless_shared(table: &Table) -> Result<Report> {
+    match table.snapshot().log().branch() {
+        Some(branch) if table.is_unchanged_since(branch.start)? => expiry::expire(table),
+        _ => tend(table),
+    }
+}
+
 fn tend(table: &Table) -> Result<Report> {
-    if table.settings().iceberg.is_continuous {
+    if table.settings().iceberg.is_continuous && table.lake().branch_id().is_none() {
         // A writer may have stopped between its commit and its export.
         lakebed_iceberg::export::export(table.lake().log(), table.object().id)?;
     }

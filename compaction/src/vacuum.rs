@@ -9,12 +9,11 @@ use std::sync::Arc;
 use lakebed_format::store::{delete_all, for_each};
 use lakebed_format::{Id, Result};
 use lakebed_iceberg::export::{self, Folder};
-use lakebed_table::engine::{
-    DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, EngineLake, EngineTable, Settings,
-};
+use lakebed_table::engine::{EngineLake, EngineTable, Settings};
 use lakebed_table::{Lake, Table};
 use lakebed_txlog::{Action, Horizon, Object, ObjectId, Proposal, Snapshot, Version, tables_folder};
 
+use crate::horizons::{self, overtaken, retention_cutoff};
 use crate::{Report, persevere};
 
 /// Each VACUUM replaces a few parts itself, which alone are no reason for the next.
@@ -79,29 +78,23 @@ fn table_folders(snapshot: &Snapshot) -> Result<Vec<(String, String)>> {
     Ok(found)
 }
 
-/// The files of their own that the tables of `snapshot` have within their horizons.
+/// The files of their own that the tables of the trunk and of all branches have within their horizons.
 pub(crate) fn paths_within(
     snapshot: &Snapshot,
-    horizon: impl Fn(ObjectId) -> Horizon + Sync,
+    horizon: impl Fn(&Snapshot, ObjectId) -> Horizon + Sync,
 ) -> Result<BTreeSet<String>> {
-    let of_table = |table: &ObjectId| snapshot.table(*table)?.paths_within(&horizon(*table));
-    let tables: Vec<_> = snapshot.all_tables().map(|table| table.id).collect();
+    let of_table =
+        |&(side, table): &(&Snapshot, ObjectId)| side.table(table)?.paths_within(&horizon(side, table));
+    let sides = snapshot.on_every_branch();
+    let tables =
+        Vec::from_iter(sides.iter().flat_map(|side| side.own_tables().map(move |table| (side, table.id))));
     Ok(for_each(&**snapshot.store(), &tables, of_table)?.into_iter().flatten().collect())
 }
 
-/// The time before which a table's history is given up.
-fn retention_cutoff(settings: &Settings, now_micros: i64) -> i64 {
-    // A clock that is behind the log must not keep what a retention of 0 gives up.
-    match settings.retention_micros.max(settings.grace_micros) {
-        0 => i64::MAX,
-        micros => now_micros - micros,
-    }
-}
-
 impl Vacuum {
-    /// For all tables of `lake`, dropped ones too.
+    /// For all tables of `lake`, dropped ones too, on the trunk and on every branch.
     pub fn lake(lake: &Lake) -> Self {
-        Self { lake: lake.clone(), table: None, min_records: 1 }
+        Self { lake: lake.on_trunk(), table: None, min_records: 1 }
     }
 
     /// For one table, and the log that it shares with the others.
@@ -133,6 +126,7 @@ impl Vacuum {
             let count = |reason| garbage.iter().filter(|file| file.reason == reason).count();
             let is_worthwhile =
                 count("expired") + count("orphan") + count("export") + plan.action.purged.len() > 0
+                    || plan.action.branches.values().any(|branch| !branch.purged.is_empty())
                     || count("checkpoint") > MIN_PARTS
                     || count("log") >= self.min_records
                     || (plan.moves_horizon && self.min_records == 1);
@@ -166,7 +160,7 @@ impl Vacuum {
 
     /// The files of tables that `after`, which has the action, no longer needs.
     fn files(&self, plan: &Plan, after: &Snapshot) -> Result<Vec<Garbage>> {
-        let kept = paths_within(after, |table| after.horizon(Some(table)))?;
+        let kept = paths_within(after, |side, table| side.horizon(Some(table)))?;
         let garbage = |paths: &BTreeSet<String>, reason| {
             paths.difference(&kept).map(|path| Garbage { path: path.clone(), reason }).collect::<Vec<_>>()
         };
@@ -235,19 +229,25 @@ impl Vacuum {
 
     fn plan(&self, snapshot: &Snapshot) -> Result<Plan> {
         let now_micros = self.lake.now_micros();
-        let (action, moves_horizon) = self.action(snapshot, now_micros)?;
-        let (log, named) = (self.lake.log(), paths_within(snapshot, |_| Horizon::default())?);
+        let (action, moves_horizon) = horizons::plan(snapshot, self.table, now_micros)?;
+        let (log, named) = (self.lake.log(), paths_within(snapshot, |_, _| Horizon::default())?);
         let mut orphans: BTreeSet<String> = log.old_drafts(action.lake.fence_micros)?.into_iter().collect();
         let known: BTreeMap<String, ObjectId> =
             snapshot.all_tables().map(|table| (table.id.0.to_string(), table.id)).collect();
         let (store, mut swept) = (&**self.lake.store(), Vec::new());
         for (folder, name) in table_folders(snapshot)? {
+            let is_on_a_branch = |table: &ObjectId| snapshot.branches().any(|branch| branch.has(*table));
             let horizon = match known.get(&name) {
+                // Only the lake's fence holds for the writers of all branches.
+                Some(table) if is_on_a_branch(table) && self.table.is_none_or(|wanted| wanted == *table) => {
+                    action.lake.clone()
+                }
+                Some(table) if is_on_a_branch(table) => continue,
                 Some(table) if action.purged.contains(table) => {
                     Horizon { fence_micros: i64::MAX, ..Horizon::default() }
                 }
                 Some(table) if action.tables.contains_key(table) => action.tables[table].clone(),
-                // A table that was never committed, or whose purge was cut short.
+                // A table that only a branch has, that was never committed, or whose purge was cut short.
                 None if self.table.is_none() && name.parse::<Id>().is_ok_and(|id| id.to_string() == name) => {
                     action.lake.clone()
                 }
@@ -276,7 +276,9 @@ impl Vacuum {
                 copies.extend(found);
             }
         }
-        let purged = snapshot.all_tables().filter(|table| action.purged.contains(&table.id));
+        let purged = snapshot.all_tables().filter(|table| {
+            action.purged.contains(&table.id) && snapshot.branches().all(|branch| !branch.has(table.id))
+        });
         Ok(Plan {
             read: snapshot.version(),
             purged_folders: purged.map(|table| table.folder()).collect(),
@@ -289,126 +291,4 @@ impl Vacuum {
             moves_horizon,
         })
     }
-
-    /// All tables, each with the versions that its exports need if this VACUUM works on it.
-    fn with_exported_versions<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-        now_micros: i64,
-    ) -> Result<Vec<(&'a Arc<Object>, BTreeSet<Version>)>> {
-        let with_versions = |&table: &&'a Arc<Object>| {
-            if self.table.is_some_and(|wanted| wanted != table.id) {
-                return Ok((table, BTreeSet::new()));
-            }
-            let since_micros = now_micros - Settings::of_object(table)?.grace_micros;
-            Ok((table, export::pinned_versions(&Folder::new(self.lake.store(), table), since_micros)?))
-        };
-        for_each(&**snapshot.store(), &Vec::from_iter(snapshot.all_tables()), with_versions)
-    }
-
-    fn action(&self, snapshot: &Snapshot, now_micros: i64) -> Result<(lakebed_txlog::Vacuum, bool)> {
-        let old = snapshot.horizon(None);
-        // The last version at or before a time, as far as that is still known.
-        let version_at = |micros: i64| {
-            snapshot.version_at(micros).or_else(overtaken).map(|version| version.unwrap_or(old.version))
-        };
-        let dropped: BTreeMap<_, _> =
-            snapshot.dropped().map(|dropped| (dropped.object.id, dropped)).collect();
-        let (mut tables, mut purged, mut pins, mut moves_horizon) =
-            (BTreeMap::new(), BTreeSet::new(), BTreeSet::new(), false);
-        let (mut oldest, mut grace_micros, mut orphan_micros) =
-            (None::<Version>, None, DEFAULT_ORPHAN_MICROS);
-        let mut offsets = BTreeMap::<ObjectId, BTreeSet<Version>>::new();
-        for (table, offset) in snapshot.objects().flat_map(|object| object.offsets()) {
-            offsets.entry(table).or_default().insert(offset);
-        }
-        for (table, mut exported) in self.with_exported_versions(snapshot, now_micros)? {
-            let (settings, mut horizon) = (Settings::of_object(table)?, snapshot.horizon(Some(table.id)));
-            let cutoff_micros = retention_cutoff(&settings, now_micros);
-            (grace_micros, orphan_micros) =
-                (grace_micros.max(Some(settings.grace_micros)), orphan_micros.max(settings.orphan_micros));
-            let (is_wanted, dropped) =
-                (self.table.is_none_or(|wanted| wanted == table.id), dropped.get(&table.id));
-            if is_wanted && dropped.is_some_and(|dropped| dropped.time_micros <= cutoff_micros) {
-                purged.insert(table.id);
-                continue;
-            }
-            let view = snapshot.table(table.id)?;
-            let mut needed = horizon.version.max(view.created()?.0);
-            if is_wanted {
-                let first = view
-                    .last_change(|entry| entry.time_micros <= cutoff_micros)?
-                    .map_or(horizon.version, |entry| entry.version);
-                let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
-                // An export that can never catch up must not keep deleted rows for ever.
-                if !exported.is_empty() && export::check(table, Some(&view)).is_err() {
-                    exported.retain(|pin| *pin >= first);
-                }
-                let offsets = offsets.remove(&table.id).unwrap_or_default();
-                let held =
-                    held_for_consumers(snapshot, table.id, offsets, now_micros - settings.stream_lag_micros)?;
-                let version = held.map_or(first, |held| held.min(first)).max(horizon.version);
-                let new = Horizon {
-                    version,
-                    pins: tags
-                        .chain(exported.into_iter().filter(|pin| *pin < version && horizon.retains(*pin)))
-                        .collect(),
-                    fence_micros: horizon.fence_micros.max(now_micros - settings.orphan_micros),
-                };
-                let earlier = view.at(new.version).history()?;
-                moves_horizon |= earlier.iter().any(|entry| !new.retains(entry.version));
-                (horizon, needed) = (new, needed.max(version_at(cutoff_micros)?));
-                tables.insert(table.id, horizon.clone());
-            }
-            oldest = Some(oldest.map_or(needed, |oldest| oldest.min(needed)));
-            let tags = table.as_table().into_iter().flat_map(|table| table.tags.values().copied());
-            pins.extend(tags.chain(horizon.pins).chain([horizon.version]));
-        }
-        let oldest =
-            oldest.map_or_else(|| version_at(now_micros - DEFAULT_RETENTION_MICROS), Ok)?.max(old.version);
-        pins.retain(|pin| *pin < oldest && old.retains(*pin));
-        let lake =
-            Horizon { version: oldest, pins, fence_micros: old.fence_micros.max(now_micros - orphan_micros) };
-        Ok((
-            lakebed_txlog::Vacuum {
-                lake,
-                tables,
-                purged,
-                grace_micros: grace_micros.unwrap_or(DEFAULT_GRACE_MICROS),
-            },
-            moves_horizon,
-        ))
-    }
-}
-
-/// The oldest version of `table` that a stream or a derived table at one of `offsets` needs, unless that has left a change
-/// from before `lag_micros` unconsumed.
-fn held_for_consumers(
-    snapshot: &Snapshot,
-    table: ObjectId,
-    offsets: BTreeSet<Version>,
-    lag_micros: i64,
-) -> Result<Option<Version>> {
-    let (view, horizon) = (snapshot.table(table)?, snapshot.horizon(Some(table)).version);
-    for offset in offsets
-        .into_iter()
-        .filter(|offset| *offset >= horizon || view.created().is_ok_and(|(created, _)| created >= horizon))
-    {
-        let history = view.history_after(offset)?;
-        if history
-            .iter()
-            .find(|entry| entry.changes_rows())
-            .is_none_or(|entry| entry.time_micros > lag_micros)
-        {
-            return Ok(Some(
-                view.last_change(|entry| entry.version <= offset)?.map_or(offset, |entry| entry.version),
-            ));
-        }
-    }
-    Ok(None)
-}
-
-/// What another VACUUM has removed is nothing to this one.
-fn overtaken<T: Default>(error: lakebed_format::Error) -> Result<T> {
-    if error.kind() == lakebed_format::ErrorKind::Expired { Ok(T::default()) } else { Err(error) }
 }

@@ -9,6 +9,7 @@
 Warnings go to the logger `lakebed`.
 """
 
+from ._branch import Branch
 from ._errors import (
     AlreadyExistsError,
     ConflictError,
@@ -39,6 +40,7 @@ del VERSION
 
 __all__ = [
     "AlreadyExistsError",
+    "Branch",
     "ConflictError",
     "CorruptError",
     "DuplicateKeyError",

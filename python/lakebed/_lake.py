@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
 
@@ -22,8 +22,11 @@ from ._rows import Result
 from ._statement import Script
 from ._table import Table
 
+if TYPE_CHECKING:
+    from ._branch import Branch
+
 # What SET has made of each setting, and under None what USE has chosen.
-_Choices = dict[str | None, list[str]]
+Choices = dict[str | None, list[str]]
 # The `with` blocks that this thread or task is in.
 _entered: ContextVar[tuple[Transaction, ...]] = ContextVar("lakebed", default=())
 
@@ -260,10 +263,16 @@ class Lake(Connection):
     program wait for that.
     """
 
-    def __init__(self, address: Address, create: bool = False, choices: _Choices | None = None) -> None:
+    def __init__(
+        self,
+        address: Address,
+        create: bool = False,
+        choices: Choices | None = None,
+        session: _native.Session | None = None,
+    ) -> None:
         self._address, self._choices = address, choices or {}
         self._frames: dict[str, pa.Table] = {}
-        self._open(create)
+        self._open(create, session)
 
     @property
     def path(self) -> str:
@@ -273,6 +282,36 @@ class Lake(Connection):
     def transaction(self) -> Transaction:
         """For `with`: the block's writes are one commit at its end, or none if it raises."""
         return Transaction(self)
+
+    def branch(self, name: str) -> Branch:
+        """A handle that reads and writes the branch `name`. This one stays where it is."""
+        from ._branch import Branch  # It is a kind of Lake, and so cannot be imported before this class.
+
+        branch = Branch(name, self._address, dict(self._choices), self._fork())
+        branch.sql(f"USE BRANCH {_inputs.quoted(name)}")
+        return branch
+
+    def create_branch(
+        self,
+        name: str,
+        *,
+        catalog: str | None = None,
+        schema: Names | None = None,
+        version: int | None = None,
+        exist_ok: bool = False,
+    ) -> Branch:
+        """Creates a branch of `schema`, of `catalog`, or else of the current catalog. No data is copied.
+
+        With `version`, its tables are as they were then. With `exist_ok`, a branch of that name is returned as it is.
+        """
+        path = ([] if catalog is None else [catalog]) + ([] if schema is None else _inputs.path(schema))
+        parts = [
+            f"CREATE BRANCH {'IF NOT EXISTS' if exist_ok else ''} {_inputs.quoted(name)}",
+            f"OF {'CATALOG' if schema is None else 'SCHEMA'} {_inputs.quoted(*path)}" if path else "",
+            "" if version is None else f"VERSION AS OF {version:d}",
+        ]
+        self.sql(" ".join(parts))
+        return self.branch(name)
 
     def close(self) -> None:
         """Waits for compaction. Afterwards only results and scans that were made before can be used."""
@@ -290,8 +329,8 @@ class Lake(Connection):
     def __reduce__(self) -> tuple[object, ...]:
         return Lake, (self._address, False, self._choices)
 
-    def _open(self, create: bool) -> None:
-        self._root, self._process = self._address.open(create), os.getpid()
+    def _open(self, create: bool, session: _native.Session | None = None) -> None:
+        self._root, self._process = session or self._address.open(create), os.getpid()
         self._close = weakref.finalize(self, self._root.close)
         for setting, values in self._choices.items():
             self._root.choose(setting, values)

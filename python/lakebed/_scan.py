@@ -23,6 +23,8 @@ class Request:
     address: Address | None
     name: list[str]
     version: int
+    # The id of the branch and the version at which that last started, or None for the trunk.
+    branch: tuple[str, int] | None
     columns: list[str] | None
     filter: str | None
     params: Sequence[object] | None
@@ -97,7 +99,7 @@ class Split(Rows):
 
 def _scan(request: Request) -> Scan:
     assert request.address is not None
-    return Scan(request.address.table(request.name, request.version), request)
+    return Scan(request.address.table(request.name, request.version, request.branch), request)
 
 
 def _split(request: Request, data: bytes, estimated_rows: int) -> Split:

@@ -226,7 +226,7 @@ class Table:
         )
         row = _inputs.parameters(params)
         values = None if row is None else [column[0] for column in row.columns]
-        return Scan(table, Request(address, table.name, table.version, selected, condition, values, zone))
+        return Scan(table, Request(address, table.name, table.version, table.branch, selected, condition, values, zone))
 
     def changes(
         self,

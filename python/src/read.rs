@@ -7,7 +7,7 @@ use lakebed_client::Watch;
 use lakebed_format::memory::columns_bytes;
 use lakebed_format::{Cancellation, Error, Resources, Result};
 use lakebed_sql::internal::{OpenTable, without_views};
-use lakebed_table::engine::{EngineLake, EngineScan, EngineTable};
+use lakebed_table::engine::{EngineLake, EngineScan, EngineSnapshot, EngineTable};
 use lakebed_table::{Batches, ChangeMode, HistoryEntry, Split, Version};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -42,6 +42,18 @@ impl Table {
     #[getter]
     fn version(&self, py: Python<'_>) -> PyResult<u64> {
         Ok(self.get(py)?.described().version().0)
+    }
+
+    /// The id of the branch that it is on and the version at which that last started, unless it is the trunk's.
+    #[getter]
+    fn branch(&self, py: Python<'_>) -> PyResult<Option<(String, u64)>> {
+        let table = self.get(py)?;
+        Ok(table
+            .described()
+            .snapshot()
+            .log()
+            .branch()
+            .map(|branch| (branch.definition.id.0.to_string(), branch.start.0)))
     }
 
     #[getter]

@@ -9,6 +9,7 @@ use lakebed_format::memory::MIN_LIMIT_BYTES;
 use lakebed_format::{Error, Field, Result};
 use lakebed_sql::internal::{Choice, Numbered, Privileges, check_parameters, number_parameters};
 use lakebed_sql::{Output, Script};
+use lakebed_table::engine::ObjectId;
 use lakebed_table::engine::{EngineFiles, parse_bytes};
 use lakebed_table::{Lake, Name, TableWriter, Version};
 use pyo3::prelude::*;
@@ -23,6 +24,7 @@ use crate::read::{Reader, Table};
 const USER: &str = "$user";
 const WORKSPACE: &str = "$workspace";
 const VCLUSTER: &str = "$vcluster";
+const BRANCH: &str = "$branch";
 const UPSERTING: Privileges = Privileges::INSERT.and(Privileges::UPDATE);
 
 /// The statements of a text, which between them must use all of their parameters.
@@ -158,6 +160,7 @@ impl Session {
             Choice::User(user) => (Some(USER.to_owned()), user.to_vec()),
             Choice::Workspace(id) => (Some(WORKSPACE.to_owned()), vec![id]),
             Choice::Vcluster(id) => (Some(VCLUSTER.to_owned()), vec![id]),
+            Choice::Branch(id) => (Some(BRANCH.to_owned()), Vec::from_iter(id.map(|id| id.0.to_string()))),
         };
         py.detach(|| Ok(session.take()?.embedded()?.take_choices().into_iter().map(parts).collect()))
             .map_err(|error: Error| raise(error))
@@ -168,6 +171,7 @@ impl Session {
             (Some(name), Ok(user)) if name == USER => Choice::User(user),
             (Some(name), Err(id)) if name == WORKSPACE => Choice::Workspace(id.concat()),
             (Some(name), Err(id)) if name == VCLUSTER => Choice::Vcluster(id.concat()),
+            (Some(name), Err(id)) if name == BRANCH => Choice::Branch(id.concat().parse().ok().map(ObjectId)),
             (Some(name), Err(value)) => Choice::Setting(name, value.concat()),
             (_, place) => Choice::Place(place.unwrap_or_default()),
         };

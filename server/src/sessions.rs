@@ -53,6 +53,7 @@ pub(crate) struct Start {
     pub catalog: Option<String>,
     pub schema: Option<String>,
     pub vcluster: Option<String>,
+    pub branch: Option<String>,
 }
 
 impl Start {
@@ -63,6 +64,7 @@ impl Start {
             "catalog" => Some(&mut self.catalog),
             "schema" => Some(&mut self.schema),
             "vcluster" => Some(&mut self.vcluster),
+            "branch" => Some(&mut self.branch),
             _ => None,
         }
     }
@@ -73,6 +75,7 @@ impl Start {
         }
         let steps = [
             ("WORKSPACE", &self.workspace),
+            ("BRANCH", &self.branch),
             ("CATALOG", &self.catalog),
             ("SCHEMA", &self.schema),
             ("VCLUSTER", &self.vcluster),

@@ -10,6 +10,7 @@ use lakebed_plan::{Planner, Template};
 use lakebed_syntax::Statement;
 use lakebed_table::Version;
 use lakebed_table::engine::{EngineSnapshot, EngineTable};
+use lakebed_txlog::ObjectId;
 
 use crate::settings::Settings;
 
@@ -21,6 +22,7 @@ const MAX_TEXT_BYTES: usize = 4096;
 #[derive(PartialEq)]
 pub(crate) struct Circumstances {
     version: Version,
+    branch: Option<ObjectId>,
     identity: Identity,
     search_path: [String; 2],
     settings: Vec<(&'static str, String)>,
@@ -34,6 +36,7 @@ impl Circumstances {
         let has_temporaries = planner.temporaries.other.is_some() || !planner.temporaries.frames.is_empty();
         (!has_temporaries && text.len() <= MAX_TEXT_BYTES).then(|| Self {
             version: planner.catalog.version(),
+            branch: planner.catalog.branch_id(),
             identity: planner.catalog.identity().clone(),
             search_path: planner.catalog.search_path.clone(),
             settings: settings.all().into(),

@@ -197,6 +197,7 @@ pub enum Statement {
     /// Of a derived table, an external catalog, or something in one.
     Refresh(ObjectKind, Path),
     Upkeep(Upkeep),
+    Branch(BranchStatement),
     ExecuteTask {
         name: Path,
         execution: crate::Execution,
@@ -246,6 +247,7 @@ pub enum Statement {
     SetAuthorization(String),
     UseWorkspace(String),
     UseVcluster(String),
+    UseBranch(String),
     CancelJob(String),
     CancelAllJobs {
         cluster: EntityName,
@@ -277,6 +279,24 @@ impl Statement {
         };
         Some((&target.table, target.alias.as_ref()))
     }
+}
+
+#[derive(Debug)]
+pub enum BranchStatement {
+    Create {
+        name: String,
+        if_not_exists: bool,
+        scope: Option<(ObjectKind, Path)>,
+        version: Option<Box<TableVersion>>,
+    },
+    Merge {
+        name: String,
+        on_conflict: lakebed_table::OnConflict,
+    },
+    Drop {
+        name: String,
+        if_exists: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -527,6 +547,7 @@ pub enum Change {
 
 #[derive(Debug)]
 pub enum Show {
+    Branches,
     Objects {
         kind: ObjectKind,
         within: Option<Path>,

@@ -111,6 +111,10 @@ impl<'a> Cursor<'a> {
         self.separated(Token::Period, Self::name)
     }
 
+    pub fn sees_word_or_string(&self, ahead: usize) -> bool {
+        matches!(self.parser.peek_nth_token_ref(ahead).token, Token::Word(_) | Token::SingleQuotedString(_))
+    }
+
     pub fn sees_string(&self) -> bool {
         match &self.parser.peek_token_ref().token {
             Token::Word(word) => word.quote_style == Some('"'),

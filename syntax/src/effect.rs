@@ -1,6 +1,6 @@
 //! What a protocol must know of a statement before it runs.
 
-use crate::{EntityAction, EntityDefinition, Statement, Upkeep};
+use crate::{BranchStatement, EntityAction, EntityDefinition, Statement, Upkeep};
 
 /// What a statement can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,13 +75,18 @@ impl Statement {
             Self::Upkeep(Upkeep::Vacuum { .. }) => ("VACUUM", "", OwnCommit),
             Self::Upkeep(Upkeep::Maintain(_)) => ("MAINTAIN", "", OwnCommit),
             Self::Upkeep(Upkeep::Export(_)) => ("EXPORT", "", OwnCommit),
+            Self::Branch(BranchStatement::Create { .. }) => ("CREATE", "branch", OwnCommit),
+            Self::Branch(BranchStatement::Merge { .. }) => ("MERGE", "branch", OwnCommit),
+            Self::Branch(BranchStatement::Drop { .. }) => ("DROP", "branch", OwnCommit),
             Self::Begin => ("BEGIN", "", Session),
             Self::Commit => ("COMMIT", "", Session),
             Self::Rollback | Self::RollbackTo(_) => ("ROLLBACK", "", Session),
             Self::Savepoint(_) => ("SAVEPOINT", "", Session),
             Self::Release(_) => ("RELEASE", "", Session),
             Self::Set { .. } | Self::SetAuthorization(_) => ("SET", "", Session),
-            Self::Use { .. } | Self::UseWorkspace(_) | Self::UseVcluster(_) => ("USE", "", Session),
+            Self::Use { .. } | Self::UseWorkspace(_) | Self::UseVcluster(_) | Self::UseBranch(_) => {
+                ("USE", "", Session)
+            }
             Self::CancelJob(_) | Self::CancelAllJobs { .. } => ("CANCEL", "", Session),
         };
         let has_rows = match self {

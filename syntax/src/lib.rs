@@ -20,6 +20,7 @@
 
 mod alter;
 mod ast;
+mod branches;
 mod columns;
 pub mod compose;
 mod create;
@@ -76,7 +77,7 @@ pub use script::Script;
 pub use secrets::{Secret, may_have_secret};
 pub use sources::volume_clause;
 pub use sync::{Adopted, Following, SyncClauses};
-pub use tokens::{BUCKET_HINT, STATEMENT_FUNCTION, TAG_MARK, marked_clause};
+pub use tokens::{BRANCH_MARK, BUCKET_HINT, STATEMENT_FUNCTION, TAG_MARK, marked_clause};
 pub use types::column_type;
 
 use cursor::Cursor;

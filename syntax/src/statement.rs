@@ -52,6 +52,9 @@ impl Cursor<'_> {
         {
             return Ok(statement);
         }
+        if let Some(statement) = self.branch_statement()? {
+            return Ok(statement);
+        }
         if let Some(statement) = self.transaction()?.map(Ok).or_else(|| self.change_of_rows()) {
             return statement;
         }
@@ -123,6 +126,10 @@ impl Cursor<'_> {
             }
             Some("USE") if self.before_name(&["VCLUSTER"]).is_some() => {
                 self.entity_word().map(Statement::UseVcluster)
+            }
+            Some("USE") if self.sees("BRANCH") && self.sees_word_or_string(1) => {
+                self.require("BRANCH")?;
+                self.entity_word().map(Statement::UseBranch)
             }
             Some("USE") => Ok(Statement::Use {
                 kind: self.before_name(&["CATALOG", "SCHEMA", "DATABASE"]).map(kind_of),
@@ -265,6 +272,7 @@ impl Cursor<'_> {
             "GRANTS",
             "JOBS",
             "BILL",
+            "BRANCHES",
             "FUNCTIONS",
             "CREATE FUNCTION",
             "CREATE",
@@ -294,6 +302,7 @@ impl Cursor<'_> {
                 Show::Jobs { cluster: self.words("IN VCLUSTER").then(|| self.entity_word()).transpose()? }
             }
             "BILL" => Show::Bill,
+            "BRANCHES" => Show::Branches,
             "VERSIONS" => {
                 self.before_name(&["IN MODEL", "FROM MODEL", "OF MODEL"]);
                 Show::Versions(target(self)?)

@@ -2,12 +2,12 @@
 
 use lakebed_format::{Error, Result};
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
 use crate::cursor::Cursor;
 use crate::dialect::LakebedDialect;
 use crate::error::too_deep;
-use crate::tokens::{BucketClause, TAG_MARK, is_word, scan_as};
+use crate::tokens::{BRANCH_MARK, BucketClause, TAG_MARK, is_word, scan_as};
 
 /// The parser backtracks, so the depth of brackets is bounded before it starts.
 const MAX_BRACKET_DEPTH: usize = 100;
@@ -56,6 +56,23 @@ pub(crate) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClaus
             kept.push(token);
             continue;
         }
+        if is_word(&token.token, "at")
+            && follows(&["branch"])
+            && let Some(name) = ahead.get(1)
+            && let Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) = &name.token
+            && ends_with_table_name(&kept)
+        {
+            let words = ["TIMESTAMP", "AS", "OF"]
+                .map(Token::make_keyword)
+                .map(|word| TokenWithSpan::new(word, token.span));
+            kept.extend(words);
+            kept.push(TokenWithSpan::new(
+                Token::SingleQuotedString(format!("{BRANCH_MARK}{value}")),
+                name.span,
+            ));
+            rest.nth(1);
+            continue;
+        }
         if is_word(&token.token, "for")
             && (follows(&["version", "as", "of"]) || follows(&["timestamp", "as", "of"]))
         {
@@ -75,6 +92,14 @@ pub(crate) fn tokenize(sql: &str) -> Result<(Vec<TokenWithSpan>, Vec<BucketClaus
         kept.push(token);
     }
     Ok((kept, clauses))
+}
+
+/// Whether `tokens` end with a name, so that `at branch` after them is no column `at` with an alias.
+fn ends_with_table_name(tokens: &[TokenWithSpan]) -> bool {
+    let is_clause = |token: &Token| {
+        ["SELECT", "DISTINCT", "ALL", "FROM", "JOIN", "RETURNING"].iter().any(|word| is_word(token, word))
+    };
+    tokens.last().is_some_and(|last| matches!(last.token, Token::Word(_)) && !is_clause(&last.token))
 }
 
 impl<'a> Cursor<'a> {

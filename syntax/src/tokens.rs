@@ -13,6 +13,9 @@ pub const BUCKET_HINT: &str = "bucket";
 /// Starts the string by which `VERSION AS OF 'tag'` reaches the binder, as `TIMESTAMP AS OF`.
 pub const TAG_MARK: char = '\u{1}';
 
+/// Starts the string by which `AT BRANCH name` reaches the binder in the same way.
+pub const BRANCH_MARK: char = '\u{2}';
+
 /// The table function as which SHOW, DESCRIBE or SUMMARIZE in FROM reaches the binder, with its text.
 pub const STATEMENT_FUNCTION: &str = "\u{1}statement";
 

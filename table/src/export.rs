@@ -13,6 +13,11 @@ impl Table {
     /// With the property `engine` set to `iceberg`, every commit does this.
     pub fn export_iceberg(&self) -> Result<String> {
         let _span = tracing::info_span!("export", table = self.object().name).entered();
+        if self.lake().branch.is_some() {
+            return Err(lakebed_format::Error::invalid(
+                "only the trunk's tables are exported; merge the branch first",
+            ));
+        }
         self.check_sources_are_unexpired()?;
         self.delete_expired()?;
         self.lake().transact(|transaction| {
@@ -29,7 +34,11 @@ impl Table {
 impl Snapshot {
     /// Exports a table that a commit has just changed, if that is its setting.
     pub(crate) fn export_if_due(&self, table: ObjectId) -> Result<()> {
-        match self.log.object(table).filter(|object| object.as_table().is_some()) {
+        match self
+            .log
+            .object(table)
+            .filter(|object| object.as_table().is_some() && self.lake.branch.is_none())
+        {
             Some(object) if Settings::of(&object.properties)?.is_continuous => {
                 export(self.lake.log(), table).map(drop)
             }

@@ -125,6 +125,11 @@ impl Snapshot {
         snapshot.table_with_id(table.id)?.map_or_else(|| refuse(ErrorKind::NotFound), Ok)
     }
 
+    /// `table`, which may be a dropped one, at `version`. No other table that had its name stands in for it.
+    pub(crate) fn state_at(&self, table: &Table, version: Version) -> Result<Table> {
+        self.state_of(table.object(), (self.version(), self.time_micros()), Point::Version(version))
+    }
+
     pub(crate) fn dropped(&self) -> Vec<&Dropped> {
         let now_micros = self.lake.now_micros().max(self.time_micros());
         let is_retained = |dropped: &&Dropped| {

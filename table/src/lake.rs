@@ -8,7 +8,7 @@ use lakebed_format::memory::MemoryBudget;
 use lakebed_format::read::FileCache;
 use lakebed_format::store::{self, Outside, StorageOptions, Store};
 use lakebed_format::{Cancellation, ErrorKind, Field, Formula, Resources, Result, Schema};
-use lakebed_txlog::Log;
+use lakebed_txlog::{Log, ObjectId};
 use rayon::ThreadPool;
 
 /// Gives a formula's value for each row of a batch that has the formula's columns.
@@ -91,6 +91,7 @@ impl LakeOptions {
             acting_user: None,
             storage: Arc::new(self.storage),
             formula_compiler: Arc::default(),
+            branch: None,
             is_serial: false,
             has_turn: false,
         })
@@ -113,6 +114,8 @@ pub struct Lake {
     pub(crate) storage: Arc<StorageOptions>,
     /// The first session on this lake, or on a clone of it, sets this.
     pub(crate) formula_compiler: Arc<OnceLock<FormulaCompiler>>,
+    /// The branch that it reads and writes, unless that is the trunk.
+    pub(crate) branch: Option<ObjectId>,
     /// Whether work stays on the calling thread.
     pub(crate) is_serial: bool,
     /// Whether other writers are waiting for this one.
@@ -188,7 +191,7 @@ impl Lake {
 
     fn on(&self, log: Log) -> Self {
         let log = Arc::new(log);
-        Self { cache: cache_of(&log), log, ..self.clone() }
+        Self { cache: cache_of(&log), log, branch: None, ..self.clone() }
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

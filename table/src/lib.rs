@@ -38,6 +38,7 @@
 //! | `constraints`, `identity` | what is computed for new rows, and what they are held to |
 //! | `export` | the table as an Iceberg table |
 //! | `history`, `changes` | the versions that can be read, and the changes between them |
+//! | `branch` | what a branch has changed, and how that goes with the changes of the trunk |
 //! | `index` | the rows of a key |
 //! | `verify` | whether the log tells the truth about files |
 //! | `table`, `scan`, `split`, `prune`, `rows` | reading |
@@ -48,6 +49,7 @@
 
 mod alter;
 mod batches;
+mod branch;
 mod changes;
 mod constraints;
 pub mod engine;
@@ -78,6 +80,7 @@ mod writer;
 pub use alter::Alteration;
 pub use arrow;
 pub use batches::{Batches, IntoBatch};
+pub use branch::OnConflict;
 pub use changes::{ChangeMode, ChangesBuilder};
 pub use lake::{Lake, LakeOptions};
 pub use lakebed_format::{

@@ -66,7 +66,7 @@ impl Lake {
         &self,
         mut work: impl FnMut(&mut Transaction) -> Result<T>,
     ) -> Result<(T, Snapshot)> {
-        if self.store().is_remote() && self.log.is_probably_current() {
+        if self.store().is_remote() && self.branch.is_none() && self.log.is_probably_current() {
             let mut transaction = Transaction::presuming(Snapshot::new(self.clone(), self.log.last_known()));
             match work(&mut transaction).and_then(|value| Ok((value, transaction.commit()?))) {
                 Err(error) if !matches!(error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::Cancelled) => {}

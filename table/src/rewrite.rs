@@ -103,7 +103,7 @@ impl Snapshot {
             return Ok(());
         }
         // Any recent version will do, since a rewrite follows the changes that come after its start.
-        let mut transaction = Self::new(self.lake.clone(), self.lake.log.last_known()).begin();
+        let mut transaction = self.lake.last_known()?.begin();
         if let Some(table) = transaction.snapshot().table_with_id(write.table)? {
             let entries = table.view().inlined_files()?;
             transaction.rewrite("FLUSH", &table, entries.clone())?;

@@ -188,7 +188,15 @@ impl Table {
             stored.is_some_and(|(first, last)| has_any(ids, first as u64, last as u64))
                 || (has_implied && has_any(ids, entry.first_row_id.0, entry.last_address().0))
         };
-        let files = self.lake_files(&entries.iter().filter(may_hold).cloned().collect::<Vec<_>>())?;
+        let mut files = self.lake_files(&entries.iter().filter(may_hold).cloned().collect::<Vec<_>>())?;
+        // In a file that stores no ids, they are the addresses.
+        for file in files.iter_mut().filter(|file| !file.file.stats.contains_key(&lineage::ROW_ID)) {
+            let mut positions = positions_among(ids, file.first_row_id, file.file.rows);
+            if let Selection::AllBut(deleted) = &file.selection {
+                positions -= deleted.among(&positions);
+            }
+            Arc::make_mut(file).selection = Selection::Only(positions);
+        }
         let mut addresses = Addresses::new();
         for batch in
             self.read(&files, &[lineage::ROW_ID, lineage::CHANGED, lineage::ADDRESS].map(lineage::field))?

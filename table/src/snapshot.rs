@@ -128,6 +128,16 @@ impl std::fmt::Debug for Snapshot {
 impl Lake {
     /// The newest version.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot::new(self.clone(), self.log.latest()?))
+        self.shown(self.log.latest()?)
+    }
+
+    pub(crate) fn last_known(&self) -> Result<Snapshot> {
+        self.shown(self.log.last_known())
+    }
+
+    /// The version `trunk` as this handle sees it.
+    pub(crate) fn shown(&self, trunk: Arc<lakebed_txlog::Snapshot>) -> Result<Snapshot> {
+        let on_branch = self.branch.map(|id| trunk.on_branch(id)).transpose()?;
+        Ok(Snapshot::new(self.clone(), on_branch.map_or(trunk, Arc::new)))
     }
 }

@@ -9,7 +9,7 @@ use lakebed_format::write::{Layout, Writer};
 use lakebed_format::{
     Check, Error, Field, FieldId, Location, PartitionValues, Result, Schema, SpecId, lineage, lock,
 };
-use lakebed_txlog::Write;
+use lakebed_txlog::{ObjectId, Version, Write};
 
 use crate::constraints::Constraints;
 use crate::{IntoBatch, Table};
@@ -184,6 +184,7 @@ impl TableWriter {
         };
         Ok(WrittenFiles {
             write,
+            branch: table.branch_start(),
             key,
             checks: table.definition().checks.clone(),
             staged: vec![Arc::new(staged)],
@@ -203,10 +204,21 @@ impl std::fmt::Debug for WrittenFiles {
     }
 }
 
+/// The id of a branch, and the version at which it last started. Ids of fields have one meaning only within that.
+pub(crate) type BranchStart = (ObjectId, Version);
+
+impl Table {
+    pub(crate) fn branch_start(&self) -> Option<BranchStart> {
+        self.snapshot.log.branch().map(|branch| (branch.definition.id, branch.start))
+    }
+}
+
 /// Files that are not yet part of their table. Dropping this removes them.
 #[must_use = "the rows are lost unless a transaction adds the files"]
 pub struct WrittenFiles {
     pub(crate) write: Write,
+    /// The branch that they were written on, unless that is the trunk.
+    pub(crate) branch: Option<BranchStart>,
     /// The key that the run is of.
     pub(crate) key: Option<Vec<FieldId>>,
     /// The constraints that the rows are known to meet.
@@ -224,13 +236,13 @@ impl WrittenFiles {
     /// Their description for a process with the same release, which hands it to
     /// [`Table::written_files`]. From here on, dropping does not remove them.
     pub fn into_bytes(self) -> Result<Vec<u8>> {
-        let bytes = self.write.to_transfer(&self.key)?;
+        let bytes = self.write.to_transfer(&(&self.key, self.branch))?;
         self.staged.iter().for_each(|staged| staged.keep(|_| true));
         Ok(bytes)
     }
 
     pub(crate) fn from_bytes(table: &Table, bytes: &[u8]) -> Result<Self> {
-        let (write, key) = Write::from_transfer(bytes)
+        let (write, (key, branch)) = Write::from_transfer(bytes)
             .map_err(|_| Error::invalid("the bytes are no written files, or are damaged"))?;
         if write.table != table.object().id {
             return Err(Error::invalid(format!(
@@ -238,7 +250,7 @@ impl WrittenFiles {
                 table.object().name
             )));
         }
-        Ok(Self { write, key, checks: Vec::new(), staged: Vec::new() })
+        Ok(Self { write, branch, key, checks: Vec::new(), staged: Vec::new() })
     }
 
     pub(crate) fn size(&self) -> (u64, u64) {
@@ -255,6 +267,7 @@ impl WrittenFiles {
     pub(crate) fn share(&self) -> Self {
         Self {
             write: self.write.clone(),
+            branch: self.branch,
             key: self.key.clone(),
             checks: self.checks.clone(),
             staged: self.staged.clone(),

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod branches;
 mod bucket;
 mod changes;
 mod conflicts;

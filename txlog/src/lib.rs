@@ -16,15 +16,16 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `ids`, `frame`, `record`, `write`, `object`, `retention` | what is stored |
+//! | `ids`, `frame`, `record`, `write`, `object`, `branch`, `retention` | what is stored |
 //! | `layout`, `parts` | where it is stored |
 //! | `entries`, `segment`, `contents` | the history of one table, in a form that opens fast |
-//! | `snapshot` | the lake at a version, what an action does to it, and its checkpoints |
+//! | `snapshot` | the lake at a version, on the trunk or a branch, what an action does to it, and its checkpoints |
 //! | `log`, `anchor` | finding the newest version, and adding one, in a bucket together with other processes |
 //! | `sweep` | which of the log's files may go |
 //! | `verify` | finding damage, and mending it |
 
 mod anchor;
+mod branch;
 mod contents;
 mod entries;
 mod frame;
@@ -42,6 +43,7 @@ mod sweep;
 mod verify;
 mod write;
 
+pub use branch::{BranchAction, BranchDefinition};
 pub use entries::{FileEntry, HistoryEntry, Inlined, Totals};
 pub use ids::{ObjectId, RowId, Version};
 pub use log::Log;
@@ -60,8 +62,9 @@ pub use object::{
     ViewDefinition, tables_folder,
 };
 pub use record::Action;
-pub use retention::{Dropped, Horizon, Vacuum};
+pub use retention::{BranchVacuum, Dropped, Horizon, Vacuum};
 pub use snapshot::Snapshot;
+pub use snapshot::branches::Branch;
 pub use snapshot::changes::FileChange;
 pub use snapshot::view::TableView;
 pub use write::{Deletion, Mark, Origin, RemovedFile, RevivedFile, Source, Touch, Write};

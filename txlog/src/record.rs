@@ -12,10 +12,10 @@ use crate::anchor::Anchor;
 use crate::frame::{self, Content};
 use crate::ids::Version;
 use crate::layout::record_path;
-use crate::{Kind, Object, ObjectId, Vacuum, Write};
+use crate::{BranchAction, Kind, Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
-const KNOWN_FEATURES: [&str; 5] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS, TASKS];
+const KNOWN_FEATURES: [&str; 6] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS, TASKS, BRANCHES];
 /// The writer feature of CHECK, SET NOT NULL, generated columns and identities.
 const CONSTRAINTS: &str = "constraints";
 /// The writer feature of catalogs with a storage prefix or a type.
@@ -26,6 +26,8 @@ const SYNCS: &str = "syncs";
 const TASKS: &str = "tasks";
 /// The reader feature of models, which are a kind of object.
 const MODELS: &str = "models";
+/// The reader feature of branches, whose transactions are not the trunk's.
+const BRANCHES: &str = "branches";
 
 /// One step of a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,8 @@ pub enum Action {
     Undrop(Object),
     /// Gives up history. It ends its record.
     Vacuum(Vacuum),
+    /// Starts or ends a branch.
+    Branch(BranchAction),
     /// Changes the rows of a table.
     Write(Box<Write>),
     /// Notes how far an application has come. The transaction is void unless that is further than before.
@@ -72,6 +76,7 @@ impl Features {
             named_if(MODELS, |object| matches!(object.kind, Kind::Model(_))),
             named_if(SYNCS, |object| matches!(object.kind, Kind::Sync(_))),
             named_if(TASKS, |object| object.job_settings().is_some()),
+            actions.iter().any(|action| matches!(action, Action::Branch(_))).then(|| BRANCHES.to_owned()),
         ];
         let writer = [
             named_if(CONSTRAINTS, |object| object.as_table().is_some_and(|table| table.has_constraints())),
@@ -115,6 +120,9 @@ pub(crate) struct Transaction {
     pub user: Option<String>,
     pub operation: String,
     pub features: Features,
+    /// The branch that it is on, unless that is the trunk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<ObjectId>,
     pub actions: Vec<Action>,
 }
 
@@ -138,7 +146,7 @@ pub(crate) struct Needs {
 impl Transaction {
     pub fn new(id: Id, version: Version, time_micros: i64, operation: &str, actions: Vec<Action>) -> Self {
         let (operation, features) = (operation.to_owned(), Features::of(&actions));
-        Self { id, version, time_micros, user: None, operation, features, actions }
+        Self { id, version, time_micros, user: None, operation, features, branch: None, actions }
     }
 
     pub fn writes(&self) -> impl Iterator<Item = &Write> {

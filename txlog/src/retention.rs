@@ -32,6 +32,18 @@ pub struct Vacuum {
     pub purged: BTreeSet<ObjectId>,
     /// How long the parts of a checkpoint stay after they were replaced.
     pub grace_micros: i64,
+    /// What the branches give up, by their ids.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub branches: BTreeMap<ObjectId, BranchVacuum>,
+}
+
+/// What a VACUUM does to the tables of one branch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BranchVacuum {
+    /// The horizons of the tables that it works on.
+    pub tables: BTreeMap<ObjectId, Horizon>,
+    /// Dropped tables that go for good.
+    pub purged: BTreeSet<ObjectId>,
 }
 
 /// A table that was dropped, and is not purged yet.

@@ -24,14 +24,24 @@ impl Snapshot {
     /// The manifests, segments and packs of the checkpoint that it is built on. All are read.
     pub(crate) fn parts(&self) -> Result<BTreeSet<String>> {
         let mut parts: BTreeSet<String> = self.retired.paths().chain(self.timeline.paths()).collect();
+        parts.extend(self.branches.values().flat_map(|branch| branch.retired.paths()));
         let of_table = |contents: &&Arc<Contents>| {
             let mut parts = BTreeSet::new();
             contents.add_parts(&*self.store, &mut parts).map(|()| parts)
         };
-        parts.extend(
-            for_each(&*self.store, &Vec::from_iter(self.tables.values()), of_table)?.into_iter().flatten(),
-        );
+        parts.extend(for_each(&*self.store, &self.all_contents(), of_table)?.into_iter().flatten());
         Ok(parts)
+    }
+
+    /// The contents of the tables of the trunk and of all branches. Those that several share come once.
+    pub(crate) fn all_contents(&self) -> Vec<&Arc<Contents>> {
+        let on_branches = self.branches.values().flat_map(|branch| branch.tables.values());
+        let mut seen = BTreeSet::new();
+        self.tables
+            .values()
+            .chain(on_branches)
+            .filter(|contents| seen.insert(Arc::as_ptr(contents)))
+            .collect()
     }
 }
 

@@ -45,6 +45,9 @@ impl Snapshot {
         let store = self.store.uncached().unwrap_or_else(|| self.store.clone());
         for_each(&*store, &Vec::from_iter(self.parts()?), |path| verify_part(&*store, path))?;
         self.retired.gather(&*self.store, |_| None::<()>)?;
+        for branch in self.branches.values() {
+            branch.retired.gather(&*self.store, |_| None::<()>)?;
+        }
         self.timeline.gather(&*self.store, |_| None::<()>).map(drop)
     }
 }
@@ -129,7 +132,13 @@ impl Log {
         // The lake has opened without these, and one may be in the way of the root that is due.
         self.damaged_roots()?.iter().try_for_each(|(path, _)| store.delete(path))?;
         let (damaged, horizon) = (self.damaged_files()?, lake.horizon(None));
-        let vacuum = Vacuum { lake: horizon, tables: BTreeMap::new(), purged: BTreeSet::new(), grace_micros };
+        let vacuum = Vacuum {
+            lake: horizon,
+            tables: BTreeMap::new(),
+            purged: BTreeSet::new(),
+            grace_micros,
+            branches: BTreeMap::new(),
+        };
         let version = self
             .commit(Proposal::new(lake.version(), "REPAIR", vec![Action::Vacuum(vacuum)]))?
             .snapshot

@@ -1,8 +1,11 @@
 //! The stored grants, and what is stored about each object beside them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use lakebed_syntax::Privileges;
+use lakebed_table::Snapshot;
+use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::ObjectId;
 use serde::{Deserialize, Serialize};
 
@@ -111,5 +114,33 @@ pub(crate) struct AllAttributes(pub HashMap<Securable, Attributes>);
 impl FromIterator<Attributes> for AllAttributes {
     fn from_iter<I: IntoIterator<Item = Attributes>>(all: I) -> Self {
         Self(all.into_iter().map(|attributes| (attributes.of.clone(), attributes)).collect())
+    }
+}
+
+/// The attributes that statements on a branch have given. They go before the trunk's, and end with the branch.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct BranchAttributes(pub Attributes);
+
+impl Entry for BranchAttributes {
+    const HOLDER: &'static str = "$attributes";
+    const TABLE: &'static str = Attributes::TABLE;
+    type All = AllAttributes;
+
+    fn holder(snapshot: &Snapshot) -> Cow<'static, str> {
+        snapshot
+            .log()
+            .branch()
+            .map_or(Self::HOLDER.into(), |branch| branch.definition.holder_name(Self::HOLDER).into())
+    }
+
+    fn key(&self) -> String {
+        self.0.key()
+    }
+}
+
+impl FromIterator<BranchAttributes> for AllAttributes {
+    fn from_iter<I: IntoIterator<Item = BranchAttributes>>(all: I) -> Self {
+        all.into_iter().map(|attributes| attributes.0).collect()
     }
 }

@@ -173,7 +173,8 @@ impl Rights {
 pub(crate) struct Actor {
     pub rights: Arc<Rights>,
     /// Those of the newest version, and then those of the statement's own, which may be in an older transaction.
-    pub attributes: [Arc<AllAttributes>; 2],
+    /// Those of its branch come last.
+    pub attributes: [Arc<AllAttributes>; 3],
 }
 
 impl Actor {

@@ -36,7 +36,10 @@ pub type States<T> = Arc<ByObject<T>>;
 
 /// Creates the hidden tables unless they exist, so that runs never race to create them.
 pub fn prepare(transaction: &mut Transaction) -> Result<()> {
-    if hidden::holder(transaction.snapshot(), HOLDER).is_some() {
+    // Nothing runs unattended on a branch.
+    if hidden::holder(transaction.snapshot(), HOLDER).is_some()
+        || transaction.snapshot().log().branch().is_some()
+    {
         return Ok(());
     }
     let holder = hidden::created_holder(transaction, HOLDER)?;

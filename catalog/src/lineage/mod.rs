@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::gate::Need;
 
 pub use follow::{Direction, FlowOf};
-pub(crate) use stored::{carry_over, record, sweep};
+pub(crate) use stored::{carry_over, of_merge, record, sweep};
 
 impl Catalog {
     /// `object` as an end of lineage.

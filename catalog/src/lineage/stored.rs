@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakebed_format::{Filter, Result, Type, col};
-use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTransaction};
+use lakebed_table::engine::{Comparison, EngineLake, EngineSnapshot, EngineTable, EngineTransaction};
 use lakebed_table::{Snapshot, Table, Transaction};
 use lakebed_txlog::{DEFAULT_NAME, Object};
 
@@ -24,6 +24,26 @@ fn tables(snapshot: &Snapshot) -> Result<Vec<Table>> {
     holders.filter_map(|holder| hidden::find(snapshot, holder.id, TABLE).transpose()).collect()
 }
 
+/// Those that a transaction can change. A branch has one of its own, and sees the trunk's too.
+fn own_tables(snapshot: &Snapshot) -> Result<Vec<Table>> {
+    Ok(tables(snapshot)?.into_iter().filter(|table| snapshot.log().is_own(table.object())).collect())
+}
+
+/// The edges that a branch has recorded, as they are on the trunk after its merge.
+pub(crate) fn of_merge(comparison: &Comparison) -> Result<Vec<Edge>> {
+    let tables = own_tables(&comparison.head)?;
+    let edges = tables.iter().map(|table| decoded::<Edge>(table, col("target").starts_with("")));
+    let mut edges = edges.collect::<Result<Vec<_>>>()?.concat();
+    for end in edges.iter_mut().flat_map(|edge| [&mut edge.source, &mut edge.target]) {
+        let Some(Securable::Object(id)) = &mut end.asset.id else { continue };
+        if let Some(change) = comparison.changes.iter().find(|change| change.object().id == *id) {
+            (*id, end.field) =
+                (comparison.id_on_trunk(*id), end.field.map(|field| change.merged_field(field)));
+        }
+    }
+    Ok(edges)
+}
+
 fn edges_where(snapshot: &Snapshot, filter: &Filter) -> Result<Vec<Edge>> {
     let tables = tables(&unobserved(snapshot))?;
     Ok(tables.iter().map(|table| decoded(table, filter.clone())).collect::<Result<Vec<_>>>()?.concat())
@@ -34,7 +54,7 @@ pub(super) fn all(snapshot: &Snapshot) -> Result<Vec<Edge>> {
 }
 
 fn remove_where(transaction: &mut Transaction, filter: &Filter) -> Result<()> {
-    tables(transaction.snapshot())?
+    own_tables(transaction.snapshot())?
         .iter()
         .try_for_each(|table| transaction.delete_from(table, filter.clone()).map(drop))
 }
@@ -52,10 +72,12 @@ pub(crate) fn record(transaction: &mut Transaction, edges: Vec<Edge>) -> Result<
     if new.is_empty() {
         return Ok(());
     }
-    let table = match tables(transaction.snapshot())?.into_iter().next() {
+    let table = match own_tables(transaction.snapshot())?.into_iter().next() {
         Some(table) => table,
         None => {
-            let name = format!("{HOLDER_PREFIX}{}", transaction.snapshot().lake().log().new_id().0);
+            let lake = transaction.snapshot().lake();
+            let name =
+                format!("{HOLDER_PREFIX}{}", lake.branch_id().unwrap_or_else(|| lake.log().new_id()).0);
             let holder = hidden::created_holder(transaction, &name)?;
             let options = || hidden::options(&["source", "target", "entry"].map(|name| (name, Type::String)));
             hidden::find_or_create(transaction, holder, TABLE, options)?

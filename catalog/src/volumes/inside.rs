@@ -108,13 +108,16 @@ pub(super) fn remove(transaction: &mut Transaction, volume: &str, files: &[File]
 /// Removes the files of volumes that were dropped, and of tables that UNDROP can no longer bring back.
 pub fn sweep(transaction: &mut Transaction) -> Result<()> {
     let snapshot = transaction.snapshot();
-    let Some((names, _)) = tables(snapshot)? else { return Ok(()) };
+    let Some((names, _)) = tables(snapshot)?.filter(|_| snapshot.log().branch().is_none()) else {
+        return Ok(());
+    };
     let mut gone = BTreeSet::new();
     for batch in names.scan().select(["volume"]).filter(!col("volume").starts_with(USER_MARK)).read()? {
         gone.extend(hidden::rows(&batch?).map(|row| row.text("volume")));
     }
-    let dropped = snapshot.log().dropped().map(|dropped| &dropped.object);
-    snapshot.log().objects().chain(dropped).for_each(|owner| _ = gone.remove(&owner.id.0.to_string()));
+    gone.retain(|owner| {
+        !owner.parse().is_ok_and(|id| snapshot.log().has_on_any_branch(lakebed_txlog::ObjectId(id)))
+    });
     if gone.is_empty() { Ok(()) } else { remove_where(transaction, col("volume").is_in(gone)) }
 }
 

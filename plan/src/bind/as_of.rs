@@ -6,7 +6,7 @@ use lakebed_catalog::Point;
 use lakebed_catalog::external::Foreign;
 use lakebed_format::convert::{check_assignable, convert, native_values};
 use lakebed_format::{Error, Result};
-use lakebed_syntax::TAG_MARK;
+use lakebed_syntax::{BRANCH_MARK, TAG_MARK};
 use lakebed_table::{Name, Table};
 use sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, TableVersion, Value, ValueWithSpan,
@@ -23,9 +23,20 @@ fn at_clause(call: &Function) -> Option<(String, &Expr)> {
     call.name.to_string().eq_ignore_ascii_case("at").then(|| (name.value.to_uppercase(), value))
 }
 
+/// The name in `AT BRANCH name`.
+pub(super) fn branch_in(version: &TableVersion) -> Option<&str> {
+    let TableVersion::TimestampAsOf(Expr::Value(value)) = version else { return None };
+    let Value::SingleQuotedString(text) = &value.value else { return None };
+    text.strip_prefix(BRANCH_MARK)
+}
+
 impl Planner {
-    fn point(&self, version: &TableVersion) -> Result<Point> {
+    /// The point in time that `version` names.
+    pub fn point(&self, version: &TableVersion) -> Result<Point> {
         match version {
+            _ if branch_in(version).is_some() => Err(Error::invalid(
+                "AT BRANCH follows the name of a table or a view in FROM; here, USE BRANCH first",
+            )),
             TableVersion::TimestampAsOf(Expr::Value(ValueWithSpan {
                 value: Value::SingleQuotedString(text),
                 ..

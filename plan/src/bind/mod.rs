@@ -162,6 +162,7 @@ impl<'a> Binder<'a> {
             scheduled_micros: planner.scheduled_micros,
             search_path: planner.catalog.search_path.clone(),
             user: planner.catalog.lake().user().map(str::to_owned),
+            branch: planner.catalog.branch_name().to_owned(),
             is_json_strict: options.is_json_strict,
         };
         Self {

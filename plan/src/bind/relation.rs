@@ -401,6 +401,9 @@ impl Binder<'_> {
             let rows = self.changes(name, range)?;
             return self.traced_to(rows, table.object());
         }
+        if name == "branch_diff" {
+            self.check_may_name_branch()?;
+        }
         let location = is_remote.then(|| given.location()).flatten();
         let rows = self.scan(name, sources::table_function(self.planner, given)?);
         let kind = if name == "read_kafka" { "topic" } else { "files" };

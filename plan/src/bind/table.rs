@@ -7,7 +7,7 @@ use lakebed_catalog::{Need, Origin};
 use lakebed_format::{Error, ErrorKind, Result, same_name};
 use lakebed_syntax::compose::{SOURCE_HINT, TARGET_HINT};
 use lakebed_syntax::{BUCKET_HINT, Privileges, parse_query};
-use lakebed_table::engine::{EngineLake, EngineTable, INFORMATION_SCHEMA};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, INFORMATION_SCHEMA};
 use lakebed_table::{Name, Table};
 use lakebed_txlog::{Kind, Object, ViewDefinition};
 use sqlparser::ast::{self, TableVersion};
@@ -76,7 +76,17 @@ impl Binder<'_> {
                 let lake = if is_plain { String::new() } else { table.lake().store().location() + "/" };
                 let target = if target.is_some() { " as target" } else { "" };
                 let buckets: String = buckets.iter().map(|buckets| format!(" BUCKET{buckets:?}")).collect();
-                format!("{lake}{}@{}{target}{buckets}", table.name(), table.version())
+                let branch = table
+                    .snapshot()
+                    .log()
+                    .branch()
+                    .map(|branch| format!(" AT BRANCH {}", branch.definition.name));
+                format!(
+                    "{lake}{}@{}{}{target}{buckets}",
+                    table.name(),
+                    table.version(),
+                    branch.unwrap_or_default()
+                )
             }
             Relation::Iceberg(table) => table.identity(),
             Relation::Remote(table) => {
@@ -149,9 +159,37 @@ impl Binder<'_> {
             self.shared.reads.note_unsteady("it has to do with a temporary table");
             return rows;
         }
+        if let Some(branch) = version.and_then(super::as_of::branch_in) {
+            return self.at_branch(path, branch, hints);
+        }
         let name = self.planner.catalog.name(path, 3);
         let rows = self.object(&name, version, hints).map_err(|error| self.with_suggestion(&name, error))?;
         Ok(if self.view_depth == 0 { self.visible(&name, rows) } else { rows })
+    }
+
+    /// Fails in a text that is stored, as a branch does not last and the trunk must never depend on one.
+    pub(super) fn check_may_name_branch(&self) -> Result<()> {
+        super::refuse([
+            (self.planner.catalog.origin.is_stored, "naming a branch in a stored query"),
+            (self.planner.catalog.is_of_temporaries(), "naming a branch for a temporary table"),
+        ])
+    }
+
+    /// The table or the view `path` as the branch `name` has it.
+    fn at_branch(&mut self, path: &[String], name: &str, hints: &[ast::Expr]) -> Result<Rows> {
+        self.check_may_name_branch()?;
+        let catalog = &self.planner.catalog;
+        let mut planner =
+            self.planner.with_catalog(catalog.on(catalog.branch(name)?.map(|branch| branch.definition.id))?);
+        planner.is_tracing = false;
+        // Both sides have the same ids, so nothing that goes by those is shared.
+        let outer = (std::mem::take(&mut self.shared.reads), std::mem::take(&mut self.shared.views));
+        let options = BindOptions::default();
+        let binder = Binder::new(&planner, &options, self.typing().edition, self.shared);
+        let rows = Binder { view_depth: self.view_depth, ..binder }.named_table(path, None, hints);
+        (self.shared.reads, self.shared.views) = outer;
+        self.shared.reads.note_unsteady(format!("it reads branch {name}"));
+        rows
     }
 
     /// `error` with the nearest names, if it says that there is no object `name`.

@@ -42,6 +42,7 @@ pub(crate) struct Functions {
     pub scheduled_micros: Option<i64>,
     pub search_path: [String; 2],
     pub user: Option<String>,
+    pub branch: String,
     /// Whether text that is no JSON is an error, as in a pipe, and not NULL.
     pub is_json_strict: bool,
 }
@@ -56,12 +57,22 @@ type Entry = (&'static [&'static str], Bind);
 pub(crate) const STREAM_HAS_DATA: &str = "stream_has_data";
 
 /// The functions whose value depends on when the statement runs, or on who runs it.
-const SESSION_FUNCTIONS: [&str; 6] =
-    ["now", "current_date", "current_time", "current_user", "scheduled_time", STREAM_HAS_DATA];
+const SESSION_FUNCTIONS: [&str; 7] = [
+    "now",
+    "current_branch",
+    "current_date",
+    "current_time",
+    "current_user",
+    "scheduled_time",
+    STREAM_HAS_DATA,
+];
 
 const SESSION: &[Entry] = &[
     (&["current_catalog"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| Expr::text(&functions.search_path[0])))
+    }),
+    (&["current_branch"], |functions, _, arguments| {
+        Ok(arguments.is_empty().then(|| Expr::text(&functions.branch)))
     }),
     (&["current_schema"], |functions, _, arguments| {
         Ok(arguments.is_empty().then(|| Expr::text(&functions.search_path[1])))

@@ -137,7 +137,7 @@ impl Relation {
             Self::Table { table, target: Some(_), .. } => {
                 [table.schema().fields(), &target_columns()].concat()
             }
-            Self::Changes(feed) => [feed.schema.fields(), &Feed::change_fields()].concat(),
+            Self::Changes(feed) => [feed.schema.fields(), &feed.own_fields()].concat(),
             Self::Iceberg(table) => table.schema().fields().to_vec(),
             Self::Remote(table) => table.schema().fields().to_vec(),
             Self::Parquet(files) => files.schema.fields().to_vec(),

@@ -11,6 +11,7 @@ use lakebed_table::{ChangeMode, Table, Version};
 use lakebed_txlog::{Kind, Object, StreamDefinition};
 
 use super::texts;
+use crate::logical::Relation;
 use crate::planner::Planner;
 
 const USAGE: &str = "table_changes takes a table's name, a version or a timestamp, perhaps a later one, and perhaps 'ORIGINAL'";
@@ -62,6 +63,19 @@ pub(crate) fn table_changes(planner: &Planner, arguments: &[ArrayRef]) -> Result
         return Err(Error::invalid(format!("changes go forward, and version {from} is after version {to}")));
     }
     changes(&last, if to < created { last.version() } else { from.min(last.version()) }, mode, false)
+}
+
+/// The rows of one table that a branch has changed.
+pub(super) fn branch_rows(planner: &Planner, branch: &ArrayRef, table: &ArrayRef) -> Result<Relation> {
+    let feed =
+        planner.catalog.branch_rows(&texts(branch)?.concat(), &parse_path(&texts(table)?.concat())?)?;
+    match feed.own_fields().iter().find(|own| feed.schema.field(&own.name).is_ok()) {
+        Some(own) => Err(Error::invalid(format!(
+            "the table has a column {}, as its changes have; rename that column",
+            own.name
+        ))),
+        None => Ok(Relation::Changes(Box::new(feed))),
+    }
 }
 
 /// The version that a number, a tag or an instant stands for.

@@ -83,6 +83,13 @@ pub(crate) fn table_function(planner: &Planner, arguments: Arguments) -> Result<
     let planner = connected.as_ref().unwrap_or(planner);
     match (function.as_str(), &positional[..], &options[..]) {
         ("lineage", ..) => assets::lineage(planner, &positional, &options),
+        ("branch_diff", [branch], []) => {
+            planner.catalog.branch_changes(&texts(branch)?.concat()).map(Relation::Rows)
+        }
+        ("branch_diff", [branch, table], []) => changes::branch_rows(planner, branch, table),
+        ("branch_diff", ..) => {
+            Err(Error::invalid("branch_diff takes the name of a branch, and perhaps that of a table"))
+        }
         ("readers", ..) => assets::readers(planner, &positional, &options),
         ("search_catalog", ..) => assets::search(planner, &positional, &options),
         ("range" | "generate_series", bounds, []) => range(bounds, function == "generate_series"),

@@ -81,6 +81,7 @@ impl Service {
             catalog: text("catalog"),
             schema: text("schema"),
             vcluster: text("vcluster"),
+            branch: text("branch"),
         };
         let peer = extensions.get::<Peer>().ok_or_else(|| status(Error::internal("a call has no peer")))?;
         let is_of_java = text("user-agent").is_some_and(|agent| agent.contains("grpc-java"));

@@ -103,9 +103,9 @@ impl Caller {
 
     /// Where the parameters say that a session starts.
     pub fn take_start(&mut self) -> Start {
-        let [workspace, catalog, schema, vcluster] =
-            ["workspace", "catalog", "schema", "vcluster"].map(|name| self.options.remove(name));
-        Start { workspace, catalog, schema, vcluster }
+        let [workspace, catalog, schema, vcluster, branch] =
+            ["workspace", "catalog", "schema", "vcluster", "branch"].map(|name| self.options.remove(name));
+        Start { workspace, catalog, schema, vcluster, branch }
     }
 
     /// The value of a parameter that is true or false, and false by default.

@@ -163,6 +163,7 @@ impl Settings {
             ("backend_pid", &process_id),
             ("workspace", ""),
             ("vcluster", "default"),
+            ("branch", "main"),
         ];
         let defaults = FIXED.into_iter().map(|(name, value, _)| (name, value)).chain(FREE).chain(own);
         let mut settings = Self {
@@ -198,6 +199,7 @@ impl Settings {
         self.values.insert("search_path".to_owned(), quote_ident(&session.place()[1]));
         let [workspace, cluster] = session.workspace_and_cluster()?;
         self.values.extend([("workspace".to_owned(), workspace), ("vcluster".to_owned(), cluster)]);
+        self.values.insert("branch".to_owned(), session.branch_name().unwrap_or_default());
         self.shared =
             Arc::new(PostgresConnection { settings: self.values.clone(), changes: Mutex::default() });
         session.set_postgres(self.shared.clone());
@@ -228,7 +230,7 @@ impl Settings {
             "timezone" => return run(format!("SET timezone = {}", string(&time_zone(&value)))),
             "session_authorization" if same_name(&value, &self.values[name]) => return Ok(()),
             "session_authorization" => return run(format!("SET SESSION AUTHORIZATION {}", string(&value))),
-            "workspace" | "vcluster" => return run(format!("USE {name} {}", quoted(&[value]))),
+            "workspace" | "vcluster" | "branch" => return run(format!("USE {name} {}", quoted(&[value]))),
             STATEMENT_TIMEOUT => self.statement_timeout = timeout(name, &value)?,
             IDLE_TIMEOUT => self.idle_timeout = timeout(name, &value)?,
             READ_ONLY => {

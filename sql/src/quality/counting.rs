@@ -189,7 +189,10 @@ impl Group<'_> {
         for (id, rule) in &self.rules {
             let digest = self.digest(rule).unwrap_or_default();
             let baseline = verdicts.0.get(id).and_then(|verdict| verdict.baseline.as_ref());
-            let baseline = baseline.filter(|baseline| Some(&baseline.digest) == digest.as_ref());
+            // The verdicts are about the trunk's rows.
+            let is_on_trunk = self.planner.catalog.branch_id().is_none();
+            let baseline =
+                baseline.filter(|baseline| is_on_trunk && Some(&baseline.digest) == digest.as_ref());
             let alone = queries::row_condition(&rule.test).is_none().then_some(*id);
             let before = baseline.map_or(0, |baseline| baseline.rows_failed);
             scans

@@ -202,10 +202,13 @@ pub(crate) fn check_table(
     }
     let checks = check(planner, Some(&Subject::new(&planner.catalog, &table, past)?), &rules)?;
     let version = as_of.is_none().then(|| planner.catalog.committed_version());
-    let recorded =
-        session.record_checks(&|transaction| record(transaction, &Vec::from_iter(&checks), version));
+    // The history and the alerts are about the trunk's rows.
+    let is_on_trunk = planner.catalog.branch_id().is_none();
+    let recorded = is_on_trunk.then(|| {
+        session.record_checks(&|transaction| record(transaction, &Vec::from_iter(&checks), version))
+    });
     // Whoever can only read the lake's storage still gets the answer.
-    if let Err(error) = recorded {
+    if let Some(Err(error)) = recorded {
         tracing::warn!(%error, "the results of CHECK TABLE were not recorded");
     }
     let explained = |check: &Checked| {
@@ -221,10 +224,11 @@ pub(crate) fn check_table(
     match Vec::from_iter(checks.iter().filter(|check| check.is_fatal()).filter_map(explained)) {
         failed if failed.is_empty() => rows_of(&checks),
         failed => Err(Error::invalid(format!(
-            "table {} fails {}: {}; system.tasks.quality has the details",
+            "table {} fails {}: {}{}",
             table.object().name,
             counted(failed.len() as u64, "quality rule"),
-            failed.join(", ")
+            failed.join(", "),
+            if is_on_trunk { "; system.tasks.quality has the details" } else { "" }
         ))),
     }
 }

@@ -83,7 +83,7 @@ impl Session {
 
     /// The lake, working with this session's resources.
     pub fn lake(&self) -> Lake {
-        self.lake.with_resources(self.settings.resources.clone())
+        self.lake.on_branch_with_id(self.branch).with_resources(self.settings.resources.clone())
     }
 
     /// A session with the same place, settings, cache and upkeep, and a monitor and transactions of its own.
@@ -91,6 +91,7 @@ impl Session {
         let mut fork = Self {
             settings: self.settings.clone(),
             place: self.place.clone(),
+            branch: self.branch,
             background: self.background.clone(),
             identity: self.identity.clone(),
             memory: self.memory.clone(),
@@ -136,7 +137,7 @@ impl Session {
         let table = table.with_resources(self.settings.resources.clone());
         match &self.transaction {
             Some((open, _)) => open.small_writer(&table, false),
-            None => self.lake.begin()?.small_writer(&table, false),
+            None => self.lake.on_branch_with_id(self.branch).begin()?.small_writer(&table, false),
         }
     }
 

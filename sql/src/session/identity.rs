@@ -78,6 +78,9 @@ impl Session {
     /// Fails unless the session may run what is due anywhere in the lake.
     #[doc(hidden)]
     pub fn check_runs_the_lake(&self) -> Result<()> {
+        if self.branch.is_some() {
+            self.catalog()?.check_on_trunk("pipes, syncs, tasks and schedules run")?;
+        }
         match self.identity.user {
             None => Ok(()),
             Some(_) => self.audited(

@@ -1,6 +1,7 @@
 //! One user's place in a lake.
 
 mod attempt;
+mod branches;
 mod bulk;
 mod describe;
 mod execute_task;
@@ -71,7 +72,10 @@ const FREE_TEXT_BYTES: usize = 1 << 20;
 /// open transaction. It compacts what it writes on a thread of its own. Dropping it rolls the
 /// transaction back, and waits for that thread.
 pub struct Session {
+    /// The trunk.
     lake: Lake,
+    /// The branch that its statements are on, unless that is the trunk.
+    branch: Option<ObjectId>,
     settings: Settings,
     /// The current catalog and schema.
     place: [String; 2],
@@ -127,6 +131,8 @@ pub enum Choice {
     Workspace(String),
     /// The id of the current virtual cluster.
     Vcluster(String),
+    /// The id of the current branch, unless that is the trunk.
+    Branch(Option<ObjectId>),
 }
 
 /// Watches and stops a session's statement from another thread.
@@ -149,14 +155,15 @@ impl Monitor {
 }
 
 impl Session {
-    /// The administrator's session in `default.default`, with the lake's threads and memory limit.
+    /// The administrator's session in `default.default`, with the lake's branch, threads and memory limit.
     pub fn new(lake: Lake) -> Self {
         lake.compile_formulas_with(crate::loading::formulas::evaluator);
         let monitor = Monitor::default();
         let resources = Resources { cancellation: monitor.cancellation.clone(), ..lake.resources().clone() };
         let settings = Settings::new(resources, lake.outside());
         Self {
-            lake,
+            branch: lake.branch_id(),
+            lake: lake.on_trunk(),
             settings,
             place: [DEFAULT_NAME; 2].map(str::to_owned),
             identity: Identity::administrator(),
@@ -384,6 +391,10 @@ impl Session {
             Choice::Place(place) => self.place = place.clone(),
             Choice::User([id, name]) => self.bind_to(id, name)?,
             Choice::Workspace(id) => self.identity.workspace = lakebed_catalog::EntityId(id.as_str().into()),
+            Choice::Branch(id) if self.is_in_transaction() && *id != self.branch => {
+                return Err(Error::invalid("a transaction is on one branch; end it before USE BRANCH"));
+            }
+            Choice::Branch(id) => self.branch = *id,
             Choice::Vcluster(id) => {
                 self.memory.services(&self.lake);
                 self.cluster = Some(id.as_str().into());
@@ -411,7 +422,7 @@ impl Host for Session {
         if self.settings.auto_compaction {
             // Compaction is no job, so it must not keep the threads of one.
             let is_job = self.has_borrowed_threads || self.memory.services_if_started().is_some();
-            let lake = if is_job { self.lake.clone() } else { self.lake() };
+            let lake = if is_job { self.lake.on_branch_with_id(self.branch) } else { self.lake() };
             lock(&self.background).note(&lake, partitions);
         }
     }

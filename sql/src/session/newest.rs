@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use lakebed_format::{Error, Result};
 use lakebed_plan::Planner;
-use lakebed_table::engine::{EngineBatches, EngineLake, EngineSnapshot};
-use lakebed_table::{Batches, Snapshot};
+use lakebed_table::Batches;
+use lakebed_table::engine::{EngineBatches, EngineLake};
 
 use super::Session;
 use crate::host::Host;
@@ -28,10 +28,10 @@ impl Session {
         query: impl Fn(&Planner) -> Result<Option<Batches>>,
     ) -> Result<Option<Batches>> {
         let lake = self.lake();
-        if self.is_in_transaction() || !lake.store().is_remote() {
+        let may_start_early = !self.is_in_transaction() && lake.store().is_remote();
+        let Some(Ok(known)) = may_start_early.then(|| lake.last_known()) else {
             return query(&self.own_planner()?);
-        }
-        let known = Snapshot::new(lake.clone(), lake.log().last_known());
+        };
         let statement = &self.settings.resources.cancellation;
         let cancellation = statement.child();
         let expects_no_change = &self.expects_no_change;

@@ -9,7 +9,7 @@ use lakebed_table::engine::{EngineLake, EngineTransaction};
 use lakebed_txlog::{Object, Trigger};
 
 use super::temporary::is_about_temporaries;
-use super::{Choice, Session, query, reports};
+use super::{Choice, Session, branches, query, reports};
 use crate::derived::Refresher;
 use crate::output::{Output, counted, rows};
 use crate::statements::{Sequel, catalog, jobs, show, stream, sync, upkeep, write};
@@ -19,7 +19,13 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
     let lake = session.lake();
     session.transaction.iter_mut().for_each(|(transaction, _)| transaction.work_with(&lake));
     let read = Session::own_planner;
+    if session.branch.is_some() {
+        branches::check_runs_on_branch(session, &statement)?;
+    }
     match &statement {
+        Statement::Branch(statement) => session.run_branch_statement(statement),
+        Statement::UseBranch(name) => session.use_branch(name),
+        Statement::Show(Show::Branches) => session.show_branches(),
         Statement::Query(query) => query::run(session, query).map(Output::Rows),
         Statement::Explain { analyze, query } => {
             query::explain(&read(session)?, session, query, *analyze).map(rows)
@@ -43,6 +49,7 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
                 }
                 Ok(object) if definition_of(object).is_some() => {
                     planner.catalog.check(object, Privileges::OPERATE)?;
+                    planner.catalog.check_on_trunk("syncs run")?;
                     let is_owner = planner.catalog.allows(object, Need::Ownership);
                     // Its errors may quote a row, and its notes name tables.
                     let notes = refresh_sync(session, object).map_err(|error| {

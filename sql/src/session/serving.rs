@@ -8,7 +8,7 @@ use lakebed_compaction::Background;
 use lakebed_compute::Interrupt;
 use lakebed_format::{Result, lock};
 use lakebed_plan::PostgresConnection;
-use lakebed_table::engine::{EngineLake, EngineSnapshot};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, TRUNK};
 use lakebed_table::{Lake, Snapshot, Transaction};
 
 use super::{Scripts, Session};
@@ -116,6 +116,12 @@ impl Session {
         let known = Snapshot::new(self.lake.clone(), self.lake.log().last_known());
         Catalog::open(Caller { identity: Identity::administrator(), ..self.caller() }, known)?
             .names_of_place(&self.identity.workspace, self.cluster.as_deref())
+    }
+
+    /// The name of the current branch. One that was dropped has none.
+    pub fn branch_name(&self) -> Option<String> {
+        let known = self.lake().last_known().ok()?;
+        Some(known.log().branch().map_or(TRUNK, |branch| &branch.definition.name).to_owned())
     }
 
     /// Lakebed's own settings, as SHOW SETTINGS has them.

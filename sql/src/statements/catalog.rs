@@ -110,6 +110,7 @@ pub(super) fn drop_objects(
                     function.name
                 )));
             }
+            catalog.check_on_trunk("a schema with functions is dropped")?;
             transaction.set_operation(&format!("DROP {}", kind.noun().to_uppercase()));
             functions::remove(catalog, transaction, &function, false)?;
         }

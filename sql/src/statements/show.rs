@@ -61,6 +61,7 @@ pub(crate) fn show(planner: &Planner, settings: &Settings, show: &Show) -> Resul
             within,
             like,
         } => matching(with_facts(planner, *kind, within.as_ref())?, like.as_deref()),
+        Show::Branches => planner.catalog.branches(planner.catalog.branch_id(), &planner.time_zone),
         Show::Refreshes { .. } => crate::derived::history(planner),
         Show::Objects { kind, within, like } => objects(planner, *kind, within.as_ref(), like.as_deref()),
         Show::Create(kind, name) => Report::of([describe::create_statement(&planner.catalog, *kind, name)?])

@@ -54,7 +54,7 @@ pub(crate) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Out
         Upkeep::Maintain(None) => maintain(lake),
     }?;
     if is_of_lake {
-        lake.transact(lakebed_catalog::sweep)?;
+        lake.on_trunk().transact(lakebed_catalog::sweep)?;
     }
     Ok(Output::Done { message: report.to_string(), rows: report.rows_expired })
 }

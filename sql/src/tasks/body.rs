@@ -42,6 +42,9 @@ impl Body {
                 Statement::ExecuteTask { .. } => "; use AFTER",
                 Statement::Begin | Statement::Commit => "; its statements are one transaction already",
                 Statement::UseVcluster(_) => "; give it a VCLUSTER",
+                Statement::UseBranch(_) => {
+                    "; a SQL task runs on main, and a Python or shell task may use a branch"
+                }
                 _ => "",
             };
             return Err(Error::invalid(format!(

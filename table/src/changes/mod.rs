@@ -7,7 +7,7 @@ mod pairs;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringViewArray, TimestampMicrosecondArray};
 use lakebed_format::{Error, Field, Predicate, Result, Schema, Type, lineage};
 use lakebed_query::{Context, Expr, Plan, Scan};
 use lakebed_txlog::{Mark, Version};
@@ -61,6 +61,8 @@ pub struct Feed {
     /// Its columns, in types that hold every changed row.
     pub schema: Schema,
     parts: Vec<Part>,
+    /// Whether these are the changes of a branch, which have no versions and may conflict.
+    is_of_branch: bool,
 }
 
 /// The rows to which one version did the same.
@@ -69,6 +71,8 @@ struct Part {
     time_micros: i64,
     kind: ChangeKind,
     rows: RowSet,
+    /// Whether the trunk has changed these rows of a branch in another way.
+    conflicts: bool,
 }
 
 impl Table {
@@ -82,6 +86,17 @@ impl Table {
             columns: None,
             has_row_ids: false,
         }
+    }
+}
+
+impl Table {
+    /// The rows that it had at `from` and has no longer in that form, and those that it has instead. Expired ones count.
+    pub(crate) fn net_changes(&self, from: Version) -> Result<[RowSet; 2]> {
+        let [mut gone, mut came] = [RowSet::default(), RowSet::default()];
+        for part in pairs::parts(self, self.events(from, true)?, ChangeMode::Standard)? {
+            if part.kind <= ChangeKind::UpdateBefore { &mut gone } else { &mut came }.extend(&part.rows);
+        }
+        Ok([gone, came])
     }
 }
 
@@ -165,10 +180,34 @@ impl Feed {
             parts.retain(|part| part.kind == ChangeKind::Insert && !restores.contains(&part.version));
         }
         table.note_read(|| Read::Where(Predicate::TRUE));
-        Ok(Self { parts, schema: widest_schema(table, from)?, table: table.clone() })
+        Ok(Self { parts, schema: widest_schema(table, from)?, table: table.clone(), is_of_branch: false })
     }
 
-    /// The columns that follow the table's.
+    /// The rows that a branch has changed, each set with its kind of change and whether it conflicts.
+    pub(crate) fn of_branch(table: Table, parts: impl Iterator<Item = (ChangeKind, RowSet, bool)>) -> Self {
+        let part = |(kind, rows, conflicts)| Part {
+            version: table.version(),
+            time_micros: 0,
+            kind,
+            rows,
+            conflicts,
+        };
+        let parts = parts.filter(|(_, rows, _)| rows.count() > 0).map(part).collect();
+        let mut fields = table.schema().fields().to_vec();
+        fields.iter_mut().for_each(|field| field.nullable = true);
+        Self { schema: Schema::of(fields), parts, table, is_of_branch: true }
+    }
+
+    /// The columns that follow the table's in this feed.
+    pub fn own_fields(&self) -> Vec<Field> {
+        let [kind, version, time] = Self::change_fields();
+        match self.is_of_branch {
+            true => vec![kind, Field::new("__is_conflict", Type::Boolean).not_null()],
+            false => vec![kind, version, time],
+        }
+    }
+
+    /// The columns that follow the table's in the changes between versions.
     pub fn change_fields() -> [Field; 3] {
         let [kind, version, time] = CHANGE_COLUMNS;
         [
@@ -190,10 +229,10 @@ impl Feed {
         self
     }
 
-    /// The columns of `scan` for each changed row, and then the [change's own](Self::change_fields).
+    /// The columns of `scan` for each changed row, and then the [change's own](Self::own_fields).
     pub fn plan(&self, scan: &Arc<Scan>) -> Plan {
-        let plan = |Part { version, time_micros, kind, rows }: &Part| {
-            let own: [ArrayRef; 3] = [
+        let plan = |Part { version, time_micros, kind, rows, conflicts }: &Part| {
+            let mut own: Vec<ArrayRef> = vec![
                 Arc::new(StringViewArray::from(vec![kind.name()])),
                 Arc::new(Int64Array::from(vec![version.0 as i64])),
                 Arc::new(
@@ -201,9 +240,13 @@ impl Feed {
                         .with_data_type(Type::TimestampTz.to_arrow()),
                 ),
             ];
+            if self.is_of_branch {
+                own.splice(1.., [Arc::new(BooleanArray::from(vec![*conflicts])) as ArrayRef]);
+            }
             let rows = Plan::scan(scan.clone(), self.table.splits(&rows.lake_files()))
                 .described(format!("{} at version {version}", kind.name()));
-            let columns = (0..rows.types().len()).map(Expr::Column).chain(own.map(Expr::Literal)).collect();
+            let columns =
+                (0..rows.types().len()).map(Expr::Column).chain(own.into_iter().map(Expr::Literal)).collect();
             rows.project(columns)
         };
         let none = Part {
@@ -211,6 +254,7 @@ impl Feed {
             time_micros: 0,
             kind: ChangeKind::Insert,
             rows: RowSet::default(),
+            conflicts: false,
         };
         plan(self.parts.first().unwrap_or(&none)).union(self.parts.iter().skip(1).map(plan).collect())
     }

@@ -115,6 +115,7 @@ pub(super) fn parts(table: &Table, mut events: Vec<Event>, mode: ChangeMode) -> 
         time_micros: events[event].time_micros,
         kind,
         rows,
+        conflicts: false,
     };
     Ok(parts.into_iter().map(part).collect())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lakebed_format::store::{Outside, Store};
 use lakebed_format::{Resources, Result};
 use lakebed_query::Plan;
-use lakebed_txlog::{Dropped, Log, Object, ObjectId, Version};
+use lakebed_txlog::{BranchDefinition, Dropped, Log, Object, ObjectId, Version};
 
 use crate::{Lake, LakeOptions, Name, Snapshot, Table, Transaction};
 
@@ -57,6 +57,21 @@ interface! {
             work: impl FnMut(&mut Transaction) -> Result<T>,
         ) -> Result<(T, Snapshot)>;
 
+        /// The newest version that this process has read or written. Others may have committed since.
+        fn last_known(self: &Self) -> Result<Snapshot>;
+
+        /// The id of the branch that it is on, unless that is the trunk.
+        fn branch_id(self: &Self) -> Option<ObjectId>;
+
+        /// The same lake on the trunk.
+        fn on_trunk(self: &Self) -> Self;
+
+        /// The same lake on a branch, which need not exist, or with `None` on the trunk.
+        fn on_branch_with_id(self: &Self, branch: Option<ObjectId>) -> Self;
+
+        /// Creates a branch.
+        fn start_branch(self: &Self, definition: &BranchDefinition) -> Result<()>;
+
         /// Where its files are.
         fn store(self: &Self) -> &Arc<dyn Store>;
     }
@@ -98,6 +113,9 @@ interface! {
             version: Option<Version>,
             time_micros: i64,
         ) -> Result<Table>;
+
+        /// The same version of the trunk, or of a branch. No transaction is told what is read through it.
+        fn on(self: &Self, branch: Option<ObjectId>) -> Result<Self>;
 
         /// The lake that it is of.
         fn lake(self: &Self) -> &Lake;

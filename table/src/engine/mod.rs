@@ -23,10 +23,12 @@ mod lakes;
 mod tables;
 mod transactions;
 
+pub use lakebed_txlog::ObjectId;
 pub use lakes::{EngineLake, EngineLakeOptions, EngineSnapshot};
 pub use tables::{EngineBatches, EngineChanges, EngineScan, EngineScanPlan, EngineTable};
 pub use transactions::{EngineAlteration, EngineFiles, EngineTableOptions, EngineTransaction, EngineWriter};
 
+pub use crate::branch::{Comparison, Conflict, MergeStep, ObjectChange, RowChanges, TRUNK};
 pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
 pub use crate::constraints::{Constraints, refused_identity};
 pub use crate::lake::{Evaluator, FormulaCompiler};

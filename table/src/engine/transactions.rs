@@ -8,12 +8,16 @@ use lakebed_format::{Field, FieldId, Filter, Predicate, Result};
 use lakebed_iceberg::read::Difference;
 use lakebed_txlog::{Action, FileEntry, Kind, Object, ObjectId, Origin, Touch};
 
-use super::{NewRows, Partitions, RowSet};
+use super::{Comparison, NewRows, Partitions, RowSet};
 use crate::{Alteration, Lake, Name, Snapshot, Table, TableOptions, TableWriter, Transaction, WrittenFiles};
 
 interface! {
     /// Changes to objects of any kind, to rows by their addresses, and to files.
     EngineTransaction for Transaction {
+        /// Takes the steps that `comparison` has found, which must be of all objects and of the version at which the
+        /// transaction began. It fails if they have conflicts.
+        fn merge_branch(self: &mut Self, comparison: &Comparison) -> Result<()>;
+
         /// Creates a table whose id has been given out already.
         fn create_table_with_id(
             self: &mut Self,

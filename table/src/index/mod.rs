@@ -68,6 +68,21 @@ pub(crate) fn distinct(keys: &Keys) -> Vec<&[u8]> {
     sorted
 }
 
+/// A key as messages show it: `(id, region) = (7, 'eu')`.
+pub(crate) fn key_text(fields: &[Field], key: &[u8]) -> String {
+    let text = |(field, value): (&Field, Datum)| {
+        value
+            .to_array(&field.data_type.to_arrow())
+            .map_or_else(|_| value.to_string(), |array| value_text(&array, 0))
+    };
+    let values: Vec<String> = fields.iter().zip(decode_key(fields, key)).map(text).collect();
+    let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+    match names[..] {
+        [name] => format!("{name} = {}", values.concat()),
+        _ => format!("({}) = ({})", names.join(", "), values.join(", ")),
+    }
+}
+
 impl Table {
     pub(crate) fn key_fields(&self) -> Result<Vec<Field>> {
         let key = self.definition().key.as_ref();
@@ -76,20 +91,8 @@ impl Table {
         key.fields.iter().map(|&id| self.schema().field_of(id).cloned()).collect()
     }
 
-    /// A key as messages show it: `(id, region) = (7, 'eu')`.
     pub(crate) fn key_text(&self, key: &[u8]) -> String {
-        let fields = self.key_fields().unwrap_or_default();
-        let text = |(field, value): (&Field, Datum)| {
-            value
-                .to_array(&field.data_type.to_arrow())
-                .map_or_else(|_| value.to_string(), |array| value_text(&array, 0))
-        };
-        let values: Vec<String> = fields.iter().zip(decode_key(&fields, key)).map(text).collect();
-        let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-        match names[..] {
-            [name] => format!("{name} = {}", values.concat()),
-            _ => format!("({}) = ({})", names.join(", "), values.join(", ")),
-        }
+        key_text(&self.key_fields().unwrap_or_default(), key)
     }
 
     /// What `runs` hold for `keys`, which ascend, in the order of the keys and then of the addresses.

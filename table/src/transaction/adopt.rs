@@ -57,6 +57,12 @@ impl Table {
         let place = format_args!("the copy of {}", file.name());
         let Some(surveyed) = surveyed.map_err(|error| error.within(place))? else { return Ok(None) };
         write.add_files.push(Arc::new(surveyed));
-        Ok(Some(WrittenFiles { write, key: None, checks: Vec::new(), staged: vec![Arc::new(staged)] }))
+        Ok(Some(WrittenFiles {
+            write,
+            branch: self.branch_start(),
+            key: None,
+            checks: Vec::new(),
+            staged: vec![Arc::new(staged)],
+        }))
     }
 }

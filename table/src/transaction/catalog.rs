@@ -66,8 +66,13 @@ impl Transaction {
     pub(crate) fn alter(&mut self, before: &Table, alteration: Alteration) -> Result<Table> {
         let mut object = before.object().clone();
         alteration.apply(&mut object).map_err(|error| error.within(format!("table {}", object.name)))?;
+        self.redefine(alteration.operation(), before, object)
+    }
+
+    /// Makes `object` the entry of a table. Its rows are held to new constraints, and a new key gets its index.
+    pub(super) fn redefine(&mut self, operation: &str, before: &Table, object: Object) -> Result<Table> {
         self.atomically(|transaction| {
-            transaction.push(alteration.operation(), vec![Action::Alter(object)])?;
+            transaction.push(operation, vec![Action::Alter(object)])?;
             let table = before.within(&transaction.current)?;
             transaction.check_new_constraints(before, &table)?;
             if before.definition().key.is_some() && table.definition().key.is_none() {

@@ -70,7 +70,13 @@ impl Transaction {
         self.add_rows("", copies, NewRows::Inserted)?;
         self.add_rows(
             "",
-            WrittenFiles { write, key: None, checks: Vec::new(), staged: vec![staged.clone()] },
+            WrittenFiles {
+                write,
+                branch: table.branch_start(),
+                key: None,
+                checks: Vec::new(),
+                staged: vec![staged.clone()],
+            },
             NewRows::Inserted,
         )?;
         // VACUUM will delete a spent file, so its tail must stay to show that it can never join the table.

@@ -4,9 +4,11 @@
 //! the steps of a table become one draft, which is rebased on whatever was committed meanwhile.
 
 mod adopt;
+mod branches;
 mod catalog;
 mod draft;
 mod import;
+mod merge;
 mod partitions;
 mod reads;
 mod rebase;
@@ -157,7 +159,7 @@ impl Transaction {
         lake.resources.cancellation.check()?;
         lake.give_way(&tables)?;
         let operation = if operation.is_empty() { "PROGRESS".to_owned() } else { operation };
-        let proposal = Proposal::new(base.version(), &operation, actions);
+        let proposal = Proposal { branch: lake.branch, ..Proposal::new(base.version(), &operation, actions) };
         let depends_on = presumed.clone().or(depends_on);
         let base = Snapshot::new(Lake { is_serial: true, ..base.lake }, base.log);
         let writes = Box::new(move |head: &lakebed_txlog::Snapshot| {
@@ -193,8 +195,7 @@ impl Transaction {
         let named: BTreeSet<String> = named.chain(tails).collect();
         staged.iter().for_each(|staged| staged.keep(|path| named.contains(path)));
         let metrics = CommitMetrics::of(&committed, start.elapsed());
-        let after =
-            Snapshot { commit: Some(Arc::new(metrics)), ..Snapshot::new(lake, committed.snapshot.clone()) };
+        let after = Snapshot { commit: Some(Arc::new(metrics)), ..lake.shown(committed.snapshot.clone())? };
         span.record("version", after.version().0);
         span.record("rows_added", metrics.rows_added).record("rows_removed", metrics.rows_removed);
         for error in committed.writes().filter_map(|write| after.flush_if_due(write).err()) {

@@ -32,27 +32,7 @@ impl Transaction {
                 transaction.clone_table(table.name(), &old)
             });
         }
-        let (now, spec) = (table.definition(), old.definition().current_spec()?.id);
-        let mut definition = TableDefinition {
-            last_field_id: now.last_field_id,
-            specs: now.specs.clone(),
-            tags: now.tags.clone(),
-            ..old.definition().clone()
-        };
-        definition.specs.sort_by_key(|other| other.id == spec);
-        let mut object = Object { kind: Kind::Table(definition), ..table.object().clone() };
-        // A property follows its column, and goes if that does.
-        let columns = [table.settings.sequence.as_ref(), table.settings.ttl.as_ref().map(|(field, _)| field)];
-        for (key, field) in COLUMN_PROPERTIES.into_iter().zip(columns) {
-            let then =
-                field.and_then(|field| old.schema().field_of(field.id).ok()).map(|field| field.name.clone());
-            let name = if key == TTL_COLUMN { then } else { old.properties().get(key).cloned() };
-            object.properties.remove(key);
-            object.properties.extend(name.map(|name| (key.to_owned(), name)));
-        }
-        if !object.properties.contains_key(TTL_COLUMN) {
-            object.properties.remove("ttl.duration");
-        }
+        let object = restored(&table, &old)?;
         let write = Write { marks: [Mark::Restore].into(), ..difference(Some(&table), &old, object.id)? };
         self.revive("RESTORE", &old, Action::Alter(object), write)
     }
@@ -60,6 +40,12 @@ impl Transaction {
     /// Creates a table that starts with the rows, columns and properties of `source`, which may be
     /// at an earlier version. The two share their files, and change apart from then on.
     pub fn clone_table(&mut self, name: impl Into<Name>, source: &Table) -> Result<Table> {
+        if source.branch_start() != self.base.log.branch().map(|branch| (branch.definition.id, branch.start))
+        {
+            return Err(Error::invalid(
+                "a clone is of a table on the same branch, as that has been since its last merge",
+            ));
+        }
         source.check_sources_are_unexpired()?;
         source.note_read(|| Read::Where(lakebed_format::Predicate::TRUE));
         let definition =
@@ -182,7 +168,13 @@ impl Transaction {
         }
     }
 
-    fn revive(&mut self, operation: &str, source: &Table, action: Action, write: Write) -> Result<Table> {
+    pub(super) fn revive(
+        &mut self,
+        operation: &str,
+        source: &Table,
+        action: Action,
+        write: Write,
+    ) -> Result<Table> {
         let id = write.table;
         self.atomically(|transaction| {
             transaction.push(operation, vec![action, Action::Write(Box::new(write))])?;
@@ -199,6 +191,32 @@ impl Transaction {
     }
 }
 
+/// The entry of `table` with the definition of its earlier state `old`.
+pub(super) fn restored(table: &Table, old: &Table) -> Result<Object> {
+    let (now, spec) = (table.definition(), old.definition().current_spec()?.id);
+    let mut definition = TableDefinition {
+        last_field_id: now.last_field_id,
+        specs: now.specs.clone(),
+        tags: now.tags.clone(),
+        ..old.definition().clone()
+    };
+    definition.specs.sort_by_key(|other| other.id == spec);
+    let mut object = Object { kind: Kind::Table(definition), ..table.object().clone() };
+    // A property follows its column, and goes if that does.
+    let columns = [table.settings.sequence.as_ref(), table.settings.ttl.as_ref().map(|(field, _)| field)];
+    for (key, field) in COLUMN_PROPERTIES.into_iter().zip(columns) {
+        let then =
+            field.and_then(|field| old.schema().field_of(field.id).ok()).map(|field| field.name.clone());
+        let name = if key == TTL_COLUMN { then } else { old.properties().get(key).cloned() };
+        object.properties.remove(key);
+        object.properties.extend(name.map(|name| (key.to_owned(), name)));
+    }
+    if !object.properties.contains_key(TTL_COLUMN) {
+        object.properties.remove("ttl.duration");
+    }
+    Ok(object)
+}
+
 /// A restore must follow just the state that it was made for.
 pub(super) fn check_unchanged(table: &Table, base: &Snapshot, head: &Snapshot) -> Result<()> {
     match head.table_with_id(table.object().id)? {
@@ -212,7 +230,7 @@ pub(super) fn check_unchanged(table: &Table, base: &Snapshot, head: &Snapshot) -
 }
 
 /// The write that gives a table, which is new or else `from`, the files, deleted rows and runs of `to`.
-fn difference(from: Option<&Table>, to: &Table, table: lakebed_txlog::ObjectId) -> Result<Write> {
+pub(super) fn difference(from: Option<&Table>, to: &Table, table: lakebed_txlog::ObjectId) -> Result<Write> {
     let source =
         Source { table: to.object().id, version: to.version(), next_row_id: to.view().next_address()? };
     let (mut write, store) =

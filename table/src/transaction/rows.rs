@@ -163,7 +163,7 @@ impl Transaction {
     }
 
     pub(crate) fn add_rows(&mut self, operation: &str, files: WrittenFiles, rows: NewRows) -> Result<()> {
-        let WrittenFiles { write, key: indexed, checks, staged } = files;
+        let WrittenFiles { write, branch, key: indexed, checks, staged } = files;
         if write.add_files.is_empty() {
             return Ok(());
         }
@@ -171,6 +171,12 @@ impl Transaction {
             Error::not_found("the table of these files was dropped, or is not in this transaction's version")
         };
         let table = self.current.table_with_id(write.table)?.ok_or_else(dropped)?;
+        if branch != table.branch_start() {
+            let name = &table.object().name;
+            return Err(Error::invalid(format!(
+                "table {name}: these files were written on another branch, or before a merge"
+            )));
+        }
         let received = write.add_files.iter().map(|file| file.id).filter(|_| staged.is_empty()).collect();
         if table.view().has_had_any(&received)? {
             return Err(Error::invalid(format!(

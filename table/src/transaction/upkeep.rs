@@ -62,6 +62,7 @@ impl Transaction {
         files: Vec<WrittenFiles>,
     ) -> Result<()> {
         let mut all = WrittenFiles {
+            branch: table.branch_start(),
             write: Write::new(table.object().id),
             key: None,
             checks: table.definition().checks.clone(),

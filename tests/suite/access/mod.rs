@@ -2,6 +2,7 @@
 
 mod accounts;
 mod assets;
+mod branches;
 mod lineage;
 mod matrix;
 mod model;

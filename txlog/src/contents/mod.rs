@@ -23,13 +23,21 @@ pub(crate) struct Contents {
     id: ObjectId,
     /// That of the manifest.
     pub path: Option<String>,
+    /// The branch under which the checkpoint has that manifest, unless the trunk has it.
+    stored_on: Option<ObjectId>,
     changes: Recent<Transaction>,
     loaded: OnceLock<Manifest>,
 }
 
 impl Contents {
-    pub fn new(id: ObjectId, path: Option<String>) -> Self {
-        Self { id, path, changes: Recent::default(), loaded: OnceLock::new() }
+    /// Those of a table that has just been created.
+    pub fn new(id: ObjectId) -> Self {
+        Self { id, path: None, stored_on: None, changes: Recent::default(), loaded: OnceLock::new() }
+    }
+
+    /// Those in the manifest at `path`, which the checkpoint has for the trunk or for `branch`.
+    pub fn stored_at(id: ObjectId, path: String, branch: Option<ObjectId>) -> Self {
+        Self { path: Some(path), stored_on: branch, ..Self::new(id) }
     }
 
     pub fn apply(&mut self, transaction: &Arc<Transaction>) {
@@ -37,10 +45,10 @@ impl Contents {
         self.changes.push(transaction.clone());
     }
 
-    /// The same contents on `base`, which has the tables at their checkpoint.
-    pub fn on(&self, base: &rpds::RedBlackTreeMapSync<ObjectId, Arc<Self>>) -> Self {
-        let mut contents =
-            base.get(&self.id).map_or_else(|| Self::new(self.id, None), |base| (**base).clone());
+    /// The same contents without their manifest. `base` gives a table of the trunk or a branch at the checkpoint.
+    pub fn on<'a>(&self, base: impl Fn(Option<ObjectId>, ObjectId) -> Option<&'a Arc<Self>>) -> Self {
+        let base = self.path.as_ref().and_then(|_| base(self.stored_on, self.id));
+        let mut contents = base.map_or_else(|| Self::new(self.id), |base| (**base).clone());
         self.changes.iter().for_each(|transaction| contents.apply(transaction));
         contents
     }
@@ -88,13 +96,28 @@ impl Contents {
         Ok(())
     }
 
-    /// The same contents with a manifest that has all changes and nothing behind `horizon`.
-    pub fn stored(self: &Arc<Self>, parts: &PartWriter<'_>, horizon: Option<&Horizon>) -> Result<Arc<Self>> {
-        let mut manifest = self.load(parts.store)?.clone();
-        if !manifest.store_recent(parts, horizon)? && self.is_stored() {
-            return Ok(self.clone());
+    /// The same contents with a manifest that has all changes and nothing behind `horizon`, for the checkpoint of the
+    /// trunk or of `branch`.
+    pub fn stored(
+        self: &Arc<Self>,
+        parts: &PartWriter<'_>,
+        horizon: Option<&Horizon>,
+        branch: Option<ObjectId>,
+    ) -> Result<Arc<Self>> {
+        if !self.is_stored() || horizon.is_some() {
+            let mut manifest = self.load(parts.store)?.clone();
+            if manifest.store_recent(parts, horizon)? || !self.is_stored() {
+                let path = parts.write("manifest", frame::encode_json(Content::Manifest, &manifest)?)?;
+                return Ok(Arc::new(Self {
+                    loaded: manifest.into(),
+                    ..Self::stored_at(self.id, path, branch)
+                }));
+            }
         }
-        let path = parts.write("manifest", frame::encode_json(Content::Manifest, &manifest)?)?;
-        Ok(Arc::new(Self { loaded: manifest.into(), ..Self::new(self.id, Some(path)) }))
+        Ok(if self.stored_on == branch {
+            self.clone()
+        } else {
+            Arc::new(Self { stored_on: branch, ..(**self).clone() })
+        })
     }
 }

@@ -171,8 +171,8 @@ impl Contest<'_> {
     fn terms(&self) -> Option<BTreeSet<ObjectId>> {
         let mut unchanged = BTreeSet::new();
         for Waiter { proposal, .. } in self.group.iter().map(Arc::as_ref) {
-            unchanged
-                .extend(proposal.depends_on.as_ref().filter(|_| proposal.actions.iter().all(is_offerable))?);
+            let can_be_offered = proposal.branch.is_none() && proposal.actions.iter().all(is_offerable);
+            unchanged.extend(proposal.depends_on.as_ref().filter(|_| can_be_offered)?);
         }
         Some(unchanged)
     }

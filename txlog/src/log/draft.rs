@@ -7,7 +7,7 @@ use lakebed_format::{Id, Result};
 use super::offer::Offer;
 use super::proposal::{Committed, Proposal};
 use crate::record::Transaction;
-use crate::{Action, Snapshot, Version};
+use crate::{Action, BranchAction, Snapshot, Version};
 
 #[derive(Clone)]
 pub(super) struct Draft {
@@ -23,24 +23,30 @@ impl Draft {
 
     /// Adds the transaction `id` that `proposal` comes to. After an error the draft is as before.
     pub fn add(&mut self, id: Id, proposal: &Proposal) -> Result<Committed> {
-        let Proposal { read, operation, user, actions, writes, .. } = proposal;
+        let Proposal { read, operation, user, branch, actions, writes, .. } = proposal;
+        let creates_branch = matches!(actions.first(), Some(Action::Branch(BranchAction::Create(_))));
+        let shown = branch.filter(|_| !creates_branch).map(|id| self.last.on_branch(id)).transpose()?;
+        let head = shown.as_ref().unwrap_or(&self.last);
         let is_replayed = |action: &Action| {
             matches!(action, Action::Progress { application, sequence }
-                if self.last.application_sequence(application) >= Some(*sequence))
+                if head.application_sequence(application) >= Some(*sequence))
         };
         let actions: Vec<Action> = match actions.iter().any(is_replayed) {
             true => Vec::new(),
             false => actions
                 .iter()
                 .cloned()
-                .chain(writes(&self.last)?.into_iter().map(|write| Action::Write(Box::new(write))))
+                .chain(writes(head)?.into_iter().map(|write| Action::Write(Box::new(write))))
                 .collect(),
         };
         if actions.is_empty() {
             return Ok(Committed { snapshot: self.last.clone(), transaction: None });
         }
-        let transaction =
-            Transaction { user: user.clone(), ..Transaction::new(id, *read, 0, operation, actions) };
+        let transaction = Transaction {
+            user: user.clone(),
+            branch: *branch,
+            ..Transaction::new(id, *read, 0, operation, actions)
+        };
         let transaction = self.push(transaction, *read)?;
         Ok(Committed { snapshot: self.last.clone(), transaction: Some(transaction) })
     }

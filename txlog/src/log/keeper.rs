@@ -4,14 +4,15 @@ use bytes::Bytes;
 use lakebed_format::read::Keeper;
 use lakebed_format::{DataFile, Id, Location};
 
-use crate::{Log, Write};
+use crate::{Log, Snapshot, Write};
 
 impl Keeper for Log {
     fn retains(&self, file: &DataFile) -> bool {
-        self.latest().is_ok_and(|lake| {
+        let has_it = |lake: &Snapshot| {
             let keeps = |table| lake.table(table)?.keeps(file, &lake.horizon(Some(table)));
-            lake.all_tables().any(|table| keeps(table.id).unwrap_or(false))
-        })
+            lake.own_tables().any(|table| keeps(table.id).unwrap_or(false))
+        };
+        self.latest().is_ok_and(|lake| lake.on_every_branch().iter().any(has_it))
     }
 
     fn attached(&self, id: Id) -> Option<Bytes> {
@@ -24,6 +25,6 @@ impl Keeper for Log {
             })
         };
         let base = lake.spare.replay(self.store()).ok()?;
-        base.tables.values().flat_map(|contents| contents.writes()).find_map(find)
+        base.all_contents().into_iter().flat_map(|contents| contents.writes()).find_map(find)
     }
 }

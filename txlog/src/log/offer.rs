@@ -41,9 +41,12 @@ pub(super) fn is_offerable(action: &Action) -> bool {
     match action {
         Action::Write(write) => write.source.is_none(),
         Action::Progress { .. } => true,
-        Action::Create(_) | Action::Alter(_) | Action::Drop(_) | Action::Undrop(_) | Action::Vacuum(_) => {
-            false
-        }
+        Action::Create(_)
+        | Action::Alter(_)
+        | Action::Drop(_)
+        | Action::Undrop(_)
+        | Action::Vacuum(_)
+        | Action::Branch(_) => false,
     }
 }
 
@@ -67,7 +70,9 @@ impl Offer {
             let record = Record::decode(&body, attachment)?.starting_at(notice.version.next())?;
             record.transactions.iter().try_for_each(|transaction| transaction.features.check_writable())?;
             let offer = Self { record, unchanged: frame::from_json::<Terms>(&body)?.unchanged };
-            let is_sound = offer.notice() == *notice && offer.actions().all(is_offerable);
+            let is_sound = offer.notice() == *notice
+                && offer.actions().all(is_offerable)
+                && offer.record.transactions.iter().all(|transaction| transaction.branch.is_none());
             if is_sound { Ok(offer) } else { Err(Error::corrupt("it is not the offer that its name says")) }
         })
     }

@@ -20,6 +20,9 @@ pub struct Proposal {
     pub operation: String,
     /// On whose behalf.
     pub user: Option<String>,
+    /// The branch that it is on, unless that is the trunk. `writes` is then given the lake on that branch, or the trunk
+    /// if the transaction creates the branch.
+    pub branch: Option<ObjectId>,
     /// Its first steps. All steps happen or none does.
     pub actions: Vec<Action>,
     /// Its other steps.
@@ -32,7 +35,7 @@ pub struct Proposal {
 /// The outcome of a commit.
 #[derive(Clone)]
 pub struct Committed {
-    /// The lake with the transaction.
+    /// The trunk with the transaction.
     pub snapshot: Arc<Snapshot>,
     /// None if it came to nothing, or was void because its application had committed it before.
     pub(super) transaction: Option<Arc<Transaction>>,
@@ -45,6 +48,7 @@ impl Proposal {
             read,
             operation: operation.to_owned(),
             user: None,
+            branch: None,
             actions,
             writes: Box::new(|_| Ok(Vec::new())),
             depends_on: None,

@@ -51,20 +51,37 @@ impl Snapshot {
         if !self.is_preview {
             self.timeline.push(self.moment);
         }
-        let touched = transaction
-            .actions
-            .iter()
-            .map(|action| self.apply_action(action, read))
-            .collect::<Result<BTreeSet<_>>>()?;
-        for id in touched.into_iter().flatten() {
-            if let Some(contents) = self.tables.get_mut(&id) {
-                Arc::make_mut(contents).apply(transaction);
-            }
+        // A branch starts from the trunk as the transaction leaves it, and before anything is done on it.
+        if transaction.branch.is_none() {
+            self.apply_actions(transaction, read)?;
+        }
+        self.apply_branch_actions(transaction, read)?;
+        if let Some(branch) = transaction.branch {
+            self.apply_on_branch(branch, transaction, read)?;
         }
         if self.due_root.is_none() && self.is_at_vacuum() {
             self.due_root = Some(Arc::new(self.clone()));
         }
         Ok(())
+    }
+
+    /// Applies the actions on objects and rows to the trunk or the branch that it shows. Returns the objects that they touch.
+    pub(super) fn apply_actions(
+        &mut self,
+        transaction: &Arc<Transaction>,
+        read: Version,
+    ) -> Result<BTreeSet<ObjectId>> {
+        let mut touched = BTreeSet::new();
+        for action in &transaction.actions {
+            self.check_branch_allows(action)?;
+            touched.extend(self.apply_action(action, read)?);
+        }
+        for id in &touched {
+            if let Some(contents) = self.tables.get_mut(id) {
+                Arc::make_mut(contents).apply(transaction);
+            }
+        }
+        Ok(touched)
     }
 
     pub(crate) fn is_at_vacuum(&self) -> bool {
@@ -81,7 +98,7 @@ impl Snapshot {
                 self.check_offsets(object, None)?;
                 self.enter(object)?;
                 if object.as_table().is_some() {
-                    self.tables.insert_mut(object.id, Arc::new(Contents::new(object.id, None)));
+                    self.tables.insert_mut(object.id, Arc::new(Contents::new(object.id)));
                 }
                 Ok(Some(object.id))
             }
@@ -107,6 +124,7 @@ impl Snapshot {
                 self.enter(object).map(|()| Some(object.id))
             }
             Action::Vacuum(vacuum) => self.apply_vacuum(vacuum, read).map(|()| None),
+            Action::Branch(_) => Ok(None),
             Action::Drop(id) => {
                 if let Some(child) = self.children(Some(*id)).next() {
                     return Err(conflict(format!("the {} {} was created", child.kind.noun(), child.name)));

@@ -8,8 +8,9 @@ use lakebed_format::store::{Put, Store, both, delete_all, for_each};
 use lakebed_format::{Error, Id, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Tail;
+use super::branches::stored::StoredBranch;
 use super::spare::Spare;
+use super::{Tables, Tail};
 use crate::contents::Contents;
 use crate::entries::{Moment, ObjectEntry};
 use crate::frame::{self, Content};
@@ -18,7 +19,7 @@ use crate::parts::PartWriter;
 use crate::record::{Features, Needs, check_time};
 use crate::retention::Retention;
 use crate::segment::Shelf;
-use crate::{ObjectId, Snapshot, Version};
+use crate::{Branch, Horizon, ObjectId, Snapshot, Version};
 
 /// The one before the newest stays, for a reader that has just listed it.
 const KEPT_ROOTS: usize = 2;
@@ -56,22 +57,29 @@ struct Root {
     manifests: BTreeMap<ObjectId, String>,
     applications: Arc<BTreeMap<String, u64>>,
     retention: Arc<Retention>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    branches: Vec<StoredBranch>,
 }
 
 /// None if a newer checkpoint has just replaced it.
 pub(crate) fn read(store: &Arc<dyn Store>, version: Version) -> Result<Option<Snapshot>> {
     let parse = |body: bytes::Bytes, _, anchor| {
-        let root = frame::from_json::<Root>(&body)
+        let mut root = frame::from_json::<Root>(&body)
             .or_else(|error| frame::from_json::<Needs>(&body)?.features.check_readable().and(Err(error)))?;
         root.features.check_readable()?;
         check_time(root.time_micros)?;
         if root.version != version {
             return Err(Error::corrupt(format!("it holds version {}", root.version)));
         }
+        let branches = std::mem::take(&mut root.branches);
         let mut lake = root.into_snapshot(store);
         lake.anchor = Some(Arc::new(anchor));
         lake.spare = Spare::new(&lake);
-        lake.check_catalog().map(|()| lake)
+        lake.check_catalog()?;
+        let branches =
+            branches.into_iter().map(|stored| stored.into_branch(&lake)).collect::<Result<Vec<_>>>()?;
+        lake.branches = Arc::new(branches.into_iter().map(|branch| (branch.definition.id, branch)).collect());
+        lake.check_branch_catalogs().map(|()| lake)
     };
     frame::read_anchored(&**store, &root_path(version), Content::Checkpoint, parse)
 }
@@ -90,7 +98,7 @@ impl Root {
             tables: self
                 .manifests
                 .into_iter()
-                .map(|(id, path)| (id, Arc::new(Contents::new(id, Some(path)))))
+                .map(|(id, path)| (id, Arc::new(Contents::stored_at(id, path, None))))
                 .collect(),
             base: self.version,
             spare: Arc::default(),
@@ -99,6 +107,8 @@ impl Root {
             is_preview: false,
             retention: self.retention,
             due_root: None,
+            branches: Arc::default(),
+            on: None,
         }
     }
 }
@@ -143,30 +153,32 @@ fn put_root(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
     let mut stored = Snapshot { base: snapshot.version(), spare, tail: Tail::default(), ..snapshot.clone() };
     let (retention, is_trimming) = (&snapshot.retention, snapshot.is_at_vacuum());
     let parts = PartWriter::new(store);
-    if is_trimming {
-        let lake = &retention.lake;
+    let lake = is_trimming.then_some(&retention.lake);
+    if let Some(lake) = lake {
         let first = lake.version.min(Version(snapshot.version().0.saturating_sub(KEPT_MOMENTS)));
-        stored.retired.retain(
-            &parts,
-            |segment| segment.first_version < lake.version,
-            |entry| lake.keeps(entry.added, entry.removed),
-        )?;
         stored.timeline.retain(
             &parts,
             |segment| segment.first_version < first,
             |moment| moment.version >= first || lake.retains(moment.version),
         )?;
     }
-    stored.retired.store_history(&parts)?;
+    store_retired(&mut stored.retired, &parts, lake)?;
     stored.timeline.store_history(&parts)?;
-    let horizon = |id: &ObjectId| retention.tables.get(id).filter(|_| is_trimming);
-    let changed =
-        snapshot.tables.iter().filter(|(id, contents)| !contents.is_stored() || horizon(id).is_some());
-    let store_table =
-        |&(id, contents): &(&ObjectId, &Arc<Contents>)| Ok((*id, contents.stored(&parts, horizon(id))?));
-    for (id, contents) in for_each(store, &Vec::from_iter(changed), store_table)? {
-        stored.tables.insert_mut(id, contents);
+    store_tables(&mut stored.tables, &parts, lake.map(|_| &retention.tables), None, |_| None)?;
+    let mut branches = BTreeMap::new();
+    for (id, branch) in snapshot.branches.iter() {
+        let mut branch = Branch::clone(branch);
+        store_retired(&mut branch.retired, &parts, lake)?;
+        // A table that neither side has changed keeps one manifest, unless they retain different versions of it.
+        let shared = |table: ObjectId| {
+            let is_same = Arc::ptr_eq(snapshot.tables.get(&table)?, &snapshot.branches[id].tables[&table])
+                && (!is_trimming || retention.tables.get(&table) == branch.horizons.get(&table));
+            stored.tables.get(&table).filter(|_| is_same).cloned()
+        };
+        store_tables(&mut branch.tables, &parts, lake.map(|_| &branch.horizons), Some(*id), shared)?;
+        branches.insert(*id, Arc::new(branch));
     }
+    stored.branches = Arc::new(branches);
     parts.finish()?;
     let root = Root {
         id: stored.id,
@@ -183,8 +195,50 @@ fn put_root(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
             .collect(),
         applications: stored.applications.clone(),
         retention: stored.retention.clone(),
+        branches: stored.branches.values().map(|branch| StoredBranch::new(branch, &stored)).collect(),
     };
     let put =
         store.put_if_absent(&root_path(root.version), &frame::encode_json(Content::Checkpoint, &root)?)?;
     Ok((put == Put::Created).then_some(stored))
+}
+
+/// Moves the recent states of objects into segments, after dropping those that the horizon `lake` does not retain.
+fn store_retired(
+    retired: &mut Shelf<ObjectEntry>,
+    parts: &PartWriter<'_>,
+    lake: Option<&Horizon>,
+) -> Result<()> {
+    if let Some(lake) = lake {
+        retired.retain(
+            parts,
+            |segment| segment.first_version < lake.version,
+            |entry| lake.keeps(entry.added, entry.removed),
+        )?;
+    }
+    retired.store_history(parts)
+}
+
+/// Gives a manifest to each of the `tables` of the trunk or of `branch`, and trims it to its horizon if there are any.
+/// `shared` gives the contents that are stored already.
+fn store_tables(
+    tables: &mut Tables,
+    parts: &PartWriter<'_>,
+    horizons: Option<&BTreeMap<ObjectId, Horizon>>,
+    branch: Option<ObjectId>,
+    shared: impl Fn(ObjectId) -> Option<Arc<Contents>>,
+) -> Result<()> {
+    let (mut done, mut changed) = (Vec::new(), Vec::new());
+    for (&id, contents) in tables.iter() {
+        let horizon = horizons.and_then(|horizons| horizons.get(&id));
+        match shared(id) {
+            Some(stored) => done.push((id, stored)),
+            None if contents.is_stored() && horizon.is_none() && branch.is_none() => {}
+            None => changed.push((id, contents, horizon)),
+        }
+    }
+    done.extend(for_each(parts.store, &changed, |&(id, contents, horizon)| {
+        Ok((id, contents.stored(parts, horizon, branch)?))
+    })?);
+    done.into_iter().for_each(|(id, contents)| tables.insert_mut(id, contents));
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The lake at one version.
 
 pub(crate) mod apply;
+pub(crate) mod branches;
 pub(crate) mod changes;
 pub(crate) mod checkpoint;
 mod retention;
@@ -21,10 +22,14 @@ use crate::record::{CATALOG_PREFIXES, Features};
 use crate::retention::Retention;
 use crate::segment::Shelf;
 use crate::{Object, ObjectId, TableView, Version};
+use branches::{Branch, OnBranch};
 use spare::Spare;
 
 /// Twice that of a catalog, a schema, an object and a table of its state. Only damage leads further.
 pub(crate) const MAX_DEPTH: usize = 8;
+
+/// The contents of tables, by their ids.
+pub(crate) type Tables = RedBlackTreeMapSync<ObjectId, Arc<Contents>>;
 
 /// The objects of one version. Its maps share their nodes with those of other versions, so a commit copies few.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +49,16 @@ impl Catalog {
         self.by_id.remove_mut(&id);
         self.by_name.remove_mut(&(entry.object.parent, entry.object.name.to_lowercase()));
         Some(entry)
+    }
+
+    fn find(&self, parent: Option<ObjectId>, name: &str) -> Option<ObjectId> {
+        self.by_name.get(&(parent, name.to_lowercase())).copied()
+    }
+
+    fn children(&self, parent: Option<ObjectId>) -> impl Iterator<Item = &Arc<ObjectEntry>> {
+        let names =
+            self.by_name.range((parent, String::new())..).take_while(move |((other, _), _)| *other == parent);
+        names.filter_map(|(_, id)| self.by_id.get(id))
     }
 }
 
@@ -70,7 +85,7 @@ pub struct Snapshot {
     pub(crate) retired: Shelf<ObjectEntry>,
     pub(crate) timeline: Shelf<Moment>,
     /// Of dropped tables too.
-    pub(crate) tables: RedBlackTreeMapSync<ObjectId, Arc<Contents>>,
+    pub(crate) tables: Tables,
     /// The version of the checkpoint that this was built on.
     pub(crate) base: Version,
     pub(crate) spare: Arc<Spare>,
@@ -82,6 +97,10 @@ pub struct Snapshot {
     pub(crate) retention: Arc<Retention>,
     /// The lake at the first VACUUM after `base`. The next checkpoint must be of just that version.
     pub(crate) due_root: Option<Arc<Snapshot>>,
+    /// The branches by their ids, if it shows the trunk.
+    pub(crate) branches: Arc<BTreeMap<ObjectId, Arc<Branch>>>,
+    /// The branch and the trunk, if it shows a branch.
+    pub(crate) on: Option<Arc<OnBranch>>,
 }
 
 /// What the transactions since the last checkpoint amount to.
@@ -113,6 +132,8 @@ impl Snapshot {
             is_preview: false,
             retention: Arc::default(),
             due_root: None,
+            branches: Arc::default(),
+            on: None,
         }
     }
 
@@ -165,17 +186,12 @@ impl Snapshot {
 
     /// The object called `name`, in any letter case, within `parent` or among the catalogs.
     pub fn find(&self, parent: Option<ObjectId>, name: &str) -> Option<&Arc<Object>> {
-        self.object(*self.catalog.by_name.get(&(parent, name.to_lowercase()))?)
+        self.object(self.catalog.find(parent, name)?)
     }
 
     /// The objects within `parent`, or the catalogs, by name.
     pub fn children(&self, parent: Option<ObjectId>) -> impl Iterator<Item = &Arc<Object>> {
-        let names = self
-            .catalog
-            .by_name
-            .range((parent, String::new())..)
-            .take_while(move |((other, _), _)| *other == parent);
-        names.filter_map(|(_, id)| self.object(*id))
+        self.catalog.children(parent).map(|entry| &entry.object)
     }
 
     /// The names of an object's catalog and schema, as far as it has them, and its own.
@@ -237,16 +253,32 @@ impl Snapshot {
         let moment = moment.ok_or_else(|| {
             Error::not_found(format!("there is no version {version}; the newest is {}", self.version()))
         })?;
+        Ok(Self {
+            moment: *moment,
+            catalog: self.catalog_at(version)?,
+            branches: Arc::default(),
+            ..self.clone()
+        })
+    }
+
+    fn catalog_at(&self, version: Version) -> Result<Catalog> {
+        match &self.on {
+            Some(on) => self.branch_catalog_at(on, version),
+            None => self.entries_at(version, &Vec::from_iter(self.catalog.by_id.values())),
+        }
+    }
+
+    /// Those of the retired entries and of `live` that held at `version`.
+    fn entries_at(&self, version: Version, live: &[&Arc<ObjectEntry>]) -> Result<Catalog> {
         let held = |entry: &&Arc<ObjectEntry>| {
             entry.added <= version && entry.removed.is_none_or(|removed| version < removed)
         };
-        let catalog = self.read(|lake| {
+        self.read(|lake| {
             let retired = lake.retired.read(&*self.store, |segment| {
                 segment.first_version <= version && version < segment.last_version
             })?;
-            Ok(retired.chain(self.catalog.by_id.values()).filter(held).cloned().collect())
-        })?;
-        Ok(Self { moment: *moment, catalog, ..self.clone() })
+            Ok(retired.chain(live.iter().copied()).filter(held).cloned().collect())
+        })
     }
 
     /// The lake as the commit of `version` left it. If a VACUUM has taken that since, its tables cannot be read.

@@ -1,11 +1,16 @@
 //! What a snapshot knows of the history that is kept.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::{Error, ErrorKind, Result};
 
 use crate::retention::{Dropped, Horizon, Vacuum};
 use crate::{Object, ObjectId, Snapshot, Version, Write};
+
+fn conflict(what: &str) -> Error {
+    Error::new(ErrorKind::Conflict, format!("{what} during the VACUUM; try again"))
+}
 
 impl Snapshot {
     /// The horizon of a table, or with `None` of the catalog.
@@ -89,25 +94,36 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn apply_vacuum(&mut self, vacuum: &Vacuum, read: Version) -> Result<()> {
-        let conflict =
-            |what: &str| Error::new(ErrorKind::Conflict, format!("{what} during the VACUUM; try again"));
-        let (now, retention) = ((self.version(), self.time_micros()), Arc::make_mut(&mut self.retention));
-        if retention.vacuums.last().is_some_and(|(version, _)| *version > read) {
-            return Err(conflict("another one committed"));
-        }
+    /// Refuses `horizons` if one newly passes an offset that its VACUUM has not seen.
+    pub(super) fn check_not_overtaken(
+        &self,
+        mut offsets: impl Iterator<Item = (ObjectId, Version)>,
+        horizons: &BTreeMap<ObjectId, Horizon>,
+    ) -> Result<()> {
         let is_overtaken = |(table, offset): (ObjectId, Version)| {
             let is_behind = |horizon: &Horizon| offset < horizon.version;
-            vacuum.tables.get(&table).is_some_and(is_behind)
-                && !retention.tables.get(&table).is_some_and(is_behind)
+            horizons.get(&table).is_some_and(is_behind)
+                && !self.retention.tables.get(&table).is_some_and(is_behind)
         };
-        let mut unseen = self.catalog.by_id.values().filter(|entry| entry.added > read);
-        if unseen.any(|entry| entry.object.offsets().into_iter().any(is_overtaken)) {
-            return Err(conflict("a stream or a derived table was created"));
+        if offsets.any(is_overtaken) {
+            Err(conflict("a stream or a derived table was created"))
+        } else {
+            Ok(())
         }
-        retention.lake = vacuum.lake.clone();
-        retention.tables.extend(vacuum.tables.clone());
-        for table in &vacuum.purged {
+    }
+
+    /// Moves the horizons of the trunk's or the branch's tables, and purges some, as was planned at `read`.
+    pub(super) fn give_up_history(
+        &mut self,
+        horizons: &BTreeMap<ObjectId, Horizon>,
+        purged: &BTreeSet<ObjectId>,
+        read: Version,
+    ) -> Result<()> {
+        let unseen = self.catalog.by_id.values().filter(|entry| entry.added > read);
+        self.check_not_overtaken(unseen.flat_map(|entry| entry.object.offsets()), horizons)?;
+        let retention = Arc::make_mut(&mut self.retention);
+        retention.tables.extend(horizons.clone());
+        for table in purged {
             retention
                 .dropped
                 .remove(table)
@@ -116,6 +132,19 @@ impl Snapshot {
             retention.tables.remove(table);
             self.tables.remove_mut(table);
         }
+        self.own_tables()
+            .try_for_each(|table| self.check_tags(table))
+            .map_err(|_| conflict("a tag was created"))
+    }
+
+    pub(crate) fn apply_vacuum(&mut self, vacuum: &Vacuum, read: Version) -> Result<()> {
+        if self.last_vacuum().is_some_and(|(version, _)| version > read) {
+            return Err(conflict("another one committed"));
+        }
+        self.vacuum_branches(vacuum, read)?;
+        Arc::make_mut(&mut self.retention).lake = vacuum.lake.clone();
+        self.give_up_history(&vacuum.tables, &vacuum.purged, read)?;
+        let (now, retention) = ((self.version(), self.time_micros()), Arc::make_mut(&mut self.retention));
         // A root is of use until a later one is older than the grace period, and a few are enough.
         let vacuums = &mut retention.vacuums;
         if matches!(vacuums[..], [.., before, last] if last.1.saturating_sub(before.1) < vacuum.grace_micros / 4)
@@ -129,8 +158,6 @@ impl Snapshot {
                 .rposition(|(_, micros)| *micros <= now.1.saturating_sub(vacuum.grace_micros))
                 .unwrap_or(0),
         );
-        self.all_tables()
-            .try_for_each(|table| self.check_tags(table))
-            .map_err(|_| conflict("a tag was created"))
+        Ok(())
     }
 }

@@ -7,10 +7,12 @@ use lakebed_format::store::Store;
 use lakebed_format::{Error, Id, Result};
 
 use super::apply::{first_snapshot, replay};
-use super::checkpoint;
+use super::{Tables, checkpoint};
+use crate::contents::Contents;
 use crate::layout::{self, record_path};
 use crate::record::read_record;
-use crate::{Snapshot, Version};
+use crate::segment::Shelf;
+use crate::{Branch, ObjectId, Snapshot, Version};
 
 /// Another way to the lake at the version of a checkpoint.
 #[derive(Default)]
@@ -104,13 +106,45 @@ impl Snapshot {
     }
 
     pub(crate) fn without_checkpoint<T>(&self, error: Error, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        self.spare.instead(&self.store, error, |base| {
-            let (mut retired, mut timeline) = (base.retired.clone(), base.timeline.clone());
-            retired.recent.edit().extend(self.retired.recent.iter().cloned());
-            timeline.recent.edit().extend(self.timeline.recent.iter().cloned());
-            let tables =
-                self.tables.iter().map(|(id, contents)| (*id, Arc::new(contents.on(&base.tables)))).collect();
-            read(&Self { retired, timeline, tables, ..self.clone() })
-        })
+        self.spare.instead(&self.store, error, |base| read(&self.rebuilt_on(base)))
     }
+
+    /// The same state on `base`, which is the lake at its checkpoint as the log gives it.
+    fn rebuilt_on(&self, base: &Self) -> Self {
+        let tables = |tables: &Tables| {
+            let rebuilt = |contents: &Contents| Arc::new(contents.on(|branch, id| base.contents(branch, id)));
+            tables.iter().map(|(id, contents)| (*id, rebuilt(contents))).collect()
+        };
+        // A branch that has started since the checkpoint has stored nothing.
+        let retired_on = |branch: &Branch| {
+            let then = base.branches.get(&branch.definition.id).filter(|then| then.start == branch.start);
+            then.map(|then| then.retired.clone()).unwrap_or_default()
+        };
+        let rebuilt = |branch: &Branch| Branch {
+            retired: continued(retired_on(branch), &branch.retired),
+            tables: tables(&branch.tables),
+            ..branch.clone()
+        };
+        let retired = self.branch().map_or_else(|| base.retired.clone(), |branch| retired_on(branch));
+        Self {
+            retired: continued(retired, &self.retired),
+            timeline: continued(base.timeline.clone(), &self.timeline),
+            tables: tables(&self.tables),
+            branches: Arc::new(
+                self.branches.iter().map(|(id, branch)| (*id, Arc::new(rebuilt(branch)))).collect(),
+            ),
+            ..self.clone()
+        }
+    }
+
+    /// The contents of the table `id` on the trunk, or on `branch`.
+    pub(crate) fn contents(&self, branch: Option<ObjectId>, id: ObjectId) -> Option<&Arc<Contents>> {
+        branch.map_or(Some(&self.tables), |branch| Some(&self.branches.get(&branch)?.tables))?.get(&id)
+    }
+}
+
+/// `stored`, followed by the entries of `shelf` that are in no segment.
+fn continued<T>(mut stored: Shelf<T>, shelf: &Shelf<T>) -> Shelf<T> {
+    stored.recent.edit().extend(shelf.recent.iter().cloned());
+    stored
 }

@@ -48,7 +48,7 @@ impl TableView {
         let read = |contents: &'a Contents| read(contents.load(&*self.store)?);
         self.replayed.get().map_or_else(|| read(&self.contents), read).or_else(|error| {
             self.spare.instead(&self.store, error, |base| {
-                read(self.replayed.get_or_init(|| self.contents.on(&base.tables)))
+                read(self.replayed.get_or_init(|| self.contents.on(|branch, id| base.contents(branch, id))))
             })
         })
     }

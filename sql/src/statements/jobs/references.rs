@@ -52,7 +52,8 @@ pub(crate) fn follow_names(catalog: &Catalog, transaction: &mut Transaction, fir
         return Ok(());
     }
     let mut changes = Vec::new();
-    for object in transaction.snapshot().log().objects().filter(|object| object.job_settings().is_some()) {
+    let log = transaction.snapshot().log();
+    for object in log.objects().filter(|object| object.job_settings().is_some() && log.is_own(object)) {
         check_predecessors_stay(catalog, object, &dropped)?;
         let Some(mut changed) = object.as_task().is_none().then(|| (**object).clone()) else { continue };
         let Some(reference) = reference_in(&mut changed) else { continue };
@@ -70,5 +71,9 @@ pub(crate) fn follow_names(catalog: &Catalog, transaction: &mut Transaction, fir
     transaction.push("", changes)?;
     let forgotten =
         Vec::from_iter(dropped.iter().filter(|own| own.job_settings().is_some()).map(|own| own.id));
-    if forgotten.is_empty() { Ok(()) } else { jobs::forget(transaction, &forgotten) }
+    if forgotten.is_empty() || before.log().branch().is_some() {
+        Ok(())
+    } else {
+        jobs::forget(transaction, &forgotten)
+    }
 }

@@ -1,0 +1,105 @@
+//! A branch gives no access beyond the trunk's grants, and a merge needs the right to make its changes.
+
+use super::Client;
+use crate::fixture::Fixture;
+
+/// The administrator, a user who may write `s.t` and create in `s`, and one who may only read it.
+fn clients() -> [Client; 3] {
+    let lake = Fixture::new().lake;
+    let mut administrator = Client::administrator(&lake);
+    administrator.script(
+        "CREATE USER writer; CREATE USER reader;
+         CREATE SCHEMA s; CREATE SCHEMA locked; CREATE TABLE s.t (k INT PRIMARY KEY, v INT); INSERT INTO s.t VALUES (1, 1);
+         CREATE TABLE s.secret AS SELECT 42 AS n; GRANT SELECT ON TABLE s.t TO USER reader;
+         GRANT SELECT, INSERT, UPDATE ON TABLE s.t TO USER writer; GRANT CREATE TABLE, CREATE VIEW ON SCHEMA s TO USER writer;
+         CREATE BRANCH b",
+    );
+    [administrator, Client::of(&lake, "writer"), Client::of(&lake, "reader")]
+}
+
+#[test]
+fn the_grants_on_a_branch_are_those_that_the_trunk_has_now() {
+    let [mut administrator, mut writer, mut reader] = clients();
+    reader.sql("USE BRANCH b");
+    assert_eq!(reader.sql("FROM s.t"), ["1 1"]);
+    for sql in ["INSERT INTO s.t VALUES (2, 2)", "FROM s.secret", "FROM branch_diff('b', 's.secret')"] {
+        reader.is_denied(sql);
+    }
+    writer.is_denied("FROM s.secret AT BRANCH b");
+    administrator.sql("REVOKE SELECT ON TABLE s.t FROM USER reader");
+    reader.is_denied("FROM s.t");
+    // They follow the table to where the trunk has it, and to what replaces it there.
+    administrator.sql("GRANT SELECT ON SCHEMA s TO USER reader");
+    assert_eq!(reader.sql("FROM s.secret"), ["42"]);
+    administrator
+        .script("ALTER TABLE s.secret RENAME TO locked.secret; CREATE OR REPLACE TABLE s.t AS SELECT 5 AS n");
+    reader.is_denied("FROM s.secret");
+    assert_eq!(writer.sql("FROM s.t AT BRANCH b"), ["1 1"]);
+    administrator.sql("USE BRANCH b");
+    administrator.fails("GRANT SELECT ON TABLE s.secret TO USER reader", "only on main");
+}
+
+#[test]
+fn dropping_and_replacing_on_a_branch_leaves_the_grants_of_the_trunk_until_the_merge() {
+    let [mut administrator, _, mut reader] = clients();
+    administrator.script("USE BRANCH b; CREATE OR REPLACE TABLE s.t AS SELECT 7 AS n");
+    assert_eq!(reader.sql("SELECT (SELECT v FROM s.t), (FROM s.t AT BRANCH b)"), ["1 7"]);
+    administrator.sql("MERGE BRANCH b");
+    assert_eq!(reader.sql("FROM s.t"), ["7"]);
+    administrator.script("DROP TABLE s.t; MERGE BRANCH b; USE BRANCH main");
+    assert_eq!(
+        administrator
+            .sql("SHOW GRANTS TO USER reader")
+            .iter()
+            .filter(|grant| grant.contains("SELECT"))
+            .count(),
+        0
+    );
+}
+
+#[test]
+fn a_merge_needs_the_privileges_for_each_of_its_changes() {
+    let [mut administrator, mut writer, mut reader] = clients();
+    reader.is_denied("CREATE BRANCH mine");
+    writer.script("USE BRANCH b; INSERT INTO s.t VALUES (2, 2); UPDATE s.t SET v = 9");
+    reader.is_denied("MERGE BRANCH b");
+    writer.sql("MERGE BRANCH b");
+    administrator.sql("USE BRANCH b");
+    for (change, lacking) in [
+        ("DELETE FROM s.t WHERE k = 1", "lacks DELETE"),
+        ("ALTER TABLE s.t ADD COLUMN w INT", "lacks ALTER"),
+        ("DROP TABLE s.t", "lacks DROP"),
+        ("CREATE SCHEMA more", "something that branch b has changed"),
+        ("UPDATE s.secret SET n = 0", "something that branch b has changed"),
+    ] {
+        administrator.sql(change);
+        writer.fails("MERGE BRANCH b ON CONFLICT KEEP MAIN", lacking);
+        assert!(!writer.sql("FROM branch_diff('b')").concat().contains("secret"));
+        administrator.script("DROP BRANCH b; CREATE BRANCH b; USE BRANCH b");
+        writer.sql("USE BRANCH main");
+    }
+    writer.is_denied("DROP BRANCH b");
+    writer.script("CREATE BRANCH mine OF SCHEMA s; DROP BRANCH mine");
+}
+
+#[test]
+fn what_a_user_has_created_on_a_branch_stays_theirs_whoever_merges_it() {
+    let [mut administrator, mut writer, mut reader] = clients();
+    administrator.sql("GRANT SELECT ON TABLE s.secret TO USER writer");
+    writer.script("USE BRANCH b; CREATE VIEW s.v AS FROM s.secret; CREATE TABLE s.own AS SELECT v FROM s.t");
+    reader.is_denied("FROM s.own AT BRANCH b");
+    administrator.script("MERGE BRANCH b; REVOKE SELECT ON TABLE s.secret FROM USER writer; USE BRANCH main");
+    writer.script("USE BRANCH main; INSERT INTO s.own VALUES (5)");
+    // With the rights of whoever merged it, the view would give the secret.
+    writer.is_denied("FROM s.v");
+    assert!(administrator.sql("FROM lineage('s.own')").concat().contains("default.s.t"));
+}
+
+#[test]
+fn a_view_that_the_trunk_has_dropped_keeps_its_owner_on_a_branch() {
+    let [mut administrator, mut writer, _] = clients();
+    administrator.sql("GRANT SELECT ON TABLE s.secret TO USER writer");
+    writer.script("CREATE VIEW s.v AS FROM s.secret; CREATE BRANCH mine; DROP VIEW s.v");
+    administrator.script("REVOKE SELECT ON TABLE s.secret FROM USER writer; MAINTAIN");
+    writer.is_denied("FROM s.v AT BRANCH mine");
+}
