@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lakebed_format::store::{Outside, absolute, local_path};
+use lakebed_format::store::{Outside, Store, absolute, local_path};
 use lakebed_format::{Error, Result, lock};
 use lakebed_syntax::{EntityKind, EntityName, Privileges, Secret};
 use lakebed_table::engine::EngineLake;
@@ -144,6 +144,13 @@ impl Catalog {
         let (id, connection) = self.usable_connection(name)?;
         connections::check_purpose(&connection, Purpose::Storage)?;
         self.through_connection(&id, &connection)
+    }
+
+    /// The folder `target` for a backup, which is reached through `connection` if there is one.
+    pub fn backup_target(&self, target: &str, connection: Option<&str>) -> Result<Arc<dyn Store>> {
+        // A backup has every row, and the verifiers of all passwords.
+        self.check_account_admin("back up the lake")?;
+        self.through(connection)?.outside()?.folder_to_write(target)
     }
 
     /// Whether outside files are reached through a connection, which says where its secrets go.

@@ -8,6 +8,7 @@
 //! | `output` | writes rows as a table, CSV or JSON |
 //! | `progress` | the bar for long statements |
 
+mod backup;
 mod mcp;
 mod output;
 mod progress;
@@ -44,6 +45,7 @@ Examples:
   lakebed serve my-lake --pg-listen 5432
   lakebed sql https://ann@lake.example.com:8181
   lakebed run my-lake --once           run the pipes, tasks and maintenance that are due
+  lakebed backup my-lake s3://b/backup copy what is new since the last backup
 
 The exit status is 0, 1 for an error, and 2 for wrong usage.";
 
@@ -97,6 +99,23 @@ enum Command {
         /// First make damaged checkpoints, key indexes and Iceberg exports anew
         #[arg(long)]
         repair: bool,
+        /// With --repair, take missing and damaged files from this backup
+        #[arg(long, value_name = "BACKUP", requires = "repair")]
+        from: Option<PathBuf>,
+    },
+    /// Copy the newest version with its history, while the lake is in use; only what is new is copied
+    Backup {
+        #[command(flatten)]
+        lake: LakeArguments,
+        #[command(flatten)]
+        backup: backup::BackupArguments,
+    },
+    /// Make a new lake from a backup
+    Restore {
+        #[command(flatten)]
+        restore: backup::RestoreArguments,
+        #[command(flatten)]
+        limits: Limits,
     },
     /// Print the completions for a shell, as in: source <(lakebed completions bash)
     Completions {
@@ -211,7 +230,15 @@ fn execute(command: Command) -> Result<()> {
         Command::Serve { lake, server } => serve::serve(lake.open(true)?, *server),
         Command::Studio { lake, studio } => studio::serve(lake.open(true)?, studio),
         Command::Mcp { lake, agent } => mcp::serve(lake.open(false)?, agent),
-        Command::Check { lake, repair } => upkeep::verify(&lake.open(false)?, repair),
+        Command::Check { lake, repair, from } => {
+            from.map(|backup| upkeep::take_files(&lake.lake, &lake.limits.open(&backup, false)?))
+                .transpose()?;
+            upkeep::verify(&lake.open(false)?, repair)
+        }
+        Command::Backup { lake, backup } => backup::back_up(&lake.open(false)?, backup),
+        Command::Restore { restore, limits } => {
+            backup::restore_lake(&limits.open(&restore.backup, false)?, restore)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "lakebed", &mut script);

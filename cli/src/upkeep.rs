@@ -1,7 +1,9 @@
 //! `lakebed run` and `check`.
 
+use std::path::Path;
+
 use clap::Args;
-use lakebed_compaction::{check, repair};
+use lakebed_compaction::{check, repair, repair_from};
 use lakebed_jobs::Scheduler;
 use lakebed_sql::Session;
 use lakebed_table::{Error, Lake, Result};
@@ -42,6 +44,11 @@ pub fn scheduler(session: Session) -> Result<Scheduler> {
     Scheduler::new(&session, |outcome| say(outcome.unwrap_or_else(|error| format!("error: {error}"))))
 }
 
+pub fn take_files(lake: &Path, backup: &Lake) -> Result<()> {
+    repair_from(lake, backup)
+        .map(|paths| paths.iter().for_each(|path| say(format_args!("{path} was taken from the backup"))))
+}
+
 pub fn verify(lake: &Lake, repairs: bool) -> Result<()> {
     if repairs {
         repair(lake)?.iter().for_each(say);
@@ -56,7 +63,9 @@ pub fn verify(lake: &Lake, repairs: bool) -> Result<()> {
             let next =
                 if repairs { "" } else { "--repair mends checkpoints, key indexes and exports; otherwise, " };
             let noun = if count == 1 { "problem" } else { "problems" };
-            Err(Error::corrupt(format!("the lake has {count} {noun}; {next}restore the files from a copy")))
+            Err(Error::corrupt(format!(
+                "the lake has {count} {noun}; {next}take the files from a backup with --repair --from"
+            )))
         }
     }
 }

@@ -23,9 +23,11 @@
 //! | `select`, `optimize`, `zorder` | which files to rewrite, and how |
 //! | `expiry` | `data_lifecycle` and `ttl.column` |
 //! | `horizons`, `vacuum` | giving up history, and deleting files |
+//! | `backup` | backups, and restoring a lake or a file from one |
 //! | `check` | verifying and repairing a lake |
 
 mod background;
+mod backup;
 mod check;
 mod expiry;
 mod horizons;
@@ -38,6 +40,7 @@ mod zorder;
 
 #[doc(hidden)]
 pub use background::Background;
+pub use backup::{Backup, Copied, repair_from, restore, restore_into};
 pub use check::{check, repair};
 pub use optimize::Optimize;
 pub use policy::{maintain, maintain_table};

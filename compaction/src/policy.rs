@@ -15,6 +15,7 @@ use crate::{Report, Vacuum, expiry};
 /// is otherwise rewritten only once a sixteenth of it is deleted.
 pub fn maintain(lake: &Lake) -> Result<Report> {
     let (newest, mut report, mut failure) = (lake.snapshot()?, Report::default(), None::<Error>);
+    newest.log().check_writable()?;
     // Expired rows must leave the branches too.
     let branches = newest.log().branches().map(|branch| Some(branch.definition.id));
     for branch in [None].into_iter().chain(branches) {

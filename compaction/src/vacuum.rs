@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lakebed_format::store::{delete_all, for_each};
+use lakebed_format::store::{Store, delete_all, for_each};
 use lakebed_format::{Id, Result};
 use lakebed_iceberg::export::{self, Folder};
 use lakebed_table::engine::{EngineLake, EngineTable, Settings};
@@ -61,14 +61,13 @@ struct Plan {
 }
 
 /// The subfolders of a table's `folder` that hold the files which the log names.
-fn folders(folder: &str) -> [String; 2] {
+pub(crate) fn folders(folder: &str) -> [String; 2] {
     ["data", "keys"].map(|kind| format!("{folder}/{kind}"))
 }
 
 /// The folder of each table that the store has, committed or not, with the table's id as it is written there.
-fn table_folders(snapshot: &Snapshot) -> Result<Vec<(String, String)>> {
-    let store = &**snapshot.store();
-    let catalogs = if snapshot.has_catalog_prefixes() { store.list("catalogs")? } else { Vec::new() };
+pub(crate) fn table_folders(store: &dyn Store, has_prefixes: bool) -> Result<Vec<(String, String)>> {
+    let catalogs = if has_prefixes { store.list("catalogs")? } else { Vec::new() };
     let prefixes = catalogs.iter().filter_map(|name| name.parse().ok()).map(|id| Some(ObjectId(id)));
     let parents = Vec::from_iter([None].into_iter().chain(prefixes).map(tables_folder));
     let mut found = Vec::new();
@@ -118,6 +117,7 @@ impl Vacuum {
     pub fn run(&self) -> Result<Report> {
         let _span = tracing::info_span!("vacuum").entered();
         let log = self.lake.log();
+        log.last_known().check_writable()?;
         persevere(|_| self.advance_old_exports())?;
         let committed = persevere(|_| {
             let snapshot = log.latest()?;
@@ -235,7 +235,7 @@ impl Vacuum {
         let known: BTreeMap<String, ObjectId> =
             snapshot.all_tables().map(|table| (table.id.0.to_string(), table.id)).collect();
         let (store, mut swept) = (&**self.lake.store(), Vec::new());
-        for (folder, name) in table_folders(snapshot)? {
+        for (folder, name) in table_folders(store, snapshot.has_catalog_prefixes())? {
             let is_on_a_branch = |table: &ObjectId| snapshot.branches().any(|branch| branch.has(*table));
             let horizon = match known.get(&name) {
                 // Only the lake's fence holds for the writers of all branches.

@@ -10,6 +10,9 @@ use crate::checksum::VerifiedSource;
 use crate::store::{Arrival, Source, Store, Upload};
 use crate::{Checksums, Error, ErrorKind, Result};
 
+/// A whole file is read in steps of this length.
+const STEP_BYTES: u64 = 4 << 20;
+
 /// A place for bytes. Paths are relative to the lake.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,10 +48,36 @@ impl Location {
 
     /// Checks every byte.
     pub fn verify(&self, store: &dyn Store, size_bytes: u64, checksums: Checksums) -> Result<()> {
-        const STEP_BYTES: u64 = 4 << 20;
         let source = self.open(store, size_bytes, checksums)?;
         let check = |start: u64| source.read(start..size_bytes.min(start + STEP_BYTES)).map(drop);
         (0..size_bytes).step_by(STEP_BYTES as usize).try_for_each(check).map_err(|error| error.within(self))
+    }
+
+    /// Copies a file of its own to the same path in `target`, where it appears whole or not at all. Damaged bytes are
+    /// never copied.
+    pub fn copy(
+        &self,
+        source: &dyn Store,
+        target: &dyn Store,
+        size_bytes: u64,
+        checksums: Checksums,
+    ) -> Result<()> {
+        let Self::File(path) = self else { return Ok(()) };
+        let file = self.open(source, size_bytes, checksums)?;
+        if checksums.tail_offset == size_bytes {
+            let path = Checksums::tail_path(path);
+            let mut upload = target.create_whole(&path)?;
+            upload.write(&source.read(&path)?.ok_or_else(|| Error::gone(&path))?)?;
+            upload.finish()?;
+        }
+        let mut upload = target.create_whole(path)?;
+        for start in (0..size_bytes).step_by(STEP_BYTES as usize) {
+            let gone = |error: Error| {
+                if error.kind() == ErrorKind::NotFound { Error::gone(path) } else { error.within(self) }
+            };
+            upload.write(&file.read(start..size_bytes.min(start + STEP_BYTES)).map_err(gone)?)?;
+        }
+        upload.finish()
     }
 
     /// All the bytes, checked.

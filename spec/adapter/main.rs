@@ -35,10 +35,11 @@ fn answer(arguments: &[&str]) -> Result<Value> {
             read::changes(&open(lake)?.snapshot()?.at_version(version(to)?)?.table(name)?, version(from)?)
         }
         ["lookup", lake, name, key] => read::lookup(&open(lake)?.table(name)?, parse(key)?),
+        ["branches", lake] => read::branches(&open(lake)?.snapshot()?),
         ["verify", lake] => {
             lakebed_compaction::check(&open(lake)?)?.into_iter().next().map_or(Ok(json!({})), Err)
         }
-        _ => Err(Error::invalid("the commands are read, changes, lookup, verify and write")),
+        _ => Err(Error::invalid("the commands are read, changes, lookup, branches, verify and write")),
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use lakebed_format::{Predicate, lineage};
 use lakebed_query::{Context, Expr, Scan, ScanColumn};
-use lakebed_table::engine::{EngineLake, EngineTable, Feed};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable, Feed};
 use lakebed_table::{ChangeMode, Error, ErrorKind, Result, Snapshot, Table, Version};
 use serde_json::{Map, Value, json};
 
@@ -42,6 +42,17 @@ pub fn tables(snapshot: &Snapshot) -> Result<Value> {
         tables.insert(name.parts().join("."), contents);
     }
     Ok(json!({"version": snapshot.version(), "tables": tables}))
+}
+
+pub fn branches(trunk: &Snapshot) -> Result<Value> {
+    let mut branches = Map::new();
+    for branch in trunk.log().branches() {
+        let now = trunk.on(Some(branch.definition.id))?;
+        let [mut now, mut at_start] = [tables(&now)?, tables(&now.at_version(branch.start)?)?];
+        let states = json!({"start": branch.start, "tables": now["tables"].take(), "at_start": at_start["tables"].take()});
+        branches.insert(branch.definition.name.clone(), states);
+    }
+    Ok(json!({"branches": branches}))
 }
 
 pub fn changes(table: &Table, from: Version) -> Result<Value> {

@@ -125,7 +125,7 @@ def all_cases() -> Iterator[Case]:
     for path in sorted((KIT / "golden").glob("*.json")):
         case, name = load(path), path.stem
         yield Case(f"golden/{name}", case["requirements"], partial(check_versions, name))
-        for command in filter(case.__contains__, ["changes", "lookup", "verify"]):
+        for command in filter(case.__contains__, ["changes", "lookup", "branches", "verify"]):
             check = partial(check_questions, name, command)
             yield Case(f"golden/{name}/{command}", case[command]["requirements"], check)
     for name, case in load(KIT / "damage.json").items():

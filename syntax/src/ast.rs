@@ -405,6 +405,7 @@ pub enum Upkeep {
     Vacuum { table: Option<Path>, is_dry: bool },
     Maintain(Option<Path>),
     Export(Path),
+    Backup { target: String, connection: Option<String>, keep: Option<std::num::NonZeroUsize> },
 }
 
 /// `PARTITION (field [= value], …)`.

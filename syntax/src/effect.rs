@@ -74,6 +74,7 @@ impl Statement {
             Self::Upkeep(Upkeep::Optimize { .. }) => ("OPTIMIZE", "", OwnCommit),
             Self::Upkeep(Upkeep::Vacuum { .. }) => ("VACUUM", "", OwnCommit),
             Self::Upkeep(Upkeep::Maintain(_)) => ("MAINTAIN", "", OwnCommit),
+            Self::Upkeep(Upkeep::Backup { .. }) => ("BACKUP", "", OwnCommit),
             Self::Upkeep(Upkeep::Export(_)) => ("EXPORT", "", OwnCommit),
             Self::Branch(BranchStatement::Create { .. }) => ("CREATE", "branch", OwnCommit),
             Self::Branch(BranchStatement::Merge { .. }) => ("MERGE", "branch", OwnCommit),

@@ -1,6 +1,8 @@
 //! The grammar of history and upkeep.
 
-use lakebed_format::Result;
+use std::num::NonZeroUsize;
+
+use lakebed_format::{Error, Result};
 use sqlparser::ast::TableVersion;
 use sqlparser::tokenizer::Token;
 
@@ -9,6 +11,9 @@ use crate::{Path, Statement, TableChange, Upkeep};
 
 impl Cursor<'_> {
     pub fn upkeep(&mut self) -> Result<Option<Statement>> {
+        if self.words("BACKUP") {
+            return self.backup().map(Statement::Upkeep).map(Some);
+        }
         let Some(verb) = self.any(&["OPTIMIZE", "VACUUM", "MAINTAIN", "EXPORT", "RESTORE", "UNDROP"]) else {
             return Ok(None);
         };
@@ -54,6 +59,18 @@ impl Cursor<'_> {
             _ => Statement::Undrop(self.path()?),
         };
         Ok(Some(statement))
+    }
+
+    fn backup(&mut self) -> Result<Upkeep> {
+        self.require("TO")?;
+        let target = self.string()?;
+        let connection =
+            self.any(&["USING CONNECTION", "CONNECTION"]).map(|_| self.entity_word()).transpose()?;
+        let keep = self.words("KEEP").then(|| self.count()).transpose()?;
+        let at_least_one = |count: u32| {
+            NonZeroUsize::new(count as usize).ok_or_else(|| Error::invalid("KEEP needs at least 1"))
+        };
+        Ok(Upkeep::Backup { target, connection, keep: keep.map(at_least_one).transpose()? })
     }
 
     fn optional_table(&mut self) -> Result<Option<Path>> {

@@ -18,6 +18,7 @@ impl Table {
                 "only the trunk's tables are exported; merge the branch first",
             ));
         }
+        self.snapshot.log.check_writable()?;
         self.check_sources_are_unexpired()?;
         self.delete_expired()?;
         self.lake().transact(|transaction| {

@@ -19,7 +19,7 @@ pub type FormulaCompiler =
     fn(&Lake, &Arc<lakebed_txlog::Snapshot>, &Schema, &Formula, &Field) -> Result<Evaluator>;
 
 /// The subfolder of the second lake, which has the records that come by the thousand, such as the audit.
-const SYSTEM_FOLDER: &str = "system";
+pub const SYSTEM_FOLDER: &str = "system";
 
 /// How to open a lake.
 #[derive(Clone, Debug, Default)]
@@ -173,11 +173,16 @@ impl Lake {
         Ok(self.on(Log::open(store::open(location.as_ref(), &self.storage)?)?))
     }
 
+    pub(crate) fn store_at(&self, location: &Path) -> Result<Arc<dyn Store>> {
+        store::open(location, &self.storage)
+    }
+
     pub(crate) fn other_or_new(&self, location: &str) -> Result<Self> {
         Ok(self.on(Log::open_or_create(store::open(location.as_ref(), &self.storage)?)?))
     }
 
     pub(crate) fn system_lake(&self, creates: bool) -> Result<Option<Self>> {
+        let creates = creates && !self.log.last_known().is_backup();
         let Some(store) = self.store().nested(SYSTEM_FOLDER)? else { return Ok(None) };
         match if creates { Log::open_or_create(store) } else { Log::open(store) } {
             Err(error) if !creates && error.kind() == ErrorKind::NotFound => Ok(None),

@@ -8,9 +8,12 @@
 //! | `model` | the rows at each version, and which commits may be |
 //! | `write`, `read`, `process` | what a process does, and what it may be told |
 //! | `audit` | what must hold when all is calm again |
+//! | `branches`, `backups` | histories with a branch, its merges and backups, with their own steps and audit |
 //! | `tasks` | histories of schedulers, with their own steps and audit |
 
 mod audit;
+mod backups;
+mod branches;
 mod model;
 mod process;
 mod read;
@@ -26,6 +29,7 @@ use std::sync::{Arc, mpsc};
 use lakebed_format::Resources;
 use rayon::ThreadPool;
 
+use branches::BRANCHES;
 use process::{Process, Scenario};
 use tasks::TASKS;
 use world::{PROCESSES, World};
@@ -97,6 +101,14 @@ fn histories_agree_with_the_model() {
 }
 
 #[test]
+fn branches_and_backups_lose_nothing() {
+    let expected = "fork: ok, write on branch: ok, write on branch: Conflict, merge: ok, merge: Conflict, merge: Invalid, \
+        drop branch: ok, read branch: ok, backup: ok, backup: Storage, read backup: ok, restored, restored earlier, VACUUM, \
+        OPTIMIZE, power loss, kill, stall, clock jump, full disk, late put";
+    run_all(&BRANCHES, 0..200, expected);
+}
+
+#[test]
 fn the_writes_of_a_task_happen_exactly_once() {
     let expected =
         "task: SUCCEEDED, task: SKIPPED, task: TAKEN OVER, feed: ok, power loss, kill, stall, clock jump";
@@ -106,7 +118,9 @@ fn the_writes_of_a_task_happen_exactly_once() {
 #[test]
 fn a_seed_gives_the_same_history_again() {
     let pools = pools();
-    for (scenario, seed) in (0..5).map(|seed| (&TABLES, seed)).chain([(&TASKS, 0), (&TASKS, 2)]) {
+    for (scenario, seed) in
+        (0..5).map(|seed| (&TABLES, seed)).chain([(&TASKS, 0), (&TASKS, 2), (&BRANCHES, 0), (&BRANCHES, 2)])
+    {
         assert_eq!(history(scenario, seed, &pools), history(scenario, seed, &pools), "seed {seed}");
     }
 }

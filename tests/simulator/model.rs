@@ -25,12 +25,34 @@ pub struct Lake {
     pub tables: BTreeMap<&'static str, Rows>,
     pub offset: u64,
     pub sequence: u64,
+    pub branch: Option<Branch>,
+}
+
+/// The one branch, of the schema with all the tables.
+#[derive(Clone, Debug)]
+pub struct Branch {
+    /// The version that created or last merged it, and the trunk's tables then.
+    pub start: u64,
+    pub base: BTreeMap<&'static str, Rows>,
+    pub tables: BTreeMap<&'static str, Rows>,
+}
+
+/// What a transaction has to do with the branch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    OnTrunk,
+    /// Its rows are those of the branch with this start.
+    OnBranch(u64),
+    /// Its rows are the trunk's, and it has seen the branch with this start and these tables.
+    Merges(u64, BTreeMap<&'static str, Rows>),
 }
 
 /// What a transaction means to do.
 #[derive(Clone, Debug, Default)]
 pub struct Intent {
     pub base: u64,
+    pub role: Role,
     /// By table: the rows that go, and those that come.
     pub rows: BTreeMap<&'static str, [Rows; 2]>,
     /// By table: the keys of all rows that it wrote, even if it deleted them again.
@@ -55,9 +77,17 @@ pub struct Model {
     pub versions: Vec<Lake>,
     pub intents: Vec<Intent>,
     pub vacuums: Vec<u64>,
+    /// The newest version that a backup has been acknowledged for.
+    pub backed_up: Option<u64>,
     /// By their first version.
     records: BTreeMap<u64, Vec<u8>>,
     stamps: i64,
+}
+
+impl Lake {
+    fn fork(&mut self, start: u64) {
+        self.branch = Some(Branch { start, base: self.tables.clone(), tables: self.tables.clone() });
+    }
 }
 
 impl Intent {
@@ -72,6 +102,12 @@ impl Intent {
         let takes_same_row = |(table, [gone, _]): (&&str, &[Rows; 2])| {
             earlier.rows.get(table).is_some_and(|[also_gone, _]| !gone.is_disjoint(also_gone))
         };
+        match (&self.role, &earlier.role) {
+            (Role::Merges(..) | Role::OnBranch(_), Role::Merges(..))
+            | (Role::Merges(..), Role::OnBranch(_)) => return true,
+            (Role::OnBranch(_), Role::OnTrunk) | (Role::OnTrunk, Role::OnBranch(_)) => return false,
+            _ => {}
+        }
         self.rows.iter().any(takes_same_row)
             || self.reads.iter().any(|(table, (keys, _))| !keys.is_disjoint(&earlier.keys(table)))
             || [KEYED, COPY].iter().any(|table| !self.keys(table).is_disjoint(&earlier.keys(table)))
@@ -79,7 +115,21 @@ impl Intent {
             || earlier.replaces.is_some_and(|table| writes(self, table))
     }
 
-    fn apply(&self, lake: &mut Lake) -> Result<(), &'static str> {
+    fn apply(&self, lake: &mut Lake, version: u64) -> Result<(), &'static str> {
+        match (&self.role, &mut lake.branch) {
+            (Role::OnTrunk, _) => self.change(lake),
+            (Role::OnBranch(start), Some(branch)) if branch.start == *start => {
+                let mut own = Lake { tables: std::mem::take(&mut branch.tables), ..Lake::default() };
+                self.change(&mut own).map(|()| branch.tables = own.tables)
+            }
+            (Role::Merges(start, seen), Some(branch)) if branch.start == *start && branch.tables == *seen => {
+                self.change(lake).map(|()| lake.fork(version))
+            }
+            _ => Err("the branch is no longer the one that it has seen"),
+        }
+    }
+
+    fn change(&self, lake: &mut Lake) -> Result<(), &'static str> {
         if self.is_refused || self.committed.is_some() {
             return Err("it was refused, or is committed already");
         }
@@ -154,7 +204,7 @@ impl Model {
             match operation.parse().map(|number: usize| &mut self.intents[number]) {
                 Ok(intent) => {
                     intent
-                        .apply(&mut lake)
+                        .apply(&mut lake, version)
                         .map_err(|why| format!("version {version} is {intent:?}, though {why}"))?;
                     intent.committed = Some(version);
                     let intent = intent.clone();
@@ -164,7 +214,17 @@ impl Model {
                         ));
                     }
                 }
-                Err(_) => counted.push(operation),
+                Err(_) => {
+                    match operation.as_str() {
+                        "CREATE BRANCH" if lake.branch.is_some() => {
+                            return Err("a second branch has the name".to_owned());
+                        }
+                        "CREATE BRANCH" => lake.fork(version),
+                        "DROP BRANCH" => lake.branch = None,
+                        _ => {}
+                    }
+                    counted.push(operation);
+                }
             }
             self.versions.push(lake);
         }
@@ -178,16 +238,17 @@ impl Model {
             let replaces = |table: &&str| other.replaces == Some(table) || other.alters == Some(table);
             intent.rows.keys().any(replaces) || !intent.keys(KEYED).is_disjoint(&other.keys(KEYED))
         };
-        self.intents
-            .iter()
+        let mut on_trunk = self.intents.iter().filter(|other| !matches!(other.role, Role::OnBranch(_)));
+        on_trunk
             .find(|other| other.committed.is_some_and(|version| unseen.contains(&version)) && matters(other))
     }
 
     /// Whether the conflict rules allow the transaction `number` to fail.
     pub fn has_rival(&self, number: usize) -> bool {
         let intent = &self.intents[number];
-        // Maintenance too changes a table that is being restored.
-        (intent.replaces.is_some() && self.newest() > intent.base)
+        // Maintenance too changes a table that is being restored, or a branch that is being merged.
+        ((intent.replaces.is_some() || matches!(intent.role, Role::Merges(..)))
+            && self.newest() > intent.base)
             || self.intents.iter().any(|other| other.committed > Some(intent.base) && intent.meets(other))
     }
 }

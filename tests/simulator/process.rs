@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use lakebed_compaction::{Optimize, Vacuum, maintain};
 use lakebed_table::engine::EngineLakeOptions;
-use lakebed_table::{ErrorKind, Lake, Result};
+use lakebed_table::{ErrorKind, Lake, LakeOptions, Result};
 use rayon::ThreadPool;
 
 use crate::model::{KEYED, PLAIN, SINK};
@@ -14,7 +14,7 @@ use crate::store::View;
 use crate::world::World;
 use crate::{read, write};
 
-type Step = fn(&mut Process, &Lake) -> Result<()>;
+pub type Step = fn(&mut Process, &Lake) -> Result<()>;
 
 /// One kind of history.
 pub struct Scenario {
@@ -99,10 +99,16 @@ impl Process {
                     _ if self.world.is_calm() => false,
                     // A VACUUM may take a file that is being written, or an old export's.
                     ErrorKind::Storage => health.has_faults || has_vacuumed,
+                    ErrorKind::NotFound if name.ends_with("branch") || name == "merge" => {
+                        state.model.versions.iter().any(|lake| lake.branch.is_none())
+                    }
                     ErrorKind::NotFound => name == "export" && has_vacuumed,
                     ErrorKind::OutcomeUnknown => health.has_faults,
                     ErrorKind::Expired => has_vacuumed,
-                    ErrorKind::Conflict => ["optimize", "vacuum", "maintain", "export"].contains(&name),
+                    ErrorKind::Conflict => {
+                        ["optimize", "vacuum", "maintain", "export", "optimize branch", "backup"]
+                            .contains(&name)
+                    }
                     _ => false,
                 };
                 state.count(&format!("{name}: {:?}", error.kind()));
@@ -114,10 +120,16 @@ impl Process {
         }
     }
 
+    pub fn view(&self) -> View {
+        View { world: self.world.clone(), process: self.number }
+    }
+
+    pub fn options(&self) -> LakeOptions {
+        Lake::options().thread_pool(self.pool.clone()).memory_limit_bytes(1 << 28).user("u")
+    }
+
     fn open(&mut self) -> Result<Lake> {
-        let store = Arc::new(View { world: self.world.clone(), process: self.number });
-        let options = Lake::options().thread_pool(self.pool.clone()).memory_limit_bytes(1 << 28).user("u");
-        let lake = self.lake.take().map_or_else(|| options.open_store(store), Ok)?;
+        let lake = self.lake.take().map_or_else(|| self.options().open_store(Arc::new(self.view())), Ok)?;
         Ok(self.lake.insert(lake).clone())
     }
 }

@@ -8,7 +8,7 @@ use lakebed_format::Predicate;
 use lakebed_iceberg::export::Folder;
 use lakebed_iceberg::read::IcebergTable;
 use lakebed_query::{Context, Expr, Scan, ScanColumn};
-use lakebed_table::engine::{EngineLake, EngineTable};
+use lakebed_table::engine::{EngineLake, EngineSnapshot, EngineTable};
 use lakebed_table::{ErrorKind, Lake, Result, ScanBuilder, Schema, Table, Version, col};
 
 use crate::model::Row;
@@ -29,7 +29,7 @@ pub fn columns(schema: &Schema) -> Vec<ScanColumn> {
         .collect()
 }
 
-fn scanned(scan: ScanBuilder) -> Result<Vec<Row>> {
+pub fn scanned(scan: ScanBuilder) -> Result<Vec<Row>> {
     let mut rows =
         scan.read()?.map(|batch| Ok(rows_in(batch?.columns()))).collect::<Result<Vec<_>>>()?.concat();
     rows.sort_unstable();
@@ -38,7 +38,10 @@ fn scanned(scan: ScanBuilder) -> Result<Vec<Row>> {
 
 fn expected(process: &Process, table: &Table, version: Version) -> Vec<Row> {
     let state = process.world.state();
-    state.model.versions[version.0 as usize].tables[&*table.object().name].iter().copied().collect()
+    let lake = &state.model.versions[version.0 as usize];
+    let is_on_branch = table.snapshot().log().branch().is_some_and(|branch| branch.start <= version);
+    let tables = if is_on_branch { &lake.branch.as_ref().unwrap().tables } else { &lake.tables };
+    tables[&*table.object().name].iter().copied().collect()
 }
 
 /// Scans `table`, and looks up one key.

@@ -165,6 +165,10 @@ impl Store for View {
         self.world.store.create(path)
     }
 
+    fn create_whole(&self, path: &str) -> Result<Box<dyn Upload>> {
+        self.world.store.create_whole(path)
+    }
+
     fn sync_folder(&self, folder: &str) -> Result<()> {
         self.world.store.sync_folder(folder)?;
         let is_within = |path: &str| path.rsplit_once('/').is_some_and(|(parent, _)| parent == folder);

@@ -13,7 +13,7 @@ use lakebed_table::{
 };
 use lakebed_txlog::{Action, Kind, Object, StreamDefinition};
 
-use crate::model::{self, COPY, Intent, KEYED, PLAIN, Row, Rows, SINK};
+use crate::model::{self, COPY, Intent, KEYED, PLAIN, Role, Row, Rows, SINK};
 use crate::process::Process;
 use crate::read::{columns, rows_in};
 
@@ -30,16 +30,20 @@ pub fn batch(rows: &Rows) -> RecordBatch {
 }
 
 /// A transaction, the model's lake at its start, and an intent that does nothing yet.
-fn begin(process: &Process, lake: &Lake) -> Result<(Transaction, model::Lake, Intent)> {
+pub fn begin(process: &Process, lake: &Lake) -> Result<(Transaction, model::Lake, Intent)> {
     let known = process.world.state().model.newest();
     let transaction = lake.begin()?;
     let base = transaction.base().version().0;
     assert!(base >= known, "it begins at version {base}, after {known} was committed");
-    let then = process.world.state().model.versions[base as usize].clone();
-    Ok((transaction, then, Intent { base, ..Intent::default() }))
+    let mut then = process.world.state().model.versions[base as usize].clone();
+    let mut role = Role::OnTrunk;
+    if let Some(branch) = then.branch.clone().filter(|_| lake.branch_id().is_some()) {
+        (then.tables, role) = (branch.tables, Role::OnBranch(branch.start));
+    }
+    Ok((transaction, then, Intent { base, role, ..Intent::default() }))
 }
 
-fn commit(process: &mut Process, mut transaction: Transaction, intent: Intent) -> Result<()> {
+pub fn commit(process: &mut Process, mut transaction: Transaction, intent: Intent) -> Result<()> {
     let mut state = process.world.state();
     let number = state.model.intents.len();
     state.trace(format_args!("== {intent:?}"));
@@ -55,7 +59,9 @@ fn commit(process: &mut Process, mut transaction: Transaction, intent: Intent) -
             let is_replay = intent
                 .sequence
                 .is_some_and(|sequence| sequence <= model.versions[after.version().0 as usize].sequence);
-            let is_void = intent.alters.is_none() && intent.rows.values().flatten().all(Rows::is_empty);
+            let is_void = intent.alters.is_none()
+                && !matches!(intent.role, Role::Merges(..))
+                && intent.rows.values().flatten().all(Rows::is_empty);
             let is_there =
                 intent.committed.map_or(is_replay || is_void, |version| version == after.version().0);
             assert!(is_there, "{intent:?} is acknowledged as version {}", after.version());
@@ -108,7 +114,7 @@ pub fn set_up(process: &mut Process, lake: &Lake) -> Result<()> {
 pub fn change_rows(process: &mut Process, lake: &Lake) -> Result<()> {
     let (mut transaction, then, mut intent) = begin(process, lake)?;
     let mut now = then.tables.clone();
-    if process.rng.u8(..6) == 0 {
+    if process.rng.u8(..6) == 0 && intent.role == Role::OnTrunk {
         let sequence = then.sequence + process.rng.u64(..2);
         let is_new = transaction.once("application", sequence.max(1))?;
         intent.sequence = Some(sequence.max(1));

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod backups;
 mod branches;
 mod bucket;
 mod changes;

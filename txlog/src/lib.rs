@@ -22,9 +22,11 @@
 //! | `snapshot` | the lake at a version, on the trunk or a branch, what an action does to it, and its checkpoints |
 //! | `log`, `anchor` | finding the newest version, and adding one, in a bucket together with other processes |
 //! | `sweep` | which of the log's files may go |
+//! | [`backup`] | the log of a backup, and of a lake that is restored from one |
 //! | `verify` | finding damage, and mending it |
 
 mod anchor;
+pub mod backup;
 mod branch;
 mod contents;
 mod entries;

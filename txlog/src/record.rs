@@ -15,7 +15,7 @@ use crate::layout::record_path;
 use crate::{BranchAction, Kind, Object, ObjectId, Vacuum, Write};
 
 /// The features beyond the base format that this release implements.
-const KNOWN_FEATURES: [&str; 6] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS, TASKS, BRANCHES];
+const KNOWN_FEATURES: [&str; 7] = [CONSTRAINTS, CATALOG_PREFIXES, MODELS, SYNCS, TASKS, BRANCHES, BACKUP];
 /// The writer feature of CHECK, SET NOT NULL, generated columns and identities.
 const CONSTRAINTS: &str = "constraints";
 /// The writer feature of catalogs with a storage prefix or a type.
@@ -28,6 +28,8 @@ const TASKS: &str = "tasks";
 const MODELS: &str = "models";
 /// The reader feature of branches, whose transactions are not the trunk's.
 const BRANCHES: &str = "branches";
+/// The writer feature of a backup, which nobody commits to.
+pub(crate) const BACKUP: &str = "backup";
 
 /// One step of a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,11 @@ impl Features {
     }
 
     pub fn check_writable(&self) -> Result<()> {
+        if self.writer.contains(BACKUP) {
+            return Err(Error::invalid(
+                "this is a backup, which can only be read; `lakebed restore` makes a lake from it",
+            ));
+        }
         check_known(&self.writer, "writing")
     }
 }

@@ -22,7 +22,7 @@ fn id_in(name: &str, extensions: &[&str]) -> Option<Id> {
 
 impl Snapshot {
     /// The manifests, segments and packs of the checkpoint that it is built on. All are read.
-    pub(crate) fn parts(&self) -> Result<BTreeSet<String>> {
+    pub fn parts(&self) -> Result<BTreeSet<String>> {
         let mut parts: BTreeSet<String> = self.retired.paths().chain(self.timeline.paths()).collect();
         parts.extend(self.branches.values().flat_map(|branch| branch.retired.paths()));
         let of_table = |contents: &&Arc<Contents>| {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
 use lakebed_format::store::{Store, delete_all, for_each};
 use lakebed_format::{Error, ErrorKind, Result};
 
@@ -15,13 +16,19 @@ use crate::{Action, Log, Proposal, Snapshot, Vacuum};
 /// Paths, and what is wrong there.
 type Damage = Vec<(String, Error)>;
 
-fn verify_part(store: &dyn Store, path: &str) -> Result<()> {
+/// The whole file of a part of a checkpoint, if that is sound.
+pub(crate) fn read_part(store: &dyn Store, path: &str) -> Result<Bytes> {
     let content = match path.rsplit('.').next() {
         Some("pack") => Content::Pack,
         Some("manifest") => Content::Manifest,
         _ => Content::Segment,
     };
-    frame::read_named(store, path, content, |_, _| Ok(()))
+    let bytes = store.read(path)?.ok_or_else(|| Error::gone(format_args!("{}/{path}", store.location())))?;
+    frame::decode_anchored(store, path, content, bytes.clone(), |_, _, _| Ok(bytes))
+}
+
+pub(crate) fn verify_part(store: &dyn Store, path: &str) -> Result<()> {
+    read_part(store, path).map(drop)
 }
 
 /// Those of `files` that `read` finds damaged. One that is gone by then is none of them.
@@ -122,7 +129,7 @@ impl Log {
     /// makes the damaged files unnecessary. Returns whether it did; it does nothing if that cannot be.
     pub fn repair(&self, grace_micros: i64) -> Result<bool> {
         let (store, lake) = (&**self.store(), self.latest()?);
-        if self.problems(&lake)?.is_empty() {
+        if lake.is_backup() || self.problems(&lake)?.is_empty() {
             return Ok(false);
         }
         match lake.read(Snapshot::verify_parts) {

@@ -84,6 +84,29 @@ impl LocalStore {
     }
 }
 
+/// Starts the name of the draft of a [`WholeUpload`].
+const COPY_DRAFT: &str = ".copy-";
+
+/// A file that is written under another name, and then renamed.
+struct WholeUpload {
+    draft: tempfile::NamedTempFile,
+    path: PathBuf,
+}
+
+impl Upload for WholeUpload {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.draft.write_all(bytes).map_err(|cause| Error::io("write", self.path.display(), &cause))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self { draft, path } = *self;
+        let renamed =
+            draft.as_file().sync_data().and_then(|()| draft.persist(&path).map_err(|failed| failed.error));
+        let synced = renamed.and_then(|_| path.parent().map_or(Ok(()), sync_folder));
+        synced.map_err(|cause| Error::io("write", path.display(), &cause))
+    }
+}
+
 fn sync_folder(folder: &Path) -> io::Result<()> {
     // Windows can open no folder, and journals its entries with the file.
     if cfg!(windows) { Ok(()) } else { File::open(folder)?.sync_all() }
@@ -194,6 +217,23 @@ impl Store for LocalStore {
         let path = self.resolve(path)?;
         let file = self.create_file(&path).map_err(|cause| Error::io("create", path.display(), &cause))?;
         Ok(Box::new(LocalUpload { path, file: Arc::new(file), unsynced_bytes: 0, syncing: None }))
+    }
+
+    fn create_whole(&self, path: &str) -> Result<Box<dyn Upload>> {
+        let path = self.resolve(path)?;
+        let folder = path.parent().unwrap_or(&self.root);
+        self.make_folder(folder).map_err(|cause| Error::io("create", folder.display(), &cause))?;
+        let draft =
+            tempfile::Builder::new().prefix(COPY_DRAFT).make_in(folder, |draft| File::create_new(draft));
+        Ok(Box::new(WholeUpload {
+            draft: draft.map_err(|cause| Error::io("create", path.display(), &cause))?,
+            path,
+        }))
+    }
+
+    fn delete_drafts(&self, folder: &str) -> Result<()> {
+        let drafts = self.list(folder)?.into_iter().filter(|name| name.starts_with(COPY_DRAFT));
+        drafts.into_iter().try_for_each(|name| self.delete(&format!("{folder}/{name}")))
     }
 
     fn sync_folder(&self, folder: &str) -> Result<()> {

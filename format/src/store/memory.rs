@@ -184,6 +184,10 @@ impl Store for MemoryStore {
         Ok(Box::new(MemoryUpload { store: self.clone(), path: path.to_owned() }))
     }
 
+    fn create_whole(&self, path: &str) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(WholeUpload { store: self.clone(), path: path.to_owned(), contents: Vec::new() }))
+    }
+
     fn sync_folder(&self, folder: &str) -> Result<()> {
         self.attempt(Operation::Sync, folder, |files, _| {
             for (path, file) in files {
@@ -256,5 +260,26 @@ impl Upload for MemoryUpload {
 
     fn finish(self: Box<Self>) -> Result<()> {
         self.change(|file, is_full| file.is_finished = !is_full)
+    }
+}
+
+/// A file that is there only once it is finished.
+struct WholeUpload {
+    store: MemoryStore,
+    path: String,
+    contents: Vec<u8>,
+}
+
+impl Upload for WholeUpload {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.contents.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let file = StoredFile { contents: self.contents.into(), is_finished: true, is_durable: true };
+        self.store.attempt(Operation::Upload, &self.path, |files, is_full| {
+            files.extend((!is_full).then(|| (self.path.clone(), file)));
+        })
     }
 }

@@ -136,6 +136,17 @@ pub trait Store: Send + Sync {
     /// Starts a file under a name that nobody else uses.
     fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
 
+    /// Starts a file that takes the place of any at `path` in one step when it is finished, and is then durable. An
+    /// upload to a bucket is like that by itself.
+    fn create_whole(&self, path: &str) -> Result<Box<dyn Upload>> {
+        self.create(path)
+    }
+
+    /// Deletes what unfinished calls of [`create_whole`](Self::create_whole) have left in `folder`. None may be under way.
+    fn delete_drafts(&self, _folder: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the finished uploads in `folder` durable.
     fn sync_folder(&self, folder: &str) -> Result<()>;
 

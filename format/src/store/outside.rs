@@ -184,6 +184,16 @@ impl Outside {
         }
     }
 
+    /// The store of a whole folder that is to be written, such as the target of a backup.
+    pub fn folder_to_write(&self, url: &str) -> Result<Arc<dyn Store>> {
+        self.check_writable()?;
+        self.place(url)?;
+        match local_path(url) {
+            None if !url.starts_with(HDFS) => remote(url, &self.options, self.vended.as_ref()),
+            _ => open(Path::new(url), &self.options),
+        }
+    }
+
     /// The lake's own store.
     pub fn home(&self) -> &Arc<dyn Store> {
         &self.home.1

@@ -3,7 +3,7 @@
 use lakebed_catalog::Need;
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_plan::reference;
-use lakebed_syntax::{Create, Definition, IfExists, Insert, Privileges, Show, Statement, compose};
+use lakebed_syntax::{Create, Definition, IfExists, Insert, Privileges, Show, Statement, Upkeep, compose};
 use lakebed_table::Transaction;
 use lakebed_table::engine::{EngineLake, EngineTransaction};
 use lakebed_txlog::{Object, Trigger};
@@ -72,6 +72,9 @@ pub(crate) fn run(session: &mut Session, statement: Statement) -> Result<Output>
         Statement::Set { name, value } => session
             .choose(Choice::Setting(name.clone(), value.clone()))
             .map(|()| Output::done(format!("{name} set"))),
+        Statement::Upkeep(Upkeep::Backup { .. }) if session.is_in_transaction() => {
+            Err(Error::invalid("BACKUP copies what is committed; end the transaction first"))
+        }
         Statement::Upkeep(_) if session.is_in_transaction() => Err(Error::invalid(
             "OPTIMIZE, VACUUM, MAINTAIN and EXPORT commit by themselves; end the transaction first",
         )),

@@ -1,7 +1,7 @@
-//! OPTIMIZE, VACUUM, MAINTAIN and EXPORT, which commit by themselves; RESTORE and UNDROP.
+//! OPTIMIZE, VACUUM, MAINTAIN, EXPORT and BACKUP, which are in no transaction; RESTORE and UNDROP.
 
 use lakebed_catalog::{Catalog, Report};
-use lakebed_compaction::{Optimize, Vacuum, maintain, maintain_table};
+use lakebed_compaction::{Backup, Optimize, Vacuum, maintain, maintain_table};
 use lakebed_format::{Error, Predicate, Result};
 use lakebed_plan::Planner;
 use lakebed_plan::lower::exact_predicate;
@@ -50,6 +50,11 @@ pub(crate) fn run(planner: &Planner, lake: &Lake, upkeep: &Upkeep) -> Result<Out
                 .own_table(table, Privileges::ALTER.and(Privileges::SELECT))?
                 .export_iceberg()?;
             return Report::of([location]).text("metadata_location", String::clone).finish().map(super::rows);
+        }
+        Upkeep::Backup { target, connection, keep } => {
+            let target = planner.catalog.backup_target(target, connection.as_deref())?;
+            let copied = keep.iter().copied().fold(Backup::new(lake), Backup::keep).run_into(target)?;
+            return Ok(Output::done(format!("backed up {copied}")));
         }
         Upkeep::Maintain(None) => maintain(lake),
     }?;

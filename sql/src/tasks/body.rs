@@ -64,10 +64,16 @@ impl Body {
             (alone, _) => alone.is_none(),
         };
         let moves_files = parsed.iter().any(|(statement, _)| {
-            use Statement::{CopyIn, CopyOut, Get, GetModel, Put, Remove};
+            use Statement::{CopyIn, CopyOut, Get, GetModel, Put, Remove, Upkeep};
             matches!(
                 statement,
-                CopyIn(_) | CopyOut(_) | Put { .. } | Get { .. } | GetModel { .. } | Remove(_)
+                CopyIn(_)
+                    | CopyOut(_)
+                    | Put { .. }
+                    | Get { .. }
+                    | GetModel { .. }
+                    | Remove(_)
+                    | Upkeep(syntax::Upkeep::Backup { .. })
             )
         });
         match Vec::from_iter(parsed.into_iter().map(|(_, sql)| sql)) {

@@ -45,6 +45,9 @@ interface! {
         /// Like [`other`](Self::other), but a missing or empty folder becomes a lake.
         fn other_or_new(self: &Self, location: &str) -> Result<Self>;
 
+        /// The store at a folder or a URL, with the options of this lake.
+        fn store_at(self: &Self, location: &std::path::Path) -> Result<Arc<dyn Store>>;
+
         /// The lake nested in this one, which has the audit. Unless it `creates` that, there may be none.
         fn system_lake(self: &Self, creates: bool) -> Result<Option<Self>>;
 

@@ -31,7 +31,7 @@ pub use transactions::{EngineAlteration, EngineFiles, EngineTableOptions, Engine
 pub use crate::branch::{Comparison, Conflict, MergeStep, ObjectChange, RowChanges, TRUNK};
 pub use crate::changes::{CHANGE_COLUMNS, ChangeKind, Feed};
 pub use crate::constraints::{Constraints, refused_identity};
-pub use crate::lake::{Evaluator, FormulaCompiler};
+pub use crate::lake::{Evaluator, FormulaCompiler, SYSTEM_FOLDER};
 pub use crate::name::INFORMATION_SCHEMA;
 pub use crate::properties::{
     DEFAULT_GRACE_MICROS, DEFAULT_ORPHAN_MICROS, DEFAULT_RETENTION_MICROS, Settings, parse_bytes,

@@ -167,6 +167,11 @@ NEVER | ALTER ACCOUNT SET CRU_HOUR_PRICE = 1
 NEVER | SHOW BILL
 | USE WORKSPACE default
 | USE VCLUSTER default
+NEVER | BACKUP TO 'nowhere'
+NEVER | MERGE BRANCH missing
+NEVER | FROM branch_diff('missing')
+| USE BRANCH main
+| SHOW BRANCHES
 | SET timezone = 'UTC'
 | BEGIN
 | COMMIT

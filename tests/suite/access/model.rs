@@ -309,6 +309,8 @@ fn check(
             "BEGIN",
             "SET",
             "CREATE INSTANCE",
+            "BACKUP",
+            "MERGE BRANCH",
         ]
         .iter()
         .any(|word| sql.starts_with(word));

@@ -247,6 +247,19 @@ fn files_and_clones_do_not_pass_from_one_branch_to_another() {
 }
 
 #[test]
+fn a_table_that_a_branch_has_dropped_stays_away_when_the_trunk_moves_it_out_of_the_scope() {
+    let mut lake = Fixture::new();
+    lake.script(
+        "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 1 AS n; CREATE BRANCH b OF SCHEMA s; USE BRANCH b; DROP TABLE s.t;
+         USE BRANCH main; ALTER TABLE s.t RENAME TO default.moved; INSERT INTO moved VALUES (2); USE BRANCH b",
+    );
+    assert_eq!(lake.sql("SELECT count(*) FROM information_schema.tables WHERE table_name = 'moved'"), ["0"]);
+    assert_eq!(lake.sql("SELECT sum(n) FROM moved AT BRANCH main"), ["3"]);
+    lake.sql("UNDROP TABLE s.t");
+    assert_eq!(lake.sql("FROM s.t"), ["1"]);
+}
+
+#[test]
 fn nothing_runs_unattended_on_a_branch() {
     let mut lake = with_branch();
     lake.script(

@@ -108,6 +108,17 @@ impl Deletes {
         Ok(bases)
     }
 
+    /// The deleted rows of `files` as they were at `version`, with all that leads back from there, in memory.
+    pub fn up_to(&self, store: &dyn Store, version: Version, files: &BTreeSet<FileId>) -> Result<Self> {
+        let flips = self.flips.read(store, |segment| segment.first_version <= version)?;
+        let flips =
+            flips.filter(|flip| flip.version <= version && files.contains(&flip.file)).cloned().collect();
+        let deleted = self.at(store, version, files)?.into_iter();
+        let changes =
+            deleted.map(|(file, vector)| (file, Arc::new(vector.within(0..u32::MAX.into())))).collect();
+        Ok(Self { flips, changes, ..Self::default() })
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = String> {
         self.layers.paths().chain(self.flips.paths())
     }

@@ -1,6 +1,7 @@
 //! The files and the history of one table. Nothing of them is read until the table is used.
 
 mod deletes;
+mod earlier;
 pub(crate) mod manifest;
 mod pack;
 
@@ -38,6 +39,11 @@ impl Contents {
     /// Those in the manifest at `path`, which the checkpoint has for the trunk or for `branch`.
     pub fn stored_at(id: ObjectId, path: String, branch: Option<ObjectId>) -> Self {
         Self { path: Some(path), stored_on: branch, ..Self::new(id) }
+    }
+
+    /// Those of a manifest that no checkpoint has yet.
+    pub fn of_manifest(id: ObjectId, manifest: Manifest) -> Self {
+        Self { loaded: manifest.into(), ..Self::new(id) }
     }
 
     pub fn apply(&mut self, transaction: &Arc<Transaction>) {

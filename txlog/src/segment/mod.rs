@@ -225,6 +225,15 @@ pub(crate) struct Shelf<T> {
     pub recent: Recent<T>,
 }
 
+impl<T> FromIterator<Arc<T>> for Shelf<T> {
+    /// A shelf whose entries are all recent.
+    fn from_iter<I: IntoIterator<Item = Arc<T>>>(entries: I) -> Self {
+        let mut shelf = Self::default();
+        shelf.recent.edit().extend(entries);
+        shelf
+    }
+}
+
 impl<T> Default for Shelf<T> {
     fn default() -> Self {
         Self { segments: Vec::new(), recent: Recent::default() }

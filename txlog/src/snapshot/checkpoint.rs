@@ -148,7 +148,7 @@ fn delete_old_roots(snapshot: &Snapshot) -> Result<()> {
     delete_all(&*snapshot.store, &Vec::from_iter(unused.map(root_path)))
 }
 
-fn put_root(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
+pub(crate) fn put_root(snapshot: &Snapshot) -> Result<Option<Snapshot>> {
     let (store, spare) = (&*snapshot.store, Spare::new(snapshot));
     let mut stored = Snapshot { base: snapshot.version(), spare, tail: Tail::default(), ..snapshot.clone() };
     let (retention, is_trimming) = (&snapshot.retention, snapshot.is_at_vacuum());

@@ -18,7 +18,7 @@ use rpds::RedBlackTreeMapSync;
 use crate::anchor::Anchor;
 use crate::contents::Contents;
 use crate::entries::{Moment, ObjectEntry};
-use crate::record::{CATALOG_PREFIXES, Features};
+use crate::record::{BACKUP, CATALOG_PREFIXES, Features};
 use crate::retention::Retention;
 use crate::segment::Shelf;
 use crate::{Object, ObjectId, TableView, Version};
@@ -200,6 +200,16 @@ impl Snapshot {
             self.lineage(object).take(MAX_DEPTH).map(|object| object.name.clone()).collect();
         path.reverse();
         path
+    }
+
+    /// Whether the lake is a backup, which can only be read.
+    pub fn is_backup(&self) -> bool {
+        self.features.writer.contains(BACKUP)
+    }
+
+    /// Fails if the lake is a backup, or needs a feature of its writers that this release lacks.
+    pub fn check_writable(&self) -> Result<()> {
+        self.features.check_writable()
     }
 
     /// Whether any catalog has had a storage prefix of its own.

@@ -35,7 +35,9 @@ pub(crate) fn stored_at(store: &Arc<dyn Store>, version: Version) -> Result<Snap
 
 impl Spare {
     pub fn new(checkpoint: &Snapshot) -> Arc<Self> {
-        let start = checkpoint.last_vacuum().map_or(Version(0), |(version, _)| version);
+        let last_vacuum = checkpoint.last_vacuum().map_or(Version(0), |(version, _)| version);
+        // A backup has no records that could stand in for its root.
+        let start = if checkpoint.is_backup() { checkpoint.version() } else { last_vacuum };
         Arc::new(Self { start, end: checkpoint.version(), id: checkpoint.id, replayed: OnceLock::new() })
     }
 

@@ -80,9 +80,9 @@ impl Catalog {
         ids.into_iter().for_each(|id| drop(self.remove(id)));
     }
 
-    /// The trunk's catalog, with the objects `own` of a branch of `scope` in place of those that it has there.
-    fn with_branch(&self, scope: ObjectId, own: &Self) -> Self {
-        let mut shown = self.clone();
+    /// The trunk's catalog, with the objects `own` of `branch` in place of those that it has in the branch's scope.
+    fn with_branch(&self, branch: &Branch, own: &Self) -> Self {
+        let (scope, mut shown) = (branch.definition.scope, self.clone());
         let replaced = self.branched_in(scope);
         let in_scope = HashSet::<ObjectId>::from_iter(replaced.iter().map(|entry| entry.object.id));
         for id in replaced.iter().filter(|entry| !own.has_same(entry)).map(|entry| entry.object.id) {
@@ -93,8 +93,9 @@ impl Catalog {
                 others.for_each(|child| shown.remove_tree(child.object.id));
             }
         }
-        // The trunk may have moved an object out of the scope.
-        own.by_id.keys().filter(|id| !in_scope.contains(id)).for_each(|id| shown.remove_tree(*id));
+        // The trunk may have moved an object out of the scope, even a table that the branch has dropped.
+        let ids = own.by_id.keys().chain(branch.tables.keys());
+        ids.filter(|id| !in_scope.contains(id)).for_each(|id| shown.remove_tree(*id));
         for entry in own.by_id.values() {
             if shown.has_same(entry) {
                 continue;
@@ -175,7 +176,7 @@ impl Snapshot {
             vacuums: self.retention.vacuums.clone(),
         };
         Self {
-            catalog: self.catalog.with_branch(branch.definition.scope, &branch.catalog),
+            catalog: self.catalog.with_branch(branch, &branch.catalog),
             retired: branch.retired.clone(),
             tables,
             applications: branch.applications.clone(),
@@ -211,6 +212,6 @@ impl Snapshot {
         }
         let live = self.catalog.by_id.values().filter(|entry| self.is_own(&entry.object));
         let own = self.entries_at(version, &Vec::from_iter(live))?;
-        Ok(trunk.with_branch(on.branch.definition.scope, &own))
+        Ok(trunk.with_branch(&on.branch, &own))
     }
 }
