@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from branches import lake_on
 from datums import parse
 from failures import Failure
 from keys import encode_key, read_run
@@ -13,7 +14,9 @@ from state import Lake, at, definition
 from storage import Json, Store
 from verify import verify
 
-USAGE = "usage: reader read LAKE [VERSION] | changes LAKE NAME FROM TO | lookup LAKE NAME KEY | verify LAKE"
+USAGE = (
+    "usage: reader read LAKE [VERSION] | changes LAKE NAME FROM TO | lookup LAKE NAME KEY | branches LAKE | verify LAKE"
+)
 
 
 def read(lake: Lake, version: int) -> Json:
@@ -26,6 +29,14 @@ def read(lake: Lake, version: int) -> Json:
         else:
             tables[name] = {"error": "expired"}
     return {"version": version, "tables": tables}
+
+
+def branches(lake: Lake) -> Json:
+    found: Json = {}
+    for branch in lake.branches.values():
+        now, then = (read(lake_on(lake, branch, version), version) for version in (lake.version, branch.start))
+        found[branch.definition["name"]] = {"start": branch.start, "tables": now["tables"], "at_start": then["tables"]}
+    return {"branches": found}
 
 
 def find(lake: Lake, name: str, version: int) -> Json:
@@ -72,6 +83,8 @@ def answer(arguments: list[str]) -> Json:
             return changes(open_lake(Store(Path(folder))), name, int(start), int(end))
         case ["lookup", folder, name, key]:
             return lookup(open_lake(Store(Path(folder))), name, json.loads(key))
+        case ["branches", folder]:
+            return branches(open_lake(Store(Path(folder))))
         case ["verify", folder]:
             verify(open_lake(Store(Path(folder))))
             return {}

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
+from branches import copied_ids
 from failures import blaming, require
-from state import File, Lake, Span, Table, check_features
+from state import Branch, File, Lake, Span, Table, check_features, definition
 from storage import Json, Store, Stored, positions
 
 T = TypeVar("T")
@@ -28,11 +29,30 @@ def load_root(store: Store, version: int) -> Lake:
             version,
             root["id"],
             root["time_micros"],
-            objects=retired + [Span(live["object"], live["added"]) for live in root["objects"]],
+            objects=retired + live_objects(root),
             tables={table_id: load_manifest(store, path) for table_id, path in root["manifests"].items()},
+            dropped=dropped_objects(root["retention"]["dropped"]),
             horizon=root["retention"]["lake"],
             table_horizons=root["retention"]["tables"],
+            branches={each["definition"]["id"]: load_branch(store, root, each) for each in root.get("branches", [])},
         )
+
+
+def load_branch(store: Store, root: Json, branch: Json) -> Branch:
+    """A root lists only the objects and manifests in which a branch differs from the trunk (BRANCH-8)."""
+    trunk = live_objects(root)
+    shared = copied_ids([span.item for span in trunk], branch["definition"]["scope"]) - set(branch["lacks"])
+    live = [span for span in trunk if span.item["id"] in shared] + live_objects(branch)
+    table_ids = [span.item["id"] for span in live if definition(span.item)] + list(branch["dropped"])
+    manifests = root["manifests"] | branch["manifests"]
+    return Branch(
+        branch["definition"],
+        branch["start"],
+        objects=entries(store, branch["retired"], retired_object) + live,
+        tables={table_id: load_manifest(store, manifests[table_id]) for table_id in table_ids},
+        dropped=dropped_objects(branch["dropped"]),
+        table_horizons=branch["horizons"],
+    )
 
 
 def load_manifest(store: Store, path: str) -> Table:
@@ -58,6 +78,14 @@ def entries(store: Store, segments: Json, parse: Callable[[Json], T]) -> list[T]
             rows = pa.ipc.open_stream(store.frame(path, b"S")[0]).read_all().to_pylist()
             found += (parse(defaultdict(lambda: None, row)) for row in rows)
     return found
+
+
+def live_objects(holder: Json) -> list[Span[Json]]:
+    return [Span(live["object"], live["added"]) for live in holder["objects"]]
+
+
+def dropped_objects(dropped: Json) -> dict[str, Json]:
+    return {table_id: entry["object"] for table_id, entry in dropped.items()}
 
 
 def retired_object(row: Json) -> Span[Json]:

@@ -2,9 +2,10 @@
 
 import json
 
+from branches import apply_branch_action, check_own_objects, find_branch
 from checkpoints import load_root, root_path
 from failures import Failure, blaming, require
-from state import File, Lake, Span, Table, at, check_features, definition
+from state import File, Lake, Side, Span, Table, at, check_features, definition
 from storage import Cursor, Json, Store, Stored, positions
 
 
@@ -56,51 +57,81 @@ def apply_record(lake: Lake) -> None:
             require(version == lake.version + 1, f"it has version {version} out of turn (LOG-2)")
             require(lake.time_micros is None or time > lake.time_micros, "its time does not advance (LOG-2)")
             lake.version, lake.last_id, lake.time_micros = version, transaction["id"], time
-            apply_actions(lake, transaction["actions"], path, attachment)
+            apply_transaction(lake, transaction, path, attachment)
 
 
-def apply_actions(lake: Lake, actions: Json, path: str, attachment: Cursor) -> None:
-    """LOG-3."""
-    live = {span.item["id"]: span for span in lake.objects if span.removed is None}
+def apply_transaction(lake: Lake, transaction: Json, path: str, attachment: Cursor) -> None:
+    """Branches start and end after the other actions on the trunk, and before those on a branch (BRANCH-1)."""
+    actions = [action for action in transaction["actions"] if "branch" not in action]
+    branch_id = transaction.get("branch")
+    if branch_id is None:
+        apply_actions(lake, lake, actions, path, attachment)
+    for action in transaction["actions"]:
+        if "branch" in action:
+            apply_branch_action(lake, action["branch"])
+    if branch_id is not None:
+        branch = find_branch(lake, branch_id)
+        apply_actions(lake, branch, actions, path, attachment)
+        check_own_objects(branch, lake.version)
+    live = {item["id"]: item for item in at(lake.objects, lake.version)}
+    parents = {item["parent"] for item in live.values()} - {None}
+    scopes = {branch.definition["scope"] for branch in lake.branches.values()}
+    require(parents <= set(live), "it leaves an object no parent (LOG-7)")
+    require(scopes <= set(live), "it drops the scope of a branch (BRANCH-6)")
+
+
+def apply_actions(lake: Lake, side: Side, actions: Json, path: str, attachment: Cursor) -> None:
+    """LOG-3, on the trunk or on one branch."""
+    live = {span.item["id"]: span for span in side.objects if span.removed is None}
     dropped: set[str] = set()
 
     def add(item: Json) -> None:
         require(item["id"] not in live, f"the object {item['id']} exists (LOG-3)")
         live[item["id"]] = Span(item, lake.version)
-        lake.objects.append(live[item["id"]])
+        side.objects.append(live[item["id"]])
 
-    def remove(object_id: str) -> None:
+    def remove(object_id: str) -> Json:
         require(object_id in live, f"there is no object {object_id} (LOG-3)")
-        live.pop(object_id).removed = lake.version
+        span = live.pop(object_id)
+        span.removed = lake.version
+        return span.item
 
     for action in actions:
         match action:
             case {"create": item}:
                 add(item)
                 if definition(item):
-                    lake.tables[item["id"]] = Table()
+                    side.tables[item["id"]] = Table()
             case {"alter": item}:
                 remove(item["id"])
                 add(item)
             case {"drop": object_id}:
-                remove(object_id)
+                if definition(item := remove(object_id)):
+                    side.dropped[object_id] = item
                 dropped.add(object_id)
             case {"undrop": item}:
-                require(item["id"] in lake.tables, f"there is no dropped table {item['id']} (LOG-3)")
+                require(item["id"] in side.dropped, f"there is no dropped table {item['id']} (LOG-3)")
+                del side.dropped[item["id"]]
                 add(item)
             case {"vacuum": vacuum}:
-                lake.horizon = vacuum["lake"]
-                lake.table_horizons |= vacuum["tables"]
-                for table_id in vacuum["purged"]:
-                    del lake.tables[table_id]
+                require(side is lake, "it has a vacuum on a branch (BRANCH-1)")
+                apply_vacuum(lake, vacuum)
             case {"write": {"table": table_id} as write}:
                 require(table_id in live or table_id in dropped, f"there is no table {table_id} (LOG-4)")
-                apply_write(lake.tables[table_id], write, lake.version, path, attachment)
+                apply_write(side.tables[table_id], write, lake.version, path, attachment)
             case _:
                 require("progress" in action, "it has an unknown action (LOG-3)")
-    names = [(item["parent"], item["name"].lower()) for item in at(lake.objects, lake.version)]
+    names = [(item["parent"], item["name"].lower()) for item in at(side.objects, lake.version)]
     require(len(set(names)) == len(names), "it leaves two objects of one name (LOG-7)")
-    require(all(parent is None or parent in live for parent, _ in names), "it leaves an object no parent (LOG-7)")
+
+
+def apply_vacuum(lake: Lake, vacuum: Json) -> None:
+    """RETENTION-1 and BRANCH-7. It may name a branch that was dropped while it ran, as that is no conflict."""
+    lake.horizon = vacuum["lake"]
+    lake.give_up(vacuum)
+    for branch_id, part in vacuum.get("branches", {}).items():
+        if branch_id in lake.branches:
+            lake.branches[branch_id].give_up(part)
 
 
 def apply_write(table: Table, write: Json, version: int, path: str, attachment: Cursor) -> None:

@@ -9,6 +9,7 @@ from storage import Json, Store, Stored
 
 T = TypeVar("T")
 TOMBSTONE_SPEC = 2147483647
+READER_FEATURES = ("branches", "models", "syncs", "tasks")
 
 
 @dataclass
@@ -73,32 +74,54 @@ def definition(item: Json) -> Json:
 
 def check_features(features: Json) -> None:
     """This reader passes over the kinds of object that are no tables. Writer features ask nothing of it (LOG-15)."""
-    if names := [name for name in features.get("reader", []) if name not in ("models", "syncs", "tasks")]:
+    if names := [name for name in features.get("reader", []) if name not in READER_FEATURES]:
         raise Failure("unsupported", f"the lake needs the reader features {', '.join(names)}")
 
 
+@dataclass(kw_only=True)
+class Side:
+    """What the trunk and each branch have by themselves. `dropped` has the last object of each dropped table."""
+
+    objects: list[Span[Json]] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)
+    dropped: dict[str, Json] = field(default_factory=dict)
+    table_horizons: dict[str, Json] = field(default_factory=dict)
+
+    def retains_table(self, table_id: str, version: int) -> bool:
+        """A purged table retains no version."""
+        return table_id in self.tables and retains(self.table_horizons.get(table_id), version)
+
+    def give_up(self, vacuum: Json) -> None:
+        """Takes the new horizons of tables, and forgets the purged ones (RETENTION-1, BRANCH-7)."""
+        self.table_horizons |= vacuum["tables"]
+        for table_id in vacuum["purged"]:
+            del self.tables[table_id], self.dropped[table_id]
+
+
 @dataclass
-class Lake:
-    """The defaults are the state before version 0."""
+class Branch(Side):
+    """A branch since its last start (BRANCH-2)."""
+
+    definition: Json
+    start: int
+
+
+@dataclass
+class Lake(Side):
+    """The trunk, with the branches by their ids. The defaults are the state before version 0."""
 
     store: Store
     version: int = -1
     last_id: str = "0" * 32
     time_micros: int | None = None
-    objects: list[Span[Json]] = field(default_factory=list)
-    tables: dict[str, Table] = field(default_factory=dict)
     horizon: Json = None
-    table_horizons: dict[str, Json] = field(default_factory=dict)
+    branches: dict[str, Branch] = field(default_factory=dict)
 
     def check_version(self, version: int) -> None:
         if not 0 <= version <= self.version:
             raise Failure("not_found", f"there is no version {version}")
         if not retains(self.horizon, version):
             raise Failure("expired", f"version {version} is no longer retained")
-
-    def retains_table(self, table_id: str, version: int) -> bool:
-        """A purged table retains no version."""
-        return table_id in self.tables and retains(self.table_horizons.get(table_id), version)
 
     def named_tables(self, version: int) -> dict[str, Json]:
         """The objects of the tables that are right in a schema, by their full names."""

@@ -1,4 +1,4 @@
-"""Holds the files and the index of each live table to what the log says of them."""
+"""Holds the files and the index of each live table, on the trunk and on each branch, to what the log says of them."""
 
 import math
 from collections import Counter
@@ -7,7 +7,7 @@ from datums import Datum, bucket, normal, parse, transform
 from failures import blaming, require
 from keys import Entry, encode_key, read_run
 from rows import Row, Value, read_file, value_of
-from state import File, Lake, Table, at, definition
+from state import File, Lake, Side, Table, at, definition
 from storage import Json
 
 # The key and the row id of each live row and tombstone, by its file's id and its position.
@@ -16,10 +16,16 @@ DELETED_AT = 2147483400
 
 
 def verify(lake: Lake) -> None:
-    for item in at(lake.objects, lake.version):
+    verify_side(lake, lake, "")
+    for branch in lake.branches.values():
+        verify_side(lake, branch, f" on the branch {branch.definition['name']}")
+
+
+def verify_side(lake: Lake, side: Side, where: str) -> None:
+    for item in at(side.objects, lake.version):
         if definition(item):
-            with blaming(f"the table {item['name']}"):
-                verify_table(lake, lake.tables[item["id"]], definition(item))
+            with blaming(f"the table {item['name']}{where}"):
+                verify_table(lake, side.tables[item["id"]], definition(item))
 
 
 def verify_table(lake: Lake, table: Table, defined: Json) -> None:
