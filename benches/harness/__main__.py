@@ -8,7 +8,9 @@ from pathlib import Path
 
 from . import (
     access,
+    backups,
     bandwidth,
+    branches,
     bucket,
     commits,
     growth,
@@ -62,6 +64,8 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "optimize": upkeep.run_optimize,
     "small-upserts": upkeep.run_small_upserts,
     "refresh": refresh.run,
+    "branches": branches.run,
+    "backups": backups.run,
     "threads": scaling.run,
     "bandwidth": bandwidth.run,
 }

@@ -24,6 +24,7 @@ class Agent:
 
     def __init__(self, lake, server, mode):
         self.lake, self.server, self.mode, self.switches, self.user = lake, server, mode, [], None
+        self.branch = None
         pages = re.findall(r"```json\n(.*?)```", (MANUAL / "mcp.md").read_text(), re.DOTALL)
         self.settings = json.loads(pages[server is not None])["mcpServers"]["lakebed"]
 
@@ -33,6 +34,7 @@ class Agent:
             if self.server:
                 url = self.settings["url"].replace("8181", str(self.server.ports[0]))
                 url += "?" + "&".join(f"{switch}=true" for switch in self.switches)
+                url += f"&branch={self.branch}" if self.branch else ""
                 headers = {name: value.replace("TOKEN", TOKEN) for name, value in self.settings["headers"].items()}
                 login = {"auth": (self.user, "secret")} if self.user else {"headers": headers}
                 http = await stack.enter_async_context(httpx2.AsyncClient(timeout=60, **login))
@@ -41,6 +43,7 @@ class Agent:
                 arguments = [str(self.lake) if "/" in word else word for word in self.settings["args"]]
                 arguments += [f"--{switch.replace('_', '-')}" for switch in self.switches]
                 arguments += ["--user", self.user] if self.user else []
+                arguments += ["--branch", self.branch] if self.branch else []
                 transport = stdio_client(StdioServerParameters(command=os.environ["LAKEBED"], args=arguments))
             yield await stack.enter_async_context(Client(transport, mode=self.mode))
 
@@ -97,6 +100,20 @@ def test_the_tools_find_describe_follow_and_explain(agent):
     assert "column 16" in agent.error("explain", sql="SELECT 1 WHERE )")
     assert "unknown field `query`" in agent.error("query", query="SELECT 1")
     assert "orders" in agent.error("describe", name="order")
+
+
+def test_an_agent_on_a_branch_changes_the_trunk_only_once_a_person_merges(agent):
+    agent.branch = "draft"
+    if agent.server:
+        agent.switches = ["allow_writes"]
+        embedded(agent.lake, "CREATE BRANCH draft")
+    agent.call("execute", sql="DELETE FROM orders WHERE id = 1")
+    for sql in ["MERGE BRANCH draft", "USE BRANCH main", "DROP BRANCH draft", "DELETE FROM orders AT BRANCH main"]:
+        assert agent.error("execute", sql=sql)
+    assert agent.call("query", sql="SELECT id FROM orders")["rows"] == [[2]]
+    count = "SELECT count(*) AS n FROM orders;"
+    assert embedded(agent.lake, count) == ["n", "2"]
+    assert embedded(agent.lake, f"MERGE BRANCH draft; {count}") == ["n", "1"]
 
 
 def test_numbers_keep_every_digit(agent):

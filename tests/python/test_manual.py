@@ -15,6 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # What the SQL of a page takes as given.
 GIVEN = {
     "alerts": "CREATE TABLE orders (id INT, amount INT); CREATE TASK publish AS SELECT 1",
+    "backups": "CREATE TABLE orders (id INT)",
     "changes": """CREATE TABLE raw AS SELECT 1 AS id, now() AS at, 5 AS amount;
         CREATE TABLE t PRIMARY KEY (k) AS SELECT 1 AS k; CREATE TABLE u (k BIGINT PRIMARY KEY);
         CREATE TABLE STREAM s ON TABLE t; INSERT INTO t VALUES (2)""",

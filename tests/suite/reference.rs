@@ -21,6 +21,7 @@ fn each_example_gives_its_result() {
     fixture.script("CREATE TABLE orders (id INT); INSERT INTO orders VALUES (1)");
     fixture.sql("CREATE STREAM new_orders ON TABLE orders");
     fixture.script("CREATE VOLUME inbox; CREATE PIPE landing AS COPY INTO orders FROM VOLUME inbox");
+    fixture.sql("CREATE BRANCH staging");
     let mut failures = Vec::new();
     // The functions that read what lies outside the lake are tested beside their files and servers.
     let reads_outside =

@@ -3,6 +3,7 @@ import {
   CalendarClock,
   Cpu,
   Database,
+  GitBranch,
   Import,
   KeyRound,
   type LucideIcon,
@@ -13,6 +14,7 @@ import type { ComponentType } from "react";
 import { Access } from "../access/Access";
 import { Agent } from "../agent/Agent";
 import type { Path } from "../api/quoting";
+import { Branches } from "../branches/Branches";
 import { Catalog } from "../catalog/Catalog";
 import { Compute } from "../compute/Compute";
 import { LoadingAndSyncs } from "../loading/LoadingAndSyncs";
@@ -32,6 +34,7 @@ export interface Module {
 export const MODULES: readonly Module[] = [
   { id: "worksheets", label: "Worksheets", icon: SquareTerminal, Page: Worksheets },
   { id: "catalog", label: "Catalog", icon: Database, Page: Catalog },
+  { id: "branches", label: "Branches", icon: GitBranch, Page: Branches },
   { id: "loading", label: "Loading", icon: Import, Page: LoadingAndSyncs },
   { id: "tasks", label: "Tasks", icon: CalendarClock, Page: Tasks },
   { id: "quality", label: "Quality", icon: Activity, Page: Quality },

@@ -1,17 +1,17 @@
 import { autocompletion } from "@codemirror/autocomplete";
 import { type EditorView, keymap } from "@codemirror/view";
-import { ListVideo, Network, Play, Square } from "lucide-react";
+import { ListVideo, Network, Play, Square, Undo2 } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useRef } from "react";
 import { useAssets } from "../api/assets";
 import * as quote from "../api/quoting";
 import { withoutSecrets } from "../api/secrets";
 import type { CheckedStatement } from "../api/sql";
-import { go, href } from "../state/router";
+import { go, href, Link } from "../state/router";
 import { useStore } from "../state/store";
 import { assetOptions } from "../ui/choices";
 import { DeleteButton } from "../ui/DeleteButton";
 import { Editor } from "../ui/editor/Editor";
-import { useTitle } from "../ui/Page";
+import { IconButton, useTitle } from "../ui/Page";
 import { tellFailure } from "../ui/toasts";
 import { completions } from "./completion";
 import { errorMarks } from "./errorMarks";
@@ -88,7 +88,7 @@ function PlaceChoice({ sheet, runner }: { sheet: Sheet; runner: Runner }): React
 export function Worksheet({ sheet }: { sheet: Sheet }): ReactNode {
   const runner = runnerOf(sheet);
   const view = useRef<EditorView | null>(null);
-  const { title, text, workspace } = useStore(sheet.state);
+  const { title, text, workspace, branch } = useStore(sheet.state);
   const { phase, isInTransaction } = useStore(runner.state);
   useTitle(title);
   useEffect(() => {
@@ -140,6 +140,19 @@ export function Worksheet({ sheet }: { sheet: Sheet }): ReactNode {
         <SaveState sheet={sheet} />
         <div className="actions">
           {workspace && <span className="badge busy">workspace {workspace}</span>}
+          {branch && (
+            <>
+              <Link className="badge busy" to={href(["branches", branch])}>
+                branch {branch}
+              </Link>
+              <IconButton
+                icon={Undo2}
+                label="Back to main"
+                disabled={!isIdle}
+                onClick={() => runner.leaveBranch().catch(tellFailure)}
+              />
+            </>
+          )}
           {isInTransaction && <span className="badge warn">transaction open</span>}
           <DeleteButton
             name={title}

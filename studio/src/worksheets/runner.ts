@@ -6,7 +6,7 @@ import { type Result, readResult } from "../api/results";
 import { type CheckedStatement, check, PAGE_QUERY_MARK } from "../api/sql";
 import { Store } from "../state/store";
 import { asError, reloadAll } from "../state/useLoad";
-import type { Sheet } from "./sheets";
+import type { Content, Sheet } from "./sheets";
 
 const POLL_MILLISECONDS = 250;
 const SESSION_ENDED = "the session has ended";
@@ -41,10 +41,10 @@ export class Runner {
 
   constructor(private readonly sheet: Sheet) {}
 
-  /** The parameters of a new session in the worksheet's catalog and schema. */
+  /** The parameters of a new session on the worksheet's branch, and in its catalog and schema. */
   private start(): Record<string, string> {
-    const { place: [catalog, schema] = [], workspace = workspaceOfConsole() } = this.sheet.state.get();
-    return { workspace, ...(catalog && schema ? { catalog, schema } : {}) };
+    const { place: [catalog, schema] = [], workspace = workspaceOfConsole(), branch } = this.sheet.state.get();
+    return { workspace, ...(branch ? { branch } : {}), ...(catalog && schema ? { catalog, schema } : {}) };
   }
 
   private async open(): Promise<string> {
@@ -126,13 +126,15 @@ export class Runner {
 
   private async notePlace(): Promise<void> {
     const sql =
-      "SELECT current_catalog(), current_schema(), name FROM (SHOW WORKSPACES) WHERE CAST(is_current AS BOOLEAN)";
+      "SELECT current_catalog(), current_schema(), name, nullif(current_branch(), 'main') FROM (SHOW WORKSPACES) WHERE CAST(is_current AS BOOLEAN)";
     const result = await this.execute(`${PAGE_QUERY_MARK} ${sql}`);
-    const [catalog, schema, current] = result.kind === "rows" ? result.rows.row(0) : [];
+    const [catalog, schema, current, currentBranch] = result.kind === "rows" ? result.rows.row(0) : [];
     const workspace = !current || current === workspaceOfConsole() ? undefined : current;
-    const { place = ["default", "default"], workspace: before } = this.sheet.state.get();
-    if (catalog && schema && (quote.path([catalog, schema]) !== quote.path(place) || workspace !== before)) {
-      this.sheet.edit({ place: [catalog, schema], workspace });
+    const branch = currentBranch ?? undefined;
+    const { place = ["default", "default"], ...before } = this.sheet.state.get();
+    const hasMoved = workspace !== before.workspace || branch !== before.branch;
+    if (catalog && schema && (hasMoved || quote.path([catalog, schema]) !== quote.path(place))) {
+      this.sheet.edit({ place: [catalog, schema], workspace, branch });
     }
   }
 
@@ -171,14 +173,21 @@ export class Runner {
     }
   }
 
-  /** Makes `place` the catalog and the schema of unqualified names. */
-  async moveTo(place: quote.Path): Promise<void> {
+  /** Changes where the worksheet works. `sql` does the same in its session, if it has one. */
+  private async move(sql: string, changes: Partial<Content>): Promise<void> {
     if (this.session) {
-      await this.execute(`USE SCHEMA ${quote.path(place)}`).catch((cause: unknown) =>
-        Promise.reject(this.explained(cause)),
-      );
+      await this.execute(sql).catch((cause: unknown) => Promise.reject(this.explained(cause)));
     }
-    this.sheet.edit({ place });
+    this.sheet.edit(changes);
+  }
+
+  /** Makes `place` the catalog and the schema of unqualified names. */
+  moveTo(place: quote.Path): Promise<void> {
+    return this.move(`USE SCHEMA ${quote.path(place)}`, { place });
+  }
+
+  leaveBranch(): Promise<void> {
+    return this.move("USE BRANCH main", { branch: undefined });
   }
 
   /** All rows of a query as CSV. It runs again, in the same session. */

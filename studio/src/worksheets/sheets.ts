@@ -19,6 +19,8 @@ export interface Content {
   readonly place?: Path;
   /** The workspace that USE WORKSPACE has chosen in the place of the console's. */
   readonly workspace?: string;
+  /** The branch that it works on, unless that is the trunk. */
+  readonly branch?: string;
 }
 
 export interface SheetState extends Content {
@@ -68,6 +70,7 @@ export class Sheet {
       text: withoutSecrets(state.text),
       place: state.place,
       workspace: state.workspace,
+      branch: state.branch,
     });
     if (present !== undefined && present !== this.stored && present !== wanted) {
       const other = contentOf(present, this.id);
@@ -98,13 +101,14 @@ export const sheets = new Store<readonly Sheet[]>([]);
 /** A file that somebody has put there by hand is shown as it is. */
 function contentOf(file: string, id: string): Content {
   try {
-    const { title, text, place, workspace } = JSON.parse(file);
+    const { title, text, place, workspace, branch } = JSON.parse(file);
     if (typeof title === "string" && typeof text === "string") {
       return {
         title,
         text,
         place: Array.isArray(place) ? place.map(String) : undefined,
         workspace: workspace && String(workspace),
+        branch: branch && String(branch),
       };
     }
   } catch {
