@@ -223,3 +223,23 @@ def test_an_overwrite_through_the_catalog_does_not_land_on_rows_that_it_never_sa
         with pytest.raises(CommitFailedException):
             table.overwrite(pa.table({"id": pa.array([7], pa.int64())}, table.schema().as_arrow()))
     assert lake.rows("SELECT id FROM t ORDER BY id") == ["0", "100"]
+
+
+def test_a_folder_is_backed_up_to_a_bucket_read_there_and_restored_to_a_folder(bucket_lake, tmp_path):
+    backup = bucket_lake
+    original, restored = (Lake(tmp_path / name, **backup.environment) for name in ["original", "restored"])
+    original.sql("CREATE TABLE t PRIMARY KEY (s) AS SELECT id, md5(CAST(id AS STRING)) AS s FROM range(20000)")
+    for change in ["VACUUM", "DELETE FROM t WHERE id >= 1000; OPTIMIZE t; INSERT INTO t VALUES (-1, 'new')"]:
+        original.sql(change)
+        status, _, said = original.finish("backup", None, backup.path, "--keep", "1")
+        assert status == 0, said
+    totals = "SELECT count(*), sum(id), (SELECT count(*) FROM t VERSION AS OF 1) FROM t"
+    assert backup.rows(totals) == [f"1001 {sum(range(1000)) - 1} 20000"]
+    assert "can only be read" in backup.error("DELETE FROM t")
+    backup.check()
+
+    status, _, said = backup.finish("restore", None, str(restored.path))
+    assert status == 0, said
+    restored.sql("DELETE FROM t WHERE s = 'new'; VACUUM")
+    assert restored.rows(totals) == [f"1000 {sum(range(1000))} 20000"]
+    restored.check()
