@@ -150,6 +150,14 @@ impl Catalog {
     pub fn backup_target(&self, target: &str, connection: Option<&str>) -> Result<Arc<dyn Store>> {
         // A backup has every row, and the verifiers of all passwords.
         self.check_account_admin("back up the lake")?;
+        if target.is_empty() {
+            return Err(Error::invalid("BACKUP TO needs a folder or a bucket's URL"));
+        }
+        if self.mode.is_unattended && !target.contains("://") && std::path::Path::new(target).is_relative() {
+            return Err(Error::invalid(format!(
+                "a task needs the whole path of its backup, as {target} depends on where its runner was started"
+            )));
+        }
         self.through(connection)?.outside()?.folder_to_write(target)
     }
 

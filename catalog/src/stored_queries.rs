@@ -7,7 +7,7 @@ use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::engine::EngineSnapshot;
 use lakebed_txlog::Object;
 
-use crate::access::{Actor, BranchAttributes, EntityId, Owner, Securable, Subject};
+use crate::access::{Actor, EntityId, Owner, Securable, Subject};
 use crate::catalog::{Catalog, Mode};
 use crate::gate::{Need, is_refusal};
 
@@ -39,27 +39,19 @@ impl Catalog {
         let is_new = [&self.statement.start, &self.base]
             .iter()
             .all(|then| then.log().object_even_if_dropped(object.id).is_none());
-        self.with_owner(
-            owner.as_ref(),
-            keeps_own || (owner.is_none() && is_new) || self.has_other_author_on_trunk(object)?,
-        )
-    }
-
-    /// Whether the trunk has replaced the test of a rule that the branch still has, so that its owner has not written this one.
-    fn has_other_author_on_trunk(&self, object: &Object) -> Result<bool> {
-        let on_trunk = self.snapshot.log().trunk().object(object.id).and_then(|trunk| trunk.as_rule());
-        Ok(self.snapshot.log().branch().is_some()
-            && object.as_rule().zip(on_trunk).is_some_and(|(own, trunk)| own.test != trunk.test)
-            && !self.own_entries::<BranchAttributes>()?.0.contains_key(&Securable::Object(object.id)))
+        self.with_owner(owner.as_ref(), keeps_own || (owner.is_none() && is_new))
     }
 
     /// The catalog for the stored text of a view, a derived table or a pipe, which runs with its owner's rights.
+    ///
+    /// On a branch it has only those that its reader holds too. Whoever makes a branch chooses the tables and the
+    /// versions that the text finds there, and could so get past the filter of a view.
     pub fn as_owner_of(&self, object: &Object) -> Result<Self> {
         if !self.is_unrestricted() {
             self.statement.has_lent_rights.store(true, Ordering::Relaxed);
             self.statement.reader.get_or_init(|| self.principal.clone());
         }
-        self.lent_by_owner_of(object, self.mode.lends_no_rights)
+        self.lent_by_owner_of(object, self.mode.lends_no_rights || self.branch_id().is_some())
     }
 
     /// If a stored query of this statement has run with rights that its reader may lack, a catalog in which none does.
@@ -101,6 +93,10 @@ impl Catalog {
         } else {
             error.kind()
         };
-        Error::new(kind, "its query does not run; its owner can see why")
+        let advice = match self.branch_id() {
+            Some(_) => "on a branch it has only the rights that you hold too, so read it AT BRANCH main",
+            None => "its owner can see why",
+        };
+        Error::new(kind, format!("its query does not run; {advice}"))
     }
 }

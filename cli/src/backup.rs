@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use lakebed_compaction::{Backup, restore};
-use lakebed_table::{Lake, Result, Version};
+use lakebed_table::{Lake, LakeOptions, Result, Version};
 
 use crate::say;
 
@@ -21,7 +21,7 @@ pub struct BackupArguments {
 #[derive(Args)]
 pub struct RestoreArguments {
     /// The folder or s3://bucket/prefix that holds the backups
-    pub backup: PathBuf,
+    backup: PathBuf,
     /// A new or empty folder, or s3://bucket/prefix, for the lake
     target: PathBuf,
     /// The version to restore [default: the newest]
@@ -34,7 +34,7 @@ pub fn back_up(lake: &Lake, arguments: BackupArguments) -> Result<()> {
     backup.run(&arguments.target).map(|copied| say(format_args!("ok: backed up {copied}")))
 }
 
-pub fn restore_lake(backup: &Lake, arguments: RestoreArguments) -> Result<()> {
-    restore(backup, &arguments.target, arguments.version.map(Version))
+pub fn restore_lake(options: &LakeOptions, arguments: RestoreArguments) -> Result<()> {
+    restore(options, &arguments.backup, &arguments.target, arguments.version.map(Version))
         .map(|copied| say(format_args!("ok: restored {copied}")))
 }

@@ -182,9 +182,13 @@ impl LakeArguments {
 }
 
 impl Limits {
+    fn options(&self) -> LakeOptions {
+        let options = Lake::options().threads(self.threads.map_or(0, usize::from));
+        self.memory_limit.into_iter().fold(options, LakeOptions::memory_limit_bytes)
+    }
+
     fn open(&self, lake: &Path, may_create: bool) -> Result<Lake> {
-        let options = Lake::options().create(may_create).threads(self.threads.map_or(0, usize::from));
-        self.memory_limit.into_iter().fold(options, LakeOptions::memory_limit_bytes).open(lake)
+        self.options().create(may_create).open(lake)
     }
 
     /// A session on a lake, or on the server whose URL `location` is.
@@ -236,9 +240,7 @@ fn execute(command: Command) -> Result<()> {
             upkeep::verify(&lake.open(false)?, repair)
         }
         Command::Backup { lake, backup } => backup::back_up(&lake.open(false)?, backup),
-        Command::Restore { restore, limits } => {
-            backup::restore_lake(&limits.open(&restore.backup, false)?, restore)
-        }
+        Command::Restore { restore, limits } => backup::restore_lake(&limits.options(), restore),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "lakebed", &mut script);

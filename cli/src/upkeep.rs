@@ -6,6 +6,7 @@ use clap::Args;
 use lakebed_compaction::{check, repair, repair_from};
 use lakebed_jobs::Scheduler;
 use lakebed_sql::Session;
+use lakebed_table::engine::EngineLake;
 use lakebed_table::{Error, Lake, Result};
 
 use crate::say;
@@ -49,11 +50,20 @@ pub fn take_files(lake: &Path, backup: &Lake) -> Result<()> {
         .map(|paths| paths.iter().for_each(|path| say(format_args!("{path} was taken from the backup"))))
 }
 
-pub fn verify(lake: &Lake, repairs: bool) -> Result<()> {
+fn problems_of(lake: &Lake, repairs: bool) -> Result<Vec<String>> {
     if repairs {
         repair(lake)?.iter().for_each(say);
     }
-    let problems = check(lake)?;
+    Ok(check(lake)?.iter().map(ToString::to_string).collect())
+}
+
+pub fn verify(lake: &Lake, repairs: bool) -> Result<()> {
+    let mut problems = problems_of(lake, repairs)?;
+    let of_audit = lake
+        .system_lake(false)
+        .and_then(|audit| audit.map_or(Ok(Vec::new()), |audit| problems_of(&audit, repairs)));
+    let of_audit = of_audit.unwrap_or_else(|error| vec![error.to_string()]);
+    problems.extend(of_audit.iter().map(|problem| format!("in the audit: {problem}")));
     problems.iter().for_each(say);
     match problems.len() {
         0 => lake

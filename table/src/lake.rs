@@ -67,17 +67,25 @@ impl LakeOptions {
 
     /// Opens the lake in the folder `path`, or with the feature `s3` at `s3://bucket/prefix`.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Lake> {
-        let store = store::open(path.as_ref(), &self.storage)?;
+        let store = self.store_at(path.as_ref())?;
         self.open_store(store)
     }
 
-    pub(crate) fn open_store(self, store: Arc<dyn Store>) -> Result<Lake> {
+    pub(crate) fn store_at(&self, location: &Path) -> Result<Arc<dyn Store>> {
+        store::open(location, &self.storage)
+    }
+
+    pub(crate) fn resources(&self) -> Result<Resources> {
         let process = MemoryBudget::of_process();
-        let resources = Resources {
-            pool: self.pool.map_or_else(|| Resources::new_pool(self.threads), Ok)?,
+        Ok(Resources {
+            pool: self.pool.clone().map_or_else(|| Resources::new_pool(self.threads), Ok)?,
             memory: process.within(self.memory_limit_bytes.unwrap_or(process.limit_bytes())),
             cancellation: Cancellation::default(),
-        };
+        })
+    }
+
+    pub(crate) fn open_store(self, store: Arc<dyn Store>) -> Result<Lake> {
+        let resources = self.resources()?;
         let log = Arc::new(if self.must_exist { Log::open(store) } else { Log::open_or_create(store) }?);
         let user = self.user.or_else(|| {
             let named = ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());

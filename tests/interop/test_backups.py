@@ -212,3 +212,76 @@ def test_a_task_takes_backups_and_keeps_the_newest(lake, backup, restored):
     succeed(backup, "restore", restored.path)
     assert values(restored, "SELECT count(*) FROM t") == [30000]
     succeed(restored, "check")
+
+
+def newest_root(folder):
+    return max(folder.glob("checkpoints/*.checkpoint"))
+
+
+def test_a_damaged_backup_spoils_neither_the_earlier_nor_the_later_ones(lake, backup, restored):
+    for script in ["CREATE TABLE t AS SELECT 1 AS n", "INSERT INTO t VALUES (2)"]:
+        lake.rows(script)
+        succeed(lake, "backup", backup.path)
+    damage(newest_root(backup.path))
+    assert "backed up are 1, 2" in fail(backup, "restore", restored.path)
+    succeed(backup, "restore", restored.path, "--version", 1)
+    assert values(restored, "FROM t") == [1]
+    lake.rows("INSERT INTO t VALUES (3)")
+    assert "an earlier backup is damaged" in succeed(lake, "backup", backup.path, "--keep", 2)
+    assert values(backup, "SELECT sum(n) FROM t") == [6]
+
+
+def test_a_check_finds_damage_to_the_audit_and_a_restore_takes_an_earlier_one(lake, backup, restored):
+    for user in ["ann", "bob"]:
+        lake.rows(f"CREATE USER {user}; SET SESSION AUTHORIZATION {user}; SELECT 1")
+        succeed(lake, "backup", backup.path)
+    damage(newest_root(backup.path / "system"))
+    assert "in the audit" in fail(backup, "check")
+    assert "earlier backup" in succeed(backup, "restore", restored.path)
+    succeed(restored, "check")
+
+
+@pytest.mark.parametrize("spoil", [damage, lambda path: path.unlink()])
+@pytest.mark.parametrize("before_the_backup", ["SELECT 1", "INSERT INTO t SELECT 0 FROM range(9000)"])
+def test_a_repair_takes_the_root_without_which_a_lake_does_not_open(lake, backup, spoil, before_the_backup):
+    lake.rows(f"CREATE TABLE t {NO_HISTORY} AS SELECT 5 AS n; UPDATE t SET n = 1; VACUUM; {before_the_backup}")
+    succeed(lake, "backup", backup.path)
+    lake.rows("INSERT INTO t VALUES (2)")
+    spoil(newest_root(lake.path))
+    fail(lake, "check", "--repair")
+    succeed(lake, "check", "--repair", "--from", backup.path)
+    lake.rows("INSERT INTO t VALUES (4); VACUUM")
+    assert values(lake, "SELECT sum(n) FROM t") == [7]
+    succeed(lake, "check")
+
+
+def test_a_restored_lake_and_its_original_get_no_marker_from_each_other(lake, backup, restored, tmp_path):
+    lake.rows("CREATE TABLE t AS SELECT 1 AS n")
+    succeed(lake, "backup", backup.path)
+    succeed(backup, "restore", restored.path)
+    succeed(restored, "backup", tmp_path / "second")
+    for one, own, other in [(lake, backup.path, tmp_path / "second"), (restored, tmp_path / "second", backup.path)]:
+        damage(one.path / "lakebed.lake")
+        assert "is no backup of" in fail(one, "check", "--repair", "--from", other)
+        succeed(one, "check", "--repair", "--from", own)
+        succeed(one, "backup", own)
+    damage(backup.path / "lakebed.lake")
+    assert "--repair --from" in fail(backup, "restore", tmp_path / "third")
+    succeed(backup, "check", "--repair", "--from", lake.path)
+    succeed(backup, "restore", tmp_path / "third")
+
+
+def test_a_copy_is_no_more_open_than_its_lake(lake, backup, restored, tmp_path):
+    (tmp_path / "shared").mkdir()
+    lake.rows(f"CREATE EXTERNAL VOLUME v LOCATION '{tmp_path / 'shared'}'")
+    for target in ["shared", "shared/backup"]:
+        assert "within the external volume v" in fail(lake, "backup", tmp_path / target)
+    lake.path.chmod(0o700)
+    succeed(lake, "backup", backup.path)
+    succeed(backup, "restore", restored.path)
+    assert [copy.path.stat().st_mode & 0o777 for copy in (backup, restored)] == [0o700, 0o700]
+
+
+def test_a_task_refuses_a_path_that_depends_on_its_runner(lake):
+    done = lake.run(input="CREATE TASK nightly AS BACKUP TO 'backups'; EXECUTE TASK nightly;")
+    assert "whole path" in done.stderr

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use lakebed_compaction::{Backup, check, restore_into};
 use lakebed_format::store::{MemoryStore, Put, Source, Store, Upload};
 use lakebed_format::{Environment, Result};
-use lakebed_table::engine::EngineLakeOptions;
+use lakebed_table::engine::{EngineLake, EngineLakeOptions};
 use lakebed_table::{ErrorKind, Lake, Snapshot, Version};
 
 use crate::process::Process;
@@ -119,7 +119,7 @@ pub fn audit(
         let earlier = Version(newest.version().0.saturating_sub(process.rng.u64(1..8)).max(1));
         for (version, what) in [(newest.version(), "restored"), (earlier, "restored earlier")] {
             let store = Arc::new(MemoryStore::new(version.0));
-            match restore_into(&backup, store.clone(), Some(version)) {
+            match restore_into(backup.resources(), backup.store(), store.clone(), Some(version)) {
                 Err(error) if version < newest.version() && error.is_unreadable() => continue,
                 outcome => assert_eq!(outcome?.version, version),
             }

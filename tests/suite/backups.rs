@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use lakebed_compaction::{Backup, Copied, restore_into};
 use lakebed_format::Environment;
 use lakebed_format::store::{Fault, MemoryStore, Operation, Store};
+use lakebed_table::engine::EngineLake;
 use lakebed_table::{ErrorKind, Lake, Result, Version};
 
 use crate::fixture::Fixture;
@@ -32,7 +33,12 @@ fn opened(store: &MemoryStore) -> Fixture {
 fn restored(backup: &MemoryStore, version: Option<u64>) -> Result<Fixture> {
     let backup = opened(backup);
     let store = store_beside(&backup);
-    restore_into(&backup.lake, Arc::new(store.clone()), version.map(Version))?;
+    restore_into(
+        backup.lake.resources(),
+        backup.lake.store(),
+        Arc::new(store.clone()),
+        version.map(Version),
+    )?;
     let lake = opened(&store);
     lake.assert_sound("the restored lake");
     Ok(lake)
@@ -238,6 +244,7 @@ fn a_target_that_holds_anything_else_is_refused() {
         fork.sql("UPDATE t SET v = v + 1");
     }
     assert_eq!(target.paths(), files);
-    let into_lake = restore_into(&opened(&target).lake, Arc::new(fork.store.clone()), None);
+    let into_lake =
+        restore_into(fork.lake.resources(), opened(&target).lake.store(), Arc::new(fork.store.clone()), None);
     assert_eq!(into_lake.unwrap_err().kind(), ErrorKind::AlreadyExists);
 }

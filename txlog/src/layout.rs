@@ -15,6 +15,9 @@ pub(crate) fn missing(store: &dyn Store, record: Version) -> Error {
     Error::corrupt(format!("{}/{} is missing", store.location(), record_path(record)))
 }
 
+/// Names the lake that is being copied into a folder, until the copy has its `lakebed.lake`.
+pub(crate) const CLAIM: &str = "lakebed.copying";
+
 pub(crate) const ROOTS: &str = "checkpoints";
 
 pub(crate) const PARTS: &str = "metadata";

@@ -152,7 +152,10 @@ impl Catalog {
         // A rule with another test is its author's.
         needed = needed.and_if(is_redefined(change), Privileges::DROP);
         match trunk.as_table().is_some() && trunk.derivation().is_none() {
-            true => self.check_writing(&self.table_of(trunk, Need::Sight)?, needed),
+            true => {
+                let needed = needed.and(privileges_for_definition(change));
+                self.check_writing(&self.table_of(trunk, Need::Sight)?, needed)
+            }
             false => self.check(trunk, needed),
         }
     }
@@ -186,6 +189,20 @@ impl Catalog {
         };
         change_attributes(transaction, of, |attributes| *attributes = authored)
     }
+}
+
+/// What the merge of a table needs for its properties and its formulas.
+fn privileges_for_definition(change: &ObjectChange) -> Privileges {
+    let MergeStep::Change(trunk, merged) = &change.step else { return Privileges::NONE };
+    let is_set = |(key, value): &(&String, &String)| trunk.properties.get(*key) != Some(*value);
+    let keys = Vec::from_iter(merged.properties.iter().filter(is_set).map(|(key, _)| key.as_str()));
+    // The error of a formula shows the values of a row that somebody else has written.
+    let has_formulas = merged.as_table().is_some_and(|table| {
+        !table.checks.is_empty() || table.schema.fields().iter().any(|field| field.is_computed())
+    });
+    Privileges::NONE
+        .and_if(!keys.is_empty(), Privileges::to_set_table_properties(keys.iter().copied()))
+        .and_if(has_formulas, Privileges::SELECT)
 }
 
 /// Whether the branch has given a quality rule another test, which keeps the rule's id.

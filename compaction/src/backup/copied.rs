@@ -10,7 +10,7 @@ use lakebed_table::Version;
 pub struct Copied {
     /// The version that was copied.
     pub version: Version,
-    /// The files that the target did not have.
+    /// The files that the target did not have. Those of a checkpoint that was made for the copy are not counted.
     pub files: u64,
     /// Their lengths.
     pub bytes: u64,

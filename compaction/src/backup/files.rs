@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::store::{Store, for_each};
-use lakebed_format::{Checksums, ErrorKind, Location, Result};
-use lakebed_table::Lake;
-use lakebed_table::engine::EngineLake;
+use lakebed_format::{Checksums, ErrorKind, Location, Resources, Result};
 use lakebed_txlog::Snapshot;
 use rayon::prelude::*;
 
@@ -102,7 +100,7 @@ fn listed(store: &dyn Store, folders: &[String]) -> Result<BTreeSet<String>> {
 
 /// Copies files from a lake to a target, over any number of attempts.
 pub(super) struct Copier<'a> {
-    lake: &'a Lake,
+    resources: &'a Resources,
     source: Arc<dyn Store>,
     target: &'a dyn Store,
     /// The paths of the files that it has verified in the target.
@@ -111,9 +109,9 @@ pub(super) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(lake: &'a Lake, target: &'a Arc<dyn Store>) -> Self {
-        let source = lake.store().uncached().unwrap_or_else(|| lake.store().clone());
-        Self { lake, source, target: &**target, sound: BTreeSet::new(), copied: Copied::default() }
+    pub fn new(source: &Arc<dyn Store>, resources: &'a Resources, target: &'a Arc<dyn Store>) -> Self {
+        let source = source.uncached().unwrap_or_else(|| source.clone());
+        Self { resources, source, target: &**target, sound: BTreeSet::new(), copied: Copied::default() }
     }
 
     /// Makes sure that the target has all `files`. One that is `known` to be sound need only be there. If some are gone
@@ -129,7 +127,7 @@ impl<'a> Copier<'a> {
         let open = Vec::from_iter(files.iter().filter(|file| !is_done(file)));
         // Gives whether it has copied the file, or else the error for one that is gone.
         let settle = |file: &&StoredFile| {
-            self.lake.resources().cancellation.check()?;
+            self.resources.cancellation.check()?;
             if is_present(file) && file.is_sound_in(self.target)? {
                 return file.paths().try_for_each(|path| self.target.make_durable(&path)).map(|()| Ok(false));
             }
@@ -145,9 +143,7 @@ impl<'a> Copier<'a> {
                 .map(|files| for_each(bucket, files, settle))
                 .collect::<Result<Vec<_>>>()?
                 .concat(),
-            None => {
-                self.lake.resources().pool.install(|| open.par_iter().map(settle).collect::<Result<_>>())?
-            }
+            None => self.resources.pool.install(|| open.par_iter().map(settle).collect::<Result<_>>())?,
         };
         for (file, outcome) in open.iter().zip(&outcomes) {
             self.sound.extend(outcome.is_ok().then(|| file.path.clone()));

@@ -21,7 +21,7 @@ pub fn repair_from(location: impl AsRef<Path>, backup: &Lake) -> Result<Vec<Stri
 fn take_files(store: &Arc<dyn Store>, backup: &Lake) -> Result<Vec<String>> {
     let [store, source] =
         [store, backup.store()].map(|store| store.uncached().unwrap_or_else(|| store.clone()));
-    let mut taken = take_log_files(&store, &*source)?;
+    let mut taken = take_log_files(&store, &source)?;
     for file in needed_files(&*Log::open(store.clone())?.latest()?)? {
         backup.resources().cancellation.check()?;
         if !file.is_sound_in(&*store)? && file.is_sound_in(&*source)? {

@@ -6,13 +6,15 @@
 mod copied;
 mod files;
 mod mend;
+mod place;
+mod restore;
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
-use lakebed_format::store::{Store, delete_all, path_within, real_path};
+use lakebed_format::store::{Store, delete_all};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::engine::{EngineLake, SYSTEM_FOLDER};
 use lakebed_table::{Lake, Version};
@@ -21,6 +23,7 @@ use lakebed_txlog::backup::{CopyKind, CopyTarget, parts_in};
 pub use copied::Copied;
 use files::{Copier, needed_files};
 pub use mend::repair_from;
+pub use restore::{restore, restore_into};
 
 /// A backup goes on with a newer version so often if a VACUUM takes a file of its own. What it has copied stays.
 const MAX_ATTEMPTS: usize = 40;
@@ -55,7 +58,8 @@ impl Backup {
     #[doc(hidden)]
     pub fn run_into(&self, target: Arc<dyn Store>) -> Result<Copied> {
         let _span = tracing::info_span!("backup").entered();
-        let target = claim(&self.lake, target, CopyKind::Backup)?;
+        place::check_no_volume_has(&self.lake, &*target)?;
+        let target = place::claim(&**self.lake.store(), target, CopyKind::Backup)?;
         let store = &**target.store();
         let _turn = store.try_lock("backup").ok_or_else(|| {
             Error::new(ErrorKind::Conflict, format!("another backup to {} is under way", store.location()))
@@ -70,12 +74,14 @@ impl Backup {
         });
         let unused = unused.transpose()?;
         let mut copied = self.copy_newest(&target)?;
-        if let Some((count, mut unused)) = self.keep.zip(unused) {
-            let (kept, parts) = target.keep_newest(count.get())?;
-            let needed = kept.iter().map(files::needed_paths).collect::<Result<Vec<_>>>()?;
-            unused.retain(|path| !parts.contains(path) && needed.iter().all(|paths| !paths.contains(path)));
-            copied.files_deleted = unused.len() as u64;
-            delete_all(store, &Vec::from_iter(unused))?;
+        if let Some((count, unused)) = self.keep.zip(unused) {
+            match give_up_old(&target, count, unused) {
+                // Nothing tells which files a damaged backup needs. They go once it has been given up too.
+                Err(error) if error.is_unreadable() => {
+                    tracing::warn!("no files were deleted, as an earlier backup is damaged: {error}");
+                }
+                deleted => copied.files_deleted = deleted?,
+            }
         }
         if let Some((system, nested)) = self.lake.system_lake(false)?.zip(store.nested(SYSTEM_FOLDER)?) {
             let audit = Self { lake: system, keep: self.keep }
@@ -88,7 +94,8 @@ impl Backup {
     }
 
     fn copy_newest(&self, target: &CopyTarget) -> Result<Copied> {
-        let (mut copier, mut failed_after) = (Copier::new(&self.lake, target.store()), None);
+        let (mut copier, mut failed_after) =
+            (Copier::new(self.lake.store(), self.lake.resources(), target.store()), None);
         for _ in 0..MAX_ATTEMPTS {
             let lake = self.lake.log().latest()?;
             let mut attempt = || {
@@ -137,53 +144,11 @@ fn copy(
     target.publish(&lake)
 }
 
-fn claim(lake: &Lake, target: Arc<dyn Store>, kind: CopyKind) -> Result<CopyTarget> {
-    let [own, other] = [lake.store().url(), target.url()]
-        .map(|url| real_path(&url).map_or(url, |path| path.to_string_lossy().into_owned()));
-    if path_within(&own, &other).or(path_within(&other, &own)).is_some() {
-        return Err(Error::invalid(format!(
-            "{} and {} are within each other; name a folder elsewhere",
-            lake.store().location(),
-            target.location()
-        )));
-    }
-    // A copy in a cache says nothing of what the store has.
-    CopyTarget::claim(&**lake.store(), target.uncached().unwrap_or(target), kind)
-}
-
-/// Makes a new lake in the folder or at the URL `target` from `backup`, as it was at `version` or else at its newest.
-/// The new lake's first own version is the next one. After an interruption, the same call goes on from there.
-pub fn restore(backup: &Lake, target: impl AsRef<Path>, version: Option<Version>) -> Result<Copied> {
-    restore_into(backup, backup.store_at(target.as_ref())?, version)
-}
-
-#[doc(hidden)]
-pub fn restore_into(backup: &Lake, target: Arc<dyn Store>, version: Option<Version>) -> Result<Copied> {
-    let _span = tracing::info_span!("restore").entered();
-    let newest = backup.log().latest()?;
-    if !newest.is_backup() {
-        return Err(Error::invalid(format!(
-            "{} is a lake, and no backup; `lakebed backup` makes one",
-            backup.store().location()
-        )));
-    }
-    let lake = match version.filter(|version| *version != newest.version()) {
-        Some(version) => newest.backed_up_at(version)?,
-        None => (*newest).clone(),
-    };
-    let target = claim(backup, target, CopyKind::Restored)?;
-    let (store, mut copier) = (&**target.store(), Copier::new(backup, target.store()));
-    let _turn = store.try_lock("restore").ok_or_else(|| {
-        Error::new(ErrorKind::Conflict, format!("another restore to {} is under way", store.location()))
-    })?;
-    files::folders_in(store)?.iter().try_for_each(|folder| store.delete_drafts(folder))?;
-    // The audit comes first, as nothing is copied once the lake opens.
-    if let Some((system, nested)) = backup.system_lake(false)?.zip(store.nested(SYSTEM_FOLDER)?) {
-        match restore_into(&system, nested, None) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            audit => audit.map(|audit| copier.copied.add([audit.files, audit.bytes]))?,
-        }
-    }
-    copy(&mut copier, &target, &lake, &BTreeSet::new()).map_err(Error::into_damage)?;
-    Ok(Copied { version: lake.version(), ..copier.copied })
+/// Gives up all but the newest `count` backups, and deletes those of the `unused` files that none of these needs.
+fn give_up_old(target: &CopyTarget, count: NonZeroUsize, mut unused: BTreeSet<String>) -> Result<u64> {
+    let (kept, parts) = target.keep_newest(count.get())?;
+    let needed = kept.iter().map(files::needed_paths).collect::<Result<Vec<_>>>()?;
+    unused.retain(|path| !parts.contains(path) && needed.iter().all(|paths| !paths.contains(path)));
+    let deleted = unused.len() as u64;
+    delete_all(&**target.store(), &Vec::from_iter(unused)).map(|()| deleted)
 }

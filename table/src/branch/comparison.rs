@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::{Error, Result};
-use lakebed_txlog::{Branch, Kind, Object, ObjectId, StreamDefinition};
+use lakebed_txlog::{Branch, Kind, Object, ObjectId};
 
 use super::columns::Columns;
 use super::conflict::{OnConflict, Resolver, Sides};
 use super::definitions::{self, essence};
 use super::object_change::{MergeStep, ObjectChange, is_container};
 use super::rows::RowChanges;
-use super::{matching, names};
+use super::streams::Offsets;
+use super::{matching, names, replacing};
 use crate::changes::ChangeKind;
 use crate::{Snapshot, Table};
 
@@ -152,7 +153,7 @@ impl Comparison {
                 if let Some(table) = Self::table_in(&self.head, after)? {
                     change.rows = RowChanges::of_whole(&table, ChangeKind::Insert)?;
                 }
-                change.step = MergeStep::Create(self.created(after));
+                change.step = MergeStep::Create(self.created(after, &mut resolver)?);
             }
             (None, None) => return Ok(None),
         }
@@ -173,7 +174,7 @@ impl Comparison {
     }
 
     /// The trunk's form of an object that only the branch has.
-    fn created(&self, object: &Object) -> Object {
+    fn created(&self, object: &Object, resolver: &mut Resolver) -> Result<Object> {
         let mut object = object.clone();
         // The trunk may have the id too, for a table that it has dropped or brought back by itself.
         if self.trunk.log.object_even_if_dropped(object.id).is_some() {
@@ -184,11 +185,10 @@ impl Comparison {
                 table.tags.clear();
                 table.derivation.iter_mut().for_each(|derivation| definitions::forget_sources(derivation));
             }
-            // It starts with the rows that the merge brings.
-            Kind::Stream(stream) => stream.offset = self.trunk.version(),
+            Kind::Stream(stream) => stream.offset = self.offsets().of_new(stream, resolver)?,
             _ => {}
         }
-        object
+        Ok(object)
     }
 
     /// Fills in the `change` of an object that the branch has kept, and returns whether there is any.
@@ -229,12 +229,15 @@ impl Comparison {
         if let (Kind::Stream(base), Kind::Stream(trunk), Kind::Stream(branch)) =
             (&before.kind, &mut merged.kind, &after.kind)
         {
-            self.move_stream(base, trunk, branch, resolver)?;
+            self.offsets().advance(base, trunk, branch, resolver)?;
         }
         change.step = match trunk {
             Some(trunk) => MergeStep::Change(trunk.clone(), merged),
             None if resolver.prefers_branch("main has dropped it, and the branch has changed it") => {
-                MergeStep::Create(self.created(after))
+                if let Some((_, head)) = &tables {
+                    change.rows = RowChanges::of_whole(head, ChangeKind::Insert)?;
+                }
+                MergeStep::Create(self.created(after, resolver)?)
             }
             None => MergeStep::Nothing,
         };
@@ -266,52 +269,12 @@ impl Comparison {
             resolver
                 .prefers_branch(format_args!("both sides have changed {count} {noun} ({examples}{more})"));
         }
-        if matching::have_both_replaced(tables, &rows, self.branch.base())? {
-            match resolver.prefers_branch(
-                "both sides have replaced the same rows by others, and it has no key to match those by",
-            ) {
-                true => rows.replace_all(tables)?,
-                false => rows.change_nothing(),
-            }
-        }
+        replacing::settle(tables, &self.branch, &mut rows, resolver)?;
         change.rows = rows;
         Ok(())
     }
 
-    /// Moves the trunk's offset of a stream past the changes that the branch has consumed.
-    fn move_stream(
-        &self,
-        base: &StreamDefinition,
-        trunk: &mut StreamDefinition,
-        branch: &StreamDefinition,
-        resolver: &mut Resolver,
-    ) -> Result<()> {
-        if branch == base {
-            return Ok(());
-        }
-        let is_branched = self.branch.has(branch.table);
-        let is_written = |table: Table| {
-            table.with_rows_of(branch.offset).is_unchanged_since(self.branch.start).map(|is| !is)
-        };
-        let table = self
-            .head
-            .table_even_if_dropped(branch.table)?
-            .filter(|_| is_branched && branch.offset > self.branch.start);
-        if trunk != base {
-            resolver.requires(OnConflict::KeepMain, "both sides have consumed it");
-        } else if table.map_or(Ok(false), is_written)? {
-            resolver.requires(
-                OnConflict::KeepMain,
-                "the branch has consumed its own changes from it, which main's stream would give again",
-            );
-        } else {
-            let offset = if is_branched {
-                branch.offset.min(self.branch.base()).max(base.offset)
-            } else {
-                branch.offset
-            };
-            *trunk = StreamDefinition { offset, ..branch.clone() };
-        }
-        Ok(())
+    fn offsets(&self) -> Offsets<'_> {
+        Offsets { branch: &self.branch, head: &self.head, trunk: &self.trunk }
     }
 }

@@ -4,6 +4,7 @@
 //! nothing, and none of its history is needed. Rows are compared by their values, and those are read only where the
 //! rows' ids and versions leave the answer open.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use arrow::row::{RowConverter, SortField};
@@ -34,12 +35,17 @@ pub(super) fn compare(
         true => [live_rows(tables.base)?, live_rows(tables.branch)?],
         false => tables.branch.net_changes(tables.base.version())?,
     };
-    tables.branch.take_expired(&mut gone)?;
+    // A row counts as absent only if the TTLs of both sides say so. Otherwise the TTL of one would hide a change.
+    let ttl = |table: &Table| table.settings.ttl.as_ref().map(|(column, duration)| (column.id, *duration));
+    let has_same_ttl = ttl(tables.trunk) == ttl(tables.branch);
+    let expired = if has_same_ttl { tables.branch.take_expired(&mut gone)? } else { RowSet::default() };
     tables.branch.take_expired(&mut came)?;
-    let keys = tables.map(|table| table.definition().key.as_ref().map(|key| &key.fields));
-    let is_by_key = keys.base.is_some() && keys.base == keys.trunk && keys.base == keys.branch;
-    let mut changes = RowChanges::default();
+    let is_by_key = has_common_key(tables);
+    let (mut changes, mut expired_ids) = (RowChanges::default(), Addresses::new());
     if !is_by_key {
+        for batch in tables.branch.read(&expired.lake_files(), &[lineage::field(lineage::ROW_ID)])? {
+            expired_ids.extend(numbers(batch?.column(0)).iter().copied());
+        }
         // A new file that stores no row ids holds only new rows, and those match nothing.
         for (entry, positions) in came.clone().files() {
             if entry.changed > tables.base.version() && !entry.file.stats.contains_key(&lineage::ROW_ID) {
@@ -52,10 +58,25 @@ pub(super) fn compare(
     let identity = if is_by_key { widest_key(tables)? } else { vec![lineage::field(lineage::ROW_ID)] };
     let rows_at_once = (tables.trunk.lake().resources.memory.limit_bytes() / 4 / BYTES_PER_ROW).max(1);
     let lots = (gone.count() + came.count()).div_ceil(rows_at_once as u64);
-    let matcher = Matcher { tables, fields: columns.of_sides(), identity, is_by_key, on_conflict, lots };
+    let matcher = Matcher {
+        tables,
+        fields: columns.of_sides(),
+        identity,
+        is_by_key,
+        has_same_ttl,
+        expired_ids,
+        on_conflict,
+        lots,
+    };
     (0..lots).try_for_each(|lot| matcher.match_lot(lot, &gone, &came, &mut changes))?;
     changes.successors.sort_unstable_by_key(|successor| successor.address);
     Ok(changes)
+}
+
+/// Whether all sides have the same primary key, by which their rows are then matched.
+pub(super) fn has_common_key(tables: Sides<&Table>) -> bool {
+    let keys = tables.map(|table| table.definition().key.as_ref().map(|key| &key.fields));
+    keys.base.is_some() && keys.base == keys.trunk && keys.base == keys.branch
 }
 
 /// The columns of the key that all sides have, in types that hold the keys of each.
@@ -89,37 +110,6 @@ pub(super) fn has_same_rows(base: &Table, trunk: &Table, since: Version) -> Resu
     };
     let (now, last_change) = ids(trunk)?;
     Ok(last_change <= since.0 && now == ids(base)?.0)
-}
-
-/// Whether both sides of a table without a key have emptied a partition and put other rows into it, as INSERT OVERWRITE
-/// does. The merge would then have both sets of new rows. The trunk's side began at the version `since`.
-pub(super) fn have_both_replaced(
-    tables: Sides<&Table>,
-    changes: &RowChanges,
-    since: Version,
-) -> Result<bool> {
-    let partitions =
-        |table: &Table, rows: &RowSet| table.touches(rows.files().map(|(entry, _)| &*entry.file));
-    let inserted = partitions(tables.branch, &changes.by_kind[ChangeKind::Insert as usize])?;
-    let deleted = partitions(tables.branch, &changes.deleted_by_both)?;
-    for partition in deleted.intersection(&inserted) {
-        let mut are_all_new = true;
-        for (table, since) in [(tables.branch, tables.base.version()), (tables.trunk, since)] {
-            let mut files = table.view().files(|spec, _| spec == partition.spec)?;
-            files.retain(|entry| table.partition_of(&entry.file).is_ok_and(|own| own == *partition));
-            are_all_new &= !files.is_empty();
-            for batch in table.read(&table.lake_files(&files)?, &[lineage::field(lineage::CHANGED)])? {
-                are_all_new &= numbers(batch?.column(0)).iter().all(|changed| *changed > since.0);
-                if !are_all_new {
-                    break;
-                }
-            }
-        }
-        if are_all_new {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -196,6 +186,9 @@ struct Matcher<'a> {
     /// The columns by which rows are matched.
     identity: Vec<Field>,
     is_by_key: bool,
+    has_same_ttl: bool,
+    /// The ids of the rows that the branch has started with and changed, and whose old values have expired.
+    expired_ids: Addresses,
     on_conflict: OnConflict,
     /// The keys or ids are divided into so many lots by their hashes.
     lots: u64,
@@ -223,19 +216,35 @@ impl Matcher<'_> {
         Ok(())
     }
 
-    /// The trunk's rows that have the keys or the ids of `lot`.
-    fn on_trunk(&self, lot: &Lot) -> Result<RowSet> {
+    /// The trunk's rows that have the keys or the ids of `lot`, and its tombstones with those keys.
+    fn on_trunk(&self, lot: &Lot) -> Result<[RowSet; 2]> {
         let trunk = self.tables.trunk;
-        let mut rows = if self.is_by_key {
-            rows_hit(trunk.find(&distinct(&lot.identities))?.iter().filter(|hit| hit.is_row()))
+        let [mut rows, tombstones] = if self.is_by_key {
+            let hits = trunk.find(&distinct(&lot.identities))?;
+            [true, false].map(|is_row| rows_hit(hits.iter().filter(|hit| hit.is_row() == is_row)))
         } else {
             // Both sides give the same ids to their new rows.
-            let is_common =
-                |row: &&Row| row.changed <= self.tables.base.version().0 || row.side == Side::Base;
+            let is_common = |row: &&Row| {
+                row.changed <= self.tables.base.version().0
+                    || row.side == Side::Base
+                    || self.expired_ids.contains(row.id)
+            };
             let ids = lot.rows.iter().filter(is_common).map(|row| row.id).collect();
-            trunk.rows_with_ids(&trunk.view().files(|_, _| true)?, &ids, u64::MAX)?
+            [trunk.rows_with_ids(&trunk.view().files(|_, _| true)?, &ids, u64::MAX)?, RowSet::default()]
         };
-        trunk.take_expired(&mut rows).map(|_| rows)
+        if self.has_same_ttl {
+            trunk.take_expired(&mut rows)?;
+        }
+        Ok([rows, tombstones])
+    }
+
+    /// The keys of those of the trunk's `tombstones` that were written since the branch started.
+    fn newly_deleted_keys(&self, number: u64, tombstones: &RowSet) -> Result<BTreeSet<Vec<u8>>> {
+        let mut lot = Lot::default();
+        self.read_into(&mut lot, number, Side::Trunk, tombstones)?;
+        let places =
+            (0..lot.rows.len()).filter(|place| lot.rows[*place].changed > self.tables.base.version().0);
+        Ok(places.map(|place| lot.identities.get(place).to_vec()).collect())
     }
 
     /// The rows that the branch has left as they were, though it has changed others with their keys.
@@ -256,7 +265,8 @@ impl Matcher<'_> {
         let (mut lot, mut gone, mut came) = (Lot::default(), gone.clone(), came.clone());
         self.read_into(&mut lot, number, Side::Base, &gone)?;
         self.read_into(&mut lot, number, Side::Branch, &came)?;
-        let (untouched, on_trunk) = (self.with_same_keys(&lot)?, self.on_trunk(&lot)?);
+        let (untouched, [on_trunk, tombstones]) = (self.with_same_keys(&lot)?, self.on_trunk(&lot)?);
+        let newly_deleted = self.newly_deleted_keys(number, &tombstones)?;
         for (side, rows) in [(Side::Base, &untouched), (Side::Branch, &untouched), (Side::Trunk, &on_trunk)] {
             self.read_into(&mut lot, number, side, rows)?;
         }
@@ -277,7 +287,7 @@ impl Matcher<'_> {
         let digests = self.digests(groups.iter().map(|(_, rows)| rows), sets)?;
         let mut verdicts = Verdicts::default();
         for (identity, rows) in &groups {
-            if verdicts.add(*rows, &digests, self.on_conflict, changes)
+            if verdicts.add(*rows, newly_deleted.contains(*identity), &digests, self.on_conflict, changes)
                 && changes.examples.len() < MAX_EXAMPLES
             {
                 changes.examples.push(self.example(identity, rows)?);
@@ -363,6 +373,7 @@ impl Verdicts {
     fn add(
         &mut self,
         rows: Sides<&[Row]>,
+        has_new_tombstone: bool,
         digests: &Sides<Digests>,
         on_conflict: OnConflict,
         changes: &mut RowChanges,
@@ -386,7 +397,9 @@ impl Verdicts {
             self.deleted_by_both.extend(addresses(base).into_iter().filter(|_| branch.is_empty()));
             return false;
         }
-        let conflicts = !is_untouched && !is_same((trunk, &digests.trunk), (base, &digests.base));
+        // A key that came and went on the trunk has left only its tombstone.
+        let conflicts = (has_new_tombstone && trunk.is_empty())
+            || (!is_untouched && !is_same((trunk, &digests.trunk), (base, &digests.base)));
         if conflicts {
             changes.conflict_count += 1;
             changes.conflicting.extend(base.iter().chain(branch).map(|row| row.address));

@@ -5,6 +5,8 @@
 //! | `comparison`, `object_change`, `names` | the objects that a branch has changed, and what a merge does to each |
 //! | `definitions`, `columns` | one object with the changes of both sides |
 //! | `rows`, `matching` | the changed rows of one table, matched with the trunk's |
+//! | `replacing` | partitions without a key that both sides have filled anew |
+//! | `streams` | where a stream stands after the merge |
 //! | `conflict` | the choice between the two sides |
 
 mod columns;
@@ -14,7 +16,9 @@ mod definitions;
 mod matching;
 mod names;
 mod object_change;
+mod replacing;
 mod rows;
+mod streams;
 
 use std::sync::Arc;
 

@@ -2,7 +2,6 @@
 
 use lakebed_format::Result;
 
-use super::conflict::Sides;
 use crate::Table;
 use crate::changes::{ChangeKind, Feed};
 use crate::rows::{Addresses, RowSet};
@@ -59,18 +58,6 @@ impl RowChanges {
         let mut changes = Self::default();
         changes.by_kind[kind as usize] = live_rows(table)?;
         Ok(changes)
-    }
-
-    /// Makes the merge give the trunk just the rows of the branch.
-    pub(super) fn replace_all(&mut self, tables: Sides<&Table>) -> Result<()> {
-        self.change_nothing();
-        (self.deleted, self.written) = (live_rows(tables.trunk)?, live_rows(tables.branch)?);
-        Ok(())
-    }
-
-    /// Makes the merge leave the trunk's rows as they are.
-    pub(super) fn change_nothing(&mut self) {
-        (self.deleted, self.replaced, self.written, self.successors) = Default::default();
     }
 
     /// The changed rows, under the columns of `table`.

@@ -85,6 +85,12 @@ interface! {
     EngineLakeOptions for LakeOptions {
         /// Opens the lake in `store`.
         fn open_store(self: Self, store: Arc<dyn Store>) -> Result<Lake>;
+
+        /// The store at a folder's path or at a URL, with these storage options.
+        fn store_at(self: &Self, location: &std::path::Path) -> Result<Arc<dyn Store>>;
+
+        /// The threads and the memory that a lake would get.
+        fn resources(self: &Self) -> Result<Resources>;
     }
 }
 

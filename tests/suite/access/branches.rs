@@ -103,3 +103,37 @@ fn a_view_that_the_trunk_has_dropped_keeps_its_owner_on_a_branch() {
     administrator.script("REVOKE SELECT ON TABLE s.secret FROM USER writer; MAINTAIN");
     writer.is_denied("FROM s.v AT BRANCH mine");
 }
+
+#[test]
+fn a_view_lends_no_rights_on_a_branch_whose_author_could_get_past_its_filter() {
+    let [mut administrator, mut writer, _] = clients();
+    administrator.script(
+        "CREATE TABLE s.allowed (n INT); CREATE VIEW s.v AS FROM s.secret WHERE n IN (FROM s.allowed);
+         CREATE VIEW locked.v AS FROM s.v; GRANT SELECT ON VIEW s.v, locked.v TO USER writer",
+    );
+    // The branch is older than the table `allowed`, so that name is free on it.
+    writer.script("CREATE BRANCH mine OF SCHEMA s VERSION AS OF 8; USE BRANCH mine");
+    writer.sql("CREATE TABLE s.allowed AS SELECT 42 AS n");
+    for view in ["s.v", "locked.v"] {
+        writer.fails(&format!("FROM {view}"), "AT BRANCH main");
+        assert_eq!(writer.sql(&format!("SELECT count(*) FROM {view} AT BRANCH main")), ["0"]);
+    }
+    writer.sql("USE BRANCH main");
+    writer.fails("FROM s.v AT BRANCH mine", "AT BRANCH main");
+}
+
+#[test]
+fn a_merge_needs_more_than_alter_where_the_same_statement_does() {
+    let [mut administrator, mut writer, _] = clients();
+    administrator.script(
+        "CREATE TABLE s.aged AS SELECT DATE '2020-01-01' AS day; GRANT ALTER ON TABLE s.aged TO USER writer; DROP BRANCH b",
+    );
+    for (change, lacking) in [
+        ("SET PROPERTIES ('ttl.column' = 'day', 'ttl.duration' = '1 day')", "lacks DELETE"),
+        ("ADD CONSTRAINT c CHECK (day > DATE '2000-01-01')", "lacks SELECT"),
+    ] {
+        administrator.script(&format!("CREATE BRANCH b; USE BRANCH b; ALTER TABLE s.aged {change}"));
+        writer.fails("MERGE BRANCH b", lacking);
+        administrator.sql("DROP BRANCH b");
+    }
+}

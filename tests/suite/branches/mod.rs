@@ -1,6 +1,7 @@
 //! Branches: their files, their races with other writers and with VACUUM, and the Rust API. `tests/sql/branches.slt` has
 //! what each statement does.
 
+mod conflicts;
 mod model;
 
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! The log's side of backups. A backup is a lake without records: each version that was backed up is one root, and the
 //! writer feature `backup` keeps everybody from committing to it.
 
+mod mend;
 mod rewind;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,14 +11,15 @@ use lakebed_format::store::{Store, delete_all, for_each};
 use lakebed_format::{Error, ErrorKind, Id, Result};
 
 use crate::frame::{self, Content};
-use crate::layout::{self, FLOORS, MARKER, PARTS, floor_path, numbered, record_path, root_path};
+use crate::layout::{self, CLAIM, FLOORS, MARKER, PARTS, floor_path, numbered, record_path, root_path};
 use crate::record::{BACKUP, Record, Transaction, read_record};
 use crate::snapshot::checkpoint;
 use crate::verify::{read_part, verify_part};
-use crate::{Action, Snapshot, Vacuum, Version};
+use crate::{Action, Log, Snapshot, Vacuum, Version};
+pub use mend::take_log_files;
 
-/// Names the lake that is being copied into a folder, until the copy has its `lakebed.lake`.
-const CLAIM: &str = "lakebed.copying";
+/// Has the id of a restored lake, in it and in its backups. Without its marker, nothing else tells it from its original.
+const RESTORED: &str = "lakebed.restored";
 
 /// What a copy of a lake is to become.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub struct CopyTarget {
     kind: CopyKind,
     /// The record of version 0 of the lake that is copied.
     first: Record,
+    /// Its file [`RESTORED`], if it has one.
+    restored: Option<bytes::Bytes>,
 }
 
 fn first_record(store: &dyn Store) -> Result<Option<Record>> {
@@ -83,7 +87,12 @@ impl CopyTarget {
                 }
             }
         }
-        Ok(Self { store, kind, first })
+        Ok(Self { store, kind, first, restored: source.read(RESTORED)? })
+    }
+
+    /// Whether no copy has been published there yet.
+    pub fn is_unfinished(&self) -> Result<bool> {
+        self.store.exists(MARKER).map(|exists| !exists)
     }
 
     /// Where it is.
@@ -166,7 +175,12 @@ impl CopyTarget {
             let old = numbered(store, FLOORS, ".floor")?.into_iter().skip(2);
             delete_all(store, &Vec::from_iter(old.map(floor_path)))?;
         }
-        if !store.exists(MARKER)? {
+        if self.is_unfinished()? {
+            let restored = match self.kind {
+                CopyKind::Backup => self.restored.clone(),
+                CopyKind::Restored => Some(format!("{}\n", first.id).into()),
+            };
+            restored.map(|text| put_whole(store, RESTORED, &text)).transpose()?;
             let _ = store.put_if_absent(MARKER, &Record::new(Id::default(), vec![first]).encode()?)?;
         }
         store.delete(CLAIM)?;
@@ -267,78 +281,39 @@ pub fn parts_in(store: &dyn Store) -> Result<BTreeSet<String>> {
     Ok(store.list(PARTS)?.into_iter().filter(is_part).map(|name| format!("{PARTS}/{name}")).collect())
 }
 
-impl Snapshot {
-    /// This backup as it was at `version`, which need not be one that was backed up, with nothing that came later.
-    pub fn backed_up_at(&self, version: Version) -> Result<Self> {
-        let versions = backups_in(&*self.store)?;
-        let listed = Vec::from_iter(versions.iter().rev().map(Version::to_string)).join(", ");
-        let read = |version: Option<&Version>| {
-            version.map_or(Ok(None), |version| checkpoint::read(&self.store, *version))
-        };
-        // A horizon never goes back, so the first backup from that version on retains the most of it.
-        let Some(later) = read(versions.iter().rfind(|own| **own >= version))? else {
-            return Err(Error::not_found(format!(
-                "the backup has no version {version}; its newest is {}",
-                self.version()
-            )));
-        };
-        if later.version() == version {
-            return Ok(later);
+/// The lake that the backups in `store` have at `version`, or else the newest. The version need not be one that was backed
+/// up, and the lake has nothing that came later.
+pub fn backed_up_at(store: &Arc<dyn Store>, version: Option<Version>) -> Result<Snapshot> {
+    let place = store.location();
+    let first = first_record(&**store).map_err(|error| match error.is_unreadable() {
+        true => {
+            Error::corrupt(format!("{error}; `lakebed check {place} --repair --from` its lake mends that"))
         }
-        let earlier = read(versions.iter().find(|own| **own < version))?;
-        later.rewound(version, earlier.as_ref()).map_err(|error| match error.kind() {
-            ErrorKind::Expired => {
-                Error::new(error.kind(), format!("{error}; the versions that were backed up are {listed}"))
-            }
-            _ => error,
-        })
+        false => error,
+    })?;
+    if first.is_some_and(|first| !is_of_backup(&first)) {
+        return Err(Error::invalid(format!("{place} is a lake, and no backup; `lakebed backup` makes one")));
     }
-}
-
-/// Gives the lake in `store` the marker and the parts of checkpoints that it has lost or that are damaged, as far as
-/// `backup` has them. Returns their paths.
-pub fn take_log_files(store: &Arc<dyn Store>, backup: &dyn Store) -> Result<Vec<String>> {
-    let mut taken = Vec::from_iter(take_marker(store, backup)?.then(|| MARKER.to_owned()));
-    let (own, offered) = (parts_in(&**store)?, parts_in(backup)?);
-    let mut take = |path: &String| match read_part(backup, path) {
-        Err(error) if error.is_unreadable() => Ok(()),
-        bytes => put_whole(&**store, path, &bytes?).map(|()| taken.push(path.clone())),
+    let versions = backups_in(&**store)?;
+    let listed = Vec::from_iter(versions.iter().rev().map(Version::to_string)).join(", ");
+    let with_versions = |error: Error| match error.is_unreadable() && !versions.is_empty() {
+        true => Error::new(error.kind(), format!("{error}; the versions that were backed up are {listed}")),
+        false => error,
     };
-    let is_damaged =
-        |path: &&String| verify_part(&**store, path).is_err_and(|error| error.kind() == ErrorKind::Corrupt);
-    own.intersection(&offered).filter(is_damaged).try_for_each(&mut take)?;
-    // Which parts are needed shows only as those that name them are read.
-    for root in layout::list(&**store)? {
-        let mut missing = Vec::from_iter(offered.difference(&own));
-        while let Ok(Some(lake)) = checkpoint::read(store, root)
-            && let Err(error) = lake.verify_parts()
-            && let Some(position) = missing.iter().position(|path| error.to_string().contains(*path))
-        {
-            take(missing.swap_remove(position))?;
-        }
-    }
-    Ok(taken)
-}
-
-/// Returns whether the marker was lost or damaged, and has been made again.
-fn take_marker(store: &Arc<dyn Store>, backup: &dyn Store) -> Result<bool> {
-    match first_record(&**store) {
-        Ok(Some(_)) => return Ok(false),
-        Err(error) if !error.is_unreadable() => return Err(error),
-        Ok(None) | Err(_) => {}
-    }
-    let Some(mut first) = first_record(backup)? else { return Ok(false) };
-    let root = layout::list(&**store)?
-        .first()
-        .map(|version| checkpoint::read(store, *version))
-        .transpose()?
-        .flatten();
-    let transaction = &mut first.transactions[0];
-    let is_same_lake = match (&root, transaction.actions.first()) {
-        (Some(root), Some(Action::Create(catalog))) => root.object(catalog.id).is_some(),
-        _ => read_record(&**store, Version(1))?.is_some_and(|next| next.follows == transaction.id),
+    let newest = versions.first().copied().unwrap_or_default();
+    let Some(version) = version.filter(|version| *version != newest) else {
+        let lake = Log::open(store.clone()).and_then(|log| log.latest()).map_err(with_versions)?;
+        return Ok((*lake).clone());
     };
-    transaction.features.writer.remove(BACKUP);
-    transaction.features.writer.extend(root.is_some_and(|root| root.is_backup()).then(|| BACKUP.to_owned()));
-    is_same_lake.then(|| put_whole(&**store, MARKER, &first.encode()?)).transpose().map(|done| done.is_some())
+    // A horizon never goes back, so the first backup from that version on retains the most of it.
+    let later = versions.iter().rfind(|own| **own >= version).map(|own| checkpoint::read(store, *own));
+    let Some(later) = later.transpose().map_err(with_versions)?.flatten() else {
+        return Err(Error::not_found(format!("{place} has no version {version}; its newest is {newest}")));
+    };
+    if later.version() == version {
+        return Ok(later);
+    }
+    let earlier = versions.iter().find(|own| **own < version).map(|own| checkpoint::read(store, *own));
+    let earlier = earlier.transpose().map_err(with_versions)?.flatten();
+    later.rewound(version, earlier.as_ref()).map_err(with_versions)
 }

@@ -136,6 +136,11 @@ impl Log {
             store.list("")?.into_iter().find(|name| !name.ends_with(".draft") && name != "lost+found");
         if let (Some(name), None) = (stranger, store.read(MARKER)?) {
             let place = store.location();
+            if store.exists(layout::CLAIM)? {
+                return Err(Error::invalid(format!(
+                    "{place} holds a backup or a restore that has not finished; run that again"
+                )));
+            }
             if layout::floor(store).is_ok_and(|floor| floor > Version(0))
                 || !layout::numbered(store, RECORDS, ".commit").unwrap_or_default().is_empty()
             {

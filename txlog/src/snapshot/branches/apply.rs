@@ -9,7 +9,9 @@ use super::Branch;
 use crate::record::Transaction;
 use crate::segment::Shelf;
 use crate::snapshot::Catalog;
-use crate::{Action, BranchAction, BranchDefinition, Kind, Object, ObjectId, Snapshot, Vacuum, Version};
+use crate::{
+    Action, BranchAction, BranchDefinition, Kind, Mark, Object, ObjectId, Snapshot, Vacuum, Version,
+};
 
 fn conflict(message: String) -> Error {
     Error::new(ErrorKind::Conflict, format!("{message} by another transaction; try again"))
@@ -31,6 +33,7 @@ impl Snapshot {
             start: self.version(),
             start_micros: self.time_micros(),
             last_commit: self.version(),
+            overwritten: BTreeSet::new(),
             catalog,
             retired: Shelf::default(),
             tables,
@@ -120,6 +123,8 @@ impl Snapshot {
         let touched = shown.apply_actions(transaction, read)?;
         self.tail = shown.tail;
         branch.last_commit = self.version();
+        let overwrites = transaction.writes().filter(|write| write.marks.contains(&Mark::Overwrite));
+        branch.overwritten.extend(overwrites.map(|write| write.table));
         branch.take_from(shown, &touched);
         self.put_branch(branch);
         Ok(())

@@ -4,7 +4,7 @@
 mod apply;
 pub(super) mod stored;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use lakebed_format::{Error, Result, same_name};
@@ -26,6 +26,8 @@ pub struct Branch {
     pub start_micros: i64,
     /// The last version that was committed on it, or else `start`.
     pub last_commit: Version,
+    /// The tables in which it has replaced partitions since `start`. A merge needs that after the history is gone.
+    pub overwritten: BTreeSet<ObjectId>,
     pub(crate) catalog: Catalog,
     /// The states of its objects that it has replaced since `start`.
     pub(crate) retired: Shelf<ObjectEntry>,

@@ -18,6 +18,8 @@ pub(in crate::snapshot) struct StoredBranch {
     start: Version,
     start_micros: i64,
     last_commit: Version,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    overwritten: BTreeSet<ObjectId>,
     /// The trunk's objects in the scope that the branch does not have in the same state.
     lacks: BTreeSet<ObjectId>,
     /// Its other objects.
@@ -46,6 +48,7 @@ impl StoredBranch {
             start: branch.start,
             start_micros: branch.start_micros,
             last_commit: branch.last_commit,
+            overwritten: branch.overwritten.clone(),
             lacks: lacking.iter().map(|entry| entry.object.id).collect(),
             objects: branch
                 .catalog
@@ -86,6 +89,7 @@ impl StoredBranch {
             start: self.start,
             start_micros: self.start_micros,
             last_commit: self.last_commit,
+            overwritten: self.overwritten,
             catalog,
             retired: self.retired,
             tables,
