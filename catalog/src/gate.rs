@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering;
 
-use lakebed_format::{Error, ErrorKind, Result, same_name};
+use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_syntax::{ObjectKind, Privileges};
 use lakebed_table::engine::EngineSnapshot;
-use lakebed_txlog::{DEFAULT_NAME, Dropped, Kind, Object, ObjectId};
+use lakebed_txlog::{DEFAULT_NAME, Kind, Object, ObjectId};
 
 use crate::access::{
-    Actor, Attributes, Details, Entity, EntityId, Held, Securable, Subject, privileges_of,
+    Actor, Attributes, BranchAttributes, Details, Entity, EntityId, Held, Securable, Subject, privileges_of,
     privileges_of_entity,
 };
 use crate::catalog::Catalog;
@@ -66,18 +66,11 @@ impl Catalog {
         }
     }
 
-    /// The trunk's object with the id of `object` or of the table whose name that has taken, or else its replacement.
-    fn counterpart_on_trunk(&self, object: &Object) -> Option<&Object> {
-        let (log, trunk) = (self.snapshot.log(), self.snapshot.log().trunk());
-        let start = log.branch()?.start;
-        let is_replaced = |old: &&Dropped| {
-            old.version > start
-                && old.object.parent == object.parent
-                && same_name(&old.object.name, &object.name)
-        };
-        let replaced =
-            log.dropped().filter(is_replaced).filter(|_| ObjectKind::of(object) == ObjectKind::Table);
-        let mut ids = [object.id].into_iter().chain(replaced.map(|old| old.object.id));
+    /// The trunk's object with the id of `object` or of one that this has replaced on the branch, or else its replacement.
+    pub(crate) fn counterpart_on_trunk(&self, object: &Object) -> Option<&Object> {
+        let (trunk, own) = (self.snapshot.log().trunk(), self.own_entries::<BranchAttributes>().ok()?);
+        let replaced = |id: &ObjectId| own.0.values().find(|old| old.successor == Some(*id))?.of.object();
+        let mut ids = std::iter::successors(Some(object.id), replaced).take(MAX_REPLACEMENTS);
         let known = ids.find(|id| trunk.object_even_if_dropped(*id).is_some())?;
         let attributes = self.own_entries::<Attributes>().ok()?;
         let successor = |id: &ObjectId| attributes.0.get(&Securable::Object(*id))?.successor;

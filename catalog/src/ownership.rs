@@ -161,12 +161,29 @@ impl Catalog {
         transaction: &mut Transaction,
         work: impl FnOnce(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let before = Progress::of(transaction);
-        let value = work(transaction)?;
-        Ok(self.settle(transaction, before).map(|()| value)?)
+        let replaces =
+            |new: &Object, old: &Object| old.parent == new.parent && same_name(&old.name, &new.name);
+        self.settling_replacements(transaction, &replaces, work)
     }
 
-    fn settle(&self, transaction: &mut Transaction, before: Progress) -> Result<()> {
+    /// The same, where a created object takes the grants of a dropped one only if it `replaces` that.
+    pub(crate) fn settling_replacements<T, E: From<Error>>(
+        &self,
+        transaction: &mut Transaction,
+        replaces: &dyn Fn(&Object, &Object) -> bool,
+        work: impl FnOnce(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let before = Progress::of(transaction);
+        let value = work(transaction)?;
+        Ok(self.settle(transaction, before, replaces).map(|()| value)?)
+    }
+
+    fn settle(
+        &self,
+        transaction: &mut Transaction,
+        before: Progress,
+        replaces: &dyn Fn(&Object, &Object) -> bool,
+    ) -> Result<()> {
         if Progress::of(transaction) == before {
             return Ok(());
         }
@@ -193,9 +210,7 @@ impl Catalog {
             }
         }
         let edges = std::mem::take(&mut *lock(&self.statement.edges));
-        let replaced_by = |new: &Object| {
-            dropped.iter().find(|old| old.parent == new.parent && same_name(&old.name, &new.name))
-        };
+        let replaced_by = |new: &Object| dropped.iter().find(|old| replaces(new, old));
         if hidden::holder(transaction.snapshot(), access::HOLDER).is_some() || self.identity().user.is_some()
         {
             for id in &revived {
@@ -242,6 +257,10 @@ impl Catalog {
         )?;
         // Any other object acts with its owner's rights, so whoever has written its definition must be that owner.
         let is_plain_table = lakebed_syntax::ObjectKind::of(new) == lakebed_syntax::ObjectKind::Table;
+        // On a branch the grants stay where they are, and this leads from them to the new object.
+        if let Some(former) = former.filter(|_| is_plain_table || self.branch_id().is_some()) {
+            change_attributes(transaction, former, |attributes| attributes.successor = Some(new.id))?;
+        }
         let Some(old) = old.filter(|_| is_plain_table) else {
             return self.take_ownership(transaction, securable);
         };
@@ -250,9 +269,6 @@ impl Catalog {
         if owner.is_none() && self.identity().user.is_some() {
             transaction.push("", vec![Action::Alter(Object { owner: old.owner.clone(), ..new.clone() })])?;
         }
-        change_attributes(transaction, securable, |attributes| attributes.owner = owner)?;
-        change_attributes(transaction, Securable::Object(old.id), |attributes| {
-            attributes.successor = Some(new.id)
-        })
+        change_attributes(transaction, securable, |attributes| attributes.owner = owner)
     }
 }

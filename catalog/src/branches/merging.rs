@@ -1,8 +1,10 @@
 //! What a principal may see of a branch's changes, what a merge needs of them, and the owners and the lineage that it
 //! brings along.
 
+use std::collections::BTreeMap;
+
 use arrow::array::RecordBatch;
-use lakebed_format::{Result, lock};
+use lakebed_format::{Error, Result, lock};
 use lakebed_syntax::{ObjectKind, Privileges};
 use lakebed_table::engine::{
     ChangeKind, Comparison, EngineSnapshot, EngineTable, EngineTransaction, Feed, MergeStep, ObjectChange,
@@ -101,9 +103,17 @@ impl Catalog {
                 return Err(self.refusal("a privilege", &format!("something that branch {name} has changed")));
             }
             self.check_merges(change)?;
+            self.check_authors(change, &on_branch)?;
         }
         comparison.displaced.iter().try_for_each(|object| self.check(object, Privileges::DROP))?;
-        self.settling(transaction, |transaction| {
+        // Taking a name is not enough to get the grants of the object that had it.
+        let replaced = |change: &ObjectChange| {
+            let MergeStep::Create(new) = &change.step else { return None };
+            Some((new.id, on_branch.counterpart_on_trunk(change.object())?.id))
+        };
+        let replaced = BTreeMap::from_iter(comparison.changes.iter().filter_map(replaced));
+        let replaces = |new: &Object, old: &Object| replaced.get(&new.id) == Some(&old.id);
+        self.settling_replacements(transaction, &replaces, |transaction| {
             lock(&self.statement.edges).extend(lineage::of_merge(&comparison)?);
             transaction.merge_branch(&comparison)
         })?;
@@ -160,6 +170,44 @@ impl Catalog {
         }
     }
 
+    /// Fails if `change` would let a text run with the rights of somebody who has not put it on the trunk, or would put
+    /// objects into the hands of somebody who has only taken a name there.
+    fn check_authors(&self, change: &ObjectChange, on_branch: &Self) -> Result<()> {
+        let (object, log) = (change.object(), self.snapshot.log());
+        let described = || format!("{} {}", object.kind.noun(), change.path.join("."));
+        let owner_on = |side: &Self, object: &Object| {
+            side.attributes(Securable::Object(object.id)).map(|own| own.owner.map(|owner| owner.holder))
+        };
+        let test = |object: &Object| Some(object.as_rule()?.test.clone());
+        let problem = match (&change.step, &change.before) {
+            // The trunk has dropped or replaced it, and it comes back.
+            (MergeStep::Create(_), Some(_)) if ObjectKind::of(object) == ObjectKind::Table => {
+                return on_branch.check(object, Privileges::DROP);
+            }
+            (MergeStep::Create(_), Some(_))
+                if !self.is_unrestricted() && owner_on(on_branch, object)? != self.identity().user =>
+            {
+                "main has dropped or replaced it, so only its owner can bring it back"
+            }
+            (MergeStep::Change(old, new), _) if test(old) != test(new) && !is_redefined(change) => {
+                "main has given it another test; keep main's, or replace it on the branch"
+            }
+            (MergeStep::Nothing, None) if object.kind == Kind::Schema => {
+                match log.find(object.parent, &object.name) {
+                    Some(other)
+                        if other.kind == Kind::Schema
+                            && owner_on(self, other)? != owner_on(on_branch, object)? =>
+                    {
+                        "main has a schema of that name with another owner, who would get all that is in it; rename one of them"
+                    }
+                    _ => return Ok(()),
+                }
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::denied(format!("{} cannot be merged: {problem}", described())))
+    }
+
     /// A stored query runs with its owner's rights, so that stays whoever has written it, and not whoever merges it.
     fn keep_author(
         &self,
@@ -173,11 +221,10 @@ impl Catalog {
             MergeStep::Change(..) | MergeStep::Drop(_) | MergeStep::Nothing => return Ok(()),
         };
         // A plain table that takes the place of another has got that one's owner.
-        let replaces_table = self
-            .snapshot
-            .log()
-            .find(merged.parent, &merged.name)
-            .is_some_and(|old| transaction.snapshot().log().object(old.id).is_none());
+        let replaces_table = on_branch.counterpart_on_trunk(change.object()).is_some_and(|old| {
+            self.snapshot.log().object(old.id).is_some()
+                && transaction.snapshot().log().object(old.id).is_none()
+        });
         if replaces_table && ObjectKind::of(merged) == ObjectKind::Table {
             return Ok(());
         }

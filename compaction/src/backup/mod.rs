@@ -18,7 +18,7 @@ use lakebed_format::store::{Store, delete_all};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::engine::{EngineLake, SYSTEM_FOLDER};
 use lakebed_table::{Lake, Version};
-use lakebed_txlog::backup::{CopyKind, CopyTarget, parts_in};
+use lakebed_txlog::backup::{CopyKind, CopyTarget, backups_in, parts_in};
 
 pub use copied::Copied;
 use files::{Copier, needed_files};
@@ -111,6 +111,11 @@ impl Backup {
                 Err(error)
                     if error.kind() == ErrorKind::Conflict
                         && self.lake.log().latest()?.version() > lake.version() => {}
+                // Such a backup may also have deleted a file that only this one needs, while that was written.
+                Err(error)
+                    if error.kind() == ErrorKind::Storage
+                        && backups_in(&**target.store())
+                            .is_ok_and(|all| all.first() > Some(&lake.version())) => {}
                 // Without a new VACUUM, nothing explains a missing file.
                 Err(error) if error.kind() == ErrorKind::Expired => {
                     if failed_after.replace(lake.last_vacuum()) == Some(lake.last_vacuum())

@@ -90,6 +90,9 @@ pub(super) fn insert(
         }
         _ => transaction.add_files(files),
     }?;
+    if insert.replaced.is_some() && rows > 0 {
+        transaction.mark_replacement(&table)?;
+    }
     Ok(rows_written(rows, "inserted"))
 }
 

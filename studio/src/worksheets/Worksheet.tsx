@@ -1,6 +1,6 @@
 import { autocompletion } from "@codemirror/autocomplete";
 import { type EditorView, keymap } from "@codemirror/view";
-import { ListVideo, Network, Play, Square, Undo2 } from "lucide-react";
+import { ListVideo, Network, Play, Square, X } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useRef } from "react";
 import { useAssets } from "../api/assets";
 import * as quote from "../api/quoting";
@@ -146,7 +146,7 @@ export function Worksheet({ sheet }: { sheet: Sheet }): ReactNode {
                 branch {branch}
               </Link>
               <IconButton
-                icon={Undo2}
+                icon={X}
                 label="Back to main"
                 disabled={!isIdle}
                 onClick={() => runner.leaveBranch().catch(tellFailure)}

@@ -11,7 +11,7 @@ use super::conflict::{OnConflict, Resolver, Sides};
 use super::definitions::{self, essence};
 use super::object_change::{MergeStep, ObjectChange, is_container};
 use super::rows::RowChanges;
-use super::streams::Offsets;
+use super::streams::{self, Offsets};
 use super::{matching, names, replacing};
 use crate::changes::ChangeKind;
 use crate::{Snapshot, Table};
@@ -75,6 +75,7 @@ impl Comparison {
         }
         changes.sort_by_cached_key(|change| (change.path.join(".").to_lowercase(), change.after.is_some()));
         let displaced = names::settle(&mut changes, &comparison.trunk.log, on_conflict);
+        streams::keep_unwritten_changes(&mut changes, on_conflict);
         Ok(Self { changes, displaced, ..comparison })
     }
 

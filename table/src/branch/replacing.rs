@@ -13,19 +13,37 @@ use crate::Table;
 use crate::changes::ChangeKind;
 use crate::rows::{Addresses, RowSet, numbers};
 
-/// The rows of one partition of `table`, or with `None` all its rows, if it has some and all were written after `since`.
-fn rows_if_all_new(table: &Table, partition: Option<&Touch>, since: Version) -> Result<Option<RowSet>> {
+/// The rows of one partition of `table`, or with `None` all its rows.
+fn rows_in(table: &Table, partition: Option<&Touch>) -> Result<RowSet> {
     let mut files = table.view().files(|spec, _| partition.is_none_or(|partition| spec == partition.spec))?;
     files.retain(|entry| {
         partition.is_none_or(|partition| table.partition_of(&entry.file).is_ok_and(|own| own == *partition))
     });
-    let rows = table.rows_of(&files)?;
+    table.rows_of(&files)
+}
+
+/// Whether one of `rows` was last changed by a version that `is_wanted` picks.
+fn has_row_from(table: &Table, rows: &RowSet, is_wanted: impl Fn(Version) -> bool) -> Result<bool> {
     for batch in table.read(&rows.lake_files(), &[lineage::field(lineage::CHANGED)])? {
-        if numbers(batch?.column(0)).iter().any(|changed| *changed <= since.0) {
-            return Ok(None);
+        if numbers(batch?.column(0)).iter().any(|changed| is_wanted(Version(*changed))) {
+            return Ok(true);
         }
     }
-    Ok((rows.count() > 0).then_some(rows))
+    Ok(false)
+}
+
+/// The trunk's and the branch's rows of a partition, if each side has some, and has written them all since the two parted.
+fn rows_if_all_new(
+    tables: Sides<&Table>,
+    branch: &Branch,
+    partition: Option<&Touch>,
+) -> Result<Option<(RowSet, RowSet)>> {
+    let (trunk, own) = (rows_in(tables.trunk, partition)?, rows_in(tables.branch, partition)?);
+    let are_all_new = trunk.count() > 0
+        && own.count() > 0
+        && !has_row_from(tables.branch, &own, |changed| changed <= branch.start)?
+        && !has_row_from(tables.trunk, &trunk, |changed| changed <= branch.base())?;
+    Ok(are_all_new.then_some((trunk, own)))
 }
 
 /// Notes a conflict if both sides have replaced the same partitions, and makes `changes` keep one side's new rows there.
@@ -35,31 +53,39 @@ pub(super) fn settle(
     changes: &mut RowChanges,
     resolver: &mut Resolver,
 ) -> Result<()> {
-    let has_overwritten = branch.overwritten.contains(&tables.branch.object().id);
-    let have_both_deleted = changes.deleted_by_both.count() > 0;
-    let inserted = &changes.by_kind[ChangeKind::Insert as usize];
-    if has_common_key(tables) || inserted.count() == 0 || !(has_overwritten || have_both_deleted) {
+    let overwritten = branch.overwritten.get(&tables.branch.object().id).cloned().unwrap_or_default();
+    let partitions = |rows: &RowSet| tables.branch.touches(rows.files().map(|(entry, _)| &*entry.file));
+    let (inserted, emptied) =
+        (partitions(&changes.by_kind[ChangeKind::Insert as usize])?, partitions(&changes.deleted_by_both)?);
+    if has_common_key(tables) || inserted.is_empty() || (overwritten.is_empty() && emptied.is_empty()) {
         return Ok(());
     }
-    let new_rows = |partition: Option<&Touch>| match rows_if_all_new(tables.branch, partition, branch.start)?
-    {
-        Some(own) => Ok(rows_if_all_new(tables.trunk, partition, branch.base())?.map(|trunk| (trunk, own))),
-        None => Result::<_>::Ok(None),
-    };
-    let mut replaced = Vec::new();
+    // Each place is a partition or the whole table. Its flag says that both sides have deleted rows that the branch replaces.
+    let mut places = Vec::new();
     if tables.trunk.definition().specs == tables.branch.definition().specs {
-        let partitions = |rows: &RowSet| tables.branch.touches(rows.files().map(|(entry, _)| &*entry.file));
-        let emptied = partitions(&changes.deleted_by_both)?;
-        let are_both_truncated = have_both_deleted && new_rows(None)?.is_some();
-        for partition in partitions(inserted)? {
-            if has_overwritten || are_both_truncated || emptied.contains(&partition) {
-                replaced.extend(new_rows(Some(&partition))?);
+        let are_both_truncated = !emptied.is_empty() && rows_if_all_new(tables, branch, None)?.is_some();
+        for partition in &inserted {
+            let (is_overwritten, is_emptied) = (overwritten.contains(partition), emptied.contains(partition));
+            if is_overwritten || is_emptied || are_both_truncated {
+                places.push((Some(partition), is_overwritten && is_emptied));
             }
         }
     } else {
-        replaced.extend(new_rows(None)?);
-        if replaced.is_empty() && has_overwritten && have_both_deleted {
-            resolver.refuse("the branch has replaced rows that main has deleted too, and the two partition it differently");
+        places.push((None, !overwritten.is_empty() && !emptied.is_empty()));
+    }
+    let mut replaced = Vec::new();
+    for (partition, have_both_deleted) in places {
+        if let Some(rows) = rows_if_all_new(tables, branch, partition)? {
+            replaced.push(rows);
+        } else if have_both_deleted
+            && has_row_from(tables.trunk, &rows_in(tables.trunk, partition)?, |changed| {
+                changed > branch.base()
+            })?
+        {
+            resolver.refuse(
+                "the branch has replaced rows that main has deleted too, and without a key nothing tells which of main's new rows replace them",
+            );
+            return Ok(());
         }
     }
     if !replaced.is_empty() {

@@ -2,9 +2,10 @@
 //! one version, so no offset there lies between two of them.
 
 use lakebed_format::Result;
-use lakebed_txlog::{Branch, StreamDefinition, Version};
+use lakebed_txlog::{Branch, Kind, StreamDefinition, Version};
 
 use super::conflict::{OnConflict, Resolver};
+use super::object_change::{MergeStep, ObjectChange};
 use crate::Snapshot;
 
 /// Translates the offsets of one branch's streams.
@@ -82,6 +83,13 @@ impl Offsets<'_> {
                 OnConflict::KeepMain,
                 "the branch has consumed its own changes from it, which main's stream would give again",
             );
+        } else if self.branch.has(branch.table)
+            && self.branch.definition.as_of.is_some_and(|then| then < base.offset)
+        {
+            resolver.requires(
+                OnConflict::KeepMain,
+                "the branch has consumed it from a state of its table that is earlier than the stream's offset",
+            );
         } else {
             let offset = match self.branch.has(branch.table) {
                 true => branch.offset.min(self.branch.base()).max(base.offset),
@@ -90,5 +98,24 @@ impl Offsets<'_> {
             *trunk = StreamDefinition { offset, ..branch.clone() };
         }
         Ok(())
+    }
+}
+
+/// Refuses to move a stream on if the merge gives up changes of the branch, which may have been written from that stream.
+pub(super) fn keep_unwritten_changes(changes: &mut [ObjectChange], on_conflict: OnConflict) {
+    let loses_rows = |change: &ObjectChange| !change.conflicts.is_empty() && !change.rows.is_empty();
+    if on_conflict != OnConflict::KeepMain || !changes.iter().any(loses_rows) {
+        return;
+    }
+    for change in changes {
+        if let MergeStep::Change(old, new) = &change.step
+            && matches!(old.kind, Kind::Stream(_))
+            && old.kind != new.kind
+        {
+            let mut resolver = Resolver::new(on_conflict);
+            resolver
+                .refuse("the branch has consumed it, and KEEP MAIN gives up rows that may have come from it");
+            change.conflicts.extend(resolver.conflicts);
+        }
     }
 }

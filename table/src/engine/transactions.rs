@@ -95,6 +95,9 @@ interface! {
         /// Adds steps that write no rows.
         fn push(self: &mut Self, operation: &str, actions: Vec<Action>) -> Result<()>;
 
+        /// Notes for the merge of a branch that the rows which it has added to `table` are meant to replace others.
+        fn mark_replacement(self: &mut Self, table: &Table) -> Result<()>;
+
         /// An overwrite of the partitions that a statement has `named`, or else of those that it writes.
         fn overwrite_within(
             self: &mut Self,

@@ -144,6 +144,15 @@ impl Transaction {
         })
     }
 
+    pub(crate) fn mark_replacement(&mut self, table: &Table) -> Result<()> {
+        match self.base.lake.branch {
+            Some(_) => {
+                self.step("", table, Draft { marks: [Mark::Overwrite].into(), ..Draft::default() }).map(drop)
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn drop_partitions(
         &mut self,
         operation: &str,

@@ -137,3 +137,61 @@ fn a_merge_needs_more_than_alter_where_the_same_statement_does() {
         administrator.sql("DROP BRANCH b");
     }
 }
+
+#[test]
+fn only_its_owner_brings_back_a_view_that_the_trunk_has_replaced() {
+    let [mut administrator, mut writer, _] = clients();
+    administrator.script(
+        "CREATE SCHEMA w; GRANT ALL ON SCHEMA w TO USER writer; CREATE VIEW w.v AS FROM s.secret; CREATE BRANCH mine;
+         CREATE OR REPLACE VIEW w.v AS FROM s.secret WHERE n < 0",
+    );
+    writer.script("USE BRANCH mine; COMMENT ON VIEW w.v IS 'touched'; USE BRANCH main");
+    writer.fails("MERGE BRANCH mine ON CONFLICT KEEP BRANCH", "only its owner");
+    assert_eq!(writer.sql("SELECT count(*) FROM w.v"), ["0"]);
+}
+
+#[test]
+fn a_rule_does_not_get_its_old_test_back_under_its_new_owner() {
+    let [mut administrator, mut writer, _] = clients();
+    administrator.script("CREATE SCHEMA w; GRANT ALL ON SCHEMA w TO USER writer");
+    writer.script(
+        "CREATE TABLE w.t (n INT); CREATE QUALITY RULE w.r ON TABLE w.t AS FROM s.t; CREATE BRANCH mine OF SCHEMA w;
+         USE BRANCH mine; ALTER QUALITY RULE w.r SET THRESHOLD = 100",
+    );
+    administrator.sql("CREATE OR REPLACE QUALITY RULE w.r ON TABLE w.t NOT NULL (n)");
+    for client in [&mut writer, &mut administrator] {
+        client.fails("MERGE BRANCH mine ON CONFLICT KEEP BRANCH", "another test");
+    }
+}
+
+#[test]
+fn whoever_takes_a_name_on_the_trunk_does_not_get_what_a_branch_has_under_it() {
+    let [mut administrator, mut writer, _] = clients();
+    administrator.script(
+        "GRANT CREATE SCHEMA ON CATALOG default TO USER writer; USE BRANCH b;
+         CREATE SCHEMA hr; CREATE TABLE hr.pay AS SELECT 1 AS n; CREATE TABLE s.pay AS SELECT 1 AS n",
+    );
+    writer.script("CREATE SCHEMA hr; CREATE TABLE s.pay (n INT)");
+    administrator.fails("MERGE BRANCH b ON CONFLICT KEEP BRANCH", "another owner");
+    writer.sql("DROP SCHEMA hr");
+    administrator.sql("MERGE BRANCH b ON CONFLICT KEEP BRANCH");
+    writer.is_denied("FROM s.pay");
+}
+
+#[test]
+fn grants_end_with_a_drop_on_a_branch_and_follow_a_replacement_and_a_rename() {
+    let [mut administrator, _, mut reader] = clients();
+    administrator.script(
+        "CREATE TABLE s.u (n INT); CREATE VIEW s.v AS SELECT 1 AS n; GRANT SELECT ON TABLE s.u TO USER reader;
+         GRANT SELECT ON VIEW s.v TO USER reader; MERGE BRANCH b; USE BRANCH b;
+         DROP TABLE s.u; CREATE TABLE s.u AS FROM s.secret; CREATE OR REPLACE VIEW s.v AS SELECT 2 AS n;
+         CREATE OR REPLACE TABLE s.t AS SELECT 7 AS n; ALTER TABLE s.t RENAME TO s.moved; CREATE TABLE s.t AS FROM s.secret",
+    );
+    for branch in ["b", "main"] {
+        reader.sql(&format!("USE BRANCH {branch}"));
+        assert_eq!(reader.sql("SELECT (FROM s.moved), (FROM s.v)"), ["7 2"]);
+        reader.is_denied("FROM s.t");
+        reader.is_denied("FROM s.u");
+        administrator.sql("MERGE BRANCH b");
+    }
+}

@@ -122,3 +122,46 @@ fn a_stream_from_a_branch_gives_the_changes_of_both_sides_once() {
         assert!(error.unwrap_err().to_string().contains("would give those again"), "{on_branch}");
     }
 }
+
+#[test]
+fn an_overwrite_makes_no_conflict_of_inserts_into_another_partition() {
+    let mut lake = diverged(
+        "CREATE TABLE t (day INT, n INT) PARTITIONED BY (day); INSERT INTO t VALUES (1, 1)",
+        "INSERT INTO t VALUES (2, 21)",
+        "INSERT OVERWRITE t VALUES (1, 2); INSERT INTO t VALUES (2, 20)",
+    );
+    lake.sql("MERGE BRANCH b");
+    assert_eq!(lake.sql("FROM t ORDER BY n"), ["1 2", "2 20", "2 21"]);
+}
+
+#[test]
+fn replace_where_on_both_sides_does_not_double_its_rows() {
+    let replace = |n| format!("INSERT INTO t REPLACE WHERE day = 2 VALUES (2, {n})");
+    let start = "CREATE TABLE t (day INT, n INT) PARTITIONED BY (day); INSERT INTO t VALUES (1, 0)";
+    assert_conflict(|| diverged(start, &replace(1), &replace(2)), &["1 0", "2 1"], &["1 0", "2 2"]);
+    let start = "CREATE TABLE t (day INT, n INT); INSERT INTO t VALUES (1, 0), (2, 0)";
+    let error = diverged(start, &replace(1), &replace(2)).try_sql("MERGE BRANCH b ON CONFLICT KEEP BRANCH");
+    assert!(error.unwrap_err().to_string().contains("main has deleted too"));
+    let mut lake = diverged(start, "DELETE FROM t WHERE day = 2", &replace(2));
+    lake.sql("MERGE BRANCH b");
+    assert_eq!(lake.sql("FROM t ORDER BY day"), ["1 0", "2 2"]);
+}
+
+#[test]
+fn no_merge_moves_a_stream_past_changes_whose_rows_do_not_arrive() {
+    let start = "CREATE TABLE t (n INT); CREATE TABLE sink (n INT); CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1)";
+    let consume = "INSERT INTO sink SELECT n FROM s";
+    let mut lake = diverged(start, "CREATE OR REPLACE TABLE sink (n INT)", consume);
+    let error = lake.try_sql("MERGE BRANCH b ON CONFLICT KEEP MAIN").unwrap_err();
+    assert!(error.to_string().contains("gives up rows"), "{error}");
+
+    let mut lake = Fixture::new();
+    lake.script(&format!(
+        "CREATE TABLE t (n INT); CREATE TABLE sink (n INT); INSERT INTO t VALUES (1); INSERT INTO t VALUES (2);
+         CREATE STREAM s ON TABLE t WITH PROPERTIES ('SHOW_INITIAL_ROWS' = 'TRUE');
+         CREATE BRANCH b VERSION AS OF 3; USE BRANCH b; {consume}"
+    ));
+    assert!(
+        lake.try_sql("MERGE BRANCH b").unwrap_err().to_string().contains("earlier than the stream's offset")
+    );
+}

@@ -232,22 +232,29 @@ impl CopyTarget {
         if is_overtaken()? {
             return Ok(false);
         }
-        let parts_of_root = || checkpoint::read(&self.store, version)?.map(|root| root.parts()).transpose();
         let copied = lake.parts()?;
+        // Gives whether there is a root. One that is absent must not be deleted, as a racing backup may just be putting it.
         let verify = || {
-            let parts = parts_of_root()?.ok_or_else(|| Error::gone(root_path(version)))?;
+            let Some(root) = checkpoint::read(&self.store, version)? else { return Ok(false) };
+            let parts = root.parts()?;
             for_each(store, &Vec::from_iter(parts.difference(&copied)), |path| verify_part(store, path))
-                .map(drop)
+                .map(|_| true)
         };
         match verify() {
+            Ok(true) => return Ok(true),
+            Ok(false) => {}
             Err(error) if error.is_unreadable() => store.delete(&root_path(version))?,
-            outcome => return outcome.map(|()| true),
+            Err(error) => return Err(error),
         }
         // A later backup that has come meanwhile may have deleted what only this one needs.
         match checkpoint::put_root(lake).and_then(|_| verify()) {
             _ if is_overtaken()? => store.delete(&root_path(version)).map(|()| false),
-            Err(error) if error.is_unreadable() => store.delete(&root_path(version)).and(Err(error)),
-            outcome => outcome.map(|()| true),
+            Ok(true) => Ok(true),
+            Ok(false) => Err(Error::gone(root_path(version))),
+            Err(error) if error.is_unreadable() && verify().is_err_and(|error| error.is_unreadable()) => {
+                store.delete(&root_path(version)).and(Err(error))
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What transactions do to branches, and when they may not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lakebed_format::{Error, ErrorKind, Result};
@@ -33,7 +33,7 @@ impl Snapshot {
             start: self.version(),
             start_micros: self.time_micros(),
             last_commit: self.version(),
-            overwritten: BTreeSet::new(),
+            overwritten: BTreeMap::new(),
             catalog,
             retired: Shelf::default(),
             tables,
@@ -123,8 +123,9 @@ impl Snapshot {
         let touched = shown.apply_actions(transaction, read)?;
         self.tail = shown.tail;
         branch.last_commit = self.version();
-        let overwrites = transaction.writes().filter(|write| write.marks.contains(&Mark::Overwrite));
-        branch.overwritten.extend(overwrites.map(|write| write.table));
+        for write in transaction.writes().filter(|write| write.marks.contains(&Mark::Overwrite)) {
+            branch.overwritten.entry(write.table).or_default().extend(write.touches.iter().cloned());
+        }
         branch.take_from(shown, &touched);
         self.put_branch(branch);
         Ok(())

@@ -13,7 +13,7 @@ use super::{Catalog, MAX_DEPTH, Tables};
 use crate::entries::ObjectEntry;
 use crate::retention::Retention;
 use crate::segment::Shelf;
-use crate::{BranchDefinition, Dropped, Horizon, Object, ObjectId, Snapshot, Version};
+use crate::{BranchDefinition, Dropped, Horizon, Object, ObjectId, Snapshot, Touch, Version};
 
 /// A branch at one version of the lake.
 #[derive(Clone, Debug)]
@@ -26,8 +26,8 @@ pub struct Branch {
     pub start_micros: i64,
     /// The last version that was committed on it, or else `start`.
     pub last_commit: Version,
-    /// The tables in which it has replaced partitions since `start`. A merge needs that after the history is gone.
-    pub overwritten: BTreeSet<ObjectId>,
+    /// By table, the partitions in which it has replaced rows since `start`. A merge needs them after the history is gone.
+    pub overwritten: BTreeMap<ObjectId, BTreeSet<Touch>>,
     pub(crate) catalog: Catalog,
     /// The states of its objects that it has replaced since `start`.
     pub(crate) retired: Shelf<ObjectEntry>,

@@ -10,7 +10,7 @@ use super::Branch;
 use crate::contents::Contents;
 use crate::entries::ObjectEntry;
 use crate::segment::Shelf;
-use crate::{BranchDefinition, Dropped, Horizon, ObjectId, Snapshot, Version};
+use crate::{BranchDefinition, Dropped, Horizon, ObjectId, Snapshot, Touch, Version};
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::snapshot) struct StoredBranch {
@@ -18,8 +18,8 @@ pub(in crate::snapshot) struct StoredBranch {
     start: Version,
     start_micros: i64,
     last_commit: Version,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    overwritten: BTreeSet<ObjectId>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    overwritten: BTreeMap<ObjectId, BTreeSet<Touch>>,
     /// The trunk's objects in the scope that the branch does not have in the same state.
     lacks: BTreeSet<ObjectId>,
     /// Its other objects.
