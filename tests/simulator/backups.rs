@@ -73,12 +73,13 @@ impl Store for Target {
 
 pub fn back_up(process: &mut Process, lake: &Lake) -> Result<()> {
     let (known, keep) = (process.world.state().model.newest(), NonZeroUsize::new(process.rng.usize(..3)));
-    let version = keep
-        .into_iter()
-        .fold(Backup::new(lake), Backup::keep)
-        .run_into(Arc::new(Target(process.view())))?
-        .version
-        .0;
+    let backup = keep.into_iter().fold(Backup::new(lake), Backup::keep);
+    let version = match backup.run_into(Arc::new(Target(process.view()))) {
+        // This store shows an unfinished upload and has no lock, so a racing backup may delete that as unused. A bucket
+        // shows none, and a folder has a lock.
+        Err(error) if error.to_string().ends_with("the file is gone") => return Ok(()),
+        outcome => outcome?.version.0,
+    };
     assert!(version >= known, "the backup has version {version}, after {known} was committed");
     let model = &mut process.world.state().model;
     model.backed_up = model.backed_up.max(Some(version));

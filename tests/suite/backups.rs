@@ -1,8 +1,8 @@
 //! Backups and restores. The simulator has them under failures, and `tests/interop/test_backups.py` from the command line.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use lakebed_compaction::{Backup, Copied, restore_into};
 use lakebed_format::Environment;
@@ -247,4 +247,43 @@ fn a_target_that_holds_anything_else_is_refused() {
     let into_lake =
         restore_into(fork.lake.resources(), opened(&target).lake.store(), Arc::new(fork.store.clone()), None);
     assert_eq!(into_lake.unwrap_err().kind(), ErrorKind::AlreadyExists);
+}
+
+#[test]
+fn a_backup_deletes_no_root_that_a_racing_one_has_just_put() {
+    let (lake, target) = with_rows();
+    let (rival, elsewhere, has_raced) =
+        (Backup::new(&lake.lake), target.seen_from_elsewhere(), AtomicBool::default());
+    target.inject(move |operation, path| {
+        if operation == Operation::Read || !path.ends_with(".checkpoint") {
+            return None;
+        }
+        if !has_raced.swap(true, Ordering::Relaxed) {
+            rival.run_into(Arc::new(elsewhere.clone())).unwrap();
+        }
+        (operation == Operation::Put).then_some(Fault::Fail)
+    });
+    back_up(&lake, &target).unwrap_err();
+    assert_eq!(opened(&target).sql("SELECT count(v) FROM t"), ["2"]);
+}
+
+#[test]
+fn a_backup_whose_root_a_later_one_has_given_up_deletes_no_file() {
+    let (lake, target) = with_rows();
+    back_up(&lake, &target).unwrap();
+    let newest_only = Backup::new(&lake.lake).keep(NonZeroUsize::MIN);
+    let (rival, elsewhere, is_published) =
+        (newest_only.clone(), target.seen_from_elsewhere(), AtomicBool::default());
+    let writer = Mutex::new(lake.reopened());
+    target.inject(move |operation, path| {
+        is_published.fetch_or(operation == Operation::Delete && path == "lakebed.copying", Ordering::Relaxed);
+        if path.ends_with(".checkpoint") && is_published.swap(false, Ordering::Relaxed) {
+            writer.lock().unwrap().sql("CREATE TABLE later (n INT)");
+            rival.run_into(Arc::new(elsewhere.clone())).unwrap();
+        }
+        None
+    });
+    newest_only.run_into(Arc::new(target.clone())).unwrap();
+    assert_eq!(opened(&target).sql("SELECT count(v), (SELECT count(*) FROM later) FROM t"), ["2 0"]);
+    opened(&target).assert_sound("after the race");
 }

@@ -18,7 +18,7 @@ use lakebed_format::store::{Store, delete_all};
 use lakebed_format::{Error, ErrorKind, Result};
 use lakebed_table::engine::{EngineLake, SYSTEM_FOLDER};
 use lakebed_table::{Lake, Version};
-use lakebed_txlog::backup::{CopyKind, CopyTarget, backups_in, parts_in};
+use lakebed_txlog::backup::{CopyKind, CopyTarget, parts_in};
 
 pub use copied::Copied;
 use files::{Copier, needed_files};
@@ -75,7 +75,7 @@ impl Backup {
         let unused = unused.transpose()?;
         let mut copied = self.copy_newest(&target)?;
         if let Some((count, unused)) = self.keep.zip(unused) {
-            match give_up_old(&target, count, unused) {
+            match give_up_old(&target, count, copied.version, unused) {
                 // Nothing tells which files a damaged backup needs. They go once it has been given up too.
                 Err(error) if error.is_unreadable() => {
                     tracing::warn!("no files were deleted, as an earlier backup is damaged: {error}");
@@ -111,11 +111,6 @@ impl Backup {
                 Err(error)
                     if error.kind() == ErrorKind::Conflict
                         && self.lake.log().latest()?.version() > lake.version() => {}
-                // Such a backup may also have deleted a file that only this one needs, while that was written.
-                Err(error)
-                    if error.kind() == ErrorKind::Storage
-                        && backups_in(&**target.store())
-                            .is_ok_and(|all| all.first() > Some(&lake.version())) => {}
                 // Without a new VACUUM, nothing explains a missing file.
                 Err(error) if error.kind() == ErrorKind::Expired => {
                     if failed_after.replace(lake.last_vacuum()) == Some(lake.last_vacuum())
@@ -150,8 +145,18 @@ fn copy(
 }
 
 /// Gives up all but the newest `count` backups, and deletes those of the `unused` files that none of these needs.
-fn give_up_old(target: &CopyTarget, count: NonZeroUsize, mut unused: BTreeSet<String>) -> Result<u64> {
+/// Those were listed before `own_version` was read.
+fn give_up_old(
+    target: &CopyTarget,
+    count: NonZeroUsize,
+    own_version: Version,
+    mut unused: BTreeSet<String>,
+) -> Result<u64> {
     let (kept, parts) = target.keep_newest(count.get())?;
+    // A racing backup may have given these up for later ones. Only a root from that version on tells what those need.
+    if kept.first().is_none_or(|newest| newest.version() < own_version) {
+        return Ok(0);
+    }
     let needed = kept.iter().map(files::needed_paths).collect::<Result<Vec<_>>>()?;
     unused.retain(|path| !parts.contains(path) && needed.iter().all(|paths| !paths.contains(path)));
     let deleted = unused.len() as u64;

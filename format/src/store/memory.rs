@@ -77,6 +77,11 @@ impl MemoryStore {
         *lock(&self.injector) = Arc::new(injector);
     }
 
+    /// The same files with other locks and no injector, as another machine has those of a bucket.
+    pub fn seen_from_elsewhere(&self) -> Self {
+        Self { turns: Arc::default(), injector: Arc::new(Mutex::new(Arc::new(|_, _| None))), ..self.clone() }
+    }
+
     /// Loses power: what was not durable is gone.
     pub fn crash(&self) {
         lock(&self.files).retain(|_, file| file.is_durable);

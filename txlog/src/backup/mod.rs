@@ -258,8 +258,8 @@ impl CopyTarget {
         }
     }
 
-    /// Deletes the roots of all backups but the newest `count`. Returns the lake at each that stays, and the paths of
-    /// all their parts.
+    /// Deletes the roots of all backups but the newest `count`. Returns the lake at each that stays and is still there,
+    /// the newest first, and the paths of all their parts.
     pub fn keep_newest(&self, count: usize) -> Result<(Vec<Snapshot>, BTreeSet<String>)> {
         let mut versions = backups_in(&*self.store)?;
         let old = Vec::from_iter(versions.drain(count.min(versions.len())..).map(root_path));
