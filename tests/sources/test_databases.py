@@ -195,7 +195,8 @@ def test_a_session_outlives_a_restart_of_the_server(lake, database):
     lake.sql(database.catalog(), f"USE x.{database.schema}", "FROM t")
     database.server.kill()
     try:
-        assert "cannot reach" in eventually(lambda: lake.error("FROM t"))
+        # The first error may still come from a process of the dying server.
+        eventually(lambda: "cannot reach" in lake.error("FROM t"))
     finally:
         database.server.start()
     assert lake.value("FROM t") == 1
